@@ -1,0 +1,1 @@
+"""Gin presets, which `--gin_file` finds by name."""

@@ -1,0 +1,68 @@
+"""Fast, exact `input_fn`s for estimator models, from feature specs and a data source."""
+
+from input_gen import testing
+from input_gen.backends.array import ArrayInputGenerator
+from input_gen.backends.dataset_map import DatasetMapInputGenerator
+from input_gen.backends.file_pattern import FilePatternInputGenerator
+from input_gen.backends.mixture import MixtureInputGenerator
+from input_gen.backends.python_generator import GeneratorInputGenerator
+from input_gen.backends.synthetic import ConstantInputGenerator, RandomInputGenerator
+from input_gen.backends.tfds import TFDSInputGenerator
+from input_gen.generator import InputGenerator
+from input_gen.inspection.profile import profile
+from input_gen.inspection.show import as_dataframe, show
+from input_gen.inspection.summarize import infer_specs, summarize
+from input_gen.inspection.validate import validate
+from input_gen.pipeline.compress import create_compress_fn, create_decompress_fn
+from input_gen.pipeline.service import DataService
+from input_gen.pipeline.shard import Shard
+from input_gen.records.writer import write_records
+from input_gen.registry import create, register, registered
+from input_gen.specs.errors import DataError, SpecError
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.files import load_specs, save_specs
+from input_gen.specs.fit import RandomResizedCrop, Resize
+from input_gen.training.bridge import load_estimator
+from input_gen.training.export import export
+from input_gen.training.model import Model
+from input_gen.training.predict import predict
+from input_gen.training.train_eval import train_eval
+
+__all__ = [
+    "ArrayInputGenerator",
+    "ConstantInputGenerator",
+    "DataError",
+    "DataService",
+    "DatasetMapInputGenerator",
+    "FeatureSpec",
+    "FilePatternInputGenerator",
+    "GeneratorInputGenerator",
+    "InputGenerator",
+    "MixtureInputGenerator",
+    "Model",
+    "RandomInputGenerator",
+    "RandomResizedCrop",
+    "Resize",
+    "Shard",
+    "SpecError",
+    "TFDSInputGenerator",
+    "as_dataframe",
+    "create",
+    "create_compress_fn",
+    "create_decompress_fn",
+    "export",
+    "infer_specs",
+    "load_estimator",
+    "load_specs",
+    "predict",
+    "profile",
+    "register",
+    "registered",
+    "save_specs",
+    "show",
+    "summarize",
+    "testing",
+    "train_eval",
+    "validate",
+    "write_records",
+]

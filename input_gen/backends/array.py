@@ -1,0 +1,52 @@
+"""NumPy arrays and DataFrames."""
+
+from typing import Any
+
+import numpy as np
+
+from input_gen.backends.base import Backend
+from input_gen.pipeline.modes import PREDICT
+from input_gen.pipeline.source import Source
+from input_gen.records.arrays import as_columns, schema_of_columns
+from input_gen.records.lookup import Lookup
+from input_gen.registry import register
+from input_gen.sources.table_source import TableSource
+from input_gen.specs.errors import DataError
+from input_gen.specs.schema import Schema
+
+
+@register("array")
+class ArrayInputGenerator(Backend):
+    """Reads arrays with a row for each example. They are neither copied nor put in the graph.
+
+    Args:
+        features: An array (memory-mapped too), a DataFrame, or nested dicts of arrays. A list
+            holds rows of different shapes.
+        labels: The same, or `None`.
+        **options: See `InputGenerator`.
+    """
+
+    def __init__(self, features: Any, labels: Any = None, **options: Any) -> None:
+        super().__init__(**options)
+        self._features, self._labels, self._size = as_columns(features, labels)
+
+    def _open(self, mode: str) -> Source:
+        schema = self._schema(mode, lambda: schema_of_columns(self._features, self._labels))
+        if schema.labels is None and self._labels is not None and mode != PREDICT:
+            schema = Schema(schema.features, schema_of_columns(self._labels, None).features)
+        lookup = Lookup(schema, arrays := (self._features, self._labels))
+        if fault := lookup.first_missing(arrays):
+            raise DataError(str(fault.at("the arrays")))
+        columns = lookup.values(arrays)
+
+        def take(rows: np.ndarray) -> dict[str, Any]:
+            return {key: _take(column, rows) for key, column in columns.items()}
+
+        return TableSource(take, self._size, schema, mode)
+
+
+def _take(column: np.ndarray | None, rows: np.ndarray) -> Any:
+    if column is None:
+        return [None] * len(rows)
+    # `take` is the quicker, but would first copy all of an array that is not contiguous.
+    return column.take(rows, axis=0) if column.flags.c_contiguous else column[rows]

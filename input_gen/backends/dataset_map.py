@@ -1,0 +1,70 @@
+"""Several record sets, joined row by row."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from input_gen.backends.base import Backend
+from input_gen.pipeline.source import Source
+from input_gen.records.patterns import FilePatterns
+from input_gen.records.record_set import RecordSet, find_records
+from input_gen.registry import register
+from input_gen.sources.joined_source import JoinedSource
+from input_gen.sources.record_source import RecordSource
+from input_gen.specs.errors import SpecError, listing, unknown
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.schema import Schema
+from input_gen.specs.structure import flatten, unflatten
+
+
+@register("dataset_map")
+class DatasetMapInputGenerator(Backend):
+    """Joins record sets row by row. Each spec's `dataset_key` names the set that holds it.
+
+    Args:
+        dataset_map: File patterns by key. The sets may be cut into files differently, but their
+            totals must be equal.
+        **options: See `InputGenerator`.
+    """
+
+    def __init__(self, dataset_map: Mapping[str, FilePatterns], **options: Any) -> None:
+        super().__init__(**options)
+        if not isinstance(dataset_map, Mapping) or not dataset_map:
+            raise ValueError(f"dataset_map must be {{key: file_patterns}}, not {dataset_map!r}.")
+        self.dataset_map = dict(dataset_map)
+
+    def _open(self, mode: str) -> Source:
+        sets = {key: find_records(patterns) for key, patterns in self.dataset_map.items()}
+        schema = self._schema(mode, lambda: _describe(sets))
+        specs: dict[str, dict[str, FeatureSpec]] = {}
+        for column, spec in schema.specs.items():
+            specs.setdefault(_member_of(spec, sets), {})[column] = spec
+        members = {key: RecordSource(sets[key], Schema(own), mode) for key, own in specs.items()}
+        return JoinedSource(members, schema, mode)
+
+
+def _describe(sets: Mapping[str, RecordSet]) -> Schema:
+    leaves: dict[tuple[str, ...], FeatureSpec] = {}
+    for key, records in sets.items():
+        for path, spec in flatten(records.require_specs()).items():
+            if path in leaves:
+                raise SpecError(
+                    f"Both {leaves[path].dataset_key!r} and {key!r} hold {'/'.join(path)!r}. "
+                    "Set feature_spec, with a dataset_key on each spec."
+                )
+            leaves[path] = spec.replace(dataset_key=key)
+    return Schema(unflatten(leaves))
+
+
+def _member_of(spec: FeatureSpec, sets: Mapping[str, RecordSet]) -> str:
+    if spec.dataset_key is not None:
+        if spec.dataset_key not in sets:
+            raise SpecError(
+                f"Feature {spec.name!r}: {unknown('dataset_key', spec.dataset_key, sets)}"
+            )
+        return spec.dataset_key
+    holders = [
+        key for key, each in sets.items() if len(sets) == 1 or spec.name in each.specs_by_name()
+    ]
+    if len(holders) != 1:
+        raise SpecError(f"Feature {spec.name!r} needs a dataset_key, one of {listing(sets)}.")
+    return holders[0]

@@ -1,0 +1,40 @@
+"""TFRecord files, by pattern."""
+
+import dataclasses
+import math
+from typing import Any
+
+from input_gen.backends.base import Backend
+from input_gen.pipeline.source import Source
+from input_gen.records.patterns import FilePatterns, split_patterns
+from input_gen.records.record_set import find_records
+from input_gen.registry import register
+from input_gen.sources.record_source import RecordSource
+from input_gen.specs.schema import Schema
+
+
+@register("file_pattern")
+class FilePatternInputGenerator(Backend):
+    """Reads TFRecord files: plain, GZIP or ZLIB, on any filesystem that `tf.io.gfile` knows.
+
+    Args:
+        file_patterns: A pattern, a path, a folder or `name@N`; or several, in a list or joined by
+            commas.
+        file_fraction: The share of the files to read. They are the first ones, and at least one.
+        **options: See `InputGenerator`.
+    """
+
+    def __init__(self, file_patterns: FilePatterns, *, file_fraction: float = 1.0, **options: Any):
+        super().__init__(**options)
+        split_patterns(file_patterns)
+        if not 0 < file_fraction <= 1:
+            raise ValueError(f"file_fraction must be above 0 and at most 1, not {file_fraction}.")
+        self.file_patterns, self.file_fraction = file_patterns, file_fraction
+
+    def _open(self, mode: str) -> Source:
+        is_tolerant = self.max_bad_records > 0
+        records = find_records(self.file_patterns, allow_stale=is_tolerant)
+        count = max(math.floor(len(records.files) * self.file_fraction + 1e-9), 1)
+        records = dataclasses.replace(records, files=records.files[:count])
+        schema = self._schema(mode, lambda: Schema(records.require_specs()))
+        return RecordSource(records, schema, mode, mark_damage=is_tolerant)

@@ -1,0 +1,79 @@
+"""Python generators."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from input_gen.generator import InputGenerator
+from input_gen.pipeline.calls import call_with, parameters_of
+from input_gen.pipeline.modes import PREDICT
+from input_gen.pipeline.source import Source
+from input_gen.registry import register
+from input_gen.sources.python_source import PythonSource, Reader
+from input_gen.specs.errors import DataError
+
+GeneratorFn = Callable[..., Iterable[Any]]
+
+_ENDED = object()
+
+
+@register("generator")
+class GeneratorInputGenerator(InputGenerator):
+    """Reads what a Python function yields. It is called anew for each epoch, and may never end.
+
+    Args:
+        generator_fn: A function that yields `(features, labels)` or features alone; or a pair of
+            functions, one for features and one for labels. Each is given `mode`, `shard` and
+            `seed` if it has parameters of those names. A subclass may override `read_examples`
+            in its place.
+        batched: Whether it yields batches, of any sizes.
+        **options: See `InputGenerator`.
+    """
+
+    def __init__(
+        self,
+        generator_fn: GeneratorFn | Sequence[GeneratorFn] | None = None,
+        *,
+        batched: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self.batched = batched
+        self._functions: list[Any] = []
+        if type(self).read_examples is GeneratorInputGenerator.read_examples:
+            is_pair = isinstance(generator_fn, tuple | list) and len(generator_fn) == 2
+            self._functions = list(generator_fn) if is_pair else [generator_fn]  # type: ignore[arg-type]
+        for function in self._functions:
+            if not callable(function):
+                raise TypeError(
+                    f"generator_fn must be a function, but it is {function!r:.60}. A generator "
+                    "object runs only once, and each epoch, evaluation and restart needs a new "
+                    "one. Pass `examples` and not `examples()`; in gin, @examples."
+                )
+        if len({"shard" in parameters_of(function) for function in self._functions}) > 1:
+            raise TypeError("Paired generators must both take `shard`, or neither.")
+
+    def read_examples(self, **context: Any) -> Iterable[Any]:
+        """Yields what the function does, or the two functions' values in pairs."""
+        functions = self._functions[:1] if context.get("mode") == PREDICT else self._functions
+        streams = [call_with(function, **context) for function in functions]
+        return streams[0] if len(streams) == 1 else _paired(*streams)
+
+    def _open(self, mode: str) -> Source:
+        if not self._functions:
+            return self._open_reader(mode, batched=self.batched)
+        wanted = set().union(*map(parameters_of, self._functions), ["mode"])
+        name = self.name or f"generator {getattr(self._functions[0], '__name__', 'function')}"
+        reader = Reader(name, mode, self.read_examples, wanted, batched=self.batched)
+        return PythonSource(reader, self._schema(mode, reader.describe))
+
+
+def _paired(features: Iterable[Any], labels: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    for count, pair in enumerate(itertools.zip_longest(features, labels, fillvalue=_ENDED)):
+        if pair[0] is _ENDED or pair[1] is _ENDED:
+            short, long = ("features", "labels") if pair[0] is _ENDED else ("labels", "features")
+            raise DataError(
+                f"The generator of {short} ended after {count} items, but that of {long} has "
+                "more. Their lengths must be equal."
+            )
+        yield pair

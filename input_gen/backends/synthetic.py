@@ -1,0 +1,98 @@
+"""Data made from the specs alone, to try a model before its data exists."""
+
+import abc
+from typing import Any, NoReturn
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.backends.base import Backend
+from input_gen.pipeline.source import Source
+from input_gen.registry import register
+from input_gen.sources.table_source import TableSource
+from input_gen.specs.casting import cast, numpy_dtype
+from input_gen.specs.errors import Mismatch, SpecError, whole_number
+from input_gen.specs.feature_spec import FeatureSpec, example_shape, is_image
+
+_LONGEST_AXIS, _LONGEST_IMAGE_SIDE = 8, 32
+
+
+class _Synthetic(Backend):
+    def __init__(self, size: int, **options: Any) -> None:
+        super().__init__(**options)
+        self.size = whole_number("size", size, least=1)
+
+    @abc.abstractmethod
+    def _value(self, spec: FeatureSpec, random: np.random.Generator) -> np.ndarray: ...
+
+    def _open(self, mode: str) -> Source:
+        def no_specs() -> NoReturn:
+            raise SpecError(f"{type(self).__name__} needs feature_spec, or a model that has one.")
+
+        schema = self._schema(mode, no_specs)
+
+        def take(rows: np.ndarray) -> dict[str, list[np.ndarray]]:
+            # A generator for each row makes it the same in whichever batch it lands.
+            randoms = [np.random.default_rng((self.seed, row)) for row in rows.tolist()]
+            return {k: [self._value(s, each) for each in randoms] for k, s in schema.specs.items()}
+
+        return TableSource(take, self.size, schema, mode)
+
+
+@register("random")
+class RandomInputGenerator(_Synthetic):
+    """Makes random examples: floats in [0, 1), any pixels, and integers that are 0 or 1.
+
+    Args:
+        size: The examples in one pass.
+        **options: See `InputGenerator`.
+    """
+
+    def __init__(self, *, size: int = 1000, **options: Any) -> None:
+        super().__init__(size, **options)
+
+    def _value(self, spec: FeatureSpec, random: np.random.Generator) -> np.ndarray:
+        shape = [size or random.integers(1, most + 1) for size, most in _axes(spec)]
+        if spec.dtype == tf.string:
+            return cast(random.integers(0, 100, shape).astype(str), tf.string, "")
+        if spec.dtype.is_floating or spec.dtype.is_complex:
+            values = random.random(shape)
+        else:  # 0 and 1 are valid as any class id or embedding row.
+            is_pixels = is_image(spec) or (spec.dtype == tf.uint8 and len(spec.shape) > 1)
+            values = random.integers(0, spec.dtype.max + 1 if is_pixels else 2, shape)
+        return np.asarray(values).astype(numpy_dtype(spec.dtype))
+
+
+@register("constant")
+class ConstantInputGenerator(_Synthetic):
+    """Makes examples that hold one value throughout.
+
+    Args:
+        constant_value: The value. Every spec's dtype must be able to hold it.
+        size: The examples in one pass.
+        **options: See `InputGenerator`.
+    """
+
+    def __init__(self, constant_value: Any, *, size: int = 1000, **options: Any) -> None:
+        super().__init__(size, **options)
+        self.constant_value = constant_value
+
+    def _value(self, spec: FeatureSpec, random: np.random.Generator) -> np.ndarray:
+        value = self.constant_value
+        if spec.dtype == tf.string and not isinstance(value, bytes):
+            value = str(value)
+        try:
+            value = cast(value, spec.dtype, str(spec.name))
+        except Mismatch as fault:
+            raise SpecError(str(fault.at("constant_value"))) from None
+        return np.broadcast_to(value, [size or most for size, most in _axes(spec)])
+
+
+def _axes(spec: FeatureSpec) -> list[tuple[int | None, int]]:
+    """Each axis's size, and the most that it may be if it varies."""
+    shape = list(example_shape(spec))
+    most = [_LONGEST_AXIS] * len(shape)
+    if is_image(spec):
+        shape[-1], most[-3:-1] = shape[-1] or 3, [_LONGEST_IMAGE_SIDE] * 2
+    limits = spec.max_shape or most
+    return [(size, limit or usual) for size, limit, usual in zip(shape, limits, most, strict=True)]

@@ -1,0 +1,158 @@
+"""TensorFlow Datasets. Its prepared files go through the same pipeline as any other records."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.backends.base import Backend
+from input_gen.extras import import_extra
+from input_gen.pipeline.modes import EVAL, PREDICT, TRAIN, as_mode
+from input_gen.pipeline.source import Source
+from input_gen.records.files import RecordFile, describe_file
+from input_gen.records.record_set import RecordSet
+from input_gen.registry import register
+from input_gen.sources.record_source import RecordSource
+from input_gen.specs.errors import DataError, did_you_mean, listing
+from input_gen.specs.schema import Schema
+from input_gen.specs.storage import PathLike, as_path
+
+
+@register("tfds")
+class TFDSInputGenerator(Backend):
+    """Reads a TFDS dataset, with its specs, counts and class names. It needs the extra `tfds`.
+
+    Args:
+        dataset: A name such as `"mnist:3.0.1"`, a `DatasetBuilder`, or a prepared folder.
+        split: A split such as `"train[15%:75%]"`, or a mapping from modes to splits. By default
+            training reads `train`, and the other modes `validation` or else `test`.
+        data_dir: Where TFDS keeps its datasets.
+        download: Whether to download and prepare a dataset that is not prepared yet.
+        **options: See `InputGenerator`. Labels are the `supervised_keys` unless `label_keys` is set.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        *,
+        split: str | Mapping[str, str] | None = None,
+        data_dir: PathLike | None = None,
+        download: bool = True,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self.dataset, self.download = dataset, download
+        self.data_dir = None if data_dir is None else as_path(data_dir)
+        self.split = (
+            {as_mode(k): v for k, v in split.items()} if isinstance(split, Mapping) else split
+        )
+        self._builder: Any = None
+
+    def _open(self, mode: str) -> Source:
+        info = self._prepared().info
+        from input_gen.records.tfds_features import Features  # This is what imports TFDS.
+
+        features = Features(info.features)
+        records = RecordSet(self._files(mode), features.specs, features.class_names)
+
+        def describe() -> Schema:
+            keys = tf.nest.flatten(info.supervised_keys[1]) if info.supervised_keys else []
+            return Schema(features.specs).with_label_keys(keys if self.label_keys is None else [])
+
+        schema = self._schema(mode, describe)
+        is_tolerant = self.max_bad_records > 0
+        return RecordSource(
+            records, schema, mode, mark_damage=is_tolerant, make_parser=features.parser
+        )
+
+    def _files(self, mode: str) -> list[RecordFile]:
+        info, split = self._prepared().info, self._split_for(mode)
+        if info.file_format and info.file_format.value != "tfrecord":
+            raise DataError(
+                f"{info.full_name} is prepared as {info.file_format.value}. Prepare it with "
+                "file_format='tfrecord'."
+            )
+        try:
+            instructions = info.splits[split].file_instructions
+        except (KeyError, ValueError, AssertionError) as error:
+            raise DataError(
+                f"{info.full_name} has no examples in the split {split!r} ({error}). Its splits "
+                f"are {listing(info.splits)}.{did_you_mean(split, info.splits)}"
+            ) from None
+        files = [
+            dataclasses.replace(
+                describe_file(os.fspath(each.filename)),
+                count=each.take,
+                skip=each.skip,
+                is_whole=each.take == each.examples_in_shard,
+            )
+            for each in instructions
+            if each.take
+        ]
+        if not files or not all(file.size for file in files):
+            raise DataError(
+                f"The split {split!r} of {info.full_name} is empty, or one of its files is."
+            )
+        return files
+
+    def _split_for(self, mode: str) -> str:
+        if isinstance(self.split, str):
+            return self.split
+        chosen = self.split or {}
+        if split := chosen.get(mode) or (mode == PREDICT and chosen.get(EVAL)):
+            return str(split)
+        present = list(self._prepared().info.splits)
+        for usual in ("train",) if mode == TRAIN else ("validation", "test", "val"):
+            if usual in present:
+                return usual
+        raise DataError(
+            f"There is no usual split for {mode!r}. Set split to one of {listing(present)}."
+        )
+
+    def _prepared(self) -> Any:
+        if self._builder is None:
+            builder = _find_builder(self.dataset, self.data_dir)
+            if not builder.is_prepared():
+                _prepare(builder, self.download)
+            self._builder = builder
+        return self._builder
+
+
+def _find_builder(dataset: Any, data_dir: str | None) -> Any:
+    tfds = import_extra("tensorflow_datasets", "tfds")
+    if not isinstance(dataset, str | os.PathLike):
+        return dataset
+    name = as_path(dataset)
+    # A prepared folder may be named by itself, or by the folder that holds its versions.
+    for pattern in ("dataset_info.json", "[0-9]*.*.*/dataset_info.json"):
+        if tf.io.gfile.isdir(name) and (found := tf.io.gfile.glob(os.path.join(name, pattern))):
+            newest = max(found, key=lambda path: [int(n) for n in re.findall(r"\d+", path)])
+            return tfds.builder_from_directory(os.path.dirname(newest))
+    if os.path.isabs(name) or name.startswith(".") or "://" in name:
+        raise DataError(f"{name} is not a prepared TFDS folder: it has no dataset_info.json.")
+    try:
+        return tfds.builder(name, data_dir=data_dir)
+    except tfds.core.registered.DatasetNotFoundError:
+        near = did_you_mean(name, tfds.list_builders(with_community_datasets=False))
+        raise DataError(f"TFDS knows no dataset {name!r}, and none is prepared.{near}") from None
+
+
+def _prepare(builder: Any, download: bool) -> None:
+    if not download:
+        raise DataError(
+            f"{builder.name} is not prepared in {builder.data_dir}. Set download=True, or point "
+            "data_dir at a prepared copy."
+        )
+    try:
+        builder.download_and_prepare()
+    except (AssertionError, FileNotFoundError, tf.errors.NotFoundError) as error:
+        if not builder.MANUAL_DOWNLOAD_INSTRUCTIONS:
+            raise
+        folder = os.path.join(builder.data_dir_root, "downloads", "manual")
+        raise DataError(
+            f"{builder.name} must be downloaded by hand. Put its files in {folder}. "
+            f"{' '.join(builder.MANUAL_DOWNLOAD_INSTRUCTIONS.split())}"
+        ) from error

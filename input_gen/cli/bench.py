@@ -1,0 +1,53 @@
+"""Time each stage of an input, and say whether it holds the model back.
+
+input-gen bench --gin_file=my.gin
+"""
+
+import dataclasses
+
+from absl import flags
+
+from input_gen.cli import data_flags, terminal
+from input_gen.inspection.profile import profile
+
+
+def define_flags() -> None:
+    data_flags.define_flags(default_mode="train")
+    terminal.define_json_flag()
+    flags.DEFINE_float("seconds", 2.0, "How long to time each stage.")
+    flags.DEFINE_integer("batch_size", None, "In place of the input's own.", lower_bound=1)
+
+
+def run(args: list[str]) -> None:
+    found, settings = data_flags.chosen_inputs(args)
+    _, mode, generator = found[0]
+    generator.batch_size = flags.FLAGS.batch_size or generator.batch_size
+    result = profile(
+        generator,
+        mode,
+        model=settings.get("model"),
+        seconds=flags.FLAGS.seconds,
+        params=settings.get("params"),
+    )
+    if terminal.printed_as_json(dataclasses.asdict(result)):
+        return
+    print(
+        f"First batch after {result.first_batch_seconds:.2f} s, then {result.examples_per_second:,.0f} examples/s\n"
+    )
+    total = sum(result.stage_microseconds.values())
+    rows = [
+        (name, f"{cost:.2f}", f"{cost / total:.0%}")
+        for name, cost in result.stage_microseconds.items()
+    ]
+    terminal.print_table(("stage", "µs/example", "share"), rows)
+    if result.model_examples_per_second:
+        verdict = (
+            "The input is the bottleneck."
+            if result.is_input_bound
+            else "The input is not the bottleneck."
+        )
+        print(
+            f"\nThe model takes {result.model_examples_per_second:,.0f} examples/s on a constant batch. {verdict}"
+        )
+    if result.is_input_bound is not False:
+        print(f"\nThe slowest stage is {result.slowest_stage}. {result.advice}")

@@ -1,0 +1,137 @@
+"""The gin flags that several commands share, and the presets that installed packages offer."""
+
+import inspect
+import io
+import os
+import pathlib
+import posixpath
+import sys
+from importlib import metadata
+from typing import Any
+
+import gin
+import tensorflow as tf
+from absl import flags
+
+from input_gen.generator import InputGenerator
+from input_gen.registry import registered
+from input_gen.specs.errors import did_you_mean, listing, unknown
+from input_gen.specs.storage import as_path, read_text
+from input_gen.training import run_folder
+from input_gen.training.bridge import load_estimator
+from input_gen.training.model import Model
+from input_gen.training.train_eval import train_eval
+
+PRESET_GROUP = "input_gen.presets"
+"""Entry points that name a package of gin files. Loading one also registers what they refer to."""
+
+FLAGS = flags.FLAGS
+
+
+def define_flags() -> None:
+    flags.DEFINE_multi_string("gin_file", [], "A gin file, or the name of a preset.")
+    flags.DEFINE_multi_string("gin_param", [], "A gin binding, such as 'train_eval.max_steps=500'.")
+    flags.DEFINE_string(
+        "model_dir", None, "The run's folder. Without --gin_file, its saved config is used."
+    )
+
+
+def presets() -> dict[str, pathlib.Path]:
+    packages = [entry.load() for entry in metadata.entry_points(group=PRESET_GROUP)]
+    folders = [pathlib.Path(package.__file__).parent for package in packages]
+    return {path.name: path for folder in folders for path in sorted(folder.glob("*.gin"))}
+
+
+def parse_config() -> None:
+    """Parses `--gin_file`, or else the config saved in `--model_dir`, and then `--gin_param`."""
+    load_estimator()  # Before any module that a gin file imports can touch tf.keras.
+    registered()
+    known = presets()
+    paths = [_find(name, known) for name in FLAGS.gin_file]
+    saved = FLAGS.model_dir and posixpath.join(as_path(FLAGS.model_dir), run_folder.CONFIG)
+    if not paths and saved and tf.io.gfile.exists(saved):
+        paths = [saved]
+    if not paths and not FLAGS.gin_param:
+        there = f"{FLAGS.model_dir} has no saved config. " if saved else ""
+        raise ValueError(f"{there}Give --gin_file: a file, or one of the presets {listing(known)}.")
+    # `include` looks beside the files too, and `import` finds the user's own modules.
+    for folder in dict.fromkeys(posixpath.dirname(str(path)) for path in (*paths, *known.values())):
+        gin.add_config_file_search_path(folder)
+    sys.path.append(os.getcwd())
+    sys.path.extend(posixpath.dirname(path) for path in paths)
+    for path in paths:
+        text = io.StringIO(read_text(path), newline=None)
+        text.name = path  # type: ignore[misc]
+        gin.parse_config(text)
+    gin.parse_config(FLAGS.gin_param)
+    _check_bindings()
+
+
+def model_dir() -> str:
+    folder = FLAGS.model_dir or gin.get_bindings(train_eval, resolve_references=False).get(
+        "model_dir"
+    )
+    if not folder:
+        raise ValueError("Give --model_dir, the folder for the run.")
+    return str(FLAGS.model_dir or settings()["model_dir"])
+
+
+def settings() -> dict[str, Any]:
+    """What gin binds to `train_eval`, with the model and the inputs made."""
+    return dict(gin.get_bindings(train_eval))
+
+
+def required(found: dict[str, Any], name: str) -> Any:
+    if found.get(name) is None:
+        raise ValueError(f"The gin config does not set train_eval.{name}.")
+    return found[name]
+
+
+def configurables() -> dict[str, Any]:
+    """Everything that gin knows, by its short name. gin has no public way to list it."""
+    return {each.name: each.wrapped for _, each in gin.config._REGISTRY.items()}
+
+
+def parameter_names(target: Any) -> set[str]:
+    """A configurable's parameters, with those that a class passes on to its bases."""
+    owners = (
+        [vars(cls).get("__init__") for cls in target.__mro__[:-1]]
+        if isinstance(target, type)
+        else [target]
+    )
+    parameters = [
+        p for owner in owners if owner for p in inspect.signature(owner).parameters.values()
+    ]
+    return {p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)} - {
+        "self"
+    }
+
+
+def _find(name: str, known: dict[str, pathlib.Path]) -> str:
+    if tf.io.gfile.exists(as_path(name)):
+        return as_path(name)
+    for preset in (name, f"{name}.gin", name.removeprefix("configs/")):
+        if preset in known:
+            return str(known[preset])
+    raise FileNotFoundError(
+        f"There is no gin file {name!r}.{did_you_mean(name, known)} The presets are {listing(known)}."
+    )
+
+
+def _check_bindings() -> None:
+    """Finds the mistakes that gin lets through: unset macros, and names that `**options` would take."""
+    for (_, selector), bindings in gin.config._CONFIG.items():
+        target = gin.config._REGISTRY[selector].wrapped
+        if isinstance(target, type) and issubclass(target, InputGenerator | Model):
+            for name in bindings.keys() - parameter_names(target):
+                raise ValueError(
+                    unknown(f"{target.__name__} parameter", name, parameter_names(target))
+                )
+    for reference in gin.config.iterate_references(
+        gin.config._CONFIG, to=gin.get_configurable("gin.macro")
+    ):
+        if reference.config_key not in gin.config._CONFIG:
+            name = "/".join(reference.scopes)
+            raise ValueError(
+                f"The gin macro %{name} has no value. Set it: --gin_param=\"{name}='...'\"."
+            )

@@ -1,0 +1,86 @@
+"""Turn IDX files, an .npz file, a folder of images or a TFDS dataset into records.
+
+  input-gen convert --idx_dir=fashion-mnist --output=data
+
+Each split becomes <output>/<split>-00000-of-0000N and so on, with a manifest.
+"""
+
+import posixpath
+import re
+
+from absl import flags
+
+from input_gen.backends.tfds import TFDSInputGenerator
+from input_gen.cli import terminal
+from input_gen.pipeline.modes import EVAL
+from input_gen.records import importers
+from input_gen.records.writer import refuse_existing, write_records
+from input_gen.specs.feature_spec import is_image
+from input_gen.specs.storage import as_path
+
+FLAGS = flags.FLAGS
+
+
+def define_flags() -> None:
+    flags.DEFINE_string("idx_dir", None, "A folder of IDX files, as MNIST and Fashion-MNIST have.")
+    flags.DEFINE_string("npz", None, "An .npz file with a row for each example in each array.")
+    flags.DEFINE_string("image_dir", None, "A folder with a subfolder of images for each class.")
+    flags.DEFINE_string("tfds", None, "A TFDS dataset's name or prepared folder.")
+    flags.DEFINE_string("split", None, "The TFDS split; by default all.")
+    flags.DEFINE_string("data_dir", None, "Where TFDS keeps its datasets.")
+    flags.DEFINE_string("output", None, "The folder to write to.")
+    flags.DEFINE_list("class_names", None, "The names of the classes in `label`, in order.")
+    flags.DEFINE_integer("examples_per_file", 5000, "The size of every file but the last.")
+    flags.DEFINE_string("compression", None, "GZIP or ZLIB.")
+    flags.DEFINE_bool("overwrite", False, "Replace records that are there already.")
+
+
+def run(args: list[str]) -> None:
+    terminal.refuse_arguments(args)
+    readers = {
+        "idx_dir": importers.read_idx_folder,
+        "npz": importers.read_npz,
+        "image_dir": importers.read_image_folder,
+        "tfds": _read_tfds,
+    }
+    given = [name for name in readers if FLAGS[name].value]
+    if len(given) != 1 or not FLAGS.output:
+        raise ValueError(f"Give --output and exactly one of --{', --'.join(readers)}.")
+    splits = readers[given[0]](as_path(FLAGS[given[0]].value))
+    prefixes = [posixpath.join(as_path(FLAGS.output), split.name) for split in splits]
+    for prefix in [] if FLAGS.overwrite else prefixes:
+        refuse_existing(prefix)
+    for split, prefix in zip(splits, prefixes, strict=True):
+        paths = write_records(
+            split.examples,
+            prefix,
+            specs=split.specs,
+            examples_per_file=FLAGS.examples_per_file,
+            compression=FLAGS.compression,
+            class_names={"label": FLAGS.class_names} if FLAGS.class_names else split.class_names,
+            overwrite=FLAGS.overwrite,
+        )
+        print(terminal.printable(f"Wrote {prefix}-* in {len(paths)} file{'s' * (len(paths) > 1)}"))
+
+
+def _read_tfds(dataset: str) -> list[importers.Split]:
+    builder = TFDSInputGenerator(dataset, data_dir=FLAGS.data_dir)._prepared()
+    splits = []
+    for name in [FLAGS.split] if FLAGS.split else builder.info.splits:
+        generator = TFDSInputGenerator(builder, split=name, label_keys=[])
+        source = generator._open(EVAL)
+        # Images are copied as they are encoded, so that nothing is lost.
+        generator.feature_spec = source.schema.map(
+            lambda _, s: (
+                s.replace(shape=s.shape[:-3], dtype="string", data_format=None)
+                if is_image(s)
+                else s
+            )
+        ).features
+        prefix = re.sub(r"\W+", "_", name).strip("_")
+        splits.append(
+            importers.Split(
+                prefix, generator.read_examples(), source.schema.features, source.class_names
+            )
+        )
+    return splits

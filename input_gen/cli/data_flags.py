@@ -1,0 +1,105 @@
+"""The flags that name some data: record patterns, a TFDS dataset, or the inputs of a gin file."""
+
+import posixpath
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+from absl import flags
+
+from input_gen.backends.file_pattern import FilePatternInputGenerator
+from input_gen.backends.tfds import TFDSInputGenerator
+from input_gen.cli import configuration
+from input_gen.generator import InputGenerator
+from input_gen.inspection.summarize import infer_specs
+from input_gen.pipeline.modes import EVAL, TRAIN, as_mode
+from input_gen.records.record_set import find_records
+from input_gen.specs.files import load_specs
+from input_gen.training import inputs, run_folder
+
+FLAGS = flags.FLAGS
+_RECORDS_TO_INFER_FROM = 10_000
+
+
+def define_flags(*, default_mode: str | None) -> None:
+    configuration.define_flags()
+    flags.DEFINE_string(
+        "tfds", None, "A TFDS dataset's name or prepared folder, in place of patterns."
+    )
+    flags.DEFINE_string("split", None, "The TFDS split.")
+    flags.DEFINE_string("data_dir", None, "Where TFDS keeps its datasets.")
+    flags.DEFINE_string(
+        "specs", None, "A spec file. By default, the model's specs or the data's own."
+    )
+    flags.DEFINE_list("label_keys", None, "Which keys are labels.")
+    flags.DEFINE_string(
+        "mode", default_mode, "train, eval or predict: which input of a gin file, read how."
+    )
+
+
+def has_config() -> bool:
+    return bool(FLAGS.gin_file or FLAGS.gin_param or FLAGS.model_dir)
+
+
+def chosen_inputs(
+    patterns: Sequence[str], *, like_training: bool = False
+) -> tuple[list[tuple[str, str, InputGenerator]], dict[str, Any]]:
+    """Each input as (name, mode, generator), bound to any model, and `train_eval`'s settings.
+
+    With `like_training`, data named on the command line takes the run's specs and `preprocess_fn`.
+    """
+    settings = {}
+    if has_config():
+        configuration.parse_config()
+        settings = configuration.settings()
+    mode, model = FLAGS.mode and as_mode(FLAGS.mode), settings.get("model")
+    found: list[tuple[str, str, Any]] = []
+    if patterns or FLAGS.tfds:
+        options = _options_of_training(settings) if like_training else {}
+        has_specs = getattr(model, "feature_spec", None) is not None
+        found = [
+            (
+                "data",
+                mode or (TRAIN if FLAGS.tfds else EVAL),
+                _named_data(patterns, options, has_specs),
+            )
+        ]
+    else:
+        if mode in (None, TRAIN) and settings.get("train_input"):
+            found.append(("train", TRAIN, settings["train_input"]))
+        if mode != TRAIN or not found:
+            found += [
+                (name, mode or EVAL, x)
+                for name, x in inputs.by_name(settings.get("eval_input")).items()
+            ]
+    bound = [(name, own, inputs.bind(x, model, name) if model else x) for name, own, x in found]
+    generators = [entry for entry in bound if isinstance(entry[2], InputGenerator)]
+    if not generators:
+        raise ValueError(
+            "Name the data: record patterns, --tfds, or a --gin_file that sets an input."
+        )
+    return generators, settings  # type: ignore[return-value]
+
+
+def _options_of_training(settings: dict[str, Any]) -> dict[str, Any]:
+    options = {"preprocess_fn": getattr(settings.get("train_input"), "preprocess_fn", None)}
+    saved = posixpath.join(configuration.model_dir(), run_folder.INPUT_SPECS)
+    return {**options, "feature_spec": load_specs(saved)} if tf.io.gfile.exists(saved) else options
+
+
+def _named_data(
+    patterns: Sequence[str], options: dict[str, Any], has_specs: bool
+) -> InputGenerator:
+    if FLAGS.label_keys:
+        options["label_keys"] = FLAGS.label_keys
+    if FLAGS.specs:
+        options["feature_spec"] = load_specs(FLAGS.specs)
+    if FLAGS.tfds:
+        if patterns:
+            raise ValueError("Give record patterns or --tfds, not both.")
+        return TFDSInputGenerator(FLAGS.tfds, split=FLAGS.split, data_dir=FLAGS.data_dir, **options)
+    if not (
+        "feature_spec" in options or has_specs or find_records(patterns, allow_stale=True).specs
+    ):
+        options["feature_spec"] = infer_specs(patterns, max_records=_RECORDS_TO_INFER_FROM)
+    return FilePatternInputGenerator(list(patterns), **options)

@@ -1,0 +1,116 @@
+"""Show what record files hold, and the specs that read them.
+
+input-gen inspect 'data/train-*' [--all] [--save_specs=specs.json]
+"""
+
+from typing import Any
+
+from absl import flags
+from tqdm.auto import tqdm
+
+from input_gen.cli import data_flags, terminal
+from input_gen.inspection.summarize import Summary, summarize, summarize_records
+from input_gen.inspection.validate import plain_sources
+from input_gen.records.record_set import RecordSet
+from input_gen.sources.joined_source import JoinedSource
+from input_gen.sources.record_source import RecordSource
+from input_gen.specs.files import save_specs, to_json
+
+FLAGS = flags.FLAGS
+
+
+def define_flags() -> None:
+    data_flags.define_flags(default_mode="train")
+    terminal.define_json_flag()
+    flags.DEFINE_bool("all", False, "Read every record, in place of a sample.")
+    flags.DEFINE_integer("max_records", 10_000, "The size of the sample.")
+    flags.DEFINE_string("save_specs", None, "A spec file to write.")
+
+
+def run(args: list[str]) -> None:
+    limit = None if FLAGS.all else FLAGS.max_records
+    if args:
+        summaries = [summarize(args, max_records=limit)]
+    else:
+        summaries = [summarize_records(records, limit) for records in _record_sets()]
+    if FLAGS.save_specs:
+        save_specs(
+            {key: s for each in summaries for key, s in each.specs.items()}, FLAGS.save_specs
+        )
+    facts = [{**vars(each), "specs": to_json(each.specs)} for each in summaries]
+    if not terminal.printed_as_json(facts[0] if len(facts) == 1 else facts):
+        for summary in summaries:
+            _print(summary)
+
+
+def _record_sets() -> list[RecordSet]:
+    _, mode, generator = data_flags.chosen_inputs([])[0][0]
+    sources = [source for _, source in plain_sources(generator._open(mode))]
+    sources = [
+        m for s in sources for m in (s.members.values() if isinstance(s, JoinedSource) else [s])
+    ]
+    sets = [source.records for source in sources if isinstance(source, RecordSource)]
+    if not sets:
+        raise ValueError("This input reads no record files. `input-gen show` prints its examples.")
+    return sets
+
+
+def _print(summary: Summary) -> None:
+    compression = ", ".join(
+        f"{n} {kind}" if len(summary.compression) > 1 else kind
+        for kind, n in summary.compression.items()
+    )
+    about = "" if summary.is_count_exact else "about "
+    print(
+        f"{summary.files:,} file{'s' * (summary.files > 1)}, {tqdm.format_sizeof(summary.bytes, 'B')}, "
+        f"compression {compression}, {about}{summary.records:,} records"
+    )
+    if summary.records_read >= summary.records or FLAGS.all:
+        print("Read all records.\n")
+    else:
+        print(
+            f"Read a sample of {summary.records_read:,}, spread over the files; --all reads every record.\n"
+        )
+    rows = [
+        (key, facts["type"] or "unknown", _length(facts), f"{facts['missing']:.1%}", _values(facts))
+        for key, facts in summary.features.items()
+    ]
+    terminal.print_table(("feature", "type", "length", "missing", "values"), rows)
+    notes = [f"{key}: {note}" for key, facts in summary.features.items() for note in facts["notes"]]
+    for note in (*notes, *summary.faults):
+        print(f"\n{terminal.printable(note)}")
+    print(
+        "\nspecs = {",
+        *(f"    {key!r}: ig.{spec!r}," for key, spec in summary.specs.items()),
+        "}",
+        sep="\n",
+    )
+
+
+def _span(pair: list[Any] | None) -> str:
+    return "" if pair is None else " to ".join(dict.fromkeys(map(terminal.number, pair)))
+
+
+def _length(facts: dict[str, Any]) -> str:
+    steps = f"{_span(facts['steps'])} steps of " if facts["steps"] else ""
+    return steps + (_span(facts["length"]) or "0")
+
+
+def _values(facts: dict[str, Any]) -> str:
+    if image := facts["image"]:
+        sizes = (
+            _span(image["height"]),
+            _span(image["width"]),
+            "/".join(map(str, image["channels"])),
+        )
+        return f"{'/'.join(image['formats'])}, {' x '.join(sizes)}"
+    words = []
+    if facts["range"]:
+        words.append(f"{_span(facts['range'])}, mean {terminal.number(facts['mean'])}")
+    if common := [
+        f"{terminal.number(x) if not isinstance(x, str) else repr(x)} ({n:,})"
+        for x, n in facts["commonest"]
+        if n > 1
+    ]:
+        words.append(", ".join(common))
+    return "; ".join(words) or (f"{_span(facts['bytes'])} bytes" if facts["bytes"] else "")

@@ -1,0 +1,86 @@
+"""Picks the subcommand, runs it as an absl app, and turns mistakes into short messages."""
+
+import importlib
+import logging
+import sys
+import warnings
+from collections.abc import Sequence
+from types import ModuleType
+
+import tensorflow as tf
+from absl import app, flags
+from absl import logging as absl_logging
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from input_gen.cli.failures import describe
+from input_gen.cli.terminal import printable
+from input_gen.specs.errors import unknown
+
+COMMANDS = (
+    "train",
+    "eval",
+    "predict",
+    "export",
+    "inspect",
+    "validate",
+    "show",
+    "bench",
+    "convert",
+    "serve",
+    "list",
+)
+
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str]) -> int:
+    name = argv[1] if len(argv) > 1 else "help"
+    if name in ("help", "-h", "--help"):
+        print("Usage: input-gen COMMAND [--help]\n")
+        for each in COMMANDS:
+            print(f"  {each:9} {str(_command(each).__doc__).splitlines()[0]}")
+        return 0
+    if name not in COMMANDS:
+        print(f"input-gen: {unknown('command', name, COMMANDS)}", file=sys.stderr)
+        return 2
+    command = _command(name)
+    command.define_flags()
+    if {"-h", "--help"} & set(argv):
+        print(command.__doc__, _flag_help(), sep="\n")
+        return 0
+    return int(app.run(lambda args: _run(command, args[1:]), [argv[0], *argv[2:]]))
+
+
+def _command(name: str) -> ModuleType:
+    return importlib.import_module(f"input_gen.cli.{name}")
+
+
+def _flag_help() -> str:
+    modules = [name for name in flags.FLAGS.flags_by_module_dict() if name.startswith("input_gen.")]
+    own = [flags.FLAGS.module_help(name).strip().partition("\n")[2] for name in modules]
+    return "\n".join(["Flags:", *own, "  --verbosity=0: Show TensorFlow's logs, and tracebacks."])
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"Warning: {printable(record.getMessage())}"
+
+
+def _run(command: ModuleType, args: list[str]) -> int:
+    if flags.FLAGS["verbosity"].present:
+        return command.run(args) or 0
+    warnings.simplefilter("ignore")
+    absl_logging.set_verbosity(absl_logging.FATAL)
+    tf.get_logger().setLevel(logging.CRITICAL)
+    ours, handler = logging.getLogger("input_gen"), logging.StreamHandler()
+    handler.setFormatter(_Formatter())
+    ours.handlers, ours.propagate = [handler], False
+    ours.setLevel(logging.WARNING)
+    try:
+        with logging_redirect_tqdm([ours]):
+            return command.run(args) or 0
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except Exception as error:
+        print(f"input-gen: {printable(describe(error), keep_lines=True)}", file=sys.stderr)
+        return 1

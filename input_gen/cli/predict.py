@@ -1,0 +1,64 @@
+"""Write a JSON line of predictions for each example, in stored order.
+
+  input-gen predict --model_dir=runs/a ['data/new-*'] [--passthrough=id] [--output=out.jsonl]
+
+Without patterns or --tfds, it reads the run's first eval input.
+"""
+
+import contextlib
+import sys
+
+import numpy as np
+from absl import flags
+from tqdm.auto import tqdm
+
+from input_gen.backends.file_pattern import FilePatternInputGenerator
+from input_gen.cli import configuration, data_flags
+from input_gen.generator import InputGenerator
+from input_gen.inspection.summarize import infer_specs
+from input_gen.specs.errors import SpecError, unknown
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.storage import replacing
+from input_gen.training.predict import predict
+from input_gen.training.run_folder import to_json
+
+FLAGS = flags.FLAGS
+
+
+def define_flags() -> None:
+    data_flags.define_flags(default_mode="predict")
+    flags.DEFINE_list("passthrough", [], "Stored features, such as ids, to copy into each line.")
+    flags.DEFINE_string("output", None, "The file to write; by default standard output.")
+
+
+def run(args: list[str]) -> None:
+    if not data_flags.has_config():
+        raise ValueError("Give --model_dir, the folder of a trained run.")
+    found, settings = data_flags.chosen_inputs(args, like_training=True)
+    generator = found[0][2]
+    predictions = predict(
+        configuration.required(settings, "model"),
+        generator,
+        model_dir=configuration.model_dir(),
+        passthrough=_passthrough(generator),
+        params=settings.get("params"),
+    )
+    with replacing(FLAGS.output) if FLAGS.output else contextlib.nullcontext(sys.stdout) as file:
+        for each in tqdm(
+            predictions, "Predicting", unit=" examples", disable=None if FLAGS.output else True
+        ):
+            file.write(to_json({key: _plain(value) for key, value in each.items()}) + "\n")
+
+
+def _plain(value: object) -> object:
+    return value if isinstance(value, bytes) else np.asarray(value).tolist()
+
+
+def _passthrough(generator: InputGenerator) -> list[str] | dict[str, FeatureSpec]:
+    """Plain record files do not describe their ids, so those specs are inferred."""
+    if not (FLAGS.passthrough and isinstance(generator, FilePatternInputGenerator)):
+        return list(FLAGS.passthrough)
+    specs = infer_specs(generator.file_patterns, max_records=1000)
+    for key in set(FLAGS.passthrough) - specs.keys():
+        raise SpecError(unknown("feature to pass through", key, specs))
+    return {key: specs[key] for key in FLAGS.passthrough}

@@ -1,0 +1,79 @@
+"""Start a dispatcher or a worker of the tf.data service.
+
+input-gen serve dispatcher --port=5050 --work_dir=dispatcher
+input-gen serve worker --dispatcher=host:5050
+"""
+
+import signal
+import socket
+import sys
+
+import tensorflow as tf
+from absl import flags
+
+from input_gen.cli import terminal
+from input_gen.pipeline.service import DataService
+from input_gen.specs.storage import as_path
+
+FLAGS = flags.FLAGS
+_DISPATCHER_PORT = 5050
+_WARNING = (
+    "Warning: this server listens on every network interface, has no authentication, and runs any "
+    "graph that it is sent. Keep it on a network that you trust."
+)
+
+
+def define_flags() -> None:
+    flags.DEFINE_integer(
+        "port",
+        None,
+        f"By default {_DISPATCHER_PORT} for a dispatcher, and a free one for a worker.",
+    )
+    flags.DEFINE_string(
+        "work_dir", "dispatcher", "Where a dispatcher keeps its state, to survive a restart."
+    )
+    flags.DEFINE_string("dispatcher", None, "For a worker: the dispatcher's host:port.")
+    flags.DEFINE_string(
+        "host", None, "For a worker: the name by which trainers reach this machine."
+    )
+
+
+def run(args: list[str]) -> None:
+    if args not in (["dispatcher"], ["worker"]):
+        raise ValueError(
+            "Say which to start: `input-gen serve dispatcher` or `input-gen serve worker`."
+        )
+    if args == ["worker"] and not FLAGS.dispatcher:
+        raise ValueError("A worker needs --dispatcher=host:port.")
+    print(_WARNING, file=sys.stderr)
+    signal.signal(
+        signal.SIGINT, signal.SIG_DFL
+    )  # The servers wait in C++, where Python sees no Ctrl-C.
+    (_dispatcher if args == ["dispatcher"] else _worker)().join()
+
+
+def _dispatcher() -> tf.data.experimental.service.DispatchServer:
+    service = tf.data.experimental.service
+    port = _DISPATCHER_PORT if FLAGS.port is None else FLAGS.port
+    work_dir = as_path(FLAGS.work_dir)
+    server = service.DispatchServer(
+        service.DispatcherConfig(port, work_dir=work_dir, fault_tolerant_mode=True)
+    )
+    print(
+        terminal.printable(
+            f"Dispatcher on port {server.target.rpartition(':')[2]}, with its state in {work_dir}"
+        ),
+        flush=True,
+    )
+    return server
+
+
+def _worker() -> tf.data.experimental.service.WorkerServer:
+    service = tf.data.experimental.service
+    address = DataService(FLAGS.dispatcher).address.removeprefix("grpc://")
+    is_loopback = address.startswith(("localhost:", "127.", "[::1]"))
+    host = FLAGS.host or ("localhost" if is_loopback else socket.gethostname())
+    print(terminal.printable(f"Waiting for the dispatcher at {address}"), flush=True)
+    server = service.WorkerServer(service.WorkerConfig(address, f"{host}:%port%", FLAGS.port or 0))
+    print(terminal.printable(f"Worker on {host}, serving {address}"), flush=True)
+    return server

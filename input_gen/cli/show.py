@@ -1,0 +1,47 @@
+"""Draw the images that the model gets, or print a table of other data.
+
+input-gen show --gin_file=quickstart.gin [--output=examples.png]
+"""
+
+import numpy as np
+from absl import flags
+
+from input_gen.cli import data_flags, terminal
+from input_gen.inspection.show import as_row, first_examples, image_key, show
+
+FLAGS = flags.FLAGS
+_LONGEST_LISTED_ARRAY = 8
+
+
+def define_flags() -> None:
+    data_flags.define_flags(default_mode="train")
+    terminal.define_json_flag()
+    flags.DEFINE_integer("n", 24, "How many examples to show.")
+    flags.DEFINE_string("output", "examples.png", "The PNG to write, if the data has images.")
+
+
+def run(args: list[str]) -> None:
+    _, mode, generator = data_flags.chosen_inputs(args)[0][0]
+    examples = first_examples(generator, mode, FLAGS.n)
+    rows = [as_row(example) for example in examples]
+    if FLAGS.json:
+        terminal.printed_as_json(
+            [{k: np.asarray(x).tolist() for k, x in row.items()} for row in rows]
+        )
+    elif image_key(examples[0]):
+        show(generator, mode, FLAGS.n, path=FLAGS.output)
+        print(terminal.printable(f"Wrote {FLAGS.output}"))
+    else:
+        terminal.print_table(list(rows[0]), [[_cell(x) for x in row.values()] for row in rows])
+
+
+def _cell(value: object) -> str:
+    array = np.asarray(value)
+    if array.size > _LONGEST_LISTED_ARRAY:
+        return f"{array.dtype} {array.shape}"
+    items = [
+        x.decode(errors="backslashreplace") if isinstance(x, bytes) else x
+        for x in array.ravel().tolist()
+    ]
+    text = " ".join(map(terminal.number, items))
+    return f"[{text}]" if array.ndim else text

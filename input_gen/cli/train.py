@@ -1,0 +1,17 @@
+"""Train a model and evaluate it.
+
+  input-gen train --gin_file=quickstart.gin --model_dir=runs/a
+
+It goes on from the latest checkpoint in --model_dir, if there is one.
+"""
+
+from input_gen.cli import configuration, terminal
+from input_gen.training.train_eval import train_eval
+
+define_flags = configuration.define_flags
+
+
+def run(args: list[str]) -> None:
+    terminal.refuse_arguments(args)
+    configuration.parse_config()
+    terminal.print_results(train_eval(model_dir=configuration.model_dir()))

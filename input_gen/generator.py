@@ -1,0 +1,254 @@
+"""`InputGenerator`: the options that every backend takes, and the way from them to a dataset."""
+
+import abc
+import copy
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import gin
+import tensorflow as tf
+
+from input_gen.pipeline.cache import CachedSource, MemoryCaches
+from input_gen.pipeline.calls import call_with, parameters_of
+from input_gen.pipeline.modes import PREDICT, TRAIN, as_mode
+from input_gen.pipeline.order import Order
+from input_gen.pipeline.placement import Placement, find_placement
+from input_gen.pipeline.preprocess import PreprocessFn, Step
+from input_gen.pipeline.resume import resume_position
+from input_gen.pipeline.service import DataService
+from input_gen.pipeline.shard import Shard
+from input_gen.pipeline.source import PartedSource, Source
+from input_gen.pipeline.stages import Pipeline
+from input_gen.pipeline.tolerate import TolerantSource
+from input_gen.sources.python_source import PythonSource, Reader
+from input_gen.specs.errors import DataError, unknown, whole_number
+from input_gen.specs.resolve import resolve_schema, stored_as
+from input_gen.specs.schema import Schema
+from input_gen.specs.storage import PathLike, is_local
+from input_gen.specs.structure import SpecStructure, flatten_specs
+
+_REMAINDERS = ("keep", "drop", "pad")
+_Self = TypeVar("_Self", bound="InputGenerator")
+
+
+@gin.configurable(module="input_gen")
+class InputGenerator(abc.ABC):
+    """Makes datasets and `input_fn`s from specs and a source. A subclass writes `read_examples`.
+
+    Args:
+        batch_size: The examples in one optimizer step, divided among synchronous replicas.
+        feature_spec: A `FeatureSpec` or nested dicts of them. By default, what the data says.
+        label_spec: The same for the labels.
+        label_keys: Which keys are labels when the specs come from the data. A list gives a dict
+            of labels, and a string gives that one tensor.
+        preprocess_fn: Maps a batch's `(features, labels)` to new ones. It also gets `mode` and a
+            stateless `seed` if it has parameters of those names.
+        out_feature_spec: What the features must be after preprocessing.
+        out_label_spec: The same for the labels.
+        seed: Decides the order and all augmentation.
+        shuffle: Whether training shuffles. The other modes never do.
+        shuffle_buffer_size: The shuffle window in examples; by default 10,240, or 256 MB if less.
+        num_epochs: How many passes training makes; by default it never ends.
+        remainder: What becomes of a last partial batch: `"keep"`, `"drop"` or `"pad"`. The
+            default is `"keep"`, and `"pad"` on a TPU.
+        cache: `True` keeps decoded examples in memory, and a folder keeps them on disk.
+        max_bad_records: How many bad records a pass may skip.
+        service: A `DataService` that does the training input's work.
+        name: What results and messages call this input.
+    """
+
+    def __init__(
+        self,
+        *,
+        batch_size: int = 32,
+        feature_spec: "SpecStructure | None" = None,
+        label_spec: "SpecStructure | None" = None,
+        label_keys: str | Sequence[str] | None = None,
+        preprocess_fn: PreprocessFn | None = None,
+        out_feature_spec: "SpecStructure | None" = None,
+        out_label_spec: "SpecStructure | None" = None,
+        seed: int = 0,
+        shuffle: bool = True,
+        shuffle_buffer_size: int | None = None,
+        num_epochs: int | None = None,
+        remainder: str | None = None,
+        cache: bool | PathLike | None = False,
+        max_bad_records: int = 0,
+        service: DataService | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.batch_size = whole_number("batch_size", batch_size, least=1)
+        self.feature_spec, self.label_spec, self.label_keys = feature_spec, label_spec, label_keys
+        self.preprocess_fn = preprocess_fn
+        self.out_feature_spec, self.out_label_spec = out_feature_spec, out_label_spec
+        self.seed = whole_number("seed", seed, least=0)
+        self.shuffle, self.shuffle_buffer_size = shuffle is not False, shuffle_buffer_size
+        self.num_epochs, self.remainder, self.cache = num_epochs, remainder, cache
+        self.max_bad_records = whole_number("max_bad_records", max_bad_records, least=0)
+        self.service, self.name = service, name
+        self._model: Any = None
+        self._caches: MemoryCaches = {}
+        self._part_counts: dict[tuple[str, str], dict[int, int]] = {}
+        _check_options(self)
+
+    @abc.abstractmethod
+    def read_examples(self, *args: Any, **kwargs: Any) -> Iterable[Any]:
+        """Yields `(features, labels)` or features alone, the same ones at every call.
+
+        It is given `part`, `mode`, `shard` and `seed` if it has parameters of those names. If it
+        takes `shard`, it must yield only that shard's examples.
+        """
+
+    def list_parts(self, *args: Any, **kwargs: Any) -> Sequence[Any] | None:
+        """Optional: the finite parts of the data, such as files. It may take `mode`.
+
+        Parts are shuffled and mixed, and hosts and resumed runs skip whole ones.
+        """
+        return None
+
+    def count_examples(self, part: Any) -> int | None:
+        """Optional: a part's size, which saves reading it through when a count is needed."""
+        return None
+
+    def create_dataset(
+        self,
+        mode: str,
+        params: Mapping[str, Any] | None = None,
+        *,
+        shard: Shard | None = None,
+        start_step: int = 0,
+    ) -> tf.data.Dataset:
+        """The batches of one mode and shard, from batch `start_step` on."""
+        mode = as_mode(mode)
+        placement = find_placement(mode, self.batch_size, params, shard=shard)
+        return self._pipeline(mode, placement).build(
+            whole_number("start_step", start_step, least=0)
+        )
+
+    def create_dataset_input_fn(
+        self, mode: str, *, data_start_step: int = 0
+    ) -> Callable[..., tf.data.Dataset]:
+        """An `input_fn` that finds its own shard and, in training, its position.
+
+        Args:
+            mode: `"train"`, `"eval"`, `"predict"` or a `ModeKeys` value.
+            data_start_step: The global step at which this data begins. To fine-tune from a
+                checkpoint in the same folder, pass that checkpoint's step.
+        """
+        mode = as_mode(mode)
+        self._checked_source(mode)
+
+        def input_fn(params: Any = None, config: Any = None, input_context: Any = None) -> Any:
+            placement = find_placement(mode, self.batch_size, params, config, input_context)
+            pipeline = self._pipeline(mode, placement)
+            if mode != TRAIN or config is None:
+                return pipeline.build()
+            return pipeline.build(resume_position(config.model_dir, data_start_step, pipeline))
+
+        return input_fn
+
+    def for_model(self: _Self, model: Any) -> _Self:
+        """A copy that reads by the model's specs, and preprocesses as the model says."""
+        bound = self._reading(model.feature_spec, model.label_spec)
+        bound._model = model
+        return bound
+
+    def num_examples(self, mode: str) -> int | None:
+        """The examples in one pass over all shards, or `None` where that cannot be known."""
+        return self._source(as_mode(mode)).count(Shard())
+
+    def _open(self, mode: str) -> Source:
+        """The data of one mode. Built-in backends override this."""
+        return self._open_reader(mode)
+
+    def _open_reader(self, mode: str, *, batched: bool = False) -> Source:
+        name, wanted = self.name or type(self).__name__, parameters_of(self.read_examples)
+        listed = call_with(self.list_parts, mode=mode)
+        if (listed is None) == ("part" in wanted):
+            raise TypeError(f"{name} needs both list_parts and read_examples(part), or neither.")
+        parts = None if listed is None else list(listed)
+        counted = self._part_counts.setdefault((mode, repr(parts)), {})
+        reader = Reader(
+            name, mode, self.read_examples, wanted, parts, self.count_examples, batched, counted
+        )
+        return PythonSource(reader, self._schema(mode, reader.describe))
+
+    def _schema(self, mode: str, describe_data: Callable[[], Schema]) -> Schema:
+        specs = (self.feature_spec, self.label_spec, self.label_keys)
+        return resolve_schema(*specs, describe_data, wants_labels=mode != PREDICT)
+
+    def _reading(self: _Self, feature_spec: Any, label_spec: Any) -> _Self:
+        """A copy that gives these specs' tensors, unless its own preprocessing already does."""
+        bound = copy.copy(self)
+        if not (self.preprocess_fn and self.feature_spec):
+            bound.feature_spec = stored_as(feature_spec, self.feature_spec)
+            bound.label_spec = stored_as(label_spec, self.label_spec)
+        return bound
+
+    def _steps(self) -> list[Step]:
+        steps = [Step(self.preprocess_fn)] if self.preprocess_fn else []
+        if self._model is not None:
+            steps += [Step(None, self._model.feature_spec, self._model.label_spec)] if steps else []
+            steps.append(Step(self._model.preprocess))
+        if self.out_feature_spec or self.out_label_spec:
+            steps.append(Step(None, self.out_feature_spec, self.out_label_spec))
+        return steps
+
+    def _order(self, mode: str, shard: Shard, *, on_tpu: bool = False) -> Order:
+        if mode != TRAIN:
+            return Order(shard, self.seed, portable=on_tpu)
+        remote = self.service is not None
+        return Order(
+            shard,
+            self.seed,
+            self.shuffle,
+            self.num_epochs,
+            self.shuffle_buffer_size,
+            on_tpu or remote,
+            remote,
+        )
+
+    def _source(self, mode: str) -> Source:
+        source = self._open(mode)
+        if self.max_bad_records and isinstance(source, PartedSource):
+            source = TolerantSource(source, self.max_bad_records)
+        if self.cache and isinstance(source, PartedSource) and not source.parts.random_access:
+            source = CachedSource(source, self.cache, self._caches)
+        return source
+
+    def _checked_source(self, mode: str) -> Source:
+        source = self._source(mode)
+        for fault in source.first_faults():
+            raise DataError(str(fault))
+        if self.service and mode == TRAIN and source.needs_python:
+            raise ValueError(
+                f"This input cannot run on a data service, because {source.needs_python}. Write "
+                "the examples with write_records and read those files, or leave `service` out."
+            )
+        return source
+
+    def _pipeline(self, mode: str, placement: Placement) -> Pipeline:
+        order = self._order(mode, placement.shard, on_tpu=placement.on_tpu)
+        remainder = self.remainder or ("pad" if placement.on_tpu else "keep")
+        service = self.service if order.remote else None
+        return Pipeline(
+            self._checked_source(mode), order, placement, self._steps(), remainder, service
+        )
+
+
+def _check_options(generator: InputGenerator) -> None:
+    for option in ("feature_spec", "label_spec", "out_feature_spec", "out_label_spec"):
+        flatten_specs(getattr(generator, option), option)
+    for option in ("shuffle_buffer_size", "num_epochs"):
+        if getattr(generator, option) is not None:
+            whole_number(option, getattr(generator, option), least=1)
+    if generator.remainder not in (None, *_REMAINDERS):
+        raise ValueError(unknown("remainder", generator.remainder, _REMAINDERS))
+    if not (generator.preprocess_fn is None or callable(generator.preprocess_fn)):
+        raise TypeError(f"preprocess_fn must be a function, not {generator.preprocess_fn!r:.60}.")
+    if not isinstance(generator.service, DataService | None):
+        raise TypeError(f"service must be a DataService('host:port'), not {generator.service!r}.")
+    cache = generator.cache
+    if not isinstance(cache, bool | None) and not is_local(os.fspath(cache)):
+        raise ValueError(f"cache must be True or a folder on a local disk, not {cache!r}.")

@@ -1,0 +1,1 @@
+"""Looks into data and pipelines: summarize, validate, show and profile."""

@@ -1,0 +1,162 @@
+"""Times each stage of an input, and a model by itself, to find out which one holds training back."""
+
+import copy
+import dataclasses
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.generator import InputGenerator
+from input_gen.pipeline.batch import decoded_runs
+from input_gen.pipeline.modes import TRAIN, as_mode
+from input_gen.pipeline.placement import Placement
+from input_gen.pipeline.shard import Shard
+from input_gen.pipeline.stages import Pipeline
+from input_gen.records.blocks import row_count
+from input_gen.records.graphs import iterate
+from input_gen.records.parse import Parser
+from input_gen.records.reader import RECORD
+from input_gen.sources.record_source import RecordSource
+from input_gen.specs.feature_spec import FeatureSpec, is_image
+from input_gen.training import inputs
+from input_gen.training.devices import Estimators, choose_device
+from input_gen.training.metrics import ModelFn, with_counts
+from input_gen.training.model import Model
+
+_BATCHES_IN_A_FETCH = 4
+_WARM_UP_SHARE = 0.3
+_HEADROOM = 1.25
+_ADVICE = {
+    "read": "cache=True, or cache='folder' on a local disk, reads the source only once.",
+    "parse": "cache=True parses each example only once; data_format='raw' parses faster than lists.",
+    "decode": "cache=True decodes each image only once; service=DataService(...) adds machines.",
+    "preprocess": "Use whole-batch TensorFlow ops in preprocess_fn, or add machines with "
+    "service=DataService(...).",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Profile:
+    """What `profile` measured.
+
+    Attributes:
+        stage_microseconds: The time that each stage adds for each example.
+        model_examples_per_second: The model's rate on a constant batch, if there is a model.
+        is_input_bound: Whether the input is too slow for that model.
+        advice: The option that would help the slowest stage.
+    """
+
+    first_batch_seconds: float
+    examples_per_second: float
+    stage_microseconds: dict[str, float]
+    slowest_stage: str
+    model_examples_per_second: float | None
+    is_input_bound: bool | None
+    advice: str
+
+
+def profile(
+    generator: InputGenerator,
+    mode: str = "train",
+    *,
+    model: Model | ModelFn | None = None,
+    seconds: float = 2.0,
+    params: dict[str, Any] | None = None,
+) -> Profile:
+    """Runs ever longer beginnings of the pipeline, each for `seconds`, and compares their rates."""
+    mode = as_mode(mode)
+    bound: Any = copy.copy(
+        generator if model is None else inputs.bind(generator, model, "generator")
+    )
+    bound.num_epochs = None
+
+    def pipeline(**changes: Any) -> Pipeline:
+        return dataclasses.replace(
+            bound._pipeline(mode, Placement(Shard(), bound.batch_size)), **changes
+        )
+
+    first_batch, rate = _measure(lambda: pipeline().build(), seconds)
+    plain = pipeline(steps=[], service=None)
+    decoded = _measure(plain.build, seconds)[1] if pipeline().steps else rate
+    parse_only = _without_images(plain)
+    rates = {
+        "read": _measure(lambda: plain.source.stream(plain.order, 0), seconds)[1],
+        "parse": _measure(parse_only, seconds)[1] if parse_only else decoded,
+        "decode": decoded,
+        "preprocess": rate,
+    }
+    costs, so_far = {}, 0.0
+    for stage, stage_rate in rates.items():
+        costs[stage] = max(1e6 / stage_rate - so_far, 0.0)
+        so_far += costs[stage]
+    slowest = max(costs, key=costs.__getitem__)
+    model_rate = None if model is None else _model_rate(model, bound, params, seconds)
+    is_input_bound = None if model_rate is None else rate < model_rate * _HEADROOM
+    return Profile(first_batch, rate, costs, slowest, model_rate, is_input_bound, _ADVICE[slowest])
+
+
+def _measure(make_dataset: Callable[[], tf.data.Dataset], seconds: float) -> tuple[float, float]:
+    """The seconds to the first batch, and the examples a second once the buffers have drained."""
+
+    def sizes() -> tf.data.Dataset:
+        counts = make_dataset().repeat().map(lambda *batch: row_count(batch)[None])
+        return counts.rebatch([1] + [_BATCHES_IN_A_FETCH] * 1000)
+
+    begun = time.perf_counter()
+    fetches = iterate(sizes)
+    if next(fetches, None) is None:
+        raise ValueError("The input gives no batch. With remainder='drop', lower its batch_size.")
+    first_batch = time.perf_counter() - begun
+    for duration in (seconds * _WARM_UP_SHARE, seconds):
+        start, examples = time.perf_counter(), 0
+        while not examples or time.perf_counter() - start < duration:
+            examples += int(next(fetches).sum())
+    return first_batch, examples / (time.perf_counter() - start)
+
+
+def _without_images(pipeline: Pipeline) -> Callable[[], tf.data.Dataset] | None:
+    """The pipeline with its images left encoded, if it reads records that hold any."""
+    source = pipeline.source
+    if not isinstance(source, RecordSource) or not any(map(is_image, source.parser.specs.values())):
+        return None
+
+    def encoded(spec: FeatureSpec) -> FeatureSpec:
+        return FeatureSpec(
+            (None,), "string", name=spec.name, is_sequence=spec.is_sequence, default=()
+        )
+
+    parser = Parser({k: encoded(s) if is_image(s) else s for k, s in source.parser.specs.items()})
+    size = max(pipeline.placement.batch_size, 256)
+    return lambda: decoded_runs(
+        source, source.stream(pipeline.order, 0), size, lambda _, run: parser(run[RECORD])
+    )
+
+
+class _Stopwatch(tf.compat.v1.train.SessionRunHook):
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self.times: list[float] = []
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        self.times.append(time.perf_counter())
+        if len(self.times) > 4 and self.times[-1] - self.times[2] > self._seconds:
+            run_context.request_stop()
+
+
+def _model_rate(
+    model: Model | ModelFn, generator: InputGenerator, params: Any, seconds: float
+) -> float:
+    stopwatch, device = _Stopwatch(seconds), choose_device("auto", None)
+    with tempfile.TemporaryDirectory() as folder:
+        model_fn = with_counts(inputs.model_fn_of(model))
+        estimators = Estimators(
+            model_fn, folder, device, params or {}, save_checkpoints_steps=2**62
+        )
+        estimators.local().train(
+            lambda: generator.create_dataset(TRAIN).take(1).cache().repeat(), [stopwatch]
+        )
+    times = stopwatch.times[2:]  # The first steps include building and tuning the graph.
+    return (len(times) - 1) * generator.batch_size / (times[-1] - times[0])

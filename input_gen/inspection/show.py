@@ -1,0 +1,134 @@
+"""Shows what a model really gets: a table of examples, or a grid of their images."""
+
+import io
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from input_gen.extras import import_extra
+from input_gen.generator import InputGenerator
+from input_gen.pipeline.modes import as_mode
+from input_gen.pipeline.pad import MASK
+from input_gen.records.graphs import iterate
+from input_gen.specs.errors import SpecError, whole_number
+from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, stored_name
+from input_gen.specs.storage import PathLike, replacing
+from input_gen.specs.structure import Path
+from input_gen.specs.values import as_pair
+
+Example = dict[Path, Any]
+
+_MOST_IMAGES, _MOST_COLUMNS, _INCHES = 400, 8, 1.3
+_LEAST_IMAGE_SIDE = 8
+
+
+def as_dataframe(generator: InputGenerator, mode: str = "eval", n: int = 10) -> Any:
+    """The first `n` examples after preprocessing, as a pandas DataFrame with a column for each key."""
+    pandas = import_extra("pandas", "show")
+    return pandas.DataFrame([as_row(example) for example in first_examples(generator, mode, n)])
+
+
+def show(
+    generator: InputGenerator, mode: str = "train", n: int = 24, *, path: PathLike | None = None
+) -> Any:
+    """Draws the first `n` images after preprocessing, each with its label.
+
+    Returns the matplotlib figure, and writes it to `path` as a PNG if that is given.
+    """
+    if n > _MOST_IMAGES:
+        raise ValueError(f"show draws at most {_MOST_IMAGES} images, not {n}.")
+    examples = first_examples(generator, mode, n)
+    key = image_key(examples[0])
+    if key is None:
+        raise SpecError("No feature looks like an image. as_dataframe shows other data as a table.")
+    source = generator._open(as_mode(mode))
+    stored = {source.schema.paths[k]: str(spec.name) for k, spec in source.schema.specs.items()}
+    class_names = {
+        p: source.class_names.get(stored.get(p, stored_name(p)), ()) for p in examples[0]
+    }
+
+    columns = min(len(examples), _MOST_COLUMNS)
+    rows = math.ceil(len(examples) / columns)
+    figure = import_extra("matplotlib.figure", "show").Figure(
+        figsize=(columns * _INCHES, rows * _INCHES * 1.15 + 0.35), layout="constrained"
+    )
+    images = [_first_frame(example[key]) for example in examples]
+    low, high = min(image.min() for image in images), max(image.max() for image in images)
+    for number, (example, image) in enumerate(zip(examples, images, strict=True), 1):
+        axes = figure.add_subplot(rows, columns, number)
+        pixels = (image - low) / ((high - low) or 1)  # Any normalization is undone for the eye.
+        axes.imshow(pixels, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
+        axes.set_title(_caption(example, class_names), fontsize=9, parse_math=False)
+        axes.set_axis_off()
+    sample = examples[0][key]
+    title = (
+        f"{stored_name(key)}: {sample.dtype} {sample.shape}, from {low:.3g} to {high:.3g} ({mode})"
+    )
+    figure.suptitle(title, fontsize=10, parse_math=False)
+    if path is not None:
+        figure.savefig(picture := io.BytesIO(), format="png", dpi=100)
+        with replacing(path) as file:
+            file.write(picture.getvalue())
+    return figure
+
+
+def first_examples(generator: InputGenerator, mode: str, n: int) -> list[Example]:
+    batches = (flatten_pair(*as_pair(x)) for x in iterate(lambda: generator.create_dataset(mode)))
+    rows = (
+        dict(zip(x, row, strict=True)) for x in batches for row in zip(*x.values(), strict=True)
+    )
+    real = (row for row in rows if row.pop((FEATURES, MASK), 1))
+    examples = list(itertools.islice(real, whole_number("n", n, least=1)))
+    if not examples:
+        raise ValueError("The input gives no batch. With remainder='drop', lower its batch_size.")
+    return examples
+
+
+def as_row(example: Example) -> dict[str, Any]:
+    """An example by key. A label that has a feature's name gets `labels/` before it."""
+    features = {stored_name(path) for path in example if path[0] == FEATURES}
+    return {
+        "/".join(path)
+        if path[0] == LABELS and stored_name(path) in features
+        else stored_name(path): (
+            value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
+        )
+        for path, value in example.items()
+    }
+
+
+def image_key(example: Example) -> Path | None:
+    """The first feature that can be drawn: an image, or a sequence of them."""
+    for path, value in example.items():
+        shape = np.shape(value) if np.ndim(value) != 2 else (*np.shape(value), 1)
+        is_pixels = (
+            len(shape) >= 3 and shape[-1] in (1, 3, 4) and min(shape[-3:-1]) >= _LEAST_IMAGE_SIDE
+        )
+        if path[0] == FEATURES and is_pixels and value.size and value.dtype != object:
+            return path
+    return None
+
+
+def _first_frame(value: np.ndarray) -> np.ndarray:
+    frame = value.reshape(-1, *value.shape[-3:])[0] if value.ndim > 2 else value
+    return np.nan_to_num(frame.astype(np.float32))
+
+
+def _caption(example: Example, class_names: Mapping[Path, Sequence[str]]) -> str:
+    words = []
+    for path, value in example.items():
+        names = class_names[path]
+        if np.size(value) == 1 and (path[0] == LABELS or names):
+            item = np.ravel(value)[0]
+            is_class = isinstance(item, np.integer) and 0 <= item < len(names)
+            words.append(
+                names[item]
+                if is_class
+                else item.decode(errors="replace")
+                if isinstance(item, bytes)
+                else f"{item:.4g}"
+            )
+    return "".join(filter(str.isprintable, ", ".join(words)))[:20]

@@ -1,0 +1,157 @@
+"""What is seen of one stored feature, gathered value list by value list."""
+
+import collections
+import contextlib
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.records.codec import decode_image, image_format
+from input_gen.records.diagnose import values_of
+from input_gen.records.encode import LIST_DTYPES
+from input_gen.specs.errors import Mismatch
+from input_gen.specs.feature_spec import FeatureSpec
+
+_MOST_DISTINCT_VALUES, _LONGEST_COUNTED_VALUE, _LONGEST_COUNTED_LIST = 10_000, 200, 64
+_COMMONEST = 3
+
+
+class Range:
+    def __init__(self) -> None:
+        self.least, self.most = math.inf, -math.inf
+
+    def add(self, least: Any, most: Any = None) -> None:
+        self.least, self.most = (
+            min(self.least, least),
+            max(self.most, least if most is None else most),
+        )
+
+    def pair(self) -> list[Any] | None:
+        return [self.least, self.most] if self.least <= self.most else None
+
+    def size(self) -> int | None:
+        """The one value that was seen, or `None` if there were several."""
+        return int(self.least) if self.least == self.most else None
+
+
+class FeatureStatistics:
+    """The memory that it takes does not grow with the data."""
+
+    def __init__(self, name: str, is_sequence: bool) -> None:
+        self.name, self.is_sequence = name, is_sequence
+        self._records = self._with_values = self._empty_lists = self._numbers = 0
+        self._sum = 0.0
+        self._kinds: collections.Counter[str] = collections.Counter()
+        self._values: collections.Counter[Any] = collections.Counter()
+        self._images: collections.Counter[tuple[str, int, int]] = collections.Counter()
+        self._strings = self._binary = 0
+        self._steps, self._lengths, self._range, self._bytes = Range(), Range(), Range(), Range()
+        self._heights, self._widths = Range(), Range()
+
+    def add(self, lists: Sequence[tf.train.Feature]) -> None:
+        """One record's lists: one for each step of a sequence, and otherwise just one."""
+        self._records += 1
+        self._steps.add(len(lists))
+        filled = [feature for feature in lists if values_of(feature)]
+        self._with_values += bool(filled)
+        self._empty_lists += len(lists) - len(filled)
+        self._kinds.update(filter(None, (feature.WhichOneof("kind") for feature in lists)))
+        for feature in filled:
+            values = list(values_of(feature))
+            self._lengths.add(len(values))
+            if feature.HasField("bytes_list"):
+                for value in values:
+                    self._add_bytes(value)
+            else:
+                self._add_numbers(values)
+
+    def spec(self, records: int) -> FeatureSpec:
+        """The spec that reads all that was seen in this many records."""
+        length = self._lengths.size() if self._with_values else 1
+        dtype, shape = self._dtype(), () if length == 1 else (length,)
+        options: dict[str, Any] = {"is_sequence": self.is_sequence}
+        if image := self._image():
+            options["data_format"], dtype, channels = image
+            shape = (*shape, self._heights.size(), self._widths.size(), channels)
+        if self._records < records or (self._empty_lists and length):
+            options["default"] = () if not length else b"" if dtype == tf.string else 0
+        return FeatureSpec(shape, dtype, **options)
+
+    def facts(self, records: int) -> dict[str, Any]:
+        facts = {
+            "type": self._dtype().name if self._kinds else None,
+            "steps": self._steps.pair() if self.is_sequence else None,
+            "length": self._lengths.pair(),
+            "missing": 1 - self._with_values / records,
+            "range": self._range.pair(),
+            "mean": self._sum / self._numbers if self._numbers else None,
+            "bytes": self._bytes.pair(),
+            "commonest": self._values.most_common(_COMMONEST),
+            "image": None,
+            "notes": self._notes(),
+        }
+        if self._image():
+            facts["image"] = {
+                "formats": sorted({found for found, _, _ in self._images}),
+                "height": self._heights.pair(),
+                "width": self._widths.pair(),
+                "channels": sorted({channels for _, _, channels in self._images}),
+            }
+        return facts
+
+    def _add_numbers(self, values: list[Any]) -> None:
+        if finite := list(filter(math.isfinite, values)):
+            self._range.add(min(finite), max(finite))
+            self._sum, self._numbers = self._sum + sum(finite), self._numbers + len(finite)
+        if len(values) <= _LONGEST_COUNTED_LIST:
+            self._count(finite)
+
+    def _add_bytes(self, value: bytes) -> None:
+        self._strings += 1
+        self._bytes.add(len(value))
+        if found := image_format(value):
+            with contextlib.suppress(Mismatch):
+                pixels = decode_image(value, self.name)
+                self._images[found, pixels.itemsize, pixels.shape[2]] += 1
+                self._heights.add(pixels.shape[0])
+                self._widths.add(pixels.shape[1])
+        text = value[:_LONGEST_COUNTED_VALUE].decode(errors="replace")
+        if "\ufffd" in text[:-1] or "\0" in text:
+            self._binary += 1
+        elif len(value) <= _LONGEST_COUNTED_VALUE:
+            self._count([text])
+
+    def _count(self, values: list[Any]) -> None:
+        is_full = len(self._values) >= _MOST_DISTINCT_VALUES
+        self._values.update(value for value in values if not is_full or value in self._values)
+
+    def _dtype(self) -> tf.DType:
+        return LIST_DTYPES[self._kinds.most_common(1)[0][0]] if self._kinds else tf.string
+
+    def _image(self) -> tuple[str, tf.DType, int] | None:
+        """The format, dtype and channels that hold every image, if most values are images."""
+        if self._images.total() * 2 <= self._strings:
+            return None
+        formats, depths, channels = (set(each) for each in zip(*self._images, strict=True))
+        dtype = {(1,): tf.uint8, (2,): tf.uint16}.get(tuple(depths), tf.float32)
+        return "png" if "png" in formats else "jpeg", dtype, 4 if 2 in channels else max(channels)
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if not self._kinds:
+            notes.append("It never has a value, so its type cannot be known.")
+        if len(self._kinds) > 1:
+            kinds = ", ".join(
+                f"{kind} {count:,} times" for kind, count in self._kinds.most_common()
+            )
+            notes.append(f"Its type varies ({kinds}), so no spec reads every record.")
+        if self._image() and (broken := self._strings - self._images.total()):
+            notes.append(f"{broken:,} of its values do not decode as images.")
+        if self._binary and not self._image():
+            notes.append(
+                "It holds binary data, whose dtype and shape cannot be known from the bytes. If "
+                "it is an array, set those two and data_format='raw'."
+            )
+        return notes

@@ -1,0 +1,149 @@
+"""What record files hold, and the specs that read them, found without any specs."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from input_gen.inspection.statistics import FeatureStatistics
+from input_gen.records.counts import count_records
+from input_gen.records.diagnose import parse_proto
+from input_gen.records.files import FRAME_BYTES, RecordFile, read_records
+from input_gen.records.patterns import FilePatterns
+from input_gen.records.record_set import RecordSet, find_records
+from input_gen.specs.errors import DataError, Mismatch, whole_number
+from input_gen.specs.feature_spec import FeatureSpec
+
+_SAMPLE_FILES, _SAMPLE_BYTES = 100, 2**27
+_BYTES_QUICK_TO_COUNT = 2**30
+_MOST_FEATURES, _MOST_FAULTS = 100_000, 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Summary:
+    """What `summarize` found.
+
+    Attributes:
+        compression: How many files have each compression.
+        records: How many there are; an estimate unless `is_count_exact`.
+        records_read: How many the `features` and `specs` are drawn from.
+        features: Facts by stored key: type, steps, length, missing, range, mean, bytes, commonest,
+            image and notes.
+        specs: Specs by stored key. A manifest's or a table's win over inferred ones.
+        faults: The first places that could not be read.
+    """
+
+    files: int
+    bytes: int
+    compression: dict[str, int]
+    records: int
+    is_count_exact: bool
+    records_read: int
+    features: dict[str, dict[str, Any]]
+    specs: dict[str, FeatureSpec]
+    faults: list[str]
+
+
+def summarize(file_patterns: FilePatterns, *, max_records: int | None = 10_000) -> Summary:
+    """Describes record files from a sample that is spread over them, or from all with `None`."""
+    return summarize_records(find_records(file_patterns, allow_stale=True), max_records)
+
+
+def infer_specs(
+    file_patterns: FilePatterns, *, max_records: int | None = None
+) -> dict[str, FeatureSpec]:
+    """The `{stored key: FeatureSpec}` that reads these files. It looks at every record by default.
+
+    Bytes that are no images stay strings, as their dtype cannot be known, unless a manifest says it.
+    """
+    return summarize(file_patterns, max_records=max_records).specs
+
+
+def summarize_records(records: RecordSet, max_records: int | None) -> Summary:
+    files, size = records.files, sum(file.size for file in records.files)
+    seen: dict[tuple[str, bool], FeatureStatistics] = {}
+    faults: list[str] = []
+    read = bytes_read = 0
+    sample = _sample(files, max_records, faults)
+    for place, record in tqdm(
+        sample, "Reading", unit=" records", delay=1, disable=None, leave=False
+    ):
+        try:
+            example = parse_proto(record)
+        except Mismatch as fault:
+            faults.append(str(fault.at(place)))
+            del faults[_MOST_FAULTS:]
+            continue
+        read, bytes_read = read + 1, bytes_read + len(record) + FRAME_BYTES
+        lists = {(name, False): [each] for name, each in example.context.feature.items()}
+        lists |= {
+            (name, True): each.feature for name, each in example.feature_lists.feature_list.items()
+        }
+        for key, each in lists.items():
+            if key not in seen:
+                seen[key] = FeatureStatistics(*key)
+            seen[key].add(each)
+        if len(seen) > _MOST_FEATURES:
+            raise DataError(f"{place}: there are over {_MOST_FEATURES:,} keys, which is the limit.")
+    if not read:
+        raise DataError(faults[0] if faults else f"There are no records in {files[0].path}.")
+
+    is_exact = (
+        size < _BYTES_QUICK_TO_COUNT
+        or max_records is None
+        or all(f.count is not None for f in files)
+    )
+    total = (
+        sum(count_records(files, bytes_read // read, mark_damage=True))
+        if is_exact
+        else size * read // bytes_read
+    )
+    features, specs, declared = {}, {}, records.specs_by_name()
+    for (name, is_list), statistics in sorted(seen.items()):
+        key = f"{name}_list" if is_list and (name, False) in seen else name
+        features[key] = statistics.facts(read)
+        specs[key] = declared.get(name) or statistics.spec(read).replace(
+            name=None if key == name else name
+        )
+        if name in declared:
+            features[key]["notes"] = []
+    return Summary(
+        files=len(files),
+        bytes=size,
+        compression=dict(collections.Counter(file.compression or "none" for file in files)),
+        records=total,
+        is_count_exact=is_exact,
+        records_read=read,
+        features=features,
+        specs=declared or specs,
+        faults=faults[:_MOST_FAULTS],
+    )
+
+
+def _sample(
+    files: Sequence[RecordFile], max_records: int | None, faults: list[str]
+) -> Iterator[tuple[str, bytes]]:
+    """Records with their places. What a short file leaves of its quota goes to the next ones."""
+    records_left, bytes_left = math.inf, math.inf
+    if max_records is not None:
+        records_left, bytes_left = whole_number("max_records", max_records, least=1), _SAMPLE_BYTES
+        files = files[:: math.ceil(len(files) / min(_SAMPLE_FILES, max_records))]
+    for position, file in enumerate(files):
+        later = 1 - 1 / (len(files) - position)
+        record_floor, byte_floor = (
+            (0, 0) if max_records is None else (records_left * later, bytes_left * later)
+        )
+        try:
+            for index, record in enumerate(read_records(file)):
+                if index < file.skip:
+                    continue
+                is_past_range = not file.is_whole and index >= file.skip + (file.count or 0)
+                if is_past_range or records_left <= record_floor or bytes_left <= byte_floor:
+                    break
+                yield f"{file.path}, record {index}", record
+                records_left, bytes_left = records_left - 1, bytes_left - len(record)
+        except Mismatch as fault:
+            faults.append(str(fault))

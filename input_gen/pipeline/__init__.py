@@ -1,0 +1,1 @@
+"""The stages that a batch flows through, a file for each."""

@@ -1,0 +1,44 @@
+"""Makes batches fit a TPU's infeed, which takes only static shapes and some dtypes."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.records.graphs import require
+from input_gen.specs.errors import SpecError
+from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, stored_name
+from input_gen.specs.structure import unflatten
+
+_WIDENED = {tf.int16: tf.int32, tf.uint16: tf.int32, tf.float16: tf.float32}
+_NARROWED = {tf.float64: tf.float32, tf.complex128: tf.complex64, tf.uint64: tf.int64}
+
+
+def for_infeed(batches: tf.data.Dataset) -> tf.data.Dataset:
+    def convert(features: Any, labels: Any) -> tuple[Any, Any]:
+        leaves = flatten_pair(features, None if isinstance(labels, tuple) else labels)
+        pair = unflatten({path: _convert(x, stored_name(path)) for path, x in leaves.items()})
+        return pair[FEATURES], pair.get(LABELS, labels)
+
+    return batches.map(convert)
+
+
+def _convert(tensor: Any, name: str) -> tf.Tensor:
+    if not isinstance(tensor, tf.Tensor) or tensor.dtype == tf.string:
+        raise SpecError(
+            f"A TPU takes only dense numbers, and {name!r} is not that. Turn it into numbers in "
+            "preprocess_fn (with tf.strings.to_hash_bucket_fast, say), or leave it out."
+        )
+    if not tensor.shape.is_fully_defined():
+        raise SpecError(
+            f"A TPU needs static shapes, but {name!r} has shape {tensor.shape}. Set max_shape or "
+            "fit on its spec, or state the shape with tf.ensure_shape in preprocess_fn."
+        )
+    if tensor.dtype not in _NARROWED:
+        return tf.cast(tensor, _WIDENED.get(tensor.dtype, tensor.dtype))
+    result = tf.cast(tensor, _NARROWED[tensor.dtype])
+    if tensor.dtype == tf.uint64:
+        kept = result >= 0
+    else:
+        kept = tf.equal(tf.math.is_inf(tf.abs(result)), tf.math.is_inf(tf.abs(tensor)))
+    problem = f"feature {name} is too large for {result.dtype.name}, which a TPU needs."
+    return require(kept, result, f"{problem} Scale it in preprocess_fn.")

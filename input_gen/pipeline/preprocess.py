@@ -1,0 +1,64 @@
+"""Applies users' preprocessing to batches, and checks what it gives."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.pipeline.calls import call_with
+from input_gen.pipeline.modes import PREDICT
+from input_gen.pipeline.seeds import seed_at
+from input_gen.specs.errors import SpecError
+from input_gen.specs.schema import FEATURES, LABELS, checked
+
+PreprocessFn = Callable[..., Any]
+
+_log = logging.getLogger("input_gen")
+_STATEFUL_RANDOM_OPS = ("Random", "TruncatedNormal", "Multinomial", "SampleDistorted")
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """A function over batches, if any, and the specs that must then hold, if any."""
+
+    function: PreprocessFn | None
+    feature_spec: Any = None
+    label_spec: Any = None
+
+
+def preprocess(
+    steps: Sequence[Step], features: Any, labels: Any, mode: str, seed: tf.Tensor
+) -> tuple[Any, Any]:
+    for index, step in enumerate(steps):
+        if step.function:
+            own_seed = seed_at(index, seed[0]) if any(s.function for s in steps[:index]) else seed
+            features, labels = _call(step.function, features, labels, mode, own_seed)
+        origin = (
+            "Preprocessing" if any(each.function for each in steps[: index + 1]) else "The data"
+        )
+        features = checked(step.feature_spec, features, FEATURES, origin)
+        labels = None if mode == PREDICT else checked(step.label_spec, labels, LABELS, origin)
+    return features, labels
+
+
+def _call(
+    function: PreprocessFn, features: Any, labels: Any, mode: str, seed: tf.Tensor
+) -> tuple[Any, Any]:
+    # `tf.function` lets the user write `if` and `for` on tensors.
+    traced = tf.function(lambda *batch, seed: call_with(function, *batch, mode=mode, seed=seed))
+    result = traced(features, labels, seed=seed)
+    graph = traced.get_concrete_function(features, labels, seed=seed).graph.as_graph_def()
+    nodes = [*graph.node, *(node for inner in graph.library.function for node in inner.node_def)]
+    for op in sorted({node.op for node in nodes if node.op.startswith(_STATEFUL_RANDOM_OPS)}):
+        _log.warning(
+            "preprocess_fn uses %s, so reruns and resumed runs will see other batches. Give it a "
+            "`seed` parameter, and pass that to tf.random.stateless_* or tf.image.stateless_*.",
+            op,
+        )
+    if isinstance(result, tuple | list) and len(result) == 2:
+        return result[0], result[1]
+    if labels is None and result is not None and not isinstance(result, tuple | list):
+        return result, None
+    raise SpecError(f"preprocess_fn must return (features, labels), but it gives {result!r:.80}.")

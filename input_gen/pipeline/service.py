@@ -1,0 +1,183 @@
+"""Moves a pipeline's work to the workers of a tf.data service."""
+
+import contextlib
+import dataclasses
+import posixpath
+import queue
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+import gin
+import tensorflow as tf
+
+from input_gen.pipeline.compress import create_compress_fn, create_decompress_fn
+from input_gen.records.graphs import cores, cpu_session, data_errors, untraced
+from input_gen.specs.errors import SpecError, whole_number
+from input_gen.specs.feature_spec import FeatureSpec, is_image, padded_shape
+from input_gen.specs.schema import FEATURES, LABELS, flatten_pair
+from input_gen.specs.storage import PathLike, as_path, write_text
+from input_gen.specs.structure import Path, unflatten
+
+_GRAPH_FILE = "worker_graph.pbtxt"
+_PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
+_PROBE_SHARE = 0.05
+"""The part of the timeout that is kept for finding out why no batch came."""
+
+
+@gin.register(module="input_gen")
+@dataclasses.dataclass(frozen=True)
+class DataService:
+    """A tf.data service that does the training input's work. Evaluation stays local.
+
+    Attributes:
+        address: The dispatcher's `host:port`.
+        timeout_ms: How long to wait for a batch before that is an error.
+        use_compression: Whether images travel compressed, as their output specs say.
+        compression_quality: The JPEG quality, from 1 to 100.
+        output_dir: A folder that receives the graph that the workers run.
+    """
+
+    address: str
+    timeout_ms: int = 60_000
+    use_compression: bool = False
+    compression_quality: int = 90
+    output_dir: PathLike | None = None
+
+    def __post_init__(self) -> None:
+        _host_and_port(self.address)
+        whole_number("timeout_ms", self.timeout_ms, least=1)
+        create_compress_fn({}, quality=self.compression_quality)
+
+
+def through_service(
+    service: DataService,
+    make_batches: Callable[[], tf.data.Dataset],
+    specs: dict[Path, FeatureSpec],
+    *,
+    watch: bool,
+) -> tf.data.Dataset:
+    """The batches, made remotely. Each iterator is a job of its own, so none finds its data spent.
+
+    Args:
+        service: Where to run.
+        make_batches: Builds the workers' dataset in the current graph.
+        specs: The specs that may describe its tensors.
+        watch: Whether to fetch through Python, which alone can give up on a dead dispatcher.
+    """
+    images: Any = None
+
+    def remote() -> tf.data.Dataset:
+        nonlocal images
+        batches = make_batches()
+        if service.use_compression:
+            images = _images_among(batches.element_spec, specs)
+            compress = create_compress_fn(*images, quality=service.compression_quality)
+            batches = batches.map(compress, num_parallel_calls=tf.data.AUTOTUNE)
+        policy = tf.data.experimental.service.ShardingPolicy.DYNAMIC
+        return batches.apply(
+            tf.data.experimental.service.distribute(policy, service.address, compression=None)
+        )
+
+    with tf.Graph().as_default() as graph:
+        signature = remote().element_spec
+    _check_and_save(graph.as_graph_def(), service)
+    if watch:
+        batches = tf.data.Dataset.from_generator(
+            lambda: _fetch(service, remote), output_signature=signature
+        )
+    else:
+        batches = remote()
+    if service.use_compression:
+        batches = batches.map(create_decompress_fn(*images), num_parallel_calls=cores())
+    return batches
+
+
+def _images_among(element: Any, specs: dict[Path, FeatureSpec]) -> tuple[Any, Any]:
+    found = flatten_pair(*element)
+    images = {
+        path: spec
+        for path, spec in specs.items()
+        if is_image(spec)
+        and path in found
+        and found[path].dtype == spec.dtype
+        and found[path].shape.is_compatible_with((None, *padded_shape(spec)))
+    }
+    if not images:
+        raise SpecError(
+            "use_compression finds no image in the batches. Describe what preprocessing gives "
+            "with out_feature_spec, and set data_format='jpeg' or 'png' on the images there."
+        )
+    pair = unflatten(images)
+    return pair.get(FEATURES, {}), pair.get(LABELS)
+
+
+def _check_and_save(graph: tf.compat.v1.GraphDef, service: DataService) -> None:
+    if any(node.op in _PYTHON_OPS for each in graph.library.function for node in each.node_def):
+        raise ValueError(
+            "The data service cannot run preprocess_fn, because it calls Python (tf.py_function "
+            "or tf.numpy_function). Write it with TensorFlow ops, or leave `service` out."
+        )
+    if service.output_dir:
+        write_text(posixpath.join(as_path(service.output_dir), _GRAPH_FILE), str(graph))
+
+
+def _fetch(service: DataService, make_dataset: Callable[[], tf.data.Dataset]) -> Iterator[Any]:
+    """Yields the batches. TensorFlow waits for a dispatcher forever, so it does so on a thread."""
+    with tf.Graph().as_default() as graph:
+        iterator = tf.compat.v1.data.make_initializable_iterator(untraced(make_dataset)())
+        element, tables = iterator.get_next(), tf.compat.v1.tables_initializer()
+    session = cpu_session(graph)
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def serve() -> None:
+        while (fetch := requests.get()) is not None:
+            try:
+                answers.put(session.run(fetch))
+            except (tf.errors.OpError, RuntimeError) as error:
+                answers.put(error)
+
+    def run(fetch: Any) -> Any:
+        requests.put(fetch)
+        try:
+            answer = answers.get(timeout=service.timeout_ms / 1000 * (1 - _PROBE_SHARE))
+        except queue.Empty:
+            raise TimeoutError(_why_no_batch(service)) from None
+        if isinstance(answer, tf.errors.OpError):
+            raise answer
+        return answer
+
+    threading.Thread(target=serve, daemon=True).start()
+    try:
+        with data_errors(), contextlib.suppress(tf.errors.OutOfRangeError):
+            run(tables)
+            run(iterator.initializer)
+            while True:
+                yield run(element)
+    finally:
+        requests.put(None)
+        threading.Thread(target=session.close, daemon=True).start()
+
+
+def _why_no_batch(service: DataService) -> str:
+    waited = f"No batch came from the data service at {service.address} in {service.timeout_ms} ms"
+    try:
+        seconds = service.timeout_ms / 1000 * _PROBE_SHARE
+        socket.create_connection(_host_and_port(service.address), seconds).close()
+    except OSError:
+        return f"{waited}, and no dispatcher answers there. Start one with `input-gen serve dispatcher`."
+    return (
+        f"{waited}. The dispatcher answers, but no worker delivers. Start workers with "
+        "`input-gen serve worker`, or raise timeout_ms if they are only slow."
+    )
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    with contextlib.suppress(ValueError, TypeError):
+        parts = urlsplit(address if "://" in address else f"grpc://{address}")
+        if parts.hostname and parts.port:
+            return parts.hostname, parts.port
+    raise ValueError(f"A data service's address must be 'host:port', but it is {address!r}.")

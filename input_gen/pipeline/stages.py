@@ -1,0 +1,125 @@
+"""Puts the stages in order: read, batch and decode, preprocess, (service), pad, prefetch."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.pipeline.batch import NO_LABELS, decoded_batches, parallelism
+from input_gen.pipeline.infeed import for_infeed
+from input_gen.pipeline.order import Order
+from input_gen.pipeline.pad import pad_batches
+from input_gen.pipeline.placement import Placement
+from input_gen.pipeline.preprocess import Step, preprocess
+from input_gen.pipeline.seeds import seed_at
+from input_gen.pipeline.service import DataService, through_service
+from input_gen.pipeline.shard import Shard
+from input_gen.pipeline.source import Source
+from input_gen.records.graphs import untraced
+from input_gen.specs.schema import Schema, flatten_pair
+
+_BATCHES_AHEAD = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Pipeline:
+    """All that one dataset is built from."""
+
+    source: Source
+    order: Order
+    placement: Placement
+    steps: Sequence[Step]
+    remainder: str
+    service: DataService | None
+
+    @untraced
+    def build(self, start: int = 0) -> tf.data.Dataset:
+        """The dataset, from batch `start` on."""
+        if self.service:
+            specs = flatten_pair(self.source.schema.features, self.source.schema.labels)
+            for step in self.steps:
+                specs.update(flatten_pair(step.feature_spec, step.label_spec))
+            watch = not self.placement.on_tpu
+            batches = through_service(
+                self.service, lambda: self._batches(start), specs, watch=watch
+            )
+        else:
+            batches = self._batches(start)
+        if self.remainder == "pad":
+            batches = pad_batches(batches, self.placement.batch_size, self._blank_batches(start))
+        if self.placement.on_tpu:
+            batches = for_infeed(batches)
+        if batches.element_spec[1] == NO_LABELS:
+            batches = batches.map(lambda features, _: features)
+        return batches.prefetch(_BATCHES_AHEAD).with_options(self._options())
+
+    def padded_steps(self) -> int:
+        """The steps that every host takes in a padded stream that ends."""
+        shards = (Shard(index, self.order.shard.count) for index in range(self.order.shard.count))
+        return math.ceil(max(map(self._batch_count, shards)) / self.placement.batches_per_step)
+
+    def _batches(self, start: int) -> tf.data.Dataset:
+        size = self.placement.batch_size
+        batches = decoded_batches(
+            self.source,
+            self.source.stream(self.order, start * size),
+            batch_size=size,
+            drop_remainder=self.order.epochs is None or self.remainder == "drop",
+            seed_for=lambda number: self._seed("decode", start + number),
+            portable=self.order.portable,
+        )
+        if not self.steps:
+            return batches
+
+        def apply(number: tf.Tensor, batch: tuple[Any, Any]) -> tuple[Any, Any]:
+            labels = None if self.source.schema.labels is None else batch[1]
+            seed = self._seed("preprocess", number)
+            features, labels = preprocess(self.steps, batch[0], labels, self.source.mode, seed)
+            return features, NO_LABELS if labels is None else labels
+
+        width = parallelism(self.source, size)
+        return batches.enumerate(start).map(apply, num_parallel_calls=width)
+
+    def _seed(self, purpose: str, number: tf.Tensor) -> tf.Tensor:
+        if self.order.remote:  # Workers all count from the same number, so the clock parts them.
+            return seed_at(self.order.key(purpose), number, tf.cast(tf.timestamp() * 1e6, tf.int64))
+        return seed_at(self.order.key(purpose), number)
+
+    def _batch_count(self, shard: Shard) -> int:
+        rows = self.source.length(dataclasses.replace(self.order, shard=shard))
+        return -(-rows // self.placement.batch_size)
+
+    def _blank_batches(self, start: int) -> int:
+        per_step = self.placement.batches_per_step
+        if self.order.epochs is None or self.service or self.order.shard.count == per_step == 1:
+            return 0
+        return max(
+            self.padded_steps() * per_step - max(self._batch_count(self.order.shard), start), 0
+        )
+
+    def _options(self) -> tf.data.Options:
+        options = tf.data.Options()
+        options.autotune.enabled = False  # Every stage is sized already, and tuning has a cost.
+        options.experimental_optimization.apply_default_optimizations = False
+        if self.order.shard.count > 1:
+            options.experimental_distribute.auto_shard_policy = (
+                tf.data.experimental.AutoShardPolicy.OFF
+            )
+        return options
+
+
+@untraced
+def output_schema(source: Source, steps: Sequence[Step]) -> Schema:
+    """What a source gives after preprocessing. It is found by tracing, with no data read."""
+    if not steps:
+        return source.schema
+    with tf.Graph().as_default():
+        columns = tf.nest.map_structure(
+            lambda spec: tf.compat.v1.placeholder(spec.dtype, spec.shape), source.schema.signature()
+        )
+        seed = tf.zeros([2], tf.int64)
+        return Schema.of_batches(
+            *preprocess(steps, *source.schema.nest(columns), source.mode, seed)
+        )

@@ -1,0 +1,1 @@
+"""TFRecord files: finding, counting, reading, parsing and writing them."""

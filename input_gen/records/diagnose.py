@@ -1,0 +1,164 @@
+"""Says in words why a record does not match its specs. It accepts what `Parser` accepts."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+
+from input_gen.records.codec import check_image, image_format
+from input_gen.records.encode import list_kind
+from input_gen.records.files import DAMAGED
+from input_gen.records.parse import Parser, can_be_empty
+from input_gen.records.reader import DAMAGE_MARK
+from input_gen.specs.casting import cast
+from input_gen.specs.errors import Mismatch, missing
+from input_gen.specs.feature_spec import FeatureSpec, is_image, stored_shape
+from input_gen.specs.values import check_limits, check_shape, one_hot_hint
+
+_HOLDS = {"bytes_list": "bytes", "int64_list": "integers", "float_list": "floats"}
+
+
+def parse_proto(record: bytes) -> tf.train.SequenceExample:
+    """Any record as a `SequenceExample`: an `Example` is one that has only a context."""
+    if record == DAMAGE_MARK:
+        raise Mismatch("damaged", "", DAMAGED)
+    try:
+        return tf.train.SequenceExample.FromString(record)
+    except DecodeError:
+        raise Mismatch("damaged", "", "this is not a tf.Example or tf.SequenceExample.") from None
+
+
+def values_of(feature: tf.train.Feature) -> Sequence[Any]:
+    kind = feature.WhichOneof("kind")
+    return getattr(feature, kind).value if kind else ()  # type: ignore[no-any-return]
+
+
+def diagnose(record: bytes, parser: Parser) -> Iterator[Mismatch]:
+    """Yields at most one fault for each feature."""
+    try:
+        example = parse_proto(record)
+    except Mismatch as fault:
+        yield fault
+        return
+    for spec in parser.specs.values():
+        try:
+            _check_feature(example, spec, parser.convert_images)
+        except Mismatch as fault:
+            yield fault
+
+
+def _check_feature(example: tf.train.SequenceExample, spec: FeatureSpec, convert: bool) -> None:
+    name, context, lists = (
+        str(spec.name),
+        example.context.feature,
+        example.feature_lists.feature_list,
+    )
+    stored, other = (lists, context) if spec.is_sequence else (context, lists)
+    if name not in stored:
+        if spec.default is not None:
+            return
+        if name in other:
+            found = "no feature list" if spec.is_sequence else "a feature list"
+            raise Mismatch("missing", name, f"is {found}. Set is_sequence={not spec.is_sequence}.")
+        raise missing(name, [*context, *lists])
+    sizes = stored.get(spec.shape_key or "")
+    if not spec.is_sequence:
+        _check_item(stored[name], sizes, spec, convert)
+        return
+    steps = stored[name].feature
+    check_limits((len(steps),), spec.max_shape or (), spec)
+    shapes = sizes.feature if sizes is not None else ()
+    if spec.shape_key and len(shapes) != len(steps):
+        problem = f"has {len(steps)} steps, but {spec.shape_key!r} has {len(shapes)}."
+        raise Mismatch("shape", name, problem)
+    for index, step in enumerate(steps):
+        try:
+            _check_item(step, shapes[index] if spec.shape_key else None, spec, convert)
+        except Mismatch as fault:
+            raise fault.at(f"step {index}") from None
+
+
+def _check_item(feature: Any, sizes: Any, spec: FeatureSpec, convert: bool) -> None:
+    name, kind, values = str(spec.name), feature.WhichOneof("kind"), values_of(feature)
+    if kind not in (None, list_kind(spec)):
+        wanted = f"data_format={spec.data_format!r}" if spec.data_format else spec.dtype.name
+        problem = f"holds {_HOLDS[kind]}, but its spec says {wanted}. {_kind_remedy(kind, values)}"
+        raise Mismatch("dtype", name, problem)
+    if not values and not can_be_empty(spec):
+        if spec.default is None:
+            raise Mismatch(
+                "missing", name, "has no values. If it may have none, give it a default."
+            )
+        return
+    if is_image(spec):
+        wanted_count = spec.shape[0] if len(spec.shape) == 4 else 1
+        if wanted_count not in (None, len(values)):
+            problem = f"has {len(values)} images, but its spec has shape {spec.shape}."
+            raise Mismatch("shape", name, f"{problem} A list of images has a count axis first.")
+        if wanted_count is None:
+            check_limits((len(values),), (spec.max_shape or ())[spec.is_sequence :], spec)
+        for image in values:
+            check_image(image, spec, convert=convert)
+        return
+    if spec.data_format == "raw":
+        count = _raw_count(values, spec)
+    else:
+        count = len(values)
+        if spec.dtype != tf.string:
+            cast(np.array(values), spec.dtype, name)
+    check_shape(_shape_of(count, sizes, spec), spec)
+
+
+def _kind_remedy(kind: str, values: Sequence[Any]) -> str:
+    if kind != "bytes_list":
+        dtype = "int64" if kind == "int64_list" else "float32"
+        return f"Read it as {dtype}, with no data_format."
+    if values and (found := image_format(values[0])):
+        return f"It looks like an image: set data_format={found!r}."
+    return "Use the dtype 'string', or data_format='raw' if the bytes are an array."
+
+
+def _raw_count(values: Sequence[bytes], spec: FeatureSpec) -> int:
+    name = str(spec.name)
+    if len(values) != 1:
+        raise Mismatch("shape", name, f"has {len(values)} bytes values, but raw data must be one.")
+    shape, size = stored_shape(spec), len(values[0])
+    unit = math.prod(filter(None, shape)) * spec.dtype.size
+    if size % unit or (None not in shape and size != unit):
+        expected = f"a multiple of {unit}" if None in shape else unit
+        found = image_format(values[0])
+        remedy = f"Set data_format={found!r}." if found else "Check its dtype and its shape."
+        raise Mismatch(
+            "shape",
+            name,
+            f"has {size} bytes, but {spec.dtype.name} of shape {spec.shape} takes {expected}. {remedy}",
+        )
+    if spec.dtype == tf.bool:
+        cast(np.frombuffer(values[0], np.uint8), tf.bool, name)
+    return int(size // spec.dtype.size)
+
+
+def _shape_of(count: int, sizes: Any, spec: FeatureSpec) -> tuple[int, ...]:
+    name, shape = str(spec.name), stored_shape(spec)
+    if spec.shape_key:
+        if sizes is None or sizes.WhichOneof("kind") != "int64_list":
+            raise Mismatch(
+                "missing", name, f"has no integers under its shape_key {spec.shape_key!r}."
+            )
+        own = tuple(sizes.int64_list.value)
+        is_sane = min(own, default=0) >= 0 and math.prod(filter(None, own)) < 2**31
+        if not is_sane or math.prod(own) != count:
+            raise Mismatch("shape", name, f"has {count} values, but {spec.shape_key!r} says {own}.")
+        return own
+    unit = math.prod(filter(None, shape))
+    if count % unit or (None not in shape and count != unit):
+        problem = f"has {count} values, but its spec has shape {spec.shape}."
+        if None in shape:
+            raise Mismatch("shape", name, f"{problem} That takes a multiple of {unit}.")
+        raise Mismatch(
+            "shape", name, f"{problem} If lengths vary, use shape (None,).{one_hot_hint(spec)}"
+        )
+    return tuple(size or count // unit for size in shape)

@@ -1,0 +1,77 @@
+"""Runs TensorFlow ops from Python, whatever graph or mode the caller is in.
+
+An `input_fn` is called inside the Estimator's graph, and old programs turn eager execution off,
+so all that must run at once gets a graph and a session of its own.
+"""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.specs.errors import DataError
+
+_MARKER = "DataError: "
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def compile_op(op: Callable[..., Any], *dtypes: tf.DType) -> Callable[..., Any]:
+    """Turns a function of tensors into a function of NumPy values."""
+    with tf.Graph().as_default() as graph:
+        inputs = [tf.compat.v1.placeholder(dtype) for dtype in dtypes]
+        output = op(*inputs)
+    session = cpu_session(graph)
+    return lambda *values: session.run(output, dict(zip(inputs, values, strict=True)))
+
+
+def iterate(make_dataset: Callable[[], tf.data.Dataset]) -> Iterator[Any]:
+    """Yields a dataset's elements as NumPy values, and raises its data faults as `DataError`."""
+    with tf.Graph().as_default() as graph:
+        iterator = tf.compat.v1.data.make_initializable_iterator(untraced(make_dataset)())
+        element, tables = iterator.get_next(), tf.compat.v1.tables_initializer()
+    with contextlib.closing(cpu_session(graph)) as session, data_errors():
+        session.run(tables)
+        session.run(iterator.initializer)
+        with contextlib.suppress(tf.errors.OutOfRangeError):
+            while True:
+                yield session.run(element)
+
+
+def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps AutoGraph off our own `tf.data` functions, which it would take a second to rewrite."""
+    return tf.autograph.experimental.do_not_convert(function)  # type: ignore[no-any-return]
+
+
+def require(condition: tf.Tensor, value: Any, *message: Any) -> Any:
+    """`value`, available only once all of `condition` has been found to hold."""
+    parts = [part if tf.is_tensor(part) else tf.constant(part) for part in (_MARKER, *message)]
+    text = [part if part.dtype == tf.string else tf.as_string(part) for part in parts]
+    holds = condition if condition.shape.rank == 0 else tf.reduce_all(condition)
+    with tf.control_dependencies(
+        [tf.raw_ops.Assert(condition=holds, data=[tf.strings.join(text)])]
+    ):
+        return tf.nest.map_structure(tf.identity, value)
+
+
+@contextlib.contextmanager
+def data_errors() -> Iterator[None]:
+    """Raises again, as itself, a `DataError` that TensorFlow's runtime has wrapped in its own."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        before, marker, after = error.message.partition(_MARKER)
+        if not marker:
+            raise
+        message = after.splitlines()[0]
+        raise DataError(message.removesuffix("]") if before.endswith("[") else message) from None
+
+
+def cpu_session(graph: tf.Graph) -> tf.compat.v1.Session:
+    config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+    return tf.compat.v1.Session(graph=graph, config=config)

@@ -1,0 +1,182 @@
+"""Decodes vectors of JPEG and PNG images inside the graph."""
+
+import math
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from input_gen.records import fitting
+from input_gen.records.graphs import cores, require
+from input_gen.records.padding import pad_flat
+from input_gen.specs.feature_spec import FeatureSpec, filler
+
+JPEG_MAGIC, PNG_MAGIC = b"\xff\xd8\xff", b"\x89PNG"
+PNG_DEPTH_BYTE, PNG_COLOUR_BYTE = 24, 25
+HAS_COLOUR, HAS_ALPHA = 2, 4
+
+_SMALL_IMAGE_VALUES = 64 * 64 * 3
+_SMALL_IMAGES_PER_TURN = 8
+
+
+def decode_images(
+    encoded: tf.Tensor, spec: FeatureSpec, draws: tf.Tensor | None, *, convert: bool = False
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns `[images, height, width, channels]`, padded where sizes vary, and each one's shape.
+
+    Args:
+        encoded: A vector of images, each in either format.
+        spec: Their spec. Only its last three axes count here.
+        draws: The random numbers for a `fit`, a row for each image.
+        convert: Whether colour, alpha and depth may be dropped to meet the spec.
+    """
+    shape = spec.shape[-3:]
+    if not convert:
+        encoded = _require_nothing_lost(encoded, spec)
+    # Eight bits widen to sixteen exactly, so floats can take PNGs of either depth.
+    is_deep = spec.dtype == tf.uint16 or (spec.dtype.is_floating and spec.data_format == "png")
+    pixel = tf.uint16 if is_deep else tf.uint8
+
+    def decode(image: tf.Tensor) -> tf.Tensor:  # The op goes by the bytes, and takes JPEG too.
+        return tf.io.decode_png(image, shape[2] or 0, pixel)
+
+    if None in shape:
+        values, shapes = _decode_flat(encoded, decode, pixel)
+        shapes = require(_matches(shapes, spec), shapes, "an image has another size")
+        return pad_flat(_scale(values, pixel, spec), shapes, shape, filler(spec)), shapes
+    if spec.fit:
+        images = _decode_and_fit(encoded, spec, draws, decode, pixel)
+    else:
+        images = _decode_alike(encoded, spec, decode, pixel)
+    shapes = tf.broadcast_to(tf.constant(shape, tf.int64), [tf.size(encoded), 3])
+    return _scale(images, pixel, spec), shapes
+
+
+def _is_jpeg(encoded: tf.Tensor) -> tf.Tensor:
+    return tf.equal(tf.strings.substr(encoded, 0, len(JPEG_MAGIC)), JPEG_MAGIC)
+
+
+def _require_nothing_lost(encoded: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:
+    """The decoder would silently drop depth, colour and alpha, so the headers are checked first."""
+    head = tf.io.decode_raw(encoded, tf.uint8, fixed_length=PNG_COLOUR_BYTE + 1)
+    depth, colour = head[:, PNG_DEPTH_BYTE], head[:, PNG_COLOUR_BYTE]
+    unwanted = {1: HAS_COLOUR | HAS_ALPHA, 3: HAS_ALPHA}.get(spec.shape[-1] or 4, 0)
+    png_ok = tf.equal(head[:, 0], PNG_MAGIC[0]) & tf.equal(colour & unwanted, 0)
+    if wants_depth(spec):
+        png_ok &= tf.equal(tf.equal(depth, 16), wants_depth(spec) == 16)
+    is_jpeg = tf.equal(head[:, 0], JPEG_MAGIC[0])
+    jpeg_ok = is_jpeg & (spec.dtype != tf.uint16)
+    if spec.shape[-1] == 1:
+        jpegs = tf.gather(encoded, tf.where(is_jpeg)[:, 0])
+        shapes = tf.map_fn(tf.io.extract_jpeg_shape, jpegs, fn_output_signature=tf.int32)
+        jpeg_ok &= tf.reduce_all(tf.equal(tf.reshape(shapes, [-1, 3])[:, 2], 1))
+    return require(png_ok | jpeg_ok, encoded, "an image has another format, depth or channels")
+
+
+def wants_depth(spec: FeatureSpec) -> int | None:
+    """The bits for each channel that a spec takes, or `None` if it takes both."""
+    if spec.dtype.is_floating and spec.data_format == "png":
+        return None
+    return 16 if spec.dtype == tf.uint16 else 8
+
+
+def _matches(shapes: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:
+    wanted = tf.constant([size or -1 for size in spec.shape[-3:]], tf.int64)
+    return tf.equal(shapes, wanted) | (wanted < 0)
+
+
+def _scale(images: tf.Tensor, pixel: tf.DType, spec: FeatureSpec) -> tf.Tensor:
+    if not spec.dtype.is_floating:
+        return images
+    return tf.cast(tf.cast(images, tf.float32) / pixel.max, spec.dtype)
+
+
+def _decode_alike(
+    encoded: tf.Tensor, spec: FeatureSpec, decode: Callable[..., tf.Tensor], pixel: tf.DType
+) -> tf.Tensor:
+    # A turn of the loop costs as much as a small image, so each turn decodes several.
+    shape, count = spec.shape[-3:], tf.size(encoded)
+    width = _SMALL_IMAGES_PER_TURN if math.prod(filter(None, shape)) <= _SMALL_IMAGE_VALUES else 1
+    padded = tf.gather(encoded, tf.range(count + -count % width) % tf.maximum(count, 1))
+
+    def turn(images: tf.Tensor) -> tf.Tensor:
+        stacked = tf.stack([decode(image) for image in tf.unstack(images, width)])
+        return tf.ensure_shape(stacked, (width, *shape))
+
+    images = tf.map_fn(
+        turn,
+        tf.reshape(padded, [-1, width]),
+        fn_output_signature=tf.TensorSpec((width, *shape), pixel),
+        parallel_iterations=1 if width > 1 else cores(),
+    )
+    return tf.reshape(images, [-1, *shape])[:count]
+
+
+def _decode_flat(
+    encoded: tf.Tensor, decode: Callable[..., tf.Tensor], pixel: tf.DType
+) -> tuple[tf.Tensor, tf.Tensor]:
+    def flat(image: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        decoded = decode(image)
+        return tf.reshape(decoded, [-1]), tf.shape(decoded, out_type=tf.int64)
+
+    return map_to_flat(flat, encoded, pixel, 3)
+
+
+def map_to_flat(
+    decode: Callable[..., tuple[tf.Tensor, tf.Tensor]], items: tf.Tensor, dtype: tf.DType, rank: int
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Maps each item to its flat values and its shape. Returns the values joined, and the shapes."""
+
+    def turn(index: tf.Tensor, values: tf.TensorArray, shapes: tf.TensorArray) -> tuple:
+        flat, shape = decode(items[index])
+        return index + 1, values.write(index, flat), shapes.write(index, shape)
+
+    count = tf.size(items)
+    # One empty piece at the end lets there be no items at all.
+    values = tf.TensorArray(dtype, count + 1, infer_shape=False, element_shape=[None])
+    start = (
+        0,
+        values.write(count, tf.zeros([0], dtype)),
+        tf.TensorArray(tf.int64, count, element_shape=[rank]),
+    )
+    _, values, shapes = tf.while_loop(
+        lambda index, *_: index < count, turn, start, parallel_iterations=cores()
+    )
+    return values.concat(), shapes.stack()
+
+
+def _decode_and_fit(
+    encoded: tf.Tensor,
+    spec: FeatureSpec,
+    draws: tf.Tensor | None,
+    decode: Callable[..., tf.Tensor],
+    pixel: tf.DType,
+) -> tf.Tensor:
+    dtype = tf.float32 if spec.dtype.is_floating else pixel
+
+    def size_of(image: tf.Tensor) -> tf.Tensor:
+        def of_png() -> tf.Tensor:
+            return tf.io.decode_raw(tf.strings.substr(image, 16, 8), tf.int32, little_endian=False)[
+                ::-1
+            ]
+
+        return tf.cond(_is_jpeg(image), lambda: tf.io.extract_jpeg_shape(image)[:2], of_png)
+
+    def fit(pair: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        image, box = pair
+
+        def only_the_box() -> tf.Tensor:
+            return tf.io.decode_and_crop_jpeg(image, box, spec.shape[-1])
+
+        def whole() -> tf.Tensor:
+            return fitting.crop(decode(image), box)
+
+        cropped = tf.cond(_is_jpeg(image), only_the_box, whole) if pixel == tf.uint8 else whole()
+        return fitting.resize(cropped, spec, dtype)
+
+    sizes = tf.map_fn(size_of, encoded, fn_output_signature=tf.TensorSpec([2], tf.int32))
+    return tf.map_fn(
+        fit,
+        (encoded, fitting.crop_boxes(sizes, spec, draws)),
+        fn_output_signature=tf.TensorSpec(spec.shape[-3:], dtype),
+        parallel_iterations=cores(),
+    )

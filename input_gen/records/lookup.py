@@ -1,0 +1,59 @@
+"""Finds each spec's value in the examples and arrays that users hand over."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from input_gen.specs.errors import Mismatch, missing
+from input_gen.specs.schema import FEATURES, Schema, flatten_pair, stored_name
+from input_gen.specs.structure import Path
+from input_gen.specs.values import as_pair
+
+
+class Lookup:
+    """Learns from one example where the values are, so that the rest cost a few dict reads.
+
+    A value is found at its spec's own path, or else under its stored name. A bare array also
+    matches a structure of one spec, and the other way round.
+    """
+
+    def __init__(self, schema: Schema, sample: Any) -> None:
+        self._specs = schema.specs
+        found = flatten_pair(*as_pair(sample))
+        self._routes = {key: _route(key, schema, found) for key in schema.specs}
+
+    def values(self, example: Any) -> dict[str, Any]:
+        """The values by column key, with `None` for those that are absent."""
+        features, labels = as_pair(example)
+        values = {}
+        for key, route in self._routes.items():
+            value = features if route[0] == FEATURES else labels
+            for step in route[1:]:
+                value = (
+                    value.get(step) if type(value) is dict or isinstance(value, Mapping) else None
+                )
+            values[key] = value
+        return values
+
+    def first_missing(self, example: Any) -> Mismatch | None:
+        """The fault of the first required feature that an example lacks."""
+        for key, value in self.values(example).items():
+            if value is None and self._specs[key].default is None:
+                present = map(stored_name, flatten_pair(*as_pair(example)))
+                return missing(str(self._specs[key].name), present)
+        return None
+
+
+def _route(key: str, schema: Schema, found: Mapping[Path, Any]) -> Path:
+    path, name = schema.paths[key], schema.specs[key].name
+    named = [each for each in found if stored_name(each) == name]
+    if named and name != stored_name(path):
+        return named[0]
+    if path in found:
+        return path
+    if named:
+        return named[0]
+    given = [each for each in found if each[0] == path[0]]
+    wanted = [each for each in schema.paths.values() if each[0] == path[0]]
+    if len(given) == len(wanted) == 1 and min(len(given[0]), len(path)) == 1:
+        return given[0]
+    return path

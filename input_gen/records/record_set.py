@@ -1,0 +1,123 @@
+"""The record files behind some patterns, with all that the metadata beside them says."""
+
+import dataclasses
+import logging
+import posixpath
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import tensorflow as tf
+
+from input_gen.records import manifest as manifests
+from input_gen.records.files import RecordFile, describe_file
+from input_gen.records.patterns import FilePatterns, match_pattern, split_patterns
+from input_gen.specs import data_info
+from input_gen.specs.errors import DataError, SpecError
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.storage import is_local
+from input_gen.specs.structure import SpecStructure, flatten
+
+_log = logging.getLogger("input_gen")
+_REMOTE_REQUESTS = 32
+_Result = TypeVar("_Result")
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordSet:
+    """Files in stored order, none of them of zero bytes."""
+
+    files: Sequence[RecordFile]
+    specs: "SpecStructure | None" = None
+    class_names: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+
+    def require_specs(self) -> SpecStructure:
+        if self.specs is None:
+            raise SpecError(
+                f"No specs are set, and {self.files[0].path} has no manifest beside it. Set "
+                "feature_spec: `input-gen inspect` or input_gen.infer_specs finds it in the files."
+            )
+        return self.specs
+
+    def specs_by_name(self) -> dict[str, FeatureSpec]:
+        return {spec.name or "/".join(path): spec for path, spec in flatten(self.specs).items()}
+
+
+def find_records(file_patterns: FilePatterns, *, allow_stale: bool = False) -> RecordSet:
+    """Finds the files. A manifest that they contradict is an error unless `allow_stale`."""
+    files: dict[str, RecordFile] = {}
+    for pattern in split_patterns(file_patterns):
+        found = _for_each(describe_file, match_pattern(pattern))
+        if not any(file.size for file in found):
+            raise DataError(f"Every file that matches {pattern!r} is empty, at zero bytes.")
+        for file in found:
+            files.setdefault(posixpath.normpath(file.path), file)
+
+    by_prefix: dict[str | None, list[str]] = {}
+    for key, file in files.items():
+        by_prefix.setdefault(manifests.prefix_of(file.path), []).append(key)
+    described = []
+    for prefix, keys in by_prefix.items():
+        if prefix and tf.io.gfile.exists(path := prefix + manifests.SUFFIX):
+            manifest = manifests.read_manifest(path)
+            counted = _with_counts(path, manifest, [files[key] for key in keys], allow_stale)
+            files.update(zip(keys, counted, strict=True))
+            described.append(manifest)
+
+    kept = [file for file in files.values() if file.size]
+    if described:
+        return RecordSet(kept, _common_specs(described), described[0].class_names)
+    return RecordSet(kept, _specs_from_table(kept[0].path))
+
+
+def _for_each(work: Callable[[str], _Result], paths: Sequence[str]) -> list[_Result]:
+    if is_local(paths[0]):
+        return [work(path) for path in paths]
+    with ThreadPoolExecutor(_REMOTE_REQUESTS) as pool:
+        return list(pool.map(work, paths))
+
+
+def _with_counts(
+    path: str, manifest: manifests.Manifest, files: list[RecordFile], allow_stale: bool
+) -> list[RecordFile]:
+    by_path = {file.path: file for file in files}
+    faults = _for_each(lambda each: manifests.disagreement(manifest, by_path[each]), list(by_path))
+    absent = manifest.files.keys() - tf.io.gfile.listdir(posixpath.dirname(path) or ".")
+    reasons = [fault for fault in faults if fault] + [f"{name} is gone" for name in sorted(absent)]
+    if reasons and not allow_stale:
+        raise DataError(
+            f"The manifest {path} is stale: {reasons[0]}. If the files are cut off or damaged, "
+            "copy them again. If they were changed on purpose, delete the manifest and give the "
+            "specs yourself."
+        )
+    for reason in reasons:
+        _log.warning("The manifest %s is stale: %s.", path, reason)
+    return [
+        file
+        if fault
+        else dataclasses.replace(file, count=manifest.files[posixpath.basename(file.path)].records)
+        for file, fault in zip(files, faults, strict=True)
+    ]
+
+
+def _common_specs(described: list[manifests.Manifest]) -> SpecStructure:
+    """The first manifest's specs, once no other gives the same raw bytes another meaning."""
+    first = flatten(described[0].specs)
+    for manifest in described[1:]:
+        for path, spec in flatten(manifest.specs).items():
+            if path in first and spec.data_format == "raw" and spec.dtype != first[path].dtype:
+                raise DataError(
+                    f"{'/'.join(path)!r} is {first[path].dtype.name} in {min(described[0].files)}, "
+                    f"but {spec.dtype.name} in {min(manifest.files)}. Read them separately."
+                )
+    return described[0].specs
+
+
+def _specs_from_table(record_path: str) -> "SpecStructure | None":
+    folder = posixpath.dirname(
+        posixpath.abspath(record_path) if is_local(record_path) else record_path
+    )
+    for place in (folder, posixpath.dirname(folder)):
+        if tf.io.gfile.exists(path := posixpath.join(place, data_info.FILE_NAME)):
+            return data_info.read_data_info(path)
+    return None

@@ -1,0 +1,115 @@
+"""Specs for the features of a TensorFlow Datasets `DatasetInfo`, and a parser for its records."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+import tensorflow_datasets as tfds
+
+from input_gen.records import padding
+from input_gen.records.images import map_to_flat
+from input_gen.records.parse import Parser
+from input_gen.specs.errors import SpecError
+from input_gen.specs.feature_spec import FeatureSpec, Shape, filler, is_image
+from input_gen.specs.schema import SHAPE, Columns, Specs
+from input_gen.specs.structure import Path, unflatten
+
+
+class Features:
+    """A dataset's features, flattened.
+
+    Attributes:
+        specs: The spec structure. A sequence is a first axis that varies.
+        class_names: The names of the classes, by stored key.
+    """
+
+    def __init__(self, features: Any) -> None:
+        self.class_names: dict[str, Sequence[str]] = {}
+        self._by_name: dict[str, FeatureSpec] = {}
+        self._unusual: dict[str, Any] = {}
+        leaves = {}
+        for path, leaf, lengths in _walk(features, (), ()):
+            name = "/".join(path)
+            info = leaf.get_tensor_info()
+            spec = FeatureSpec((*lengths, *(size or None for size in info.shape)), info.tf_dtype)
+            if isinstance(leaf, tfds.features.Image) and spec.dtype.is_integer and len(lengths) < 2:
+                is_jpeg = leaf.encoding_format == "jpeg" and spec.shape[-1] in (1, 3)
+                spec = spec.replace(data_format="jpeg" if is_jpeg else "png")
+            elif not _is_value_list(leaf, spec):
+                for _ in lengths:
+                    leaf = tfds.features.Sequence(leaf)
+                self._unusual[name] = tfds.features.FeaturesDict({name: leaf})
+            if isinstance(leaf, tfds.features.ClassLabel) and leaf.names:
+                self.class_names[name] = leaf.names
+            leaves[path] = self._by_name[name] = spec
+        self.specs = unflatten(leaves)
+
+    def parser(self, specs: Specs) -> Parser:
+        def is_as_declared(spec: FeatureSpec) -> bool:
+            declared = self._by_name.get(str(spec.name), spec)
+            return spec.shape[-1] == declared.shape[-1] and (
+                spec.dtype.is_floating or spec.dtype == declared.dtype
+            )
+
+        for spec in specs.values():
+            declared = self._by_name.get(str(spec.name), spec)
+            if spec.name in self._unusual and (spec.dtype != declared.dtype or spec.fit):
+                raise SpecError(f"TFDS decodes {spec.name!r} itself, as {declared}. Keep to that.")
+        # TFDS stores files as they came, and converts their channels to the declared ones.
+        convert = all(is_as_declared(spec) for spec in specs.values() if is_image(spec))
+        return _Parser(specs, self._unusual, convert_images=convert)
+
+
+class _Parser(Parser):
+    """Leaves the features that have an encoding of TFDS's own to TFDS, a record at a time."""
+
+    def __init__(self, specs: Specs, unusual: Mapping[str, Any], *, convert_images: bool) -> None:
+        self._others = {k: (s, unusual[str(s.name)]) for k, s in specs.items() if s.name in unusual}
+        usual = {key: spec for key, spec in specs.items() if key not in self._others}
+        super().__init__(usual, convert_images=convert_images)
+
+    def __call__(self, records: tf.Tensor, seed: tf.Tensor | None = None) -> Columns:
+        columns = super().__call__(records, seed) if self.specs else {}
+        for key, (spec, connector) in self._others.items():
+            columns[key], columns[key + SHAPE] = _decode_each(records, spec, connector)
+        return columns
+
+
+def _decode_each(
+    records: tf.Tensor, spec: FeatureSpec, connector: Any
+) -> tuple[tf.Tensor, tf.Tensor]:
+    def decode(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        (value,) = tf.nest.flatten(connector.deserialize_example(record))
+        if isinstance(value, tf.RaggedTensor):
+            value = value.to_tensor(filler(spec))
+        return tf.reshape(tf.ensure_shape(value, spec.shape), [-1]), tf.shape(value, tf.int64)
+
+    values, shapes = map_to_flat(decode, records, spec.dtype, len(spec.shape))
+    batch = padding.pad_flat(values, shapes, spec.shape, filler(spec))
+    if spec.max_shape:
+        return padding.limit(batch, shapes, spec.max_shape, spec.truncate, filler(spec))
+    return batch, shapes
+
+
+def _walk(feature: Any, path: Path, lengths: Shape) -> Iterator[tuple[Path, Any, Shape]]:
+    """Each leaf with its path and the lengths of the sequences around it."""
+    if isinstance(feature, tfds.features.Sequence):  # RLDS's `Dataset` is one too.
+        outer = tf.nest.flatten(tfds.features.Sequence.get_tensor_info(feature))[0].shape[0]
+        yield from _walk(feature.feature, path, (*lengths, outer))
+    elif isinstance(feature, tfds.features.FeaturesDict):
+        for key, child in feature.items():
+            yield from _walk(child, (*path, key), lengths)
+    else:
+        yield path, feature, lengths
+
+
+def _is_value_list(leaf: Any, spec: FeatureSpec) -> bool:
+    if type(leaf).decode_example is not tfds.features.Tensor.decode_example:
+        return False
+    stored = leaf.get_serialized_info()
+    return (
+        not isinstance(stored, dict)
+        and stored.tf_dtype == spec.dtype != tf.uint64
+        and stored.shape == leaf.get_tensor_info().shape
+        and spec.shape.count(None) < 2
+    )

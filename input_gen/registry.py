@@ -1,0 +1,70 @@
+"""Generators by name: those that are registered, and those that installed packages offer."""
+
+import logging
+from collections.abc import Callable
+from importlib import metadata
+from typing import Any, TypeVar
+
+import gin
+
+from input_gen.generator import InputGenerator
+from input_gen.specs.errors import unknown
+
+ENTRY_POINT_GROUP = "input_gen.generators"
+
+_Class = TypeVar("_Class", bound=type[InputGenerator])
+_classes: dict[str, type[InputGenerator]] = {}
+_log = logging.getLogger("input_gen")
+
+
+def register(name: str) -> Callable[[_Class], _Class]:
+    """A class decorator that puts a generator in the registry and makes it gin-configurable."""
+    if not isinstance(name, str) or not name:
+        raise TypeError('register needs a name, as in @register("my_generator").')
+
+    def decorate(cls: _Class) -> _Class:
+        if not (isinstance(cls, type) and issubclass(cls, InputGenerator)):
+            raise TypeError(f"Only a subclass of InputGenerator can be registered, not {cls!r}.")
+        earlier = _classes.get(name, cls)
+        # A notebook cell that runs again defines the same class anew, and that is no clash.
+        if _full_name(earlier) != _full_name(cls):
+            raise ValueError(
+                f"The name {name!r} is taken by {_full_name(earlier)}. Choose another."
+            )
+        is_ours = cls.__module__.startswith("input_gen.")
+        with gin.config.interactive_mode():
+            gin.configurable(module="input_gen" if is_ours else None)(cls)
+        _classes[name] = cls
+        return cls
+
+    return decorate
+
+
+def registered() -> dict[str, type[InputGenerator]]:
+    """Every generator class by name, those of the `input_gen.generators` entry points included."""
+    for entry in metadata.entry_points(group=ENTRY_POINT_GROUP):
+        if entry.name not in _classes:
+            try:
+                loaded = entry.load()
+            except Exception as error:  # Whatever it is, one broken package must not stop the rest.
+                _log.warning(
+                    "The generator %r (%s) does not load: %r", entry.name, entry.value, error
+                )
+                continue
+            if isinstance(loaded, type) and entry.name not in _classes:
+                _classes[entry.name] = (
+                    loaded if loaded in _classes.values() else register(entry.name)(loaded)
+                )
+    return dict(sorted(_classes.items()))
+
+
+def create(name: str, /, *args: Any, **options: Any) -> InputGenerator:
+    """Makes the generator that is registered under `name`."""
+    classes = _classes if name in _classes else registered()
+    if name not in classes:
+        raise ValueError(unknown("generator", name, classes))
+    return classes[name](*args, **options)
+
+
+def _full_name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"

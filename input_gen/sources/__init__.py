@@ -1,0 +1,1 @@
+"""The kinds of `Source` that backends are made of: files, joins, tables, Python and mixtures."""

@@ -1,0 +1,253 @@
+"""Examples that Python code yields. They are stacked into blocks before TensorFlow sees them."""
+
+import copy
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.pipeline.order import Order, Parts, ReadSlice
+from input_gen.pipeline.seeds import derive
+from input_gen.pipeline.shard import Shard, Slice, share_of
+from input_gen.pipeline.source import PartedSource
+from input_gen.records.blocks import ID, Block, first_id, split_id
+from input_gen.records.graphs import require
+from input_gen.records.lookup import Lookup
+from input_gen.records.packing import Packer, encoded_keys, object_array, value_bytes
+from input_gen.specs.errors import DataError, Mismatch
+from input_gen.specs.schema import Columns, Schema
+from input_gen.specs.values import infer_schema
+
+_FAULT = "fault"
+"""A column with the kind, key and problem of each row that could not be packed, else nothing."""
+_SEPARATOR = "\x1f"
+
+
+@dataclasses.dataclass
+class Reader:
+    """A user's function that yields examples, and what it is given.
+
+    Attributes:
+        wanted: Which of `part`, `mode`, `shard` and `seed` it is given.
+        parts: What `part` can be, or `None` if the data is all one, and maybe endless.
+        count: Gives a part's number of examples, or `None`.
+        batched: Whether `read` yields batches.
+        counted: The parts' sizes as far as they are known, shared with later readers.
+    """
+
+    name: str
+    mode: str
+    read: Callable[..., Iterable[Any]]
+    wanted: Collection[str]
+    parts: Sequence[Any] | None = None
+    count: Callable[[Any], int | None] = lambda _: None
+    batched: bool = False
+    counted: dict[int, int] = dataclasses.field(default_factory=dict)
+
+    def open(self, part: int, shard: Shard, seed: int) -> Iterator[Any]:
+        given = None if self.parts is None else self.parts[part]
+        offered = {"part": given, "mode": self.mode, "shard": shard, "seed": seed}
+        examples = self.read(**{name: x for name, x in offered.items() if name in self.wanted})
+        if isinstance(examples, Mapping | str | bytes) or not isinstance(examples, Iterable):
+            raise TypeError(f"{self.name} must yield examples, but it returns {examples!r:.60}.")
+        return iter(examples)
+
+    @functools.cached_property
+    def first(self) -> tuple[int, Any]:
+        """The first part that holds anything, and its first example or batch."""
+        for part in range(1 if self.parts is None else len(self.parts)):
+            examples = self.open(part, Shard(), 0)
+            for example in examples:
+                if self.open(part, Shard(), 0) is examples:
+                    raise DataError(
+                        f"{self.name} returns the same iterator each time, so it cannot start "
+                        "again for a new epoch. Make the iterator inside the function."
+                    )
+                return part, example
+        raise DataError(f"{self.name} yields no examples.")
+
+    def describe(self) -> Schema:
+        return infer_schema(self.first[1], batch_axes=int(self.batched))
+
+
+class PythonSource(PartedSource):
+    def __init__(self, reader: Reader, schema: Schema) -> None:
+        self._reader = reader
+        self._lookup = Lookup(schema, reader.first[1])
+        first = next(self._examples([reader.first[1]], ""), {})
+        self._packer = Packer(schema.specs, encoded_keys(schema.specs, first))
+        self._size = 1 if reader.parts is None else len(reader.parts)
+        declared = [reader.count(part) for part in reader.parts or [None]]
+        self._declared = None if None in declared else [int(count or 0) for count in declared]
+        total = self._declared and sum(self._declared)
+        parts = Parts(
+            self._declared or [1] * self._size, value_bytes(first), total or None, in_parallel=False
+        )
+        super().__init__(schema, reader.mode, parts)
+        self.needs_python = "its examples come from Python code"
+        self.repeats_itself = "seed" not in reader.wanted
+        self._shards_itself = "shard" in reader.wanted
+
+    def share(self, shard: Shard) -> list[Slice]:
+        return share_of(self.parts.weights, Shard() if self._shards_itself else shard)
+
+    def part_reader(self, order: Order, block_size: int) -> ReadSlice:
+        signature = {
+            **self._packer.signature,
+            ID: tf.TensorSpec([None], tf.int64),
+            _FAULT: tf.TensorSpec([None], tf.string),
+        }
+
+        def blocks(part: np.ndarray, epoch: np.ndarray) -> Iterator[Block]:
+            return self._blocks(int(part), int(epoch), order, block_size)
+
+        return lambda *args: tf.data.Dataset.from_generator(
+            blocks, args=args, output_signature=signature
+        )
+
+    def part_counts(self, parts: Sequence[int]) -> list[int] | None:
+        if self._shards_itself:
+            return None
+        if self._declared:
+            return [self._declared[part] for part in parts]
+        if self._reader.parts is None or not self.repeats_itself:
+            return None
+        counted = self._reader.counted
+        for part in set(parts) - counted.keys():
+            counted[part] = sum(1 for _ in self._reader.open(part, Shard(), 0))
+        return [counted[part] for part in parts]
+
+    def decode(self, block: Block, seed: tf.Tensor) -> Columns:
+        block = require(tf.equal(block[_FAULT], ""), block, "an example does not match its specs")
+        return self._packer.unpack(block, seed if self.is_random else None)
+
+    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
+        for row, (row_id, text) in enumerate(zip(block[ID], block[_FAULT], strict=True)):
+            part, index = split_id(int(row_id))
+            found = (
+                [Mismatch(*text.decode().split(_SEPARATOR))]
+                if text
+                else self._packer.faults(block, row)
+            )
+            yield from ((row, fault.at(f"{self._place(part)}, example {index}")) for fault in found)
+
+    def first_faults(self) -> Iterator[Mismatch]:
+        part, item = self._reader.first
+        rows = list(itertools.islice(self._examples([item], self._place(part)), 1))
+        return (
+            (fault for _, fault in self.faults(self._pack(rows, first_id(part))))
+            if rows
+            else iter(())
+        )
+
+    def identity(self) -> object:
+        return f"{self._reader.name} in {self._size} parts"
+
+    def _place(self, part: int) -> str:
+        parts = self._reader.parts
+        return (
+            self._reader.name
+            if parts is None
+            else f"{self._reader.name}, part {parts[part]!s:.200}"
+        )
+
+    def _blocks(self, part: int, epoch: int, order: Order, size: int) -> Iterator[Block]:
+        items = self._reader.open(part, order.shard, derive(order.seed, "generator", epoch, part))
+        count = 0
+        if self._reader.batched and not self._packer.has_records:
+            for batch in items:
+                rows = self._batch(batch, self._place(part))
+                if length := len(next(iter(rows.values()))):
+                    yield self._pack_batch(batch, rows, first_id(part) + count)
+                    count += length
+        else:
+            examples = self._examples(items, self._place(part))
+            while chunk := list(itertools.islice(examples, size)):
+                yield self._pack(chunk, first_id(part) + count)
+                count += len(chunk)
+        self._check_count(part, count, order)
+
+    def _check_count(self, part: int, count: int, order: Order) -> None:
+        if self._declared and not self._shards_itself and count != self._declared[part]:
+            raise DataError(
+                f"{self._place(part)} has {count} examples, but count_examples says "
+                f"{self._declared[part]}. Resuming depends on the two being equal."
+            )
+        needed = 1 if self._shards_itself else order.shard.index + 1
+        if order.epochs is None and self._size == 1 and count < needed:
+            raise DataError(
+                f"{self._place(part)} yields {count} examples in an epoch, which leaves none for "
+                f"host {order.shard.index}. It must start afresh each time that it is called."
+            )
+
+    def _examples(self, items: Iterable[Any], place: str) -> Iterator[dict[str, Any]]:
+        """Each example's own copy of its values, as the user may refill one buffer."""
+        for item in items:
+            if self._reader.batched:
+                batch = self._batch(item, place)
+                rows: Iterable[Any] = (
+                    dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)
+                )
+            else:
+                rows = [self._lookup.values(item)]
+            for row in rows:
+                example = {key: _snapshot(value) for key, value in row.items()}
+                if any(value is None for value in example.values()):
+                    example[_FAULT] = self._lookup.first_missing(item)
+                yield example
+
+    def _batch(self, item: Any, place: str) -> dict[str, Any]:
+        columns = self._lookup.values(item)
+        present = [x for x in columns.values() if x is not None]
+        lengths = {len(x) if _is_sequence(x) else -1 for x in present} or {1}
+        if len(lengths) > 1 or -1 in lengths:
+            raise DataError(
+                f"{place or self._reader.name}: with batched=True, every value needs a first axis "
+                "of the same length. If it yields single examples, leave batched out."
+            )
+        absent = [None] * lengths.pop()
+        return {key: absent if x is None else x for key, x in columns.items()}
+
+    def _pack_batch(self, item: Any, batch: dict[str, Any], start: int) -> Block:
+        try:
+            return self._finish(
+                self._packer.pack({k: _snapshot(x) for k, x in batch.items()}), start
+            )
+        except Mismatch:
+            return self._pack(list(self._examples([item], "")), start)
+
+    def _pack(self, examples: list[dict[str, Any]], start: int) -> Block:
+        try:
+            for example in examples:
+                if example.get(_FAULT):
+                    raise example[_FAULT]
+            columns = {key: [example[key] for example in examples] for key in self._packer.specs}
+            return self._finish(self._packer.pack(columns), start)
+        except Mismatch as fault:
+            if len(examples) == 1:
+                text = _SEPARATOR.join((fault.kind, fault.key, fault.problem)).encode()
+                return {**self._finish(self._packer.blank(), start), _FAULT: object_array([text])}
+        rows = [self._pack([example], start + row) for row, example in enumerate(examples)]
+        return {key: np.concatenate([row[key] for row in rows]) for key in rows[0]}
+
+    def _finish(self, block: Block, start: int) -> Block:
+        size = len(next(iter(block.values())))
+        return {**block, ID: np.arange(start, start + size), _FAULT: np.full(size, b"", object)}
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
+
+
+def _snapshot(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if value is None or isinstance(value, np.generic | int | float | str | bytes):
+        return value
+    if isinstance(value, list | tuple):
+        return [_snapshot(item) for item in value]
+    return np.array(value) if hasattr(value, "__array__") else copy.copy(value)

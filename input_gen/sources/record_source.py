@@ -1,0 +1,157 @@
+"""TFRecord files as a source. Each file is a part."""
+
+import hashlib
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.pipeline.batch import first_failure
+from input_gen.pipeline.order import Order, Parts, ReadSlice
+from input_gen.pipeline.shard import Shard, Slice, share_of
+from input_gen.pipeline.source import PartedSource
+from input_gen.records.blocks import ID, Block, row_count, split_id
+from input_gen.records.counts import count_records, files_digest
+from input_gen.records.diagnose import diagnose
+from input_gen.records.files import FRAME_BYTES, RecordFile, read_records
+from input_gen.records.parse import Parser
+from input_gen.records.reader import DAMAGE_MARK, RECORD, BlockReader
+from input_gen.records.record_set import RecordSet
+from input_gen.specs.errors import DataError, Mismatch
+from input_gen.specs.schema import Columns, Schema, Specs, with_storage_of
+
+_FILES_LOOKED_AT, _RECORDS_LOOKED_AT, _BYTES_LOOKED_AT = 4, 16, 2**20
+_RECORDS_CHECKED = 3
+_BYTES_QUICK_TO_COUNT = 2**22
+
+
+class RecordSource(PartedSource):
+    """Reads a record set by a schema. Where the specs are silent, the set says how it is stored.
+
+    Args:
+        mark_damage: Whether the unreadable rest of a file is one bad record, and not an error.
+    """
+
+    def __init__(
+        self,
+        records: RecordSet,
+        schema: Schema,
+        mode: str,
+        *,
+        mark_damage: bool = False,
+        make_parser: Callable[[Specs], Parser] = Parser,
+    ) -> None:
+        stored = records.specs_by_name()
+        schema = schema.map(lambda _, spec: with_storage_of(spec, stored.get(str(spec.name))))
+        self.records, self.files, self._mark_damage = records, records.files, mark_damage
+        self._sample = _sample(self.files)
+        super().__init__(schema, mode, _measure(self.files, [row[2] for row in self._sample]))
+        self.parser = make_parser(schema.specs)
+        self.content_key = files_digest(self.files)
+        self.class_names = dict(records.class_names)
+
+    def share(self, shard: Shard) -> list[Slice]:
+        # Bytes are a poor measure of few records, or of files that are compressed differently.
+        is_small = sum(file.size for file in self.files) < _BYTES_QUICK_TO_COUNT
+        is_mixed = len({bool(file.compression) for file in self.files}) > 1
+        if shard.count > 1 and (is_small or is_mixed):
+            return share_of(self.part_counts(range(len(self.files))), shard)
+        return super().share(shard)
+
+    def part_reader(self, order: Order, block_size: int) -> ReadSlice:
+        reader = BlockReader(self.files, mark_damage=self._mark_damage, portable=order.portable)
+        return lambda part, _: reader.read(part, block_size)
+
+    def part_counts(self, parts: Sequence[int]) -> list[int]:
+        files = [self.files[part] for part in parts]
+        return count_records(files, self.parts.example_bytes, mark_damage=self._mark_damage)
+
+    def decode(self, block: Block, seed: tf.Tensor) -> Columns:
+        return self.parser(block[RECORD], seed if self.is_random else None)
+
+    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
+        for row, (row_id, record) in enumerate(zip(block[ID], block[RECORD], strict=True)):
+            part, index = split_id(int(row_id))
+            for fault in diagnose(record, self.parser):
+                yield (
+                    row,
+                    fault.at(f"{self.files[part].path}, record {self.files[part].skip + index}"),
+                )
+
+    def faults_in_graph(self, block: Block) -> tf.data.Dataset:
+        specs = list(self.parser.specs.items())
+        paths, skips = (tf.constant([getattr(f, x) for f in self.files]) for x in ("path", "skip"))
+        texts = tf.constant(
+            [
+                f": feature {spec.name} does not match its spec, {spec.dtype.name} of shape "
+                f"{spec.shape}. `input-gen validate` tells why."
+                for _, spec in specs
+            ]
+        )
+
+        def parse_one_key(which: tf.Tensor, records: tf.Tensor) -> tf.Tensor:
+            def branch(key: str, spec: Any) -> Any:
+                parser = Parser({key: spec}, convert_images=self.parser.convert_images)
+                return lambda: tf.raw_ops.Size(input=parser(records)[key])
+
+            return tf.switch_case(tf.cast(which, tf.int32), [branch(*pair) for pair in specs])
+
+        def blame_a_row(which: tf.Tensor) -> tf.data.Dataset:
+            def message(row: tf.Tensor) -> tf.Tensor:
+                part, index = split_id(block[ID][row])
+                number = tf.as_string(index + tf.cast(skips[part], tf.int64))
+                return tf.strings.join([paths[part], ", record ", number, texts[which]])
+
+            rows = first_failure(
+                row_count(block), lambda n: parse_one_key(which, block[RECORD][n : n + 1])
+            )
+            return rows.map(message)
+
+        keys = first_failure(len(specs), lambda which: parse_one_key(which, block[RECORD]))
+        return keys.flat_map(blame_a_row)
+
+    def first_faults(self) -> Iterator[Mismatch]:
+        for file, index, record in self._sample:
+            if file.skip <= index < _RECORDS_CHECKED:
+                for fault in diagnose(record, self.parser):
+                    yield fault.at(f"{file.path}, record {index}")
+
+    def identity(self) -> object:
+        facts = [(posixpath.basename(f.path), f.size, f.skip, f.count) for f in self.files]
+        return f"{len(facts)} files ({hashlib.sha256(repr(facts).encode()).hexdigest()[:12]})"
+
+
+def _sample(files: Sequence[RecordFile]) -> list[tuple[RecordFile, int, bytes]]:
+    """The first records of a few files that are spread over the set."""
+    step = -(-len(files) // _FILES_LOOKED_AT)
+    sample: list[tuple[RecordFile, int, bytes]] = []
+    for start in range(step):  # Later rounds are needed only if those files hold no records.
+        for file in files[start::step]:
+            sample += [(file, index, record) for index, record in enumerate(_first_records(file))]
+        if sample:
+            return sample
+    raise DataError(f"There are no records in {files[0].path}, nor in any file beside it.")
+
+
+def _first_records(file: RecordFile) -> Iterator[bytes]:
+    size = 0
+    try:
+        for index, record in enumerate(read_records(file), 1):
+            yield record
+            size += len(record)
+            if index == _RECORDS_LOOKED_AT or size > _BYTES_LOOKED_AT:
+                return
+    except Mismatch:
+        yield DAMAGE_MARK
+
+
+def _measure(files: Sequence[RecordFile], sample: Sequence[bytes]) -> Parts:
+    record_bytes = sum(map(len, sample)) // len(sample) + FRAME_BYTES
+    sizes = [file.size for file in files]
+    if any(file.count is None for file in files):
+        return Parts(sizes, record_bytes, max(sum(sizes) // record_bytes, 1))
+    counts = [file.count or 0 for file in files]
+    if all(file.is_whole for file in files):
+        record_bytes = max(record_bytes, sum(sizes) // max(sum(counts), 1))
+    return Parts(counts, record_bytes, sum(counts))

@@ -1,0 +1,253 @@
+"""`FeatureSpec`: one example's tensor, and how it is stored."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import gin
+import numpy as np
+import tensorflow as tf
+
+from input_gen.specs.casting import cast, numpy_dtype
+from input_gen.specs.errors import Mismatch, SpecError, unknown
+from input_gen.specs.fit import Fit
+
+Shape = tuple[int | None, ...]
+
+IMAGE_FORMATS = ("jpeg", "png")
+_MOST_AXES = 16
+_DTYPES = (
+    *("bool", "string", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
+    *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+)
+
+
+@gin.register(module="input_gen")
+@dataclasses.dataclass(frozen=True, repr=False)
+class FeatureSpec:
+    """Describes one example's tensor. An impossible spec raises `SpecError` when it is made.
+
+    Attributes:
+        shape: Without the batch axis. `None` marks an axis that varies.
+        dtype: A TensorFlow or NumPy dtype, or its name.
+        name: The stored key; by default the `/`-joined path in the spec structure.
+        data_format: `None` for a value list, `"raw"` for one bytes value, `"jpeg"` or `"png"`.
+        default: The value for an example that lacks the feature; without it, it is required.
+        pad_value: What fills varying axes; by default zero or the empty string.
+        max_shape: The size that varying axes are padded to, in place of the batch's largest.
+        truncate: Whether an example beyond `max_shape` is cut to it, and not an error.
+        shape_key: The stored feature that holds each example's own shape.
+        keep_shape: Whether batches also hold the unpadded shapes, as `<key>_shape`.
+        is_sequence: Whether it is a `SequenceExample` feature list, with a time axis first.
+        dataset_key: The member of a dataset map that holds it.
+        fit: How an image of another size becomes `shape`.
+    """
+
+    shape: Shape
+    dtype: tf.DType
+    _: dataclasses.KW_ONLY
+    name: str | None = None
+    data_format: str | None = None
+    default: Any = None
+    pad_value: Any = None
+    max_shape: Shape | None = None
+    truncate: bool = False
+    shape_key: str | None = None
+    keep_shape: bool = False
+    is_sequence: bool = False
+    dataset_key: str | None = None
+    fit: Fit | None = None
+
+    def __post_init__(self) -> None:
+        self._set("shape", _as_shape("shape", self.shape))
+        self._set("dtype", _as_dtype(self.dtype))
+        self._set("data_format", _as_format(self.data_format))
+        for field in ("name", "shape_key", "dataset_key"):
+            text = getattr(self, field)
+            if text is not None and not (isinstance(text, str) and text):
+                raise SpecError(f"{field} must be a string that is not empty, but it is {text!r}.")
+        if self.max_shape is not None:
+            limits = _as_shape("max_shape", self.max_shape)
+            leaves_time_free = self.is_sequence and len(limits) == len(self.shape)
+            self._set("max_shape", (None, *limits) if leaves_time_free else limits)
+        for field in ("default", "pad_value"):
+            self._set(field, _as_constant(field, getattr(self, field), self.dtype))
+        for check in (_check_format, _check_image, _check_fit, _check_padding, _check_default):
+            check(self)
+
+    def replace(self, **changes: Any) -> "FeatureSpec":
+        """A copy with some fields changed."""
+        return dataclasses.replace(self, **changes)
+
+    def __repr__(self) -> str:
+        options = "".join(f", {field}={value!r}" for field, value in set_options(self).items())
+        return f"FeatureSpec({self.shape}, {self.dtype.name!r}{options})"
+
+    def _set(self, field: str, value: Any) -> None:
+        object.__setattr__(self, field, value)
+
+
+def set_options(spec: FeatureSpec) -> dict[str, Any]:
+    """The keyword fields that are not at their defaults."""
+    values = ((field, getattr(spec, field.name)) for field in dataclasses.fields(spec)[2:])
+    return {field.name: value for field, value in values if value is not field.default}
+
+
+def is_image(spec: FeatureSpec) -> bool:
+    return spec.data_format in IMAGE_FORMATS
+
+
+def stored_shape(spec: FeatureSpec) -> Shape:
+    """The shape of one example, or of one step of a sequence, before any `fit`."""
+    return (*spec.shape[:-3], None, None, spec.shape[-1]) if spec.fit else spec.shape
+
+
+def example_shape(spec: FeatureSpec) -> Shape:
+    """The shape of one unpadded example, with its time axis."""
+    return (None, *spec.shape) if spec.is_sequence else spec.shape
+
+
+def padded_shape(spec: FeatureSpec) -> Shape:
+    """The static shape of one row of a batch."""
+    return spec.max_shape or example_shape(spec)
+
+
+def filler(spec: FeatureSpec) -> np.ndarray:
+    """The scalar that pads this feature."""
+    blank = b"" if spec.dtype == tf.string else 0
+    return cast(blank if spec.pad_value is None else spec.pad_value, spec.dtype, "")
+
+
+def default_value(spec: FeatureSpec) -> np.ndarray:
+    """The default as a whole example, or step. A scalar fills it, with varying axes of one."""
+    value = cast(spec.default, spec.dtype, "")
+    if not value.size:
+        return np.zeros([size or 0 for size in spec.shape], numpy_dtype(spec.dtype))
+    return value if value.ndim else np.broadcast_to(value, [size or 1 for size in spec.shape])
+
+
+def shape_fits(found: Sequence[int | None], wanted: Shape) -> bool:
+    return len(found) == len(wanted) and all(
+        want is None or size == want for size, want in zip(found, wanted, strict=True)
+    )
+
+
+def _as_shape(field: str, given: Any) -> Shape:
+    try:
+        sizes = tuple(None if size is None else size.__index__() for size in given)
+    except (TypeError, AttributeError, ValueError):
+        raise SpecError(
+            f"{field} must be a tuple of sizes, such as (), (3,) or (None, 4), but it is {given!r}."
+        ) from None
+    if any(size is not None and size < 1 for size in sizes):
+        raise SpecError(f"{field} {sizes} has a size below 1. Write None for an axis that varies.")
+    if len(sizes) > _MOST_AXES:
+        raise SpecError(f"{field} has {len(sizes)} axes, and the limit is {_MOST_AXES}.")
+    return sizes
+
+
+def _as_dtype(given: Any) -> tf.DType:
+    try:
+        dtype = tf.as_dtype({str: "string", bytes: "string"}.get(given, given))
+    except (TypeError, ValueError):
+        dtype = None
+    if dtype is None or dtype.name not in _DTYPES:
+        raise SpecError(unknown("dtype", given, _DTYPES))
+    return dtype
+
+
+def _as_format(given: Any) -> str | None:
+    if given is None:
+        return None
+    name = str(given).lower().replace("jpg", "jpeg")
+    if name not in ("raw", *IMAGE_FORMATS):
+        raise SpecError(unknown("data_format", given, ("raw", *IMAGE_FORMATS)))
+    return name
+
+
+def _as_constant(field: str, given: Any, dtype: tf.DType) -> Any:
+    """Plain nested tuples, so that specs can be hashed, compared and printed."""
+
+    def freeze(value: Any) -> Any:
+        if isinstance(value, list):
+            return tuple(map(freeze, value))
+        return math.nan if value != value else value  # One NaN object keeps equal specs equal.
+
+    if given is None:
+        return None
+    try:
+        value = cast(given, dtype, field)
+    except Mismatch as error:
+        raise SpecError(f"The {field} {error.problem}") from None
+    return freeze((value.astype(np.float64) if dtype.is_floating else value).tolist())
+
+
+def _check_format(spec: FeatureSpec) -> None:
+    if spec.data_format != "raw":
+        return
+    if spec.dtype == tf.string:
+        raise SpecError("data_format='raw' is for numbers. For bytes as they are, leave it out.")
+    if spec.shape.count(None) > 1 and not spec.shape_key:
+        raise SpecError(
+            f"Raw bytes cannot tell the sizes of several varying axes in {spec.shape}. "
+            "Name the stored feature that holds them with shape_key."
+        )
+
+
+def _check_image(spec: FeatureSpec) -> None:
+    if not is_image(spec):
+        return
+    is_png = spec.data_format == "png"
+    channels = (1, 3, 4) if is_png else (1, 3)
+    if len(spec.shape) not in (3, 4) or spec.shape[-1] not in (None, *channels):
+        raise SpecError(
+            f"A {spec.data_format} spec needs the shape (height, width, channels), or (count, "
+            f"height, width, channels) for a list, with channels in {channels}; got {spec.shape}."
+        )
+    integers = ("uint8", "uint16") if is_png else ("uint8",)
+    if not (spec.dtype.is_floating or spec.dtype.name in integers):
+        raise SpecError(
+            f"A {spec.data_format} image decodes to {', '.join(integers)} or floats in [0, 1], "
+            f"not to {spec.dtype.name}."
+        )
+    if spec.shape_key:
+        raise SpecError("An encoded image holds its own shape, so leave shape_key out.")
+
+
+def _check_fit(spec: FeatureSpec) -> None:
+    if spec.fit is None:
+        return
+    if not isinstance(spec.fit, Fit):
+        raise SpecError(f"fit must be Resize() or RandomResizedCrop(), but it is {spec.fit!r}.")
+    ranks = (3, 4) if is_image(spec) else (3,)
+    is_real = spec.dtype.is_floating or spec.dtype.is_integer
+    if len(spec.shape) not in ranks or None in spec.shape[-3:] or not is_real:
+        raise SpecError(
+            "fit needs an image of numbers with a fixed (height, width, channels) to aim at, "
+            f"but the spec is {spec.dtype.name} of shape {spec.shape}."
+        )
+
+
+def _check_padding(spec: FeatureSpec) -> None:
+    if isinstance(spec.pad_value, tuple):
+        raise SpecError(f"pad_value must be one value, but it is {spec.pad_value!r}.")
+    if spec.max_shape is None:
+        if spec.truncate:
+            raise SpecError("truncate=True needs a max_shape to cut to.")
+    elif not shape_fits(spec.max_shape, example_shape(spec)):
+        raise SpecError(
+            f"max_shape {spec.max_shape} does not fit the shape {example_shape(spec)}: "
+            "it needs the same axes, and the same size for each fixed one."
+        )
+
+
+def _check_default(spec: FeatureSpec) -> None:
+    if not isinstance(spec.default, tuple):
+        return
+    found = np.shape(spec.default)
+    if not (shape_fits(found, spec.shape) or (0 in found and None in spec.shape)):
+        raise SpecError(
+            f"The default has shape {found}, but the spec has {spec.shape}. "
+            "Give one value to fill it with, or an array of that shape."
+        )

@@ -1,0 +1,97 @@
+"""Spec files: a spec structure as versioned JSON."""
+
+import dataclasses
+from typing import Any
+
+import gin
+import numpy as np
+import tensorflow as tf
+
+from input_gen.specs.data_info import read_data_info
+from input_gen.specs.errors import SpecError, unknown
+from input_gen.specs.feature_spec import FeatureSpec, set_options
+from input_gen.specs.fit import RandomResizedCrop, Resize
+from input_gen.specs.storage import PathLike, as_path, read_document, write_document
+from input_gen.specs.structure import SpecStructure, flatten_specs, unflatten
+
+_VERSION = 1
+_FITS = {fit.__name__: fit for fit in (Resize, RandomResizedCrop)}
+_FIELDS = ("path", *(field.name for field in dataclasses.fields(FeatureSpec)))
+_CONSTANTS = ("default", "pad_value")
+
+
+def save_specs(specs: SpecStructure, path: PathLike) -> None:
+    """Writes a spec structure to a JSON file that `load_specs` reads."""
+    if not flatten_specs(specs, "specs"):
+        raise SpecError("There are no specs to save.")
+    write_document(path, "specs", _VERSION, {"specs": to_json(specs)})
+
+
+@gin.register(module="input_gen")
+def load_specs(path: PathLike) -> Any:
+    """Reads the spec structure in a spec file, or in a `data_info.csv` table."""
+    path = as_path(path)
+    if path.lower().endswith((".csv", ".tsv")):
+        return read_data_info(path)
+    return from_json(read_document(path, "specs", _VERSION).get("specs"), path)
+
+
+def to_json(specs: "SpecStructure | None") -> list[dict[str, Any]]:
+    entries = []
+    for path, spec in flatten_specs(specs, "specs").items():
+        entry = {"path": path, "shape": spec.shape, "dtype": spec.dtype.name, **set_options(spec)}
+        if spec.fit:
+            entry["fit"] = {"kind": type(spec.fit).__name__, **dataclasses.asdict(spec.fit)}
+        entry.update({key: _to_plain(entry[key]) for key in _CONSTANTS if key in entry})
+        entries.append(entry)
+    return entries
+
+
+def from_json(entries: Any, origin: str) -> Any:
+    if not isinstance(entries, list):
+        raise SpecError(f'{origin} needs a list under "specs".')
+    leaves = {}
+    for number, entry in enumerate(entries, 1):
+        try:
+            path, spec = _from_entry(dict(entry))
+            if any(path[:size] in leaves for size in range(len(path) + 1)):
+                raise SpecError(f"The path {list(path)} is already taken.")
+            leaves[path] = spec
+        except KeyError as error:
+            raise SpecError(f"{origin}, spec {number}: the field {error} is missing.") from None
+        except (TypeError, ValueError) as error:
+            raise SpecError(f"{origin}, spec {number}: {error}") from None
+    return unflatten(leaves)
+
+
+def _from_entry(entry: dict[str, Any]) -> tuple[tuple[str, ...], FeatureSpec]:
+    for field in entry.keys() - _FIELDS:
+        raise SpecError(unknown("field", field, _FIELDS))
+    path = entry.pop("path")
+    if entry.get("fit"):
+        options = dict(entry["fit"])
+        if (kind := options.pop("kind")) not in _FITS:
+            raise SpecError(unknown("fit", kind, _FITS))
+        entry["fit"] = _FITS[kind](**options)
+    dtype = FeatureSpec((), entry["dtype"]).dtype
+    entry.update({key: _from_plain(entry[key], dtype) for key in _CONSTANTS if key in entry})
+    return (path,) if isinstance(path, str) else tuple(path), FeatureSpec(**entry)
+
+
+def _to_plain(value: Any) -> Any:
+    """JSON has no bytes, complex numbers, infinity or NaN, so those are written as strings."""
+    if isinstance(value, tuple):
+        return [_to_plain(item) for item in value]
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    return repr(value) if isinstance(value, complex) or not np.isfinite(float(value)) else value
+
+
+def _from_plain(value: Any, dtype: tf.DType) -> Any:
+    if isinstance(value, list):
+        return [_from_plain(item, dtype) for item in value]
+    if not isinstance(value, str):
+        return value
+    if dtype == tf.string:
+        return value.encode(errors="surrogateescape")
+    return complex(value) if dtype.is_complex else float(value)

@@ -1,0 +1,73 @@
+"""Settles a generator's schema from its options, its model, and what the data says of itself."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from input_gen.specs.errors import SpecError
+from input_gen.specs.feature_spec import FeatureSpec, padded_shape, shape_fits
+from input_gen.specs.schema import FEATURES, LABELS, Schema, with_storage_of
+from input_gen.specs.structure import flatten_specs, unflatten
+
+
+def resolve_schema(
+    feature_spec: Any,
+    label_spec: Any,
+    label_keys: str | Sequence[str] | None,
+    describe_data: Callable[[], Schema],
+    *,
+    wants_labels: bool,
+) -> Schema:
+    """Given specs win, and `describe_data` is called only for what they leave open."""
+    if feature_spec is not None and (label_spec is not None or not label_keys):
+        schema = Schema(feature_spec, label_spec)
+    elif feature_spec is None and label_spec is not None:
+        schema = _with_other_features(label_spec, describe_data())
+    elif feature_spec is None:
+        schema = describe_data()
+        if label_keys is not None:
+            schema = schema.with_label_keys(label_keys, strict=wants_labels)
+    else:
+        assert label_keys
+        schema = Schema(feature_spec).with_label_keys(label_keys, strict=False)
+        if schema.labels is None and wants_labels:
+            schema = Schema(feature_spec, describe_data().with_label_keys(label_keys).labels)
+    return schema if wants_labels else Schema(schema.features)
+
+
+def _with_other_features(label_spec: Any, found: Schema) -> Schema:
+    labels = Schema(FeatureSpec((), "bool"), label_spec)
+    names = {spec.name for key, spec in labels.specs.items() if key != FEATURES}
+    features = {
+        found.paths[key][1:]: spec
+        for key, spec in found.specs.items()
+        if found.paths[key][0] != LABELS and spec.name not in names
+    }
+    if not features:
+        raise SpecError("The data has no feature apart from the labels.")
+    return Schema(unflatten(features), label_spec)
+
+
+def stored_as(wanted: Any, own: Any) -> Any:
+    """A model's specs, stored in the way that a generator's own specs say."""
+    if wanted is None:
+        return own
+    stored = flatten_specs(own, "specs")
+
+    def merge(spec: FeatureSpec, other: FeatureSpec | None) -> FeatureSpec:
+        if other is None:
+            return spec
+        if other.dtype == spec.dtype and shape_fits(padded_shape(other), padded_shape(spec)):
+            return other.replace(
+                data_format=other.data_format or spec.data_format,
+                name=other.name or spec.name,
+                fit=other.fit or spec.fit,
+                keep_shape=other.keep_shape or spec.keep_shape,
+            )
+        places = {
+            "name": spec.name or other.name,
+            "dataset_key": spec.dataset_key or other.dataset_key,
+        }
+        return with_storage_of(spec, other).replace(**places)
+
+    leaves = flatten_specs(wanted, "specs").items()
+    return unflatten({path: merge(spec, stored.get(path)) for path, spec in leaves})

@@ -1,0 +1,168 @@
+"""A feature spec and a label spec together, flattened for the pipeline."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.specs.errors import SpecError, unknown
+from input_gen.specs.feature_spec import FeatureSpec, padded_shape, shape_fits
+from input_gen.specs.structure import Path, SpecStructure, flatten, flatten_specs, unflatten
+
+Specs = Mapping[str, FeatureSpec]
+"""Specs by column key, each with its `name` filled in."""
+Columns = dict[str, Any]
+"""A batch by column key. Unpadded shapes are under the key followed by `SHAPE`."""
+
+SHAPE = "#shape"
+FEATURES, LABELS = "features", "labels"
+_BARE_NAMES = {FEATURES: "features", LABELS: "label"}
+
+
+def stored_name(path: Path) -> str:
+    """The default stored key for a path that starts with `FEATURES` or `LABELS`."""
+    return "/".join(path[1:]) or _BARE_NAMES[path[0]]
+
+
+def flatten_pair(features: Any, labels: Any) -> dict[Path, Any]:
+    return flatten({FEATURES: features, LABELS: labels})
+
+
+class Schema:
+    """Maps between users' nested structures and the flat columns that the stages pass on."""
+
+    def __init__(self, features: "SpecStructure | None", labels: "SpecStructure | None" = None):
+        if not flatten_specs(features, "feature_spec"):
+            raise SpecError("There must be at least one feature that is not a label.")
+        self.features = features
+        self.labels = labels if flatten_specs(labels, "label_spec") else None
+        self.paths: dict[str, Path] = {}
+        self.specs: dict[str, FeatureSpec] = {}
+        leaves = flatten_pair(features, labels)
+        for path, spec in leaves.items():
+            key = "/".join(path)
+            if key in self.specs:
+                raise SpecError(f"Two specs have the path {stored_name(path)!r}. Rename one.")
+            if spec.keep_shape and (len(path) == 1 or _shape_path(path) in leaves):
+                raise SpecError(
+                    f"keep_shape on {stored_name(path)!r} adds a key next to it, so it must be in "
+                    f"a dict that has no {_shape_path(path)[-1]!r} yet."
+                )
+            self.paths[key] = path
+            self.specs[key] = spec if spec.name else spec.replace(name=stored_name(path))
+
+    @classmethod
+    def from_leaves(cls, leaves: Mapping[Path, FeatureSpec]) -> "Schema":
+        pair = unflatten(leaves) or {}
+        return cls(pair.get(FEATURES), pair.get(LABELS))
+
+    @classmethod
+    def of_batches(cls, features: Any, labels: Any) -> "Schema":
+        """The schema that describes batches, or their `TensorSpec`s."""
+        leaves = flatten_pair(features, labels).items()
+        return cls.from_leaves({path: FeatureSpec(x.shape[1:], x.dtype) for path, x in leaves})
+
+    def map(self, change: Callable[[str, FeatureSpec], FeatureSpec]) -> "Schema":
+        return self.from_leaves({self.paths[k]: change(k, s) for k, s in self.specs.items()})
+
+    def with_label_keys(self, label_keys: str | Sequence[str], *, strict: bool = True) -> "Schema":
+        """Makes exactly these keys the labels: a dict of them, or one tensor for a string."""
+        wanted = [label_keys] if isinstance(label_keys, str) else list(label_keys)
+        leaves: dict[Path, FeatureSpec] = {}
+        unmatched, known = set(wanted), set()
+        for key, spec in self.specs.items():
+            side, *rest = self.paths[key]
+            inner = tuple(rest) or (_BARE_NAMES[side],)
+            names = {str(spec.name), *("/".join(inner[: n + 1]) for n in range(len(inner)))}
+            known |= names
+            if names.isdisjoint(wanted):
+                leaves[(FEATURES, *inner)] = spec
+            else:
+                unmatched -= names
+                is_bare = label_keys in (spec.name, "/".join(inner))
+                leaves[(LABELS,) if is_bare else (LABELS, *inner)] = spec
+        if unmatched and strict:
+            raise SpecError(unknown("label key", min(unmatched), known))
+        return self.from_leaves(leaves)
+
+    def signature(self) -> dict[str, tf.TensorSpec]:
+        """The columns that `nest` needs."""
+        signature = {}
+        for key, spec in self.specs.items():
+            signature[key] = tf.TensorSpec((None, *padded_shape(spec)), spec.dtype)
+            if spec.keep_shape:
+                signature[key + SHAPE] = tf.TensorSpec((None, len(padded_shape(spec))), tf.int64)
+        return signature
+
+    def nest(self, columns: Columns) -> tuple[Any, Any]:
+        """`(features, labels)` in the users' structure. `labels` is `None` if there are none."""
+        leaves = {}
+        for key, path in self.paths.items():
+            leaves[path] = columns[key]
+            if self.specs[key].keep_shape:
+                leaves[_shape_path(path)] = columns[key + SHAPE]
+        pair = unflatten(leaves)
+        return pair[FEATURES], pair.get(LABELS)
+
+    def columns(self, features: Any, labels: Any, origin: str) -> Columns:
+        """The inverse of `nest` for batches of tensors, which it checks against the specs."""
+        found = flatten_pair(features, labels)
+        columns = {}
+        for key, path in self.paths.items():
+            spec = self.specs[key]
+            columns[key] = _checked(found, path, spec, origin)
+            if spec.keep_shape:
+                rank = FeatureSpec((len(padded_shape(spec)),), "int64")
+                columns[key + SHAPE] = _checked(found, _shape_path(path), rank, origin)
+        return columns
+
+
+def checked(specs: "SpecStructure | None", batch: Any, side: str, origin: str) -> Any:
+    """Features or labels, once what `specs` names is found to be there and to match."""
+    if specs is None:
+        return batch
+    found = flatten(batch, (side,))
+    for path, spec in flatten_specs(specs, f"The specs of the {side}").items():
+        found[(side, *path)] = _checked(found, (side, *path), spec, origin)
+    return unflatten(found)[side]
+
+
+def with_storage_of(spec: FeatureSpec, stored: FeatureSpec | None) -> FeatureSpec:
+    """Fills in how `spec` is stored from what the data says of itself, where `spec` is silent."""
+    if stored is None:
+        return spec
+    data_format = spec.data_format or stored.data_format
+    if spec.dtype == tf.string:
+        data_format = None  # The bytes are wanted as they are.
+    if data_format == "raw" == stored.data_format and spec.dtype != stored.dtype:
+        raise SpecError(
+            f"Feature {spec.name!r} is stored as raw {stored.dtype.name}, but its spec says "
+            f"{spec.dtype.name}. Read it as {stored.dtype.name} and cast it in preprocess_fn."
+        )
+    same_axes = len(spec.shape) == len(stored.shape) and data_format == stored.data_format
+    try:
+        return spec.replace(
+            data_format=data_format,
+            shape_key=spec.shape_key or (stored.shape_key if same_axes else None),
+        )
+    except SpecError as error:
+        raise SpecError(f"Feature {spec.name!r} is stored as {stored}. {error}") from None
+
+
+def _shape_path(path: Path) -> Path:
+    return (*path[:-1], f"{path[-1]}_shape")
+
+
+def _checked(found: Mapping[Path, Any], path: Path, spec: FeatureSpec, origin: str) -> tf.Tensor:
+    name = stored_name(path)
+    if path not in found:
+        there = ", ".join(repr(stored_name(each)) for each in found if each[0] == path[0])
+        raise SpecError(f"{origin} gives no {name!r} among its {path[0]}, only: {there or 'none'}.")
+    tensor, wanted = found[path], (None, *padded_shape(spec))
+    if tensor.dtype != spec.dtype or not tensor.shape.is_compatible_with(wanted):
+        raise SpecError(
+            f"{origin} gives {name!r} as {tensor.dtype.name} of shape {tensor.shape}, but its spec "
+            f"asks for batches of {spec.dtype.name} of shape {wanted}."
+        )
+    is_proven = tensor.shape.rank is not None and shape_fits(tensor.shape.as_list(), wanted)
+    return tensor if is_proven else tf.ensure_shape(tensor, wanted)

@@ -1,0 +1,6 @@
+"""One-line checks for users' own tests."""
+
+from input_gen.testing.generators import check_generator
+from input_gen.testing.models import check_model
+
+__all__ = ["check_generator", "check_model"]

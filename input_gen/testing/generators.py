@@ -1,0 +1,167 @@
+"""`check_generator`: proves the promises for one generator, on a small set of data."""
+
+import collections
+import copy
+import hashlib
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.generator import InputGenerator
+from input_gen.pipeline.modes import EVAL, PREDICT, TRAIN
+from input_gen.pipeline.shard import Shard
+from input_gen.pipeline.source import PartedSource
+from input_gen.records.graphs import iterate
+from input_gen.specs.errors import DataError, SpecError
+from input_gen.specs.fit import RandomResizedCrop
+from input_gen.specs.schema import flatten_pair
+from input_gen.specs.values import as_pair
+
+_MOST_EXAMPLES = 5000
+_HOSTS, _BATCHES_IN_AN_EPOCH = 3, 4
+_EXAMPLES_THAT_SHOW_A_SHUFFLE = 10
+
+
+def check_generator(make_generator: Callable[[], InputGenerator]) -> None:
+    """Raises an `AssertionError` that names the first promise that a generator breaks.
+
+    Args:
+        make_generator: Makes a new generator at each call, over at most 5,000 examples. A few
+            dozen different ones are best. Its batch size and epoch count are replaced.
+    """
+    trial = _Trial(make_generator)
+    promises = {
+        "5 (checked)": trial.checked,
+        "2 (reproducible)": trial.reproducible,
+        "1 (modes)": trial.modes,
+        "2 (reproducible epochs)": trial.epochs,
+        "3 (sharded)": trial.sharded,
+        "4 (resumable)": trial.resumable,
+    }
+    for name, check in promises.items():
+        try:
+            check()
+        except (_Broken, DataError, SpecError) as error:
+            raise AssertionError(f"Promise {name} is broken: {error}") from error
+
+
+class _Broken(Exception):
+    pass
+
+
+def _expect(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise _Broken(otherwise)
+
+
+class _Trial:
+    def __init__(self, make_generator: Callable[[], InputGenerator]) -> None:
+        self._make = make_generator
+
+    def checked(self) -> None:
+        source = self._make()._checked_source(TRAIN)
+        # A mixture samples, and a generator that takes a seed may make up new examples.
+        self._has_epochs = isinstance(source, PartedSource) and source.repeats_itself
+        self._cropped = {
+            source.schema.paths[key]
+            for key, spec in source.schema.specs.items()
+            if isinstance(spec.fit, RandomResizedCrop)
+        }
+        self._stored = {TRAIN: self._examples(TRAIN, shuffle=False), EVAL: self._examples(EVAL)}
+        self._batch_size = math.ceil(len(self._stored[TRAIN]) / (_BATCHES_IN_AN_EPOCH - 0.5))
+
+    def reproducible(self) -> None:
+        _expect(
+            self._examples(EVAL) == self._stored[EVAL], "two evaluations give different examples."
+        )
+        self._unbroken = self._batches(TRAIN, num_epochs=2)
+        _expect(
+            self._batches(TRAIN, num_epochs=2) == self._unbroken,
+            "two runs with one seed give different batches. Take all randomness from `seed`.",
+        )
+
+    def modes(self) -> None:
+        generator, count = self._generator(), len(self._stored[EVAL])
+        again = [list(iterate(lambda: generator.create_dataset(EVAL))) for _ in range(2)]
+        sizes = [sum(len(tf.nest.flatten(batch)[0]) for batch in each) for each in again]
+        _expect(
+            sizes == [count, count], f"two passes of one object hold {sizes} examples, not {count}."
+        )
+        declared = generator.num_examples(EVAL)
+        _expect(
+            declared in (None, count), f"num_examples says {declared}, but a pass holds {count}."
+        )
+        for batch in itertools.islice(iterate(lambda: generator.create_dataset(PREDICT)), 1):
+            _expect(not isinstance(batch, tuple), "predict yields labels.")
+        endless, steps = self._generator(num_epochs=None), 3 * _BATCHES_IN_AN_EPOCH
+        batches = itertools.islice(iterate(lambda: endless.create_dataset(TRAIN)), steps)
+        found = [len(tf.nest.flatten(batch)[0]) for batch in batches]
+        _expect(found == [self._batch_size] * steps, f"endless training gives batches of {found}.")
+
+    def epochs(self) -> None:
+        if not self._has_epochs:
+            return
+        stored, both = self._stored[TRAIN], self._examples(TRAIN, num_epochs=2, shuffle=True)
+        first, second = both[: len(stored)], both[len(stored) :]
+        _expect(
+            sorted(first) == sorted(second) == sorted(stored),
+            "an epoch does not hold each example once.",
+        )
+        if len(set(stored)) >= _EXAMPLES_THAT_SHOW_A_SHUFFLE:
+            _expect(first != second, "two epochs have the same order.")
+
+    def sharded(self) -> None:
+        for mode in (EVAL, TRAIN) if self._has_epochs else (EVAL,):
+            shards = [self._examples(mode, Shard(index, _HOSTS)) for index in range(_HOSTS)]
+            found = collections.Counter(itertools.chain(*shards))
+            wanted = collections.Counter(self._stored[mode])
+            _expect(
+                found == wanted,
+                f"{_HOSTS} shards in {mode} have {(found - wanted).total()} examples too many, "
+                f"and lack {(wanted - found).total()}.",
+            )
+
+    def resumable(self) -> None:
+        for step in range(1, len(self._unbroken) + 1):
+            _expect(
+                self._batches(TRAIN, start_step=step, num_epochs=2) == self._unbroken[step:],
+                f"start_step={step} does not continue the unbroken stream.",
+            )
+
+    def _generator(self, **options: Any) -> InputGenerator:
+        generator = copy.copy(self._make())
+        usual = {"num_epochs": 1, "remainder": "keep", "service": None}
+        vars(generator).update({"batch_size": getattr(self, "_batch_size", 1), **usual, **options})
+        return generator
+
+    def _batches(self, mode: str, start_step: int = 0, **options: Any) -> list[str]:
+        generator = self._generator(**options)
+        batches = iterate(lambda: generator.create_dataset(mode, start_step=start_step))
+        return [_digest(flatten_pair(*as_pair(batch))) for batch in batches]
+
+    def _examples(self, mode: str, shard: Shard | None = None, **options: Any) -> list[str]:
+        """Each example's digest, free of padding and of all that is meant to be random."""
+        plain = dict.fromkeys(("preprocess_fn", "out_feature_spec", "out_label_spec", "_model"))
+        generator = self._generator(batch_size=1, **plain, **options)
+        most = _MOST_EXAMPLES * (generator.num_epochs or 1)
+        batches = iterate(lambda: generator.create_dataset(mode, shard=shard).take(most + 1))
+        leaves = [flatten_pair(*as_pair(batch)) for batch in batches]
+        if len(leaves) > most:
+            raise ValueError(
+                f"check_generator needs data that ends within {_MOST_EXAMPLES:,} examples."
+            )
+        return [
+            _digest({k: x for k, x in each.items() if k not in self._cropped}) for each in leaves
+        ]
+
+
+def _digest(leaves: dict[Any, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for path, array in sorted(leaves.items()):
+        digest.update(repr((path, array.shape)).encode())
+        digest.update(repr(array.tolist()).encode() if array.dtype == object else array.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,50 @@
+"""`check_model`: trains, evaluates and predicts on random data made from a model's specs."""
+
+import tempfile
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.backends.synthetic import RandomInputGenerator
+from input_gen.training.model import Model
+from input_gen.training.predict import predict
+from input_gen.training.train_eval import train_eval
+
+_EXAMPLES, _STEPS = 11, 3
+
+
+def check_model(model: Model) -> None:
+    """Raises an `AssertionError` that says what a model gets wrong. It must have its own specs."""
+
+    def data(batch_size: int, remainder: str = "keep") -> RandomInputGenerator:
+        return RandomInputGenerator(size=_EXAMPLES, batch_size=batch_size, remainder=remainder)
+
+    with tempfile.TemporaryDirectory() as folder:
+        batchings = {"whole": data(_EXAMPLES), "padded": data(4, "pad")}
+        results = train_eval(
+            model, data(4), batchings, model_dir=folder, max_steps=_STEPS, device="cpu"
+        )
+        first, last = (tf.train.load_checkpoint(f"{folder}/model.ckpt-{n}") for n in (0, _STEPS))
+        predictions = list(predict(model, data(4), model_dir=folder))
+        # An optimizer's own slots and counters move even if no weight does.
+        names = first.get_variable_to_shape_map()
+        weights = [
+            name for name, shape in names.items() if shape and name.rpartition("/")[0] not in names
+        ]
+        has_learnt = any(
+            np.any(first.get_tensor(name) != last.get_tensor(name)) for name in weights
+        )
+
+    whole, padded = results["whole"], results["padded"]
+    if not np.isfinite(whole["loss"]):
+        raise AssertionError(f"The loss is {whole['loss']}.")
+    if not has_learnt:
+        raise AssertionError("Training changes no weight.")
+    for name, value in whole.items():
+        if not np.allclose(value, padded[name], rtol=1e-3, atol=1e-5, equal_nan=True):
+            raise AssertionError(
+                f"{name!r} is {value} in one batch and {padded[name]} in several padded ones. Each "
+                "example's value must depend on that example alone."
+            )
+    if len(predictions) != _EXAMPLES:
+        raise AssertionError(f"{_EXAMPLES} examples give {len(predictions)} predictions.")

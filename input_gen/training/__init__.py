@@ -1,0 +1,1 @@
+"""Everything that needs the estimator: the bridge to it, models, devices, training and export."""

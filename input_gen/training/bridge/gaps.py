@@ -1,0 +1,71 @@
+"""Supplies the private pieces of TensorFlow that the estimator imports and no longer finds."""
+
+import importlib
+import importlib.util
+import os
+import sys
+from types import ModuleType
+from typing import Any, NoReturn
+
+import tensorflow as tf
+
+_TPU = "tensorflow.python.tpu"
+_EMBEDDING_OPTIMIZERS = ("Adagrad", "Adam", "Ftrl", "StochasticGradientDescent")
+
+
+def fill() -> None:
+    from tensorflow.python.util import tf_export
+
+    from input_gen.training.bridge import coordination
+
+    if not hasattr(tf_export, "ESTIMATOR_API_NAME"):
+        tf_export.ESTIMATOR_API_NAME = "estimator"
+    for table, suffix in ((tf_export.API_ATTRS, ""), (tf_export.API_ATTRS_V1, "_v1")):
+        row = type(table[tf_export.TENSORFLOW_API_NAME])
+        table.setdefault(
+            "estimator", row(f"_estimator_api_names{suffix}", f"_estimator_api_constants{suffix}")
+        )
+
+    _supply("tensorflow.python.distribute.estimator_training", coordination)
+    for name in ("tpu_embedding", "tpu_embedding_gradient"):
+        _supply(f"{_TPU}.{name}", _Absent(f"{_TPU}.{name}", "TPU embedding columns"))
+    watchdog = _Absent(f"{_TPU}.session_support", "the TPU watchdog and graceful shutdown")
+    if _supply(watchdog.__name__, watchdog):
+        os.environ.setdefault("TF_TPU_GRACEFUL_SHUTDOWN_MODE", "")
+    for name in (f"{optimizer}Parameters" for optimizer in _EMBEDDING_OPTIMIZERS):
+        if not hasattr(tf.compat.v1.tpu.experimental, name):
+            setattr(tf.compat.v1.tpu.experimental, name, unsupported(name, "TPU embedding columns"))
+
+
+def unsupported(name: str, feature: str) -> type:
+    """A class that can be imported and tested against, but says why when it is used."""
+
+    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(
+            f"{name} is gone from TensorFlow {tf.__version__}, and input-gen does not supply "
+            f"{feature}. Install input-gen with the extra 'tf215' to use it."
+        )
+
+    return type(name, (), {"__init__": refuse})
+
+
+class _Absent(ModuleType):
+    def __init__(self, name: str, feature: str) -> None:
+        super().__init__(name)
+        self._feature = feature
+
+    def __getattr__(self, name: str) -> type:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        setattr(self, name, unsupported(name, self._feature))
+        return vars(self)[name]  # type: ignore[no-any-return]
+
+
+def _supply(name: str, module: ModuleType) -> bool:
+    """Installs a module, unless this TensorFlow still has its own."""
+    if name in sys.modules or importlib.util.find_spec(name):
+        return False
+    package, _, attribute = name.rpartition(".")
+    sys.modules[name] = module
+    setattr(importlib.import_module(package), attribute, module)
+    return True

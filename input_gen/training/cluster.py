@@ -1,0 +1,105 @@
+"""This process's place in the cluster that `TF_CONFIG` describes."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+
+import tensorflow as tf
+
+from input_gen.specs.errors import unknown
+
+_JOBS = ("chief", "worker", "ps", "evaluator")
+_SECONDS_TO_ANSWER = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Cluster:
+    jobs: Mapping[str, Sequence[str]]
+    job: str
+    index: int
+
+    @classmethod
+    def from_environment(cls) -> "Cluster":
+        try:
+            config = json.loads(os.environ.get("TF_CONFIG") or "{}")
+            jobs, task = dict(config.get("cluster", {})), config.get("task", {})
+            cluster = (
+                cls(jobs, task["type"], int(task.get("index", 0))) if jobs else cls({}, "chief", 0)
+            )
+        except (ValueError, KeyError, AttributeError, TypeError) as error:
+            raise ValueError(
+                f'TF_CONFIG must be JSON like {{"cluster": {{"worker": ["a:1", "b:1"]}}, "task": '
+                f'{{"type": "worker", "index": 0}}}}, but reading it gives {error!r}.'
+            ) from None
+        for job in {*jobs, cluster.job} - set(_JOBS):
+            raise ValueError(f"TF_CONFIG: {unknown('job', job, _JOBS)}")
+        if jobs and cluster.job != "evaluator" and cluster.index >= len(jobs.get(cluster.job, ())):
+            raise ValueError(f"TF_CONFIG's cluster has no {cluster.job} {cluster.index}.")
+        if "ps" in jobs and "chief" not in jobs:
+            raise ValueError("TF_CONFIG has parameter servers, so it needs a job 'chief' too.")
+        return cluster
+
+    @property
+    def trainers(self) -> list[tuple[str, int]]:
+        return [(job, i) for job in ("chief", "worker") for i in range(len(self.jobs.get(job, ())))]
+
+    @property
+    def is_chief(self) -> bool:
+        return not self.jobs or [(self.job, self.index)] == self.trainers[:1]
+
+    @property
+    def has_servers(self) -> bool:
+        return "ps" in self.jobs
+
+    @property
+    def is_distributed(self) -> bool:
+        return self.has_servers or len(self.trainers) > 1
+
+    def start_server(self, config: tf.compat.v1.ConfigProto) -> tf.distribute.Server:
+        jobs = {job: list(hosts) for job, hosts in self.jobs.items() if job != "evaluator"}
+        return tf.distribute.Server(jobs, self.job, self.index, config=config)
+
+    def report_done(self, server: tf.distribute.Server) -> None:
+        """Tells each parameter server that this trainer needs it no more."""
+        own = self.trainers.index((self.job, self.index))
+        for host in range(len(self.jobs["ps"])):
+            with _session(server, self.job, self.index, host) as session:
+                # The server may leave as soon as it has the word, before it answers.
+                with contextlib.suppress(tf.errors.UnavailableError, tf.errors.AbortedError):
+                    session.run(_done_queue(host, own).enqueue(True))
+
+    def serve_until_done(self, server: tf.distribute.Server) -> None:
+        with _session(server, self.job, self.index, self.index) as session:
+            session.run([_done_queue(self.index, n).dequeue() for n in range(len(self.trainers))])
+        time.sleep(_SECONDS_TO_ANSWER)
+
+
+@contextlib.contextmanager
+def alone() -> Iterator[None]:
+    """Hides the cluster, for making an estimator that works in this process only."""
+    hidden = os.environ.pop("TF_CONFIG", None)
+    try:
+        yield
+    finally:
+        if hidden is not None:
+            os.environ["TF_CONFIG"] = hidden
+
+
+def _done_queue(host: int, trainer: int) -> tf.queue.FIFOQueue:
+    with tf.device(f"/job:ps/task:{host}/device:CPU:0"):
+        return tf.queue.FIFOQueue(16, tf.bool, shared_name=f"input_gen_done_{trainer}")
+
+
+@contextlib.contextmanager
+def _session(
+    server: tf.distribute.Server, job: str, index: int, host: int
+) -> Iterator[tf.compat.v1.Session]:
+    # Without the filters, a session would wait for tasks that have already finished.
+    config = tf.compat.v1.ConfigProto(
+        device_filters=[f"/job:{job}/task:{index}", f"/job:ps/task:{host}"]
+    )
+    with tf.Graph().as_default():
+        yield tf.compat.v1.Session(server.target, config=config)

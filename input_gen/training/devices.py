@@ -1,0 +1,117 @@
+"""Makes the estimator for a CPU, for GPUs, for a cluster or for a TPU."""
+
+import dataclasses
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.specs.errors import unknown
+from input_gen.training.bridge import load_estimator
+from input_gen.training.cluster import Cluster, alone
+from input_gen.training.metrics import ModelFn
+
+_DEVICES = ("auto", "cpu", "gpu", "tpu")
+
+
+def choose_device(device: str, tpu_address: str | None) -> str:
+    """Settles `"auto"`. It looks only at this machine, and never asks the network for a TPU."""
+    name = str(device).lower()
+    if name not in _DEVICES:
+        raise ValueError(unknown("device", device, _DEVICES))
+    if name in ("auto", "tpu") and (tpu_address or tf.config.list_physical_devices("TPU")):
+        return "tpu"
+    if name in ("auto", "gpu") and gpus():
+        return "gpu"
+    if name == "tpu":
+        raise ValueError(
+            "device is 'tpu', but this machine has no TPU. Set tpu_address, or use 'auto'."
+        )
+    if name == "gpu":
+        raise ValueError(
+            "device is 'gpu', but TensorFlow finds no GPU. If the machine has one, install "
+            "input-gen with the extra 'gpu', which brings the CUDA libraries."
+        )
+    return "cpu"
+
+
+def gpus() -> list[str]:
+    return [f"/device:GPU:{index}" for index in range(len(tf.config.get_visible_devices("GPU")))]
+
+
+def session_config(device: str) -> tf.compat.v1.ConfigProto:
+    config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
+    config.gpu_options.allow_growth = True
+    if device != "gpu":
+        config.device_count["GPU"] = 0
+    return config
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimators:
+    """All that the estimators of one run have in common."""
+
+    model_fn: ModelFn
+    model_dir: str
+    device: str = "cpu"
+    params: dict[str, Any] = dataclasses.field(default_factory=dict)
+    seed: int = 0
+    save_checkpoints_steps: int = 1000
+    warm_start_from: str | None = None
+    tpu_address: str | None = None
+    tpu_iterations_per_loop: int = 100
+
+    def for_training(self, cluster: Cluster, batch_size: int) -> Any:
+        if self.device == "tpu":
+            return self.on_tpu(batch_size)
+        config, strategy = session_config(self.device), None
+        if cluster.has_servers:
+            config.device_filters.extend(["/job:ps", f"/job:{cluster.job}/task:{cluster.index}"])
+        elif cluster.is_distributed:
+            with tf.Graph().as_default():  # Made eagerly, it would start a server of its own.
+                strategy = tf.compat.v1.distribute.experimental.MultiWorkerMirroredStrategy()
+        elif self.device == "gpu" and len(gpus()) > 1:
+            strategy = tf.distribute.MirroredStrategy(gpus())
+        if cluster.is_distributed:
+            return self._estimator(session_config=config, train_distribute=strategy)
+        with alone():
+            return self._estimator(session_config=config, train_distribute=strategy)
+
+    def local(self) -> Any:
+        """An estimator on one device of this process, which sees every example itself."""
+        with alone():
+            return self._estimator(session_config=session_config(self.device))
+
+    def on_tpu(self, batch_size: int, *, use_tpu: bool = True) -> Any:
+        load_estimator()
+        tpu = tf.compat.v1.estimator.tpu
+        config = tpu.RunConfig(
+            master=self.tpu_address or "",
+            tpu_config=tpu.TPUConfig(
+                iterations_per_loop=self.tpu_iterations_per_loop,
+                per_host_input_for_training=tpu.InputPipelineConfig.PER_HOST_V2,
+            ),
+            **self._run_options(),
+        )
+        return tpu.TPUEstimator(
+            self.model_fn,
+            config=config,
+            params=self.params,
+            use_tpu=use_tpu,
+            train_batch_size=batch_size,
+            eval_batch_size=batch_size,
+            export_to_tpu=False,
+            warm_start_from=self.warm_start_from,
+        )
+
+    def _estimator(self, **options: Any) -> Any:
+        estimator = load_estimator()
+        config = estimator.RunConfig(**self._run_options(), **options)
+        return estimator.Estimator(self.model_fn, None, config, self.params, self.warm_start_from)
+
+    def _run_options(self) -> dict[str, Any]:
+        return {
+            "model_dir": self.model_dir,
+            "tf_random_seed": self.seed,
+            "save_checkpoints_steps": self.save_checkpoints_steps,
+            "log_step_count_steps": None,  # The progress bar does this, without two more hooks.
+        }

@@ -1,0 +1,125 @@
+"""Writes a SavedModel whose signatures come from the specs and preprocessing of training."""
+
+import posixpath
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.generator import InputGenerator
+from input_gen.pipeline.modes import PREDICT
+from input_gen.pipeline.preprocess import Step, preprocess
+from input_gen.records.encode import storable
+from input_gen.records.graphs import cpu_session
+from input_gen.records.parse import Parser
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.files import load_specs, save_specs
+from input_gen.specs.schema import SHAPE, Columns, Schema, stored_name
+from input_gen.specs.storage import PathLike, as_path, staging_folder
+from input_gen.training import inputs, run_folder
+from input_gen.training.devices import Estimators
+from input_gen.training.metrics import ModelFn, with_counts
+from input_gen.training.model import Model
+
+_SPECS_FILE = "assets.extra/input_specs.json"
+_saved_model = tf.compat.v1.saved_model
+
+
+def export(
+    model: Model | ModelFn,
+    train_input: InputGenerator | None = None,
+    *,
+    model_dir: PathLike,
+    export_dir: PathLike,
+    params: Mapping[str, Any] | None = None,
+) -> str:
+    """Exports the latest checkpoint. The result loads with TensorFlow alone.
+
+    The signature `serving_default` takes serialized records as `examples`, and `tensors` takes a
+    tensor for each feature. `assets.extra/input_specs.json` holds the specs of both.
+
+    Args:
+        model: The model that was trained.
+        train_input: The training generator, for its `preprocess_fn`. Its data is not needed.
+        model_dir: The run's folder.
+        export_dir: A folder that does not exist yet.
+        params: What a `model_fn` gets as `params`.
+
+    Returns:
+        `export_dir`.
+    """
+    model_dir, export_dir = as_path(model_dir), as_path(export_dir)
+    checkpoint = run_folder.require_checkpoint(model_dir)
+    if tf.io.gfile.exists(export_dir):
+        raise FileExistsError(f"{export_dir} exists already. Choose a new folder for the export.")
+    bound = None if train_input is None else inputs.bind(train_input, model, "train_input")
+    schema = Schema(_feature_specs(model, bound, model_dir)).map(lambda _, spec: _servable(spec))
+    if isinstance(bound, InputGenerator):
+        steps = bound._steps()
+    else:
+        steps = [Step(model.preprocess)] if isinstance(model, Model) else []
+    estimator = Estimators(
+        with_counts(inputs.model_fn_of(model)), model_dir, params=dict(params or {})
+    ).local()
+
+    with tf.Graph().as_default() as graph, staging_folder(export_dir) as staging:
+        tf.compat.v1.train.create_global_step()
+        examples = tf.compat.v1.placeholder(tf.string, [None], "examples")
+        columns = _feedable(Parser(schema.specs)(examples), schema)
+        features, _ = preprocess(steps, *schema.nest(columns), PREDICT, tf.zeros([2], tf.int64))
+        spec = estimator.model_fn(features, None, PREDICT, estimator.config)
+        outputs = (
+            spec.predictions
+            if isinstance(spec.predictions, Mapping)
+            else {"outputs": spec.predictions}
+        )
+        tensors = {_input_name(key, schema): column for key, column in columns.items()}
+        signatures = {
+            "serving_default": _saved_model.predict_signature_def({"examples": examples}, outputs),
+            "tensors": _saved_model.predict_signature_def(tensors, outputs),
+        }
+        with cpu_session(graph) as session:
+            (spec.scaffold.saver or tf.compat.v1.train.Saver()).restore(session, checkpoint)
+            builder = _saved_model.Builder(staging)
+            builder.add_meta_graph_and_variables(
+                session,
+                [tf.saved_model.SERVING],
+                signatures,
+                assets_collection=graph.get_collection(tf.compat.v1.GraphKeys.ASSET_FILEPATHS),
+                main_op=tf.compat.v1.tables_initializer(),
+                clear_devices=True,
+                strip_default_attrs=True,
+            )
+            builder.save()
+        save_specs(schema.features, posixpath.join(staging, _SPECS_FILE))
+        tf.io.gfile.rename(staging, export_dir)
+    return export_dir
+
+
+def _feature_specs(model: Model | ModelFn, bound: inputs.Input | None, model_dir: str) -> Any:
+    saved = posixpath.join(model_dir, run_folder.INPUT_SPECS)
+    if tf.io.gfile.exists(saved):
+        return load_specs(saved)
+    if isinstance(bound, InputGenerator):
+        return bound._open(PREDICT).schema.features
+    if isinstance(model, Model) and model.feature_spec:
+        return model.feature_spec
+    raise ValueError(f"{model_dir} has no {run_folder.INPUT_SPECS}, so export needs train_input.")
+
+
+def _servable(spec: FeatureSpec) -> FeatureSpec:
+    """A spec that records can hold. Clients send float64 as the floats that `Example` has."""
+    stored = storable(spec)
+    return stored if spec.dtype.is_complex else stored.replace(data_format=spec.data_format)
+
+
+def _feedable(parsed: Columns, schema: Schema) -> Columns:
+    signature = schema.signature().items()
+    return {
+        key: tf.compat.v1.placeholder_with_default(parsed[key], s.shape) for key, s in signature
+    }
+
+
+def _input_name(key: str, schema: Schema) -> str:
+    name = stored_name(schema.paths[key.removesuffix(SHAPE)])
+    return f"{name}_shape" if key.endswith(SHAPE) else name

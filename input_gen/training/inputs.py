@@ -1,0 +1,74 @@
+"""Binds the inputs of a run to its model, and turns them into `input_fn`s."""
+
+import copy
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from input_gen.generator import InputGenerator
+from input_gen.pipeline.modes import EVAL
+from input_gen.pipeline.placement import Placement
+from input_gen.pipeline.shard import Shard
+from input_gen.training.metrics import ModelFn
+from input_gen.training.model import Model
+
+Input = InputGenerator | Callable[..., Any]
+EvalInputs = Input | Mapping[str, Input] | Sequence[Input] | None
+
+
+def model_fn_of(model: Model | ModelFn) -> ModelFn:
+    if isinstance(model, type) or not (isinstance(model, Model) or callable(model)):
+        raise TypeError(
+            f"model must be a Model or a model_fn, but it is {model!r}. In gin, write "
+            "train_eval.model = @MyModel() with the parentheses, or @my_model_fn without them."
+        )
+    return model.model_fn if isinstance(model, Model) else model
+
+
+def bind(source: Input, model: Model | ModelFn, what: str) -> Input:
+    if isinstance(source, type) or not (isinstance(source, InputGenerator) or callable(source)):
+        raise TypeError(
+            f"{what} must be an InputGenerator or an input_fn, but it is {source!r}. In gin, "
+            "call the class: @train/FilePatternInputGenerator()."
+        )
+    if isinstance(source, InputGenerator) and isinstance(model, Model):
+        return source.for_model(model)
+    return source
+
+
+def by_name(inputs: EvalInputs) -> dict[str, Input]:
+    if inputs is None:
+        return {}
+    if isinstance(inputs, Mapping):
+        named = dict(inputs)
+    else:
+        listed = inputs if isinstance(inputs, list | tuple) else [inputs]
+        named = {getattr(each, "name", None) or "eval": each for each in listed}
+        if len(named) < len(listed):
+            raise ValueError("Several eval inputs need a name each. Pass a dict, or set `name`.")
+    for name in named:
+        if not re.fullmatch(r"\w[\w .+-]*", str(name)):
+            raise ValueError(f"An eval input's name goes into a folder's, so {name!r} will not do.")
+    return named
+
+
+def padded(source: Input) -> Input:
+    """A copy that pads its last batch, unless the user has chosen otherwise."""
+    if isinstance(source, InputGenerator) and source.remainder is None:
+        source = copy.copy(source)
+        source.remainder = "pad"
+    return source
+
+
+def input_fn_of(source: Input, mode: str) -> Callable[..., Any]:
+    return source.create_dataset_input_fn(mode) if isinstance(source, InputGenerator) else source
+
+
+def tpu_eval_steps(source: InputGenerator, hosts: int, cores: int) -> int:
+    """The steps in which `cores` on all `hosts` together see every example."""
+    if source.remainder not in (None, "pad"):
+        raise ValueError(
+            f"A TPU evaluates every example only with remainder='pad', not {source.remainder!r}."
+        )
+    placement = Placement(Shard(0, hosts), source.batch_size // cores, cores // hosts, on_tpu=True)
+    return source._pipeline(EVAL, placement).padded_steps()

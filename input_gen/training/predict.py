@@ -1,0 +1,91 @@
+"""Predictions for every example of an input, in stored order."""
+
+import copy
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.generator import InputGenerator
+from input_gen.pipeline.modes import PREDICT
+from input_gen.pipeline.placement import Placement
+from input_gen.pipeline.preprocess import Step, preprocess
+from input_gen.pipeline.shard import Shard
+from input_gen.records.graphs import data_errors
+from input_gen.specs.errors import SpecError, unknown
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.schema import Schema
+from input_gen.specs.storage import PathLike, as_path
+from input_gen.training import inputs, run_folder
+from input_gen.training.devices import Estimators, choose_device
+from input_gen.training.metrics import ModelFn, call_model_fn
+from input_gen.training.model import Model
+
+
+def predict(
+    model: Model | ModelFn,
+    predict_input: InputGenerator,
+    *,
+    model_dir: PathLike,
+    passthrough: Sequence[str] | Mapping[str, FeatureSpec] = (),
+    params: Mapping[str, Any] | None = None,
+) -> Iterator[dict[str, Any]]:
+    """Yields a dict of NumPy values for each example, from the latest checkpoint.
+
+    Args:
+        model: The model that was trained.
+        predict_input: The examples. They need no labels.
+        model_dir: The run's folder.
+        passthrough: Stored features, such as ids, to copy into each dict. Give their keys, or
+            their specs by key if neither the model nor the data describes them.
+        params: What a `model_fn` gets as `params`.
+    """
+    model_dir, model_fn = as_path(model_dir), inputs.model_fn_of(model)
+    checkpoint = run_folder.require_checkpoint(model_dir)
+    bound = inputs.bind(predict_input, model, "predict_input")
+    assert isinstance(bound, InputGenerator)
+    own, steps = bound._open(PREDICT).schema, bound._steps()
+    copied = _specs_to_copy(passthrough, own, predict_input)
+
+    def prepare(features: Any, _: None, seed: tf.Tensor) -> Any:
+        prepared = preprocess(steps, features["model"], None, PREDICT, seed)[0]
+        return {**features, "model": prepared}, None
+
+    def input_fn() -> tf.data.Dataset:
+        reader = copy.copy(bound)
+        reader.feature_spec = {"model": own.map(lambda _, spec: spec).features, "copied": copied}
+        reader.label_spec = reader.label_keys = None
+        pipeline = reader._pipeline(PREDICT, Placement(Shard(), bound.batch_size))
+        return dataclasses.replace(pipeline, steps=[Step(prepare)], remainder="keep").build()
+
+    def predicting(features: Any, mode: str, params: Any, config: Any) -> Any:
+        spec = call_model_fn(model_fn, features["model"], None, mode, params, config)
+        outputs = (
+            spec.predictions
+            if isinstance(spec.predictions, Mapping)
+            else {"outputs": spec.predictions}
+        )
+        for key in outputs.keys() & copied.keys():
+            raise SpecError(f"{key!r} cannot be passed through, as a prediction has that name.")
+        return spec._replace(predictions={**features.get("copied", {}), **outputs})
+
+    estimators = Estimators(predicting, model_dir, choose_device("auto", None), dict(params or {}))
+    with data_errors():
+        yield from estimators.local().predict(input_fn, checkpoint_path=checkpoint)
+
+
+def _specs_to_copy(
+    passthrough: Sequence[str] | Mapping[str, FeatureSpec], own: Schema, data: InputGenerator
+) -> dict[str, FeatureSpec]:
+    if isinstance(passthrough, Mapping):
+        return {key: spec.replace(name=spec.name or key) for key, spec in passthrough.items()}
+    keys = [passthrough] if isinstance(passthrough, str) else passthrough
+    known = {str(spec.name): spec for spec in own.specs.values()}
+    if not known.keys() >= set(keys):
+        unbound = copy.copy(data)
+        unbound.feature_spec = unbound.label_spec = unbound.label_keys = None
+        known |= {str(spec.name): spec for spec in unbound._open(PREDICT).schema.specs.values()}
+    for key in set(keys) - known.keys():
+        raise SpecError(unknown("feature to pass through", key, known))
+    return {key: known[key].replace(keep_shape=False) for key in keys}

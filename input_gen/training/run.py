@@ -1,0 +1,147 @@
+"""One run: what each task of a cluster does, or the only process if there is none."""
+
+import contextlib
+import dataclasses
+import math
+import posixpath
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.generator import InputGenerator
+from input_gen.pipeline.modes import EVAL, TRAIN
+from input_gen.pipeline.resume import latest_step
+from input_gen.specs.files import save_specs
+from input_gen.training import inputs, run_folder
+from input_gen.training.bridge import load_estimator, tpu_shape
+from input_gen.training.cluster import Cluster
+from input_gen.training.devices import Estimators, session_config
+from input_gen.training.progress import ProgressHook
+
+Results = dict[str, dict[str, Any]]
+
+_SECONDS_BETWEEN_LOOKS = 1
+
+
+@dataclasses.dataclass
+class Run:
+    estimators: Estimators
+    cluster: Cluster
+    train_input: inputs.Input | None
+    eval_inputs: dict[str, inputs.Input]
+    max_steps: int | None
+    eval_steps: int | None
+    eval_every_steps: int | None
+
+    def __call__(self) -> Results:
+        if self.cluster.job == "ps":
+            self.cluster.serve_until_done(self.cluster.start_server(session_config("cpu")))
+            return {}
+        # These look at the data, so a mistake in an eval input shows before training does.
+        self._eval_fns = {name: inputs.input_fn_of(x, EVAL) for name, x in self.eval_inputs.items()}
+        if self.cluster.job == "evaluator":
+            return self._follow_checkpoints()
+        if self.train_input is not None:
+            self._train(inputs.input_fn_of(self.train_input, TRAIN))
+        return self._evaluate_and_save() if self.cluster.is_chief else {}
+
+    @property
+    def _model_dir(self) -> str:
+        return self.estimators.model_dir
+
+    def _train(self, input_fn: Callable[..., Any]) -> None:
+        batch_size = getattr(self.train_input, "batch_size", None)
+        if self.estimators.device == "tpu" and not (batch_size and self.max_steps):
+            raise ValueError("Training on a TPU needs an InputGenerator and max_steps.")
+        estimator = self.estimators.for_training(self.cluster, batch_size or 0)
+        with self._chief_hooks(batch_size) as hooks:
+            if self.cluster.has_servers:
+                server = self.cluster.start_server(session_config(self.estimators.device))
+                estimator.train(input_fn, hooks, max_steps=self.max_steps)
+                self.cluster.report_done(server)
+            elif self.cluster.is_distributed:
+                # The stock estimator starts a cluster's servers only by this way. It evaluates nothing here.
+                api = load_estimator()
+                api.train_and_evaluate(
+                    estimator,
+                    api.TrainSpec(input_fn, self.max_steps, hooks),
+                    api.EvalSpec(input_fn),
+                )
+            else:
+                for stop in self._stops():
+                    estimator.train(input_fn, hooks, max_steps=stop)
+                    if stop == self.max_steps or latest_step(self._model_dir) < (stop or 0):
+                        break
+                    self._evaluate_and_save()
+
+    def _stops(self) -> Iterator[int | None]:
+        while self.eval_every_steps:
+            stop = (
+                latest_step(self._model_dir) // self.eval_every_steps + 1
+            ) * self.eval_every_steps
+            if self.max_steps and stop >= self.max_steps:
+                break
+            yield stop
+        yield self.max_steps
+
+    @contextlib.contextmanager
+    def _chief_hooks(self, batch_size: int | None) -> Iterator[list[Any]]:
+        if not self.cluster.is_chief:
+            yield []
+            return
+        run_folder.save_config(self._model_dir)
+        if isinstance(self.train_input, InputGenerator):
+            features = self.train_input._open(TRAIN).schema.features
+            save_specs(features, posixpath.join(self._model_dir, run_folder.INPUT_SPECS))
+        with contextlib.closing(
+            ProgressHook(latest_step(self._model_dir), self.max_steps, batch_size)
+        ) as bar:
+            yield [bar]
+        run_folder.save_config(self._model_dir)  # Now with all that the graph has called.
+        # Synchronous workers have to take part in saving, and leave their copies behind.
+        for folder in tf.io.gfile.glob(posixpath.join(self._model_dir, "tmp_worker_*")):
+            with contextlib.suppress(tf.errors.OpError):
+                tf.io.gfile.rmtree(folder)
+
+    def _evaluate_and_save(self) -> Results:
+        results = self._evaluate(run_folder.require_checkpoint(self._model_dir))
+        run_folder.save_metrics(self._model_dir, results)
+        return results
+
+    def _evaluate(self, checkpoint: str) -> Results:
+        results = {}
+        for name, source in self.eval_inputs.items():
+            estimator, steps = self.estimators.local(), self.eval_steps
+            if self.estimators.device == "tpu" and isinstance(source, InputGenerator):
+                estimator = self.estimators.on_tpu(source.batch_size)
+                whole = inputs.tpu_eval_steps(source, *tpu_shape(estimator))
+                steps = min(steps or whole, whole)
+            folder = None if name == "eval" else name
+            found = estimator.evaluate(
+                self._eval_fns[name], steps, checkpoint_path=checkpoint, name=folder
+            )
+            results[name] = run_folder.as_plain(found)
+        return results
+
+    def _follow_checkpoints(self) -> Results:
+        """Evaluates each new checkpoint for TensorBoard, until training has ended."""
+        results: Results = {}
+        seen, step = None, 0
+        while self.eval_inputs:
+            checkpoint = tf.train.latest_checkpoint(self._model_dir)
+            if checkpoint != seen:
+                with contextlib.suppress(tf.errors.NotFoundError):  # Newer ones have replaced it.
+                    results = self._evaluate(checkpoint)
+                    step = next(iter(results.values()))["global_step"]
+                seen = checkpoint
+            final = (run_folder.saved_metrics(self._model_dir) or {}).values()
+            ends = [each["global_step"] for each in final] if self._data_ends() else []
+            if step and step >= min([self.max_steps or math.inf, *ends]):
+                break
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+        return results
+
+    def _data_ends(self) -> bool:
+        return self.max_steps is None or bool(getattr(self.train_input, "num_epochs", None))

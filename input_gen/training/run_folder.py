@@ -1,0 +1,62 @@
+"""The files that a run leaves beside its checkpoints."""
+
+import json
+import math
+import posixpath
+from collections.abc import Mapping
+from typing import Any
+
+import gin
+import numpy as np
+import tensorflow as tf
+
+from input_gen.specs.storage import read_text, write_text
+from input_gen.training.metrics import AVERAGE_LOSS
+
+CONFIG, OPERATIVE_CONFIG = "config.gin", "operative_config.gin"
+METRICS, INPUT_SPECS = "metrics.json", "input_specs.json"
+
+
+def require_checkpoint(model_dir: str) -> str:
+    checkpoint = tf.train.latest_checkpoint(model_dir)
+    if not checkpoint:
+        raise FileNotFoundError(f"There is no checkpoint in {model_dir}. Train first.")
+    return str(checkpoint)
+
+
+def save_config(model_dir: str) -> None:
+    write_text(posixpath.join(model_dir, CONFIG), gin.config_str())
+    write_text(posixpath.join(model_dir, OPERATIVE_CONFIG), gin.operative_config_str())
+
+
+def as_plain(results: Mapping[str, Any]) -> dict[str, Any]:
+    """An evaluation's results as JSON values, with the loss that counts each example once."""
+    plain = {k: np.asarray(v).tolist() for k, v in results.items() if not isinstance(v, bytes)}
+    plain["loss"] = plain.pop(AVERAGE_LOSS, plain["loss"])
+    return dict(sorted(plain.items()))
+
+
+def to_json(value: Any, **options: Any) -> str:
+    """Strict JSON, in which NaN and infinity are null."""
+
+    def finite(item: Any) -> Any:
+        if isinstance(item, Mapping):
+            return {key: finite(child) for key, child in item.items()}
+        if isinstance(item, list | tuple):
+            return [finite(child) for child in item]
+        if isinstance(item, bytes):
+            return item.decode(errors="backslashreplace")
+        if isinstance(item, complex):
+            return finite([item.real, item.imag])
+        return None if isinstance(item, float) and not math.isfinite(item) else item
+
+    return json.dumps(finite(value), **options)
+
+
+def save_metrics(model_dir: str, results: Mapping[str, Any]) -> None:
+    write_text(posixpath.join(model_dir, METRICS), to_json(results, indent=1) + "\n")
+
+
+def saved_metrics(model_dir: str) -> Any:
+    path = posixpath.join(model_dir, METRICS)
+    return json.loads(read_text(path)) if tf.io.gfile.exists(path) else None

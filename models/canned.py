@@ -1,0 +1,166 @@
+"""The canned DNN and linear estimators as models, with feature columns made from the specs."""
+
+import abc
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gin
+import tensorflow as tf
+
+import input_gen as ig
+
+from .common import CLASS_SPEC, IMAGE_SPEC, as_float, class_ids, the_label
+
+_MASK = "example_mask"
+
+
+def feature_columns(
+    feature_spec: Mapping[str, ig.FeatureSpec],
+    *,
+    hash_buckets: int = 1000,
+    embedding_size: int | None = 8,
+) -> list[Any]:
+    """A numeric column for each number, and a hashed one for each string.
+
+    Args:
+        feature_spec: A flat dict of specs.
+        hash_buckets: How many buckets strings are hashed into.
+        embedding_size: The width of their embeddings, or `None` for a linear model's sparse columns.
+    """
+    columns = []
+    for key, spec in feature_spec.items():
+        if spec.dtype == tf.string:
+            hashed = tf.feature_column.categorical_column_with_hash_bucket(key, hash_buckets)
+            columns.append(
+                tf.feature_column.embedding_column(hashed, embedding_size)
+                if embedding_size
+                else hashed
+            )
+            continue
+        shape = spec.max_shape or ((None, *spec.shape) if spec.is_sequence else spec.shape)
+        if None in shape:
+            raise ig.SpecError(
+                f"A numeric column needs a fixed shape, so give {key!r} a max_shape."
+            )
+        columns.append(tf.feature_column.numeric_column(key, shape or (1,), normalizer_fn=as_float))
+    return columns
+
+
+class _Canned(ig.Model):
+    """Hands `model_fn` over to a canned estimator, which has its own network and loss."""
+
+    def __init__(self, *, hash_buckets: int = 1000, **options: Any) -> None:
+        super().__init__(**options)
+        self.hash_buckets = hash_buckets
+
+    @abc.abstractmethod
+    def _estimator(self, specs: Mapping[str, ig.FeatureSpec], **common: Any) -> Any: ...
+
+    def _label(self, labels: Any) -> tf.Tensor:
+        return tf.cast(the_label(labels), tf.float32)
+
+    def model_fn(
+        self, features: Any, labels: Any, mode: str, params: Any = None, config: Any = None
+    ) -> Any:
+        if "use_tpu" in (params or {}):
+            raise ValueError(
+                "Canned estimators do not run on a TPU. Use MLPClassifier or MLPRegressor."
+            )
+        ig.load_estimator()
+        flat = _flatten(features, "")
+        specs = {k: ig.FeatureSpec(x.shape[1:], x.dtype) for k, x in flat.items() if k != _MASK}
+        estimator = self._estimator(
+            specs,
+            optimizer=self.create_optimizer,
+            weight_column=_MASK if _MASK in flat else None,
+            loss_reduction=tf.compat.v1.losses.Reduction.SUM_BY_NONZERO_WEIGHTS,
+            config=config,
+        )
+        return estimator.model_fn(
+            flat, None if labels is None else self._label(labels), mode, config
+        )
+
+    def network(self) -> Any:
+        raise TypeError("A canned estimator builds its own network.")
+
+    def loss(self, outputs: Any, labels: Any) -> tf.Tensor:
+        raise TypeError("A canned estimator computes its own loss.")
+
+
+class _CannedClassifier(_Canned):
+    feature_spec = IMAGE_SPEC
+    label_spec = CLASS_SPEC
+
+    def __init__(self, *, num_classes: int = 10, **options: Any) -> None:
+        super().__init__(**options)
+        self.num_classes = num_classes
+
+    def _label(self, labels: Any) -> tf.Tensor:
+        return class_ids(labels)
+
+
+@gin.configurable(module="input_gen_models")
+class CannedDNNClassifier(_CannedClassifier):
+    """`tf.estimator.DNNClassifier`, with columns made from the specs."""
+
+    def __init__(self, *, hidden_units: Sequence[int] = (100,), **options: Any) -> None:
+        super().__init__(**options)
+        self.hidden_units = list(hidden_units)
+
+    def _estimator(self, specs: Mapping[str, ig.FeatureSpec], **common: Any) -> Any:
+        columns = feature_columns(specs, hash_buckets=self.hash_buckets)
+        return tf.compat.v1.estimator.DNNClassifier(
+            self.hidden_units, columns, n_classes=self.num_classes, **common
+        )
+
+
+@gin.configurable(module="input_gen_models")
+class CannedLinearClassifier(_CannedClassifier):
+    """`tf.estimator.LinearClassifier`, with columns made from the specs."""
+
+    def _estimator(self, specs: Mapping[str, ig.FeatureSpec], **common: Any) -> Any:
+        columns = feature_columns(specs, hash_buckets=self.hash_buckets, embedding_size=None)
+        return tf.compat.v1.estimator.LinearClassifier(
+            columns, n_classes=self.num_classes, **common
+        )
+
+
+@gin.configurable(module="input_gen_models")
+class CannedDNNRegressor(_Canned):
+    """`tf.estimator.DNNRegressor`, with columns made from the specs."""
+
+    def __init__(
+        self, *, hidden_units: Sequence[int] = (100,), num_outputs: int = 1, **options: Any
+    ) -> None:
+        super().__init__(**options)
+        self.hidden_units, self.num_outputs = list(hidden_units), num_outputs
+
+    def _estimator(self, specs: Mapping[str, ig.FeatureSpec], **common: Any) -> Any:
+        columns = feature_columns(specs, hash_buckets=self.hash_buckets)
+        return tf.compat.v1.estimator.DNNRegressor(
+            self.hidden_units, columns, label_dimension=self.num_outputs, **common
+        )
+
+
+@gin.configurable(module="input_gen_models")
+class CannedLinearRegressor(_Canned):
+    """`tf.estimator.LinearRegressor`, with columns made from the specs."""
+
+    def __init__(self, *, num_outputs: int = 1, **options: Any) -> None:
+        super().__init__(**options)
+        self.num_outputs = num_outputs
+
+    def _estimator(self, specs: Mapping[str, ig.FeatureSpec], **common: Any) -> Any:
+        columns = feature_columns(specs, hash_buckets=self.hash_buckets, embedding_size=None)
+        return tf.compat.v1.estimator.LinearRegressor(
+            columns, label_dimension=self.num_outputs, **common
+        )
+
+
+def _flatten(features: Any, path: str) -> dict[str, tf.Tensor]:
+    if not isinstance(features, Mapping):
+        return {path or "features": features}
+    children = (
+        _flatten(child, f"{path}/{key}" if path else key) for key, child in features.items()
+    )
+    return {key: tensor for child in children for key, tensor in child.items()}

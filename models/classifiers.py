@@ -1,0 +1,117 @@
+"""An MLP and a convolutional classifier. Their default specs are those of Fashion-MNIST."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gin
+import tensorflow as tf
+
+import input_gen as ig
+
+from .common import CLASS_SPEC, IMAGE_SPEC, as_float, class_ids, mlp
+
+
+class Classifier(ig.Model):
+    """The loss, accuracy and predictions for a network that gives logits, and class ids as labels."""
+
+    feature_spec = IMAGE_SPEC
+    label_spec = CLASS_SPEC
+
+    def loss(self, outputs: tf.Tensor, labels: Any) -> tf.Tensor:
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(class_ids(labels), outputs)
+
+    def metrics(self, outputs: tf.Tensor, labels: Any) -> Mapping[str, tf.Tensor]:
+        return {"accuracy": tf.equal(tf.argmax(outputs, 1, tf.int32), class_ids(labels))}
+
+    def predictions(self, outputs: tf.Tensor) -> Mapping[str, tf.Tensor]:
+        return {
+            "class_id": tf.argmax(outputs, 1, tf.int32),
+            "probabilities": tf.nn.softmax(outputs),
+        }
+
+
+@gin.configurable(module="input_gen_models")
+class MLPClassifier(Classifier):
+    """Dense layers over all the features."""
+
+    def __init__(
+        self,
+        *,
+        num_classes: int = 10,
+        hidden_units: Sequence[int] = (256,),
+        batch_norm: bool = False,
+        dropout: float = 0.0,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self.num_classes, self.hidden_units = num_classes, hidden_units
+        self.batch_norm, self.dropout = batch_norm, dropout
+
+    def network(self) -> Any:
+        return mlp(self.hidden_units, self.num_classes, self.batch_norm, self.dropout)
+
+
+@gin.configurable(module="input_gen_models")
+class ConvClassifier(Classifier):
+    """Convolutions with batch norm and pooling over one image, then a dense layer.
+
+    Args:
+        filters: The channels of each block. Each halves the height and the width.
+        flip: Whether training mirrors half of the images.
+        max_shift: The most pixels by which training moves an image, each way.
+    """
+
+    def __init__(
+        self,
+        *,
+        num_classes: int = 10,
+        filters: Sequence[int] = (32, 64),
+        dense_units: int = 128,
+        dropout: float = 0.0,
+        flip: bool = False,
+        max_shift: int = 0,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self.num_classes, self.filters, self.dense_units = num_classes, filters, dense_units
+        self.dropout, self.flip, self.max_shift = dropout, flip, max_shift
+
+    def preprocess(self, features: Any, labels: Any, mode: str, seed: tf.Tensor) -> tuple[Any, Any]:
+        images = tf.nest.flatten(features)
+        if len(images) != 1 or images[0].shape.rank != 4:
+            raise ig.SpecError(
+                "ConvClassifier takes one feature, of shape (height, width, channels)."
+            )
+        image = self._augment(images[0], seed) if mode == "train" else images[0]
+        return tf.nest.pack_sequence_as(features, [as_float(image)]), labels
+
+    def network(self) -> Any:
+        layers, network = tf.keras.layers, tf.keras.Sequential()
+        for filters in self.filters:
+            network.add(layers.Conv2D(filters, 3, padding="same", use_bias=False))
+            network.add(layers.MaxPool2D())  # First, so that the rest has a quarter of the work.
+            network.add(layers.BatchNormalization(momentum=0.9))
+            network.add(layers.ReLU())
+        network.add(layers.Flatten())
+        network.add(layers.Dropout(self.dropout))
+        network.add(layers.Dense(self.dense_units, activation="relu"))
+        network.add(layers.Dropout(self.dropout))
+        network.add(layers.Dense(self.num_classes))
+        return network
+
+    def _augment(self, images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        flip_seed, shift_seed = tf.unstack(tf.random.split(seed))
+        if self.flip:
+            images = tf.image.stateless_random_flip_left_right(images, flip_seed)
+        if reach := self.max_shift:
+            shape = tf.shape(images)
+            offsets = tf.random.stateless_uniform(
+                [2, shape[0], 1], shift_seed, 0, 2 * reach + 1, tf.int32
+            )
+            moved = tf.pad(images, [[0, 0], [reach, reach], [reach, reach], [0, 0]])
+            for axis in (1, 2):
+                moved = tf.gather(
+                    moved, offsets[axis - 1] + tf.range(shape[axis]), axis=axis, batch_dims=1
+                )
+            images = tf.ensure_shape(moved, images.shape)
+        return images

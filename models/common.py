@@ -1,0 +1,70 @@
+"""What the ready-made models share."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+import input_gen as ig
+
+IMAGE_SPEC = {"image": ig.FeatureSpec((28, 28, 1), "uint8")}
+CLASS_SPEC = {"label": ig.FeatureSpec((), "int64")}
+
+
+def as_float(tensor: tf.Tensor) -> tf.Tensor:
+    """Numbers as float32, with uint8 taken for pixels and scaled to [0, 1]."""
+    if tensor.dtype == tf.string:
+        return tensor
+    return (
+        tf.cast(tensor, tf.float32) / 255
+        if tensor.dtype == tf.uint8
+        else tf.cast(tensor, tf.float32)
+    )
+
+
+def the_label(labels: Any) -> tf.Tensor:
+    leaves = [] if labels is None else tf.nest.flatten(labels)
+    if len(leaves) != 1:
+        raise ig.SpecError(
+            f"This model needs exactly one label, but it gets {len(leaves)}. Set label_spec or label_keys."
+        )
+    return leaves[0]
+
+
+def class_ids(labels: Any) -> tf.Tensor:
+    label = the_label(labels)
+    if not (label.dtype.is_integer or label.dtype.is_bool) or label.shape[1:].num_elements() != 1:
+        raise ig.SpecError(
+            f"A classifier wants one integer class id for each example, but the labels are "
+            f"{label.dtype.name} of shape {label.shape}. If they are one-hot, take their argmax."
+        )
+    return tf.cast(tf.reshape(label, [-1]), tf.int32)
+
+
+def mlp(hidden_units: Sequence[int], outputs: int, batch_norm: bool, dropout: float) -> Any:
+    """Dense layers over all the features, flattened and side by side."""
+    layers = tf.keras.layers
+    network = tf.keras.Sequential([layers.Lambda(_side_by_side)])
+    for units in hidden_units:
+        network.add(layers.Dense(units, use_bias=not batch_norm))
+        if batch_norm:
+            network.add(layers.BatchNormalization(momentum=0.9))
+        network.add(layers.ReLU())
+        if dropout:
+            network.add(layers.Dropout(dropout))
+    network.add(layers.Dense(outputs))
+    return network
+
+
+def _side_by_side(features: Any) -> tf.Tensor:
+    tensors = tf.nest.flatten(features)
+    for tensor in tensors:
+        if tensor.dtype == tf.string or not tensor.shape[1:].is_fully_defined():
+            raise ig.SpecError(
+                f"An MLP takes numbers of fixed shapes, but a feature is {tensor.dtype.name} of "
+                f"shape {tensor.shape}. Leave it out of feature_spec, or give it a max_shape."
+            )
+    return tf.concat(
+        [tf.reshape(as_float(x), [-1, math.prod(x.shape[1:])]) for x in tensors], axis=1
+    )

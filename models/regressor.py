@@ -1,0 +1,52 @@
+"""An MLP regressor."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gin
+import tensorflow as tf
+
+import input_gen as ig
+
+from .common import mlp, the_label
+
+
+@gin.configurable(module="input_gen_models")
+class MLPRegressor(ig.Model):
+    """Dense layers over all the features, trained on the squared error.
+
+    Args:
+        num_outputs: How many numbers each example's label holds.
+    """
+
+    def __init__(
+        self,
+        *,
+        num_outputs: int = 1,
+        hidden_units: Sequence[int] = (64,),
+        batch_norm: bool = False,
+        dropout: float = 0.0,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self.num_outputs, self.hidden_units = num_outputs, hidden_units
+        self.batch_norm, self.dropout = batch_norm, dropout
+
+    def network(self) -> Any:
+        return mlp(self.hidden_units, self.num_outputs, self.batch_norm, self.dropout)
+
+    def loss(self, outputs: tf.Tensor, labels: Any) -> tf.Tensor:
+        return tf.reduce_mean(tf.square(self._errors(outputs, labels)), axis=1)
+
+    def metrics(self, outputs: tf.Tensor, labels: Any) -> Mapping[str, tf.Tensor]:
+        return {
+            "mean_absolute_error": tf.reduce_mean(tf.abs(self._errors(outputs, labels)), axis=1)
+        }
+
+    def _errors(self, outputs: tf.Tensor, labels: Any) -> tf.Tensor:
+        label = the_label(labels)
+        if label.shape[1:].num_elements() != self.num_outputs:
+            raise ig.SpecError(
+                f"The labels have shape {label.shape}, but num_outputs is {self.num_outputs}."
+            )
+        return outputs - tf.reshape(tf.cast(label, tf.float32), [-1, self.num_outputs])

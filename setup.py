@@ -1,0 +1,50 @@
+"""The package and its dependencies. BUILD_NOTES.md gives the reason for each bound."""
+
+import pathlib
+
+from setuptools import find_packages, setup
+
+setup(
+    name="input-gen",
+    version="0.1.0",
+    description="Fast, exact input_fns for estimator models, on today's TensorFlow",
+    long_description=pathlib.Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.10,<3.14",
+    packages=[
+        *find_packages(include=["input_gen", "input_gen.*"]),
+        "input_gen_models",
+        "input_gen_models.configs",
+    ],
+    py_modules=["input_gen_launcher"],
+    package_dir={"input_gen_models": "models", "input_gen_models.configs": "configs"},
+    package_data={
+        "input_gen": ["py.typed"],
+        "input_gen_models": ["fashion_mnist/*"],
+        "input_gen_models.configs": ["*.gin"],
+    },
+    install_requires=[
+        "absl-py>=1.0",
+        "filelock>=3.0",
+        "gin-config>=0.5,<0.6",
+        "numpy>=1.23.5",
+        "platformdirs>=3.0",
+        "psutil>=5.9",
+        "tensorflow>=2.15.1,<2.23",
+        "tensorflow-estimator==2.15.0",
+        "tf-keras>=2.15.1,<2.23",
+        "tqdm>=4.60",
+    ],
+    extras_require={
+        "tf215": ["tensorflow==2.15.1", "tf-keras==2.15.1", "tensorflow-metadata<1.18"],
+        "gpu": ["tensorflow[and-cuda]"],
+        "tfds": ["tensorflow-datasets>=4.9.10", "importlib-resources", "pillow"],
+        "show": ["matplotlib>=3.6", "pandas>=1.5"],
+        "test": ["hypothesis", "mypy", "pytest", "pytest-xdist", "ruff", "setuptools"],
+        "bench": ["grain", "scikit-image", "torch"],
+    },
+    entry_points={
+        "console_scripts": ["input-gen = input_gen_launcher:main"],
+        "input_gen.presets": ["input_gen_models = input_gen_models.configs"],
+    },
+)
