@@ -41,7 +41,6 @@ setup(
         "tfds": ["tensorflow-datasets>=4.9.10", "importlib-resources", "pillow"],
         "show": ["matplotlib>=3.6", "pandas>=1.5"],
         "test": ["hypothesis", "mypy", "pytest", "pytest-xdist", "ruff", "setuptools"],
-        "bench": ["grain", "scikit-image", "torch"],
     },
     entry_points={
         "console_scripts": ["input-gen = input_gen_launcher:main"],

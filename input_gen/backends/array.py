@@ -13,6 +13,7 @@ from input_gen.registry import register
 from input_gen.sources.table_source import TableSource
 from input_gen.specs.errors import DataError
 from input_gen.specs.schema import Schema
+from input_gen.specs.values import with_wide_class_ids
 
 
 @register("array")
@@ -34,6 +35,8 @@ class ArrayInputGenerator(Backend):
         schema = self._schema(mode, lambda: schema_of_columns(self._features, self._labels))
         if schema.labels is None and self._labels is not None and mode != PREDICT:
             schema = Schema(schema.features, schema_of_columns(self._labels, None).features)
+        if self.label_spec is None:
+            schema = with_wide_class_ids(schema)
         lookup = Lookup(schema, arrays := (self._features, self._labels))
         if fault := lookup.first_missing(arrays):
             raise DataError(str(fault.at("the arrays")))

@@ -135,7 +135,7 @@ def _without_images(pipeline: Pipeline) -> Callable[[], tf.data.Dataset] | None:
     )
 
 
-class _Stopwatch(tf.compat.v1.train.SessionRunHook):
+class Stopwatch(tf.compat.v1.train.SessionRunHook):
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self.times: list[float] = []
@@ -149,7 +149,7 @@ class _Stopwatch(tf.compat.v1.train.SessionRunHook):
 def _model_rate(
     model: Model | ModelFn, generator: InputGenerator, params: Any, seconds: float
 ) -> float:
-    stopwatch, device = _Stopwatch(seconds), choose_device("auto", None)
+    stopwatch, device = Stopwatch(seconds), choose_device("auto", None)
     with tempfile.TemporaryDirectory() as folder:
         model_fn = with_counts(inputs.model_fn_of(model))
         estimators = Estimators(

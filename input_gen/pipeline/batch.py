@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from input_gen.pipeline.source import Source
+from input_gen.records import callbacks
 from input_gen.records.blocks import Block, first_of
 from input_gen.records.graphs import cores, require
 from input_gen.specs.errors import DataError
@@ -20,6 +21,7 @@ NO_LABELS = ()
 """Stands for absent labels between the stages, as not all of `tf.data` can carry a `None`."""
 
 _RUN_EXAMPLES, _RUN_BYTES = 4096, 4 * 2**20
+_BATCHES_IF_SIZE_UNKNOWN = 4
 _BYTES_IN_FLIGHT = 2 * 2**30
 _RUNS_BUFFERED_BY_TF = 3  # For each run being decoded.
 
@@ -103,7 +105,7 @@ def in_python(function: Callable[[Block], Any], block: Block, dtype: tf.DType) -
     def call(*columns: np.ndarray) -> Any:
         return function(dict(zip(keys, columns, strict=True)))
 
-    return tf.numpy_function(call, [block[key] for key in keys], dtype)
+    return callbacks.numpy_function(call, [block[key] for key in keys], dtype)
 
 
 def first_failure(count: tf.Tensor | int, attempt: Callable[[tf.Tensor], Any]) -> tf.data.Dataset:
@@ -118,7 +120,6 @@ def _batches_in_a_run(source: Source, batch_size: int) -> int:
     # Padding and seeds belong to single batches.
     if source.is_random or any(None in padded_shape(s) for s in source.schema.specs.values()):
         return 1
-    examples = min(
-        _RUN_EXAMPLES, _RUN_BYTES // example_bytes(source), source.parts.examples or math.inf
-    )
-    return max(int(examples) // batch_size, 1)
+    # A run must not span many epochs of a small source, nor of one that may be small.
+    examples = source.parts.examples or _BATCHES_IF_SIZE_UNKNOWN * batch_size
+    return max(min(examples, _RUN_EXAMPLES, _RUN_BYTES // example_bytes(source)) // batch_size, 1)

@@ -20,6 +20,7 @@ from input_gen.pipeline.column_store import ColumnStore
 from input_gen.pipeline.order import Order, ReadSlice
 from input_gen.pipeline.shard import Shard, Slice
 from input_gen.pipeline.source import PartedSource, WrappedSource
+from input_gen.records import callbacks
 from input_gen.records.blocks import ID, Block, first_id, split_id
 from input_gen.records.graphs import iterate
 from input_gen.records.packing import Packer, from_python
@@ -78,7 +79,7 @@ class CachedSource(WrappedSource):
 
         def read(position: tf.Tensor, _: tf.Tensor) -> tf.data.Dataset:
             bounds = tf.ensure_shape(
-                tf.numpy_function(block_bounds, [position], tf.int64), [None, 2]
+                callbacks.numpy_function(block_bounds, [position], tf.int64), [None, 2]
             )
             return tf.data.Dataset.from_tensor_slices(bounds).map(
                 lambda x: {_ROW: tf.range(x[0], x[1])}

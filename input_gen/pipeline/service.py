@@ -14,6 +14,7 @@ import gin
 import tensorflow as tf
 
 from input_gen.pipeline.compress import create_compress_fn, create_decompress_fn
+from input_gen.records import callbacks
 from input_gen.records.graphs import cores, cpu_session, data_errors, untraced
 from input_gen.specs.errors import SpecError, whole_number
 from input_gen.specs.feature_spec import FeatureSpec, is_image, padded_shape
@@ -85,9 +86,7 @@ def through_service(
         signature = remote().element_spec
     _check_and_save(graph.as_graph_def(), service)
     if watch:
-        batches = tf.data.Dataset.from_generator(
-            lambda: _fetch(service, remote), output_signature=signature
-        )
+        batches = callbacks.from_generator(lambda: _fetch(service, remote), signature)
     else:
         batches = remote()
     if service.use_compression:

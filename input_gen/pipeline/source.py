@@ -14,7 +14,7 @@ from input_gen.records.parse import has_random_fit
 from input_gen.specs.errors import DataError, Mismatch
 from input_gen.specs.schema import Columns, Schema
 
-_FEW_EXAMPLES = 4096
+_MANY_BAD_EXAMPLES = 4096
 
 
 class Source(abc.ABC):
@@ -80,6 +80,8 @@ class PartedSource(Source):
 
     repeats_itself = True
     """Whether every pass holds the same examples."""
+    most_skipped = 0
+    """How many bad examples a pass may leave out."""
 
     @abc.abstractmethod
     def part_reader(self, order: Order, block_size: int) -> ReadSlice:
@@ -123,7 +125,8 @@ class PartedSource(Source):
         share = self.share(order.shard)
         counts = self.slice_counts(share) if start and share else None
         # An endless stream of nothing would hang, and only a source of few examples can be one.
-        is_few = (self.parts.examples or _FEW_EXAMPLES) < _FEW_EXAMPLES
+        few = 2 * order.shard.count + min(self.most_skipped, _MANY_BAD_EXAMPLES)
+        is_few = order.epochs is None and (self.parts.examples or few) < few
         if not share or (counts and not sum(counts)) or (is_few and self.count(order.shard) == 0):
             if order.epochs is None:
                 raise DataError(
@@ -152,7 +155,7 @@ class WrappedSource(PartedSource):
         super().__init__(inner.schema, inner.mode, inner.parts)
         self.may_fail_in_graph, self.needs_python = inner.may_fail_in_graph, inner.needs_python
         self.content_key, self.class_names = inner.content_key, inner.class_names
-        self.repeats_itself = inner.repeats_itself
+        self.repeats_itself, self.most_skipped = inner.repeats_itself, inner.most_skipped
         self.inner = inner
 
     def share(self, shard: Shard) -> list[Slice]:

@@ -45,14 +45,14 @@ class TolerantSource(WrappedSource):
         super().__init__(inner)
         self.needs_python = inner.needs_python or "max_bad_records needs Python to report each one"
         self.content_key = inner.content_key and f"{inner.content_key}, without {limit} bad"
-        self._limit = limit
+        self.most_skipped = limit
         self._reported: set[str] = set()
         self._lock = threading.Lock()
 
     def first_faults(self) -> Iterator[Mismatch]:
         by_place = {fault.place: fault for fault in reversed(list(self.inner.first_faults()))}
-        if len(by_place) > self._limit:
-            yield self._one_too_many(list(by_place.values())[-1 - self._limit])
+        if len(by_place) > self.most_skipped:
+            yield self._one_too_many(list(by_place.values())[-1 - self.most_skipped])
 
     def slice_reader(self, share: Sequence[Slice], order: Order, block_size: int) -> ReadSlice:
         read = self.inner.slice_reader(share, order, block_size)
@@ -108,15 +108,17 @@ class TolerantSource(WrappedSource):
 
     def _skip(self, fault: Mismatch, row_id: int, tally: set[int]) -> None:
         with self._lock:
-            if row_id not in tally and len(tally) >= self._limit:
+            if row_id not in tally and len(tally) >= self.most_skipped:
                 raise DataError(str(self._one_too_many(fault)))
             tally.add(row_id)
             if str(fault) not in self._reported:
                 self._reported.add(str(fault))
                 _log.warning(
-                    "Skipped bad record %d of at most %d. %s", len(tally), self._limit, fault
+                    "Skipped bad record %d of at most %d. %s", len(tally), self.most_skipped, fault
                 )
 
     def _one_too_many(self, fault: Mismatch) -> Mismatch:
-        problem = f"{fault.problem} That is one more than max_bad_records={self._limit} allows."
+        problem = (
+            f"{fault.problem} That is one more than max_bad_records={self.most_skipped} allows."
+        )
         return Mismatch(fault.kind, fault.key, problem).at(fault.place)

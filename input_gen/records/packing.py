@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from input_gen.records import callbacks
 from input_gen.records.blocks import Block
 from input_gen.records.decode import fixed_shapes
 from input_gen.records.diagnose import diagnose
@@ -52,7 +53,7 @@ def from_python(
         block = fetch(numbers)
         return [block[key] for key in signature]
 
-    found = tf.numpy_function(columns, [rows], [spec.dtype for spec in signature.values()])
+    found = callbacks.numpy_function(columns, [rows], [spec.dtype for spec in signature.values()])
     pairs = zip(signature.items(), tf.nest.flatten(found), strict=True)
     return {key: tf.ensure_shape(column, spec.shape) for (key, spec), column in pairs}
 

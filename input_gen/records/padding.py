@@ -30,7 +30,7 @@ def pad_flat(values: tf.Tensor, shapes: tf.Tensor, shape: Shape, fill: tf.Tensor
     largest = tf.maximum(tf.reduce_max(shapes, axis=0), 0)
     sizes = [largest[axis] if size is None else size for axis, size in enumerate(shape)]
     ragged = tf.RaggedTensor.from_nested_row_lengths(rows, lengths, validate=False)
-    return tf.ensure_shape(ragged.to_tensor(fill, tf.stack([count, *sizes])), [None, *shape])
+    return tf.ensure_shape(ragged.to_tensor(fill, shape=[count, *sizes]), [None, *shape])
 
 
 def group_rows(

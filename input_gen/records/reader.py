@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from input_gen.records import callbacks
 from input_gen.records.blocks import ID, Block, first_id, row_count, slice_rows, without_empty
 from input_gen.records.files import DAMAGED, FRAME_BYTES, RecordFile, ends_cleanly
 from input_gen.records.graphs import require
@@ -66,7 +67,9 @@ class BlockReader:
             rows = tf.cond(
                 tf.size(records) > 0,
                 lambda: records,
-                lambda: self._close(file, index, bytes_read, tf.equal(number, expected), block_size),
+                lambda: self._close(
+                    file, index, bytes_read, tf.equal(number, expected), block_size
+                ),
             )
             rows = tf.ensure_shape(rows, [None])
             end = index + row_count(rows)
@@ -102,4 +105,4 @@ class BlockReader:
 
         if not self._checks_streams:
             return tf.constant(True)
-        return tf.ensure_shape(tf.numpy_function(check, [file, bytes_read], tf.bool), [])
+        return tf.ensure_shape(callbacks.numpy_function(check, [file, bytes_read], tf.bool), [])

@@ -27,6 +27,7 @@ from input_gen.specs.schema import Columns, Schema
 
 _MEMBER = "member"
 _ROUND_EXAMPLES, _ROUND_BYTES, _LEAST_ROUND_EXAMPLES = 4096, 2**23, 64
+_ROUND_IF_SIZE_UNKNOWN = 256
 _PERIOD_EXAMPLES = 2**20
 """The quotas repeat after about this many rows, which is how finely weights are resolved."""
 
@@ -69,7 +70,7 @@ class MixedSource(Source):
                 _ROUND_BYTES // self.parts.example_bytes, _LEAST_ROUND_EXAMPLES, _ROUND_EXAMPLES
             )
         )
-        size = min(size, max(self.parts.examples or size, _LEAST_ROUND_EXAMPLES))
+        size = min(size, max(self.parts.examples or _ROUND_IF_SIZE_UNKNOWN, _LEAST_ROUND_EXAMPLES))
         drawn = _drawn_before_each_round([m.weight for m in self.members], size)
         first, skip = divmod(start, size)
         periods, phase = divmod(first, drawn.shape[1] - 1)

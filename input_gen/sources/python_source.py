@@ -14,13 +14,14 @@ from input_gen.pipeline.order import Order, Parts, ReadSlice
 from input_gen.pipeline.seeds import derive
 from input_gen.pipeline.shard import Shard, Slice, share_of
 from input_gen.pipeline.source import PartedSource
+from input_gen.records import callbacks
 from input_gen.records.blocks import ID, Block, first_id, split_id
 from input_gen.records.graphs import require
 from input_gen.records.lookup import Lookup
 from input_gen.records.packing import Packer, encoded_keys, object_array, value_bytes
 from input_gen.specs.errors import DataError, Mismatch
 from input_gen.specs.schema import Columns, Schema
-from input_gen.specs.values import infer_schema
+from input_gen.specs.values import infer_schema, with_wide_class_ids
 
 _FAULT = "fault"
 """A column with the kind, key and problem of each row that could not be packed, else nothing."""
@@ -71,7 +72,7 @@ class Reader:
         raise DataError(f"{self.name} yields no examples.")
 
     def describe(self) -> Schema:
-        return infer_schema(self.first[1], batch_axes=int(self.batched))
+        return with_wide_class_ids(infer_schema(self.first[1], batch_axes=int(self.batched)))
 
 
 class PythonSource(PartedSource):
@@ -105,9 +106,7 @@ class PythonSource(PartedSource):
         def blocks(part: np.ndarray, epoch: np.ndarray) -> Iterator[Block]:
             return self._blocks(int(part), int(epoch), order, block_size)
 
-        return lambda *args: tf.data.Dataset.from_generator(
-            blocks, args=args, output_signature=signature
-        )
+        return lambda *args: callbacks.from_generator(blocks, signature, args)
 
     def part_counts(self, parts: Sequence[int]) -> list[int] | None:
         if self._shards_itself:
@@ -137,12 +136,9 @@ class PythonSource(PartedSource):
 
     def first_faults(self) -> Iterator[Mismatch]:
         part, item = self._reader.first
-        rows = list(itertools.islice(self._examples([item], self._place(part)), 1))
-        return (
-            (fault for _, fault in self.faults(self._pack(rows, first_id(part))))
-            if rows
-            else iter(())
-        )
+        for example in itertools.islice(self._examples([item], self._place(part)), 1):
+            block = {**self._pack([example]), ID: [first_id(part)]}
+            yield from (fault for _, fault in self.faults(block))
 
     def identity(self) -> object:
         return f"{self._reader.name} in {self._size} parts"
@@ -157,32 +153,36 @@ class PythonSource(PartedSource):
 
     def _blocks(self, part: int, epoch: int, order: Order, size: int) -> Iterator[Block]:
         items = self._reader.open(part, order.shard, derive(order.seed, "generator", epoch, part))
-        count = 0
-        if self._reader.batched and not self._packer.has_records:
-            for batch in items:
-                rows = self._batch(batch, self._place(part))
-                if length := len(next(iter(rows.values()))):
-                    yield self._pack_batch(batch, rows, first_id(part) + count)
-                    count += length
-        else:
-            examples = self._examples(items, self._place(part))
-            while chunk := list(itertools.islice(examples, size)):
-                yield self._pack(chunk, first_id(part) + count)
-                count += len(chunk)
-        self._check_count(part, count, order)
-
-    def _check_count(self, part: int, count: int, order: Order) -> None:
+        count = good = 0
+        for block in self._packed(items, self._place(part), size):
+            rows = len(block[_FAULT])
+            yield {**block, ID: first_id(part) + np.arange(count, count + rows)}
+            count, good = count + rows, good + np.count_nonzero(block[_FAULT] == b"")
         if self._declared and not self._shards_itself and count != self._declared[part]:
             raise DataError(
                 f"{self._place(part)} has {count} examples, but count_examples says "
                 f"{self._declared[part]}. Resuming depends on the two being equal."
             )
         needed = 1 if self._shards_itself else order.shard.index + 1
-        if order.epochs is None and self._size == 1 and count < needed:
+        if order.epochs is None and self._size == 1 and good < needed:
             raise DataError(
-                f"{self._place(part)} yields {count} examples in an epoch, which leaves none for "
-                f"host {order.shard.index}. It must start afresh each time that it is called."
+                f"{self._place(part)} yields {good} good examples in an epoch, which leaves none "
+                f"for host {order.shard.index}. It must start afresh each time that it is called."
             )
+
+    def _packed(self, items: Iterable[Any], place: str, size: int) -> Iterator[Block]:
+        if not self._reader.batched or self._packer.has_records:
+            examples = self._examples(items, place)
+            while chunk := list(itertools.islice(examples, size)):
+                yield self._pack(chunk)
+            return
+        for item in items:
+            batch = {key: _snapshot(x) for key, x in self._batch(item, place).items()}
+            if len(next(iter(batch.values()))):
+                try:
+                    yield _with_faults(self._packer.pack(batch))
+                except Mismatch:
+                    yield self._pack(list(self._examples([item], place)))
 
     def _examples(self, items: Iterable[Any], place: str) -> Iterator[dict[str, Any]]:
         """Each example's own copy of its values, as the user may refill one buffer."""
@@ -212,31 +212,23 @@ class PythonSource(PartedSource):
         absent = [None] * lengths.pop()
         return {key: absent if x is None else x for key, x in columns.items()}
 
-    def _pack_batch(self, item: Any, batch: dict[str, Any], start: int) -> Block:
-        try:
-            return self._finish(
-                self._packer.pack({k: _snapshot(x) for k, x in batch.items()}), start
-            )
-        except Mismatch:
-            return self._pack(list(self._examples([item], "")), start)
-
-    def _pack(self, examples: list[dict[str, Any]], start: int) -> Block:
+    def _pack(self, examples: list[dict[str, Any]]) -> Block:
         try:
             for example in examples:
                 if example.get(_FAULT):
                     raise example[_FAULT]
             columns = {key: [example[key] for example in examples] for key in self._packer.specs}
-            return self._finish(self._packer.pack(columns), start)
+            return _with_faults(self._packer.pack(columns))
         except Mismatch as fault:
             if len(examples) == 1:
-                text = _SEPARATOR.join((fault.kind, fault.key, fault.problem)).encode()
-                return {**self._finish(self._packer.blank(), start), _FAULT: object_array([text])}
-        rows = [self._pack([example], start + row) for row, example in enumerate(examples)]
+                text = _SEPARATOR.join((fault.kind, fault.key, fault.problem))
+                return _with_faults(self._packer.blank(), text.encode())
+        rows = [self._pack([example]) for example in examples]
         return {key: np.concatenate([row[key] for row in rows]) for key in rows[0]}
 
-    def _finish(self, block: Block, start: int) -> Block:
-        size = len(next(iter(block.values())))
-        return {**block, ID: np.arange(start, start + size), _FAULT: np.full(size, b"", object)}
+
+def _with_faults(block: Block, text: bytes = b"") -> Block:
+    return {**block, _FAULT: object_array([text] * len(next(iter(block.values()))))}
 
 
 def _is_sequence(value: Any) -> bool:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from input_gen.specs.casting import cast
 from input_gen.specs.errors import Mismatch, SpecError
 from input_gen.specs.feature_spec import FeatureSpec, is_image, shape_fits, stored_shape
-from input_gen.specs.schema import Schema, flatten_pair, stored_name
+from input_gen.specs.schema import LABELS, Schema, flatten_pair, stored_name
 
 
 def as_pair(example: Any) -> tuple[Any, Any]:
@@ -84,6 +84,17 @@ def infer_schema(example: Any, *, batch_axes: int = 0) -> Schema:
     return Schema.from_leaves(
         {path: infer_spec(x, stored_name(path), batch_axes=batch_axes) for path, x in leaves}
     )
+
+
+def with_wide_class_ids(schema: Schema) -> Schema:
+    """Makes single integer labels int64, as TensorFlow's losses refuse the narrow types."""
+
+    def widen(key: str, spec: FeatureSpec) -> FeatureSpec:
+        is_narrow = spec.dtype.is_integer and spec.dtype not in (tf.int32, tf.int64, tf.uint64)
+        is_class_id = schema.paths[key][0] == LABELS and spec.shape in ((), (1,))
+        return spec.replace(dtype=tf.int64) if is_narrow and is_class_id else spec
+
+    return schema.map(widen)
 
 
 def _has_dtype(value: Any) -> bool:

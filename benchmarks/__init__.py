@@ -1,0 +1,1 @@
+"""`make bench`: input-gen beside the pipelines that an expert would write."""

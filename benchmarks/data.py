@@ -1,0 +1,151 @@
+"""Builds the benchmarks' data once, from Fashion-MNIST and scikit-image's photographs."""
+
+import dataclasses
+import functools
+import io
+import os
+import pathlib
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+import input_gen as ig
+from input_gen.records.importers import read_idx_folder
+
+RAW = ig.FeatureSpec((28, 28, 1), "uint8", data_format="raw")
+PNG = RAW.replace(data_format="png")
+OWN_SHAPE = ig.FeatureSpec((None, None, 1), "float32", data_format="raw", shape_key="image_shape")
+LABEL = {"label": ig.FeatureSpec((), "int64")}
+# The columns of TFX's Chicago taxi sample. Any may be missing, and the values here are random.
+TAXI = {
+    name: ig.FeatureSpec((), dtype, default=b"" if dtype == "string" else 0)
+    for dtype, names in {
+        "string": "company payment_type dropoff_census_tract pickup_census_tract",
+        "float32": "fare tips trip_miles dropoff_latitude dropoff_longitude pickup_latitude pickup_longitude",
+        "int64": "trip_seconds trip_start_day trip_start_hour trip_start_month trip_start_timestamp "
+        "dropoff_community_area pickup_community_area",
+    }.items()
+    for name in names.split()
+}
+_FILES, _PHOTOS = 10, 2000
+
+
+@dataclasses.dataclass(frozen=True)
+class Data:
+    """The data sets. With `copies`, each has that many times the examples."""
+
+    folder: pathlib.Path
+    idx_dir: str
+    copies: int = 1
+
+    @functools.cached_property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        (split,) = (each for each in read_idx_folder(self.idx_dir) if each.name == "train")
+        images, labels = (np.concatenate([x] * self.copies) for x in split.examples.values())
+        return images, labels
+
+    def records(self, name: str, *, copies: int | None = None) -> str:
+        """The pattern of a set. Its files have no manifest, as most users' have none."""
+        original = self._built(name, lambda folder: self._write(name, folder))
+        copies = copies or self.copies
+
+        def link(folder: pathlib.Path) -> None:
+            for path in original.glob("part-*"):
+                for copy in range(copies):
+                    os.link(path, folder / f"part-{copy}-{path.name}")
+
+        return f"{original if copies == 1 else self._built(f'{name}-x{copies}', link)}/part-*"
+
+    def tfds_folder(self) -> pathlib.Path:
+        import tensorflow_datasets as tfds
+
+        def describe(folder: pathlib.Path) -> None:
+            paths = sorted(tf.io.gfile.glob(self.records("png")))
+            for index, path in enumerate(paths):
+                os.link(path, folder / f"fashion-train.tfrecord-{index:05d}-of-{len(paths):05d}")
+            features = {
+                "image": tfds.features.Image(shape=RAW.shape),
+                "label": tfds.features.ClassLabel(num_classes=10),
+            }
+            split = tfds.core.SplitInfo("train", [60_000 // _FILES] * len(paths), num_bytes=0)
+            tfds.folder_dataset.write_metadata(
+                data_dir=folder,
+                features=tfds.features.FeaturesDict(features),
+                split_infos=[split],
+                supervised_keys=("image", "label"),
+                version="1.0.0",
+                check_data=False,
+            )
+
+        return self._built(f"tfds-x{self.copies}/fashion/1.0.0", describe)
+
+    def _built(self, name: str, build: Callable[[pathlib.Path], None]) -> pathlib.Path:
+        folder = self.folder / name
+        if not folder.exists():
+            staging = folder.with_name(folder.name + ".tmp")
+            shutil.rmtree(staging, ignore_errors=True)
+            staging.mkdir(parents=True)
+            build(staging)
+            staging.rename(folder)
+        return folder
+
+    def _write(self, name: str, folder: pathlib.Path) -> None:
+        images, labels = dataclasses.replace(self, copies=1).arrays
+        examples: Iterable[Any] = {"image": images, "label": labels}
+        specs, count = {"image": PNG if name == "png" else RAW, **LABEL}, len(labels)
+        if name == "by_class":
+            examples = {"image": images[np.argsort(labels)], "label": np.sort(labels)}
+        elif name in ("top", "bottom"):
+            examples = {name: images[:, :14] if name == "top" else images[:, 14:], "label": labels}
+            specs = {name: RAW.replace(shape=(14, 28, 1)), **LABEL}
+        elif name == "own_shapes":
+            shaped = (
+                x.reshape(14, 56, 1) if n % 2 else x for n, x in enumerate(images / np.float32(255))
+            )
+            examples = ({"image": x, "label": y} for x, y in zip(shaped, labels, strict=True))
+            specs = {"image": OWN_SHAPE, **LABEL}
+        elif name == "taxi":
+            examples, specs = _trips(count), TAXI
+        elif name == "jpeg":
+            examples = ({"image": x, "label": n % 10} for n, x in enumerate(jpegs(_PHOTOS)))
+            specs, count = {"image": ig.FeatureSpec((), "string"), **LABEL}, _PHOTOS
+        ig.write_records(examples, folder / "part", specs=specs, examples_per_file=count // _FILES)
+        (folder / "part.manifest.json").unlink()
+
+
+def photographs(count: int, size: tuple[int, int]) -> Iterator[Image.Image]:
+    """Random views, of this width and height, of the photographs that scikit-image ships."""
+    from skimage import data
+
+    originals = [
+        Image.fromarray(load()) for load in (data.astronaut, data.coffee, data.chelsea, data.rocket)
+    ]
+    random = np.random.default_rng(0)
+    for index in range(count):
+        photo, (left, top) = originals[index % len(originals)], random.random(2) * 0.2
+        box = (
+            left * photo.width,
+            top * photo.height,
+            (left + 0.8) * photo.width,
+            (top + 0.8) * photo.height,
+        )
+        yield photo.resize(size, Image.Resampling.LANCZOS, box)
+
+
+def jpegs(count: int) -> Iterator[bytes]:
+    for photo in photographs(count, (500, 375)):
+        photo.save(file := io.BytesIO(), "jpeg", quality=90)
+        yield file.getvalue()
+
+
+def _trips(count: int) -> Iterator[dict[str, Any]]:
+    random = np.random.default_rng(0)
+    for _ in range(count):
+        values = zip(TAXI.items(), random.integers(0, 5000, len(TAXI)).tolist(), strict=True)
+        trip = {name: f"name {x}" if spec.dtype == tf.string else x for (name, spec), x in values}
+        absent = ["pickup_census_tract", *(["company"] if random.random() < 0.35 else [])]
+        yield {name: value for name, value in trip.items() if name not in absent}

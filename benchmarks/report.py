@@ -1,0 +1,86 @@
+"""The results as Markdown tables and as a chart."""
+
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from benchmarks.race import OURS
+from benchmarks.workloads import Rival, Workload
+
+Rates = Mapping[str, Sequence[float]]
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def ratio(rates: Rates, rival: Rival) -> float:
+    """The median of the rounds' own ratios, which a change in the machine's speed cancels out of."""
+    return statistics.median(a / b for a, b in zip(rates[OURS], rates[rival.name], strict=True))
+
+
+def speed_rows(workload: Workload, rates: Rates) -> list[list[str]]:
+    def rate(name: str) -> str:
+        middle = statistics.median(rates[name])
+        spread = (max(rates[name]) - min(rates[name])) / 2 / middle
+        return f"{middle / 1000:,.{1 if middle < 1e5 else 0}f}k ±{spread:.0%}"
+
+    def verdict(target: float | None, rival: Rival) -> str:
+        return (
+            ""
+            if target is None
+            else f"{target:g} {'met' if ratio(rates, rival) >= target else '**missed**'}"
+        )
+
+    own = [f"{workload.title}, batch {workload.batch_size:,}", rate(OURS)]
+    return [
+        [
+            *(own if index == 0 else ["", ""]),
+            rival.name,
+            rate(rival.name),
+            f"{ratio(rates, rival):.2f}",
+            verdict(rival.must, rival),
+            verdict(rival.aim, rival),
+        ]
+        for index, rival in enumerate(workload.rivals)
+    ]
+
+
+def footprint_row(workload: Workload, rates: Rates, small: Any, large: Any) -> list[str]:
+    return [
+        workload.title,
+        f"{statistics.median(rates[OURS]) / 1000:,.1f}k",
+        *(f"{each['first_batch']:.2f} s" for each in (small, large)),
+        f"{small['peak_mb']:,.0f} MB",
+        f"{large['peak_mb']:,.0f} MB ({large['peak_mb'] / small['peak_mb'] - 1:+.0%})",
+    ]
+
+
+def draw(results: Sequence[tuple[Workload, Rates]], path: str, caption: str) -> None:
+    """A bar for each workload: input-gen against the fastest rival that does the same work."""
+    bars = []
+    for workload, rates in results:
+        if rivals := [rival for rival in workload.rivals if not rival.is_limit]:
+            best = min(rivals, key=lambda rival: ratio(rates, rival))
+            bars.append((ratio(rates, best), workload.title, best.name))
+    figure = Figure(figsize=(8, 0.9 + 0.36 * len(bars)), layout="constrained")
+    axes = figure.add_subplot()
+    drawn = axes.barh(
+        [title for _, title, _ in bars], [times for times, _, _ in bars], color="#2a6fb0"
+    )
+    axes.bar_label(
+        drawn, [f"{times:.1f}x {name}" for times, _, name in bars], padding=4, fontsize=9
+    )
+    axes.axvline(1, color="#444444", linewidth=1)
+    axes.set(
+        xscale="log",
+        xlim=(0.8, max(bars)[0] * 6),
+        xlabel=f"examples a second, over the fastest other pipeline's ({caption})",
+    )
+    axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50], [f"{tick}x" for tick in ticks])
+    axes.minorticks_off()
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)

@@ -1,0 +1,218 @@
+"""The workloads: input-gen with default options, its rivals, and the ratios to reach."""
+
+import dataclasses
+import importlib.util
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+import input_gen as ig
+from benchmarks import baselines, peers
+from benchmarks.baselines import scale
+from benchmarks.data import LABEL, OWN_SHAPE, PNG, RAW, TAXI, Data, jpegs
+
+
+@dataclasses.dataclass(frozen=True)
+class Rival:
+    """Another way to the same batches. A limit does less than that."""
+
+    name: str
+    make: Callable[[], Any]
+    must: float | None = None
+    aim: float | None = None
+    is_limit: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    """With `trains`, rates are those of a DNNClassifier that the input feeds."""
+
+    title: str
+    batch_size: int
+    ours: Callable[[], ig.InputGenerator]
+    rivals: list[Rival]
+    trains: bool = False
+
+
+def workloads(data: Data) -> dict[str, Workload]:
+    def files(
+        name: str, spec: ig.FeatureSpec, batch_size: int = 256, **options: Any
+    ) -> ig.InputGenerator:
+        options = {
+            "feature_spec": {"image": spec},
+            "label_spec": LABEL,
+            "preprocess_fn": scale,
+            **options,
+        }
+        return ig.FilePatternInputGenerator(data.records(name), batch_size=batch_size, **options)
+
+    def arrays(batch_size: int = 256) -> ig.InputGenerator:
+        images, labels = data.arrays
+        return ig.ArrayInputGenerator(
+            {"image": images}, {"label": labels}, batch_size=batch_size, preprocess_fn=scale
+        )
+
+    def examples() -> Any:
+        return (({"image": x}, {"label": y}) for x, y in zip(*data.arrays, strict=True))
+
+    def joined() -> ig.InputGenerator:
+        halves = {key: RAW.replace(shape=(14, 28, 1), dataset_key=key) for key in ("top", "bottom")}
+        label = {"label": LABEL["label"].replace(dataset_key="top")}
+        return ig.DatasetMapInputGenerator(
+            {key: data.records(key) for key in halves},
+            feature_spec=halves,
+            label_spec=label,
+            batch_size=256,
+            preprocess_fn=scale,
+        )
+
+    def mixture() -> ig.InputGenerator:
+        members = {name: files(name, RAW, preprocess_fn=None) for name in ("raw", "by_class")}
+        return ig.MixtureInputGenerator(members, batch_size=256, preprocess_fn=scale)
+
+    def of_peers(source: Callable[[], Any], batch_size: int, must: float) -> list[Rival]:
+        rivals = {
+            "torch": Rival("PyTorch", lambda: peers.pytorch(source(), batch_size), must),
+            "grain": Rival("Grain", lambda: peers.grain(source(), batch_size), must),
+        }
+        return [rival for package, rival in rivals.items() if importlib.util.find_spec(package)]
+
+    def train(generator: ig.InputGenerator) -> tf.data.Dataset:
+        return generator.create_dataset("train")
+
+    crop = ig.RandomResizedCrop((baselines.CROP_AREA,) * 2, (1, 1))
+    photo = ig.FeatureSpec((224, 224, 3), "float32", data_format="jpeg", fit=crop)
+    png_each = Rival("decoding each", lambda: baselines.png_each(data.records("png"), 256), 2.5, 4)
+    one_pattern = Rival(
+        "one file_pattern", lambda: train(files("raw", RAW)), 0.7, 0.9, is_limit=True
+    )
+    constant = Rival(
+        "a constant batch",
+        lambda: train(arrays(32)).take(1).cache().repeat(),
+        0.8,
+        0.95,
+        is_limit=True,
+    )
+    return {
+        "raw": Workload(
+            "raw 28x28 records",
+            256,
+            lambda: files("raw", RAW),
+            [
+                Rival(
+                    "hand-tuned",
+                    lambda: baselines.raw(data.records("raw"), 256, parallel=False),
+                    1.1,
+                    1.5,
+                ),
+                Rival("guide", lambda: baselines.raw(data.records("raw"), 256, parallel=True), 5),
+                Rival(
+                    "reading only",
+                    lambda: baselines.read_only(data.records("raw"), 256),
+                    aim=0.7,
+                    is_limit=True,
+                ),
+            ],
+        ),
+        "taxi": Workload(
+            "tabular records",
+            1024,
+            lambda: ig.FilePatternInputGenerator(
+                data.records("taxi"), feature_spec=TAXI, batch_size=1024
+            ),
+            [
+                Rival(
+                    "make_batched_features_dataset",
+                    lambda: baselines.tabular(data.records("taxi"), 1024),
+                    3,
+                    5,
+                )
+            ],
+        ),
+        "png": Workload("28x28 PNG records", 256, lambda: files("png", PNG), [png_each]),
+        "tfds": Workload(
+            "28x28 PNG through TFDS",
+            256,
+            lambda: ig.TFDSInputGenerator(data.tfds_folder(), batch_size=256, preprocess_fn=scale),
+            [
+                Rival("tfds.load", lambda: baselines.tfds_load(data.tfds_folder(), 256), 2, 4),
+                png_each,
+            ],
+        ),
+        "cache": Workload(
+            "28x28 PNG with cache",
+            256,
+            lambda: files("png", PNG, cache=True),
+            [
+                dataclasses.replace(png_each, must=15, aim=None),
+                Rival("the array backend", lambda: train(arrays()), aim=1, is_limit=True),
+            ],
+        ),
+        "jpeg": Workload(
+            "500x375 JPEG to 224x224",
+            64,
+            lambda: files("jpeg", photo, 64, preprocess_fn=None),
+            [
+                Rival(
+                    "decoding whole", lambda: baselines.jpeg_whole(data.records("jpeg"), 64), 1.3
+                ),
+                *of_peers(lambda: peers.Photographs(list(jpegs(200)) * 10), 64, 2.5),
+                Rival(
+                    "decoding the crop only",
+                    lambda: baselines.jpeg_decode_only(data.records("jpeg"), 64),
+                    aim=0.95,
+                    is_limit=True,
+                ),
+            ],
+        ),
+        "shapes": Workload(
+            "raw images, padded",
+            256,
+            lambda: files("own_shapes", OWN_SHAPE, preprocess_fn=None),
+            [
+                Rival(
+                    "padded_batch",
+                    lambda: baselines.own_shapes(data.records("own_shapes"), 256),
+                    2,
+                    5,
+                )
+            ],
+        ),
+        "generator": Workload(
+            "Python generator",
+            256,
+            lambda: ig.GeneratorInputGenerator(examples, batch_size=256, preprocess_fn=scale),
+            [
+                Rival(
+                    "two from_generators",
+                    lambda: baselines.zipped_generators(*data.arrays, 256),
+                    25,
+                    50,
+                )
+            ],
+        ),
+        "arrays": Workload(
+            "arrays",
+            256,
+            arrays,
+            [
+                Rival("slices", lambda: baselines.slices(*data.arrays, 256), 3),
+                *of_peers(lambda: peers.Arrays(*data.arrays), 256, 2),
+                Rival(
+                    "a bare tf.gather",
+                    lambda: baselines.gather(*data.arrays, 256),
+                    aim=0.9,
+                    is_limit=True,
+                ),
+            ],
+        ),
+        "dnn_records": Workload(
+            "DNNClassifier on records", 32, lambda: files("raw", RAW, 32), [constant], trains=True
+        ),
+        "dnn_arrays": Workload(
+            "DNNClassifier on arrays", 32, lambda: arrays(32), [constant], trains=True
+        ),
+        "mixture": Workload("mixture of two", 256, mixture, [one_pattern]),
+        "dataset_map": Workload("dataset map of two", 256, joined, [one_pattern]),
+    }

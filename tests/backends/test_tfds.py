@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+import tensorflow_datasets as tfds
+
+import input_gen as ig
+from tests.helpers import SHARED_DATA, assert_same, batches, ids, needs_shared_data
+from tests.tfds_builders import Assorted, ByHand
+
+
+@pytest.fixture(scope="module")
+def builder(tmp_path_factory):
+    assert tfds.core.utils.gcs_utils._is_gcs_disabled, (
+        "this TFDS would look for data on the network"
+    )
+    builder = Assorted(data_dir=tmp_path_factory.mktemp("tfds"))
+    builder.download_and_prepare(download_config=tfds.download.DownloadConfig(num_shards=3))
+    return builder
+
+
+def by_tfds(builder, split):
+    """What TFDS itself reads, in stored order, with episodes as arrays."""
+
+    def dense(value):
+        if isinstance(value, tf.data.Dataset):
+            return next(value.batch(999).as_numpy_iterator())
+        return (value.to_tensor() if isinstance(value, tf.RaggedTensor) else value).numpy()
+
+    dataset = builder.as_dataset(
+        split=split, read_config=tfds.ReadConfig(interleave_cycle_length=1)
+    )
+    return [tf.nest.map_structure(dense, each) for each in dataset]
+
+
+@pytest.mark.parametrize("split", ["test", "train[15%:75%]", "train[:3]+test[1:]"])
+def test_every_kind_of_feature_matches_tfds(builder, split):
+    generator = ig.TFDSInputGenerator(builder, split=split, batch_size=1)
+    found = [tf.nest.map_structure(lambda x: x[0], {**f, **y}) for f, y in batches(generator)]
+    assert_same(found, by_tfds(builder, split))
+    assert generator.num_examples("eval") == len(found)
+
+
+def test_names_folders_splits_and_labels(builder, monkeypatch):
+    monkeypatch.setattr(Assorted, "download_and_prepare", pytest.fail)
+    options = {"feature_spec": {"id": ig.FeatureSpec((), "int64")}, "num_epochs": 1}
+    for dataset in ("assorted/small:1.2.0", builder.data_dir, builder.data_path.parent):
+        generator = ig.TFDSInputGenerator(dataset, data_dir=builder.data_dir_root, **options)
+        assert sorted(ids(generator, "predict")) == list(range(40, 45))
+    assert sorted(ids(generator, "train")) == list(range(40))
+    by_mode = ig.TFDSInputGenerator(
+        builder, split={"train": "train[:10]", "eval": "train[10:]"}, label_keys=["text"]
+    )
+    assert [by_mode.num_examples(mode) for mode in ("train", "eval", "predict")] == [10, 30, 30]
+    assert set(by_mode.create_dataset("eval").element_spec[1]) == {"text"}
+    assert by_mode._open("eval").class_names == {"label": ["even", "odd"]}
+
+
+def test_it_keeps_the_promises(builder):
+    specs = {"id": ig.FeatureSpec((), "int64")}
+    ig.testing.check_generator(
+        lambda: ig.TFDSInputGenerator(builder, split="train[15%:75%]", feature_spec=specs)
+    )
+
+
+def test_what_is_not_there_is_explained(builder, tmp_path):
+    for generator, message in [
+        (ig.TFDSInputGenerator(builder, split="trian"), "Did you mean 'train'"),
+        (ig.TFDSInputGenerator("assorted", data_dir=tmp_path, download=False), "not prepared"),
+        (
+            ig.TFDSInputGenerator(ByHand(data_dir=tmp_path)),
+            f"{tmp_path}/downloads/manual. Ask for images.zip",
+        ),
+        (ig.TFDSInputGenerator(tmp_path), "no dataset_info.json"),
+    ]:
+        with pytest.raises(ig.DataError, match=message):
+            generator.create_dataset_input_fn("train")
+
+
+@needs_shared_data
+def test_real_rlds_episodes_match_tfds():
+    folder = SHARED_DATA / "tfds-bridge/bridge_dataset/1.0.0"
+    (batch,) = batches(ig.TFDSInputGenerator(folder))
+    wanted = by_tfds(tfds.builder_from_directory(folder), "val")
+    assert_same(
+        batch,
+        tf.nest.map_structure(
+            lambda *rows: np.stack(
+                [np.asarray(x, object if isinstance(x, bytes) else None) for x in rows]
+            ),
+            *wanted,
+        ),
+    )

@@ -1,0 +1,88 @@
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import types
+import warnings
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(prefix="input-gen-tests-")
+os.environ.pop("TF_CONFIG", None)
+
+import gin
+import hypothesis
+import pytest
+from absl import flags
+
+import input_gen as ig
+from input_gen.cli.main import main
+from tests.helpers import fresh_environment
+
+hypothesis.settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[hypothesis.Phase.explicit, hypothesis.Phase.generate],  # Shrinking would take minutes.
+    max_examples=int(os.environ.get("HYPOTHESIS_EXAMPLES", 10)),
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("quick")
+ig.load_estimator()
+
+
+@pytest.fixture(autouse=True)
+def _no_gin_bindings():
+    yield
+    gin.clear_config()
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Starts processes, each with a log file as `log`, and ends those that are left."""
+    started = []
+
+    def start(*command, **environment):
+        log = tmp_path / f"process-{len(started)}.log"
+        with log.open("w") as file:
+            process = subprocess.Popen(
+                list(map(str, command)),
+                env=fresh_environment(**environment),
+                stdout=file,
+                stderr=file,
+            )
+        process.log = log
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Runs a command in this process, which saves loading TensorFlow each time."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    logger = logging.getLogger("input_gen")
+
+    def call(*args, status=0):
+        try:
+            with warnings.catch_warnings():
+                code = main(["input-gen", *map(str, args)])
+        except SystemExit as stop:
+            code = stop.code
+        finally:
+            for module, own in list(flags.FLAGS.flags_by_module_dict().items()):
+                for flag in list(own) if module.startswith("input_gen.") else ():
+                    delattr(flags.FLAGS, flag.name)
+            logger.handlers, logger.propagate = [], True
+            gin.clear_config()
+        out, err = capsys.readouterr()
+        assert code == status, out + err
+        return types.SimpleNamespace(out=out, err=err)
+
+    return call

@@ -1,0 +1,103 @@
+import os
+import types
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import input_gen as ig
+from input_gen.pipeline import cache, column_store
+from tests.helpers import (
+    add_noise,
+    assert_same,
+    batches,
+    gradient,
+    id_files,
+    ids,
+    jpeg,
+    write,
+    write_ids,
+)
+
+
+@pytest.mark.parametrize("fit", [ig.Resize(), ig.RandomResizedCrop()])
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_the_stream_is_the_same_as_without(tmp_path, fit, on_disk):
+    for file, size in enumerate([45, 3, 60]):
+        rows = (
+            {"id": 100 * file + n, "x": jpeg(gradient(9 + n, 12)), "words": [b"a"] * (1 + n % 3)}
+            for n in range(size)
+        )
+        write(
+            tmp_path / f"a{file}", ({"other": 1} if n == 8 else row for n, row in enumerate(rows))
+        )
+    specs = {
+        "id": ig.FeatureSpec((), "int64"),
+        "x": ig.FeatureSpec((6, 6, 3), "uint8", data_format="jpeg", fit=fit),
+        "words": ig.FeatureSpec((None,), "string", keep_shape=True),
+    }
+    options = {"feature_spec": specs, "batch_size": 7, "num_epochs": 3, "shuffle_buffer_size": 20}
+    options |= {"preprocess_fn": add_noise, "max_bad_records": 2, "remainder": "pad"}
+    plain = ig.FilePatternInputGenerator(f"{tmp_path}/a*", **options)
+    cached = ig.FilePatternInputGenerator(
+        f"{tmp_path}/a*", cache=tmp_path / "c" if on_disk else True, **options
+    )
+    wanted = batches(plain, "train", shard=ig.Shard(1, 2))
+    assert_same(batches(cached, "train", shard=ig.Shard(1, 2)), wanted)
+    assert_same(batches(cached, "train", shard=ig.Shard(1, 2), start_step=9), wanted[9:])
+
+
+def test_the_source_is_read_once():
+    passes = []
+
+    def examples():
+        yield from ({"id": n} for n in range(5))
+        passes.append(1)
+
+    generator = ig.GeneratorInputGenerator(examples, cache=True, num_epochs=3)
+    assert ids(generator, "train") == ids(generator, "train") and len(passes) == 1
+
+
+def test_a_disk_cache_is_reused_but_never_stale_or_half_written(tmp_path, monkeypatch):
+    def generator(spec="int64"):
+        specs = {"id": ig.FeatureSpec((), spec)}
+        return ig.FilePatternInputGenerator(
+            f"{tmp_path}/part-*", feature_spec=specs, cache=tmp_path / "c"
+        )
+
+    write_ids(tmp_path, [5])
+    with monkeypatch.context() as killed:
+        killed.setattr(os, "rename", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            ids(generator())
+    assert ids(generator()) == list(range(5))
+    with monkeypatch.context() as reusing:
+        reusing.setattr(column_store, "write_store", pytest.fail)
+        assert ids(generator()) == list(range(5))
+    next((tmp_path / "c").glob("*/0.values")).write_bytes(bytes(8))
+    assert ids(generator()) == list(range(5))
+    assert batches(generator("int32"))[0]["id"].dtype == np.int32
+    write(tmp_path / "part-000", [{"id": 9}] * 5)
+    assert ids(generator()) == [9] * 5
+
+
+def test_two_writers_share_one_disk_cache(tmp_path):
+    generators = [id_files(tmp_path, [500], cache=tmp_path / "c") for _ in range(2)]
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(ids, generators)) == [list(range(500))] * 2
+    assert sum(path.is_dir() for path in (tmp_path / "c").iterdir()) == 1
+
+
+def test_a_memory_cache_that_cannot_fit_says_so_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        cache.psutil, "virtual_memory", lambda: types.SimpleNamespace(available=40_000)
+    )
+    with pytest.raises(MemoryError, match="Set cache to a folder"):
+        id_files(tmp_path, [5000], cache=True).create_dataset("train")
+
+
+def test_a_generator_whose_epochs_differ_is_not_frozen():
+    with pytest.raises(ValueError, match="takes a `seed`"):
+        ig.GeneratorInputGenerator(lambda seed: iter([{"id": seed}]), cache=True).create_dataset(
+            "train"
+        )

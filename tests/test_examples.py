@@ -1,0 +1,80 @@
+import ast
+import os
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import input_gen as ig
+from tests.helpers import ROOT, run, run_python
+
+EXAMPLES = ROOT / "examples"
+FULL_SET = "/usr/share/datasets/fashion-mnist"
+
+
+def example(name, *args, **environment):
+    return run(sys.executable, EXAMPLES / name, *args, **environment).stdout.splitlines()
+
+
+@pytest.mark.parametrize(
+    "name", ["arrays_to_canned_dnn.py", "images_of_their_own_shapes.py", "two_generators.py"]
+)
+def test_the_workflows_are_short(name):
+    assert sum(map(bool, (EXAMPLES / name).read_text().splitlines())) <= 30
+
+
+@pytest.mark.skipif(not os.path.exists(FULL_SET), reason="needs Debian's dataset-fashion-mnist")
+def test_arrays_into_the_canned_dnn_on_the_full_set(tmp_path):
+    assert (
+        float(example("arrays_to_canned_dnn.py", tmp_path, FASHION_MNIST=FULL_SET)[-1].split()[1])
+        >= 0.86
+    )
+
+
+def test_784_scalar_features_train(tmp_path):
+    assert float(example("arrays_to_canned_dnn.py", tmp_path, "--scalars")[-1].split()[1]) > 0.5
+
+
+def test_images_of_their_own_shapes(tmp_path):
+    assert example("images_of_their_own_shapes.py", tmp_path) == [
+        "[(1, 28, 28, 1), (1, 14, 56, 1)]",
+        "(32, 26, 54, 8) [[28, 28, 1], [14, 56, 1]]",
+    ]
+
+
+def test_two_generators_stop_after_their_epochs(tmp_path):
+    results = ast.literal_eval(example("two_generators.py", tmp_path)[-1])["eval"]
+    assert (results["global_step"], results["examples"]) == (150, 5000) and results["loss"] < 0.7
+
+
+def test_an_own_binary_with_an_own_generator(tmp_path, monkeypatch):
+    for number, points in enumerate(np.random.default_rng(0).normal(size=(3, 40, 2))):
+        rows = np.column_stack([points, points[:, 0] > points[:, 1]])
+        np.savetxt(tmp_path / f"{number}.csv", rows, delimiter=",", header="x,y,side", comments="")
+    output = example("train_binary.py", f"--csv={tmp_path}/*.csv", f"--model_dir={tmp_path}/run")
+    assert ast.literal_eval(output[-1])["eval"]["accuracy"] > 0.95
+    monkeypatch.syspath_prepend(EXAMPLES)
+    from csv_generator import CsvInputGenerator
+
+    ig.testing.check_generator(lambda: CsvInputGenerator(f"{tmp_path}/*.csv"))
+
+
+@pytest.mark.parametrize(
+    ("name", "suffix", "stops"),
+    [("numpy_loop.py", "npz", (33, 80)), ("keras3_fit.py", "keras", (1, 3))],
+)
+def test_other_loops_resume_exactly_and_load_no_estimator(tmp_path, name, suffix, stops):
+    if name == "keras3_fit.py" and tf.__version__.startswith("2.15"):
+        pytest.skip("TensorFlow 2.15 comes with Keras 2")
+    code = """if 1:
+        import runpy, sys
+        script, folder, suffix, first, last = sys.argv[1:]
+        for name, stop in [("broken", first), ("broken", last), ("whole", last)]:
+            sys.argv = [script, f"{folder}/{name}.{suffix}", stop]
+            runpy.run_path(script)
+        assert "tensorflow_estimator" not in sys.modules
+    """
+    lines = run_python(code, EXAMPLES / name, tmp_path, suffix, *stops).stdout.splitlines()
+    halfway, resumed, unbroken = (line for line in lines if line.startswith("checksum"))
+    assert halfway != resumed == unbroken

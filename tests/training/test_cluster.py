@@ -1,0 +1,110 @@
+"""Real processes that talk over loopback."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import input_gen as ig
+from input_gen.training.cluster import Cluster
+from tests.helpers import batches, finish, free_port, saved_step, wait_until
+from tests.training import toy
+
+TASK = """if 1:
+    import sys, input_gen as ig
+    from tests.training import toy
+    model = toy.Line()
+    model.learning_rate = float(sys.argv[3])
+    print(ig.train_eval(model, toy.data(batch_size=8), toy.data(), model_dir=sys.argv[1],
+                        max_steps=int(sys.argv[2]), save_checkpoints_steps=20))
+"""
+
+
+def start(spawn, jobs, *args):
+    cluster = {
+        job: [f"localhost:{free_port()}" for _ in range(n)]
+        for job, n in jobs.items()
+        if job != "evaluator"
+    }
+    configs = [
+        {"cluster": cluster, "task": {"type": job, "index": n}}
+        for job in jobs
+        for n in range(jobs[job])
+    ]
+    return [
+        spawn(sys.executable, "-c", TASK, *args, TF_CONFIG=json.dumps(each)) for each in configs
+    ]
+
+
+def test_two_synchronous_workers_are_killed_and_resume_exactly(tmp_path, spawn, monkeypatch):
+    run, steps = tmp_path / "run", 400
+    monkeypatch.setattr(toy, "RATE", 0.001)  # So slow that every batch still shows in the end.
+    workers = start(spawn, {"worker": 2}, run, steps, toy.RATE)
+    wait_until(lambda: saved_step(run) >= 40, *workers)
+    for worker in workers:
+        worker.kill()
+        worker.wait()
+    assert saved_step(run) < steps
+    finish(*(workers := start(spawn, {"worker": 2}, run, steps, toy.RATE)))
+
+    shares = [
+        batches(toy.data(batch_size=4), "train", steps, shard=ig.Shard(n, 2)) for n in range(2)
+    ]
+    seen = [{label for _, labels in share for label in labels} for share in shares]
+    assert not seen[0] & seen[1] and len(seen[0] | seen[1]) == 37
+    joined = [
+        tf.nest.map_structure(lambda *x: np.concatenate(x), *pair)
+        for pair in zip(*shares, strict=True)
+    ]
+    np.testing.assert_allclose(toy.weights(run), toy.descend(joined), rtol=2e-5)
+    assert json.loads((run / "metrics.json").read_text())["eval"]["examples"] == 37
+    assert "{}" in workers[1].log.read_text().splitlines()
+
+
+def test_a_chief_a_worker_a_parameter_server_and_an_evaluator_finish(tmp_path, spawn):
+    tasks = start(
+        spawn, {"chief": 1, "worker": 1, "ps": 1, "evaluator": 1}, tmp_path / "run", 300, 0.02
+    )
+    finish(*tasks)
+    results = json.loads((tmp_path / "run/metrics.json").read_text())["eval"]
+    assert results["examples"] == 37 and results["global_step"] >= 300 and results["loss"] < 0.01
+    assert "'examples': 37" in tasks[3].log.read_text()
+
+
+def test_an_own_estimator_runs_under_the_parameter_server_strategy(tmp_path, spawn):
+    code = """if 1:
+        import sys, tensorflow as tf, input_gen as ig
+        from tests.training import toy
+        api, data = ig.load_estimator(), toy.data(batch_size=8)
+        config = api.RunConfig(train_distribute=tf.compat.v1.distribute.experimental.ParameterServerStrategy())
+        train, evaluate = map(data.create_dataset_input_fn, ("train", "eval"))
+        api.train_and_evaluate(api.Estimator(toy.Line().model_fn, sys.argv[1], config),
+                               api.TrainSpec(train, 100), api.EvalSpec(evaluate, None, start_delay_secs=0, throttle_secs=1))
+    """
+    cluster = {job: [f"localhost:{free_port()}"] for job in ("chief", "ps")}
+    configs = [
+        json.dumps({"cluster": cluster, "task": {"type": job, "index": 0}})
+        for job in ("chief", "evaluator", "ps")
+    ]
+    tasks = [
+        spawn(sys.executable, "-c", code, tmp_path / "run", TF_CONFIG=each) for each in configs
+    ]
+    finish(*tasks[:2])
+    assert toy.loss_at(toy.weights(tmp_path / "run")) < 0.01 and any(
+        (tmp_path / "run/eval").iterdir()
+    )
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ("{", "must be JSON"),
+        ('{"cluster": {"workers": ["a:1"]}, "task": {"type": "workers"}}', "Did you mean 'worker'"),
+    ],
+)
+def test_a_bad_tf_config_is_explained(monkeypatch, config, message):
+    monkeypatch.setenv("TF_CONFIG", config)
+    with pytest.raises(ValueError, match=message):
+        Cluster.from_environment()

@@ -1,0 +1,144 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow.python.tpu import tpu_system_metadata
+
+import input_gen as ig
+import input_gen_models as models
+from input_gen.pipeline.placement import Placement
+from input_gen.training import devices, inputs
+from input_gen.training.bridge import tpu_shape
+from input_gen.training.metrics import with_counts
+from tests.helpers import batches, run_python, write
+from tests.training import toy
+
+ADDRESS = "grpc://never-connected-to"
+
+
+def test_two_mirrored_devices_give_the_weights_of_one(tmp_path):
+    code = """if 1:
+        import sys, tensorflow as tf, input_gen as ig
+        tf.config.set_logical_device_configuration(
+            tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2)
+        from input_gen.training import devices
+        from tests.training import toy
+        devices.gpus = lambda: ["/device:CPU:0", "/device:CPU:1"]
+        devices.session_config = lambda _: tf.compat.v1.ConfigProto(device_count={"CPU": 2})
+        for steps in (3, None):
+            data = toy.data(batch_size=16, num_epochs=2)
+            ig.train_eval(toy.Line(), data, model_dir=sys.argv[1], max_steps=steps, device="gpu")
+    """
+    run_python(code, tmp_path)
+    assert "CPU:1" in (tmp_path / "graph.pbtxt").read_text()
+    wanted = toy.descend(batches(toy.data(batch_size=16, num_epochs=2), "train"))
+    np.testing.assert_allclose(toy.weights(tmp_path), wanted, rtol=1e-5)
+
+
+@pytest.fixture
+def two_hosts_of_eight_cores(monkeypatch):
+    system = tf.tpu.experimental.TPUSystemMetadata(16, 2, 8, None, [])
+    monkeypatch.setattr(tpu_system_metadata, "_query_tpu_system_metadata", lambda *_, **__: system)
+    monkeypatch.setattr(tpu_system_metadata, "master_job", lambda *_: "tpu_worker")
+
+
+class StopBeforeTheSession(tf.estimator.SessionRunHook):
+    class Built(Exception):
+        pass
+
+    def begin(self):
+        graph = tf.compat.v1.get_default_graph().as_graph_def()
+        self.nodes = [
+            *graph.node,
+            *(node for each in graph.library.function for node in each.node_def),
+        ]
+        raise self.Built
+
+
+@pytest.mark.usefixtures("two_hosts_of_eight_cores")
+def test_the_real_tpu_graphs_build_with_disjoint_shares(tmp_path, monkeypatch):
+    images = np.zeros((70, 28, 28, 1), np.uint8)
+    ig.write_records(
+        {"image": images, "label": np.arange(70)},
+        tmp_path / "a",
+        examples_per_file=20,
+        compression="GZIP",
+    )
+    model = models.ConvClassifier(flip=True)
+    data = ig.FilePatternInputGenerator(f"{tmp_path}/a-*", batch_size=32).for_model(model)
+    estimators = devices.Estimators(
+        with_counts(model.model_fn),
+        str(tmp_path / "run"),
+        "tpu",
+        {"use_bfloat16": True},
+        tpu_address=ADDRESS,
+    )
+    estimator, hook, built = estimators.on_tpu(32), StopBeforeTheSession(), []
+    steps = inputs.tpu_eval_steps(data, *tpu_shape(estimator))
+    make = data._pipeline
+    monkeypatch.setattr(data, "_pipeline", lambda *args: built.append(make(*args)) or built[-1])
+
+    for mode, call in (("train", estimator.train), ("eval", estimator.evaluate)):
+        with pytest.raises(hook.Built):
+            call(data.create_dataset_input_fn(mode), steps=steps, hooks=[hook])
+        ops = [node.op for node in hook.nodes]
+        assert (
+            ops.count("InfeedEnqueueTuple") == 16
+            and "CrossReplicaSum" in ops
+            and "PyFunc" not in ops
+        )
+        assert any(
+            n.op == "Conv2D" and n.attr["T"].type == tf.bfloat16.as_datatype_enum
+            for n in hook.nodes
+        )
+    assert [each.placement for each in built] == [
+        Placement(ig.Shard(n, 2), 2, 8, on_tpu=True) for n in (0, 1)
+    ] * 2
+
+    shares = [list(each.build().as_numpy_iterator()) for each in built[2:]]
+    assert steps == 3 and list(map(len, shares)) == [steps * 8] * 2
+    real = [n for share in shares for f, y in share for n in y["label"][f["example_mask"] > 0]]
+    assert sorted(real) == list(range(70))
+
+
+def test_the_same_model_is_exact_under_use_tpu_false(tmp_path):
+    model, data = toy.Line(), toy.data(batch_size=16, remainder="pad")
+    estimator = devices.Estimators(with_counts(model.model_fn), str(tmp_path)).on_tpu(
+        16, use_tpu=False
+    )
+    estimator.train(data.create_dataset_input_fn("train"), max_steps=4)
+    results = estimator.evaluate(
+        data.create_dataset_input_fn("eval"),
+        steps=inputs.tpu_eval_steps(data, *tpu_shape(estimator)),
+    )
+    wanted = toy.descend(batches(data, "train", 4))
+    np.testing.assert_allclose(toy.weights(tmp_path), wanted, rtol=1e-5)
+    assert results["examples"] == 37 and results["average_loss"] == pytest.approx(
+        toy.loss_at(wanted), rel=1e-4
+    )
+
+
+def on_tpu(generator):
+    return generator._pipeline("eval", Placement(ig.Shard(), 2, on_tpu=True)).build()
+
+
+def test_case_20_what_infeed_does_not_take():
+    arrays = {"a": np.float64([0.5]), "b": np.uint16([9]), "c": np.float16([1]), "d": np.uint8([1])}
+    (batch,) = on_tpu(ig.ArrayInputGenerator(arrays))
+    assert [batch[key].dtype for key in arrays] == [tf.float32, tf.int32, tf.float32, tf.uint8]
+    for values, message in [
+        (["a"], "'x' is not that"),
+        ([[1], [1, 2]], "'x' has shape .* max_shape"),
+    ]:
+        with pytest.raises(ig.SpecError, match=message):
+            on_tpu(ig.ArrayInputGenerator({"x": values}))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="x is too large for float32"):
+        list(on_tpu(ig.ArrayInputGenerator({"x": np.float64([1e300])})))
+
+
+def test_a_graph_without_python_still_places_a_bad_record(tmp_path):
+    path = write(tmp_path / "a", [{"x": 1, "y": 300 if n == 25 else 1} for n in range(30)])
+    specs = dict.fromkeys("xy", ig.FeatureSpec((), "uint8"))
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match="a, record 25: feature y does not match"
+    ):
+        list(on_tpu(ig.FilePatternInputGenerator(path, feature_spec=specs)))
