@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 import tensorflow as tf
-from absl import app, flags
+from absl import app, flags, logging
 
 import input_gen as ig
 from benchmarks import report
@@ -47,7 +47,7 @@ def footprint(name: str, copies: int) -> Any:
 def main(_: list[str]) -> None:
     ig.load_estimator()
     tf.get_logger().setLevel("ERROR")
-    flags.FLAGS.verbosity = -2
+    logging.set_verbosity(logging.ERROR)
     data = Data(pathlib.Path(FOLDER.value), IDX_DIR.value)
     caption = f"TensorFlow {tf.__version__}, {cores()} cores"
     print(caption, end="\n\n")
@@ -89,7 +89,8 @@ def main(_: list[str]) -> None:
         print(
             "",
             report.table(
-                ["measure", "result"], measure_guarantees(data, ROUNDS.value, SECONDS.value).items()
+                ["measure", "result", "target"],
+                measure_guarantees(data, ROUNDS.value, SECONDS.value),
             ),
             sep="\n",
         )

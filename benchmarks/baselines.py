@@ -1,7 +1,7 @@
 """The hand-written pipelines. Each shuffles, repeats, and yields what input-gen yields."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -9,7 +9,7 @@ import tensorflow as tf
 from benchmarks.data import TAXI
 
 AUTOTUNE = tf.data.AUTOTUNE
-Dataset = tf.data.Dataset
+Dataset: TypeAlias = tf.data.Dataset
 _IMAGE_AND_LABEL = {
     "image": tf.io.FixedLenFeature([], tf.string),
     "label": tf.io.FixedLenFeature([], tf.int64),
@@ -22,7 +22,7 @@ def scale(features: Any, labels: Any) -> tuple[Any, Any]:
 
 
 def shuffled_records(pattern: str, *, parallel: bool = False) -> Dataset:
-    """Reading in turn is the faster on a local disk, so every baseline but the guide's does that."""
+    """Reading in turn is the faster on a local disk, so all but the guide's do that."""
     files = Dataset.list_files(pattern).repeat()
     records = files.interleave(
         tf.data.TFRecordDataset, 10, num_parallel_calls=AUTOTUNE if parallel else None

@@ -25,9 +25,10 @@ TAXI = {
     name: ig.FeatureSpec((), dtype, default=b"" if dtype == "string" else 0)
     for dtype, names in {
         "string": "company payment_type dropoff_census_tract pickup_census_tract",
-        "float32": "fare tips trip_miles dropoff_latitude dropoff_longitude pickup_latitude pickup_longitude",
-        "int64": "trip_seconds trip_start_day trip_start_hour trip_start_month trip_start_timestamp "
-        "dropoff_community_area pickup_community_area",
+        "float32": "fare tips trip_miles dropoff_latitude dropoff_longitude "
+        "pickup_latitude pickup_longitude",
+        "int64": "trip_seconds trip_start_day trip_start_hour trip_start_month "
+        "trip_start_timestamp dropoff_community_area pickup_community_area",
     }.items()
     for name in names.split()
 }

@@ -18,7 +18,7 @@ from input_gen.pipeline.stages import Pipeline
 from input_gen.records import counts
 
 
-def measure_guarantees(data: Data, rounds: int, seconds: float) -> dict[str, str]:
+def measure_guarantees(data: Data, rounds: int, seconds: float) -> list[tuple[str, str, str]]:
     def reading(pattern: str) -> ig.InputGenerator:
         return ig.FilePatternInputGenerator(
             pattern,
@@ -43,21 +43,23 @@ def measure_guarantees(data: Data, rounds: int, seconds: float) -> dict[str, str
             return seconds_to_first_batch(lambda: large.create_dataset("train", start_step=step))
 
     fresh = median(lambda: first_batch(0, False))
-    uncounted, counted = (
-        median(lambda known=known: first_batch(10**7, known)) for known in (False, True)
-    )  # type: ignore[misc]
+    uncounted = median(lambda: first_batch(10**7, False))
+    counted = median(lambda: first_batch(10**7, True))
     many = reading(data.records("raw", copies=1000))
     by_class = reading(data.records("by_class")).create_dataset("train").take(20)
     classes = np.mean([len(set(labels["label"].numpy())) for _, labels in by_class])
-    return {
-        "first batch at step 0, of 600,000 records in 100 files": f"{fresh:.2f} s",
-        "at step 10,000,000, counting the records first (limit: twice that, plus 1 s)": f"{uncounted:.2f} s",
-        "at step 10,000,000, with the counts known": f"{counted:.2f} s",
-        "first batch of 10,000 files (limit: 5 s)": f"{median(lambda: seconds_to_first_batch(lambda: many.create_dataset('train'))):.2f} s",
-        "classes in each of the first 20 batches of 256, from ten files of one class (least: 8)": f"{classes:.1f}",
-        "rate with error reports, as a share of that without (least: 95%)": f"{_reporting_share(reading(data.records('raw')), 3 * rounds, seconds):.0%}",
-        **_compression(),
-    }
+    many_files = median(lambda: seconds_to_first_batch(lambda: many.create_dataset("train")))
+    share = _reporting_share(reading(data.records("raw")), 3 * rounds, seconds / 2)
+    limit = f"at most {2 * fresh + 1:.2f} s"
+    return [
+        ("first batch at step 0, of 600,000 records in 100 files", f"{fresh:.2f} s", ""),
+        ("at step 10,000,000, counting the records first", f"{uncounted:.2f} s", limit),
+        ("at step 10,000,000, with the counts known", f"{counted:.2f} s", limit),
+        ("first batch of 10,000 files", f"{many_files:.2f} s", "under 5 s"),
+        ("classes in the first 20 batches, of ten one-class files", f"{classes:.1f}", "8 or more"),
+        ("raw records' rate with error reports, over that without", f"{share:.0%}", "95% or more"),
+        *_compression(),
+    ]
 
 
 def _reporting_share(generator: ig.InputGenerator, rounds: int, seconds: float) -> float:
@@ -76,7 +78,7 @@ def _reporting_share(generator: ig.InputGenerator, rounds: int, seconds: float) 
     )
 
 
-def _compression() -> dict[str, str]:
+def _compression() -> list[tuple[str, str, str]]:
     images = np.stack([np.asarray(photo) for photo in photographs(256, (224, 224))])
     spec = ig.FeatureSpec((224, 224, 3), "uint8", data_format="jpeg")
 
@@ -92,8 +94,11 @@ def _compression() -> dict[str, str]:
     psnr = 10 * np.log10(
         255**2 / np.mean((decoded.numpy() - images.astype(float)) ** 2, axis=(1, 2, 3))
     )
-    return {
-        "224x224 photograph at quality 90 (least: 8 times smaller than uint8)": f"{size / 1000:.1f} kB, {images[0].size / size:.1f} times smaller",
-        "its PSNR (least: 35 dB)": f"{psnr.mean():.1f} dB",
-        "CPU time to compress it, and to decompress it": f"{encoding:.2f} ms, {decoding:.2f} ms",
-    }
+    ratio = images[0].size / size
+    return [
+        ("a 224x224 photograph at quality 90", f"{size / 1000:.1f} kB", ""),
+        ("its size as uint8, over that", f"{ratio:.1f}", "8 or more"),
+        ("its PSNR", f"{psnr.mean():.1f} dB", "35 dB or more"),
+        ("CPU time to compress it", f"{encoding:.2f} ms", ""),
+        ("CPU time to decompress it", f"{decoding:.2f} ms", ""),
+    ]

@@ -14,7 +14,7 @@ _SECONDS_PER_CALL = 0.05
 
 def consumer(stream: tf.data.Dataset | Iterable[Any]) -> Consume:
     """A dataset is consumed inside TensorFlow's runtime, so that Python's loop is not measured."""
-    iterator = iter(stream)
+    iterator: Any = iter(stream)
 
     def consume(count: Any) -> None:
         for _ in range(count):
@@ -31,7 +31,7 @@ def consumer(stream: tf.data.Dataset | Iterable[Any]) -> Consume:
 
         tf.while_loop(lambda done: done < count, step, [0])
 
-    return in_runtime  # type: ignore[no-any-return]
+    return in_runtime
 
 
 def batches_per_second(consume: Consume, seconds: float) -> float:

@@ -59,4 +59,4 @@ def grain(source: Arrays | Photographs, batch_size: int) -> Iterable[Any]:
     batches = grain.MapDataset.source(source).shuffle(0).repeat().batch(batch_size)
     scaled = batches.map(lambda batch: (batch[0] / np.float32(255), batch[1]))
     threads = cores() if isinstance(source, Photographs) else 0
-    return scaled.to_iter_dataset(grain.ReadOptions(threads, 4 * threads))  # type: ignore[no-any-return]
+    return scaled.to_iter_dataset(grain.ReadOptions(threads, 4 * threads))

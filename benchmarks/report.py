@@ -17,7 +17,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def ratio(rates: Rates, rival: Rival) -> float:
-    """The median of the rounds' own ratios, which a change in the machine's speed cancels out of."""
+    """The median of the rounds' own ratios, in which the machine's drift cancels out."""
     return statistics.median(a / b for a, b in zip(rates[OURS], rates[rival.name], strict=True))
 
 

@@ -15,8 +15,9 @@ path, steps = sys.argv[1], int(sys.argv[2])
 files = f"{input_gen_models.fashion_mnist_sample()}/train-*"
 generator = ig.FilePatternInputGenerator(files, label_keys="label", batch_size=100)
 
-state = np.load(path) if os.path.exists(path) else {"step": 0, "weights": np.zeros((784, 10))}
-start, weights = int(state["step"]), state["weights"]
+start, weights = 0, np.zeros((784, 10))
+if os.path.exists(path):
+    start, weights = int(np.load(path)["step"]), np.load(path)["weights"]
 dataset = generator.create_dataset("train", start_step=start).take(max(steps - start, 0))
 for features, labels in dataset.as_numpy_iterator():
     pixels = features["image"].reshape(-1, 784) / 255

@@ -25,7 +25,7 @@ def feature_columns(
     Args:
         feature_spec: A flat dict of specs.
         hash_buckets: How many buckets strings are hashed into.
-        embedding_size: The width of their embeddings, or `None` for a linear model's sparse columns.
+        embedding_size: The width of their embeddings, or `None` for sparse columns.
     """
     columns = []
     for key, spec in feature_spec.items():
@@ -68,6 +68,8 @@ class _Canned(ig.Model):
             )
         ig.load_estimator()
         flat = _flatten(features, "")
+        if labels is not None and the_label(labels).shape.rank == 0:
+            raise ig.SpecError("The input is not batched. Call .batch() on the dataset.")
         specs = {k: ig.FeatureSpec(x.shape[1:], x.dtype) for k, x in flat.items() if k != _MASK}
         estimator = self._estimator(
             specs,

@@ -12,7 +12,7 @@ from .common import CLASS_SPEC, IMAGE_SPEC, as_float, class_ids, mlp
 
 
 class Classifier(ig.Model):
-    """The loss, accuracy and predictions for a network that gives logits, and class ids as labels."""
+    """The loss, accuracy and predictions for a network of logits, with class ids as labels."""
 
     feature_spec = IMAGE_SPEC
     label_spec = CLASS_SPEC

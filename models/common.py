@@ -27,7 +27,8 @@ def the_label(labels: Any) -> tf.Tensor:
     leaves = [] if labels is None else tf.nest.flatten(labels)
     if len(leaves) != 1:
         raise ig.SpecError(
-            f"This model needs exactly one label, but it gets {len(leaves)}. Set label_spec or label_keys."
+            f"This model needs exactly one label, but it gets {len(leaves)}. "
+            "Set label_spec or label_keys."
         )
     return leaves[0]
 

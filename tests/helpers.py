@@ -134,11 +134,13 @@ class Recorder:
                 seen.append(values.results)
 
         values = tf.cast(features["id"], tf.float32)
+        with tf.control_dependencies([values]):  # As with real gradients: no batch, no step.
+            train_op = tf.compat.v1.train.get_global_step().assign_add(1)
         return tf.estimator.EstimatorSpec(
             mode,
             predictions=features,
             loss=tf.reduce_mean(values),
-            train_op=tf.compat.v1.train.get_global_step().assign_add(1),
+            train_op=train_op,
             eval_metric_ops={"mean": tf.compat.v1.metrics.mean(values)},
             training_hooks=[Hook()],
         )

@@ -6,7 +6,10 @@ from hypothesis import strategies as st
 
 import input_gen as ig
 
-DTYPES = "bool string float16 bfloat16 float32 float64 complex64 int8 int16 int32 int64 uint8 uint16 uint32 uint64"
+DTYPES = (
+    "bool string float16 bfloat16 float32 float64 complex64 "
+    "int8 int16 int32 int64 uint8 uint16 uint32 uint64"
+)
 sizes = st.sampled_from([1, 2, 3, None])
 
 

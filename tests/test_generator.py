@@ -64,7 +64,8 @@ def test_the_base_class_is_abstract_and_bad_options_are_refused():
 
 def test_the_registry(tmp_path, monkeypatch):
     (tmp_path / "plugged.py").write_text(
-        "import input_gen\nclass Plugged(input_gen.InputGenerator):\n    def read_examples(self):\n        yield {'id': 4}\n"
+        "import input_gen\nclass Plugged(input_gen.InputGenerator):\n"
+        "    def read_examples(self):\n        yield {'id': 4}\n"
     )
     (tmp_path / "plugged-1.dist-info").mkdir()
     (tmp_path / "plugged-1.dist-info/METADATA").write_text("Name: plugged\nVersion: 1\n")
@@ -94,7 +95,8 @@ def test_importing_loads_no_estimator_and_defines_no_flags():
         import os, sys, tensorflow as tf
         from absl import flags
         def state():
-            loaded = {name for name in sys.modules if name.startswith(("tensorflow_estimator", "tensorflow_datasets", "tf_keras"))}
+            heavy = {"tensorflow_estimator", "tensorflow_datasets", "tf_keras"}
+            loaded = sys.modules.keys() & heavy
             return set(flags.FLAGS), dict(os.environ), set(vars(tf)), loaded
         before = state()
         import input_gen

@@ -56,7 +56,7 @@ class RandomInputGenerator(_Synthetic):
         if spec.dtype == tf.string:
             return cast(random.integers(0, 100, shape).astype(str), tf.string, "")
         if spec.dtype.is_floating or spec.dtype.is_complex:
-            values = random.random(shape)
+            values: Any = random.random(shape)
         else:  # 0 and 1 are valid as any class id or embedding row.
             is_pixels = is_image(spec) or (spec.dtype == tf.uint8 and len(spec.shape) > 1)
             values = random.integers(0, spec.dtype.max + 1 if is_pixels else 2, shape)

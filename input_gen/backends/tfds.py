@@ -31,7 +31,7 @@ class TFDSInputGenerator(Backend):
             training reads `train`, and the other modes `validation` or else `test`.
         data_dir: Where TFDS keeps its datasets.
         download: Whether to download and prepare a dataset that is not prepared yet.
-        **options: See `InputGenerator`. Labels are the `supervised_keys` unless `label_keys` is set.
+        **options: See `InputGenerator`. `label_keys` is by default the supervised one.
     """
 
     def __init__(

@@ -32,7 +32,8 @@ def run(args: list[str]) -> None:
     if terminal.printed_as_json(dataclasses.asdict(result)):
         return
     print(
-        f"First batch after {result.first_batch_seconds:.2f} s, then {result.examples_per_second:,.0f} examples/s\n"
+        f"First batch after {result.first_batch_seconds:.2f} s, "
+        f"then {result.examples_per_second:,.0f} examples/s\n"
     )
     total = sum(result.stage_microseconds.values())
     rows = [
@@ -47,7 +48,8 @@ def run(args: list[str]) -> None:
             else "The input is not the bottleneck."
         )
         print(
-            f"\nThe model takes {result.model_examples_per_second:,.0f} examples/s on a constant batch. {verdict}"
+            f"\nThe model takes {result.model_examples_per_second:,.0f} examples/s "
+            f"on a constant batch. {verdict}"
         )
     if result.is_input_bound is not False:
         print(f"\nThe slowest stage is {result.slowest_stage}. {result.advice}")

@@ -61,7 +61,7 @@ def parse_config() -> None:
     sys.path.extend(posixpath.dirname(path) for path in paths)
     for path in paths:
         text = io.StringIO(read_text(path), newline=None)
-        text.name = path  # type: ignore[misc]
+        text.name = path
         gin.parse_config(text)
     gin.parse_config(FLAGS.gin_param)
     _check_bindings()
@@ -114,12 +114,13 @@ def _find(name: str, known: dict[str, pathlib.Path]) -> str:
         if preset in known:
             return str(known[preset])
     raise FileNotFoundError(
-        f"There is no gin file {name!r}.{did_you_mean(name, known)} The presets are {listing(known)}."
+        f"There is no gin file {name!r}.{did_you_mean(name, known)} "
+        f"The presets are {listing(known)}."
     )
 
 
 def _check_bindings() -> None:
-    """Finds the mistakes that gin lets through: unset macros, and names that `**options` would take."""
+    """Finds what gin lets through: unset macros, and names that `**options` would take."""
     for (_, selector), bindings in gin.config._CONFIG.items():
         target = gin.config._REGISTRY[selector].wrapped
         if isinstance(target, type) and issubclass(target, InputGenerator | Model):

@@ -46,7 +46,7 @@ def run(args: list[str]) -> None:
     given = [name for name in readers if FLAGS[name].value]
     if len(given) != 1 or not FLAGS.output:
         raise ValueError(f"Give --output and exactly one of --{', --'.join(readers)}.")
-    splits = readers[given[0]](as_path(FLAGS[given[0]].value))
+    splits = readers[given[0]](as_path(getattr(FLAGS, given[0])))
     prefixes = [posixpath.join(as_path(FLAGS.output), split.name) for split in splits]
     for prefix in [] if FLAGS.overwrite else prefixes:
         refuse_existing(prefix)

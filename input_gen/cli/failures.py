@@ -1,80 +1,78 @@
 """Words an exception for the terminal: its cause, and the user's own lines if it arose in them."""
 
+import itertools
 import pathlib
 import re
 import sysconfig
+import textwrap
+import tokenize
 import traceback
+from collections.abc import Iterable
 
 import tensorflow as tf
 
 from input_gen.cli.configuration import configurables, parameter_names
 from input_gen.specs.errors import DataError, SpecError, did_you_mean
 
-_NOT_THE_USERS = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")),
-    str(pathlib.Path(__file__).parents[1]),
-    "<",
-)
+_Frame = tuple[str, object, str, object]
+"""A file, a line number, a function and a line of code."""
+
+# What gin and TensorFlow append to a message.
 _CONTEXT = re.compile(
-    r"\n\s*(In call to configurable|No values supplied by Gin|\[\[|Original stack).*", re.S
+    r"\n\s*(In call to configurable|No values supplied|\[\[|Original stack).*", re.S
 )
+_PRINTED_FRAME = re.compile(r'File "(.*)", line (\d+), in (.*)\n(.*)')
+_LONGEST_CAUSE = 500
+_MISTAKES = (ValueError, TypeError, OSError, ImportError, RuntimeError, MemoryError)
 
 
 def describe(error: Exception) -> str:
-    if isinstance(error, tf.errors.OpError):
-        return _of_runtime(error)
-    # AutoGraph puts a list of frames before the message of an error in `preprocess_fn`.
-    rewritten = getattr(error, "ag_error_metadata", None)
-    text = rewritten.cause_message if rewritten else str(error)
-    message = _CONTEXT.sub("", text).strip() + _near_names(text)
-    if isinstance(error, SyntaxError):
-        return f"{error.filename or '--gin_param'}, line {error.lineno}: {error.msg}\n  {str(error.text).strip()}"
     if isinstance(error, DataError | SpecError):
-        return message
-    places = [
-        (f.filename, f.lineno, f.name, f.line) for f in traceback.extract_tb(error.__traceback__)
-    ]
-    if rewritten:
-        places = [
-            (f.filename, f.lineno, f.function_name, f.code)
-            for f in reversed(rewritten.translated_stack)
-        ]
-    lines = [
+        return _CONTEXT.sub("", str(error))
+    if isinstance(error, SyntaxError):
+        place = f"{error.filename or '--gin_param'}, line {error.lineno}"
+        hint = "In gin, strings need quotes, as in --gin_param=\"DATA_DIR='data'\"."
+        return f"{place}: {error.msg}\n  {str(error.text).strip()}\n{hint}"
+    if isinstance(error, tf.errors.OpError):
+        return _of_runtime(error.message)
+    if isinstance(error, tokenize.TokenError):
+        return "A bracket or a quote in the gin config is never closed."
+    # AutoGraph rewrites an error in `preprocess_fn`, and keeps the original beside it.
+    if rewritten := getattr(error, "ag_error_metadata", None):
+        stack = reversed(rewritten.translated_stack)
+        frames = [(each.filename, each.lineno, each.function_name, each.code) for each in stack]
+        return str(rewritten.cause_message) + _users_lines(frames)
+    summary = traceback.extract_tb(error.__traceback__)
+    lines = _users_lines((each.filename, each.lineno, each.name, each.line) for each in summary)
+    message = _CONTEXT.sub("", str(error)).strip() + _near_names(str(error))
+    is_plain = isinstance(error, _MISTAKES) and not lines
+    return message if is_plain else f"{type(error).__name__}: {message}{lines}"
+
+
+def _of_runtime(message: str) -> str:
+    """The cause in TensorFlow's report. Before it stands the stack that built the failed op."""
+    lines = re.sub(r"\{\{function_node \S+\}\} ", "", message).splitlines()
+    preamble = ("Graph execution error", "Detected at node", "Node: ", " ")
+    text = "\n".join(itertools.dropwhile(lambda x: not x or x.startswith(preamble), lines))
+    cause, _, printed = _CONTEXT.sub("", text).partition("Traceback (most recent call last):")
+    return textwrap.shorten(cause, _LONGEST_CAUSE) + _users_lines(_PRINTED_FRAME.findall(printed))
+
+
+def _users_lines(frames: Iterable[_Frame]) -> str:
+    ours = pathlib.Path(__file__).parents[1]
+    installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")]
+    others = (*(f"{folder}/" for folder in (ours, *installed)), "<")
+    return "".join(
         f'\n  File "{file}", line {line}, in {function}\n    {str(code).strip()}'
-        for file, line, function, code in places
-        if not file.startswith(_NOT_THE_USERS)
-        and "input_gen" not in file
-        and "/models/" not in file
-    ]
-    is_plain = rewritten or (
-        not lines
-        and isinstance(
-            error, ValueError | OSError | ImportError | TypeError | RuntimeError | MemoryError
-        )
+        for file, line, function, code in frames
+        if not file.startswith(others)
     )
-    return (message if is_plain else f"{type(error).__name__}: {message}") + "".join(lines)
-
-
-def _of_runtime(error: tf.errors.OpError) -> str:
-    """The cause within TensorFlow's report, with the traceback if the user's generator raised it."""
-    text = re.sub(
-        r"(?s)^Graph execution error:.*?\n\n(?=\S)(?!Detected)|\{\{function_node \S+\}\} ",
-        "",
-        error.message,
-    )
-    cause, _, frames = _CONTEXT.sub("", text).partition("Traceback (most recent call last):")
-    own = re.findall(
-        r'  File "(?!%s)[^"]*", line \d+.*\n.*' % "|".join(map(re.escape, _NOT_THE_USERS)), frames
-    )
-    return "\n".join([cause.strip(), *own])
 
 
 def _near_names(text: str) -> str:
-    known = configurables()
+    known, hint = configurables(), ""
     if match := re.search(r"No configurable matching (?:reference )?'@?(?:[\w/]*/)?([\w.]+)", text):
-        return "\n" + did_you_mean(match[1].rpartition(".")[2], known).strip()
-    if match := re.search(
-        r"Configurable '(?:.*\.)?(\w+)' doesn't have a parameter named '(\w+)'", text
-    ):
-        return "\n" + did_you_mean(match[2], parameter_names(known.get(match[1]))).strip()
-    return ""
+        hint = did_you_mean(match[1].rpartition(".")[2], known)
+    elif match := re.search(r"'(?:\S*\.)?(\w+)' doesn't have a parameter named '(\w+)'", text):
+        hint = did_you_mean(match[2], parameter_names(known.get(match[1])))
+    return f"\n{hint.strip()}" if hint else ""

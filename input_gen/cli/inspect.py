@@ -62,14 +62,16 @@ def _print(summary: Summary) -> None:
     )
     about = "" if summary.is_count_exact else "about "
     print(
-        f"{summary.files:,} file{'s' * (summary.files > 1)}, {tqdm.format_sizeof(summary.bytes, 'B')}, "
+        f"{summary.files:,} file{'s' * (summary.files > 1)}, "
+        f"{tqdm.format_sizeof(summary.bytes, 'B')}, "
         f"compression {compression}, {about}{summary.records:,} records"
     )
     if summary.records_read >= summary.records or FLAGS.all:
         print("Read all records.\n")
     else:
         print(
-            f"Read a sample of {summary.records_read:,}, spread over the files; --all reads every record.\n"
+            f"Read a sample of {summary.records_read:,}, spread over the files; "
+            "--all reads every record.\n"
         )
     rows = [
         (key, facts["type"] or "unknown", _length(facts), f"{facts['missing']:.1%}", _values(facts))

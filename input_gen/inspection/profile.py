@@ -1,4 +1,4 @@
-"""Times each stage of an input, and a model by itself, to find out which one holds training back."""
+"""Times each stage of an input, and a model by itself, to find what holds training back."""
 
 import copy
 import dataclasses
@@ -31,7 +31,7 @@ _WARM_UP_SHARE = 0.3
 _HEADROOM = 1.25
 _ADVICE = {
     "read": "cache=True, or cache='folder' on a local disk, reads the source only once.",
-    "parse": "cache=True parses each example only once; data_format='raw' parses faster than lists.",
+    "parse": "cache=True parses each example once; data_format='raw' is quicker than lists.",
     "decode": "cache=True decodes each image only once; service=DataService(...) adds machines.",
     "preprocess": "Use whole-batch TensorFlow ops in preprocess_fn, or add machines with "
     "service=DataService(...).",

@@ -26,7 +26,7 @@ _LEAST_IMAGE_SIDE = 8
 
 
 def as_dataframe(generator: InputGenerator, mode: str = "eval", n: int = 10) -> Any:
-    """The first `n` examples after preprocessing, as a pandas DataFrame with a column for each key."""
+    """The first `n` examples after preprocessing, as a pandas DataFrame."""
     pandas = import_extra("pandas", "show")
     return pandas.DataFrame([as_row(example) for example in first_examples(generator, mode, n)])
 

@@ -12,7 +12,7 @@ from input_gen.records.codec import decode_image, image_format
 from input_gen.records.diagnose import values_of
 from input_gen.records.encode import LIST_DTYPES
 from input_gen.specs.errors import Mismatch
-from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.feature_spec import FeatureSpec, Shape
 
 _MOST_DISTINCT_VALUES, _LONGEST_COUNTED_VALUE, _LONGEST_COUNTED_LIST = 10_000, 200, 64
 _COMMONEST = 3
@@ -70,7 +70,8 @@ class FeatureStatistics:
     def spec(self, records: int) -> FeatureSpec:
         """The spec that reads all that was seen in this many records."""
         length = self._lengths.size() if self._with_values else 1
-        dtype, shape = self._dtype(), () if length == 1 else (length,)
+        dtype = self._dtype()
+        shape: Shape = () if length == 1 else (length,)
         options: dict[str, Any] = {"is_sequence": self.is_sequence}
         if image := self._image():
             options["data_format"], dtype, channels = image

@@ -57,7 +57,7 @@ def infer_specs(
 ) -> dict[str, FeatureSpec]:
     """The `{stored key: FeatureSpec}` that reads these files. It looks at every record by default.
 
-    Bytes that are no images stay strings, as their dtype cannot be known, unless a manifest says it.
+    Bytes other than images stay strings, as only a manifest could tell their dtype.
     """
     return summarize(file_patterns, max_records=max_records).specs
 
@@ -82,10 +82,10 @@ def summarize_records(records: RecordSet, max_records: int | None) -> Summary:
         lists |= {
             (name, True): each.feature for name, each in example.feature_lists.feature_list.items()
         }
-        for key, each in lists.items():
-            if key not in seen:
-                seen[key] = FeatureStatistics(*key)
-            seen[key].add(each)
+        for stored, each in lists.items():
+            if stored not in seen:
+                seen[stored] = FeatureStatistics(*stored)
+            seen[stored].add(each)
         if len(seen) > _MOST_FEATURES:
             raise DataError(f"{place}: there are over {_MOST_FEATURES:,} keys, which is the limit.")
     if not read:

@@ -54,7 +54,7 @@ def decoded_runs(
     *,
     portable: bool = False,
 ) -> tf.data.Dataset:
-    """Maps `decode` over numbered runs of rows. A run that fails is searched for the row to blame."""
+    """Maps `decode` over numbered runs of rows. A run that fails is searched for its fault."""
 
     def decode_or_explain(number: tf.Tensor, run: Block) -> tf.data.Dataset:
         attempt = tf.data.Dataset.from_tensors((number, run)).map(decode)
@@ -70,7 +70,7 @@ def decoded_runs(
 
 
 def parallelism(source: Source, examples: int) -> int:
-    """How many sets of this many examples to work on at once: one for each core, memory allowing."""
+    """How many sets of this many examples to work on at once: one a core, memory allowing."""
     affordable = _BYTES_IN_FLIGHT // (_RUNS_BUFFERED_BY_TF * examples * example_bytes(source))
     return min(cores(), max(affordable, 2))
 

@@ -75,7 +75,7 @@ def through_service(
         batches = make_batches()
         if service.use_compression:
             images = _images_among(batches.element_spec, specs)
-            compress = create_compress_fn(*images, quality=service.compression_quality)
+            compress = create_compress_fn(images[0], images[1], service.compression_quality)
             batches = batches.map(compress, num_parallel_calls=tf.data.AUTOTUNE)
         policy = tf.data.experimental.service.ShardingPolicy.DYNAMIC
         return batches.apply(
@@ -167,7 +167,10 @@ def _why_no_batch(service: DataService) -> str:
         seconds = service.timeout_ms / 1000 * _PROBE_SHARE
         socket.create_connection(_host_and_port(service.address), seconds).close()
     except OSError:
-        return f"{waited}, and no dispatcher answers there. Start one with `input-gen serve dispatcher`."
+        return (
+            f"{waited}, and no dispatcher answers there. "
+            "Start one with `input-gen serve dispatcher`."
+        )
     return (
         f"{waited}. The dispatcher answers, but no worker delivers. Start workers with "
         "`input-gen serve worker`, or raise timeout_ms if they are only slow."

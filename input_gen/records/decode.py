@@ -18,7 +18,7 @@ from input_gen.specs.feature_spec import FeatureSpec, default_value, filler, is_
 def with_default(
     lists: tf.RaggedTensor, sizes: tf.RaggedTensor | None, absent: tf.Tensor, spec: FeatureSpec
 ) -> tuple[tf.RaggedTensor, tf.RaggedTensor | None]:
-    """Puts the default, in its stored form, into the `absent` rows of the lists and their shapes."""
+    """Puts the stored form of the default into the `absent` rows of the lists and their shapes."""
     lossless = spec.replace(data_format="png") if is_image(spec) else spec
     values, shape = stored_values(
         default_value(spec), lossless.replace(max_shape=None, truncate=False)

@@ -33,7 +33,7 @@ def parse_proto(record: bytes) -> tf.train.SequenceExample:
 
 def values_of(feature: tf.train.Feature) -> Sequence[Any]:
     kind = feature.WhichOneof("kind")
-    return getattr(feature, kind).value if kind else ()  # type: ignore[no-any-return]
+    return getattr(feature, kind).value if kind else ()
 
 
 def diagnose(record: bytes, parser: Parser) -> Iterator[Mismatch]:
@@ -134,7 +134,8 @@ def _raw_count(values: Sequence[bytes], spec: FeatureSpec) -> int:
         raise Mismatch(
             "shape",
             name,
-            f"has {size} bytes, but {spec.dtype.name} of shape {spec.shape} takes {expected}. {remedy}",
+            f"has {size} bytes, but {spec.dtype.name} of shape {spec.shape} "
+            f"takes {expected}. {remedy}",
         )
     if spec.dtype == tf.bool:
         cast(np.frombuffer(values[0], np.uint8), tf.bool, name)

@@ -76,7 +76,12 @@ def ends_cleanly(file: RecordFile, bytes_read: int) -> bool:
     if not file.compression:
         return bytes_read == file.size
     trailer = read_bytes(file.path, max(file.size - 4, 0), 4)
-    if file.compression == "GZIP" and trailer == struct.pack("<I", bytes_read % 2**32):
+    # GZIP ends in the length. A length of zero proves nothing, as its header has zeros too.
+    if (
+        file.compression == "GZIP"
+        and any(trailer)
+        and trailer == struct.pack("<I", bytes_read % 2**32)
+    ):
         return True
     try:
         return _inflated_size(file.path) == bytes_read

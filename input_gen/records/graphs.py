@@ -45,12 +45,12 @@ def iterate(make_dataset: Callable[[], tf.data.Dataset]) -> Iterator[Any]:
 
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     """Keeps AutoGraph off our own `tf.data` functions, which it would take a second to rewrite."""
-    return tf.autograph.experimental.do_not_convert(function)  # type: ignore[no-any-return]
+    return tf.autograph.experimental.do_not_convert(function)
 
 
 def require(condition: tf.Tensor, value: Any, *message: Any) -> Any:
     """`value`, available only once all of `condition` has been found to hold."""
-    parts = [part if tf.is_tensor(part) else tf.constant(part) for part in (_MARKER, *message)]
+    parts = [tf.convert_to_tensor(part) for part in (_MARKER, *message)]
     text = [part if part.dtype == tf.string else tf.as_string(part) for part in parts]
     holds = condition if condition.shape.rank == 0 else tf.reduce_all(condition)
     with tf.control_dependencies(

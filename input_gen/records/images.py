@@ -124,7 +124,7 @@ def _decode_flat(
 def map_to_flat(
     decode: Callable[..., tuple[tf.Tensor, tf.Tensor]], items: tf.Tensor, dtype: tf.DType, rank: int
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Maps each item to its flat values and its shape. Returns the values joined, and the shapes."""
+    """Maps each item to its flat values and its shape. Returns both, the values joined."""
 
     def turn(index: tf.Tensor, values: tf.TensorArray, shapes: tf.TensorArray) -> tuple:
         flat, shape = decode(items[index])

@@ -67,7 +67,7 @@ def read_idx_folder(folder: str) -> list[Split]:
 
 
 def read_npz(path: str) -> list[Split]:
-    """Keys such as `x_train` and `x_test` make splits. Otherwise there is one, named as the file."""
+    """Keys such as `x_train` and `x_test` make splits. Else there is one, named as the file."""
     try:
         with np.load(path, allow_pickle=False) as archive:
             arrays = dict(archive)

@@ -99,7 +99,10 @@ class Packer:
 
     def blank(self) -> Block:
         """One row that holds the place of an example that could not be packed."""
-        block = {key: np.broadcast_to(filler(s), (1, *s.shape)) for key, s in self.dense.items()}
+        block = {
+            key: np.broadcast_to(filler(s), (1, *filter(None, s.shape)))
+            for key, s in self.dense.items()
+        }
         return {**block, RECORD: object_array([b""])} if self._stored else block
 
     def unpack(self, block: Block, seed: tf.Tensor | None) -> Columns:

@@ -36,7 +36,7 @@ def pad_flat(values: tf.Tensor, shapes: tf.Tensor, shape: Shape, fill: tf.Tensor
 def group_rows(
     items: tf.Tensor, shapes: tf.Tensor, lengths: tf.Tensor, fill: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Groups padded items, `lengths` at a time, under a new axis. Returns the groups' shapes too."""
+    """Groups padded items, `lengths` at a time, under a new axis. Returns their shapes too."""
     groups = tf.RaggedTensor.from_row_lengths(items, lengths, validate=False)
     largest = tf.math.unsorted_segment_max(shapes, groups.value_rowids(), tf.size(lengths))
     fixed = [size or 0 for size in items.shape[1:]]

@@ -15,6 +15,9 @@ from input_gen.specs.schema import SHAPE, Columns, Specs
 
 _Stored = tuple[bool, str]
 """A stored feature: whether it is a feature list, and its key."""
+_NO_STEPS = r"\x12\x00"
+_NO_VALUES = r"\x12(\x00|\x02[\x0a\x12\x1a]\x00|\x04[\x12\x1a]\x02\x0a\x00)"
+"""A feature of no kind, with an empty list, or with an empty packed list, in protobuf's bytes."""
 
 
 def has_random_fit(specs: Specs) -> bool:
@@ -142,10 +145,11 @@ def _dense_shape(spec: FeatureSpec) -> Any:
 
 def _is_absent(records: tf.Tensor, lengths: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:
     """Which records lack the key. The parser shows them just as it shows an empty list."""
-    name = str(spec.name).encode()
-    # The key as a protobuf map entry: a tag, its length, its bytes, then the tag of its value.
-    entry = (b"\x0a" + bytes([len(name)]) if len(name) < 128 else b"") + name + b"\x12"
-    pattern = r"\C*" + "".join(f"\\x{{{ord(char):x}}}" for char in entry.decode()) + r"\C*"
+    size = len(str(spec.name).encode())
+    # A protobuf map entry is a tag, the key's length, the key, and then the value.
+    key = ("\x0a" + chr(size) if size < 128 else "") + str(spec.name)
+    value = _NO_STEPS if spec.is_sequence else _NO_VALUES
+    pattern = r"\C*" + "".join(f"\\x{{{ord(char):x}}}" for char in key) + value + r"\C*"
     empty = tf.where(tf.equal(lengths, 0))
     present = tf.strings.regex_full_match(tf.gather(records, empty[:, 0]), pattern)
     return tf.tensor_scatter_nd_update(tf.zeros_like(lengths, tf.bool), empty, ~present)

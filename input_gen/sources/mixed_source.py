@@ -1,7 +1,7 @@
 """Weighted sampling over other sources.
 
 Rows are drawn in rounds, and each member's quota in each round is fixed by the weights alone. So
-the shares hold exactly, and any position follows by arithmetic. Only the order in a round is random.
+the shares hold exactly, and any position follows by arithmetic. Only a round's order is random.
 """
 
 import dataclasses

@@ -157,7 +157,7 @@ class PythonSource(PartedSource):
         for block in self._packed(items, self._place(part), size):
             rows = len(block[_FAULT])
             yield {**block, ID: first_id(part) + np.arange(count, count + rows)}
-            count, good = count + rows, good + np.count_nonzero(block[_FAULT] == b"")
+            count, good = count + rows, good + block[_FAULT].tolist().count(b"")
         if self._declared and not self._shards_itself and count != self._declared[part]:
             raise DataError(
                 f"{self._place(part)} has {count} examples, but count_examples says "

@@ -58,6 +58,8 @@ def _as_strings(value: Any, key: str) -> np.ndarray:
     found = np.asarray(value.numpy() if tf.is_tensor(value) else value, dtype=object)
     result = np.empty(found.size, dtype=object)
     for index, item in enumerate(found.flat):
+        if isinstance(item, np.ndarray) and not item.ndim:
+            item = item.item()
         if not isinstance(item, str | bytes):
             raise Mismatch("dtype", key, f"holds {item!r:.60}, but its spec says string.")
         result[index] = item.encode() if isinstance(item, str) else bytes(item)

@@ -34,8 +34,8 @@ class Schema:
     def __init__(self, features: "SpecStructure | None", labels: "SpecStructure | None" = None):
         if not flatten_specs(features, "feature_spec"):
             raise SpecError("There must be at least one feature that is not a label.")
-        self.features = features
-        self.labels = labels if flatten_specs(labels, "label_spec") else None
+        self.features: Any = features
+        self.labels: Any = labels if flatten_specs(labels, "label_spec") else None
         self.paths: dict[str, Path] = {}
         self.specs: dict[str, FeatureSpec] = {}
         leaves = flatten_pair(features, labels)

@@ -66,10 +66,10 @@ class Cluster:
         """Tells each parameter server that this trainer needs it no more."""
         own = self.trainers.index((self.job, self.index))
         for host in range(len(self.jobs["ps"])):
-            with _session(server, self.job, self.index, host) as session:
-                # The server may leave as soon as it has the word, before it answers.
-                with contextlib.suppress(tf.errors.UnavailableError, tf.errors.AbortedError):
-                    session.run(_done_queue(host, own).enqueue(True))
+            # The server may leave as soon as it has the word, before it answers.
+            has_left = contextlib.suppress(tf.errors.UnavailableError, tf.errors.AbortedError)
+            with _session(server, self.job, self.index, host) as session, has_left:
+                session.run(_done_queue(host, own).enqueue(True))
 
     def serve_until_done(self, server: tf.distribute.Server) -> None:
         with _session(server, self.job, self.index, self.index) as session:

@@ -67,8 +67,7 @@ class Estimators:
         if cluster.has_servers:
             config.device_filters.extend(["/job:ps", f"/job:{cluster.job}/task:{cluster.index}"])
         elif cluster.is_distributed:
-            with tf.Graph().as_default():  # Made eagerly, it would start a server of its own.
-                strategy = tf.compat.v1.distribute.experimental.MultiWorkerMirroredStrategy()
+            strategy = tf.compat.v1.distribute.experimental.MultiWorkerMirroredStrategy()
         elif self.device == "gpu" and len(gpus()) > 1:
             strategy = tf.distribute.MirroredStrategy(gpus())
         if cluster.is_distributed:

@@ -18,7 +18,7 @@ from input_gen.specs.schema import SHAPE, Columns, Schema, stored_name
 from input_gen.specs.storage import PathLike, as_path, staging_folder
 from input_gen.training import inputs, run_folder
 from input_gen.training.devices import Estimators
-from input_gen.training.metrics import ModelFn, with_counts
+from input_gen.training.metrics import ModelFn, as_named, with_counts
 from input_gen.training.model import Model
 
 _SPECS_FILE = "assets.extra/input_specs.json"
@@ -68,11 +68,7 @@ def export(
         columns = _feedable(Parser(schema.specs)(examples), schema)
         features, _ = preprocess(steps, *schema.nest(columns), PREDICT, tf.zeros([2], tf.int64))
         spec = estimator.model_fn(features, None, PREDICT, estimator.config)
-        outputs = (
-            spec.predictions
-            if isinstance(spec.predictions, Mapping)
-            else {"outputs": spec.predictions}
-        )
+        outputs = as_named(spec.predictions)
         tensors = {_input_name(key, schema): column for key, column in columns.items()}
         signatures = {
             "serving_default": _saved_model.predict_signature_def({"examples": examples}, outputs),

@@ -42,7 +42,7 @@ def by_name(inputs: EvalInputs) -> dict[str, Input]:
     if isinstance(inputs, Mapping):
         named = dict(inputs)
     else:
-        listed = inputs if isinstance(inputs, list | tuple) else [inputs]
+        listed: Sequence[Any] = inputs if isinstance(inputs, list | tuple) else [inputs]
         named = {getattr(each, "name", None) or "eval": each for each in listed}
         if len(named) < len(listed):
             raise ValueError("Several eval inputs need a name each. Pass a dict, or set `name`.")

@@ -47,7 +47,7 @@ def loss_with_exact_mean(losses: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
 
 
 def with_counts(model_fn: ModelFn) -> ModelFn:
-    """Adds `EXAMPLES` to any `model_fn`, and `AVERAGE_LOSS` on the terms that its loss is a mean."""
+    """Adds `EXAMPLES` to any `model_fn`, and `AVERAGE_LOSS` taking its loss for a mean."""
 
     def counting(features: Any, labels: Any, mode: str, params: Any, config: Any) -> Any:
         spec = call_model_fn(model_fn, features, labels, mode, params, config)
@@ -66,6 +66,10 @@ def call_model_fn(
     return call_with(
         model_fn, features=features, labels=labels, mode=mode, params=params, config=config
     )
+
+
+def as_named(predictions: Any) -> Mapping[str, tf.Tensor]:
+    return predictions if isinstance(predictions, Mapping) else {"outputs": predictions}
 
 
 def mask_of(features: Any) -> tf.Tensor:

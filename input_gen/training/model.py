@@ -46,12 +46,12 @@ class Model(abc.ABC):
         self.optimizer, self.learning_rate = optimizer, learning_rate
 
     def preprocess(self, features: Any, labels: Any, mode: str, seed: tf.Tensor) -> tuple[Any, Any]:
-        """Maps a batch inside the input pipeline, and in exports. `mode` and `seed` are optional."""
+        """Maps a batch in the input pipeline, and in exports. `mode` and `seed` are optional."""
         return features, labels
 
     @abc.abstractmethod
     def network(self) -> Any:
-        """A new `tf.keras` layer or model. It gets the features, or the tensor if there is only one."""
+        """A new `tf.keras` layer. It gets the features, or the tensor if there is only one."""
 
     @abc.abstractmethod
     def loss(self, outputs: Any, labels: Any) -> tf.Tensor:
@@ -63,7 +63,7 @@ class Model(abc.ABC):
 
     def predictions(self, outputs: Any) -> Mapping[str, tf.Tensor]:
         """What `predict` and exports give."""
-        return outputs if isinstance(outputs, Mapping) else {"outputs": outputs}
+        return metrics.as_named(outputs)
 
     def create_optimizer(self) -> Any:
         """The optimizer, with its learning rate at the current global step."""
@@ -128,7 +128,7 @@ class Model(abc.ABC):
         )
 
     def _minimize(self, loss: tf.Tensor, on_tpu: bool) -> tf.Operation:
-        # Each replica's loss is its part of the global mean, so their gradients are summed as they are.
+        # Each replica's loss is its part of the global mean, so the gradients are just summed.
         optimizer = self.create_optimizer()
         if on_tpu:
             optimizer = tf.compat.v1.tpu.CrossShardOptimizer(optimizer)

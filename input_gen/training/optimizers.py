@@ -17,14 +17,14 @@ _configurable = gin.configurable(module="input_gen")
 @_configurable
 def adam(
     learning_rate: tf.Tensor, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-7
-) -> _train.Optimizer:
+) -> tf.compat.v1.train.Optimizer:
     return _train.AdamOptimizer(learning_rate, beta1, beta2, epsilon)
 
 
 @_configurable
 def sgd(
     learning_rate: tf.Tensor, momentum: float = 0.0, nesterov: bool = False
-) -> _train.Optimizer:
+) -> tf.compat.v1.train.Optimizer:
     if not momentum:
         return _train.GradientDescentOptimizer(learning_rate)
     return _train.MomentumOptimizer(learning_rate, momentum, use_nesterov=nesterov)
@@ -33,12 +33,12 @@ def sgd(
 @_configurable
 def rmsprop(
     learning_rate: tf.Tensor, decay: float = 0.9, momentum: float = 0.0
-) -> _train.Optimizer:
+) -> tf.compat.v1.train.Optimizer:
     return _train.RMSPropOptimizer(learning_rate, decay, momentum)
 
 
 @_configurable
-def adagrad(learning_rate: tf.Tensor) -> _train.Optimizer:
+def adagrad(learning_rate: tf.Tensor) -> tf.compat.v1.train.Optimizer:
     return _train.AdagradOptimizer(learning_rate)
 
 

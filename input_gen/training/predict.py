@@ -19,7 +19,7 @@ from input_gen.specs.schema import Schema
 from input_gen.specs.storage import PathLike, as_path
 from input_gen.training import inputs, run_folder
 from input_gen.training.devices import Estimators, choose_device
-from input_gen.training.metrics import ModelFn, call_model_fn
+from input_gen.training.metrics import ModelFn, as_named, call_model_fn
 from input_gen.training.model import Model
 
 
@@ -61,11 +61,7 @@ def predict(
 
     def predicting(features: Any, mode: str, params: Any, config: Any) -> Any:
         spec = call_model_fn(model_fn, features["model"], None, mode, params, config)
-        outputs = (
-            spec.predictions
-            if isinstance(spec.predictions, Mapping)
-            else {"outputs": spec.predictions}
-        )
+        outputs = as_named(spec.predictions)
         for key in outputs.keys() & copied.keys():
             raise SpecError(f"{key!r} cannot be passed through, as a prediction has that name.")
         return spec._replace(predictions={**features.get("copied", {}), **outputs})

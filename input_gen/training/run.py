@@ -55,20 +55,18 @@ class Run:
         batch_size = getattr(self.train_input, "batch_size", None)
         if self.estimators.device == "tpu" and not (batch_size and self.max_steps):
             raise ValueError("Training on a TPU needs an InputGenerator and max_steps.")
-        estimator = self.estimators.for_training(self.cluster, batch_size or 0)
-        with self._chief_hooks(batch_size) as hooks:
+        # A multi-worker strategy that is made or copied eagerly wants a server of its own.
+        with tf.Graph().as_default(), self._chief_hooks(batch_size) as hooks:
+            estimator = self.estimators.for_training(self.cluster, batch_size or 0)
             if self.cluster.has_servers:
                 server = self.cluster.start_server(session_config(self.estimators.device))
                 estimator.train(input_fn, hooks, max_steps=self.max_steps)
                 self.cluster.report_done(server)
             elif self.cluster.is_distributed:
-                # The stock estimator starts a cluster's servers only by this way. It evaluates nothing here.
+                # The stock estimator starts its servers only this way. Nothing is evaluated here.
                 api = load_estimator()
-                api.train_and_evaluate(
-                    estimator,
-                    api.TrainSpec(input_fn, self.max_steps, hooks),
-                    api.EvalSpec(input_fn),
-                )
+                spec = api.TrainSpec(input_fn, self.max_steps, hooks)
+                api.train_and_evaluate(estimator, spec, api.EvalSpec(input_fn))
             else:
                 for stop in self._stops():
                     estimator.train(input_fn, hooks, max_steps=stop)
@@ -132,9 +130,12 @@ class Run:
         while self.eval_inputs:
             checkpoint = tf.train.latest_checkpoint(self._model_dir)
             if checkpoint != seen:
-                with contextlib.suppress(tf.errors.NotFoundError):  # Newer ones have replaced it.
+                try:
                     results = self._evaluate(checkpoint)
                     step = next(iter(results.values()))["global_step"]
+                except (ValueError, tf.errors.NotFoundError):
+                    if tf.io.gfile.exists(f"{checkpoint}.index"):  # Else newer ones replaced it.
+                        raise
                 seen = checkpoint
             final = (run_folder.saved_metrics(self._model_dir) or {}).values()
             ends = [each["global_step"] for each in final] if self._data_ends() else []

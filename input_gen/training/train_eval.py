@@ -38,7 +38,7 @@ def train_eval(
     tpu_address: str | None = None,
     tpu_iterations_per_loop: int = 100,
 ) -> Results:
-    """Trains from the latest checkpoint in `model_dir`, then evaluates. `TF_CONFIG` makes it a task.
+    """Trains from the latest checkpoint in `model_dir`, then evaluates. It obeys `TF_CONFIG`.
 
     Args:
         model: A `Model`, whose specs and preprocessing the generators take on, or a `model_fn`.

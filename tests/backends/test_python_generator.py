@@ -123,7 +123,8 @@ def test_a_process_ends_cleanly_in_the_middle_of_a_stream():
     code = """if 1:
         import itertools, numpy as np, input_gen as ig
         endless = ig.GeneratorInputGenerator(lambda: ({"id": n} for n in itertools.count()))
-        streams = [iter(x.create_dataset("train")) for x in (endless, ig.ArrayInputGenerator(np.ones((9999, 999))))]
+        array = ig.ArrayInputGenerator(np.ones((9999, 999)))
+        streams = [iter(x.create_dataset("train")) for x in (endless, array)]
         print(len([next(each) for each in streams]))
     """
     assert run_python(code).stdout == "2\n"

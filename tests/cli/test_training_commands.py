@@ -49,7 +49,8 @@ def test_quickstart_then_eval_export_and_predict_from_the_saved_config(tmp_path,
         records = next(iter(tf.data.TFRecordDataset(sys.argv[1], "GZIP").batch(1000)))
         raw = tf.io.parse_example(records, {"image": tf.io.FixedLenFeature([], tf.string)})["image"]
         images = tf.reshape(tf.io.decode_raw(raw, tf.uint8), [-1, 28, 28, 1])
-        served = [signatures["serving_default"](examples=records), signatures["tensors"](image=images)]
+        served = [signatures["serving_default"](examples=records),
+                  signatures["tensors"](image=images)]
         assert "input_gen" not in sys.modules
         print(json.dumps([each["probabilities"].numpy().tolist() for each in served]))
     """
@@ -127,7 +128,7 @@ def test_every_preset_trains(tmp_path, cli, preset):
                 ("InputGenrator.seed=1", "Did you mean 'InputGenerator'"),
                 ("FilePatternInputGenerator.batchsize=1", "Did you mean 'batch_size'"),
                 ("train_eval.model=@ConvClassifier", "with the parentheses"),
-                ("train_eval.max_steps=[1", "max_steps=[1"),
+                ("train_eval.max_steps=[1", "never closed"),
                 ("train_eval.device=gpu", "quotes"),
                 ("DATA_DIR='nowhere'", "no folder 'nowhere'"),
                 ("ConvClassifier.num_classes=3", "[0, 3)"),
@@ -147,11 +148,13 @@ def test_mistakes_give_short_messages(cli, flags, message):
 
 def test_an_error_in_the_users_code_shows_their_line(tmp_path, cli):
     (tmp_path / "my_data.py").write_text(
-        "import gin\n@gin.configurable\ndef my_rows():\n    yield {'x': 1.0}, 1.0\n    yield {}['oops']\n"
+        "import gin\n@gin.configurable\ndef my_rows():\n"
+        "    yield {'x': 1.0}, 1.0\n    yield {}['oops']\n"
     )
     (tmp_path / "my.gin").write_bytes(
         "\ufeffimport my_data\r\ntrain_eval.model = @MLPRegressor()\r\ntrain_eval.max_steps = 1\r\n"
-        "train_eval.train_input = @GeneratorInputGenerator()\r\nGeneratorInputGenerator.generator_fn = @my_rows\r\n".encode()
+        "train_eval.train_input = @GeneratorInputGenerator()\r\n"
+        "GeneratorInputGenerator.generator_fn = @my_rows\r\n".encode()
     )
     error = cli("train", "--gin_file=my.gin", "--model_dir=run", status=1).err
     assert (

@@ -40,7 +40,7 @@ def test_the_summary_and_the_inferred_specs(tmp_path):
         2.5,
         0.5,
     )
-    assert facts["tags"]["commonest"][0] == ("a", 2) and facts["image"]["height"] == [4, 8]
+    assert facts["tags"]["commonest"][0] == ("a", 2) and facts["image"]["image"]["height"] == [4, 8]
     assert "cannot be known" in facts["blob"]["notes"][0]
 
 

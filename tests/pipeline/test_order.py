@@ -51,7 +51,8 @@ def test_case_14_seeds_epochs_and_processes(tmp_path):
         import input_gen as ig
         from tests.helpers import ID_SPEC, ids
         options = dict(feature_spec=ID_SPEC, num_epochs=2)
-        print([ids(ig.FilePatternInputGenerator(sys.argv[1], seed=s, **options), "train") for s in (0, 7)])
+        seeded = [ig.FilePatternInputGenerator(sys.argv[1], seed=s, **options) for s in (0, 7)]
+        print([ids(each, "train") for each in seeded])
     """
     assert json.loads(run_python(code, tmp_path).stdout) == [found[0], found[7]]
 
@@ -115,7 +116,7 @@ def test_the_window_and_the_open_files_are_bounded(record_bytes):
 
 
 def test_slow_files_are_read_side_by_side(tmp_path, monkeypatch):
-    """Each file's first read is held up until six are under way, which reading in turn never gets to."""
+    """Each file's first read is held up until six are under way, as reading in turn never is."""
     barrier, records = threading.Barrier(6), tf.data.TFRecordDataset
 
     def wait():

@@ -1,4 +1,4 @@
-"""Promises 1 to 4, over random file counts, file sizes, batch sizes, host counts and start steps."""
+"""Promises 1 to 4, over random files, batch sizes, host counts and start steps."""
 
 import tempfile
 

@@ -78,7 +78,8 @@ def test_jpeg_matches_pillow_and_grey_widens(tmp_path):
     batch = read(
         tmp_path, [{"x": x} for x in data], {"x": Spec((16, 24, 3), "uint8", data_format="jpeg")}
     )
-    np.testing.assert_allclose(batch["x"][0], pillow(data[0]).astype(int), atol=4)
+    # TensorFlow's default inverse DCT is the quick one, and Pillow's the exact one.
+    assert np.abs(batch["x"][0] - pillow(data[0]).astype(int)).mean() < 2
     np.testing.assert_allclose(batch["x"][1, ..., 2], pillow(data[1]).astype(int), atol=4)
 
 

@@ -52,7 +52,9 @@ def test_inferred_specs_validate_and_give_the_stored_values(name):
             if spec.data_format:
                 images = np.stack([Image.open(io.BytesIO(each)) for each in stored]).astype(int)
                 error = np.abs(found.ravel() - images.ravel()).mean()
-                assert error == 0 if stored[0].startswith(b"\x89PNG") else error < 1.5
+                assert (
+                    error == 0 if stored[0].startswith(b"\x89PNG") else error < 3
+                )  # Its DCT is another.
             elif stored:
                 assert found.ravel().tolist() == stored
             else:

@@ -78,10 +78,12 @@ def test_an_own_estimator_runs_under_the_parameter_server_strategy(tmp_path, spa
         import sys, tensorflow as tf, input_gen as ig
         from tests.training import toy
         api, data = ig.load_estimator(), toy.data(batch_size=8)
-        config = api.RunConfig(train_distribute=tf.compat.v1.distribute.experimental.ParameterServerStrategy())
+        strategy = tf.compat.v1.distribute.experimental.ParameterServerStrategy()
+        config = api.RunConfig(train_distribute=strategy)
         train, evaluate = map(data.create_dataset_input_fn, ("train", "eval"))
         api.train_and_evaluate(api.Estimator(toy.Line().model_fn, sys.argv[1], config),
-                               api.TrainSpec(train, 100), api.EvalSpec(evaluate, None, start_delay_secs=0, throttle_secs=1))
+                               api.TrainSpec(train, 100),
+                               api.EvalSpec(evaluate, None, start_delay_secs=0, throttle_secs=1))
     """
     cluster = {job: [f"localhost:{free_port()}"] for job in ("chief", "ps")}
     configs = [

@@ -30,7 +30,7 @@ def test_training_and_every_eval_input_match_numpy(tmp_path):
     assert [
         event.step
         for event in tf.compat.v1.train.summary_iterator(str(events))
-        if event.summary.value
+        if any(value.tag == "loss" for value in event.summary.value)
     ] == [3, 5]
 
     plain = tf.estimator.Estimator(toy.Line().model_fn, str(tmp_path))

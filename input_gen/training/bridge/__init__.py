@@ -77,7 +77,7 @@ def _use_keras_2() -> None:
         raise ImportError(
             f"Estimators need tf-keras. Run: pip install 'tf-keras=={wanted}.*'"
         ) from error
-    # `from tensorflow.keras import ...` searches these paths, which were set when TensorFlow loaded.
+    # `from tensorflow.keras import ...` searches these paths, set when TensorFlow loaded.
     for _, module, version in _namespaces():
         folder = os.path.join(os.path.dirname(tf_keras.__file__), "api", f"_v{version}")
         legacy = os.path.join(folder, "keras", "__internal__", "legacy")

@@ -58,7 +58,7 @@ class _Absent(ModuleType):
         if name.startswith("_"):
             raise AttributeError(name)
         setattr(self, name, unsupported(name, self._feature))
-        return vars(self)[name]  # type: ignore[no-any-return]
+        return vars(self)[name]
 
 
 def _supply(name: str, module: ModuleType) -> bool:
