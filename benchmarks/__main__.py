@@ -24,7 +24,7 @@ FOLDER = flags.DEFINE_string("folder", "build/benchmark", "Where the data is bui
 ONLY = flags.DEFINE_list("only", None, "Workloads to run; by default all.")
 PARTS = flags.DEFINE_list("parts", "speed,footprint,guarantees", "Which tables to make.")
 ROUNDS = flags.DEFINE_integer("rounds", 5, "How often each pipeline is timed.")
-SECONDS = flags.DEFINE_float("seconds", 1.0, "For how long.")
+SECONDS = flags.DEFINE_float("seconds", 0.75, "For how long.")
 CHART = flags.DEFINE_string("chart", None, "A PNG to draw the chart in.")
 
 

@@ -10,7 +10,7 @@ from benchmarks.data import Data
 from benchmarks.measure import consumer
 from benchmarks.workloads import workloads
 
-_SECONDS = 3
+_SECONDS = 2
 
 
 def peak_megabytes() -> float:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from input_gen.pipeline.source import Source
+from input_gen.pipeline.source import Decode, Source
 from input_gen.records import callbacks
 from input_gen.records.blocks import Block, first_of
 from input_gen.records.graphs import cores, require
@@ -37,12 +37,16 @@ def decoded_batches(
 ) -> tf.data.Dataset:
     """Batches of `(features, labels)`. `seed_for` maps a batch's number to its seed."""
 
-    def decode(number: tf.Tensor, run: Block) -> Any:
-        features, labels = source.schema.nest(source.decode(run, seed_for(number)))
-        return features, NO_LABELS if labels is None else labels
+    def decoder(columns_of: Decode) -> Callable[[tf.Tensor, Block], Any]:
+        def decode(number: tf.Tensor, run: Block) -> Any:
+            features, labels = source.schema.nest(columns_of(run, seed_for(number)))
+            return features, NO_LABELS if labels is None else labels
 
+        return decode
+
+    decoders = [decoder(each) for each in (source.shortcut, source.decode) if each]
     run_size = batch_size * _batches_in_a_run(source, batch_size)
-    runs = decoded_runs(source, blocks, run_size, decode, portable=portable)
+    runs = decoded_runs(source, blocks, run_size, *decoders, portable=portable)
     return runs.rebatch(batch_size, drop_remainder=drop_remainder)
 
 
@@ -50,23 +54,22 @@ def decoded_runs(
     source: Source,
     blocks: tf.data.Dataset,
     run_size: int,
-    decode: Callable[[tf.Tensor, Block], Any],
-    *,
+    *decoders: Callable[[tf.Tensor, Block], Any],
     portable: bool = False,
 ) -> tf.data.Dataset:
-    """Maps `decode` over numbered runs of rows. A run that fails is searched for its fault."""
+    """Decodes numbered runs of rows by the first decoder that can, or else raises their fault."""
 
     def decode_or_explain(number: tf.Tensor, run: Block) -> tf.data.Dataset:
-        attempt = tf.data.Dataset.from_tensors((number, run)).map(decode)
-        # If no fault is found, the second attempt raises whatever the first one met.
-        explained = _raise_faults(source, run, portable).flat_map(lambda _: attempt)
-        return first_of(attempt.ignore_errors(), explained)
+        attempts = [tf.data.Dataset.from_tensors((number, run)).map(each) for each in decoders]
+        # If no fault is found, one more attempt raises whatever the last one met.
+        explained = _raise_faults(source, run, portable).flat_map(lambda _: attempts[-1])
+        return first_of(*(attempt.ignore_errors() for attempt in attempts), explained)
 
     runs = blocks.prefetch(1).rebatch(run_size).enumerate()
     width = parallelism(source, run_size)
     if source.may_fail_in_graph:
         return runs.interleave(decode_or_explain, width, block_length=2, num_parallel_calls=width)
-    return runs.map(decode, num_parallel_calls=width)
+    return runs.map(decoders[-1], num_parallel_calls=width)
 
 
 def parallelism(source: Source, examples: int) -> int:

@@ -1,7 +1,7 @@
 """What the pipeline needs from the data of one mode. Backends supply it; the stages do the rest."""
 
 import abc
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import tensorflow as tf
 
@@ -14,6 +14,8 @@ from input_gen.records.parse import has_random_fit
 from input_gen.specs.errors import DataError, Mismatch
 from input_gen.specs.schema import Columns, Schema
 
+Decode = Callable[[Block, tf.Tensor], Columns]
+
 _MANY_BAD_EXAMPLES = 4096
 
 
@@ -23,6 +25,7 @@ class Source(abc.ABC):
     Attributes:
         schema: What `decode` gives.
         parts: The size of the data.
+        shortcut: A quicker `decode` that is tried first, and may refuse good rows; or `None`.
         is_random: Whether `decode` uses its seed.
         may_fail_in_graph: Whether `decode` can raise errors that do not say where the fault is.
         needs_python: Why the graph cannot run in another process, or `None` if it can.
@@ -33,6 +36,7 @@ class Source(abc.ABC):
     def __init__(self, schema: Schema, mode: str, parts: Parts) -> None:
         self.schema, self.mode, self.parts = schema, mode, parts
         self.is_random = mode == TRAIN and has_random_fit(schema.specs)
+        self.shortcut: Decode | None = None
         self.may_fail_in_graph = True
         self.needs_python: str | None = None
         self.content_key: str | None = None

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.pipeline.batch import NO_LABELS, decoded_batches, parallelism
+from input_gen.pipeline.batch import NO_LABELS, decoded_batches, example_bytes, parallelism
 from input_gen.pipeline.infeed import for_infeed
 from input_gen.pipeline.order import Order
 from input_gen.pipeline.pad import pad_batches
@@ -20,7 +20,7 @@ from input_gen.pipeline.source import Source
 from input_gen.records.graphs import untraced
 from input_gen.specs.schema import Schema, flatten_pair
 
-_BATCHES_AHEAD = 4
+_MOST_BATCHES_AHEAD, _BYTES_AHEAD = 32, 2**23
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Pipeline:
             batches = for_infeed(batches)
         if batches.element_spec[1] == NO_LABELS:
             batches = batches.map(lambda features, _: features)
-        return batches.prefetch(_BATCHES_AHEAD).with_options(self._options())
+        return batches.prefetch(self._batches_ahead()).with_options(self._options())
 
     def padded_steps(self) -> int:
         """The steps that every host takes in a padded stream that ends."""
@@ -79,8 +79,13 @@ class Pipeline:
             features, labels = preprocess(self.steps, batch[0], labels, self.source.mode, seed)
             return features, NO_LABELS if labels is None else labels
 
-        width = parallelism(self.source, size)
+        width = max(parallelism(self.source, size), self._batches_ahead() // 4)
         return batches.enumerate(start).map(apply, num_parallel_calls=width)
+
+    def _batches_ahead(self) -> int:
+        """Small batches queue deeply, so that threads do not wake each other for every one."""
+        batch_bytes = self.placement.batch_size * example_bytes(self.source)
+        return min(max(_BYTES_AHEAD // batch_bytes, 2), _MOST_BATCHES_AHEAD)
 
     def _seed(self, purpose: str, number: tf.Tensor) -> tf.Tensor:
         if self.order.remote:  # Workers all count from the same number, so the clock parts them.

@@ -16,6 +16,7 @@ from input_gen.records.reader import DAMAGE_MARK
 from input_gen.specs.casting import cast
 from input_gen.specs.errors import Mismatch, missing
 from input_gen.specs.feature_spec import FeatureSpec, is_image, stored_shape
+from input_gen.specs.schema import Specs
 from input_gen.specs.values import check_limits, check_shape, one_hot_hint
 
 _HOLDS = {"bytes_list": "bytes", "int64_list": "integers", "float_list": "floats"}
@@ -34,6 +35,16 @@ def parse_proto(record: bytes) -> tf.train.SequenceExample:
 def values_of(feature: tf.train.Feature) -> Sequence[Any]:
     kind = feature.WhichOneof("kind")
     return getattr(feature, kind).value if kind else ()
+
+
+def has_empty_list(record: bytes, specs: Specs) -> bool:
+    """Whether a record marks a missing value of one shape by an empty list."""
+    try:
+        stored = parse_proto(record).context.feature
+    except Mismatch:
+        return False
+    features = (stored[s.name] for s in specs.values() if s.name in stored and not can_be_empty(s))
+    return any(each.WhichOneof("kind") and not values_of(each) for each in features)
 
 
 def diagnose(record: bytes, parser: Parser) -> Iterator[Mismatch]:

@@ -46,9 +46,9 @@ def decode_images(
     if spec.fit:
         images = _decode_and_fit(encoded, spec, draws, decode, pixel)
     else:
-        images = _decode_alike(encoded, spec, decode, pixel)
+        images = _scale(_decode_alike(encoded, spec, decode, pixel), pixel, spec)
     shapes = tf.broadcast_to(tf.constant(shape, tf.int64), [tf.size(encoded), 3])
-    return _scale(images, pixel, spec), shapes
+    return images, shapes
 
 
 def _is_jpeg(encoded: tf.Tensor) -> tf.Tensor:
@@ -171,12 +171,13 @@ def _decode_and_fit(
             return fitting.crop(decode(image), box)
 
         cropped = tf.cond(_is_jpeg(image), only_the_box, whole) if pixel == tf.uint8 else whole()
-        return fitting.resize(cropped, spec, dtype)
+        # Scaled here, while the pixels are in the processor's cache.
+        return _scale(fitting.resize(cropped, spec, dtype), pixel, spec)
 
     sizes = tf.map_fn(size_of, encoded, fn_output_signature=tf.TensorSpec([2], tf.int32))
     return tf.map_fn(
         fit,
         (encoded, fitting.crop_boxes(sizes, spec, draws)),
-        fn_output_signature=tf.TensorSpec(spec.shape[-3:], dtype),
+        fn_output_signature=tf.TensorSpec(spec.shape[-3:], spec.dtype),
         parallel_iterations=cores(),
     )

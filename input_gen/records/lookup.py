@@ -19,20 +19,25 @@ class Lookup:
     def __init__(self, schema: Schema, sample: Any) -> None:
         self._specs = schema.specs
         found = flatten_pair(*as_pair(sample))
-        self._routes = {key: _route(key, schema, found) for key in schema.specs}
+        routes = (_route(key, schema, found) for key in schema.specs)
+        self._routes = [(int(route[0] != FEATURES), route[1:]) for route in routes]
 
     def values(self, example: Any) -> dict[str, Any]:
         """The values by column key, with `None` for those that are absent."""
-        features, labels = as_pair(example)
-        values = {}
-        for key, route in self._routes.items():
-            value = features if route[0] == FEATURES else labels
-            for step in route[1:]:
-                value = (
-                    value.get(step) if type(value) is dict or isinstance(value, Mapping) else None
-                )
-            values[key] = value
-        return values
+        return dict(zip(self._specs, self.row(example), strict=True))
+
+    def row(self, example: Any) -> list[Any]:
+        """The same values as a list. This runs for every example of a generator."""
+        pair, row = as_pair(example), []
+        for side, steps in self._routes:
+            value = pair[side]
+            try:
+                for step in steps:
+                    value = value[step]
+            except (LookupError, TypeError):
+                value = None
+            row.append(value)
+        return row
 
     def first_missing(self, example: Any) -> Mismatch | None:
         """The fault of the first required feature that an example lacks."""

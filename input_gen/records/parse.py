@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from input_gen.records import decode, fitting, padding
-from input_gen.records.encode import LIST_DTYPES, list_kind
+from input_gen.records.encode import LIST_DTYPES, list_kind, stored_values
 from input_gen.records.graphs import require
 from input_gen.specs.errors import SpecError
-from input_gen.specs.feature_spec import FeatureSpec, filler, is_image, stored_shape
+from input_gen.specs.feature_spec import FeatureSpec, default_value, filler, is_image, stored_shape
 from input_gen.specs.fit import RandomResizedCrop
 from input_gen.specs.schema import SHAPE, Columns, Specs
 
@@ -30,16 +31,20 @@ class Parser:
     Args:
         specs: What to read.
         convert_images: Whether images may lose channels or depth to meet their specs.
+        dense_defaults: Whether to fill in defaults the quick way, which refuses empty lists.
     """
 
-    def __init__(self, specs: Specs, *, convert_images: bool = False) -> None:
+    def __init__(
+        self, specs: Specs, *, convert_images: bool = False, dense_defaults: bool = False
+    ) -> None:
         self.specs, self.convert_images = specs, convert_images
         self._requests: dict[_Stored, Any] = {}
         for spec in specs.values():
             _check_readable(spec)
-            self._request(spec, str(spec.name), LIST_DTYPES[list_kind(spec)], _dense_shape(spec))
+            is_dense = _is_dense(spec) and (spec.default is None or dense_defaults)
+            self._request(spec, str(spec.name), LIST_DTYPES[list_kind(spec)], is_dense)
             if spec.shape_key:
-                self._request(spec, spec.shape_key, tf.int64, None)
+                self._request(spec, spec.shape_key, tf.int64, is_dense=False)
 
     def __call__(self, records: tf.Tensor, seed: tf.Tensor | None = None) -> Columns:
         """The batch, with every column's shapes. Random fits need `seed`, and centre without it."""
@@ -62,14 +67,19 @@ class Parser:
                 )
         return columns
 
-    def _request(self, spec: FeatureSpec, name: str, dtype: tf.DType, shape: Any) -> None:
+    def _request(self, spec: FeatureSpec, name: str, dtype: tf.DType, is_dense: bool) -> None:
         earlier = self._requests.get((spec.is_sequence, name))
         if earlier is not None and earlier.dtype != dtype:
             raise SpecError(f"Two specs read {name!r} as {earlier.dtype.name} and as {dtype.name}.")
-        if shape is None or earlier is not None:
+        if not is_dense or earlier is not None:
             request = tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64, validate=False)
         else:
-            request = tf.io.FixedLenFeature(shape, dtype)
+            shape: Any = () if spec.data_format else spec.shape
+            default = None
+            if spec.default is not None:
+                values = stored_values(default_value(spec), spec)[0]
+                default = np.array(values, dtype.as_numpy_dtype).reshape(shape)
+            request = tf.io.FixedLenFeature(shape, dtype, default)
         self._requests[spec.is_sequence, name] = request
 
     def _parse(self, records: tf.Tensor) -> Mapping[_Stored, Any]:
@@ -134,13 +144,14 @@ def can_be_empty(spec: FeatureSpec) -> bool:
     return spec.data_format is None and None in stored_shape(spec)
 
 
-def _dense_shape(spec: FeatureSpec) -> Any:
-    """The shape under which the parser's quick, dense output serves a spec, if it does."""
+def has_dense_defaults(specs: Specs) -> bool:
+    return any(_is_dense(spec) and spec.default is not None for spec in specs.values())
+
+
+def _is_dense(spec: FeatureSpec) -> bool:
+    """Whether the parsing op's quick, dense output can serve a spec."""
     is_plain = not (spec.is_sequence or spec.shape_key or spec.fit or is_image(spec))
-    # The dense output takes an empty list for an error, even where there is a default.
-    if not is_plain or None in spec.shape or spec.default is not None:
-        return None
-    return () if spec.data_format else spec.shape
+    return is_plain and None not in spec.shape
 
 
 def _is_absent(records: tf.Tensor, lengths: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:

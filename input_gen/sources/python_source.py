@@ -26,6 +26,9 @@ from input_gen.specs.values import infer_schema, with_wide_class_ids
 _FAULT = "fault"
 """A column with the kind, key and problem of each row that could not be packed, else nothing."""
 _SEPARATOR = "\x1f"
+_IMMUTABLE = (np.number, int, float, str, bytes, np.bool_, type(None))
+_Row = list[Any] | Mismatch
+"""An example's values in the order of the specs, or the reason why it has none."""
 
 
 @dataclasses.dataclass
@@ -79,7 +82,8 @@ class PythonSource(PartedSource):
     def __init__(self, reader: Reader, schema: Schema) -> None:
         self._reader = reader
         self._lookup = Lookup(schema, reader.first[1])
-        first = next(self._examples([reader.first[1]], ""), {})
+        row = next(self._examples([reader.first[1]], ""), [])
+        first = {} if isinstance(row, Mismatch) else dict(zip(schema.specs, row, strict=False))
         self._packer = Packer(schema.specs, encoded_keys(schema.specs, first))
         self._size = 1 if reader.parts is None else len(reader.parts)
         declared = [reader.count(part) for part in reader.parts or [None]]
@@ -184,21 +188,24 @@ class PythonSource(PartedSource):
                 except Mismatch:
                     yield self._pack(list(self._examples([item], place)))
 
-    def _examples(self, items: Iterable[Any], place: str) -> Iterator[dict[str, Any]]:
+    def _examples(self, items: Iterable[Any], place: str) -> Iterator[_Row]:
         """Each example's own copy of its values, as the user may refill one buffer."""
         for item in items:
             if self._reader.batched:
-                batch = self._batch(item, place)
-                rows: Iterable[Any] = (
-                    dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)
-                )
+                rows: Iterable[Any] = zip(*self._batch(item, place).values(), strict=True)
             else:
-                rows = [self._lookup.values(item)]
+                rows = (self._lookup.row(item),)
             for row in rows:
-                example = {key: _snapshot(value) for key, value in row.items()}
-                if any(value is None for value in example.values()):
-                    example[_FAULT] = self._lookup.first_missing(item)
-                yield example
+                copied, fault = [], None
+                for value in row:
+                    if type(value) is np.ndarray:
+                        value = value.copy()
+                    elif value is None:
+                        fault = self._lookup.first_missing(item)
+                    elif not isinstance(value, _IMMUTABLE):
+                        value = _snapshot(value)
+                    copied.append(value)
+                yield fault or copied
 
     def _batch(self, item: Any, place: str) -> dict[str, Any]:
         columns = self._lookup.values(item)
@@ -212,13 +219,13 @@ class PythonSource(PartedSource):
         absent = [None] * lengths.pop()
         return {key: absent if x is None else x for key, x in columns.items()}
 
-    def _pack(self, examples: list[dict[str, Any]]) -> Block:
+    def _pack(self, examples: list[_Row]) -> Block:
         try:
             for example in examples:
-                if example.get(_FAULT):
-                    raise example[_FAULT]
-            columns = {key: [example[key] for example in examples] for key in self._packer.specs}
-            return _with_faults(self._packer.pack(columns))
+                if isinstance(example, Mismatch):
+                    raise example
+            columns = zip(self._packer.specs, zip(*examples, strict=True), strict=True)
+            return _with_faults(self._packer.pack(dict(columns)))
         except Mismatch as fault:
             if len(examples) == 1:
                 text = _SEPARATOR.join((fault.kind, fault.key, fault.problem))
@@ -238,7 +245,7 @@ def _is_sequence(value: Any) -> bool:
 def _snapshot(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.copy()
-    if value is None or isinstance(value, np.generic | int | float | str | bytes):
+    if isinstance(value, _IMMUTABLE):
         return value
     if isinstance(value, list | tuple):
         return [_snapshot(item) for item in value]

@@ -13,9 +13,9 @@ from input_gen.pipeline.shard import Shard, Slice, share_of
 from input_gen.pipeline.source import PartedSource
 from input_gen.records.blocks import ID, Block, row_count, split_id
 from input_gen.records.counts import count_records, files_digest
-from input_gen.records.diagnose import diagnose
+from input_gen.records.diagnose import diagnose, has_empty_list
 from input_gen.records.files import FRAME_BYTES, RecordFile, read_records
-from input_gen.records.parse import Parser
+from input_gen.records.parse import Parser, has_dense_defaults
 from input_gen.records.reader import DAMAGE_MARK, RECORD, BlockReader
 from input_gen.records.record_set import RecordSet
 from input_gen.specs.errors import DataError, Mismatch
@@ -48,6 +48,12 @@ class RecordSource(PartedSource):
         self._sample = _sample(self.files)
         super().__init__(schema, mode, _measure(self.files, [row[2] for row in self._sample]))
         self.parser = make_parser(schema.specs)
+        if type(self.parser) is Parser and has_dense_defaults(schema.specs):
+            quick = Parser(schema.specs, dense_defaults=True)
+            if not any(has_empty_list(record, schema.specs) for _, _, record in self._sample):
+                self.shortcut = lambda block, seed: quick(
+                    block[RECORD], seed if self.is_random else None
+                )
         self.content_key = files_digest(self.files)
         self.class_names = dict(records.class_names)
 

@@ -48,6 +48,12 @@ def test_case_4_every_way_to_be_missing_gives_the_default(tmp_path):
     ]
 
 
+def test_a_late_empty_list_takes_the_default_too(tmp_path):
+    records = [{"x": 5}, {}] * 20 + [{"x": NO_INTEGERS}]
+    batch = read(tmp_path, records, {"x": Spec((), "uint8", default=7)})
+    assert batch["x"].tolist() == [5, 7] * 20 + [7]
+
+
 def test_defaults_of_every_kind(tmp_path):
     specs = {
         "pair": Spec((2,), "float32", default=[1, 2]),
