@@ -7,13 +7,11 @@ import sys
 from typing import Any
 
 import tensorflow as tf
-from absl import app, flags, logging
+from absl import app, flags
 
-import input_gen as ig
 from benchmarks import report
 from benchmarks.data import Data
 from benchmarks.guarantees import measure_guarantees
-from benchmarks.race import race
 from benchmarks.workloads import workloads
 from input_gen.records.graphs import cores
 
@@ -24,76 +22,44 @@ FOLDER = flags.DEFINE_string("folder", "build/benchmark", "Where the data is bui
 ONLY = flags.DEFINE_list("only", None, "Workloads to run; by default all.")
 PARTS = flags.DEFINE_list("parts", "speed,footprint,guarantees", "Which tables to make.")
 ROUNDS = flags.DEFINE_integer("rounds", 5, "How often each pipeline is timed.")
-SECONDS = flags.DEFINE_float("seconds", 0.75, "For how long.")
+SECONDS = flags.DEFINE_float("seconds", 0.6, "For how long.")
 CHART = flags.DEFINE_string("chart", None, "A PNG to draw the chart in.")
 
 
-def footprint(name: str, copies: int) -> Any:
-    workloads(Data(pathlib.Path(FOLDER.value), IDX_DIR.value, copies))[
-        name
-    ].ours()  # Builds its data.
-    command = [
-        sys.executable,
-        "-m",
-        "benchmarks.footprint",
-        name,
-        FOLDER.value,
-        IDX_DIR.value,
-        str(copies),
-    ]
-    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+def measured(name: str, *, copies: int, rounds: int) -> Any:
+    # Its data is built here, so that building does not count towards its peak memory.
+    workloads(Data(pathlib.Path(FOLDER.value), IDX_DIR.value, copies))[name].ours()
+    arguments = [name, FOLDER.value, IDX_DIR.value, copies, rounds, SECONDS.value]
+    command = [sys.executable, "-m", "benchmarks.one_workload", *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode:
+        sys.exit(result.stderr)
+    return json.loads(result.stdout)
 
 
 def main(_: list[str]) -> None:
-    ig.load_estimator()
-    tf.get_logger().setLevel("ERROR")
-    logging.set_verbosity(logging.ERROR)
     data = Data(pathlib.Path(FOLDER.value), IDX_DIR.value)
     caption = f"TensorFlow {tf.__version__}, {cores()} cores"
     print(caption, end="\n\n")
     chosen = {name: x for name, x in workloads(data).items() if name in (ONLY.value or [name])}
+    found = {}
     if "speed" in PARTS.value:
-        print(
-            report.table(
-                ["workload", "input-gen", "against", "its rate", "ratio", "must reach", "aim"], []
-            )
-        )
-        rates = {}
+        print(report.table(report.SPEED_HEADER, []))
         for name, workload in chosen.items():
-            rates[name] = race(workload, ROUNDS.value, SECONDS.value)
-            print(
-                *(f"| {' | '.join(row)} |" for row in report.speed_rows(workload, rates[name])),
-                sep="\n",
-                flush=True,
-            )
-        if CHART.value:
-            report.draw(
-                [(chosen[name], each) for name, each in rates.items()], CHART.value, caption
-            )
-        if "footprint" in PARTS.value:
-            header = [
-                "workload",
-                "rate",
-                "first batch",
-                "with 10x the data",
-                "peak memory",
-                "with 10x the data",
-            ]
-            rows = [
-                report.footprint_row(x, rates[name], footprint(name, 1), footprint(name, 10))
-                for name, x in chosen.items()
-                if not x.trains
-            ]
-            print("", report.table(header, rows), sep="\n", flush=True)
+            found[name] = measured(name, copies=1, rounds=ROUNDS.value)
+            print(report.lines(report.speed_rows(workload, found[name]["rates"])), flush=True)
+    if found and CHART.value:
+        report.draw([(chosen[k], each["rates"]) for k, each in found.items()], CHART.value, caption)
+    if found and "footprint" in PARTS.value:
+        rows = [
+            report.footprint_row(workload, found[name], measured(name, copies=10, rounds=0))
+            for name, workload in chosen.items()
+            if not workload.trains
+        ]
+        print("", report.table(report.FOOTPRINT_HEADER, rows), sep="\n", flush=True)
     if "guarantees" in PARTS.value:
-        print(
-            "",
-            report.table(
-                ["measure", "result", "target"],
-                measure_guarantees(data, ROUNDS.value, SECONDS.value),
-            ),
-            sep="\n",
-        )
+        bounds = measure_guarantees(data, ROUNDS.value, SECONDS.value)
+        print("", report.table(["measure", "result", "target"], bounds), sep="\n")
 
 
 if __name__ == "__main__":

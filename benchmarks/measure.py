@@ -10,6 +10,7 @@ Consume = Callable[[int], Any]
 """Takes that many batches from a running stream."""
 
 _SECONDS_PER_CALL = 0.05
+_LEAST_BATCHES = 20  # Slow batches arrive in bursts.
 
 
 def consumer(stream: tf.data.Dataset | Iterable[Any]) -> Consume:
@@ -37,9 +38,9 @@ def consumer(stream: tf.data.Dataset | Iterable[Any]) -> Consume:
 def batches_per_second(consume: Consume, seconds: float) -> float:
     """The rate over `seconds`, after half as long to use up what was buffered."""
     chunk = 1
-    for duration in (seconds / 2, seconds):
+    for duration, least in ((seconds / 2, _LEAST_BATCHES // 2), (seconds, _LEAST_BATCHES)):
         start, taken = time.perf_counter(), 0
-        while (before := time.perf_counter()) - start < duration:
+        while (before := time.perf_counter()) - start < duration or taken < least:
             consume(chunk)
             taken += chunk
             chunk = (

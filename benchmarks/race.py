@@ -25,6 +25,7 @@ def race(workload: Workload, rounds: int, seconds: float) -> dict[str, list[floa
     }
     timers: dict[str, Callable[[], float]]
     if workload.trains:
+        ig.load_estimator()
         timers = {
             name: functools.partial(_steps_per_second, make, 2 * seconds)
             for name, make in makers.items()

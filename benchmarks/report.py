@@ -12,8 +12,23 @@ from benchmarks.workloads import Rival, Workload
 Rates = Mapping[str, Sequence[float]]
 
 
+SPEED_HEADER = ("workload", "input-gen", "against", "its rate", "ratio", "must reach", "aim")
+FOOTPRINT_HEADER = (
+    "workload",
+    "rate",
+    "first batch",
+    "with 10x data",
+    "peak memory",
+    "with 10x data",
+)
+
+
+def lines(rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+    return lines([header, ["---"] * len(header), *rows])
 
 
 def ratio(rates: Rates, rival: Rival) -> float:
@@ -48,10 +63,10 @@ def speed_rows(workload: Workload, rates: Rates) -> list[list[str]]:
     ]
 
 
-def footprint_row(workload: Workload, rates: Rates, small: Any, large: Any) -> list[str]:
+def footprint_row(workload: Workload, small: Any, large: Any) -> list[str]:
     return [
         workload.title,
-        f"{statistics.median(rates[OURS]) / 1000:,.1f}k",
+        f"{statistics.median(small['rates'][OURS]) / 1000:,.1f}k",
         *(f"{each['first_batch']:.2f} s" for each in (small, large)),
         f"{small['peak_mb']:,.0f} MB",
         f"{large['peak_mb']:,.0f} MB ({large['peak_mb'] / small['peak_mb'] - 1:+.0%})",

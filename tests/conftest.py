@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import subprocess
@@ -30,6 +31,7 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("quick")
 ig.load_estimator()
+gc.freeze()  # Else every full collection walks all of TensorFlow.
 
 
 @pytest.fixture(autouse=True)

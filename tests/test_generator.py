@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import input_gen as ig
-from tests.helpers import ID_SPEC, id_batches, ids, run_python
+from tests.helpers import DATA_ERRORS, ID_SPEC, id_batches, ids, run_python
 
 
 @ig.register("test_ranges")
@@ -44,6 +44,18 @@ def test_hosts_and_resumed_runs_skip_whole_parts():
         dataset = generator.create_dataset("eval", **options)
         generator.opened.clear()
         assert len(list(dataset)) == len(generator.opened) == parts
+
+
+def test_a_host_whose_parts_are_all_empty_is_an_error_and_no_hang():
+    class Lopsided(ig.InputGenerator):
+        def list_parts(self):
+            return [[{"id": 1}], []]
+
+        def read_examples(self, part):
+            return part
+
+    with pytest.raises(DATA_ERRORS, match="no good example for host 1"):
+        ids(Lopsided(), "train", 1, shard=ig.Shard(1, 2))
 
 
 def test_the_base_class_is_abstract_and_bad_options_are_refused():

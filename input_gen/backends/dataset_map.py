@@ -1,6 +1,7 @@
 """Several record sets, joined row by row."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from input_gen.backends.base import Backend
@@ -33,12 +34,13 @@ class DatasetMapInputGenerator(Backend):
         self.dataset_map = dict(dataset_map)
 
     def _open(self, mode: str) -> Source:
-        sets = {key: find_records(patterns) for key, patterns in self.dataset_map.items()}
-        schema = self._schema(mode, lambda: _describe(sets))
+        # Only the members that are needed are opened, so predicting needs no files of labels.
+        find = functools.cache(lambda key: find_records(self.dataset_map[key]))
+        schema = self._schema(mode, lambda: _describe({key: find(key) for key in self.dataset_map}))
         specs: dict[str, dict[str, FeatureSpec]] = {}
         for column, spec in schema.specs.items():
-            specs.setdefault(_member_of(spec, sets), {})[column] = spec
-        members = {key: RecordSource(sets[key], Schema(own), mode) for key, own in specs.items()}
+            specs.setdefault(_member_of(spec, list(self.dataset_map), find), {})[column] = spec
+        members = {key: RecordSource(find(key), Schema(own), mode) for key, own in specs.items()}
         return JoinedSource(members, schema, mode)
 
 
@@ -55,16 +57,14 @@ def _describe(sets: Mapping[str, RecordSet]) -> Schema:
     return Schema(unflatten(leaves))
 
 
-def _member_of(spec: FeatureSpec, sets: Mapping[str, RecordSet]) -> str:
+def _member_of(spec: FeatureSpec, keys: list[str], find: Callable[[str], RecordSet]) -> str:
     if spec.dataset_key is not None:
-        if spec.dataset_key not in sets:
+        if spec.dataset_key not in keys:
             raise SpecError(
-                f"Feature {spec.name!r}: {unknown('dataset_key', spec.dataset_key, sets)}"
+                f"Feature {spec.name!r}: {unknown('dataset_key', spec.dataset_key, keys)}"
             )
         return spec.dataset_key
-    holders = [
-        key for key, each in sets.items() if len(sets) == 1 or spec.name in each.specs_by_name()
-    ]
+    holders = [key for key in keys if len(keys) == 1 or spec.name in find(key).specs_by_name()]
     if len(holders) != 1:
-        raise SpecError(f"Feature {spec.name!r} needs a dataset_key, one of {listing(sets)}.")
+        raise SpecError(f"Feature {spec.name!r} needs a dataset_key, one of {listing(keys)}.")
     return holders[0]

@@ -68,6 +68,7 @@ def decoded_runs(
     runs = blocks.prefetch(1).rebatch(run_size).enumerate()
     width = parallelism(source, run_size)
     if source.may_fail_in_graph:
+        width = -(-width // 2)  # `interleave` also works on twice as many runs to come.
         return runs.interleave(decode_or_explain, width, block_length=2, num_parallel_calls=width)
     return runs.map(decoders[-1], num_parallel_calls=width)
 

@@ -165,7 +165,10 @@ def _decode_and_fit(
         image, box = pair
 
         def only_the_box() -> tf.Tensor:
-            return tf.io.decode_and_crop_jpeg(image, box, spec.shape[-1])
+            # Smoothing the colour planes is not worth its time under a random crop.
+            return tf.io.decode_and_crop_jpeg(
+                image, box, spec.shape[-1], fancy_upscaling=draws is None
+            )
 
         def whole() -> tf.Tensor:
             return fitting.crop(decode(image), box)

@@ -35,6 +35,8 @@ class BlockReader:
         self.paths = tf.constant([file.path for file in files])
         self._compressions = tf.constant([file.compression for file in files])
         self._sizes = tf.constant([file.size for file in files], tf.int64)
+        counts = [f.count if f.is_whole and f.count is not None else -1 for f in files]
+        self._counts = tf.constant(counts, tf.int64)
         self._ranges = None
         if not all(file.is_whole for file in files):
             stops = [tf.int64.max if f.is_whole else f.skip + (f.count or 0) for f in files]
@@ -97,6 +99,7 @@ class BlockReader:
             lambda: tf.equal(bytes_read, self._sizes[file]),
             lambda: self._stream_is_complete(file, bytes_read),
         )
+        is_complete &= (self._counts[file] < 0) | tf.equal(self._counts[file], index)
         return tf.cond(ok & is_complete, lambda: tf.zeros([0], tf.string), salvage)
 
     def _stream_is_complete(self, file: tf.Tensor, bytes_read: tf.Tensor) -> tf.Tensor:

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -107,8 +107,18 @@ class PythonSource(PartedSource):
             _FAULT: tf.TensorSpec([None], tf.string),
         }
 
+        share = {piece.part: piece for piece in self.share(order.shard)}
+        barren: set[int] = set()
+
         def blocks(part: np.ndarray, epoch: np.ndarray) -> Iterator[Block]:
-            return self._blocks(int(part), int(epoch), order, block_size)
+            good = yield from self._blocks(int(part), int(epoch), order, block_size)
+            if order.epochs is None:  # An endless stream of nothing would hang.
+                (barren.discard if share[int(part)].size(good) else barren.add)(int(part))
+                if len(barren) == len(share):
+                    raise DataError(
+                        f"{self._reader.name} yields no good example for host {order.shard.index} "
+                        "in a whole epoch. It must start afresh each time that it is called."
+                    )
 
         return lambda *args: callbacks.from_generator(blocks, signature, args)
 
@@ -155,7 +165,10 @@ class PythonSource(PartedSource):
             else f"{self._reader.name}, part {parts[part]!s:.200}"
         )
 
-    def _blocks(self, part: int, epoch: int, order: Order, size: int) -> Iterator[Block]:
+    def _blocks(
+        self, part: int, epoch: int, order: Order, size: int
+    ) -> Generator[Block, None, int]:
+        """Yields a part's blocks, and returns how many good examples they held."""
         items = self._reader.open(part, order.shard, derive(order.seed, "generator", epoch, part))
         count = good = 0
         for block in self._packed(items, self._place(part), size):
@@ -167,12 +180,7 @@ class PythonSource(PartedSource):
                 f"{self._place(part)} has {count} examples, but count_examples says "
                 f"{self._declared[part]}. Resuming depends on the two being equal."
             )
-        needed = 1 if self._shards_itself else order.shard.index + 1
-        if order.epochs is None and self._size == 1 and good < needed:
-            raise DataError(
-                f"{self._place(part)} yields {good} good examples in an epoch, which leaves none "
-                f"for host {order.shard.index}. It must start afresh each time that it is called."
-            )
+        return good
 
     def _packed(self, items: Iterable[Any], place: str, size: int) -> Iterator[Block]:
         if not self._reader.batched or self._packer.has_records:

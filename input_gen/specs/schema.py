@@ -65,6 +65,10 @@ class Schema:
     def map(self, change: Callable[[str, FeatureSpec], FeatureSpec]) -> "Schema":
         return self.from_leaves({self.paths[k]: change(k, s) for k, s in self.specs.items()})
 
+    def with_names(self) -> "Schema":
+        """A schema whose specs keep their stored keys in whatever structure they are put."""
+        return self.map(lambda _, spec: spec)
+
     def with_label_keys(self, label_keys: str | Sequence[str], *, strict: bool = True) -> "Schema":
         """Makes exactly these keys the labels: a dict of them, or one tensor for a string."""
         wanted = [label_keys] if isinstance(label_keys, str) else list(label_keys)

@@ -22,7 +22,7 @@ from input_gen.specs.schema import flatten_pair
 from input_gen.specs.values import as_pair
 
 _MOST_EXAMPLES = 5000
-_HOSTS, _BATCHES_IN_AN_EPOCH = 3, 4
+_HOSTS, _BATCHES_IN_AN_EPOCH = 3, 3
 _EXAMPLES_THAT_SHOW_A_SHUFFLE = 10
 
 

@@ -3,6 +3,7 @@
 import abc
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
+from types import EllipsisType
 from typing import Any
 
 import gin
@@ -22,7 +23,8 @@ class Model(abc.ABC):
     """A model that runs on any device. A subclass writes `network` and `loss`.
 
     Args:
-        feature_spec: The features that `preprocess` takes. `None` takes what the data holds.
+        feature_spec: The features that `preprocess` takes, in place of the class's own. `None`
+            takes what the data holds.
         label_spec: The same for the labels.
         optimizer: A function from a learning rate to a `tf.compat.v1.train.Optimizer`.
         learning_rate: A number, or a function from the global step to one.
@@ -34,15 +36,16 @@ class Model(abc.ABC):
     def __init__(
         self,
         *,
-        feature_spec: "SpecStructure | None" = None,
-        label_spec: "SpecStructure | None" = None,
+        feature_spec: "SpecStructure | EllipsisType | None" = ...,
+        label_spec: "SpecStructure | EllipsisType | None" = ...,
         optimizer: Callable[[Any], Any] = optimizers.adam,
         learning_rate: float | Callable[[tf.Tensor], tf.Tensor] = 1e-3,
     ) -> None:
-        if flatten_specs(feature_spec, "feature_spec"):
+        if feature_spec is not ...:
             self.feature_spec = feature_spec
-        if flatten_specs(label_spec, "label_spec"):
+        if label_spec is not ...:
             self.label_spec = label_spec
+        flatten_specs({"feature_spec": self.feature_spec, "label_spec": self.label_spec}, "model")
         self.optimizer, self.learning_rate = optimizer, learning_rate
 
     def preprocess(self, features: Any, labels: Any, mode: str, seed: tf.Tensor) -> tuple[Any, Any]:

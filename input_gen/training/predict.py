@@ -54,7 +54,7 @@ def predict(
 
     def input_fn() -> tf.data.Dataset:
         reader = copy.copy(bound)
-        reader.feature_spec = {"model": own.map(lambda _, spec: spec).features, "copied": copied}
+        reader.feature_spec = {"model": own.with_names().features, "copied": copied}
         reader.label_spec = reader.label_keys = None
         pipeline = reader._pipeline(PREDICT, Placement(Shard(), bound.batch_size))
         return dataclasses.replace(pipeline, steps=[Step(prepare)], remainder="keep").build()

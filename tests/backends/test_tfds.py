@@ -1,10 +1,20 @@
+import shutil
+
 import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
 import input_gen as ig
-from tests.helpers import SHARED_DATA, assert_same, batches, ids, needs_shared_data
+from tests.helpers import (
+    DATA_ERRORS,
+    SHARED_DATA,
+    assert_same,
+    batches,
+    ids,
+    needs_shared_data,
+    write,
+)
 from tests.tfds_builders import Assorted, ByHand
 
 
@@ -60,6 +70,15 @@ def test_it_keeps_the_promises(builder):
     ig.testing.check_generator(
         lambda: ig.TFDSInputGenerator(builder, split="train[15%:75%]", feature_spec=specs)
     )
+
+
+def test_a_file_that_lacks_whole_records_is_noticed(builder, tmp_path):
+    folder = shutil.copytree(builder.data_dir, tmp_path / "1.2.0")
+    path = min(folder.glob("*train.tfrecord*"))
+    write(path, list(tf.data.TFRecordDataset(str(path)).take(5).as_numpy_iterator()))
+    specs = {"id": ig.FeatureSpec((), "int64")}
+    with pytest.raises(DATA_ERRORS, match="record 5: the file is cut off"):
+        ids(ig.TFDSInputGenerator(folder, split="train", feature_spec=specs))
 
 
 def test_what_is_not_there_is_explained(builder, tmp_path):

@@ -22,6 +22,7 @@ def test_it_gets_the_mode_and_may_branch_on_tensors():
     assert batches(numbers(preprocess_fn=preprocess))[0][0]["x"].tolist() == [0, -1, -2, -3]
     assert set(batches(numbers(preprocess_fn=preprocess), "predict")[0]) == {"x"}
     assert set(seen) == {("eval", False), (tf.estimator.ModeKeys.PREDICT, True)}
+    assert seen[-1][0] == "predict"
 
 
 def test_output_specs_are_checked():

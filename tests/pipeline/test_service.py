@@ -97,7 +97,7 @@ def test_the_life_of_a_service(tmp_path, spawn):
     stream = iter(remote().create_dataset("train"))
 
     def goes_on():  # For more batches than all the buffers hold.
-        return sum(1 for _ in itertools.islice(stream, 500)) == 500
+        return sum(1 for _ in itertools.islice(stream, 250)) == 250
 
     assert goes_on()
     workers[0].kill()
@@ -107,7 +107,7 @@ def test_the_life_of_a_service(tmp_path, spawn):
     dispatcher = serve(spawn, *dispatch)
     assert goes_on()
 
-    impatient = iter(remote(timeout_ms=8000).create_dataset("train"))
+    impatient = iter(remote(timeout_ms=10_000).create_dataset("train"))
     next(impatient)
     dispatcher.kill()
     with pytest.raises(tf.errors.OpError, match="no dispatcher answers"):

@@ -64,6 +64,13 @@ def test_an_own_model_fn_gets_an_exact_loss_and_count(tmp_path):
     assert results == {"eval": {"examples": 10, "global_step": 2, "loss": 4.5, "mean": 4.5}}
 
 
+def test_a_model_can_take_its_specs_from_the_data(tmp_path):
+    data = ig.ArrayInputGenerator({"x": toy.POINTS}, np.uint8(toy.POINTS[:, 0] > 0))
+    model = models.MLPClassifier(feature_spec=None, label_spec=None, learning_rate=0.02)
+    results = ig.train_eval(model, data, data, model_dir=tmp_path, max_steps=60)
+    assert results["eval"]["accuracy"] > 0.95
+
+
 def test_warm_start_takes_the_weights_and_starts_the_data_afresh(tmp_path):
     ig.train_eval(toy.Line(), toy.data(), model_dir=tmp_path / "a", max_steps=3)
     ig.train_eval(
