@@ -100,6 +100,8 @@ def _default(text: str, dtype: tf.DType) -> Any:
         return text
     if text.lower() in _BOOLEANS:
         return _BOOLEANS[text.lower()]
+    # A decimal comma, unless three digits follow it, which could be thousands.
+    text = re.sub(r"^([+-]?\d+),(\d{1,2}|\d{4,})$", r"\1.\2", text)
     try:
         return int(text) if text.lstrip("+-").isdecimal() else float(text)
     except ValueError:

@@ -86,7 +86,7 @@ def test_jpeg_matches_pillow_and_grey_widens(tmp_path):
     )
     # TensorFlow's default inverse DCT is the quick one, and Pillow's the exact one.
     assert np.abs(batch["x"][0] - pillow(data[0]).astype(int)).mean() < 2
-    np.testing.assert_allclose(batch["x"][1, ..., 2], pillow(data[1]).astype(int), atol=4)
+    assert np.abs(batch["x"][1] - pillow(data[1]).astype(int)[..., None]).mean() < 2
 
 
 def test_padding_limits_and_shapes(tmp_path):

@@ -78,7 +78,7 @@ def test_bad_spec_files_say_why(tmp_path, text, message):
         .replace("name,type", " Name , TYPE")
         .replace("length_type", "Length Type"),
         ";default;length_type;isbyte;shape;type;name\n0;;fixed;True;(784,);float32;image\n"
-        "1;7;fixed;False;();int64;label\n2;NaN;var;False;(5,);int64;tokens\n",
+        "1;7,0;fixed;False;();int64;label\n2;NaN;var;False;(5,);int64;tokens\n",
     ],
     ids=["clean", "windows", "title", "case", "semicolons"],
 )
