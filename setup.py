@@ -30,7 +30,7 @@ setup(
         "numpy>=1.23.5",
         "platformdirs>=3.0",
         "psutil>=5.9",
-        "tensorflow>=2.15.1,<2.23",
+        "tensorflow>=2.15.1,!=2.20.*,<2.23",
         "tensorflow-estimator==2.15.0",
         "tf-keras>=2.15.1,<2.23",
         "tqdm>=4.60",

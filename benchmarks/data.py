@@ -24,11 +24,11 @@ LABEL = {"label": ig.FeatureSpec((), "int64")}
 TAXI = {
     name: ig.FeatureSpec((), dtype, default=b"" if dtype == "string" else 0)
     for dtype, names in {
-        "string": "company payment_type dropoff_census_tract pickup_census_tract",
-        "float32": "fare tips trip_miles dropoff_latitude dropoff_longitude "
-        "pickup_latitude pickup_longitude",
-        "int64": "trip_seconds trip_start_day trip_start_hour trip_start_month "
-        "trip_start_timestamp dropoff_community_area pickup_community_area",
+        "string": "company payment_type pickup_census_tract",
+        "float32": "fare tips trip_miles trip_seconds pickup_latitude pickup_longitude "
+        "dropoff_latitude dropoff_longitude dropoff_census_tract dropoff_community_area",
+        "int64": "trip_start_day trip_start_hour trip_start_month trip_start_timestamp "
+        "pickup_community_area",
     }.items()
     for name in names.split()
 }

@@ -74,7 +74,7 @@ def footprint_row(workload: Workload, small: Any, large: Any) -> list[str]:
 
 
 def draw(results: Sequence[tuple[Workload, Rates]], path: str, caption: str) -> None:
-    """A bar for each workload: input-gen against the fastest rival that does the same work."""
+    """A bar for each workload: input-gen against its fastest rival, limits aside."""
     bars = []
     for workload, rates in results:
         if rivals := [rival for rival in workload.rivals if not rival.is_limit]:
@@ -92,7 +92,7 @@ def draw(results: Sequence[tuple[Workload, Rates]], path: str, caption: str) -> 
     axes.set(
         xscale="log",
         xlim=(0.8, max(bars)[0] * 6),
-        xlabel=f"examples a second, over the fastest other pipeline's ({caption})",
+        xlabel=f"examples a second, over the best usual pipeline's ({caption})",
     )
     axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50], [f"{tick}x" for tick in ticks])
     axes.minorticks_off()

@@ -83,7 +83,8 @@ class InputGenerator(abc.ABC):
         self.preprocess_fn = preprocess_fn
         self.out_feature_spec, self.out_label_spec = out_feature_spec, out_label_spec
         self.seed = whole_number("seed", seed, least=0)
-        self.shuffle, self.shuffle_buffer_size = shuffle is not False, shuffle_buffer_size
+        self.shuffle = shuffle is None or bool(shuffle)
+        self.shuffle_buffer_size = shuffle_buffer_size
         self.num_epochs, self.remainder, self.cache = num_epochs, remainder, cache
         self.max_bad_records = whole_number("max_bad_records", max_bad_records, least=0)
         self.service, self.name = service, name

@@ -19,7 +19,7 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, cli):
     text = page.read_text(encoding="utf-8")
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
     (tmp_path / "page.py").write_text("\n".join(code for kind, code in blocks if kind == "python"))
-    runpy.run_path(str(tmp_path / "page.py"))
+    runpy.run_path(str(tmp_path / "page.py"), run_name="__main__")
     for kind, code in blocks:
         if kind == "gin":
             gin.parse_config(code)

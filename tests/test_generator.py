@@ -1,3 +1,5 @@
+import types
+
 import gin
 import numpy as np
 import pytest
@@ -116,3 +118,20 @@ def test_importing_loads_no_estimator_and_defines_no_flags():
         assert state() == before and "input_gen_models" not in sys.modules
     """
     run_python(code)
+
+
+def test_a_models_specs_and_a_generators_own_are_merged_or_found_to_clash():
+    tokens = ig.FeatureSpec((None,), "int64")
+    model = types.SimpleNamespace(
+        feature_spec={"id": tokens.replace(pad_value=-1)},
+        label_spec={"label": ig.FeatureSpec((), "int64")},
+        preprocess=lambda *batch: batch,
+    )
+    columns = {"words": [[1], [2, 3]], "label": [0, 1], "coarse": [0, 0]}
+    own = ig.ArrayInputGenerator(columns, feature_spec={"id": tokens.replace(name="words")})
+    assert ids(own.for_model(model)) == [[1, -1], [2, 3]]
+    own.label_keys = "coarse"
+    with pytest.raises(
+        ig.SpecError, match="label_keys is 'coarse', but the label spec reads 'label'"
+    ):
+        ids(own.for_model(model))

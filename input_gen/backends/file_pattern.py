@@ -33,7 +33,7 @@ class FilePatternInputGenerator(Backend):
 
     def _open(self, mode: str) -> Source:
         is_tolerant = self.max_bad_records > 0
-        records = find_records(self.file_patterns, allow_stale=is_tolerant)
+        records = find_records(self.file_patterns, max_bad_files=self.max_bad_records)
         count = max(math.floor(len(records.files) * self.file_fraction + 1e-9), 1)
         records = dataclasses.replace(records, files=records.files[:count])
         schema = self._schema(mode, lambda: Schema(records.require_specs()))

@@ -57,7 +57,8 @@ class MixtureInputGenerator(Backend):
 
     def _member(self, name: str, mode: str) -> Member:
         member = self.generators[name]
-        if member.preprocess_fn is self.preprocess_fn:  # gin binds one function to all of them.
+        # gin binds `InputGenerator.preprocess_fn` to the mixture and to its members alike.
+        if self.preprocess_fn and member.preprocess_fn is self.preprocess_fn:
             member = member._reading(None, None)
             member.preprocess_fn = member.out_feature_spec = member.out_label_spec = None
         member = member._reading(self.feature_spec, self.label_spec)

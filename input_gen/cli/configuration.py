@@ -29,8 +29,10 @@ FLAGS = flags.FLAGS
 
 
 def define_flags() -> None:
-    flags.DEFINE_multi_string("gin_file", [], "A gin file, or the name of a preset.")
-    flags.DEFINE_multi_string("gin_param", [], "A gin binding, such as 'train_eval.max_steps=500'.")
+    flags.DEFINE_multi_string("gin_file", [], "A gin file, or a preset's name. Repeatable.")
+    flags.DEFINE_multi_string(
+        "gin_param", [], "A gin binding, as in 'train_eval.max_steps=500'. Repeatable."
+    )
     flags.DEFINE_string(
         "model_dir", None, "The run's folder. Without --gin_file, its saved config is used."
     )

@@ -46,6 +46,10 @@ def run(args: list[str]) -> None:
     given = [name for name in readers if FLAGS[name].value]
     if len(given) != 1 or not FLAGS.output:
         raise ValueError(f"Give --output and exactly one of --{', --'.join(readers)}.")
+    if FLAGS.class_names and FLAGS.image_dir:
+        raise ValueError(
+            "With --image_dir the subfolders name the classes, so leave --class_names out."
+        )
     splits = readers[given[0]](as_path(getattr(FLAGS, given[0])))
     prefixes = [posixpath.join(as_path(FLAGS.output), split.name) for split in splits]
     for prefix in [] if FLAGS.overwrite else prefixes:

@@ -1,5 +1,6 @@
 """The flags that name some data: record patterns, a TFDS dataset, or the inputs of a gin file."""
 
+import math
 import posixpath
 from collections.abc import Sequence
 from typing import Any
@@ -99,7 +100,9 @@ def _named_data(
             raise ValueError("Give record patterns or --tfds, not both.")
         return TFDSInputGenerator(FLAGS.tfds, split=FLAGS.split, data_dir=FLAGS.data_dir, **options)
     if not (
-        "feature_spec" in options or has_specs or find_records(patterns, allow_stale=True).specs
+        "feature_spec" in options
+        or has_specs
+        or find_records(patterns, max_bad_files=math.inf).specs
     ):
         options["feature_spec"] = infer_specs(patterns, max_records=_RECORDS_TO_INFER_FROM)
     return FilePatternInputGenerator(list(patterns), **options)

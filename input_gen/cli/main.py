@@ -56,9 +56,14 @@ def _command(name: str) -> ModuleType:
 
 
 def _flag_help() -> str:
-    modules = [name for name in flags.FLAGS.flags_by_module_dict() if name.startswith("input_gen.")]
-    own = [flags.FLAGS.module_help(name).strip().partition("\n")[2] for name in modules]
-    return "\n".join(["Flags:", *own, "  --verbosity=0: Show TensorFlow's logs, and tracebacks."])
+    by_module = flags.FLAGS.flags_by_module_dict().items()
+    own = [flag for module, each in by_module if module.startswith("input_gen.") for flag in each]
+    lines = [
+        f"  --{flag.name}: {flag.help.splitlines()[0].rstrip(';')}"
+        + (f" ({flag.default})" if flag.default else "")
+        for flag in own
+    ]
+    return "\n".join(["Flags:", *lines, "  --verbosity=0: Show TensorFlow's logs, and tracebacks."])
 
 
 class _Formatter(logging.Formatter):

@@ -49,7 +49,7 @@ class Summary:
 
 def summarize(file_patterns: FilePatterns, *, max_records: int | None = 10_000) -> Summary:
     """Describes record files from a sample that is spread over them, or from all with `None`."""
-    return summarize_records(find_records(file_patterns, allow_stale=True), max_records)
+    return summarize_records(find_records(file_patterns, max_bad_files=math.inf), max_records)
 
 
 def infer_specs(

@@ -37,7 +37,18 @@ def decode_images(
     pixel = tf.uint16 if is_deep else tf.uint8
 
     def decode(image: tf.Tensor) -> tf.Tensor:  # The op goes by the bytes, and takes JPEG too.
-        return tf.io.decode_png(image, shape[2] or 0, pixel)
+        if shape[2] != 4:
+            return tf.io.decode_png(image, shape[2] or 0, pixel)
+        return tf.cond(
+            _is_jpeg(image),
+            lambda: pad_to_opaque(tf.io.decode_png(image, 3, pixel)),
+            lambda: tf.io.decode_png(image, 4, pixel),
+        )
+
+    def pad_to_opaque(colour: tf.Tensor) -> tf.Tensor:
+        return tf.concat(
+            [colour, tf.fill(tf.shape(colour[..., :1]), tf.constant(pixel.max, pixel))], axis=2
+        )
 
     if None in shape:
         values, shapes = _decode_flat(encoded, decode, pixel)
@@ -153,6 +164,8 @@ def _decode_and_fit(
 ) -> tf.Tensor:
     dtype = tf.float32 if spec.dtype.is_floating else pixel
 
+    can_fuse = pixel == tf.uint8 and spec.shape[-1] != 4
+
     def size_of(image: tf.Tensor) -> tf.Tensor:
         def of_png() -> tf.Tensor:
             return tf.io.decode_raw(tf.strings.substr(image, 16, 8), tf.int32, little_endian=False)[
@@ -173,7 +186,7 @@ def _decode_and_fit(
         def whole() -> tf.Tensor:
             return fitting.crop(decode(image), box)
 
-        cropped = tf.cond(_is_jpeg(image), only_the_box, whole) if pixel == tf.uint8 else whole()
+        cropped = tf.cond(_is_jpeg(image), only_the_box, whole) if can_fuse else whole()
         # Scaled here, while the pixels are in the processor's cache.
         return _scale(fitting.resize(cropped, spec, dtype), pixel, spec)
 

@@ -10,17 +10,17 @@ from input_gen.specs.values import as_pair
 
 
 class Lookup:
-    """Learns from one example where the values are, so that the rest cost a few dict reads.
+    """Learns from the first examples where the values are, so the rest cost a few dict reads.
 
     A value is found at its spec's own path, or else under its stored name. A bare array also
     matches a structure of one spec, and the other way round.
     """
 
     def __init__(self, schema: Schema, sample: Any) -> None:
-        self._specs = schema.specs
-        found = flatten_pair(*as_pair(sample))
-        routes = (_route(key, schema, found) for key in schema.specs)
-        self._routes = [(int(route[0] != FEATURES), route[1:]) for route in routes]
+        self._schema, self._specs = schema, schema.specs
+        self._routes: list[tuple[int, Path]] = [(0, ())] * len(schema.specs)
+        self._unseen = dict(enumerate(schema.specs))
+        self._learn(sample)
 
     def values(self, example: Any) -> dict[str, Any]:
         """The values by column key, with `None` for those that are absent."""
@@ -28,6 +28,8 @@ class Lookup:
 
     def row(self, example: Any) -> list[Any]:
         """The same values as a list. This runs for every example of a generator."""
+        if self._unseen:
+            self._learn(example)
         pair, row = as_pair(example), []
         for side, steps in self._routes:
             value = pair[side]
@@ -46,6 +48,15 @@ class Lookup:
                 present = map(stored_name, flatten_pair(*as_pair(example)))
                 return missing(str(self._specs[key].name), present)
         return None
+
+    def _learn(self, example: Any) -> None:
+        """Looks for the values that every example so far has lacked."""
+        found = flatten_pair(*as_pair(example))
+        for position, key in list(self._unseen.items()):
+            route = _route(key, self._schema, found)
+            self._routes[position] = (int(route[0] != FEATURES), route[1:])
+            if route in found:
+                self._unseen.pop(position, None)
 
 
 def _route(key: str, schema: Schema, found: Mapping[Path, Any]) -> Path:

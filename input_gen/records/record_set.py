@@ -15,6 +15,7 @@ from input_gen.records.patterns import FilePatterns, match_pattern, split_patter
 from input_gen.specs import data_info
 from input_gen.specs.errors import DataError, SpecError
 from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.schema import is_rearranged
 from input_gen.specs.storage import is_local
 from input_gen.specs.structure import SpecStructure, flatten
 
@@ -43,8 +44,8 @@ class RecordSet:
         return {spec.name or "/".join(path): spec for path, spec in flatten(self.specs).items()}
 
 
-def find_records(file_patterns: FilePatterns, *, allow_stale: bool = False) -> RecordSet:
-    """Finds the files. A manifest that they contradict is an error unless `allow_stale`."""
+def find_records(file_patterns: FilePatterns, *, max_bad_files: float = 0) -> RecordSet:
+    """Finds the files. A manifest may be wrong about up to `max_bad_files`, changed or gone."""
     files: dict[str, RecordFile] = {}
     for pattern in split_patterns(file_patterns):
         found = _for_each(describe_file, match_pattern(pattern))
@@ -60,13 +61,14 @@ def find_records(file_patterns: FilePatterns, *, allow_stale: bool = False) -> R
     for prefix, keys in by_prefix.items():
         if prefix and tf.io.gfile.exists(path := prefix + manifests.SUFFIX):
             manifest = manifests.read_manifest(path)
-            counted = _with_counts(path, manifest, [files[key] for key in keys], allow_stale)
+            counted = _with_counts(path, manifest, [files[key] for key in keys], max_bad_files)
             files.update(zip(keys, counted, strict=True))
             described.append(manifest)
 
     kept = [file for file in files.values() if file.size]
     if described:
-        return RecordSet(kept, _common_specs(described), described[0].class_names)
+        manifest = _agreed(described)
+        return RecordSet(kept, manifest.specs, manifest.class_names)
     return RecordSet(kept, _specs_from_table(kept[0].path))
 
 
@@ -78,13 +80,13 @@ def _for_each(work: Callable[[str], _Result], paths: Sequence[str]) -> list[_Res
 
 
 def _with_counts(
-    path: str, manifest: manifests.Manifest, files: list[RecordFile], allow_stale: bool
+    path: str, manifest: manifests.Manifest, files: list[RecordFile], max_bad_files: float
 ) -> list[RecordFile]:
     by_path = {file.path: file for file in files}
     faults = _for_each(lambda each: manifests.disagreement(manifest, by_path[each]), list(by_path))
     absent = manifest.files.keys() - tf.io.gfile.listdir(posixpath.dirname(path) or ".")
     reasons = [fault for fault in faults if fault] + [f"{name} is gone" for name in sorted(absent)]
-    if reasons and not allow_stale:
+    if len(reasons) > max_bad_files:
         raise DataError(
             f"The manifest {path} is stale: {reasons[0]}. If the files are cut off or damaged, "
             "copy them again. If they were changed on purpose, delete the manifest and give the "
@@ -100,17 +102,26 @@ def _with_counts(
     ]
 
 
-def _common_specs(described: list[manifests.Manifest]) -> SpecStructure:
-    """The first manifest's specs, once no other gives the same raw bytes another meaning."""
-    first = flatten(described[0].specs)
-    for manifest in described[1:]:
-        for path, spec in flatten(manifest.specs).items():
-            if path in first and spec.data_format == "raw" and spec.dtype != first[path].dtype:
-                raise DataError(
-                    f"{'/'.join(path)!r} is {first[path].dtype.name} in {min(described[0].files)}, "
-                    f"but {spec.dtype.name} in {min(manifest.files)}. Read them separately."
-                )
-    return described[0].specs
+def _agreed(described: list[manifests.Manifest]) -> manifests.Manifest:
+    """The first manifest, once no other gives the same stored values another meaning."""
+    first = described[0]
+    specs = flatten(first.specs)
+    for other in described[1:]:
+        clashes = [
+            key
+            for key, names in other.class_names.items()
+            if first.class_names.get(key, names) != names
+        ]
+        for path, spec in flatten(other.specs).items():
+            own = specs.get(path, spec)
+            if is_rearranged(own, spec) or (spec.data_format == "raw" and spec.dtype != own.dtype):
+                clashes.append("/".join(path))
+        if clashes:
+            raise DataError(
+                f"The manifests of {min(first.files)} and {min(other.files)} give {clashes[0]!r} "
+                "different dtypes, shapes or class names. Read them with a generator each."
+            )
+    return first
 
 
 def _specs_from_table(record_path: str) -> "SpecStructure | None":

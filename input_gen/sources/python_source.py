@@ -131,7 +131,8 @@ class PythonSource(PartedSource):
             return None
         counted = self._reader.counted
         for part in set(parts) - counted.keys():
-            counted[part] = sum(1 for _ in self._reader.open(part, Shard(), 0))
+            items = self._reader.open(part, Shard(), 0)
+            counted[part] = sum(1 for _ in self._examples(items, self._place(part)))
         return [counted[part] for part in parts]
 
     def decode(self, block: Block, seed: tf.Tensor) -> Columns:

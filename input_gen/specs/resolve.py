@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from input_gen.specs.errors import SpecError
-from input_gen.specs.feature_spec import FeatureSpec, padded_shape, shape_fits
+from input_gen.specs.errors import SpecError, listing
+from input_gen.specs.feature_spec import FeatureSpec, padded_shape, set_options, shape_fits
 from input_gen.specs.schema import FEATURES, LABELS, Schema, with_storage_of
 from input_gen.specs.structure import flatten_specs, unflatten
 
@@ -31,7 +31,18 @@ def resolve_schema(
         schema = Schema(feature_spec).with_label_keys(label_keys, strict=False)
         if schema.labels is None and wants_labels:
             schema = Schema(feature_spec, describe_data().with_label_keys(label_keys).labels)
+    if label_spec is not None and label_keys and wants_labels:
+        named = schema.with_label_keys(label_keys, strict=False)
+        if _label_names(named) != _label_names(schema):
+            raise SpecError(
+                f"label_keys is {label_keys!r}, but the label spec reads "
+                f"{listing(_label_names(schema))}. Set the spec's name to the stored key."
+            )
     return schema if wants_labels else Schema(schema.features)
+
+
+def _label_names(schema: Schema) -> set[str]:
+    return {str(s.name) for key, s in schema.specs.items() if schema.paths[key][0] == LABELS}
 
 
 def _with_other_features(label_spec: Any, found: Schema) -> Schema:
@@ -57,12 +68,7 @@ def stored_as(wanted: Any, own: Any) -> Any:
         if other is None:
             return spec
         if other.dtype == spec.dtype and shape_fits(padded_shape(other), padded_shape(spec)):
-            return other.replace(
-                data_format=other.data_format or spec.data_format,
-                name=other.name or spec.name,
-                fit=other.fit or spec.fit,
-                keep_shape=other.keep_shape or spec.keep_shape,
-            )
+            return other.replace(**{**set_options(spec), **set_options(other)})
         places = {
             "name": spec.name or other.name,
             "dataset_key": spec.dataset_key or other.dataset_key,

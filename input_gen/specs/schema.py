@@ -1,12 +1,13 @@
 """A feature spec and a label spec together, flattened for the pipeline."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from input_gen.specs.errors import SpecError, unknown
-from input_gen.specs.feature_spec import FeatureSpec, padded_shape, shape_fits
+from input_gen.specs.feature_spec import FeatureSpec, is_image, padded_shape, shape_fits
 from input_gen.specs.structure import Path, SpecStructure, flatten, flatten_specs, unflatten
 
 Specs = Mapping[str, FeatureSpec]
@@ -64,10 +65,6 @@ class Schema:
 
     def map(self, change: Callable[[str, FeatureSpec], FeatureSpec]) -> "Schema":
         return self.from_leaves({self.paths[k]: change(k, s) for k, s in self.specs.items()})
-
-    def with_names(self) -> "Schema":
-        """A schema whose specs keep their stored keys in whatever structure they are put."""
-        return self.map(lambda _, spec: spec)
 
     def with_label_keys(self, label_keys: str | Sequence[str], *, strict: bool = True) -> "Schema":
         """Makes exactly these keys the labels: a dict of them, or one tensor for a string."""
@@ -143,6 +140,11 @@ def with_storage_of(spec: FeatureSpec, stored: FeatureSpec | None) -> FeatureSpe
             f"Feature {spec.name!r} is stored as raw {stored.dtype.name}, but its spec says "
             f"{spec.dtype.name}. Read it as {stored.dtype.name} and cast it in preprocess_fn."
         )
+    if not is_image(stored) and is_rearranged(spec, stored):
+        raise SpecError(
+            f"Feature {spec.name!r} is stored in the shape {stored.shape}, but its spec says "
+            f"{spec.shape}. Read it as it is stored, and transpose or reshape it in preprocess_fn."
+        )
     same_axes = len(spec.shape) == len(stored.shape) and data_format == stored.data_format
     try:
         return spec.replace(
@@ -151,6 +153,13 @@ def with_storage_of(spec: FeatureSpec, stored: FeatureSpec | None) -> FeatureSpe
         )
     except SpecError as error:
         raise SpecError(f"Feature {spec.name!r} is stored as {stored}. {error}") from None
+
+
+def is_rearranged(spec: FeatureSpec, other: FeatureSpec) -> bool:
+    """Whether two specs lay the same number of values out on different grids."""
+    own, others = ([size or 0 for size in x.shape if size != 1] for x in (spec, other))
+    are_grids = min(len(own), len(others)) > 1 and not (spec.fit or other.fit)
+    return are_grids and own != others and math.prod(own) == math.prod(others) > 0
 
 
 def _shape_path(path: Path) -> Path:

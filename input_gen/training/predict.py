@@ -15,12 +15,14 @@ from input_gen.pipeline.shard import Shard
 from input_gen.records.graphs import data_errors
 from input_gen.specs.errors import SpecError, unknown
 from input_gen.specs.feature_spec import FeatureSpec
-from input_gen.specs.schema import Schema
+from input_gen.specs.schema import FEATURES, Schema
 from input_gen.specs.storage import PathLike, as_path
 from input_gen.training import inputs, run_folder
 from input_gen.training.devices import Estimators, choose_device
 from input_gen.training.metrics import ModelFn, as_named, call_model_fn
 from input_gen.training.model import Model
+
+_PASSED = "passed through"
 
 
 def predict(
@@ -46,16 +48,30 @@ def predict(
     bound = inputs.bind(predict_input, model, "predict_input")
     assert isinstance(bound, InputGenerator)
     own, steps = bound._open(PREDICT).schema, bound._steps()
+    is_bare = isinstance(own.features, FeatureSpec)
     copied = _specs_to_copy(passthrough, own, predict_input)
 
     def prepare(features: Any, _: None, seed: tf.Tensor) -> Any:
-        prepared = preprocess(steps, features["model"], None, PREDICT, seed)[0]
-        return {**features, "model": prepared}, None
+        passed = {}
+        if copied:
+            passed, features = (
+                features[_PASSED],
+                {k: x for k, x in features.items() if k != _PASSED},
+            )
+            features = features[FEATURES] if is_bare else features
+        return {
+            "model": preprocess(steps, features, None, PREDICT, seed)[0],
+            **({_PASSED: passed} if passed else {}),
+        }, None
 
     def input_fn() -> tf.data.Dataset:
         reader = copy.copy(bound)
-        reader.feature_spec = {"model": own.with_names().features, "copied": copied}
-        reader.label_spec = reader.label_keys = None
+        if copied:  # The model's specs keep their paths, by which a mixture's members know them.
+            reader.feature_spec = {
+                **({FEATURES: own.features} if is_bare else own.features),
+                _PASSED: copied,
+            }
+            reader.label_spec = reader.label_keys = None
         pipeline = reader._pipeline(PREDICT, Placement(Shard(), bound.batch_size))
         return dataclasses.replace(pipeline, steps=[Step(prepare)], remainder="keep").build()
 
@@ -64,7 +80,7 @@ def predict(
         outputs = as_named(spec.predictions)
         for key in outputs.keys() & copied.keys():
             raise SpecError(f"{key!r} cannot be passed through, as a prediction has that name.")
-        return spec._replace(predictions={**features.get("copied", {}), **outputs})
+        return spec._replace(predictions={**features.get(_PASSED, {}), **outputs})
 
     estimators = Estimators(predicting, model_dir, choose_device("auto", None), dict(params or {}))
     with data_errors():

@@ -128,3 +128,27 @@ def test_a_process_ends_cleanly_in_the_middle_of_a_stream():
         print(len([next(each) for each in streams]))
     """
     assert run_python(code).stdout == "2\n"
+
+
+def test_an_optional_value_that_comes_only_later_is_found():
+    optional = ig.FeatureSpec((), "int64", default=-1)
+    generator = ig.GeneratorInputGenerator(
+        lambda: [{"id": 0}, {"id": 1, "years": 30, "y": 5}],
+        feature_spec={**ID_SPEC, "age": optional.replace(name="years")},
+        label_spec={"y": optional},
+    )
+    ((features, labels),) = batches(generator)
+    assert (features["age"].tolist(), labels["y"].tolist()) == ([-1, 30], [-1, 5])
+
+
+def test_parts_of_batches_are_counted_in_examples():
+    class InBatches(ig.GeneratorInputGenerator):
+        def list_parts(self):
+            return [0, 10]
+
+        def read_examples(self, part):
+            return [{"id": np.arange(5) + part + start} for start in (0, 5)]
+
+    generator = InBatches(batched=True, batch_size=6)
+    assert generator.num_examples("eval") == 20
+    assert ids(generator, start_step=2) == list(range(12, 20))

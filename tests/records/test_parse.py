@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -233,6 +233,12 @@ odd_values = st.sampled_from(ODD_VALUES)
     st.dictionaries(st.just("x"), st.lists(odd_values, max_size=3)),
 )
 def test_the_explanation_agrees_with_the_parser(spec, context, lists):
+    # An empty value has the same bytes in the context and among the lists, and reads as empty.
+    assume(
+        lists.get("x") not in ([], [NO_KIND])
+        if not spec.is_sequence
+        else context.get("x") is not NO_KIND
+    )
     parser, record = Parser({"x": spec.replace(name="x")}), example(lists, **context)
     try:
         parser(tf.constant([record]))
@@ -240,3 +246,13 @@ def test_the_explanation_agrees_with_the_parser(spec, context, lists):
     except (tf.errors.InvalidArgumentError, ValueError):
         refused = True
     assert refused == bool(list(diagnose(record, parser)))
+
+
+@pytest.mark.parametrize(("dtype", "top"), [("uint8", 255), ("float32", 1)])
+def test_a_jpeg_among_transparent_pngs_is_opaque(tmp_path, dtype, top):
+    records = [{"x": jpeg(gradient(16, 16))}, {"x": png(gradient(16, 16, 4))}]
+    spec = Spec((16, 16, 4), dtype, name="x", data_format="png")
+    for images in read(tmp_path, records, {"a": spec, "b": spec.replace(fit=ig.Resize())}).values():
+        np.testing.assert_allclose(images[1] / top, gradient(16, 16, 4) / 255, atol=1e-5)
+        assert np.abs(images[0, ..., :3] / top - gradient(16, 16) / 255).mean() < 0.02
+        assert (images[0, ..., 3] == top).all()

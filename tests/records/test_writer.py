@@ -113,3 +113,23 @@ def test_without_specs_or_manifest_the_error_points_to_inspect(tmp_path):
         ig.FilePatternInputGenerator(write(tmp_path / "a", numbered(1))).create_dataset_input_fn(
             "train"
         )
+
+
+def test_the_manifest_keeps_values_from_taking_another_meaning(tmp_path):
+    ig.write_records({"x": np.zeros((2, 3, 4, 4))}, tmp_path / "a", class_names={"y": ["cat"]})
+    ig.write_records({"x": np.zeros((2, 4, 4, 3))}, tmp_path / "b")
+    ig.write_records({"x": np.zeros((2, 3, 4, 4))}, tmp_path / "c", class_names={"y": ["dog"]})
+    specs = {"x": ig.FeatureSpec((4, 4, 3), "float64")}
+    with pytest.raises(ig.SpecError, match="transpose"):
+        batches(ig.FilePatternInputGenerator(tmp_path / "a-*", feature_spec=specs))
+    for pattern, key in [("[ab]-*", "x"), ("[ac]-*", "y")]:
+        with pytest.raises(ig.DataError, match=f"give '{key}' different"):
+            batches(ig.FilePatternInputGenerator(tmp_path / pattern))
+
+
+def test_only_as_many_files_as_bad_records_may_be_gone(tmp_path):
+    for path in ig.write_records(numbered(3), tmp_path / "a", examples_per_file=1)[1:]:
+        tf.io.gfile.remove(path)
+    assert ids(ig.FilePatternInputGenerator(tmp_path, max_bad_records=2)) == [0]
+    with pytest.raises(ig.DataError, match="is gone"):
+        ids(ig.FilePatternInputGenerator(tmp_path, max_bad_records=1))

@@ -157,3 +157,16 @@ def test_optimizers_and_schedules_come_from_gin(tmp_path, name):
     )
     assert start != moved == stopped
     assert f"Model.optimizer = @{name}" in (tmp_path / "operative_config.gin").read_text()
+
+
+@pytest.mark.parametrize("passthrough", [(), {"row": ig.FeatureSpec((), "int64")}])
+def test_predictions_from_a_mixture_whose_member_has_its_own_specs(tmp_path, passthrough):
+    ig.train_eval(toy.Line(), toy.data(), model_dir=tmp_path, max_steps=2)
+    specs = {"x": ig.FeatureSpec((3,), "float32", name="point")}
+    member = ig.ArrayInputGenerator({"point": toy.POINTS, "row": np.arange(37)}, feature_spec=specs)
+    mixture = ig.MixtureInputGenerator({"a": member})
+    found = list(ig.predict(toy.Line(), mixture, model_dir=tmp_path, passthrough=passthrough))
+    np.testing.assert_allclose(
+        [x["outputs"][0] for x in found], toy.POINTS @ toy.weights(tmp_path), atol=1e-5
+    )
+    assert [x.get("row") for x in found] == (list(range(37)) if passthrough else [None] * 37)
