@@ -17,7 +17,7 @@ from input_gen.pipeline.seeds import seed_at
 from input_gen.pipeline.service import DataService, through_service
 from input_gen.pipeline.shard import Shard
 from input_gen.pipeline.source import Source
-from input_gen.records.graphs import untraced
+from input_gen.records.graphs import cores, untraced
 from input_gen.specs.schema import Schema, flatten_pair
 
 _MOST_BATCHES_AHEAD, _BYTES_AHEAD = 32, 2**23
@@ -108,6 +108,8 @@ class Pipeline:
         options = tf.data.Options()
         options.autotune.enabled = False  # Every stage is sized already, and tuning has a cost.
         options.experimental_optimization.apply_default_optimizations = False
+        if not self.placement.on_tpu:  # In the shared pool, a long parse holds up the model.
+            options.threading.private_threadpool_size = max(cores(), 2)
         if self.order.shard.count > 1:
             options.experimental_distribute.auto_shard_policy = (
                 tf.data.experimental.AutoShardPolicy.OFF
