@@ -68,7 +68,10 @@ def _count(files: list[RecordFile], record_bytes: int, mark_damage: bool) -> lis
             num_parallel_calls=cores(),
             deterministic=False,
         )
-        return blocks.map(lambda b: (split_id(b[ID][0])[0], row_count(b))).batch(64)
+        options = tf.data.Options()
+        options.autotune.enabled = False  # It would time every single record.
+        sizes = blocks.map(lambda b: (split_id(b[ID][0])[0], row_count(b)))
+        return sizes.batch(64).with_options(options)
 
     counts = [0] * len(files)
     with tqdm(desc="Counting", unit=" records", unit_scale=True, delay=2, disable=None) as bar:
