@@ -234,11 +234,8 @@ odd_values = st.sampled_from(ODD_VALUES)
 )
 def test_the_explanation_agrees_with_the_parser(spec, context, lists):
     # An empty value has the same bytes in the context and among the lists, and reads as empty.
-    assume(
-        lists.get("x") not in ([], [NO_KIND])
-        if not spec.is_sequence
-        else context.get("x") is not NO_KIND
-    )
+    other_side = [context.get("x")] if spec.is_sequence else lists.get("x", [None])
+    assume(not all(each is NO_KIND for each in other_side))
     parser, record = Parser({"x": spec.replace(name="x")}), example(lists, **context)
     try:
         parser(tf.constant([record]))
