@@ -1,6 +1,7 @@
 """Measures one workload in a process of its own, so that no other's threads or memory count."""
 
 import json
+import os
 import pathlib
 import resource
 import sys
@@ -43,4 +44,5 @@ if __name__ == "__main__":
     found: dict[str, Any] = {} if workload.trains else footprint(workload)
     if int(rounds):
         found["rates"] = race(workload, int(rounds), float(seconds))
-    print(json.dumps(found))
+    print(json.dumps(found), flush=True)
+    os._exit(0)  # A baseline's `from_generator` that is still running can hang a normal exit.
