@@ -27,6 +27,7 @@ setup(
         "absl-py>=1.0",
         "filelock>=3.0",
         "gin-config>=0.5,<0.6",
+        "google-crc32c>=1.7.1",
         "numpy>=1.23.5",
         "platformdirs>=3.0",
         "psutil>=5.9",

@@ -15,10 +15,9 @@ from input_gen.pipeline.modes import TRAIN, as_mode
 from input_gen.pipeline.placement import Placement
 from input_gen.pipeline.shard import Shard
 from input_gen.pipeline.stages import Pipeline
-from input_gen.records.blocks import row_count
+from input_gen.records.blocks import RECORD, row_count
 from input_gen.records.graphs import iterate
 from input_gen.records.parse import Parser
-from input_gen.records.reader import RECORD
 from input_gen.sources.record_source import RecordSource
 from input_gen.specs.feature_spec import FeatureSpec, is_image
 from input_gen.training import inputs

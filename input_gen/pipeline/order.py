@@ -63,6 +63,7 @@ class Parts:
         examples: About how many examples they hold together, if that can be told.
         in_parallel: Whether several may be read at the same time, on different threads.
         random_access: Whether rows are only numbers, so that all fit in one window.
+        local: Whether they are on this machine, so that no other can be given the graph to run.
     """
 
     weights: Sequence[int]
@@ -70,6 +71,7 @@ class Parts:
     examples: int | None
     in_parallel: bool = True
     random_access: bool = False
+    local: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Layout:
         if not order.shuffle:
             return cls(block, block, 1, slices, slices)
         if parts.random_access:
-            return cls(order.window or _WINDOW_BYTES // 8, block, 1, 1, slices)
+            return cls(order.window or _WINDOW_BYTES // 8, _BLOCK_BYTES // 8, 1, 1, slices)
         window = order.window or max(min(_WINDOW_EXAMPLES, _WINDOW_BYTES // parts.example_bytes), 2)
         affordable = _WINDOW_BYTES // (_BLOCKS_BUFFERED_BY_TF * block * parts.example_bytes)
         most = _PARTS_FOR_EACH_WORKER if order.remote else _PARTS_SIDE_BY_SIDE

@@ -14,7 +14,7 @@ import gin
 import tensorflow as tf
 
 from input_gen.pipeline.compress import create_compress_fn, create_decompress_fn
-from input_gen.records import callbacks
+from input_gen.records.generators import from_generator
 from input_gen.records.graphs import cores, cpu_session, data_errors, untraced
 from input_gen.specs.errors import SpecError, whole_number
 from input_gen.specs.feature_spec import FeatureSpec, is_image, padded_shape
@@ -85,10 +85,7 @@ def through_service(
     with tf.Graph().as_default() as graph:
         signature = remote().element_spec
     _check_and_save(graph.as_graph_def(), service)
-    if watch:
-        batches = callbacks.from_generator(lambda: _fetch(service, remote), signature)
-    else:
-        batches = remote()
+    batches = from_generator(lambda: _fetch(service, remote), signature) if watch else remote()
     if service.use_compression:
         batches = batches.map(create_decompress_fn(*images), num_parallel_calls=cores())
     return batches
@@ -127,7 +124,8 @@ def _fetch(service: DataService, make_dataset: Callable[[], tf.data.Dataset]) ->
     """Yields the batches. TensorFlow waits for a dispatcher forever, so it does so on a thread."""
     with tf.Graph().as_default() as graph:
         iterator = tf.compat.v1.data.make_initializable_iterator(untraced(make_dataset)())
-        element, tables = iterator.get_next(), tf.compat.v1.tables_initializer()
+        element = tf.nest.flatten(iterator.get_next(), expand_composites=True)
+        tables = tf.compat.v1.tables_initializer()
     session = cpu_session(graph)
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     answers: queue.SimpleQueue[Any] = queue.SimpleQueue()

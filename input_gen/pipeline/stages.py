@@ -12,15 +12,15 @@ from input_gen.pipeline.infeed import for_infeed
 from input_gen.pipeline.order import Order
 from input_gen.pipeline.pad import pad_batches
 from input_gen.pipeline.placement import Placement
+from input_gen.pipeline.prefetch import batches_ahead, prefetch
 from input_gen.pipeline.preprocess import Step, preprocess
 from input_gen.pipeline.seeds import seed_at
 from input_gen.pipeline.service import DataService, through_service
 from input_gen.pipeline.shard import Shard
 from input_gen.pipeline.source import Source
+from input_gen.records import callbacks
 from input_gen.records.graphs import cores, untraced
 from input_gen.specs.schema import Schema, flatten_pair
-
-_MOST_BATCHES_AHEAD, _BYTES_AHEAD = 32, 2**23
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +53,10 @@ class Pipeline:
             batches = for_infeed(batches)
         if batches.element_spec[1] == NO_LABELS:
             batches = batches.map(lambda features, _: features)
-        return batches.prefetch(self._batches_ahead()).with_options(self._options())
+        # A stream that ends, or that comes from a service, must not hold back what it has.
+        may_bundle = self.order.epochs is None and not self.service
+        batches = prefetch(batches, self._batch_bytes(), may_bundle=may_bundle)
+        return batches.with_options(self._options())
 
     def padded_steps(self) -> int:
         """The steps that every host takes in a padded stream that ends."""
@@ -62,14 +65,15 @@ class Pipeline:
 
     def _batches(self, start: int) -> tf.data.Dataset:
         size = self.placement.batch_size
-        batches = decoded_batches(
-            self.source,
-            self.source.stream(self.order, start * size),
-            batch_size=size,
-            drop_remainder=self.order.epochs is None or self.remainder == "drop",
-            seed_for=lambda number: self._seed("decode", start + number),
-            portable=self.order.portable,
-        )
+        with callbacks.welcome(self.source.parts.local and not self.order.portable):
+            batches = decoded_batches(
+                self.source,
+                self.source.stream(self.order, start * size),
+                batch_size=size,
+                drop_remainder=self.order.epochs is None or self.remainder == "drop",
+                seed_for=lambda number: self._seed("decode", start + number),
+                portable=self.order.portable,
+            )
         if not self.steps:
             return batches
 
@@ -79,13 +83,11 @@ class Pipeline:
             features, labels = preprocess(self.steps, batch[0], labels, self.source.mode, seed)
             return features, NO_LABELS if labels is None else labels
 
-        width = max(parallelism(self.source, size), self._batches_ahead() // 4)
+        width = max(parallelism(self.source, size), batches_ahead(self._batch_bytes()) // 4)
         return batches.enumerate(start).map(apply, num_parallel_calls=width)
 
-    def _batches_ahead(self) -> int:
-        """Small batches queue deeply, so that threads do not wake each other for every one."""
-        batch_bytes = self.placement.batch_size * example_bytes(self.source)
-        return min(max(_BYTES_AHEAD // batch_bytes, 2), _MOST_BATCHES_AHEAD)
+    def _batch_bytes(self) -> int:
+        return self.placement.batch_size * example_bytes(self.source)
 
     def _seed(self, purpose: str, number: tf.Tensor) -> tf.Tensor:
         if self.order.remote:  # Workers all count from the same number, so the clock parts them.

@@ -9,6 +9,8 @@ Block = dict[str, Any]
 ID = "id"
 """The column that says where each row came from: its part, then its index in that part."""
 INDEX_BITS = 40
+RECORD = "record"
+"""The column of serialized records."""
 
 
 def first_id(part: Any) -> Any:

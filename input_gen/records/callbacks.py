@@ -7,6 +7,7 @@ once the dataset's buffers are full.
 
 import atexit
 import contextlib
+import contextvars
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -47,24 +48,22 @@ _activity = _Activity()
 atexit.register(_activity.wait_until_quiet)
 
 
+are_welcome = contextvars.ContextVar("are_welcome", default=False)
+"""Whether the graph being built stays in this process, so that it may call Python to go faster."""
+
+
+@contextlib.contextmanager
+def welcome(stays_here: bool) -> Iterator[None]:
+    token = are_welcome.set(stays_here)
+    try:
+        yield
+    finally:
+        are_welcome.reset(token)
+
+
 def numpy_function(function: Callable[..., Any], inputs: Sequence[Any], dtypes: Any) -> Any:
     def tracked(*values: Any) -> Any:
         with _activity.call():
             return function(*values)
 
     return tf.numpy_function(tracked, inputs, dtypes)
-
-
-def from_generator(
-    generate: Callable[..., Iterator[Any]], signature: Any, args: Sequence[Any] = ()
-) -> tf.data.Dataset:
-    def tracked(*values: Any) -> Iterator[Any]:
-        items = generate(*values)
-        while True:
-            with _activity.call():
-                item = next(items, None)
-            if item is None:
-                return
-            yield item
-
-    return tf.data.Dataset.from_generator(tracked, args=args or None, output_signature=signature)

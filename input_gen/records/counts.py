@@ -60,7 +60,7 @@ def _load_or_count(files: list[RecordFile], record_bytes: int, mark_damage: bool
 
 def _count(files: list[RecordFile], record_bytes: int, mark_damage: bool) -> list[int]:
     def tallies() -> tf.data.Dataset:
-        reader = BlockReader(files, mark_damage=mark_damage)
+        reader = BlockReader(files, record_bytes, mark_damage=mark_damage)
         block_size = max(_BLOCK_BYTES // record_bytes, 1)
         blocks = tf.data.Dataset.range(len(files)).interleave(
             lambda file: reader.read(file, block_size),

@@ -10,9 +10,8 @@ from google.protobuf.message import DecodeError
 
 from input_gen.records.codec import check_image, image_format
 from input_gen.records.encode import list_kind
-from input_gen.records.files import DAMAGED
+from input_gen.records.files import DAMAGE_MARK, DAMAGED
 from input_gen.records.parse import Parser, can_be_empty
-from input_gen.records.reader import DAMAGE_MARK
 from input_gen.specs.casting import cast
 from input_gen.specs.errors import Mismatch, missing
 from input_gen.specs.feature_spec import FeatureSpec, is_image, stored_shape

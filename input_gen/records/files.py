@@ -8,6 +8,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 
+import google_crc32c
 import tensorflow as tf
 
 from input_gen.specs.errors import Mismatch
@@ -15,10 +16,16 @@ from input_gen.specs.storage import is_local
 
 FRAME_BYTES = 16
 """What the format adds to each record: a length and two checksums."""
+HEADER_BYTES = 12
+"""The part of that which comes first: the length, and its checksum."""
+CHECKSUM_OFFSET = 0xA282EAD8
+"""A stored checksum is the CRC-32C, rotated right by 15 bits, plus this."""
 DAMAGED = (
     "the file is cut off or damaged here, or is not a TFRecord file. Copy or write it again, "
     "or set max_bad_records to read what comes before."
 )
+DAMAGE_MARK = b"\xff the rest of the file is unreadable"
+"""Stands in for the unreadable rest of a file. No protobuf starts like this, so it never parses."""
 
 _CHUNK_BYTES = 2**16
 
@@ -46,7 +53,8 @@ def describe_file(path: str) -> RecordFile:
     else:
         remote = tf.io.gfile.stat(path)
         size, modified_ns = remote.length, remote.mtime_nsec
-    return RecordFile(path, size, modified_ns, _compression(read_bytes(path, 0, min(size, 12))))
+    head = read_bytes(path, 0, min(size, HEADER_BYTES))
+    return RecordFile(path, size, modified_ns, _compression(head))
 
 
 def read_bytes(path: str, offset: int, size: int) -> bytes:
@@ -103,7 +111,7 @@ def _inflated_size(path: str) -> int:
 
 def _compression(head: bytes) -> str:
     # The checksum goes first, because a plain file's first length can look like either magic.
-    if len(head) < 2 or head[8:] == _length_checksum(head[:8]):
+    if len(head) < 2 or head[8:] == _checksum(head[:8]):
         return ""
     if head.startswith(b"\x1f\x8b"):
         return "GZIP"
@@ -111,13 +119,6 @@ def _compression(head: bytes) -> str:
     return "ZLIB" if is_zlib else ""
 
 
-@functools.lru_cache(maxsize=1024)
-def _length_checksum(length: bytes) -> bytes:
-    """The format's masked CRC-32C."""
-    crc = 0xFFFFFFFF
-    for byte in length:
-        crc ^= byte
-        for _ in range(8):
-            crc = (crc >> 1) ^ (0x82F63B78 * (crc & 1))
-    crc ^= 0xFFFFFFFF
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
+def _checksum(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + CHECKSUM_OFFSET) % 2**32)

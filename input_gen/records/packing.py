@@ -11,12 +11,11 @@ import numpy as np
 import tensorflow as tf
 
 from input_gen.records import callbacks
-from input_gen.records.blocks import Block
+from input_gen.records.blocks import RECORD, Block
 from input_gen.records.decode import fixed_shapes
 from input_gen.records.diagnose import diagnose
 from input_gen.records.encode import encode_example, is_encoded, storable
 from input_gen.records.parse import Parser
-from input_gen.records.reader import RECORD
 from input_gen.specs.casting import numpy_dtype
 from input_gen.specs.errors import Mismatch
 from input_gen.specs.feature_spec import FeatureSpec, default_value, example_shape, filler, is_image

@@ -41,10 +41,10 @@ class Parser:
         self._requests: dict[_Stored, Any] = {}
         for spec in specs.values():
             _check_readable(spec)
-            is_dense = _is_dense(spec) and (spec.default is None or dense_defaults)
-            self._request(spec, str(spec.name), LIST_DTYPES[list_kind(spec)], is_dense)
+            as_dense = is_dense(spec) and (spec.default is None or dense_defaults)
+            self._request(spec, str(spec.name), LIST_DTYPES[list_kind(spec)], as_dense)
             if spec.shape_key:
-                self._request(spec, spec.shape_key, tf.int64, is_dense=False)
+                self._request(spec, spec.shape_key, tf.int64, as_dense=False)
 
     def __call__(self, records: tf.Tensor, seed: tf.Tensor | None = None) -> Columns:
         """The batch, with every column's shapes. Random fits need `seed`, and centre without it."""
@@ -67,11 +67,11 @@ class Parser:
                 )
         return columns
 
-    def _request(self, spec: FeatureSpec, name: str, dtype: tf.DType, is_dense: bool) -> None:
+    def _request(self, spec: FeatureSpec, name: str, dtype: tf.DType, as_dense: bool) -> None:
         earlier = self._requests.get((spec.is_sequence, name))
         if earlier is not None and earlier.dtype != dtype:
             raise SpecError(f"Two specs read {name!r} as {earlier.dtype.name} and as {dtype.name}.")
-        if not is_dense or earlier is not None:
+        if not as_dense or earlier is not None:
             request = tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64, validate=False)
         else:
             shape: Any = () if spec.data_format else spec.shape
@@ -145,10 +145,10 @@ def can_be_empty(spec: FeatureSpec) -> bool:
 
 
 def has_dense_defaults(specs: Specs) -> bool:
-    return any(_is_dense(spec) and spec.default is not None for spec in specs.values())
+    return any(is_dense(spec) and spec.default is not None for spec in specs.values())
 
 
-def _is_dense(spec: FeatureSpec) -> bool:
+def is_dense(spec: FeatureSpec) -> bool:
     """Whether the parsing op's quick, dense output can serve a spec."""
     is_plain = not (spec.is_sequence or spec.shape_key or spec.fit or is_image(spec))
     return is_plain and None not in spec.shape

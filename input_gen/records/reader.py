@@ -7,13 +7,19 @@ import numpy as np
 import tensorflow as tf
 
 from input_gen.records import callbacks
-from input_gen.records.blocks import ID, Block, first_id, row_count, slice_rows, without_empty
-from input_gen.records.files import DAMAGED, FRAME_BYTES, RecordFile, ends_cleanly
+from input_gen.records.blocks import (
+    ID,
+    RECORD,
+    Block,
+    first_id,
+    row_count,
+    slice_rows,
+    without_empty,
+)
+from input_gen.records.cutter import Cutter
+from input_gen.records.files import DAMAGE_MARK, DAMAGED, FRAME_BYTES, RecordFile, ends_cleanly
 from input_gen.records.graphs import require
-
-RECORD = "record"
-DAMAGE_MARK = b"\xff the rest of the file is unreadable"
-"""Stands in for the unreadable rest of a file. No protobuf starts like this, so it never parses."""
+from input_gen.records.splitter import Splitter, is_worth_splitting
 
 _BUFFER_BYTES = 2**18
 
@@ -23,14 +29,25 @@ class BlockReader:
 
     Args:
         files: What to read. A row's id is its file's position here, then its index in the file.
+        record_bytes: About the size of a record.
+        cutter: Adds its columns to the blocks, where Python splits the files.
         mark_damage: Whether damage ends a file with `DAMAGE_MARK`, in place of an error.
         portable: Whether the graph must be free of Python, to run in another process.
     """
 
     def __init__(
-        self, files: Sequence[RecordFile], *, mark_damage: bool = False, portable: bool = False
+        self,
+        files: Sequence[RecordFile],
+        record_bytes: int,
+        *,
+        cutter: Cutter | None = None,
+        mark_damage: bool = False,
+        portable: bool = False,
     ) -> None:
         self._files, self._mark_damage = files, mark_damage
+        self._splitter = None
+        if not portable and is_worth_splitting(files, record_bytes):
+            self._splitter = Splitter(files, record_bytes, cutter=cutter, mark_damage=mark_damage)
         self._checks_streams = not portable and any(file.compression for file in files)
         self.paths = tf.constant([file.path for file in files])
         self._compressions = tf.constant([file.compression for file in files])
@@ -44,9 +61,12 @@ class BlockReader:
 
     def read(self, file: tf.Tensor, block_size: int) -> tf.data.Dataset:
         """Blocks of `ID` and `RECORD`. Indexes count from the file's `skip`."""
-        # A file that cannot be opened fails anew at every try, so that error must not be caught.
-        opened = tf.data.FixedLengthRecordDataset(self.paths[file], 1, buffer_size=1).take(1)
-        blocks = opened.flat_map(lambda _: self._read_whole(file, block_size))
+        if self._splitter:
+            blocks = self._splitter.read(file, block_size)
+        else:
+            # A file that cannot be opened fails anew at every try, so that must not be caught.
+            opened = tf.data.FixedLengthRecordDataset(self.paths[file], 1, buffer_size=1).take(1)
+            blocks = opened.flat_map(lambda _: self._read_whole(file, block_size))
         if self._ranges is None:
             return blocks
         start, stop = self._ranges[0, file], self._ranges[1, file]

@@ -14,8 +14,8 @@ from input_gen.pipeline.order import Order, Parts, ReadSlice
 from input_gen.pipeline.seeds import derive
 from input_gen.pipeline.shard import Shard, Slice, share_of
 from input_gen.pipeline.source import PartedSource
-from input_gen.records import callbacks
 from input_gen.records.blocks import ID, Block, first_id, split_id
+from input_gen.records.generators import from_generator
 from input_gen.records.graphs import require
 from input_gen.records.lookup import Lookup
 from input_gen.records.packing import Packer, encoded_keys, object_array, value_bytes
@@ -120,7 +120,7 @@ class PythonSource(PartedSource):
                         "in a whole epoch. It must start afresh each time that it is called."
                     )
 
-        return lambda *args: callbacks.from_generator(blocks, signature, args)
+        return lambda *args: from_generator(blocks, signature, args)
 
     def part_counts(self, parts: Sequence[int]) -> list[int] | None:
         if self._shards_itself:
@@ -174,7 +174,7 @@ class PythonSource(PartedSource):
         count = good = 0
         for block in self._packed(items, self._place(part), size):
             rows = len(block[_FAULT])
-            yield {**block, ID: first_id(part) + np.arange(count, count + rows)}
+            yield {**block, ID: first_id(part) + np.arange(count, count + rows, dtype=np.int64)}
             count, good = count + rows, good + block[_FAULT].tolist().count(b"")
         if self._declared and not self._shards_itself and count != self._declared[part]:
             raise DataError(

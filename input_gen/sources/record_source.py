@@ -1,6 +1,8 @@
 """TFRecord files as a source. Each file is a part."""
 
+import functools
 import hashlib
+import itertools
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -10,16 +12,19 @@ import tensorflow as tf
 from input_gen.pipeline.batch import first_failure
 from input_gen.pipeline.order import Order, Parts, ReadSlice
 from input_gen.pipeline.shard import Shard, Slice, share_of
-from input_gen.pipeline.source import PartedSource
-from input_gen.records.blocks import ID, Block, row_count, split_id
+from input_gen.pipeline.source import PartedSource, Source
+from input_gen.records.blocks import ID, RECORD, Block, row_count, split_id
 from input_gen.records.counts import count_records, files_digest
+from input_gen.records.cutter import IS_CUT, choose_cutter
 from input_gen.records.diagnose import diagnose, has_empty_list
-from input_gen.records.files import FRAME_BYTES, RecordFile, read_records
+from input_gen.records.files import DAMAGE_MARK, FRAME_BYTES, RecordFile, read_records
 from input_gen.records.parse import Parser, has_dense_defaults
-from input_gen.records.reader import DAMAGE_MARK, RECORD, BlockReader
+from input_gen.records.reader import BlockReader
 from input_gen.records.record_set import RecordSet
+from input_gen.records.splitter import is_worth_splitting
 from input_gen.specs.errors import DataError, Mismatch
 from input_gen.specs.schema import Columns, Schema, Specs, with_storage_of
+from input_gen.specs.storage import is_local
 
 _FILES_LOOKED_AT, _RECORDS_LOOKED_AT, _BYTES_LOOKED_AT = 4, 16, 2**20
 _RECORDS_CHECKED = 3
@@ -51,9 +56,12 @@ class RecordSource(PartedSource):
         if type(self.parser) is Parser and has_dense_defaults(schema.specs):
             quick = Parser(schema.specs, dense_defaults=True)
             if not any(has_empty_list(record, schema.specs) for _, _, record in self._sample):
-                self.shortcut = lambda block, seed: quick(
-                    block[RECORD], seed if self.is_random else None
-                )
+                self.shortcut = functools.partial(self._decode_with, quick)
+        self._cutter = None
+        if type(self.parser) is Parser and is_worth_splitting(self.files, self.parts.example_bytes):
+            by_file = itertools.groupby(self._sample, key=lambda row: row[0])
+            samples = {file: [record for _, _, record in rows] for file, rows in by_file}
+            self._cutter = choose_cutter(schema.specs, samples)
         self.content_key = files_digest(self.files)
         self.class_names = dict(records.class_names)
 
@@ -66,7 +74,13 @@ class RecordSource(PartedSource):
         return super().share(shard)
 
     def part_reader(self, order: Order, block_size: int) -> ReadSlice:
-        reader = BlockReader(self.files, mark_damage=self._mark_damage, portable=order.portable)
+        reader = BlockReader(
+            self.files,
+            self.parts.example_bytes,
+            cutter=self._cutter,
+            mark_damage=self._mark_damage,
+            portable=order.portable,
+        )
         return lambda part, _: reader.read(part, block_size)
 
     def part_counts(self, parts: Sequence[int]) -> list[int]:
@@ -74,10 +88,20 @@ class RecordSource(PartedSource):
         return count_records(files, self.parts.example_bytes, mark_damage=self._mark_damage)
 
     def decode(self, block: Block, seed: tf.Tensor) -> Columns:
-        return self.parser(block[RECORD], seed if self.is_random else None)
+        return self._decode_with(self.parser, block, seed)
+
+    def decodes_like(self, other: Source) -> bool:
+        return (
+            isinstance(other, RecordSource)
+            and type(self.parser) is type(other.parser) is Parser
+            and self.schema.specs == other.schema.specs
+            and (self._cutter is None) == (other._cutter is None)
+        )
 
     def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
         for row, (row_id, record) in enumerate(zip(block[ID], block[RECORD], strict=True)):
+            if IS_CUT in block and block[IS_CUT][row]:
+                continue
             part, index = split_id(int(row_id))
             for fault in diagnose(record, self.parser):
                 yield (
@@ -127,6 +151,11 @@ class RecordSource(PartedSource):
         facts = [(posixpath.basename(f.path), f.size, f.skip, f.count) for f in self.files]
         return f"{len(facts)} files ({hashlib.sha256(repr(facts).encode()).hexdigest()[:12]})"
 
+    def _decode_with(self, parser: Parser, block: Block, seed: tf.Tensor) -> Columns:
+        if self._cutter and IS_CUT in block:
+            return self._cutter.decode(block, parser)
+        return parser(block[RECORD], seed if self.is_random else None)
+
 
 def _sample(files: Sequence[RecordFile]) -> list[tuple[RecordFile, int, bytes]]:
     """The first records of a few files that are spread over the set."""
@@ -154,10 +183,10 @@ def _first_records(file: RecordFile) -> Iterator[bytes]:
 
 def _measure(files: Sequence[RecordFile], sample: Sequence[bytes]) -> Parts:
     record_bytes = sum(map(len, sample)) // len(sample) + FRAME_BYTES
-    sizes = [file.size for file in files]
+    sizes, local = [file.size for file in files], all(is_local(file.path) for file in files)
     if any(file.count is None for file in files):
-        return Parts(sizes, record_bytes, max(sum(sizes) // record_bytes, 1))
+        return Parts(sizes, record_bytes, max(sum(sizes) // record_bytes, 1), local=local)
     counts = [file.count or 0 for file in files]
     if all(file.is_whole for file in files):
         record_bytes = max(record_bytes, sum(sizes) // max(sum(counts), 1))
-    return Parts(counts, record_bytes, sum(counts))
+    return Parts(counts, record_bytes, sum(counts), local=local)

@@ -1,3 +1,4 @@
+import gc
 import itertools
 
 import numpy as np
@@ -152,3 +153,32 @@ def test_parts_of_batches_are_counted_in_examples():
     generator = InBatches(batched=True, batch_size=6)
     assert generator.num_examples("eval") == 20
     assert ids(generator, start_step=2) == list(range(12, 20))
+
+
+def test_a_generator_that_is_left_unfinished_is_closed():
+    opened = []
+
+    def examples():
+        opened.append(1)
+        try:
+            yield from ({"id": n} for n in itertools.count())
+        finally:
+            opened.pop()
+
+    generator = ig.GeneratorInputGenerator(examples, feature_spec=ID_SPEC)
+    stream = iter(generator.create_dataset("eval"))
+    assert next(stream)["id"].numpy().tolist() == list(range(32))
+    gc.collect()
+    assert opened
+    del stream
+    # TensorFlow lets go of NumPy's arrays at its next call into Python.
+    assert ids(ig.ArrayInputGenerator({"id": [1]})) == [1]
+    assert not opened
+
+
+def test_the_op_that_slows_down_malloc_is_not_used():
+    with tf.Graph().as_default() as graph:
+        ig.GeneratorInputGenerator(lambda: [{"id": 1}]).create_dataset("train")
+    functions = graph.as_graph_def().library.function
+    ops = {node.op for function in functions for node in function.node_def}
+    assert "PyFunc" in ops and "GeneratorDataset" not in ops

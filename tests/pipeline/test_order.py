@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import input_gen as ig
 from input_gen.pipeline.order import Layout, Order, Parts
-from input_gen.records import counts
+from input_gen.records import counts, splitter
 from tests.helpers import (
     ID_SPEC,
     add_noise,
@@ -18,6 +18,7 @@ from tests.helpers import (
     ids,
     run_python,
     write,
+    write_ids,
 )
 
 
@@ -103,8 +104,21 @@ def test_the_window_and_the_open_files_are_bounded(record_bytes):
     assert 2 <= layout.side_by_side <= 32
 
 
-def test_slow_files_are_read_side_by_side(tmp_path, monkeypatch):
-    """Each file's first read is held up until six are under way, as reading in turn never is."""
+def test_slow_local_files_are_read_side_by_side(tmp_path, monkeypatch):
+    """Each file's read is held up until six are under way, as reading in turn never is."""
+    barrier, read_frames = threading.Barrier(6), splitter.read_frames
+
+    def delayed(file, offset, *sizes):
+        if not offset:
+            barrier.wait(timeout=30)
+        return read_frames(file, offset, *sizes)
+
+    monkeypatch.setattr(splitter, "read_frames", delayed)
+    assert sorted(ids(id_files(tmp_path, [1000] * 6, num_epochs=1), "train")) == list(range(6000))
+    assert not barrier.broken
+
+
+def test_slow_files_of_other_filesystems_are_read_side_by_side(tmp_path, monkeypatch):
     barrier, records = threading.Barrier(6), tf.data.TFRecordDataset
 
     def wait():
@@ -117,12 +131,12 @@ def test_slow_files_are_read_side_by_side(tmp_path, monkeypatch):
         )
         return gate.flat_map(lambda _: records(*args, **options))
 
-    generator = id_files(tmp_path, [1000] * 6, num_epochs=1)
+    pattern = "file://" + write_ids(tmp_path, [1000] * 6)
+    generator = ig.FilePatternInputGenerator(pattern, feature_spec=ID_SPEC, num_epochs=1)
     monkeypatch.setattr(tf.data, "TFRecordDataset", delayed)
     options = tf.data.Options()
-    options.threading.private_threadpool_size = (
-        12  # For the waits, which hold a thread as reads do not.
-    )
+    # For the waits, which hold a thread as reads do not.
+    options.threading.private_threadpool_size = 12
     assert (
         sum(len(x["id"]) for x in generator.create_dataset("train").with_options(options)) == 6000
     )
