@@ -9,6 +9,7 @@ from input_gen.specs.fit import RandomResizedCrop
 
 DRAWS = 4
 """Random numbers for each example: area, aspect ratio, top and left."""
+_MOST_SHRINKING_FOR_A_CAST = 3
 
 
 def crop_boxes(sizes: tf.Tensor, spec: FeatureSpec, draws: tf.Tensor | None) -> tf.Tensor:
@@ -46,9 +47,18 @@ def crop(image: tf.Tensor, box: tf.Tensor) -> tf.Tensor:
 
 def resize(image: tf.Tensor, spec: FeatureSpec, dtype: tf.DType) -> tf.Tensor:
     """One image at the spec's size. Integers are rounded."""
-    resized = tf.raw_ops.ResizeBilinear(
-        images=image[None], size=spec.shape[-3:-1], half_pixel_centers=True
-    )[0]
+    size = spec.shape[-3:-1]
+
+    def resized_as(source: tf.DType) -> tf.Tensor:
+        batch = tf.expand_dims(tf.cast(image, source), 0)
+        batch = tf.raw_ops.ResizeBilinear(images=batch, size=size, half_pixel_centers=True)
+        return tf.squeeze(batch, 0)
+
+    # The op is quicker on floats, which pays for a cast unless it skips most of the pixels.
+    is_near = tf.size(image, tf.int64) <= _MOST_SHRINKING_FOR_A_CAST * math.prod(
+        filter(None, spec.shape[-3:])
+    )
+    resized = tf.cond(is_near, lambda: resized_as(tf.float32), lambda: resized_as(image.dtype))
     if dtype.is_integer:
         resized = resized + 0.5 if dtype.is_unsigned else tf.round(resized)
     return tf.cast(resized, dtype)

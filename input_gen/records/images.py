@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from input_gen.records import fitting
+from input_gen.records import callbacks, fitting
+from input_gen.records.buffers import unfilled_batch
 from input_gen.records.graphs import cores, require
 from input_gen.records.padding import pad_flat
 from input_gen.specs.feature_spec import FeatureSpec, filler
@@ -74,7 +75,7 @@ def _require_nothing_lost(encoded: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:
     png_ok = tf.equal(head[:, 0], PNG_MAGIC[0]) & tf.equal(colour & unwanted, 0)
     if wants_depth(spec):
         png_ok &= tf.equal(tf.equal(depth, 16), wants_depth(spec) == 16)
-    is_jpeg = tf.equal(head[:, 0], JPEG_MAGIC[0])
+    is_jpeg = _is_jpeg(encoded)
     jpeg_ok = is_jpeg & (spec.dtype != tf.uint16)
     if spec.shape[-1] == 1:
         jpegs = tf.gather(encoded, tf.where(is_jpeg)[:, 0])
@@ -104,22 +105,52 @@ def _scale(images: tf.Tensor, pixel: tf.DType, spec: FeatureSpec) -> tf.Tensor:
 def _decode_alike(
     encoded: tf.Tensor, spec: FeatureSpec, decode: Callable[..., tf.Tensor], pixel: tf.DType
 ) -> tf.Tensor:
+    item, count, width = (
+        tf.TensorSpec(spec.shape[-3:], pixel),
+        tf.size(encoded),
+        _SMALL_IMAGES_PER_TURN,
+    )
+    if not _is_small(item):
+        return _stack_each(lambda index: decode(encoded[index]), count, item)
     # A turn of the loop costs as much as a small image, so each turn decodes several.
-    shape, count = spec.shape[-3:], tf.size(encoded)
-    width = _SMALL_IMAGES_PER_TURN if math.prod(filter(None, shape)) <= _SMALL_IMAGE_VALUES else 1
     padded = tf.gather(encoded, tf.range(count + -count % width) % tf.maximum(count, 1))
 
     def turn(images: tf.Tensor) -> tf.Tensor:
         stacked = tf.stack([decode(image) for image in tf.unstack(images, width)])
-        return tf.ensure_shape(stacked, (width, *shape))
+        return tf.ensure_shape(stacked, (width, *item.shape))
 
     images = tf.map_fn(
         turn,
         tf.reshape(padded, [-1, width]),
-        fn_output_signature=tf.TensorSpec((width, *shape), pixel),
-        parallel_iterations=1 if width > 1 else cores(),
+        fn_output_signature=tf.TensorSpec((width, *item.shape), pixel),
+        parallel_iterations=1,
     )
-    return tf.reshape(images, [-1, *shape])[:count]
+    return tf.reshape(images, [-1, *item.shape])[:count]
+
+
+def _is_small(item: tf.TensorSpec) -> bool:
+    return math.prod(item.shape) <= _SMALL_IMAGE_VALUES
+
+
+def _stack_each(
+    image_at: Callable[[tf.Tensor], tf.Tensor], count: tf.Tensor, item: tf.TensorSpec
+) -> tf.Tensor:
+    def checked(index: tf.Tensor) -> tf.Tensor:
+        return tf.ensure_shape(image_at(index), item.shape)
+
+    if _is_small(item) or not callbacks.are_welcome.get():
+        return tf.map_fn(
+            checked, tf.range(count), fn_output_signature=item, parallel_iterations=cores()
+        )
+
+    def write(index: tf.Tensor, batch: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        image = tf.expand_dims(checked(index), 0)
+        return index + 1, tf.raw_ops.InplaceUpdate(x=batch, i=[index], v=image)
+
+    start = (0, unfilled_batch(count, item))
+    return tf.while_loop(lambda index, _: index < count, write, start, parallel_iterations=cores())[
+        1
+    ]
 
 
 def _decode_flat(
@@ -174,8 +205,11 @@ def _decode_and_fit(
 
         return tf.cond(_is_jpeg(image), lambda: tf.io.extract_jpeg_shape(image)[:2], of_png)
 
-    def fit(pair: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
-        image, box = pair
+    sizes = tf.map_fn(size_of, encoded, fn_output_signature=tf.TensorSpec([2], tf.int32))
+    boxes = fitting.crop_boxes(sizes, spec, draws)
+
+    def fit(index: tf.Tensor) -> tf.Tensor:
+        image, box = encoded[index], boxes[index]
 
         def only_the_box() -> tf.Tensor:
             # Smoothing the colour planes is not worth its time under a random crop.
@@ -190,10 +224,4 @@ def _decode_and_fit(
         # Scaled here, while the pixels are in the processor's cache.
         return _scale(fitting.resize(cropped, spec, dtype), pixel, spec)
 
-    sizes = tf.map_fn(size_of, encoded, fn_output_signature=tf.TensorSpec([2], tf.int32))
-    return tf.map_fn(
-        fit,
-        (encoded, fitting.crop_boxes(sizes, spec, draws)),
-        fn_output_signature=tf.TensorSpec(spec.shape[-3:], spec.dtype),
-        parallel_iterations=cores(),
-    )
+    return _stack_each(fit, tf.size(encoded), tf.TensorSpec(spec.shape[-3:], spec.dtype))

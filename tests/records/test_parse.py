@@ -253,3 +253,16 @@ def test_a_jpeg_among_transparent_pngs_is_opaque(tmp_path, dtype, top):
         np.testing.assert_allclose(images[1] / top, gradient(16, 16, 4) / 255, atol=1e-5)
         assert np.abs(images[0, ..., :3] / top - gradient(16, 16) / 255).mean() < 0.02
         assert (images[0, ..., 3] == top).all()
+
+
+@pytest.mark.parametrize("fit", [None, ig.Resize()])
+def test_large_images_stay_as_they_were_while_later_batches_are_written(tmp_path, fit):
+    images = np.random.default_rng(0).integers(0, 256, (40, 80, 80, 3), np.uint8)
+    path = write(tmp_path / "a", [{"x": png(image)} for image in images])
+    specs = {"x": Spec((80, 80, 3), "uint8", data_format="png", fit=fit)}
+    for pattern in (path, f"file://{path}"):
+        generator = ig.FilePatternInputGenerator(
+            pattern, feature_spec=specs, batch_size=8, shuffle=False, num_epochs=5
+        )
+        found = np.concatenate([batch["x"] for batch in batches(generator, "train")])
+        assert (found == np.tile(images, (5, 1, 1, 1))).all()
