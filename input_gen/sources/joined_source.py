@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from input_gen.pipeline.order import Order, Parts, ReadSlice
 from input_gen.pipeline.source import PartedSource
-from input_gen.records.blocks import ID, Block, first_id, row_count, slice_rows
+from input_gen.records.blocks import ID, Block, slice_rows
 from input_gen.sources.members import as_member, of_member
 from input_gen.sources.record_source import RecordSource
 from input_gen.specs.errors import DataError, Mismatch
@@ -30,12 +30,16 @@ class JoinedSource(PartedSource):
             found = ", ".join(f"{name!r} has {sum(each)}" for name, each in counts.items())
             raise DataError(f"A dataset map is joined row by row, but its totals differ: {found}.")
         self._file_starts = [np.cumsum([0, *each]) for each in counts.values()]
-        self._part_starts = min(self._file_starts, key=len)
+        self._leader = int(np.argmin([len(starts) for starts in self._file_starts]))
+        self._part_starts = self._file_starts[self._leader]
         sizes = np.diff(self._part_starts).tolist()
         row_bytes = sum(member.parts.example_bytes for member in members.values())
+        local = any(member.parts.local for member in members.values())
         stored = {key: s for m in members.values() for key, s in _columns(m.schema.specs).items()}
         super().__init__(
-            schema.map(lambda key, _: stored[key]), mode, Parts(sizes, row_bytes, sum(sizes))
+            schema.map(lambda key, _: stored[key]),
+            mode,
+            Parts(sizes, row_bytes, sum(sizes), local=local),
         )
         self.content_key = repr({name: member.content_key for name, member in members.items()})
         self.class_names = {k: v for m in members.values() for k, v in m.class_names.items()}
@@ -59,15 +63,13 @@ class JoinedSource(PartedSource):
             )
             return slice_rows(blocks, low - starts[first], high - starts[first]).rebatch(block_size)
 
-        def read(part: tf.Tensor, epoch: tf.Tensor) -> tf.data.Dataset:
-            def join(index: tf.Tensor, blocks: tuple[Block, ...]) -> Block:
-                ids = first_id(part) + index * block_size + tf.range(row_count(blocks))
-                return functools.reduce(
-                    dict.__or__, itertools.starmap(as_member, enumerate(blocks)), {ID: ids}
-                )
+        def join(*blocks: Block) -> Block:
+            named = itertools.starmap(as_member, enumerate(blocks))
+            return functools.reduce(dict.__or__, named, {ID: blocks[self._leader][ID]})
 
+        def read(part: tf.Tensor, epoch: tf.Tensor) -> tf.data.Dataset:
             members = tuple(read_member(number, part, epoch) for number in range(len(readers)))
-            return tf.data.Dataset.zip(members).enumerate().map(join)
+            return tf.data.Dataset.zip(members).map(join)
 
         return read
 

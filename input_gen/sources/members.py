@@ -1,4 +1,9 @@
-"""Keeps the columns of several sources apart within one block."""
+"""Keeps the columns of several sources apart within one block. A column's name lists its owners."""
+
+import collections
+from collections.abc import Sequence
+
+import tensorflow as tf
 
 from input_gen.records.blocks import Block
 
@@ -7,6 +12,15 @@ def as_member(number: int, block: Block) -> Block:
     return {f"{number}:{key}": column for key, column in block.items()}
 
 
+def shared_columns(blocks: Sequence[Block]) -> dict[str, dict[int, tf.Tensor]]:
+    """Each owner's piece by its number, for each column. Pieces that are alike share one."""
+    groups: dict[tuple, dict] = collections.defaultdict(dict)
+    for number, block in enumerate(blocks):
+        for key, column in block.items():
+            groups[key, column.dtype, tuple(column.shape[1:])][number] = column
+    return {f"{','.join(map(str, own))}:{key}": own for (key, _, _), own in groups.items()}
+
+
 def of_member(number: int, block: Block) -> Block:
-    prefix = f"{number}:"
-    return {key.removeprefix(prefix): x for key, x in block.items() if key.startswith(prefix)}
+    named = ((*name.partition(":"), column) for name, column in block.items())
+    return {key: column for owners, _, key, column in named if str(number) in owners.split(",")}

@@ -20,7 +20,7 @@ from input_gen.pipeline.shard import Shard
 from input_gen.pipeline.source import Source
 from input_gen.records.blocks import Block, gather_rows, row_count, slice_rows
 from input_gen.records.padding import pad_to
-from input_gen.sources.members import as_member, of_member
+from input_gen.sources.members import of_member, shared_columns
 from input_gen.specs.errors import Mismatch
 from input_gen.specs.feature_spec import filler, padded_shape
 from input_gen.specs.schema import Columns, Schema
@@ -54,7 +54,8 @@ class MixedSource(Source):
         sizes = [source.parts.examples for source in sources]
         examples = None if None in sizes else sum(filter(None, sizes))
         row_bytes = max(source.parts.example_bytes for source in sources)
-        super().__init__(schema, mode, Parts([1], row_bytes, examples))
+        local = any(source.parts.local for source in sources)
+        super().__init__(schema, mode, Parts([1], row_bytes, examples, local=local))
         self.is_random = any(member.steps or member.source.is_random for member in self.members)
         self.may_fail_in_graph = any(source.may_fail_in_graph for source in sources)
         self.needs_python = next((s.needs_python for s in sources if s.needs_python), None)
@@ -91,6 +92,10 @@ class MixedSource(Source):
         return slice_rows(rounds, skip) if skip else rounds
 
     def decode(self, block: Block, seed: tf.Tensor) -> Columns:
+        first, *others = self.members
+        is_plain = not any(member.steps for member in self.members)
+        if is_plain and all(first.source.decodes_like(other.source) for other in others):
+            return self._decode_member(first, of_member(0, block), seed)
         positions = [tf.where(tf.equal(block[_MEMBER], n))[:, 0] for n in range(len(self.members))]
         pieces = [
             self._decode_member(member, gather_rows(of_member(n, block), rows), seed_at(n, seed[0]))
@@ -198,17 +203,16 @@ def _no_rows(spec: tf.TensorSpec) -> tf.Tensor:
 
 
 def _merge(blocks: Sequence[Block], owners: tf.Tensor) -> Block:
-    """One block with every member's columns, each filled in only at the rows that it owns."""
+    """One block in which each member's rows lie where `owners` says."""
+    rows = tf.dynamic_partition(tf.range(tf.size(owners)), owners, len(blocks))
     merged = {_MEMBER: owners}
-    for number, block in enumerate(blocks):
-        rows = tf.where(tf.equal(owners, number))
-        for key, column in as_member(number, block).items():
-            shape = tf.concat(
-                [[row_count(owners)], tf.shape(column, out_type=tf.int64)[1:]], axis=0
-            )
-            merged[key] = tf.ensure_shape(
-                tf.scatter_nd(rows, column, shape), [None, *column.shape[1:]]
-            )
+    for name, own in shared_columns(blocks).items():
+        like = next(iter(own.values()))
+        pieces = [
+            own[n] if n in own else tf.zeros([tf.size(at), *like.shape[1:]], like.dtype)
+            for n, at in enumerate(rows)
+        ]
+        merged[name] = tf.ensure_shape(tf.dynamic_stitch(rows, pieces), [None, *like.shape[1:]])
     return merged
 
 

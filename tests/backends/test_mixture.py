@@ -90,3 +90,17 @@ def test_a_late_fault_names_the_member(tmp_path):
 def test_bad_weights_are_refused(weights):
     with pytest.raises(ValueError, match="weights"):
         ig.MixtureInputGenerator({"a": span(0, 2)}, weights)
+
+
+@pytest.mark.parametrize("other_name", ["id", "number"])
+def test_members_that_are_stored_alike_or_not_keep_their_own_values(tmp_path, other_name):
+    def member(name, stored_as, numbers):
+        path = write(tmp_path / name, [{stored_as: n, "half": n / 2} for n in numbers])
+        specs = {"id": ID_SPEC["id"].replace(name=stored_as), "half": ig.FeatureSpec((), "float32")}
+        return ig.FilePatternInputGenerator(path, feature_spec=specs)
+
+    members = {"a": member("a", "id", range(60)), "b": member("b", other_name, range(60, 120))}
+    mixture = ig.MixtureInputGenerator(members, batch_size=120)
+    (batch,) = batches(mixture, "train", 1)
+    assert sorted(batch["id"]) == ids(mixture) == list(range(120))
+    assert (batch["half"] == batch["id"] / 2).all()
