@@ -8,6 +8,7 @@ from input_gen.backends.base import Backend
 from input_gen.pipeline.modes import PREDICT
 from input_gen.pipeline.source import Source
 from input_gen.records.arrays import as_columns, schema_of_columns
+from input_gen.records.buffers import take_rows
 from input_gen.records.lookup import Lookup
 from input_gen.registry import register
 from input_gen.sources.table_source import TableSource
@@ -49,7 +50,4 @@ class ArrayInputGenerator(Backend):
 
 
 def _take(column: np.ndarray | None, rows: np.ndarray) -> Any:
-    if column is None:
-        return [None] * len(rows)
-    # `take` is the quicker, but would first copy all of an array that is not contiguous.
-    return column.take(rows, axis=0) if column.flags.c_contiguous else column[rows]
+    return [None] * len(rows) if column is None else take_rows(column, rows)

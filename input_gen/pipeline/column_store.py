@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from input_gen.records.blocks import Block
+from input_gen.records.buffers import take_rows
 from input_gen.records.packing import object_array
 from input_gen.specs.casting import numpy_dtype
 from input_gen.specs.errors import DataError
@@ -41,7 +42,7 @@ class ColumnStore:
         return self._columns[key]
 
     def take(self, rows: np.ndarray) -> Block:
-        block = {key: column.take(rows, axis=0) for key, column in self._columns.items()}
+        block = {key: take_rows(column, rows) for key, column in self._columns.items()}
         for key, (data, starts) in self._strings.items():
             bounds = zip(starts[block[key]].flat, starts[block[key] + 1].flat, strict=True)
             block[key] = object_array(bytes(data[a:b]) for a, b in bounds).reshape(block[key].shape)
