@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 LOCK ?= requirements/tf222.txt
 BIN = $(VENV)/bin
+# Installing compiles nothing, as most modules are never imported. The rest are compiled at first use.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-tf215 lint bench matrix lock
 
@@ -37,6 +39,6 @@ LOCK_FLAGS = --quiet --no-header --no-annotate --universal --python-version 3.10
 
 $(VENV)/installed: $(LOCK) setup.py
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --no-deps -r $(LOCK)
+	$(BIN)/pip install --quiet --no-compile --no-deps -r $(LOCK)
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@

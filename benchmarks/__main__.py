@@ -1,10 +1,6 @@
 """Runs the benchmarks, and prints the tables of docs/performance.md."""
 
-import json
 import pathlib
-import subprocess
-import sys
-from typing import Any
 
 import tensorflow as tf
 from absl import app, flags
@@ -12,6 +8,7 @@ from absl import app, flags
 from benchmarks import report
 from benchmarks.data import Data
 from benchmarks.guarantees import measure_guarantees
+from benchmarks.race import race
 from benchmarks.workloads import workloads
 from input_gen.records.graphs import cores
 
@@ -21,20 +18,9 @@ IDX_DIR = flags.DEFINE_string(
 FOLDER = flags.DEFINE_string("folder", "build/benchmark", "Where the data is built.")
 ONLY = flags.DEFINE_list("only", None, "Workloads to run; by default all.")
 PARTS = flags.DEFINE_list("parts", "speed,footprint,guarantees", "Which tables to make.")
-ROUNDS = flags.DEFINE_integer("rounds", 5, "How often each pipeline is timed.")
+ROUNDS = flags.DEFINE_integer("rounds", 7, "How often each pipeline is timed.")
 SECONDS = flags.DEFINE_float("seconds", 0.6, "For how long.")
 CHART = flags.DEFINE_string("chart", None, "A PNG to draw the chart in.")
-
-
-def measured(name: str, *, copies: int, rounds: int) -> Any:
-    # Its data is built here, so that building does not count towards its peak memory.
-    workloads(Data(pathlib.Path(FOLDER.value), IDX_DIR.value, copies))[name].ours()
-    arguments = [name, FOLDER.value, IDX_DIR.value, copies, rounds, SECONDS.value]
-    command = [sys.executable, "-m", "benchmarks.one_workload", *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True)
-    if result.returncode:
-        sys.exit(result.stderr)
-    return json.loads(result.stdout)
 
 
 def main(_: list[str]) -> None:
@@ -42,20 +28,22 @@ def main(_: list[str]) -> None:
     caption = f"TensorFlow {tf.__version__}, {cores()} cores"
     print(caption, end="\n\n")
     chosen = {name: x for name, x in workloads(data).items() if name in (ONLY.value or [name])}
-    found = {}
+    found, with_more_data = {}, "footprint" in PARTS.value
     if "speed" in PARTS.value:
         print(report.table(report.SPEED_HEADER, []))
         for name, workload in chosen.items():
-            found[name] = measured(name, copies=1, rounds=ROUNDS.value)
-            print(report.lines(report.speed_rows(workload, found[name]["rates"])), flush=True)
+            found[name] = race(
+                data,
+                name,
+                rounds=ROUNDS.value,
+                seconds=SECONDS.value,
+                with_more_data=with_more_data,
+            )
+            print(report.lines(report.speed_rows(workload, found[name].rates)), flush=True)
     if found and CHART.value:
-        report.draw([(chosen[k], each["rates"]) for k, each in found.items()], CHART.value, caption)
-    if found and "footprint" in PARTS.value:
-        rows = [
-            report.footprint_row(workload, found[name], measured(name, copies=10, rounds=0))
-            for name, workload in chosen.items()
-            if not workload.trains
-        ]
+        report.draw([(chosen[k], each.rates) for k, each in found.items()], CHART.value, caption)
+    if found and with_more_data:
+        rows = [report.footprint_row(x, found[name]) for name, x in chosen.items() if not x.trains]
         print("", report.table(report.FOOTPRINT_HEADER, rows), sep="\n", flush=True)
     if "guarantees" in PARTS.value:
         bounds = measure_guarantees(data, ROUNDS.value, SECONDS.value)

@@ -43,11 +43,9 @@ class Data:
     idx_dir: str
     copies: int = 1
 
-    @functools.cached_property
+    @property
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        (split,) = (each for each in read_idx_folder(self.idx_dir) if each.name == "train")
-        images, labels = (np.concatenate([x] * self.copies) for x in split.examples.values())
-        return images, labels
+        return _arrays(self.idx_dir, self.copies)
 
     def records(self, name: str, *, copies: int | None = None) -> str:
         """The pattern of a set. Its files have no manifest, as most users' have none."""
@@ -95,11 +93,13 @@ class Data:
         return folder
 
     def _write(self, name: str, folder: pathlib.Path) -> None:
-        images, labels = dataclasses.replace(self, copies=1).arrays
+        images, labels = _arrays(self.idx_dir, 1)
         examples: Iterable[Any] = {"image": images, "label": labels}
         specs, count = {"image": PNG if name == "png" else RAW, **LABEL}, len(labels)
         if name == "by_class":
             examples = {"image": images[np.argsort(labels)], "label": np.sort(labels)}
+        elif name == "uneven":  # A label from 128 on takes a second byte.
+            examples = {"image": images, "label": labels * 100}
         elif name in ("top", "bottom"):
             examples = {name: images[:, :14] if name == "top" else images[:, 14:], "label": labels}
             specs = {name: RAW.replace(shape=(14, 28, 1)), **LABEL}
@@ -116,6 +116,13 @@ class Data:
             specs, count = {"image": ig.FeatureSpec((), "string"), **LABEL}, _PHOTOS
         ig.write_records(examples, folder / "part", specs=specs, examples_per_file=count // _FILES)
         (folder / "part.manifest.json").unlink()
+
+
+@functools.cache
+def _arrays(idx_dir: str, copies: int) -> tuple[np.ndarray, np.ndarray]:
+    (split,) = (each for each in read_idx_folder(idx_dir) if each.name == "train")
+    images, labels = (np.concatenate([x] * copies) for x in split.examples.values())
+    return images, labels
 
 
 def photographs(count: int, size: tuple[int, int]) -> Iterator[Image.Image]:

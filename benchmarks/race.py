@@ -1,69 +1,52 @@
 """Runs input-gen and its rivals in turn, for several rounds."""
 
-import functools
-import tempfile
-from collections.abc import Callable
+import contextlib
+import dataclasses
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-import input_gen as ig
-from benchmarks.measure import batches_per_second, consumer
-from benchmarks.workloads import Workload
-from input_gen.inspection.profile import Stopwatch
+from benchmarks.contender import Contender
+from benchmarks.data import Data
+from benchmarks.workloads import workloads
 
-OURS = "input-gen"
-
-
-def race(workload: Workload, rounds: int, seconds: float) -> dict[str, list[float]]:
-    """Each contender's examples a second, round by round."""
-    generator = workload.ours()
-    makers = {
-        OURS: lambda: generator.create_dataset("train"),
-        **{x.name: x.make for x in workload.rivals},
-    }
-    timers: dict[str, Callable[[], float]]
-    if workload.trains:
-        ig.load_estimator()
-        timers = {
-            name: functools.partial(_steps_per_second, make, 2 * seconds)
-            for name, make in makers.items()
-        }
-    else:
-        streams = {name: make() for name, make in makers.items()}
-        for rival in workload.rivals:
-            if isinstance(streams[rival.name], tf.data.Dataset) and not rival.is_limit:
-                _require_same_tensors(streams[OURS], streams[rival.name], rival.name)
-        consumers = {name: consumer(stream) for name, stream in streams.items()}
-        for consume in consumers.values():  # Fills the shuffle buffers, and lets AUTOTUNE settle.
-            consume(1)
-            batches_per_second(consume, seconds)
-        timers = {
-            name: functools.partial(batches_per_second, x, seconds) for name, x in consumers.items()
-        }
-    rates: dict[str, list[float]] = {name: [] for name in timers}
-    for _ in range(rounds):
-        for name, timer in timers.items():
-            rates[name].append(timer() * workload.batch_size)
-    return rates
+OURS, OURS_ON_MORE = "input-gen", "input-gen on ten times the data"
 
 
-def _require_same_tensors(ours: tf.data.Dataset, theirs: tf.data.Dataset, name: str) -> None:
-    pairs = zip(
-        tf.nest.flatten(ours.element_spec), tf.nest.flatten(theirs.element_spec), strict=True
-    )
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """Each contender's examples a second, round by round, and its `Contender.start`."""
+
+    rates: dict[str, list[float]]
+    starts: dict[str, dict[str, Any]]
+
+
+def race(data: Data, name: str, *, rounds: int, seconds: float, with_more_data: bool) -> Result:
+    workload = workloads(data)[name]
+    entries: dict[str, tuple[Data, str | None]] = {OURS: (data, None)}
+    entries |= {rival.name: (data, rival.name) for rival in workload.rivals}
+    if with_more_data and not workload.trains:
+        entries[OURS_ON_MORE] = (dataclasses.replace(data, copies=10), None)
+    with contextlib.ExitStack() as stack:
+        contenders = {}
+        for label, (own_data, rival) in entries.items():
+            # The files are built here, so that building does not count towards the peak memory.
+            workloads(own_data)[name].ours()
+            contender = Contender(own_data, name, rival)
+            contenders[label] = stack.enter_context(contextlib.closing(contender))
+        starts = {label: each.start for label, each in contenders.items()}
+        for each in workload.rivals:
+            if not each.is_limit and starts[each.name]["element_spec"]:
+                _require_same_tensors(starts[OURS], starts[each.name], each.name)
+        rates: dict[str, list[float]] = {label: [] for label in contenders}
+        for _ in range(rounds):
+            for label, contender in contenders.items():
+                rates[label].append(contender.examples_per_second(seconds))
+    return Result(rates, starts)
+
+
+def _require_same_tensors(ours: dict[str, Any], theirs: dict[str, Any], name: str) -> None:
+    wanted, found = ours["element_spec"], theirs["element_spec"]
+    pairs = zip(tf.nest.flatten(wanted), tf.nest.flatten(found), strict=True)
     if not all(a.is_compatible_with(b) for a, b in pairs):
-        raise ValueError(f"{name} yields {theirs.element_spec}, not {ours.element_spec}.")
-
-
-def _steps_per_second(make_dataset: Callable[[], Any], seconds: float) -> float:
-    stopwatch, columns = (
-        Stopwatch(seconds),
-        [tf.feature_column.numeric_column("image", (28, 28, 1))],
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        dnn = ig.load_estimator().DNNClassifier([100], columns, folder, n_classes=10)
-        dnn.train(lambda: make_dataset().map(lambda x, y: (x, y["label"])).prefetch(2), [stopwatch])
-    times = stopwatch.times[len(stopwatch.times) // 4 :]
-    return float(1 / np.diff(times).mean())
+        raise ValueError(f"{name} yields {found}, not {wanted}.")

@@ -2,11 +2,10 @@
 
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from matplotlib.figure import Figure
 
-from benchmarks.race import OURS
+from benchmarks.race import OURS, OURS_ON_MORE, Result
 from benchmarks.workloads import Rival, Workload
 
 Rates = Mapping[str, Sequence[float]]
@@ -16,6 +15,7 @@ SPEED_HEADER = ("workload", "input-gen", "against", "its rate", "ratio", "must r
 FOOTPRINT_HEADER = (
     "workload",
     "rate",
+    "with 10x data",
     "first batch",
     "with 10x data",
     "peak memory",
@@ -31,9 +31,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return lines([header, ["---"] * len(header), *rows])
 
 
-def ratio(rates: Rates, rival: Rival) -> float:
+def ratio(rates: Rates, other: str, own: str = OURS) -> float:
     """The median of the rounds' own ratios, in which the machine's drift cancels out."""
-    return statistics.median(a / b for a, b in zip(rates[OURS], rates[rival.name], strict=True))
+    return statistics.median(a / b for a, b in zip(rates[own], rates[other], strict=True))
 
 
 def speed_rows(workload: Workload, rates: Rates) -> list[list[str]]:
@@ -46,7 +46,7 @@ def speed_rows(workload: Workload, rates: Rates) -> list[list[str]]:
         return (
             ""
             if target is None
-            else f"{target:g} {'met' if ratio(rates, rival) >= target else '**missed**'}"
+            else f"{target:g} {'met' if ratio(rates, rival.name) >= target else '**missed**'}"
         )
 
     own = [f"{workload.title}, batch {workload.batch_size:,}", rate(OURS)]
@@ -55,7 +55,7 @@ def speed_rows(workload: Workload, rates: Rates) -> list[list[str]]:
             *(own if index == 0 else ["", ""]),
             rival.name,
             rate(rival.name),
-            f"{ratio(rates, rival):.2f}",
+            f"{ratio(rates, rival.name):.2f}",
             verdict(rival.must, rival),
             verdict(rival.aim, rival),
         ]
@@ -63,10 +63,12 @@ def speed_rows(workload: Workload, rates: Rates) -> list[list[str]]:
     ]
 
 
-def footprint_row(workload: Workload, small: Any, large: Any) -> list[str]:
+def footprint_row(workload: Workload, result: Result) -> list[str]:
+    small, large = result.starts[OURS], result.starts[OURS_ON_MORE]
     return [
         workload.title,
-        f"{statistics.median(small['rates'][OURS]) / 1000:,.1f}k",
+        f"{statistics.median(result.rates[OURS]) / 1000:,.1f}k",
+        f"{ratio(result.rates, OURS, OURS_ON_MORE) - 1:+.0%}",
         *(f"{each['first_batch']:.2f} s" for each in (small, large)),
         f"{small['peak_mb']:,.0f} MB",
         f"{large['peak_mb']:,.0f} MB ({large['peak_mb'] / small['peak_mb'] - 1:+.0%})",
@@ -78,8 +80,8 @@ def draw(results: Sequence[tuple[Workload, Rates]], path: str, caption: str) -> 
     bars = []
     for workload, rates in results:
         if rivals := [rival for rival in workload.rivals if not rival.is_limit]:
-            best = min(rivals, key=lambda rival: ratio(rates, rival))
-            bars.append((ratio(rates, best), workload.title, best.name))
+            best = min(rivals, key=lambda rival: ratio(rates, rival.name))
+            bars.append((ratio(rates, best.name), workload.title, best.name))
     figure = Figure(figsize=(8, 0.9 + 0.36 * len(bars)), layout="constrained")
     axes = figure.add_subplot()
     drawn = axes.barh(

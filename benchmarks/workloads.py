@@ -53,8 +53,13 @@ def workloads(data: Data) -> dict[str, Workload]:
             {"image": images}, {"label": labels}, batch_size=batch_size, preprocess_fn=scale
         )
 
-    def examples() -> Any:
-        return (({"image": x}, {"label": y}) for x, y in zip(*data.arrays, strict=True))
+    def generator() -> ig.InputGenerator:
+        images, labels = data.arrays
+
+        def examples() -> Any:
+            return (({"image": x}, {"label": y}) for x, y in zip(images, labels, strict=True))
+
+        return ig.GeneratorInputGenerator(examples, batch_size=256, preprocess_fn=scale)
 
     def joined() -> ig.InputGenerator:
         halves = {key: RAW.replace(shape=(14, 28, 1), dataset_key=key) for key in ("top", "bottom")}
@@ -113,6 +118,17 @@ def workloads(data: Data) -> dict[str, Workload]:
                     aim=0.7,
                     is_limit=True,
                 ),
+            ],
+        ),
+        "uneven": Workload(
+            "raw records of unequal lengths",
+            256,
+            lambda: files("uneven", RAW),
+            [
+                Rival(
+                    "hand-tuned", lambda: baselines.raw(data.records("uneven"), 256, parallel=False)
+                ),
+                Rival("guide", lambda: baselines.raw(data.records("uneven"), 256, parallel=True)),
             ],
         ),
         "taxi": Workload(
@@ -182,7 +198,7 @@ def workloads(data: Data) -> dict[str, Workload]:
         "generator": Workload(
             "Python generator",
             256,
-            lambda: ig.GeneratorInputGenerator(examples, batch_size=256, preprocess_fn=scale),
+            generator,
             [
                 Rival(
                     "two from_generators",

@@ -1,0 +1,112 @@
+"""One pipeline in a process of its own, so that no other's threads, memory or settings count."""
+
+import functools
+import multiprocessing
+import os
+import pathlib
+import resource
+import tempfile
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+import psutil
+import tensorflow as tf
+
+import input_gen as ig
+from benchmarks.data import Data
+from benchmarks.measure import batches_per_second, consumer
+from benchmarks.workloads import workloads
+from input_gen.inspection.profile import Stopwatch
+
+_WARM_UP_SECONDS = 2
+_NAP_SECONDS, _MOST_NAPS = 0.02, 100
+
+
+class Contender:
+    """A workload's rival of that name, or else input-gen.
+
+    Attributes:
+        start: Its `element_spec`, its seconds to the `first_batch`, and its `peak_mb` by then.
+    """
+
+    def __init__(self, data: Data, workload: str, rival: str | None = None) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(theirs, data, workload, rival))
+        self._process.start()
+        theirs.close()
+        self.start: dict[str, Any] = self._pipe.recv()
+
+    def examples_per_second(self, seconds: float) -> float:
+        self._pipe.send(seconds)
+        return float(self._pipe.recv())
+
+    def close(self) -> None:
+        # A normal exit can hang while a baseline's `from_generator` is running.
+        own = psutil.Process(self._process.pid)
+        for process in (*own.children(recursive=True), own):
+            process.kill()
+        self._process.join()
+
+
+def _serve(pipe: Connection, data: Data, name: str, rival: str | None) -> None:
+    multiprocessing.set_start_method(None, force=True)  # PyTorch starts its workers as usual.
+    tf.get_logger().setLevel("ERROR")
+    workload = workloads(data)[name]
+    make: Callable[[], Any]
+    if rival:
+        (make,) = (each.make for each in workload.rivals if each.name == rival)
+    else:
+        make = functools.partial(workload.ours().create_dataset, "train")
+    if workload.trains:
+        measure = functools.partial(_steps_per_second, make)
+        pipe.send({})
+    else:
+        begun = time.perf_counter()
+        consume = consumer(stream := make())
+        consume(1)
+        start = {"first_batch": time.perf_counter() - begun}
+        measure = functools.partial(batches_per_second, consume)
+        measure(_WARM_UP_SECONDS)  # Fills the shuffle buffers, and lets AUTOTUNE settle.
+        _wait_until_idle()
+        spec = getattr(stream, "element_spec", None)
+        pipe.send({**start, "peak_mb": _peak_megabytes(), "element_spec": spec})
+    while True:
+        rate = measure(pipe.recv()) * workload.batch_size
+        _wait_until_idle()
+        pipe.send(rate)
+
+
+def _wait_until_idle() -> None:
+    """A pipeline goes on to fill its buffers, which must not count against the next one."""
+
+    def cpu_seconds() -> float:
+        children = psutil.Process(os.getpid()).children()
+        return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in children)
+
+    for _ in range(_MOST_NAPS):
+        before = cpu_seconds()
+        time.sleep(_NAP_SECONDS)
+        if cpu_seconds() - before < _NAP_SECONDS / 2:
+            return
+
+
+def _peak_megabytes() -> float:
+    """Linux's high-water mark. Unlike `ru_maxrss`, it does not start at the parent's."""
+    status = pathlib.Path("/proc/self/status")
+    if not status.exists():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return int(status.read_text().partition("VmHWM:")[2].split()[0]) / 1e3
+
+
+def _steps_per_second(make_dataset: Callable[[], Any], seconds: float) -> float:
+    stopwatch, api = Stopwatch(2 * seconds), ig.load_estimator()
+    columns = [tf.feature_column.numeric_column("image", (28, 28, 1))]
+    with tempfile.TemporaryDirectory() as folder:
+        dnn = api.DNNClassifier([100], columns, folder, n_classes=10)
+        dnn.train(lambda: make_dataset().map(lambda x, y: (x, y["label"])).prefetch(2), [stopwatch])
+    times = stopwatch.times[len(stopwatch.times) // 4 :]
+    return float(1 / np.diff(times).mean())
