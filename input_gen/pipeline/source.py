@@ -8,8 +8,6 @@ import tensorflow as tf
 from input_gen.pipeline.modes import TRAIN
 from input_gen.pipeline.order import Layout, Order, Parts, ReadSlice, read_in_order
 from input_gen.pipeline.shard import Shard, Slice, share_of
-from input_gen.pipeline.threads import WithReadingThreads
-from input_gen.records import callbacks
 from input_gen.records.blocks import ID, Block, gather_rows, row_count, split_id, without_empty
 from input_gen.records.graphs import iterate
 from input_gen.records.parse import has_random_fit
@@ -146,11 +144,9 @@ class PartedSource(Source):
             return self.one_pass([Slice(0)], order, 1).take(0)
         layout = Layout.choose(self.parts, len(share), order)
         read = self.slice_reader(share, order, layout.block)
-        in_parallel = self.parts.in_parallel
-        blocks = read_in_order(
-            read, layout, order, start=start, counts=counts, in_parallel=in_parallel
+        return read_in_order(
+            read, layout, order, start=start, counts=counts, in_parallel=self.parts.in_parallel
         )
-        return WithReadingThreads(blocks) if in_parallel and callbacks.are_welcome.get() else blocks
 
     def one_pass(self, share: Sequence[Slice], order: Order, block_size: int) -> tf.data.Dataset:
         """The blocks of these slices in stored order."""

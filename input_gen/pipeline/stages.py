@@ -18,6 +18,7 @@ from input_gen.pipeline.seeds import seed_at
 from input_gen.pipeline.service import DataService, through_service
 from input_gen.pipeline.shard import Shard
 from input_gen.pipeline.source import Source
+from input_gen.pipeline.threads import WithReadingThreads
 from input_gen.records import callbacks
 from input_gen.records.graphs import cores, untraced
 from input_gen.specs.schema import Schema, flatten_pair
@@ -53,8 +54,9 @@ class Pipeline:
             batches = for_infeed(batches)
         if batches.element_spec[1] == NO_LABELS:
             batches = batches.map(lambda features, _: features)
-        # A stream that ends, or that comes from a service, must not hold back what it has.
-        may_bundle = self.order.epochs is None and not self.service
+        # Nothing is held back from a stream that ends, or that may be made as it is read.
+        is_stored = self.source.parts.examples is not None and not self.service
+        may_bundle = is_stored and self.order.epochs is None
         batches = prefetch(batches, self._batch_bytes(), may_bundle=may_bundle)
         return batches.with_options(self._options())
 
@@ -65,10 +67,14 @@ class Pipeline:
 
     def _batches(self, start: int) -> tf.data.Dataset:
         size = self.placement.batch_size
-        with callbacks.welcome(self.source.parts.local and not self.order.portable):
+        stays_here = self.source.parts.local and not self.order.portable
+        with callbacks.welcome(stays_here):
+            blocks = self.source.stream(self.order, start * size)
+            if stays_here and self.source.parts.in_parallel:
+                blocks = WithReadingThreads(blocks)
             batches = decoded_batches(
                 self.source,
-                self.source.stream(self.order, start * size),
+                blocks,
                 batch_size=size,
                 drop_remainder=self.order.epochs is None or self.remainder == "drop",
                 seed_for=lambda number: self._seed("decode", start + number),

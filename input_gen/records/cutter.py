@@ -70,6 +70,7 @@ class Cutter:
         self._specs = specs
         self._latest: _Layout | None = None
         self.signature = {key: tf.TensorSpec((None, *s.shape), s.dtype) for key, s in specs.items()}
+        self.row_bytes = sum(_value_count(spec) * spec.dtype.size for spec in specs.values())
         self.signature[IS_CUT] = tf.TensorSpec([None], tf.bool)
 
     def cut(self, records: np.ndarray) -> Block | None:
@@ -123,8 +124,7 @@ def choose_cutter(specs: Specs, samples: Mapping[RecordFile, Sequence[bytes]]) -
         if file.size % (length + FRAME_BYTES) or any(len(each) != length for each in records):
             return None
         matrix = np.frombuffer(b"".join(records), np.uint8).reshape(len(records), length)
-        columns = cutter.cut(matrix)
-        if not columns or sum(x.nbytes for x in columns.values()) > _MOST_GROWTH * matrix.nbytes:
+        if cutter.row_bytes > _MOST_GROWTH * length or not cutter.cut(matrix):
             return None
     return cutter
 
@@ -138,6 +138,7 @@ def _find_spans(record: bytes) -> dict[str, _Span] | None:
         stored = tf.train.Example.FromString(record).features
     except DecodeError:
         return None
+    stored.DiscardUnknownFields()  # They would follow the values. Without them, nothing matches.
     entries = {
         tf.train.Features(feature={name: feature}).SerializeToString(): name
         for name, feature in stored.feature.items()
@@ -180,13 +181,17 @@ def _column(records: np.ndarray, span: _Span, spec: FeatureSpec) -> np.ndarray |
         if values.shape[1] % stored.itemsize:
             return None
         values = values.view(stored)
-    if values.shape[1] != math.prod(filter(None, spec.shape)):
+    if values.shape[1] != _value_count(spec):
         return None
     try:
         values = cast(values, spec.dtype, str(spec.name))
     except Mismatch:
         return None
     return shareable_copy(values).reshape(-1, *spec.shape)
+
+
+def _value_count(spec: FeatureSpec) -> int:
+    return math.prod(filter(None, spec.shape))
 
 
 def _from_varints(data: np.ndarray) -> np.ndarray:

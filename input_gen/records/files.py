@@ -111,7 +111,7 @@ def _inflated_size(path: str) -> int:
 
 def _compression(head: bytes) -> str:
     # The checksum goes first, because a plain file's first length can look like either magic.
-    if len(head) < 2 or head[8:] == _checksum(head[:8]):
+    if len(head) < 2 or is_header(head):
         return ""
     if head.startswith(b"\x1f\x8b"):
         return "GZIP"
@@ -119,6 +119,8 @@ def _compression(head: bytes) -> str:
     return "ZLIB" if is_zlib else ""
 
 
-def _checksum(data: bytes) -> bytes:
-    crc = google_crc32c.value(data)
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + CHECKSUM_OFFSET) % 2**32)
+def is_header(data: bytes) -> bool:
+    """Whether the data starts with a length and its checksum."""
+    crc = google_crc32c.value(data[:8])
+    masked = ((crc >> 15 | crc << 17) + CHECKSUM_OFFSET) % 2**32
+    return data[8:HEADER_BYTES] == struct.pack("<I", masked)

@@ -5,12 +5,20 @@ A frame is a record's length, the checksum of that, the record, and the checksum
 
 import contextlib
 import itertools
+import os
 import struct
 
 import google_crc32c
 import numpy as np
 
-from input_gen.records.files import CHECKSUM_OFFSET, FRAME_BYTES, HEADER_BYTES, RecordFile
+from input_gen.records.files import (
+    CHECKSUM_OFFSET,
+    FRAME_BYTES,
+    HEADER_BYTES,
+    RecordFile,
+    is_header,
+)
+from input_gen.specs.errors import DataError
 
 _LENGTH = struct.Struct("<Q")
 _CHECKSUM_BYTES = FRAME_BYTES - HEADER_BYTES
@@ -27,8 +35,11 @@ def read_frames(
     """
     left = file.size - offset
     with open(file.path, "rb") as stream:
+        if os.fstat(stream.fileno()).st_size != file.size:
+            raise DataError(f"{file.path} has changed while in use. Start again once it is whole.")
         stream.seek(offset)
-        first = _width(stream.peek(HEADER_BYTES), left)
+        head = stream.peek(HEADER_BYTES)
+        first = _width(head, left) if is_header(head) else 0
         data = np.empty(min(max(size, first), left), np.uint8)
         data = data[: stream.readinto(data.data)]
     bounds = _equal_bounds(data, most)

@@ -19,7 +19,7 @@ from input_gen.specs.storage import is_local
 
 _LARGEST_RECORD_BYTES = 2**13  # Beyond this, the cost of a record no longer counts.
 _RECORDS_IN_A_READ, _BYTES_IN_A_READ = 8192, 2**23
-_BYTES_IN_ALL_READS, _MOST_OPEN_FILES = 2**27, 96
+_BYTES_IN_ALL_READS, _MOST_OPEN_FILES = 2**26, 32
 _SLACK = 1.05
 _FINISHED = -1
 
@@ -45,7 +45,9 @@ class Splitter:
         self._signature = cutter.signature if cutter else {}
         # A call into Python costs as much as a thousand records, so it reads several blocks.
         room = min(_BYTES_IN_A_READ, _BYTES_IN_ALL_READS // min(len(files), _MOST_OPEN_FILES))
-        self._count = min(_RECORDS_IN_A_READ, room // record_bytes)
+        self._count = min(
+            _RECORDS_IN_A_READ, room // max(record_bytes, cutter.row_bytes if cutter else 0)
+        )
 
     def read(self, file: tf.Tensor, block_size: int) -> tf.data.Dataset:
         count = block_size * max(self._count // block_size, 1)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import input_gen as ig
 from input_gen.records.cutter import IS_CUT, Cutter
 from tests import strategies
-from tests.helpers import DATA_ERRORS, assert_same, batches, example, write
+from tests.helpers import DATA_ERRORS, assert_same, batches, example, feature, write
 
 Spec = ig.FeatureSpec
 NUMBERS = [name for name in strategies.DTYPES.split() if name != "string"]
@@ -87,6 +87,12 @@ def test_whatever_byte_differs_the_values_are_protobufs_or_there_are_none():
 def test_what_does_not_match_is_left_to_the_parser(value, spec):
     assert cut([example(x=value)], x=spec) is None
     assert cut([example(y=value)], x=spec) is None
+
+
+def test_a_feature_with_an_unknown_field_is_left_to_the_parser():
+    stored = feature([1.0, 2.0]).SerializeToString() + b"\x20\x07"
+    record = example(x=tf.train.Feature.FromString(stored))
+    assert stored in record and cut([record], x=Spec((2,), "float32")) is None
 
 
 def rows_with_an_odd_one(count, odd):

@@ -1,4 +1,5 @@
 import itertools
+import struct
 
 import hypothesis
 import numpy as np
@@ -75,9 +76,17 @@ def test_a_record_far_larger_than_the_first_ones_is_read(tmp_path):
     assert ids(generator) == list(range(40))
 
 
-def test_a_file_that_shrinks_while_it_is_read_is_an_error(tmp_path):
+@pytest.mark.parametrize("count", [5, 12])
+def test_a_file_that_is_rewritten_while_in_use_is_an_error(tmp_path, count):
     generator = ig.FilePatternInputGenerator(write_ids(tmp_path, [9]), feature_spec=ID_SPEC)
     dataset = generator.create_dataset("eval")
-    write_ids(tmp_path, [5])
-    with pytest.raises(DATA_ERRORS, match="record 5: the file is cut off"):
+    write_ids(tmp_path, [count])
+    with pytest.raises(DATA_ERRORS, match="part-000 has changed"):
         list(dataset)
+
+
+def test_a_damaged_length_is_not_allocated(tmp_path):
+    path = tmp_path / "a"
+    path.write_bytes(struct.pack("<Q", 10**6) + bytes(2 * 10**6))
+    data, _ = read_frames(describe_file(str(path)), 0, 100, 9)
+    assert len(data) == 0 and len(data.base) == 100
