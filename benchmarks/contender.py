@@ -2,7 +2,6 @@
 
 import functools
 import multiprocessing
-import os
 import pathlib
 import resource
 import tempfile
@@ -22,11 +21,12 @@ from benchmarks.workloads import workloads
 from input_gen.inspection.profile import Stopwatch
 
 _WARM_UP_SECONDS = 2
-_NAP_SECONDS, _MOST_NAPS = 0.02, 100
 
 
 class Contender:
     """A workload's rival of that name, or else input-gen.
+
+    Between its turns it is suspended, so it neither takes the others' time nor fills its buffers.
 
     Attributes:
         start: Its `element_spec`, its seconds to the `first_batch`, and its `peak_mb` by then.
@@ -39,17 +39,25 @@ class Contender:
         self._process.start()
         theirs.close()
         self.start: dict[str, Any] = self._pipe.recv()
+        own = psutil.Process(self._process.pid)
+        self._family = [own, *own.children(recursive=True)]
+        self._signal(psutil.Process.suspend)
 
     def examples_per_second(self, seconds: float) -> float:
+        self._signal(psutil.Process.resume)
         self._pipe.send(seconds)
-        return float(self._pipe.recv())
+        rate = float(self._pipe.recv())
+        self._signal(psutil.Process.suspend)
+        return rate
 
     def close(self) -> None:
         # A normal exit can hang while a baseline's `from_generator` is running.
-        own = psutil.Process(self._process.pid)
-        for process in (*own.children(recursive=True), own):
-            process.kill()
+        self._signal(psutil.Process.kill)
         self._process.join()
+
+    def _signal(self, send: Callable[[psutil.Process], None]) -> None:
+        for process in self._family:
+            send(process)
 
 
 def _serve(pipe: Connection, data: Data, name: str, rival: str | None) -> None:
@@ -71,27 +79,10 @@ def _serve(pipe: Connection, data: Data, name: str, rival: str | None) -> None:
         start = {"first_batch": time.perf_counter() - begun}
         measure = functools.partial(batches_per_second, consume)
         measure(_WARM_UP_SECONDS)  # Fills the shuffle buffers, and lets AUTOTUNE settle.
-        _wait_until_idle()
         spec = getattr(stream, "element_spec", None)
         pipe.send({**start, "peak_mb": _peak_megabytes(), "element_spec": spec})
     while True:
-        rate = measure(pipe.recv()) * workload.batch_size
-        _wait_until_idle()
-        pipe.send(rate)
-
-
-def _wait_until_idle() -> None:
-    """A pipeline goes on to fill its buffers, which must not count against the next one."""
-
-    def cpu_seconds() -> float:
-        children = psutil.Process(os.getpid()).children()
-        return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in children)
-
-    for _ in range(_MOST_NAPS):
-        before = cpu_seconds()
-        time.sleep(_NAP_SECONDS)
-        if cpu_seconds() - before < _NAP_SECONDS / 2:
-            return
+        pipe.send(measure(pipe.recv()) * workload.batch_size)
 
 
 def _peak_megabytes() -> float:

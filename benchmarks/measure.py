@@ -36,7 +36,7 @@ def consumer(stream: tf.data.Dataset | Iterable[Any]) -> Consume:
 
 
 def batches_per_second(consume: Consume, seconds: float) -> float:
-    """The rate over `seconds`, after half as long to use up what was buffered."""
+    """The rate over `seconds`, after half as long to warm up."""
     chunk = 1
     for duration, least in ((seconds / 2, _LEAST_BATCHES // 2), (seconds, _LEAST_BATCHES)):
         start, taken = time.perf_counter(), 0

@@ -15,12 +15,13 @@ from input_gen.records import callbacks
 from input_gen.records.blocks import Block, first_of
 from input_gen.records.graphs import cores, require
 from input_gen.specs.errors import DataError
-from input_gen.specs.feature_spec import padded_shape
+from input_gen.specs.feature_spec import is_image, padded_shape
 
 NO_LABELS = ()
 """Stands for absent labels between the stages, as not all of `tf.data` can carry a `None`."""
 
-_RUN_EXAMPLES, _RUN_BYTES = 4096, 4 * 2**20
+_RUN_EXAMPLES, _RUN_BYTES = 8192, 2**23
+_RUN_IMAGES = 2048  # They take long enough to decode, and short runs keep more cores busy.
 _BATCHES_IF_SIZE_UNKNOWN = 4
 _BYTES_IN_FLIGHT = 2 * 2**30
 _RUNS_BUFFERED_BY_TF = 3  # For each run being decoded.
@@ -126,4 +127,6 @@ def _batches_in_a_run(source: Source, batch_size: int) -> int:
         return 1
     # A run must not span many epochs of a small source, nor of one that may be small.
     examples = source.parts.examples or _BATCHES_IF_SIZE_UNKNOWN * batch_size
-    return max(min(examples, _RUN_EXAMPLES, _RUN_BYTES // example_bytes(source)) // batch_size, 1)
+    decodes_images = source.may_fail_in_graph and any(map(is_image, source.schema.specs.values()))
+    most = _RUN_IMAGES if decodes_images else _RUN_EXAMPLES
+    return max(min(examples, most, _RUN_BYTES // example_bytes(source)) // batch_size, 1)
