@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from input_gen.pipeline.order import Layout, Order
 from input_gen.pipeline.source import Decode, Source
 from input_gen.records import callbacks
 from input_gen.records.blocks import Block, first_of
@@ -34,7 +35,7 @@ def decoded_batches(
     batch_size: int,
     drop_remainder: bool,
     seed_for: Callable[[tf.Tensor], tf.Tensor],
-    portable: bool,
+    order: Order,
 ) -> tf.data.Dataset:
     """Batches of `(features, labels)`. `seed_for` maps a batch's number to its seed."""
 
@@ -47,13 +48,21 @@ def decoded_batches(
 
     decoders = [decoder(each) for each in (source.shortcut, source.decode) if each]
     run_size = batch_size * _batches_in_a_run(source, batch_size)
-    runs = decoded_runs(source, blocks, run_size, *decoders, portable=portable)
+    # Cutting runs out of shuffled windows copies every row, so windows of about that size stay.
+    window = Layout.choose(source.parts, 1, order).window
+    stays = order.shuffle and run_size > batch_size and run_size / 2 <= window <= 2 * run_size
+    runs = blocks.prefetch(1) if stays else in_runs(blocks, run_size)
+    runs = decoded_runs(source, runs, run_size, *decoders, portable=order.portable)
     return runs.rebatch(batch_size, drop_remainder=drop_remainder)
+
+
+def in_runs(blocks: tf.data.Dataset, run_size: int) -> tf.data.Dataset:
+    return blocks.prefetch(1).rebatch(run_size)
 
 
 def decoded_runs(
     source: Source,
-    blocks: tf.data.Dataset,
+    runs: tf.data.Dataset,
     run_size: int,
     *decoders: Callable[[tf.Tensor, Block], Any],
     portable: bool = False,
@@ -66,8 +75,7 @@ def decoded_runs(
         explained = _raise_faults(source, run, portable).flat_map(lambda _: attempts[-1])
         return first_of(*(attempt.ignore_errors() for attempt in attempts), explained)
 
-    runs = blocks.prefetch(1).rebatch(run_size).enumerate()
-    width = parallelism(source, run_size)
+    runs, width = runs.enumerate(), parallelism(source, run_size)
     if source.may_fail_in_graph:
         width = -(-width // 2)  # `interleave` also works on twice as many runs to come.
         return runs.interleave(decode_or_explain, width, block_length=2, num_parallel_calls=width)

@@ -78,7 +78,7 @@ class Pipeline:
                 batch_size=size,
                 drop_remainder=self.order.epochs is None or self.remainder == "drop",
                 seed_for=lambda number: self._seed("decode", start + number),
-                portable=self.order.portable,
+                order=self.order,
             )
         if not self.steps:
             return batches
@@ -118,6 +118,8 @@ class Pipeline:
         options.experimental_optimization.apply_default_optimizations = False
         if not self.placement.on_tpu:  # In the shared pool, a long parse holds up the model.
             options.threading.private_threadpool_size = max(cores(), 2)
+        if parallelism(self.source, self.placement.batch_size) == cores():
+            options.threading.max_intra_op_parallelism = 1  # Each core has a batch of its own.
         if self.order.shard.count > 1:
             options.experimental_distribute.auto_shard_policy = (
                 tf.data.experimental.AutoShardPolicy.OFF

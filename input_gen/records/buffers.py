@@ -1,6 +1,9 @@
 """NumPy arrays that a Python callback can hand to TensorFlow without a copy."""
 
+import collections
+import contextlib
 import math
+import weakref
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +13,7 @@ from input_gen.records import callbacks
 from input_gen.specs.casting import numpy_dtype
 
 _ALIGNMENT = 64  # TensorFlow copies any array that does not start at a multiple of this.
+_returned: collections.deque[np.ndarray] = collections.deque(maxlen=2)
 
 
 def shareable(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
@@ -37,12 +41,18 @@ def take_rows(column: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def unfilled_batch(count: tf.Tensor, item: tf.TensorSpec) -> tf.Tensor:
     """Room for `count` items, from NumPy.
 
-    The system maps a large tensor anew each time, at a fault for every 4 KiB. NumPy asks for huge
-    pages, and TensorFlow does not.
+    TensorFlow has the system map each large tensor anew, at a fault for every 4 KiB. NumPy asks
+    for huge pages, and a batch that TensorFlow has let go of can be used again.
     """
-    batch = callbacks.numpy_function(
-        lambda rows: shareable([int(rows), *item.shape], numpy_dtype(item.dtype)),
-        [count],
-        item.dtype,
-    )
+
+    def lend(rows: np.ndarray) -> np.ndarray:
+        shape, dtype, memory = (int(rows), *item.shape), numpy_dtype(item.dtype), None
+        with contextlib.suppress(IndexError):
+            memory = _returned.pop()
+        if memory is None or (memory.shape, memory.dtype) != (shape, dtype):
+            memory = shareable(shape, dtype)
+        weakref.finalize(loan := memory.view(), _returned.append, memory).atexit = False
+        return loan
+
+    batch = callbacks.numpy_function(lend, [count], item.dtype)
     return tf.ensure_shape(batch, [None, *item.shape])
