@@ -63,7 +63,7 @@ class Parts:
         examples: About how many examples they hold together, if that can be told.
         in_parallel: Whether several may be read at the same time, on different threads.
         random_access: Whether rows are only numbers, so that all fit in one window.
-        local: Whether they are on this machine, so that no other can be given the graph to run.
+        local: Whether any is on this machine alone, so that the graph will run here.
     """
 
     weights: Sequence[int]

@@ -55,9 +55,8 @@ def resize(image: tf.Tensor, spec: FeatureSpec, dtype: tf.DType) -> tf.Tensor:
         return tf.squeeze(batch, 0)
 
     # The op is quicker on floats, which pays for a cast unless it skips most of the pixels.
-    is_near = tf.size(image, tf.int64) <= _MOST_SHRINKING_FOR_A_CAST * math.prod(
-        filter(None, spec.shape[-3:])
-    )
+    values = math.prod(filter(None, spec.shape[-3:]))
+    is_near = tf.size(image, tf.int64) <= _MOST_SHRINKING_FOR_A_CAST * values
     resized = tf.cond(is_near, lambda: resized_as(tf.float32), lambda: resized_as(image.dtype))
     if dtype.is_integer:
         resized = resized + 0.5 if dtype.is_unsigned else tf.round(resized)

@@ -38,7 +38,8 @@ def read_frames(
         if os.fstat(stream.fileno()).st_size != file.size:
             raise DataError(f"{file.path} has changed while in use. Start again once it is whole.")
         stream.seek(offset)
-        head = stream.peek(HEADER_BYTES)
+        head = stream.read(HEADER_BYTES)
+        stream.seek(offset)
         first = _width(head, left) if is_header(head) else 0
         data = np.empty(min(max(size, first), left), np.uint8)
         data = data[: stream.readinto(data.data)]

@@ -105,14 +105,11 @@ def _scale(images: tf.Tensor, pixel: tf.DType, spec: FeatureSpec) -> tf.Tensor:
 def _decode_alike(
     encoded: tf.Tensor, spec: FeatureSpec, decode: Callable[..., tf.Tensor], pixel: tf.DType
 ) -> tf.Tensor:
-    item, count, width = (
-        tf.TensorSpec(spec.shape[-3:], pixel),
-        tf.size(encoded),
-        _SMALL_IMAGES_PER_TURN,
-    )
+    item, count = tf.TensorSpec(spec.shape[-3:], pixel), tf.size(encoded)
     if not _is_small(item):
         return _stack_each(lambda index: decode(encoded[index]), count, item)
     # A turn of the loop costs as much as a small image, so each turn decodes several.
+    width = _SMALL_IMAGES_PER_TURN
     padded = tf.gather(encoded, tf.range(count + -count % width) % tf.maximum(count, 1))
 
     def turn(images: tf.Tensor) -> tf.Tensor:
@@ -148,9 +145,8 @@ def _stack_each(
         return index + 1, tf.raw_ops.InplaceUpdate(x=batch, i=[index], v=image)
 
     start = (0, unfilled_batch(count, item))
-    return tf.while_loop(lambda index, _: index < count, write, start, parallel_iterations=cores())[
-        1
-    ]
+    _, batch = tf.while_loop(lambda n, _: n < count, write, start, parallel_iterations=cores())
+    return batch
 
 
 def _decode_flat(
