@@ -30,8 +30,8 @@ def race(data: Data, name: str, *, rounds: int, seconds: float, with_more_data: 
     with contextlib.ExitStack() as stack:
         contenders = {}
         for label, (own_data, rival) in entries.items():
-            # The files are built here, so that building does not count towards the peak memory.
-            workloads(own_data)[name].ours()
+            if rival is None:  # Files are built here, so that it does not count as peak memory.
+                workloads(own_data)[name].ours()
             contender = Contender(own_data, name, rival)
             contenders[label] = stack.enter_context(contextlib.closing(contender))
         starts = {label: each.start for label, each in contenders.items()}

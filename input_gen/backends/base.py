@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from input_gen.generator import InputGenerator
-from input_gen.pipeline.batch import decoded_runs, in_runs
+from input_gen.pipeline.batch import decoded_runs
 from input_gen.pipeline.modes import EVAL, as_mode
 from input_gen.pipeline.order import Order
 from input_gen.pipeline.source import Source
@@ -28,6 +28,4 @@ class Backend(InputGenerator):
             features, labels = source.schema.nest({key: x[0] for key, x in columns.items()})
             return features if labels is None else (features, labels)
 
-        return iterate(
-            lambda: decoded_runs(source, in_runs(source.stream(Order(), 0), 1), 1, decode)
-        )
+        return iterate(lambda: decoded_runs(source, source.stream(Order(), 0), 1, decode))

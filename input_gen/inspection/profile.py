@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from input_gen.generator import InputGenerator
-from input_gen.pipeline.batch import decoded_runs, in_runs
+from input_gen.pipeline.batch import decoded_runs
 from input_gen.pipeline.modes import TRAIN, as_mode
 from input_gen.pipeline.placement import Placement
 from input_gen.pipeline.shard import Shard
@@ -130,10 +130,7 @@ def _without_images(pipeline: Pipeline) -> Callable[[], tf.data.Dataset] | None:
     parser = Parser({k: encoded(s) if is_image(s) else s for k, s in source.parser.specs.items()})
     size = max(pipeline.placement.batch_size, 256)
     return lambda: decoded_runs(
-        source,
-        in_runs(source.stream(pipeline.order, 0), size),
-        size,
-        lambda _, run: parser(run[RECORD]),
+        source, source.stream(pipeline.order, 0), size, lambda _, run: parser(run[RECORD])
     )
 
 

@@ -51,20 +51,18 @@ def decoded_batches(
     # Cutting runs out of shuffled windows copies every row, so windows of about that size stay.
     window = Layout.choose(source.parts, 1, order).window
     stays = order.shuffle and run_size > batch_size and run_size / 2 <= window <= 2 * run_size
-    runs = blocks.prefetch(1) if stays else in_runs(blocks, run_size)
-    runs = decoded_runs(source, runs, run_size, *decoders, portable=order.portable)
+    runs = decoded_runs(
+        source, blocks, run_size, *decoders, blocks_are_runs=stays, portable=order.portable
+    )
     return runs.rebatch(batch_size, drop_remainder=drop_remainder)
-
-
-def in_runs(blocks: tf.data.Dataset, run_size: int) -> tf.data.Dataset:
-    return blocks.prefetch(1).rebatch(run_size)
 
 
 def decoded_runs(
     source: Source,
-    runs: tf.data.Dataset,
+    blocks: tf.data.Dataset,
     run_size: int,
     *decoders: Callable[[tf.Tensor, Block], Any],
+    blocks_are_runs: bool = False,
     portable: bool = False,
 ) -> tf.data.Dataset:
     """Decodes numbered runs of rows by the first decoder that can, or else raises their fault."""
@@ -75,7 +73,9 @@ def decoded_runs(
         explained = _raise_faults(source, run, portable).flat_map(lambda _: attempts[-1])
         return first_of(*(attempt.ignore_errors() for attempt in attempts), explained)
 
-    runs, width = runs.enumerate(), parallelism(source, run_size)
+    blocks = blocks.prefetch(1)
+    runs = (blocks if blocks_are_runs else blocks.rebatch(run_size)).enumerate()
+    width = parallelism(source, run_size)
     if source.may_fail_in_graph:
         width = -(-width // 2)  # `interleave` also works on twice as many runs to come.
         return runs.interleave(decode_or_explain, width, block_length=2, num_parallel_calls=width)

@@ -15,7 +15,7 @@ from filelock import FileLock
 from tqdm.auto import tqdm
 
 from input_gen.pipeline import column_store
-from input_gen.pipeline.batch import decoded_runs, example_bytes, in_runs
+from input_gen.pipeline.batch import decoded_runs, example_bytes
 from input_gen.pipeline.column_store import ColumnStore
 from input_gen.pipeline.order import Order, ReadSlice
 from input_gen.pipeline.shard import Shard, Slice
@@ -114,11 +114,10 @@ class CachedSource(WrappedSource):
     def _blocks(self, shard: Shard) -> Iterator[Block]:
         def decoded() -> tf.data.Dataset:
             seed = tf.zeros([2], tf.int64)
-            size = max(min(1024, 2**22 // example_bytes(self.inner)), 1)
             return decoded_runs(
                 self.inner,
-                in_runs(self._raw_blocks(shard), size),
-                size,
+                self._raw_blocks(shard),
+                max(min(1024, 2**22 // example_bytes(self.inner)), 1),
                 lambda _, run: {**self.inner.decode(run, seed), ID: run[ID]},
             )
 

@@ -45,6 +45,11 @@ class RecordFile:
     skip: int = 0
     is_whole: bool = True
 
+    @property
+    def promised_count(self) -> int | None:
+        """How many records the whole file must hold, if that is known."""
+        return self.count if self.is_whole else None
+
 
 def describe_file(path: str) -> RecordFile:
     if is_local(path):  # gfile rounds the time to seconds, too coarse to notice a rewrite.

@@ -14,6 +14,7 @@ import tensorflow as tf
 
 from input_gen.records import callbacks
 from input_gen.records.buffers import shareable_copy
+from input_gen.specs.casting import numpy_dtype
 
 _running: dict[int, Iterator[Any]] = {}
 _numbers = itertools.count()
@@ -36,7 +37,7 @@ def from_generator(
     def take_one(ticket: np.ndarray) -> list[Any]:
         item = next(_running[int(ticket[0])], None)
         if item is None:
-            return [False, *(np.zeros(0, leaf.dtype.as_numpy_dtype) for leaf in leaves)]
+            return [False, *(np.zeros(0, numpy_dtype(leaf.dtype)) for leaf in leaves)]
         return [True, *tf.nest.flatten(item)]
 
     def advance(ticket: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, tuple[tf.Tensor, ...]]:

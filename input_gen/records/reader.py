@@ -52,7 +52,7 @@ class BlockReader:
         self.paths = tf.constant([file.path for file in files])
         self._compressions = tf.constant([file.compression for file in files])
         self._sizes = tf.constant([file.size for file in files], tf.int64)
-        counts = [f.count if f.is_whole and f.count is not None else -1 for f in files]
+        counts = [-1 if f.promised_count is None else f.promised_count for f in files]
         self._counts = tf.constant(counts, tf.int64)
         self._ranges = None
         if not all(file.is_whole for file in files):

@@ -86,8 +86,7 @@ class Splitter:
             raise DataError(f"{file.path} can no longer be read: {error.strerror}.") from None
         data, starts, lengths, cut = self._rows(frames, bounds)
         offset += len(frames)
-        promised = file.count if file.is_whole else None
-        if offset == file.size and promised in (None, index + len(starts)):
+        if offset == file.size and file.promised_count in (None, index + len(starts)):
             offset = _FINISHED
         elif not len(frames):
             if not self._mark_damage:
