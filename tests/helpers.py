@@ -90,7 +90,12 @@ def read(tmp_path, records, specs, **options):
 
 
 def assert_same(found, wanted):
-    tf.nest.map_structure(np.testing.assert_array_equal, found, wanted)
+    """The same structure, shapes, dtypes and values."""
+    tf.nest.map_structure(
+        lambda *pair: np.testing.assert_array_equal(*map(np.asarray, pair), strict=True),
+        found,
+        wanted,
+    )
 
 
 def png(pixels):

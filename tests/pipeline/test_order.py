@@ -1,3 +1,4 @@
+import hashlib
 import json
 import threading
 
@@ -22,10 +23,78 @@ from tests.helpers import (
 )
 
 
-def test_the_order_of_version_1_is_fixed(tmp_path):
-    """A change that moves these must raise ORDER_VERSION, so that resumed runs are told."""
-    found = ids(id_files(tmp_path, [4, 3, 5], num_epochs=1), "train")
-    assert found == [9, 10, 11, 1, 7, 6, 8, 4, 3, 2, 5, 0]
+def numbered(start, stop):
+    return ({"id": n} for n in range(start, stop))
+
+
+class Parted(ig.GeneratorInputGenerator):
+    def list_parts(self):
+        return range(40)
+
+    def read_examples(self, part):
+        if not self.batched:
+            return numbered(part * 1000, part * 1000 + 10 * part)
+        return ({"id": part * 1000 + 9 * n + np.arange(1 + n % 9)} for n in range(part))
+
+
+def large_records(folder):
+    for n in range(5):
+        rows = ({**row, "filler": bytes(40_000)} for row in numbered(n * 70, n * 70 + 70))
+        write(folder / str(n), rows)
+    return ig.FilePatternInputGenerator(folder, feature_spec=ID_SPEC)
+
+
+def joined(folder):
+    sets = {key: write_ids(folder, sizes, key, key) for key, sizes in CUTS.items()}
+    specs = {key: ig.FeatureSpec((), "int64", dataset_key=key) for key in sets}
+    return ig.DatasetMapInputGenerator(sets, feature_spec=specs, shuffle_buffer_size=300)
+
+
+def mixed(folder):
+    members = {
+        "files": id_files(folder, [3000, 2000]),
+        "rows": ig.ArrayInputGenerator({"id": -np.arange(700)}),
+    }
+    return ig.MixtureInputGenerator(members, {"files": 3, "rows": 1})
+
+
+CUTS = {"id": [700, 900, 400], "other": [250] * 8}
+# Between them: several windows, groups and blocks; more files than are read side by side; records
+# too large for full blocks; and files that hosts split.
+ORDERS = {
+    "one file": (lambda at: id_files(at, [25_000]), "5012f98b9c96"),
+    "many files": (lambda at: id_files(at, range(700, 800), seed=5), "02bac2770ea8"),
+    "small window": (lambda at: id_files(at, range(90), shuffle_buffer_size=64), "0540c423cb80"),
+    "compressed": (
+        lambda at: ig.FilePatternInputGenerator(
+            write_ids(at, [4000, 30, 9000], compression="GZIP"), feature_spec=ID_SPEC
+        ),
+        "3fd3c358c2a3",
+    ),
+    "large records": (large_records, "3688ccdc04b8"),
+    "joined": (joined, "76534a30a70a"),
+    "arrays": (lambda _: ig.ArrayInputGenerator({"id": np.arange(140_000)}), "3290804c843e"),
+    "generator": (
+        lambda _: ig.GeneratorInputGenerator(lambda: numbered(0, 12_000)),
+        "23d99c670bc4",
+    ),
+    "parts": (lambda _: Parted(), "3d20daa0ef59"),
+    "batched parts": (lambda _: Parted(batched=True), "0f7682a3fcdd"),
+    "mixture": (mixed, "599b515b0915"),
+}
+
+
+def order_digest(generator):
+    generator.batch_size, generator.num_epochs = 1000, 2
+    found = [ids(generator, "train", shard=shard) for shard in (ig.Shard(), ig.Shard(1, 3))]
+    return hashlib.sha256(json.dumps(found).encode()).hexdigest()[:12]
+
+
+@pytest.mark.parametrize("name", ORDERS)
+def test_the_order_of_version_1_is_fixed(tmp_path, name):
+    """Release 0.1 gave these. A change must raise ORDER_VERSION, so that resumed runs are told."""
+    make, digest = ORDERS[name]
+    assert order_digest(make(tmp_path)) == digest
 
 
 def test_case_14_seeds_epochs_and_processes(tmp_path):
