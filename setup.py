@@ -29,6 +29,7 @@ setup(
         "gin-config>=0.5,<0.6",
         "google-crc32c>=1.7.1",
         "numpy>=1.23.5",
+        "pillow>=9.0",
         "platformdirs>=3.0",
         "psutil>=5.9",
         "tensorflow>=2.15.1,!=2.20.*,<2.23",
@@ -39,7 +40,7 @@ setup(
     extras_require={
         "tf215": ["tensorflow==2.15.1", "tf-keras==2.15.1", "tensorflow-metadata<1.18"],
         "gpu": ["tensorflow[and-cuda]"],
-        "tfds": ["tensorflow-datasets>=4.9.10", "importlib-resources", "pillow"],
+        "tfds": ["tensorflow-datasets>=4.9.10", "importlib-resources"],
         "show": ["matplotlib>=3.6", "pandas>=1.5"],
         "test": ["hypothesis", "mypy", "pytest", "pytest-xdist", "ruff", "setuptools"],
     },

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from input_gen.records.graphs import cores
+from input_gen.records.limits import cores
 
 
 class Arrays:

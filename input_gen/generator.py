@@ -2,6 +2,8 @@
 
 import abc
 import copy
+import dataclasses
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -9,23 +11,26 @@ from typing import Any, TypeVar
 import gin
 import tensorflow as tf
 
+from input_gen.pipeline.bindings import binding_of
 from input_gen.pipeline.cache import CachedSource, MemoryCaches
 from input_gen.pipeline.calls import call_with, parameters_of
 from input_gen.pipeline.modes import PREDICT, TRAIN, as_mode
 from input_gen.pipeline.order import Order
 from input_gen.pipeline.placement import Placement, find_placement
 from input_gen.pipeline.preprocess import PreprocessFn, Step
-from input_gen.pipeline.resume import resume_position
+from input_gen.pipeline.resume import Resumer, record_unknown_data
 from input_gen.pipeline.service import DataService
 from input_gen.pipeline.shard import Shard
 from input_gen.pipeline.source import PartedSource, Source
 from input_gen.pipeline.stages import Pipeline
 from input_gen.pipeline.tolerate import TolerantSource
-from input_gen.sources.python_source import PythonSource, Reader
+from input_gen.records.graphs import eagerly
+from input_gen.sources.python_reader import Reader
+from input_gen.sources.python_source import PythonSource
 from input_gen.specs.errors import DataError, unknown, whole_number
 from input_gen.specs.resolve import resolve_schema, stored_as
 from input_gen.specs.schema import Schema
-from input_gen.specs.storage import PathLike, is_local
+from input_gen.specs.storage import PathLike, as_path, is_local
 from input_gen.specs.structure import SpecStructure, flatten_specs
 
 _REMAINDERS = ("keep", "drop", "pad")
@@ -89,6 +94,8 @@ class InputGenerator(abc.ABC):
         self.max_bad_records = whole_number("max_bad_records", max_bad_records, least=0)
         self.service, self.name = service, name
         self._model: Any = None
+        self._folder = os.getcwd()  # Relative paths count from here, whatever `chdir` comes later.
+        self._preprocess_binding = binding_of(type(self), "preprocess_fn")
         self._caches: MemoryCaches = {}
         self._part_counts: dict[tuple[str, str], dict[int, int]] = {}
         _check_options(self)
@@ -128,24 +135,46 @@ class InputGenerator(abc.ABC):
         )
 
     def create_dataset_input_fn(
-        self, mode: str, *, data_start_step: int = 0
+        self,
+        mode: str,
+        *,
+        data_start_step: int | None = None,
+        batches_per_step: int = 1,
+        resume: bool = True,
     ) -> Callable[..., tf.data.Dataset]:
         """An `input_fn` that finds its own shard and, in training, its position.
 
         Args:
             mode: `"train"`, `"eval"`, `"predict"` or a `ModeKeys` value.
-            data_start_step: The global step at which this data begins. To fine-tune from a
-                checkpoint in the same folder, pass that checkpoint's step.
+            data_start_step: The global step at which this data begins. By default the model
+                folder's record tells: new data starts at its beginning, and known data goes on.
+            batches_per_step: How many batches each replica takes for one global step.
+            resume: Whether training goes on at its position. Turn it off where steps do not tell
+                the position, as when you filter the dataset.
         """
-        mode = as_mode(mode)
-        self._checked_source(mode)
+        own_mode = as_mode(mode)
+        if data_start_step is not None:
+            data_start_step = operator.index(data_start_step)
+        whole_number("batches_per_step", batches_per_step, least=1)
+        self._checked_source(own_mode)
+        resumer = Resumer(data_start_step, self.preprocess_fn is not None)
 
-        def input_fn(params: Any = None, config: Any = None, input_context: Any = None) -> Any:
-            placement = find_placement(mode, self.batch_size, params, config, input_context)
-            pipeline = self._pipeline(mode, placement)
-            if mode != TRAIN or config is None:
+        def input_fn(
+            params: Any = None, config: Any = None, input_context: Any = None, mode: str = TRAIN
+        ) -> Any:
+            placement = find_placement(own_mode, self.batch_size, params, config, input_context)
+            per_step = placement.batches_per_step * batches_per_step
+            placement = dataclasses.replace(placement, batches_per_step=per_step)
+            pipeline = self._pipeline(own_mode, placement)
+            if own_mode != TRAIN or config is None or not config.model_dir:
                 return pipeline.build()
-            return pipeline.build(resume_position(config.model_dir, data_start_step, pipeline))
+            # An Estimator may also evaluate on a training input, which takes no step.
+            is_training = mode == TRAIN
+            if resume:
+                return resumer.build(pipeline, config.model_dir, records=is_training)
+            if is_training and placement.shard.index == 0:
+                record_unknown_data(config.model_dir, resumer.has_preprocess_fn)
+            return pipeline.build()
 
         return input_fn
 
@@ -165,10 +194,11 @@ class InputGenerator(abc.ABC):
 
     def _open_reader(self, mode: str, *, batched: bool = False) -> Source:
         name, wanted = self.name or type(self).__name__, parameters_of(self.read_examples)
-        listed = call_with(self.list_parts, mode=mode)
-        if (listed is None) == ("part" in wanted):
+        with eagerly():
+            listed = call_with(self.list_parts, mode=mode)
+            parts = None if listed is None else list(listed)
+        if (parts is None) == ("part" in wanted):
             raise TypeError(f"{name} needs both list_parts and read_examples(part), or neither.")
-        parts = None if listed is None else list(listed)
         counted = self._part_counts.setdefault((mode, repr(parts)), {})
         reader = Reader(
             name, mode, self.read_examples, wanted, parts, self.count_examples, batched, counted
@@ -212,10 +242,11 @@ class InputGenerator(abc.ABC):
 
     def _source(self, mode: str) -> Source:
         source = self._open(mode)
-        if self.max_bad_records and isinstance(source, PartedSource):
+        if self.max_bad_records and isinstance(source, PartedSource) and source.can_be_bad:
             source = TolerantSource(source, self.max_bad_records)
         if self.cache and isinstance(source, PartedSource) and not source.parts.random_access:
-            source = CachedSource(source, self.cache, self._caches)
+            place = True if self.cache is True else as_path(self.cache, self._folder)
+            source = CachedSource(source, place, self._caches)
         return source
 
     def _checked_source(self, mode: str) -> Source:

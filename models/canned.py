@@ -1,6 +1,8 @@
 """The canned DNN and linear estimators as models, with feature columns made from the specs."""
 
 import abc
+import collections
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +14,7 @@ import input_gen as ig
 from .common import CLASS_SPEC, IMAGE_SPEC, as_float, class_ids, the_label
 
 _MASK = "example_mask"
+_INVALID = re.compile(r"[^A-Za-z0-9_.\\/>-]")
 
 
 def feature_columns(
@@ -49,6 +52,8 @@ def feature_columns(
 class _Canned(ig.Model):
     """Hands `model_fn` over to a canned estimator, which has its own network and loss."""
 
+    _takes_any_name = False
+
     def __init__(self, *, hash_buckets: int = 1000, **options: Any) -> None:
         super().__init__(**options)
         self.hash_buckets = hash_buckets
@@ -67,7 +72,7 @@ class _Canned(ig.Model):
                 "Canned estimators do not run on a TPU. Use MLPClassifier or MLPRegressor."
             )
         ig.load_estimator()
-        flat = _flatten(features, "")
+        flat = _with_valid_names(_flatten(features, ""), self._takes_any_name)
         if labels is not None and the_label(labels).shape.rank == 0:
             raise ig.SpecError("The input is not batched. Call .batch() on the dataset.")
         specs = {k: ig.FeatureSpec(x.shape[1:], x.dtype) for k, x in flat.items() if k != _MASK}
@@ -120,6 +125,8 @@ class CannedDNNClassifier(_CannedClassifier):
 class CannedLinearClassifier(_CannedClassifier):
     """`tf.estimator.LinearClassifier`, with columns made from the specs."""
 
+    _takes_any_name = True
+
     def _estimator(self, specs: Mapping[str, ig.FeatureSpec], **common: Any) -> Any:
         columns = feature_columns(specs, hash_buckets=self.hash_buckets, embedding_size=None)
         return tf.compat.v1.estimator.LinearClassifier(
@@ -148,6 +155,8 @@ class CannedDNNRegressor(_Canned):
 class CannedLinearRegressor(_Canned):
     """`tf.estimator.LinearRegressor`, with columns made from the specs."""
 
+    _takes_any_name = True
+
     def __init__(self, *, num_outputs: int = 1, **options: Any) -> None:
         super().__init__(**options)
         self.num_outputs = num_outputs
@@ -157,6 +166,22 @@ class CannedLinearRegressor(_Canned):
         return tf.compat.v1.estimator.LinearRegressor(
             columns, label_dimension=self.num_outputs, **common
         )
+
+
+def _with_valid_names(features: dict[str, tf.Tensor], takes_any: bool) -> dict[str, tf.Tensor]:
+    """A column's key becomes a name in the graph, so other characters are written as numbers.
+
+    Linear models write them as "_" by themselves, and their checkpoints have those names. So their
+    keys change only where two would become one.
+    """
+    plain = collections.Counter(_INVALID.sub("_", key) for key in features)
+
+    def valid(key: str) -> str:
+        if takes_any and plain[_INVALID.sub("_", key)] == 1:
+            return key
+        return _INVALID.sub(lambda match: f".{ord(match[0]):x}.", key)
+
+    return {valid(key): tensor for key, tensor in features.items()}
 
 
 def _flatten(features: Any, path: str) -> dict[str, tf.Tensor]:

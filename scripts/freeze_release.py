@@ -20,7 +20,7 @@ import tensorflow as tf
 import input_gen as ig
 from scripts.surface import surface
 
-SPECS = {
+SPECS: dict[str, Any] = {
     "id": ig.FeatureSpec((), "int64"),
     "point": ig.FeatureSpec((2,), "float64"),
     "image": ig.FeatureSpec((2, 2, 1), "uint8", data_format="png"),

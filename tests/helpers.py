@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 
+import google_crc32c
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -209,3 +210,22 @@ def finish(*processes):
 def saved_step(model_dir):
     checkpoint = tf.train.latest_checkpoint(str(model_dir))
     return int(checkpoint.rpartition("-")[2]) if checkpoint else -1
+
+
+def header(length):
+    """The start of a frame that claims this length, with a checksum that is right."""
+    data = length.to_bytes(8, "little")
+    crc = google_crc32c.value(data)
+    return data + (((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32).to_bytes(4, "little")
+
+
+def reading(patterns, **options):
+    return ig.FilePatternInputGenerator(patterns, **{"feature_spec": ID_SPEC, **options})
+
+
+def trained_on(generator, folder, steps=None, hooks=None, **options):
+    """The ids that one more run in this model folder takes."""
+    recorder = Recorder()
+    input_fn = generator.create_dataset_input_fn("train", **options)
+    recorder.estimator(folder).train(input_fn, hooks, steps)
+    return [each for batch in recorder.id_batches() for each in batch]

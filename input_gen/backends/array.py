@@ -13,8 +13,8 @@ from input_gen.records.lookup import Lookup
 from input_gen.registry import register
 from input_gen.sources.table_source import TableSource
 from input_gen.specs.errors import DataError
+from input_gen.specs.inference import with_wide_class_ids
 from input_gen.specs.schema import Schema
-from input_gen.specs.values import with_wide_class_ids
 
 
 @register("array")

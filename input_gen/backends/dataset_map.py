@@ -35,7 +35,7 @@ class DatasetMapInputGenerator(Backend):
 
     def _open(self, mode: str) -> Source:
         # Only the members that are needed are opened, so predicting needs no files of labels.
-        find = functools.cache(lambda key: find_records(self.dataset_map[key]))
+        find = functools.cache(lambda key: find_records(self.dataset_map[key], self._folder))
         schema = self._schema(mode, lambda: _describe({key: find(key) for key in self.dataset_map}))
         specs: dict[str, dict[str, FeatureSpec]] = {}
         for column, spec in schema.specs.items():

@@ -6,7 +6,7 @@ from typing import Any
 
 from input_gen.backends.base import Backend
 from input_gen.pipeline.source import Source
-from input_gen.records.patterns import FilePatterns, split_patterns
+from input_gen.records.patterns import FilePatterns, as_list
 from input_gen.records.record_set import find_records
 from input_gen.registry import register
 from input_gen.sources.record_source import RecordSource
@@ -26,14 +26,14 @@ class FilePatternInputGenerator(Backend):
 
     def __init__(self, file_patterns: FilePatterns, *, file_fraction: float = 1.0, **options: Any):
         super().__init__(**options)
-        split_patterns(file_patterns)
+        as_list(file_patterns)
         if not 0 < file_fraction <= 1:
             raise ValueError(f"file_fraction must be above 0 and at most 1, not {file_fraction}.")
         self.file_patterns, self.file_fraction = file_patterns, file_fraction
 
     def _open(self, mode: str) -> Source:
         is_tolerant = self.max_bad_records > 0
-        records = find_records(self.file_patterns, max_bad_files=self.max_bad_records)
+        records = find_records(self.file_patterns, self._folder, max_bad_files=self.max_bad_records)
         count = max(math.floor(len(records.files) * self.file_fraction + 1e-9), 1)
         records = dataclasses.replace(records, files=records.files[:count])
         schema = self._schema(mode, lambda: Schema(records.require_specs()))

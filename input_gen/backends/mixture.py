@@ -6,6 +6,7 @@ from typing import Any
 
 from input_gen.backends.base import Backend
 from input_gen.generator import InputGenerator
+from input_gen.pipeline.bindings import is_same_preprocessing
 from input_gen.pipeline.shard import Shard
 from input_gen.pipeline.source import Source
 from input_gen.pipeline.stages import output_schema
@@ -50,18 +51,21 @@ class MixtureInputGenerator(Backend):
         ):
             raise ValueError(f"weights must be 0 or more, and not all 0, but they are {weights!r}.")
         self.generators, self.weights = dict(generators), dict(weights)
+        self._outer: tuple[InputGenerator, ...] = ()  # The mixtures that this one is read through.
 
     def _open(self, mode: str) -> Source:
         members = [self._member(name, mode) for name in self.generators]
         return MixedSource(members, self._schema(mode, lambda: _common_schema(members)), mode)
 
     def _member(self, name: str, mode: str) -> Member:
-        member = self.generators[name]
+        member, mixtures = self.generators[name], (*self._outer, self)
         # gin binds `InputGenerator.preprocess_fn` to the mixture and to its members alike.
-        if self.preprocess_fn and member.preprocess_fn is self.preprocess_fn:
+        if any(is_same_preprocessing(mixture, member) for mixture in mixtures):
             member = member._reading(None, None)
             member.preprocess_fn = member.out_feature_spec = member.out_label_spec = None
         member = member._reading(self.feature_spec, self.label_spec)
+        if isinstance(member, MixtureInputGenerator):
+            member._outer = mixtures
         for option in ("label_keys", "cache", "max_bad_records"):
             setattr(member, option, getattr(member, option) or getattr(self, option))
         try:

@@ -9,7 +9,8 @@ from input_gen.pipeline.calls import call_with, parameters_of
 from input_gen.pipeline.modes import PREDICT
 from input_gen.pipeline.source import Source
 from input_gen.registry import register
-from input_gen.sources.python_source import PythonSource, Reader
+from input_gen.sources.python_reader import Reader
+from input_gen.sources.python_source import PythonSource
 from input_gen.specs.errors import DataError
 
 GeneratorFn = Callable[..., Iterable[Any]]

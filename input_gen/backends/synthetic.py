@@ -11,7 +11,7 @@ from input_gen.pipeline.source import Source
 from input_gen.registry import register
 from input_gen.sources.table_source import TableSource
 from input_gen.specs.casting import cast, numpy_dtype
-from input_gen.specs.errors import Mismatch, SpecError, whole_number
+from input_gen.specs.errors import Mismatch, NoSpecs, SpecError, whole_number
 from input_gen.specs.feature_spec import FeatureSpec, example_shape, is_image
 
 _LONGEST_AXIS, _LONGEST_IMAGE_SIDE = 8, 32
@@ -27,7 +27,7 @@ class _Synthetic(Backend):
 
     def _open(self, mode: str) -> Source:
         def no_specs() -> NoReturn:
-            raise SpecError(f"{type(self).__name__} needs feature_spec, or a model that has one.")
+            raise NoSpecs(f"{type(self).__name__} needs feature_spec, or a model that has one.")
 
         schema = self._schema(mode, no_specs)
 

@@ -13,6 +13,7 @@ from input_gen.extras import import_extra
 from input_gen.pipeline.modes import EVAL, PREDICT, TRAIN, as_mode
 from input_gen.pipeline.source import Source
 from input_gen.records.files import RecordFile, describe_file
+from input_gen.records.globs import glob
 from input_gen.records.record_set import RecordSet
 from input_gen.registry import register
 from input_gen.sources.record_source import RecordSource
@@ -27,8 +28,9 @@ class TFDSInputGenerator(Backend):
 
     Args:
         dataset: A name such as `"mnist:3.0.1"`, a `DatasetBuilder`, or a prepared folder.
-        split: A split such as `"train[15%:75%]"`, or a mapping from modes to splits. By default
-            training reads `train`, and the other modes `validation` or else `test`.
+        split: A split such as `"train[15%:75%]"`, one of TFDS's split objects, or a mapping
+            from modes to splits. By default training reads `train`, and the other modes
+            `validation` or else `test`.
         data_dir: Where TFDS keeps its datasets.
         download: Whether to download and prepare a dataset that is not prepared yet.
         **options: See `InputGenerator`. `label_keys` is by default the supervised one.
@@ -38,14 +40,14 @@ class TFDSInputGenerator(Backend):
         self,
         dataset: Any,
         *,
-        split: str | Mapping[str, str] | None = None,
+        split: Any = None,
         data_dir: PathLike | None = None,
         download: bool = True,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         self.dataset, self.download = dataset, download
-        self.data_dir = None if data_dir is None else as_path(data_dir)
+        self.data_dir = None if data_dir is None else as_path(data_dir, self._folder)
         self.split = (
             {as_mode(k): v for k, v in split.items()} if isinstance(split, Mapping) else split
         )
@@ -59,8 +61,12 @@ class TFDSInputGenerator(Backend):
         records = RecordSet(self._files(mode), features.specs, features.class_names)
 
         def describe() -> Schema:
-            keys = tf.nest.flatten(info.supervised_keys[1]) if info.supervised_keys else []
-            return Schema(features.specs).with_label_keys(keys if self.label_keys is None else [])
+            if not info.supervised_keys or self.label_keys is not None:
+                return Schema(features.specs)
+            inputs, targets = (tf.nest.flatten(keys) for keys in info.supervised_keys[:2])
+            # An autoencoder's target is its input too.
+            specs = {k: x for k, x in features.specs.items() if k in inputs or k not in targets}
+            return Schema(specs, {key: features.specs[key] for key in targets})
 
         schema = self._schema(mode, describe)
         is_tolerant = self.max_bad_records > 0
@@ -98,12 +104,12 @@ class TFDSInputGenerator(Backend):
             )
         return files
 
-    def _split_for(self, mode: str) -> str:
-        if isinstance(self.split, str):
+    def _split_for(self, mode: str) -> Any:
+        if not isinstance(self.split, Mapping | None):
             return self.split
         chosen = self.split or {}
         if split := chosen.get(mode) or (mode == PREDICT and chosen.get(EVAL)):
-            return str(split)
+            return split
         present = list(self._prepared().info.splits)
         for usual in ("train",) if mode == TRAIN else ("validation", "test", "val"):
             if usual in present:
@@ -114,21 +120,22 @@ class TFDSInputGenerator(Backend):
 
     def _prepared(self) -> Any:
         if self._builder is None:
-            builder = _find_builder(self.dataset, self.data_dir)
+            builder = _find_builder(self.dataset, self.data_dir, self._folder)
             if not builder.is_prepared():
                 _prepare(builder, self.download)
             self._builder = builder
         return self._builder
 
 
-def _find_builder(dataset: Any, data_dir: str | None) -> Any:
+def _find_builder(dataset: Any, data_dir: str | None, base: str) -> Any:
     tfds = import_extra("tensorflow_datasets", "tfds")
     if not isinstance(dataset, str | os.PathLike):
         return dataset
     name = as_path(dataset)
     # A prepared folder may be named by itself, or by the folder that holds its versions.
+    folder = as_path(name, base)
     for pattern in ("dataset_info.json", "[0-9]*.*.*/dataset_info.json"):
-        if tf.io.gfile.isdir(name) and (found := tf.io.gfile.glob(os.path.join(name, pattern))):
+        if tf.io.gfile.isdir(folder) and (found := glob(os.path.join(folder, pattern))):
             newest = max(found, key=lambda path: [int(n) for n in re.findall(r"\d+", path)])
             return tfds.builder_from_directory(os.path.dirname(newest))
     if os.path.isabs(name) or name.startswith(".") or "://" in name:

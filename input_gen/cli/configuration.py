@@ -13,11 +13,12 @@ import gin
 import tensorflow as tf
 from absl import flags
 
+from input_gen.cli import scopes
 from input_gen.generator import InputGenerator
 from input_gen.registry import registered
 from input_gen.specs.errors import did_you_mean, listing, unknown
 from input_gen.specs.storage import as_path, read_text
-from input_gen.training import run_folder
+from input_gen.training import saved_config
 from input_gen.training.bridge import load_estimator
 from input_gen.training.model import Model
 from input_gen.training.train_eval import train_eval
@@ -50,8 +51,9 @@ def parse_config() -> None:
     registered()
     known = presets()
     paths = [_find(name, known) for name in FLAGS.gin_file]
-    saved = FLAGS.model_dir and posixpath.join(as_path(FLAGS.model_dir), run_folder.CONFIG)
-    if not paths and saved and tf.io.gfile.exists(saved):
+    run = FLAGS.model_dir and as_path(FLAGS.model_dir, os.getcwd())
+    saved = run and posixpath.join(run, saved_config.CONFIG)
+    if is_saved := not paths and saved and tf.io.gfile.exists(saved):
         paths = [saved]
     if not paths and not FLAGS.gin_param:
         there = f"{FLAGS.model_dir} has no saved config. " if saved else ""
@@ -61,12 +63,17 @@ def parse_config() -> None:
         gin.add_config_file_search_path(folder)
     sys.path.append(os.getcwd())
     sys.path.extend(posixpath.dirname(path) for path in paths)
+    sys.path.extend(saved_config.import_folders(run) if is_saved else ())
     for path in paths:
         text = io.StringIO(read_text(path), newline=None)
         text.name = path
         gin.parse_config(text)
     gin.parse_config(FLAGS.gin_param)
+    if is_saved:
+        saved_config.require_unsaved_bindings(run)
     _check_bindings()
+    scopes.warn_of_unused_scopes()
+    scopes.refuse_loops(inspect.unwrap(train_eval))
 
 
 def model_dir() -> str:
@@ -111,7 +118,7 @@ def parameter_names(target: Any) -> set[str]:
 
 def _find(name: str, known: dict[str, pathlib.Path]) -> str:
     if tf.io.gfile.exists(as_path(name)):
-        return as_path(name)
+        return as_path(name, os.getcwd())  # gin takes a relative folder for a package.
     for preset in (name, f"{name}.gin", name.removeprefix("configs/")):
         if preset in known:
             return str(known[preset])

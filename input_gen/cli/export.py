@@ -8,7 +8,7 @@ import posixpath
 from absl import flags
 
 from input_gen.cli import configuration, terminal
-from input_gen.pipeline.resume import latest_step
+from input_gen.pipeline.checkpoints import latest_step
 from input_gen.training.export import export
 
 

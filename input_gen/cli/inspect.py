@@ -10,10 +10,8 @@ from tqdm.auto import tqdm
 
 from input_gen.cli import data_flags, terminal
 from input_gen.inspection.summarize import Summary, summarize, summarize_records
-from input_gen.inspection.validate import plain_sources
+from input_gen.inspection.validate import plain_sources, record_sets
 from input_gen.records.record_set import RecordSet
-from input_gen.sources.joined_source import JoinedSource
-from input_gen.sources.record_source import RecordSource
 from input_gen.specs.files import save_specs, to_json
 
 FLAGS = flags.FLAGS
@@ -45,11 +43,7 @@ def run(args: list[str]) -> None:
 
 def _record_sets() -> list[RecordSet]:
     _, mode, generator = data_flags.chosen_inputs([])[0][0]
-    sources = [source for _, source in plain_sources(generator._open(mode))]
-    sources = [
-        m for s in sources for m in (s.members.values() if isinstance(s, JoinedSource) else [s])
-    ]
-    sets = [source.records for source in sources if isinstance(source, RecordSource)]
+    sets = [each for _, x in plain_sources(generator._open(mode)) for each in record_sets(x)]
     if not sets:
         raise ValueError("This input reads no record files. `input-gen show` prints its examples.")
     return sets

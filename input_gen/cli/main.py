@@ -68,7 +68,20 @@ def _flag_help() -> str:
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return f"Warning: {printable(record.getMessage())}"
+        return "Warning: " * (record.levelno >= logging.WARNING) + printable(record.getMessage())
+
+
+class _Once(logging.Filter):
+    """A command opens its data several times, and each time would repeat the warnings."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in self._said
+        self._said.add(record.getMessage())
+        return is_new
 
 
 def _run(command: ModuleType, args: list[str]) -> int:
@@ -80,7 +93,8 @@ def _run(command: ModuleType, args: list[str]) -> int:
     ours, handler = logging.getLogger("input_gen"), logging.StreamHandler()
     handler.setFormatter(_Formatter())
     ours.handlers, ours.propagate = [handler], False
-    ours.setLevel(logging.WARNING)
+    ours.setLevel(logging.INFO)
+    ours.addFilter(once := _Once())
     try:
         with logging_redirect_tqdm([ours]):
             return command.run(args) or 0
@@ -89,3 +103,5 @@ def _run(command: ModuleType, args: list[str]) -> int:
     except Exception as error:
         print(f"input-gen: {printable(describe(error), keep_lines=True)}", file=sys.stderr)
         return 1
+    finally:
+        ours.removeFilter(once)

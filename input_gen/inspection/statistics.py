@@ -6,11 +6,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from input_gen.records.codec import decode_image, image_format
 from input_gen.records.diagnose import values_of
 from input_gen.records.encode import LIST_DTYPES
+from input_gen.records.jpegs import is_turned
+from input_gen.specs.casting import numpy_dtype
 from input_gen.specs.errors import Mismatch
 from input_gen.specs.feature_spec import FeatureSpec, Shape
 
@@ -39,14 +42,16 @@ class Range:
 class FeatureStatistics:
     """The memory that it takes does not grow with the data."""
 
-    def __init__(self, name: str, is_sequence: bool) -> None:
+    def __init__(self, name: str, is_sequence: bool, declared: FeatureSpec | None) -> None:
         self.name, self.is_sequence = name, is_sequence
+        is_raw = declared and declared.data_format == "raw" and declared.dtype.is_floating
+        self._raw_floats = numpy_dtype(declared.dtype) if declared and is_raw else None
         self._records = self._with_values = self._empty_lists = self._numbers = 0
         self._sum = 0.0
         self._kinds: collections.Counter[str] = collections.Counter()
         self._values: collections.Counter[Any] = collections.Counter()
         self._images: collections.Counter[tuple[str, int, int]] = collections.Counter()
-        self._strings = self._binary = 0
+        self._strings = self._binary = self._not_finite = self._turned = 0
         self._steps, self._lengths, self._range, self._bytes = Range(), Range(), Range(), Range()
         self._heights, self._widths = Range(), Range()
 
@@ -88,6 +93,7 @@ class FeatureStatistics:
             "missing": 1 - self._with_values / records,
             "range": self._range.pair(),
             "mean": self._sum / self._numbers if self._numbers else None,
+            "not_finite": self._not_finite,
             "bytes": self._bytes.pair(),
             "commonest": self._values.most_common(_COMMONEST),
             "image": None,
@@ -99,6 +105,7 @@ class FeatureStatistics:
                 "height": self._heights.pair(),
                 "width": self._widths.pair(),
                 "channels": sorted({channels for _, _, channels in self._images}),
+                "with_exif_orientation": self._turned,
             }
         return facts
 
@@ -106,18 +113,23 @@ class FeatureStatistics:
         if finite := list(filter(math.isfinite, values)):
             self._range.add(min(finite), max(finite))
             self._sum, self._numbers = self._sum + sum(finite), self._numbers + len(finite)
+        self._not_finite += len(values) - len(finite)
         if len(values) <= _LONGEST_COUNTED_LIST:
             self._count(finite)
 
     def _add_bytes(self, value: bytes) -> None:
         self._strings += 1
         self._bytes.add(len(value))
+        if self._raw_floats is not None:
+            floats = np.frombuffer(value, self._raw_floats, len(value) // self._raw_floats.itemsize)
+            self._not_finite += int(np.count_nonzero(~np.isfinite(floats)))
         if found := image_format(value):
             with contextlib.suppress(Mismatch):
                 pixels = decode_image(value, self.name)
                 self._images[found, pixels.itemsize, pixels.shape[2]] += 1
                 self._heights.add(pixels.shape[0])
                 self._widths.add(pixels.shape[1])
+                self._turned += found == "jpeg" and is_turned(value)
         text = value[:_LONGEST_COUNTED_VALUE].decode(errors="replace")
         if "\ufffd" in text[:-1] or "\0" in text:
             self._binary += 1
@@ -139,8 +151,19 @@ class FeatureStatistics:
         dtype = {(1,): tf.uint8, (2,): tf.uint16}.get(tuple(depths), tf.float32)
         return "png" if "png" in formats else "jpeg", dtype, 4 if 2 in channels else max(channels)
 
-    def _notes(self) -> list[str]:
+    def warnings(self) -> list[str]:
+        """The notes that hold even where the spec is known."""
         notes = []
+        if self._not_finite:
+            notes.append(f"NaN or infinity is in {self._not_finite:,} of its values.")
+        if self._turned:
+            notes.append(
+                f"{self._turned:,} of its images have an EXIF orientation, which decoding ignores."
+            )
+        return notes
+
+    def _notes(self) -> list[str]:
+        notes = self.warnings()
         if not self._kinds:
             notes.append("It never has a value, so its type cannot be known.")
         if len(self._kinds) > 1:

@@ -11,9 +11,10 @@ from tqdm.auto import tqdm
 from input_gen.inspection.statistics import FeatureStatistics
 from input_gen.records.counts import count_records
 from input_gen.records.diagnose import parse_proto
-from input_gen.records.files import FRAME_BYTES, RecordFile, read_records
+from input_gen.records.files import FRAME_BYTES, RecordFile
 from input_gen.records.patterns import FilePatterns
 from input_gen.records.record_set import RecordSet, find_records
+from input_gen.records.streams import read_records
 from input_gen.specs.errors import DataError, Mismatch, whole_number
 from input_gen.specs.feature_spec import FeatureSpec
 
@@ -30,8 +31,8 @@ class Summary:
         compression: How many files have each compression.
         records: How many there are; an estimate unless `is_count_exact`.
         records_read: How many the `features` and `specs` are drawn from.
-        features: Facts by stored key: type, steps, length, missing, range, mean, bytes, commonest,
-            image and notes.
+        features: Facts by stored key: type, steps, length, missing, range, mean, not_finite,
+            bytes, commonest, image and notes.
         specs: Specs by stored key. A manifest's or a table's win over inferred ones.
         faults: The first places that could not be read.
     """
@@ -67,6 +68,7 @@ def summarize_records(records: RecordSet, max_records: int | None) -> Summary:
     seen: dict[tuple[str, bool], FeatureStatistics] = {}
     faults: list[str] = []
     read = bytes_read = 0
+    declared = records.specs_by_name()
     sample = _sample(files, max_records, faults)
     for place, record in tqdm(
         sample, "Reading", unit=" records", delay=1, disable=None, leave=False
@@ -84,7 +86,7 @@ def summarize_records(records: RecordSet, max_records: int | None) -> Summary:
         }
         for stored, each in lists.items():
             if stored not in seen:
-                seen[stored] = FeatureStatistics(*stored)
+                seen[stored] = FeatureStatistics(*stored, declared.get(stored[0]))
             seen[stored].add(each)
         if len(seen) > _MOST_FEATURES:
             raise DataError(f"{place}: there are over {_MOST_FEATURES:,} keys, which is the limit.")
@@ -101,7 +103,7 @@ def summarize_records(records: RecordSet, max_records: int | None) -> Summary:
         if is_exact
         else size * read // bytes_read
     )
-    features, specs, declared = {}, {}, records.specs_by_name()
+    features, specs = {}, {}
     for (name, is_list), statistics in sorted(seen.items()):
         key = f"{name}_list" if is_list and (name, False) in seen else name
         features[key] = statistics.facts(read)
@@ -109,7 +111,7 @@ def summarize_records(records: RecordSet, max_records: int | None) -> Summary:
             name=None if key == name else name
         )
         if name in declared:
-            features[key]["notes"] = []
+            features[key]["notes"] = statistics.warnings()
     return Summary(
         files=len(files),
         bytes=size,

@@ -5,17 +5,16 @@ import dataclasses
 import sys
 from collections.abc import Iterator
 
-import tensorflow as tf
 from tqdm.auto import tqdm
 
 from input_gen.generator import InputGenerator
+from input_gen.inspection.screening import faults_by_block
 from input_gen.pipeline.modes import as_mode
-from input_gen.pipeline.order import Order
 from input_gen.pipeline.source import Source, WrappedSource
-from input_gen.pipeline.tolerate import if_it_decodes
-from input_gen.records.blocks import Block, first_of, row_count, slice_rows
-from input_gen.records.graphs import cores, iterate
+from input_gen.records.record_set import RecordSet
+from input_gen.sources.joined_source import JoinedSource
 from input_gen.sources.mixed_source import MixedSource
+from input_gen.sources.record_source import RecordSource
 from input_gen.specs.errors import DataError
 
 _PLACES_KEPT = 3
@@ -46,32 +45,31 @@ def validate(
     """Reads all of one mode's data, or `max_examples` of each source, and goes on past faults."""
     mode = as_mode(mode)
     problems: dict[tuple[str, str], Problem] = {}
+
+    def note(kind: str, key: str, message: str) -> None:
+        problem = problems.setdefault((kind, key), Problem(kind, key))
+        problem.count += 1
+        if len(problem.first) < _PLACES_KEPT:
+            problem.first.append(message)
+
     lenient = copy.copy(generator)
     lenient.max_bad_records, lenient.cache = sys.maxsize, False
     whole = lenient._open(mode)
     try:
         generator._open(mode)
     except DataError as error:  # Only a stale manifest stops the one and not the other.
-        problems["manifest", ""] = Problem("manifest", "", 1, [str(error)])
+        note("manifest", "", str(error))
 
     examples = bad = 0
     with tqdm(desc="Validating", unit=" examples", delay=1, disable=None, leave=False) as progress:
         for prefix, source in plain_sources(whole):
-            for size, suspects in _screened(source, max_examples):
-                faults = list(source.faults(suspects))
-                if len(tf.nest.flatten(suspects)[0]) and not faults:
-                    raise DataError(
-                        f"{prefix}a block does not decode, for no fault of one example."
-                    )
-                examples, bad = examples + int(size), bad + len({row for row, _ in faults})
+            for gap in (gap for each in record_sets(source) for gap in each.gaps):
+                note("shards", "", prefix + gap)
+            for size, faults in faults_by_block(source, max_examples):
+                examples, bad = examples + size, bad + len({row for row, _ in faults})
                 for _, fault in faults:
-                    problem = problems.setdefault(
-                        (fault.kind, fault.key), Problem(fault.kind, fault.key)
-                    )
-                    problem.count += 1
-                    if len(problem.first) < _PLACES_KEPT:
-                        problem.first.append(prefix + str(fault))
-                progress.update(int(size))
+                    note(fault.kind, fault.key, prefix + str(fault))
+                progress.update(size)
     return Report(examples, bad, sorted(problems.values(), key=lambda problem: -problem.count))
 
 
@@ -86,18 +84,7 @@ def plain_sources(source: Source, prefix: str = "") -> Iterator[tuple[str, Sourc
         yield prefix, source
 
 
-def _screened(source: Source, max_examples: int | None) -> Iterator[tuple[int, Block]]:
-    """Each block's size, with its rows if it does not decode, and with none if it does."""
-
-    def screen(block: Block) -> tf.data.Dataset:
-        passed = if_it_decodes(source, block).map(lambda rows: {k: x[:0] for k, x in rows.items()})
-        return first_of(passed, tf.data.Dataset.from_tensors(block)).map(
-            lambda rows: (row_count(block), rows)
-        )
-
-    def blocks() -> tf.data.Dataset:
-        stream = source.stream(Order(), 0)
-        stream = stream if max_examples is None else slice_rows(stream, 0, max_examples)
-        return stream.interleave(screen, cores(), block_length=2, num_parallel_calls=cores())
-
-    return iterate(blocks)
+def record_sets(source: Source) -> list[RecordSet]:
+    """The record files that a source from `plain_sources` reads."""
+    members = source.members.values() if isinstance(source, JoinedSource) else [source]
+    return [each.records for each in members if isinstance(each, RecordSource)]

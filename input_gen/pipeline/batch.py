@@ -14,7 +14,9 @@ from input_gen.pipeline.order import Layout, Order
 from input_gen.pipeline.source import Decode, Source
 from input_gen.records import callbacks
 from input_gen.records.blocks import Block, first_of
-from input_gen.records.graphs import cores, require
+from input_gen.records.diagnose import padding_faults
+from input_gen.records.graphs import require
+from input_gen.records.limits import cores
 from input_gen.specs.errors import DataError
 from input_gen.specs.feature_spec import is_image, padded_shape
 
@@ -106,6 +108,9 @@ def _raise_faults(source: Source, block: Block, portable: bool) -> tf.data.Datas
     def check(rows: Block) -> bool:
         for _, fault in source.faults(rows):
             raise DataError(str(fault))
+        for stored in source.records_in(rows):
+            for row, fault in padding_faults(stored.records, stored.parser):
+                raise DataError(str(fault.at(stored.place(row))))
         return True
 
     return tf.data.Dataset.from_tensors(block).map(lambda rows: in_python(check, rows, tf.bool))

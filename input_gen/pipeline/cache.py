@@ -9,7 +9,6 @@ import shutil
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import psutil
 import tensorflow as tf
 from filelock import FileLock
 from tqdm.auto import tqdm
@@ -23,8 +22,9 @@ from input_gen.pipeline.source import PartedSource, WrappedSource
 from input_gen.records import callbacks
 from input_gen.records.blocks import ID, Block, first_id, split_id
 from input_gen.records.graphs import iterate
+from input_gen.records.limits import free_memory
 from input_gen.records.packing import Packer, from_python
-from input_gen.specs.errors import Mismatch
+from input_gen.specs.errors import DataError, Mismatch
 from input_gen.specs.schema import SHAPE, Columns
 from input_gen.specs.storage import PathLike, as_path
 
@@ -32,7 +32,11 @@ MemoryCaches = dict[tuple[str, Shard], tuple[str, ColumnStore]]
 """What a generator keeps between its datasets: a key and a store for each mode and shard."""
 
 _USABLE_MEMORY = 0.8
+_USABLE_DISK = 0.9
+_MOST_EXAMPLES_IF_ENDLESS, _MOST_BYTES_IF_ENDLESS = 100_000, 2**28
 _ROW = "row"
+_BLOCK = "block"
+"""For a source that cuts its own blocks, the column with the first id in each row's block."""
 
 
 class CachedSource(WrappedSource):
@@ -53,6 +57,8 @@ class CachedSource(WrappedSource):
         plain = {"data_format": None, "fit": None, "default": None, "shape_key": None}
         self._packer = Packer({k: s.replace(**plain) for k, s in self.schema.specs.items()})
         self._signature = {**self._packer.signature, ID: tf.TensorSpec([None], tf.int64)}
+        self._labels = (ID, _BLOCK) if inner.cuts_own_blocks else (ID,)
+        self._signature |= dict.fromkeys(self._labels, self._signature[ID])
 
     def stream(self, order: Order, start: int) -> tf.data.Dataset:
         self._shard = shard = order.shard
@@ -64,7 +70,11 @@ class CachedSource(WrappedSource):
         if self._kept.get((self.mode, shard), ("",))[0] != key:
             self._kept.pop((self.mode, shard), None)
             if isinstance(self._place, bool):
-                self._kept[self.mode, shard] = key, self._in_memory(shard)
+                blocks = self._while_they_fit(shard, None)
+                self._kept[self.mode, shard] = (
+                    key,
+                    column_store.store_in_memory(self._signature, blocks),
+                )
             else:
                 self._kept[self.mode, shard] = key, self._on_disk(as_path(self._place), key, shard)
         self._store = self._kept[self.mode, shard][1]
@@ -73,7 +83,10 @@ class CachedSource(WrappedSource):
     def slice_reader(self, share: Sequence[Slice], order: Order, block_size: int) -> ReadSlice:
         def block_bounds(position: np.ndarray) -> np.ndarray:
             low, high = self._rows_of(share[int(position)].part)
-            blocks = split_id(self._store.column(ID)[low:high])[1] // block_size
+            if self.cuts_own_blocks:
+                blocks = self._store.column(_BLOCK)[low:high]
+            else:
+                blocks = split_id(self._store.column(ID)[low:high])[1] // block_size
             starts = low + np.flatnonzero(np.diff(blocks, prepend=-1))
             return np.stack([starts, np.append(starts[1:], high)[: len(starts)]], axis=1)
 
@@ -109,7 +122,10 @@ class CachedSource(WrappedSource):
         return int(low), int(high)
 
     def _raw_blocks(self, shard: Shard) -> tf.data.Dataset:
-        return self.inner.stream(Order(shard), 0)
+        blocks = self.inner.stream(Order(shard), 0)
+        if not self.cuts_own_blocks:
+            return blocks
+        return blocks.map(lambda x: {**x, _BLOCK: tf.fill(tf.shape(x[ID]), x[ID][0])})
 
     def _blocks(self, shard: Shard) -> Iterator[Block]:
         def decoded() -> tf.data.Dataset:
@@ -118,39 +134,55 @@ class CachedSource(WrappedSource):
                 self.inner,
                 self._raw_blocks(shard),
                 max(min(1024, 2**22 // example_bytes(self.inner)), 1),
-                lambda _, run: {**self.inner.decode(run, seed), ID: run[ID]},
+                lambda _, run: {
+                    **self.inner.decode(run, seed),
+                    **{x: run[x] for x in self._labels},
+                },
             )
 
         with tqdm(desc="Caching", unit=" examples", delay=2, disable=None) as progress:
             for block in iterate((lambda: self._raw_blocks(shard)) if self._keeps_raw else decoded):
                 progress.update(len(block[ID]))
-                yield block if self._keeps_raw else {**self._pack(block), ID: block[ID]}
+                yield block if self._keeps_raw else self._pack(block)
 
     def _pack(self, batch: Columns) -> Block:
         columns = {key: batch[key] for key in self._packer.specs}
         for key in columns.keys() - self._packer.dense.keys():
             pairs = zip(batch[key], batch[key + SHAPE], strict=True)
             columns[key] = [row[tuple(map(slice, shape))] for row, shape in pairs]
-        return self._packer.pack(columns)
+        return {**self._packer.pack(columns), **{key: batch[key] for key in self._labels}}
 
-    def _in_memory(self, shard: Shard) -> ColumnStore:
-        room = psutil.virtual_memory().available * _USABLE_MEMORY
-        expected_rows = (self.parts.examples or 0) / shard.count
-
-        def while_they_fit() -> Iterator[Block]:
-            rows = size = 0
-            for block in self._blocks(shard):
-                rows, size = rows + len(block[ID]), size + column_store.block_bytes(block)
-                needed = size * max(expected_rows / rows, 1)
-                if needed > room:
-                    raise MemoryError(
-                        f"cache=True needs about {needed / 1e9:.2f} GB or more, but only "
-                        f"{room / 1e9:.2f} GB of memory can be spared. Set cache to a folder, to "
-                        "keep the examples on disk, or leave it out."
+    def _while_they_fit(self, shard: Shard, folder: str | None) -> Iterator[Block]:
+        """The blocks, or an error once it shows that the folder, or else memory, is too small."""
+        room = (
+            shutil.disk_usage(folder).free * _USABLE_DISK
+            if folder
+            else free_memory() * _USABLE_MEMORY
+        )
+        # For a folder nothing is foretold, since a wrong guess would refuse a cache that fits.
+        expected_rows = 0 if folder else (self.parts.examples or 0) / shard.count
+        rows = size = 0
+        for block in self._blocks(shard):
+            rows, size = rows + len(block[ID]), size + column_store.block_bytes(block)
+            if self.seems_endless and (
+                rows > _MOST_EXAMPLES_IF_ENDLESS or size > _MOST_BYTES_IF_ENDLESS
+            ):
+                raise DataError(
+                    f"cache needs data that ends, but this generator loops without end, and has "
+                    f"given {rows:,} examples so far. Yield one pass, or leave cache out."
+                )
+            if (needed := size * max(expected_rows / rows, 1)) > room:
+                sizes = f"needs about {needed / 1e9:.2f} GB or more, but only {room / 1e9:.2f} GB"
+                if folder:
+                    raise OSError(
+                        f"The cache {sizes} of the disk of {folder} can be spared. Choose a "
+                        "larger disk, or leave cache out if the data never ends."
                     )
-                yield block
-
-        return column_store.store_in_memory(self._signature, while_they_fit())
+                raise MemoryError(
+                    f"cache=True {sizes} of memory can be spared. Set cache to a folder, to keep "
+                    "the examples on disk, or leave it out."
+                )
+            yield block
 
     def _on_disk(self, root: str, key: str, shard: Shard) -> ColumnStore:
         # Nothing tells whether Python code still yields the same, so it is stored anew in each run.
@@ -163,8 +195,12 @@ class CachedSource(WrappedSource):
                 for leftover in (staging, folder):
                     shutil.rmtree(leftover, ignore_errors=True)
                 os.mkdir(staging)
-                column_store.write_store(staging, self._signature, self._blocks(shard))
-                os.rename(staging, folder)
+                try:
+                    blocks = self._while_they_fit(shard, root)
+                    column_store.write_store(staging, self._signature, blocks)
+                    os.rename(staging, folder)
+                finally:
+                    shutil.rmtree(staging, ignore_errors=True)
                 store = column_store.open_store(folder, self._signature)
         assert store is not None
         return store

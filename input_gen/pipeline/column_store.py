@@ -1,10 +1,12 @@
 """Append-only columns in memory or in a folder, read back by row number."""
 
 import contextlib
+import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import google_crc32c
 import numpy as np
 import tensorflow as tf
 
@@ -18,8 +20,9 @@ from input_gen.specs.storage import read_document, write_document
 Signature = Mapping[str, tf.TensorSpec]
 Buffers = Mapping[str, Any]
 
-_VERSION = 1
+_VERSION = 2
 _INDEX = "index.json"
+_log = logging.getLogger("input_gen")
 
 
 class ColumnStore:
@@ -61,26 +64,39 @@ def write_store(folder: str, signature: Signature, blocks: Iterable[Block]) -> N
             name: stack.enter_context(open(os.path.join(folder, name), "wb"))
             for name in _buffer_names(signature)
         }
-        _append_all(blocks, lambda name, data: files[name].write(data))
+        checksums = dict.fromkeys(files, 0)
+
+        def append(name: str, data: bytes) -> None:
+            files[name].write(data)
+            checksums[name] = google_crc32c.extend(checksums[name], data)
+
+        _append_all(blocks, append)
         for file in files.values():
             file.flush()
             os.fsync(file.fileno())
         sizes = {name: file.tell() for name, file in files.items()}
-    write_document(os.path.join(folder, _INDEX), "cache", _VERSION, {"sizes": sizes})
+    index = {"sizes": sizes, "checksums": checksums}
+    write_document(os.path.join(folder, _INDEX), "cache", _VERSION, index)
 
 
 def open_store(folder: str, signature: Signature) -> ColumnStore | None:
-    """Maps a written store into memory, unless it is absent or incomplete."""
+    """Maps a written store into memory, unless it is absent, incomplete or damaged."""
     try:
-        sizes = read_document(os.path.join(folder, _INDEX), "cache", _VERSION)["sizes"]
+        index = read_document(os.path.join(folder, _INDEX), "cache", _VERSION)
         paths = {name: os.path.join(folder, name) for name in _buffer_names(signature)}
-        if sizes != {name: os.path.getsize(path) for name, path in paths.items()}:
-            return None
+        sizes = {name: os.path.getsize(path) for name, path in paths.items()}
     except (FileNotFoundError, DataError):
+        return None
+    if index.get("sizes") != sizes:
         return None
     buffers = {
         name: np.memmap(path, mode="r") if sizes[name] else b"" for name, path in paths.items()
     }
+    if index["version"] > 1:  # Version 1 has no checksums.
+        checksums = {name: google_crc32c.value(data) for name, data in buffers.items()}
+        if index.get("checksums") != checksums:
+            _log.warning("The cache in %s is damaged, so it is filled anew.", folder)
+            return None
     return ColumnStore(signature, buffers)
 
 

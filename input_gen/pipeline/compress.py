@@ -5,7 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.records.graphs import cores, require
+from input_gen.records.graphs import require
+from input_gen.records.limits import cores
 from input_gen.specs.errors import SpecError
 from input_gen.specs.feature_spec import FeatureSpec, is_image, padded_shape
 from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, stored_name

@@ -11,7 +11,9 @@ from input_gen.specs.errors import SpecError
 MASK = "example_mask"
 
 
-def pad_batches(batches: tf.data.Dataset, batch_size: int, blank_batches: int) -> tf.data.Dataset:
+def pad_batches(
+    batches: tf.data.Dataset, batch_size: int, blank_batches: tf.Tensor | None
+) -> tf.data.Dataset:
     """Adds `MASK` to the features, then `blank_batches` that hold no example."""
     feature_specs = batches.element_spec[0]
     if not isinstance(feature_specs, Mapping) or MASK in feature_specs:
@@ -37,7 +39,7 @@ def pad_batches(batches: tf.data.Dataset, batch_size: int, blank_batches: int) -
         return tf.raw_ops.PlaceholderWithDefault(input=zeros, shape=spec.shape)
 
     padded = batches.map(pad)
-    if not blank_batches:
+    if blank_batches is None:
         return padded
     blanks = tf.data.Dataset.range(blank_batches)
     return padded.concatenate(

@@ -8,7 +8,9 @@ from typing import Any
 import tensorflow as tf
 
 from input_gen.pipeline.calls import call_with
+from input_gen.pipeline.equality import comparing_values
 from input_gen.pipeline.modes import PREDICT
+from input_gen.pipeline.rows import require_paired_rows
 from input_gen.pipeline.seeds import seed_at
 from input_gen.specs.errors import SpecError
 from input_gen.specs.schema import FEATURES, LABELS, checked
@@ -47,9 +49,13 @@ def _call(
     function: PreprocessFn, features: Any, labels: Any, mode: str, seed: tf.Tensor
 ) -> tuple[Any, Any]:
     # `tf.function` lets the user write `if` and `for` on tensors.
-    traced = tf.function(lambda *batch, seed: call_with(function, *batch, mode=mode, seed=seed))
+    wrapped = tf.function(lambda *batch, seed: call_with(function, *batch, mode=mode, seed=seed))
+    with comparing_values():
+        traced = wrapped.get_concrete_function(features, labels, seed=seed)
+    if not tf.compat.v1.executing_eagerly_outside_functions():
+        traced.set_external_captures([_in_this_graph(x) for x in traced.captured_inputs])
     result = traced(features, labels, seed=seed)
-    graph = traced.get_concrete_function(features, labels, seed=seed).graph.as_graph_def()
+    graph = traced.graph.as_graph_def()
     nodes = [*graph.node, *(node for inner in graph.library.function for node in inner.node_def)]
     for op in sorted({node.op for node in nodes if node.op.startswith(_STATEFUL_RANDOM_OPS)}):
         _log.warning(
@@ -58,7 +64,20 @@ def _call(
             op,
         )
     if isinstance(result, tuple | list) and len(result) == 2:
-        return result[0], result[1]
+        return result[0], require_paired_rows(*result)
     if labels is None and result is not None and not isinstance(result, tuple | list):
         return result, None
     raise SpecError(f"preprocess_fn must return (features, labels), but it gives {result!r:.80}.")
+
+
+def _in_this_graph(captured: tf.Tensor) -> tf.Tensor:
+    """A tensor that preprocessing uses. A graph can copy an eager value, but not a resource."""
+    if not hasattr(captured, "numpy"):
+        return captured
+    if captured.dtype in (tf.resource, tf.variant):
+        raise SpecError(
+            "preprocess_fn uses a lookup table, a layer or a variable that was made outside it, "
+            "but an Estimator and an export each build a graph of their own. Make it inside "
+            "preprocess_fn (or a Model's preprocess), anew at each call."
+        )
+    return tf.constant(captured.numpy())

@@ -15,7 +15,8 @@ import tensorflow as tf
 
 from input_gen.pipeline.compress import create_compress_fn, create_decompress_fn
 from input_gen.records.generators import from_generator
-from input_gen.records.graphs import cores, cpu_session, data_errors, untraced
+from input_gen.records.graphs import cpu_session, data_errors, untraced
+from input_gen.records.limits import cores
 from input_gen.specs.errors import SpecError, whole_number
 from input_gen.specs.feature_spec import FeatureSpec, is_image, padded_shape
 from input_gen.specs.schema import FEATURES, LABELS, flatten_pair

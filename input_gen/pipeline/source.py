@@ -1,22 +1,33 @@
 """What the pipeline needs from the data of one mode. Backends supply it; the stages do the rest."""
 
 import abc
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from input_gen.pipeline.modes import TRAIN
 from input_gen.pipeline.order import Layout, Order, Parts, ReadSlice, read_in_order
 from input_gen.pipeline.shard import Shard, Slice, share_of
+from input_gen.records import fingerprints
 from input_gen.records.blocks import ID, Block, gather_rows, row_count, split_id, without_empty
 from input_gen.records.graphs import iterate
-from input_gen.records.parse import has_random_fit
+from input_gen.records.parse import Parser, has_random_fit
 from input_gen.specs.errors import DataError, Mismatch
 from input_gen.specs.schema import Columns, Schema
 
 Decode = Callable[[Block, tf.Tensor], Columns]
 
 _MANY_BAD_EXAMPLES = 4096
+
+
+class StoredRows(NamedTuple):
+    """Rows of a block: their records, empty where they have none, and the words that place each."""
+
+    parser: Parser
+    records: Sequence[bytes]
+    place: Callable[[int], str]
 
 
 class Source(abc.ABC):
@@ -72,7 +83,21 @@ class Source(abc.ABC):
 
     @abc.abstractmethod
     def identity(self) -> object:
-        """Plain values that stay the same as long as the data gives the same order."""
+        """The data's names and sizes in plain values. Release 0.1 knew data by these alone."""
+
+    @abc.abstractmethod
+    def fingerprint(self) -> str:
+        """A digest of the data's sizes and of samples of it, the same on every host."""
+
+    def arrangement(self, order: Order) -> str:
+        """A digest of all else in the source that decides the order."""
+        sizes = self.parts.weights
+        layout = dataclasses.astuple(Layout.choose(self.parts, len(sizes), order))
+        return fingerprints.of_values(sizes, layout if order.shuffle else None)[:8]
+
+    def records_in(self, block: Block) -> Iterator[StoredRows]:
+        """The serialized records behind a block of NumPy arrays, for checks that decoding skips."""
+        return iter(())
 
     def length(self, order: Order) -> int:
         """The rows in a stream that ends."""
@@ -90,6 +115,12 @@ class PartedSource(Source):
     """Whether every pass holds the same examples."""
     most_skipped = 0
     """How many bad examples a pass may leave out."""
+    can_be_bad = True
+    """Whether `decode` may refuse some rows and take others."""
+    cuts_own_blocks = False
+    """Whether its blocks have sizes of their own, whatever size is asked for."""
+    seems_endless = False
+    """Whether a pass gives signs that it will never end."""
 
     @abc.abstractmethod
     def part_reader(self, order: Order, block_size: int) -> ReadSlice:
@@ -164,6 +195,7 @@ class WrappedSource(PartedSource):
         self.may_fail_in_graph, self.needs_python = inner.may_fail_in_graph, inner.needs_python
         self.content_key, self.class_names = inner.content_key, inner.class_names
         self.repeats_itself, self.most_skipped = inner.repeats_itself, inner.most_skipped
+        self.cuts_own_blocks, self.seems_endless = inner.cuts_own_blocks, inner.seems_endless
         self.inner = inner
 
     def share(self, shard: Shard) -> list[Slice]:
@@ -186,3 +218,12 @@ class WrappedSource(PartedSource):
 
     def identity(self) -> object:
         return self.inner.identity()
+
+    def fingerprint(self) -> str:
+        return self.inner.fingerprint()
+
+    def arrangement(self, order: Order) -> str:
+        return self.inner.arrangement(order)
+
+    def records_in(self, block: Block) -> Iterator[StoredRows]:
+        return self.inner.records_in(block)

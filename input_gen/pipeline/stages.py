@@ -14,13 +14,16 @@ from input_gen.pipeline.pad import pad_batches
 from input_gen.pipeline.placement import Placement
 from input_gen.pipeline.prefetch import batches_ahead, prefetch
 from input_gen.pipeline.preprocess import Step, preprocess
+from input_gen.pipeline.rows import warn_of_changed_rows
 from input_gen.pipeline.seeds import seed_at
 from input_gen.pipeline.service import DataService, through_service
 from input_gen.pipeline.shard import Shard
 from input_gen.pipeline.source import Source
 from input_gen.pipeline.threads import WithReadingThreads
 from input_gen.records import callbacks
-from input_gen.records.graphs import cores, untraced
+from input_gen.records.blocks import slice_rows
+from input_gen.records.graphs import untraced
+from input_gen.records.limits import cores
 from input_gen.specs.schema import Schema, flatten_pair
 
 
@@ -36,8 +39,13 @@ class Pipeline:
     service: DataService | None
 
     @untraced
-    def build(self, start: int = 0) -> tf.data.Dataset:
-        """The dataset, from batch `start` on."""
+    def build(self, start: int = 0, *, read_past: tf.Tensor | None = None) -> tf.data.Dataset:
+        """The dataset, from batch `start` on.
+
+        Args:
+            start: A batch that is known now, and so is reached by arithmetic.
+            read_past: How many more to leave out, if that is known only when the graph runs.
+        """
         if self.service:
             specs = flatten_pair(self.source.schema.features, self.source.schema.labels)
             for step in self.steps:
@@ -47,9 +55,10 @@ class Pipeline:
                 self.service, lambda: self._batches(start), specs, watch=watch
             )
         else:
-            batches = self._batches(start)
+            batches = self._batches(start, read_past)
         if self.remainder == "pad":
-            batches = pad_batches(batches, self.placement.batch_size, self._blank_batches(start))
+            blanks = self._blank_batches(start if read_past is None else start + read_past)
+            batches = pad_batches(batches, self.placement.batch_size, blanks)
         if self.placement.on_tpu:
             batches = for_infeed(batches)
         if batches.element_spec[1] == NO_LABELS:
@@ -65,11 +74,13 @@ class Pipeline:
         shards = (Shard(index, self.order.shard.count) for index in range(self.order.shard.count))
         return math.ceil(max(map(self._batch_count, shards)) / self.placement.batches_per_step)
 
-    def _batches(self, start: int) -> tf.data.Dataset:
+    def _batches(self, start: int, read_past: tf.Tensor | None = None) -> tf.data.Dataset:
         size = self.placement.batch_size
         stays_here = self.source.parts.local and not self.order.portable
         with callbacks.welcome(stays_here):
             blocks = self.source.stream(self.order, start * size)
+            if read_past is not None:
+                blocks, start = slice_rows(blocks, read_past * size), start + read_past
             if stays_here and self.source.parts.in_parallel:
                 blocks = WithReadingThreads(blocks)
             batches = decoded_batches(
@@ -87,6 +98,7 @@ class Pipeline:
             labels = None if self.source.schema.labels is None else batch[1]
             seed = self._seed("preprocess", number)
             features, labels = preprocess(self.steps, batch[0], labels, self.source.mode, seed)
+            features = warn_of_changed_rows(batch[0], features, may_call=stays_here)
             return features, NO_LABELS if labels is None else labels
 
         width = max(parallelism(self.source, size), batches_ahead(self._batch_bytes()) // 4)
@@ -104,13 +116,12 @@ class Pipeline:
         rows = self.source.length(dataclasses.replace(self.order, shard=shard))
         return -(-rows // self.placement.batch_size)
 
-    def _blank_batches(self, start: int) -> int:
+    def _blank_batches(self, start: int | tf.Tensor) -> tf.Tensor | None:
         per_step = self.placement.batches_per_step
         if self.order.epochs is None or self.service or self.order.shard.count == per_step == 1:
-            return 0
-        return max(
-            self.padded_steps() * per_step - max(self._batch_count(self.order.shard), start), 0
-        )
+            return None
+        real = tf.constant(self._batch_count(self.order.shard), tf.int64)
+        return self.padded_steps() * per_step - tf.maximum(real, start)
 
     def _options(self) -> tf.data.Options:
         options = tf.data.Options()

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.records.graphs import cores
+from input_gen.records.limits import cores
 
 _LEAST_READS_AT_ONCE = 8
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from input_gen.pipeline.batch import in_python
+from input_gen.pipeline.batch import example_bytes, in_python
 from input_gen.pipeline.order import Layout, Order, ReadSlice
 from input_gen.pipeline.shard import Slice
 from input_gen.pipeline.source import PartedSource, Source, WrappedSource
@@ -28,10 +28,11 @@ from input_gen.records.graphs import iterate
 from input_gen.specs.errors import DataError, Mismatch
 
 _log = logging.getLogger("input_gen")
+_BYTES_IN_A_TRIAL = 2**23
 _good_counts: dict[tuple[str, Slice], int] = {}
 
 
-def if_it_decodes(source: Source, block: Block) -> tf.data.Dataset:
+def _if_it_decodes(source: Source, block: Block) -> tf.data.Dataset:
     """The block, or no element if `decode` refuses it."""
     seed = tf.zeros([2], tf.int64)
     attempt = tf.data.Dataset.from_tensors(block).map(lambda rows: source.decode(rows, seed))
@@ -55,6 +56,10 @@ class TolerantSource(WrappedSource):
             yield self._one_too_many(list(by_place.values())[-1 - self.most_skipped])
 
     def slice_reader(self, share: Sequence[Slice], order: Order, block_size: int) -> ReadSlice:
+        if (
+            self.parts.random_access
+        ):  # Such blocks are sized for row numbers, but here they are decoded.
+            block_size = min(block_size, max(_BYTES_IN_A_TRIAL // example_bytes(self.inner), 1))
         read = self.inner.slice_reader(share, order, block_size)
         skipped: dict[int, set[int]] = collections.defaultdict(set)
         clean: set[int] = set()  # Blocks that need no trial in later epochs, by their first id.
@@ -81,7 +86,7 @@ class TolerantSource(WrappedSource):
 
             one = tf.data.Dataset.from_tensors(block)
             known = one.filter(where(lambda rows: int(rows[ID][0]) in clean))
-            tried = if_it_decodes(self.inner, block).filter(where(remember))
+            tried = _if_it_decodes(self.inner, block).filter(where(remember))
             return first_of(known, tried, one.map(repair))
 
         return lambda position, epoch: without_empty(

@@ -1,16 +1,21 @@
 """Treats arrays, lists and DataFrames as columns with a row for each example."""
 
+import collections
+import logging
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from input_gen.records.packing import object_array
-from input_gen.specs.errors import DataError, SpecError
+from input_gen.specs.casting import as_array
+from input_gen.specs.errors import DataError, SpecError, listing
 from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.inference import infer_spec
 from input_gen.specs.schema import FEATURES, LABELS, Schema, flatten_pair, stored_name
-from input_gen.specs.structure import unflatten
-from input_gen.specs.values import infer_spec
+from input_gen.specs.structure import Path, unflatten
+
+_log = logging.getLogger("input_gen")
 
 
 def as_columns(features: Any, labels: Any) -> tuple[Any, Any, int]:
@@ -25,6 +30,7 @@ def as_columns(features: Any, labels: Any) -> tuple[Any, Any, int]:
         )
     if not any(lengths) or not any(path[0] == FEATURES for path in columns):
         raise DataError("The arrays are empty. There must be at least one feature and one example.")
+    _warn_of_other_indexes(leaves)
     pair = unflatten(columns)
     return pair[FEATURES], pair.get(LABELS), next(iter(lengths))
 
@@ -36,8 +42,26 @@ def schema_of_columns(features: Any, labels: Any) -> Schema:
     )
 
 
+def _warn_of_other_indexes(leaves: Mapping[Path, Any]) -> None:
+    indexes = [(stored_name(path), x.index) for path, x in leaves.items() if hasattr(x, "iloc")]
+    for name, index in indexes[1:]:
+        if not index.equals(indexes[0][1]):
+            _log.warning(
+                "%r and %r have different pandas indexes, but their rows are paired by position. "
+                "To pair them by index, reindex one with the other's.",
+                indexes[0][0],
+                name,
+            )
+            return
+
+
 def _from_frames(data: Any) -> Any:
     if hasattr(data, "columns") and hasattr(data, "iloc"):
+        names = collections.Counter(map(str, data.columns))
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise DataError(
+                f"The DataFrame repeats the column name {listing(repeated)}. Rename or drop one."
+            )
         return {str(name): data[name] for name in data.columns}
     if isinstance(data, np.ndarray) and data.dtype.names:
         return {name: data[name] for name in data.dtype.names}
@@ -53,7 +77,7 @@ def _as_column(data: Any, name: str) -> np.ndarray:
         data = data.tolist() if data.dtype.kind == "O" else data.to_numpy()
     if isinstance(data, list | tuple):
         try:
-            column = np.array(data)
+            column = as_array(data)
         except ValueError:
             return object_array(data)
         return np.array(data, dtype=object) if column.dtype.kind in "SU" else column

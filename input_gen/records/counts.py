@@ -11,12 +11,14 @@ from tqdm.auto import tqdm
 
 from input_gen.records.blocks import ID, row_count, split_id
 from input_gen.records.files import RecordFile
-from input_gen.records.graphs import cores, iterate
+from input_gen.records.fingerprints import of_values
+from input_gen.records.graphs import iterate
+from input_gen.records.limits import cores
 from input_gen.records.reader import BlockReader
 from input_gen.specs.errors import DataError
 from input_gen.specs.storage import is_local, read_document, write_document
 
-_VERSION = 1
+_VERSION = 2
 _BYTES_WORTH_SAVING = 2**22
 _BLOCK_BYTES = 2**20
 _remembered: dict[tuple[RecordFile, bool], int] = {}
@@ -51,10 +53,13 @@ def _load_or_count(files: list[RecordFile], record_bytes: int, mark_damage: bool
     path = os.path.join(platformdirs.user_cache_dir("input-gen"), "counts", name)
     # The folder is only a shortcut: if it cannot be read or written, counting again is right too.
     with contextlib.suppress(OSError, DataError, KeyError, tf.errors.OpError):
-        return list(read_document(path, "counts", _VERSION)["counts"])
+        saved = read_document(path, "counts", _VERSION)
+        # Version 1 has no digest.
+        if saved["version"] == 1 or saved["digest"] == of_values(saved["counts"]):
+            return list(saved["counts"])
     counts = _count(files, record_bytes, mark_damage)
     with contextlib.suppress(OSError, tf.errors.OpError):
-        write_document(path, "counts", _VERSION, {"counts": counts})
+        write_document(path, "counts", _VERSION, {"counts": counts, "digest": of_values(counts)})
     return counts
 
 

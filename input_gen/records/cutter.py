@@ -136,7 +136,7 @@ def _find_spans(record: bytes) -> dict[str, _Span] | None:
     """
     try:
         stored = tf.train.Example.FromString(record).features
-    except DecodeError:
+    except (DecodeError, UnicodeDecodeError):
         return None
     stored.DiscardUnknownFields()  # They would follow the values. Without them, nothing matches.
     entries = {

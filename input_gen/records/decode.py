@@ -11,8 +11,8 @@ from input_gen.records import fitting
 from input_gen.records.encode import stored_values
 from input_gen.records.graphs import require
 from input_gen.records.images import decode_images
-from input_gen.records.padding import group_rows, pad_flat, repeat
-from input_gen.specs.feature_spec import FeatureSpec, default_value, filler, is_image, stored_shape
+from input_gen.records.padding import MOST_ROOM_WHEN_EMPTY, group_rows, pad_flat, repeat
+from input_gen.specs.feature_spec import FeatureSpec, default_value, is_image, stored_shape
 
 
 def with_default(
@@ -61,7 +61,7 @@ def decode_lists(
     else:
         values = from_list(lists.values, spec.dtype)
     shapes = _shapes(lengths, sizes, spec)
-    padded = pad_flat(values, shapes, stored_shape(spec), filler(spec))
+    padded = pad_flat(values, shapes, spec)
     if spec.fit:
         padded = fitting.fit_padded(padded, shapes, spec, draws)
         shapes = fixed_shapes(padded, spec)
@@ -116,7 +116,8 @@ def _shapes(lengths: tf.Tensor, sizes: tf.RaggedTensor | None, spec: FeatureSpec
         shapes = tf.reshape(flat, [tf.size(lengths), len(shape)])
         # The bound keeps a huge size, or a product that overflows, from being allocated.
         room = tf.reduce_prod(tf.cast(tf.maximum(shapes, 1), tf.float64), axis=1, keepdims=True)
-        is_sane = (shapes >= 0) & (room < 2.0**31) & (tf.equal(shapes, wanted) | (wanted < 0))
+        most = tf.cast(tf.maximum(lengths, MOST_ROOM_WHEN_EMPTY), tf.float64)[:, None]
+        is_sane = (shapes >= 0) & (room <= most) & (tf.equal(shapes, wanted) | (wanted < 0))
         shapes = require(is_sane, shapes, "a stored shape does not fit the spec")
     return require(tf.equal(tf.reduce_prod(shapes, axis=1), lengths), shapes, "wrong length")
 
@@ -141,6 +142,6 @@ def _decode_image_lists(
             images, tf.concat([[tf.size(lengths), wanted], tf.shape(images)[1:]], 0)
         )
         return tf.ensure_shape(grouped, [None, *spec.shape]), group_rows(
-            images, shapes, lengths, filler(spec)
+            images, shapes, lengths, spec
         )[1]
-    return group_rows(images, shapes, lengths, filler(spec))
+    return group_rows(images, shapes, lengths, spec)

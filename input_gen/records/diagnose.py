@@ -11,14 +11,16 @@ from google.protobuf.message import DecodeError
 from input_gen.records.codec import check_image, image_format
 from input_gen.records.encode import list_kind
 from input_gen.records.files import DAMAGE_MARK, DAMAGED
-from input_gen.records.parse import Parser, can_be_empty
+from input_gen.records.padding import MOST_ROOM_WHEN_EMPTY, TOO_MUCH_PADDING, is_mostly_padding
+from input_gen.records.parse import ANOTHER_PROTO, Parser, can_be_empty
 from input_gen.specs.casting import cast
 from input_gen.specs.errors import Mismatch, missing
-from input_gen.specs.feature_spec import FeatureSpec, is_image, stored_shape
+from input_gen.specs.feature_spec import FeatureSpec, is_image, padded_shape, stored_shape
 from input_gen.specs.schema import Specs
 from input_gen.specs.values import check_limits, check_shape, one_hot_hint
 
 _HOLDS = {"bytes_list": "bytes", "int64_list": "integers", "float_list": "floats"}
+_NO_EXAMPLE = "this is not a tf.Example or tf.SequenceExample."
 
 
 def parse_proto(record: bytes) -> tf.train.SequenceExample:
@@ -26,9 +28,15 @@ def parse_proto(record: bytes) -> tf.train.SequenceExample:
     if record == DAMAGE_MARK:
         raise Mismatch("damaged", "", DAMAGED)
     try:
-        return tf.train.SequenceExample.FromString(record)
-    except DecodeError:
-        raise Mismatch("damaged", "", "this is not a tf.Example or tf.SequenceExample.") from None
+        example = tf.train.SequenceExample.FromString(record)
+    except (DecodeError, UnicodeDecodeError):
+        raise Mismatch("damaged", "", _NO_EXAMPLE) from None
+    if not (example.context.feature or example.feature_lists.feature_list):
+        size = example.ByteSize()
+        example.DiscardUnknownFields()
+        if example.ByteSize() < size:
+            raise Mismatch("damaged", "", f"{_NO_EXAMPLE} {ANOTHER_PROTO}")
+    return example
 
 
 def values_of(feature: tf.train.Feature) -> Sequence[Any]:
@@ -60,7 +68,25 @@ def diagnose(record: bytes, parser: Parser) -> Iterator[Mismatch]:
             yield fault
 
 
-def _check_feature(example: tf.train.SequenceExample, spec: FeatureSpec, convert: bool) -> None:
+def padding_faults(records: Sequence[bytes], parser: Parser) -> Iterator[tuple[int, Mismatch]]:
+    """Of records that are each good, the one that makes their batch nearly all padding."""
+    examples = [parse_proto(record) for record in records]
+    for spec in parser.specs.values():
+        if examples and None in padded_shape(spec):
+            found = [_check_feature(each, spec, parser.convert_images) for each in examples]
+            limits = [size or np.inf for size in padded_shape(spec)]
+            shapes = np.minimum([each or [0] * len(limits) for each in found], limits)
+            room = np.maximum(shapes, 1)
+            if is_mostly_padding(len(room) * room.max(0).prod(), shapes.prod(1).sum(), spec):
+                row = int(room.prod(1).argmax())
+                problem = f"has shape {found[row]}. {TOO_MUCH_PADDING}"
+                yield row, Mismatch("shape", str(spec.name), problem)
+
+
+def _check_feature(
+    example: tf.train.SequenceExample, spec: FeatureSpec, convert: bool
+) -> tuple[int, ...] | None:
+    """The feature's stored shape, or `None` if it takes the default, or else raises its fault."""
     name, context, lists = (
         str(spec.name),
         example.context.feature,
@@ -69,29 +95,38 @@ def _check_feature(example: tf.train.SequenceExample, spec: FeatureSpec, convert
     stored, other = (lists, context) if spec.is_sequence else (context, lists)
     if name not in stored:
         if spec.default is not None:
-            return
+            return None
         if name in other:
-            found = "no feature list" if spec.is_sequence else "a feature list"
-            raise Mismatch("missing", name, f"is {found}. Set is_sequence={not spec.is_sequence}.")
+            kind = "no feature list" if spec.is_sequence else "a feature list"
+            raise Mismatch("missing", name, f"is {kind}. Set is_sequence={not spec.is_sequence}.")
         raise missing(name, [*context, *lists])
     sizes = stored.get(spec.shape_key or "")
     if not spec.is_sequence:
-        _check_item(stored[name], sizes, spec, convert)
-        return
+        return _check_item(stored[name], sizes, spec, convert)
     steps = stored[name].feature
     check_limits((len(steps),), spec.max_shape or (), spec)
     shapes = sizes.feature if sizes is not None else ()
     if spec.shape_key and len(shapes) != len(steps):
         problem = f"has {len(steps)} steps, but {spec.shape_key!r} has {len(shapes)}."
         raise Mismatch("shape", name, problem)
+    found = []
     for index, step in enumerate(steps):
         try:
-            _check_item(step, shapes[index] if spec.shape_key else None, spec, convert)
+            found.append(
+                _check_item(step, shapes[index] if spec.shape_key else None, spec, convert)
+            )
         except Mismatch as fault:
             raise fault.at(f"step {index}") from None
+    return (len(steps), *_largest(found, len(spec.shape)))
 
 
-def _check_item(feature: Any, sizes: Any, spec: FeatureSpec, convert: bool) -> None:
+def _largest(shapes: Sequence[tuple[int, ...] | None], rank: int) -> list[int]:
+    return [max((shape[axis] for shape in shapes if shape), default=0) for axis in range(rank)]
+
+
+def _check_item(
+    feature: Any, sizes: Any, spec: FeatureSpec, convert: bool
+) -> tuple[int, ...] | None:
     name, kind, values = str(spec.name), feature.WhichOneof("kind"), values_of(feature)
     if kind not in (None, list_kind(spec)):
         wanted = f"data_format={spec.data_format!r}" if spec.data_format else spec.dtype.name
@@ -102,7 +137,7 @@ def _check_item(feature: Any, sizes: Any, spec: FeatureSpec, convert: bool) -> N
             raise Mismatch(
                 "missing", name, "has no values. If it may have none, give it a default."
             )
-        return
+        return None
     if is_image(spec):
         wanted_count = spec.shape[0] if len(spec.shape) == 4 else 1
         if wanted_count not in (None, len(values)):
@@ -110,16 +145,16 @@ def _check_item(feature: Any, sizes: Any, spec: FeatureSpec, convert: bool) -> N
             raise Mismatch("shape", name, f"{problem} A list of images has a count axis first.")
         if wanted_count is None:
             check_limits((len(values),), (spec.max_shape or ())[spec.is_sequence :], spec)
-        for image in values:
-            check_image(image, spec, convert=convert)
-        return
+        shapes = [check_image(image, spec, convert=convert) for image in values]
+        return (len(values), *_largest(shapes, 3))[-len(spec.shape) :]
     if spec.data_format == "raw":
         count = _raw_count(values, spec)
     else:
         count = len(values)
         if spec.dtype != tf.string:
             cast(np.array(values), spec.dtype, name)
-    check_shape(_shape_of(count, sizes, spec), spec)
+    check_shape(shape := _shape_of(count, sizes, spec), spec)
+    return shape
 
 
 def _kind_remedy(kind: str, values: Sequence[Any]) -> str:
@@ -160,9 +195,11 @@ def _shape_of(count: int, sizes: Any, spec: FeatureSpec) -> tuple[int, ...]:
                 "missing", name, f"has no integers under its shape_key {spec.shape_key!r}."
             )
         own = tuple(sizes.int64_list.value)
-        is_sane = min(own, default=0) >= 0 and math.prod(filter(None, own)) < 2**31
-        if not is_sane or math.prod(own) != count:
+        if min(own, default=0) < 0 or math.prod(own) != count:
             raise Mismatch("shape", name, f"has {count} values, but {spec.shape_key!r} says {own}.")
+        if math.prod(filter(None, own)) > max(count, MOST_ROOM_WHEN_EMPTY):
+            limit = f"the limit of {MOST_ROOM_WHEN_EMPTY:,} places. Store a smaller shape."
+            raise Mismatch("shape", name, f"is empty, but has the shape {own}, beyond {limit}")
         return own
     unit = math.prod(filter(None, shape))
     if count % unit or (None not in shape and count != unit):

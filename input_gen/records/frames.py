@@ -5,7 +5,6 @@ A frame is a record's length, the checksum of that, the record, and the checksum
 
 import contextlib
 import itertools
-import os
 import struct
 
 import google_crc32c
@@ -15,10 +14,11 @@ from input_gen.records.files import (
     CHECKSUM_OFFSET,
     FRAME_BYTES,
     HEADER_BYTES,
+    MOST_RECORD_BYTES,
     RecordFile,
     is_header,
+    require_unchanged,
 )
-from input_gen.specs.errors import DataError
 
 _LENGTH = struct.Struct("<Q")
 _CHECKSUM_BYTES = FRAME_BYTES - HEADER_BYTES
@@ -35,20 +35,23 @@ def read_frames(
     """
     left = file.size - offset
     with open(file.path, "rb") as stream:
-        if os.fstat(stream.fileno()).st_size != file.size:
-            raise DataError(f"{file.path} has changed while in use. Start again once it is whole.")
         stream.seek(offset)
         head = stream.read(HEADER_BYTES)
         stream.seek(offset)
-        first = _width(head, left) if is_header(head) else 0
+        first = _width(head, min(left, MOST_RECORD_BYTES + FRAME_BYTES)) if is_header(head) else 0
         data = np.empty(min(max(size, first), left), np.uint8)
         data = data[: stream.readinto(data.data)]
+    require_unchanged(file)
+    bounds = intact_bounds(data, most)
+    return data[: bounds[-1]], bounds
+
+
+def intact_bounds(data: np.ndarray, most: int) -> np.ndarray:
+    """The bounds of the whole, sound frames that the bytes begin with. It overwrites checksums."""
     bounds = _equal_bounds(data, most)
     if bounds is None:
         bounds = _walk(data.data, most)
-    if len(bounds) > 1:
-        bounds = bounds[: _count_intact(data, bounds) + 1]
-    return data[: bounds[-1]], bounds
+    return bounds[: _count_intact(data, bounds) + 1] if len(bounds) > 1 else bounds
 
 
 def _width(data: bytes | memoryview, room: int) -> int:
@@ -61,7 +64,9 @@ def _equal_bounds(data: np.ndarray, most: int) -> np.ndarray | None:
     """The bounds of frames that are all of one length, which takes no loop."""
     if width := _width(data.data, len(data)):
         lengths = np.ndarray(min(len(data) // width, most), "<u8", data, strides=width)
-        if (lengths == lengths[0]).all():
+        rest = data.data[len(lengths) * width :]
+        has_shorter_one = len(lengths) < most and _width(rest, len(rest))
+        if (lengths == lengths[0]).all() and not has_shorter_one:
             return np.arange(len(lengths) + 1, dtype=np.int64) * width
     return None
 

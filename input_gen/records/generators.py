@@ -14,6 +14,7 @@ import tensorflow as tf
 
 from input_gen.records import callbacks
 from input_gen.records.buffers import shareable_copy
+from input_gen.records.graphs import eagerly
 from input_gen.specs.casting import numpy_dtype
 
 _running: dict[int, Iterator[Any]] = {}
@@ -35,7 +36,8 @@ def from_generator(
         return ticket
 
     def take_one(ticket: np.ndarray) -> list[Any]:
-        item = next(_running[int(ticket[0])], None)
+        with eagerly():
+            item = next(_running[int(ticket[0])], None)
         if item is None:
             return [False, *(np.zeros(0, numpy_dtype(leaf.dtype)) for leaf in leaves)]
         return [True, *tf.nest.flatten(item)]

@@ -5,7 +5,6 @@ so all that must run at once gets a graph and a session of its own.
 """
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,11 +13,6 @@ import tensorflow as tf
 from input_gen.specs.errors import DataError
 
 _MARKER = "DataError: "
-
-
-def cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def compile_op(op: Callable[..., Any], *dtypes: tf.DType) -> Callable[..., Any]:
@@ -75,3 +69,8 @@ def data_errors() -> Iterator[None]:
 def cpu_session(graph: tf.Graph) -> tf.compat.v1.Session:
     config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
     return tf.compat.v1.Session(graph=graph, config=config)
+
+
+def eagerly() -> contextlib.AbstractContextManager[None]:
+    """Lets users' Python code run ops at once, also while an Estimator builds its graph."""
+    return tf.__internal__.eager_context.eager_mode()

@@ -7,9 +7,10 @@ import tensorflow as tf
 
 from input_gen.records import callbacks, fitting
 from input_gen.records.buffers import unfilled_batch
-from input_gen.records.graphs import cores, require
+from input_gen.records.graphs import require
+from input_gen.records.limits import cores
 from input_gen.records.padding import pad_flat
-from input_gen.specs.feature_spec import FeatureSpec, filler
+from input_gen.specs.feature_spec import FeatureSpec
 
 JPEG_MAGIC, PNG_MAGIC = b"\xff\xd8\xff", b"\x89PNG"
 PNG_DEPTH_BYTE, PNG_COLOUR_BYTE = 24, 25
@@ -41,7 +42,7 @@ def decode_images(
         if shape[2] != 4:
             return tf.io.decode_png(image, shape[2] or 0, pixel)
         return tf.cond(
-            _is_jpeg(image),
+            _is_jpeg(image) | _is_shallow_and_opaque(image),
             lambda: pad_to_opaque(tf.io.decode_png(image, 3, pixel)),
             lambda: tf.io.decode_png(image, 4, pixel),
         )
@@ -54,7 +55,7 @@ def decode_images(
     if None in shape:
         values, shapes = _decode_flat(encoded, decode, pixel)
         shapes = require(_matches(shapes, spec), shapes, "an image has another size")
-        return pad_flat(_scale(values, pixel, spec), shapes, shape, filler(spec)), shapes
+        return pad_flat(_scale(values, pixel, spec), tf.reshape(shapes, [-1, 3]), spec), shapes
     if spec.fit:
         images = _decode_and_fit(encoded, spec, draws, decode, pixel)
     else:
@@ -65,6 +66,14 @@ def decode_images(
 
 def _is_jpeg(encoded: tf.Tensor) -> tf.Tensor:
     return tf.equal(tf.strings.substr(encoded, 0, len(JPEG_MAGIC)), JPEG_MAGIC)
+
+
+def _is_shallow_and_opaque(png: tf.Tensor) -> tf.Tensor:
+    """TensorFlow gives a PNG of under 8 bits the alpha of its own depth, such as 1 or 15."""
+    depth = tf.io.decode_raw(png, tf.uint8, fixed_length=PNG_DEPTH_BYTE + 1)[PNG_DEPTH_BYTE]
+    return tf.cond(
+        depth < 8, lambda: ~tf.strings.regex_full_match(png, r"\C*tRNS\C*IDAT\C*"), lambda: False
+    )
 
 
 def _require_nothing_lost(encoded: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:

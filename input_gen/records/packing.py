@@ -32,12 +32,12 @@ def object_array(items: Iterable[Any]) -> np.ndarray:
     return np.fromiter(items, dtype=object)
 
 
-def value_bytes(example: Mapping[str, Any]) -> int:
+def value_bytes(example: Mapping[Any, Any]) -> int:
     """About how much memory an example's values take."""
 
     def size(value: Any) -> int:
         if isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object):
-            return sum(map(size, np.atleast_1d(value) if isinstance(value, np.ndarray) else value))
+            return sum(map(size, value.flat if isinstance(value, np.ndarray) else value))
         return len(value) if isinstance(value, str | bytes) else int(getattr(value, "nbytes", 8))
 
     return 8 + sum(map(size, example.values()))
@@ -80,7 +80,7 @@ class Packer:
             for key, spec in specs.items()
             if key not in self.dense
         }
-        self._parser = Parser(self._stored, convert_images=convert_images)
+        self.parser = Parser(self._stored, convert_images=convert_images)
         self.signature = {
             k: tf.TensorSpec((None, *s.shape), s.dtype) for k, s in self.dense.items()
         }
@@ -105,7 +105,7 @@ class Packer:
         return {**block, RECORD: object_array([b""])} if self._stored else block
 
     def unpack(self, block: Block, seed: tf.Tensor | None) -> Columns:
-        columns = self._parser(block[RECORD], seed) if self._stored else {}
+        columns = self.parser(block[RECORD], seed) if self._stored else {}
         for key, spec in self.dense.items():
             columns[key] = block[key]
             if spec.keep_shape:
@@ -115,7 +115,7 @@ class Packer:
     def faults(self, block: Block, row: int) -> Iterator[Mismatch]:
         """What packing cannot see: the faults inside encoded images."""
         if self._stored:
-            yield from diagnose(block[RECORD][row], self._parser)
+            yield from diagnose(block[RECORD][row], self.parser)
 
     def _record(self, row: Sequence[Any]) -> bytes:
         values = {}

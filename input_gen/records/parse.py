@@ -9,6 +9,7 @@ import tensorflow as tf
 from input_gen.records import decode, fitting, padding
 from input_gen.records.encode import LIST_DTYPES, list_kind, stored_values
 from input_gen.records.graphs import require
+from input_gen.records.presence import absent_keys
 from input_gen.specs.errors import SpecError
 from input_gen.specs.feature_spec import FeatureSpec, default_value, filler, is_image, stored_shape
 from input_gen.specs.fit import RandomResizedCrop
@@ -16,9 +17,7 @@ from input_gen.specs.schema import SHAPE, Columns, Specs
 
 _Stored = tuple[bool, str]
 """A stored feature: whether it is a feature list, and its key."""
-_NO_STEPS = r"\x12\x00"
-_NO_VALUES = r"\x12(\x00|\x02[\x0a\x12\x1a]\x00|\x04[\x12\x1a]\x02\x0a\x00)"
-"""A feature of no kind, with an empty list, or with an empty packed list, in protobuf's bytes."""
+ANOTHER_PROTO = "It seems to be another protocol buffer. Decode such records in a generator."
 
 
 def has_random_fit(specs: Specs) -> bool:
@@ -48,7 +47,12 @@ class Parser:
 
     def __call__(self, records: tf.Tensor, seed: tf.Tensor | None = None) -> Columns:
         """The batch, with every column's shapes. Random fits need `seed`, and centre without it."""
+        if all(spec.default is not None for spec in self.specs.values()):
+            # Any other message would parse as an Example with no features, and so be all defaults.
+            is_example = tf.strings.regex_full_match(tf.strings.substr(records, 0, 1), "[\n\x12]?")
+            records = require(is_example, records, f"a record is no Example. {ANOTHER_PROTO}")
         parsed = self._parse(records)
+        absent = self._find_absent(records, parsed)
         draws = None
         if seed is not None and has_random_fit(self.specs):
             # One box for each example, so that its frames and masks stay aligned.
@@ -63,7 +67,7 @@ class Parser:
             else:
                 sizes = parsed[spec.is_sequence, spec.shape_key] if spec.shape_key else None
                 columns[key], columns[key + SHAPE] = self._decode(
-                    records, values, sizes, spec, draws
+                    values, sizes, absent.get((spec.is_sequence, str(spec.name))), spec, draws
                 )
         return columns
 
@@ -99,18 +103,35 @@ class Parser:
             (True, k): v for k, v in lists.items()
         }
 
+    def _find_absent(
+        self, records: tf.Tensor, parsed: Mapping[_Stored, Any]
+    ) -> dict[_Stored, tf.Tensor]:
+        """Which records lack a key, for the keys where that differs from having an empty list."""
+        found = {}
+        for side in (False, True):
+            lengths = {
+                str(spec.name): parsed[side, str(spec.name)].row_lengths()
+                for spec in self.specs.values()
+                if spec.is_sequence == side
+                and (spec.default is None if side else can_be_empty(spec))
+            }
+            if lengths:
+                by_key = absent_keys(records, lengths, in_lists=side)
+                found.update({(side, key): rows for key, rows in by_key.items()})
+        return found
+
     def _decode(
         self,
-        records: tf.Tensor,
         lists: tf.RaggedTensor,
         sizes: tf.RaggedTensor | None,
+        lacks_key: Any,
         spec: FeatureSpec,
         draws: tf.Tensor | None,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         steps = lists.row_lengths() if spec.is_sequence else None
         if steps is not None:
             if spec.default is None:
-                steps = require(~_is_absent(records, steps, spec), steps, "a list is missing")
+                steps = require(~lacks_key, steps, "a list is missing")
             if sizes is not None:
                 steps = require(tf.equal(sizes.row_lengths(), steps), steps, "unequal steps")
             lists, sizes = lists.values, None if sizes is None else sizes.values
@@ -119,7 +140,7 @@ class Parser:
         may_be_empty = can_be_empty(spec)
         absent = tf.equal(lists.row_lengths(), 0)
         if may_be_empty and steps is None:
-            absent = _is_absent(records, lists.row_lengths(), spec)
+            absent = lacks_key
             if spec.default is None:
                 lists = lists.with_values(require(~absent, lists.values, "a feature is missing"))
         if spec.default is not None and not (may_be_empty and steps is not None):
@@ -129,7 +150,7 @@ class Parser:
             lists, sizes, spec, draws, convert_images=self.convert_images
         )
         if steps is not None:
-            batch, shapes = padding.group_rows(batch, shapes, steps, filler(spec))
+            batch, shapes = padding.group_rows(batch, shapes, steps, spec)
         if spec.max_shape:
             batch, shapes = padding.limit(
                 batch, shapes, spec.max_shape, spec.truncate, filler(spec)
@@ -152,18 +173,6 @@ def is_dense(spec: FeatureSpec) -> bool:
     """Whether the parsing op's quick, dense output can serve a spec."""
     is_plain = not (spec.is_sequence or spec.shape_key or spec.fit or is_image(spec))
     return is_plain and None not in spec.shape
-
-
-def _is_absent(records: tf.Tensor, lengths: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:
-    """Which records lack the key. The parser shows them just as it shows an empty list."""
-    size = len(str(spec.name).encode())
-    # A protobuf map entry is a tag, the key's length, the key, and then the value.
-    key = ("\x0a" + chr(size) if size < 128 else "") + str(spec.name)
-    value = _NO_STEPS if spec.is_sequence else _NO_VALUES
-    pattern = r"\C*" + "".join(f"\\x{{{ord(char):x}}}" for char in key) + value + r"\C*"
-    empty = tf.where(tf.equal(lengths, 0))
-    present = tf.strings.regex_full_match(tf.gather(records, empty[:, 0]), pattern)
-    return tf.tensor_scatter_nd_update(tf.zeros_like(lengths, tf.bool), empty, ~present)
 
 
 def _check_readable(spec: FeatureSpec) -> None:

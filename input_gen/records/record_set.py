@@ -1,7 +1,9 @@
 """The record files behind some patterns, with all that the metadata beside them says."""
 
+import contextlib
 import dataclasses
 import logging
+import os
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +12,13 @@ from typing import TypeVar
 import tensorflow as tf
 
 from input_gen.records import manifest as manifests
+from input_gen.records.diagnose import parse_proto
 from input_gen.records.files import RecordFile, describe_file
-from input_gen.records.patterns import FilePatterns, match_pattern, split_patterns
+from input_gen.records.other_formats import refuse_other_format
+from input_gen.records.patterns import FilePatterns, match_pattern, missing_shards, split_patterns
+from input_gen.records.streams import read_records
 from input_gen.specs import data_info
-from input_gen.specs.errors import DataError, SpecError
+from input_gen.specs.errors import DataError, Mismatch, NoSpecs, SpecError
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.schema import is_rearranged
 from input_gen.specs.storage import is_local
@@ -26,15 +31,16 @@ _Result = TypeVar("_Result")
 
 @dataclasses.dataclass(frozen=True)
 class RecordSet:
-    """Files in stored order, none of them of zero bytes."""
+    """Files in stored order, none of them of zero bytes. `gaps` tells of shards that are absent."""
 
     files: Sequence[RecordFile]
     specs: "SpecStructure | None" = None
     class_names: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    gaps: Sequence[str] = ()
 
     def require_specs(self) -> SpecStructure:
         if self.specs is None:
-            raise SpecError(
+            raise NoSpecs(
                 f"No specs are set, and {self.files[0].path} has no manifest beside it. Set "
                 "feature_spec: `input-gen inspect` or input_gen.infer_specs finds it in the files."
             )
@@ -44,32 +50,59 @@ class RecordSet:
         return {spec.name or "/".join(path): spec for path, spec in flatten(self.specs).items()}
 
 
-def find_records(file_patterns: FilePatterns, *, max_bad_files: float = 0) -> RecordSet:
-    """Finds the files. A manifest may be wrong about up to `max_bad_files`, changed or gone."""
+def find_records(
+    file_patterns: FilePatterns, folder: str | None = None, *, max_bad_files: float = 0
+) -> RecordSet:
+    """Finds the files.
+
+    Args:
+        file_patterns: What to find.
+        folder: Where relative patterns count from; by default the current folder.
+        max_bad_files: How many files a manifest may be wrong about, changed or gone.
+    """
     files: dict[str, RecordFile] = {}
-    for pattern in split_patterns(file_patterns):
-        found = _for_each(describe_file, match_pattern(pattern))
+    repeated = []
+    for pattern in split_patterns(file_patterns, folder or os.getcwd()):
+        found = _for_each(_describe_records, match_pattern(pattern))
         if not any(file.size for file in found):
             raise DataError(f"Every file that matches {pattern!r} is empty, at zero bytes.")
         for file in found:
-            files.setdefault(posixpath.normpath(file.path), file)
+            if files.setdefault(posixpath.normpath(file.path), file) is not file:
+                repeated.append(file.path)
+    if repeated:
+        _log.warning(
+            "Each file is read once, though the patterns list some again, such as %s. To give "
+            "files more weight, use a MixtureInputGenerator.",
+            repeated[0],
+        )
 
     by_prefix: dict[str | None, list[str]] = {}
     for key, file in files.items():
         by_prefix.setdefault(manifests.prefix_of(file.path), []).append(key)
-    described = []
+    described, unlisted = [], []
     for prefix, keys in by_prefix.items():
         if prefix and tf.io.gfile.exists(path := prefix + manifests.SUFFIX):
             manifest = manifests.read_manifest(path)
             counted = _with_counts(path, manifest, [files[key] for key in keys], max_bad_files)
             files.update(zip(keys, counted, strict=True))
             described.append(manifest)
+        else:
+            unlisted += [files[key].path for key in keys]
+    gaps = missing_shards(unlisted)
+    for gap in gaps:
+        _log.warning("%s", gap)
 
     kept = [file for file in files.values() if file.size]
     if described:
         manifest = _agreed(described)
-        return RecordSet(kept, manifest.specs, manifest.class_names)
-    return RecordSet(kept, _specs_from_table(kept[0].path))
+        return RecordSet(kept, manifest.specs, manifest.class_names, gaps)
+    return RecordSet(kept, _specs_from_table(kept[0]), gaps=gaps)
+
+
+def _describe_records(path: str) -> RecordFile:
+    file = describe_file(path)
+    refuse_other_format(file)
+    return file
 
 
 def _for_each(work: Callable[[str], _Result], paths: Sequence[str]) -> list[_Result]:
@@ -124,11 +157,25 @@ def _agreed(described: list[manifests.Manifest]) -> manifests.Manifest:
     return first
 
 
-def _specs_from_table(record_path: str) -> "SpecStructure | None":
-    folder = posixpath.dirname(
-        posixpath.abspath(record_path) if is_local(record_path) else record_path
-    )
+def _specs_from_table(file: RecordFile) -> "SpecStructure | None":
+    folder = posixpath.dirname(posixpath.abspath(file.path) if is_local(file.path) else file.path)
     for place in (folder, posixpath.dirname(folder)):
         if tf.io.gfile.exists(path := posixpath.join(place, data_info.FILE_NAME)):
-            return data_info.read_data_info(path)
+            try:
+                specs = data_info.read_data_info(path)
+            except (SpecError, DataError) as error:
+                if place == folder:
+                    raise
+                _log.warning("A table above the records' folder is passed over: %s", error)
+                continue
+            if (keys := _first_keys(file)) is None or keys & specs.keys():
+                return specs
+    return None
+
+
+def _first_keys(file: RecordFile) -> set[str] | None:
+    with contextlib.suppress(Mismatch):
+        for record in read_records(file):
+            example = parse_proto(record)
+            return {*example.context.feature, *example.feature_lists.feature_list} or None
     return None

@@ -39,6 +39,8 @@ class Features:
                 for _ in lengths:
                     leaf = tfds.features.Sequence(leaf)
                 self._unusual[name] = tfds.features.FeaturesDict({name: leaf})
+            elif info.optional and not lengths:
+                spec = spec.replace(default=leaf.get_serialized_info().default_value)
             if isinstance(leaf, tfds.features.ClassLabel) and leaf.names:
                 self.class_names[name] = leaf.names
             leaves[path] = self._by_name[name] = spec
@@ -85,7 +87,7 @@ def _decode_each(
         return tf.reshape(tf.ensure_shape(value, spec.shape), [-1]), tf.shape(value, tf.int64)
 
     values, shapes = map_to_flat(decode, records, spec.dtype, len(spec.shape))
-    batch = padding.pad_flat(values, shapes, spec.shape, filler(spec))
+    batch = padding.pad_flat(values, shapes, spec)
     if spec.max_shape:
         return padding.limit(batch, shapes, spec.max_shape, spec.truncate, filler(spec))
     return batch, shapes

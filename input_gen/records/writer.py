@@ -16,10 +16,11 @@ from input_gen.records.files import describe_file
 from input_gen.records.lookup import Lookup
 from input_gen.specs.errors import DataError, Mismatch, SpecError, unknown, whole_number
 from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.inference import infer_schema
 from input_gen.specs.schema import Schema, flatten_pair, stored_name
 from input_gen.specs.storage import PathLike, as_path, staging_folder
 from input_gen.specs.structure import SpecStructure, unflatten
-from input_gen.specs.values import as_pair, infer_schema
+from input_gen.specs.values import as_pair
 
 _COMPRESSIONS = ("GZIP", "ZLIB")
 
@@ -107,12 +108,13 @@ def _open(examples: Any, specs: "SpecStructure | None") -> tuple[Iterator[Any], 
     stream = (
         examples.as_numpy_iterator() if isinstance(examples, tf.data.Dataset) else iter(examples)
     )
-    first = list(itertools.islice(stream, 1))
+    stream, ahead = itertools.tee(stream)
+    first = list(itertools.islice(ahead, 1))
     if not first:
         raise DataError("There are no examples to write.")
-    schema = Schema(specs) if specs else _compact(infer_schema(first[0]))
+    schema = Schema(specs) if specs else _compact(infer_schema(first[0], ahead))
     is_sized = isinstance(examples, Sized) and not isinstance(examples, tf.data.Dataset)
-    return itertools.chain(first, stream), len(examples) if is_sized else None, _checked(schema)
+    return stream, len(examples) if is_sized else None, _checked(schema)
 
 
 def _is_arrays(examples: Any) -> bool:

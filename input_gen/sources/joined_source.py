@@ -8,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from input_gen.pipeline.order import Order, Parts, ReadSlice
-from input_gen.pipeline.source import PartedSource
+from input_gen.pipeline.source import PartedSource, StoredRows
+from input_gen.records import fingerprints
 from input_gen.records.blocks import ID, Block, slice_rows
 from input_gen.sources.members import as_member, of_member
 from input_gen.sources.record_source import RecordSource
@@ -97,6 +98,13 @@ class JoinedSource(PartedSource):
 
     def identity(self) -> object:
         return {name: member.identity() for name, member in self.members.items()}
+
+    def fingerprint(self) -> str:
+        return fingerprints.of_values(sorted(x.fingerprint() for x in self.members.values()))
+
+    def records_in(self, block: Block) -> Iterator[StoredRows]:
+        for number, member in enumerate(self.members.values()):
+            yield from member.records_in(of_member(number, block))
 
 
 def _columns(of_a_member: Mapping[str, object]) -> Columns:

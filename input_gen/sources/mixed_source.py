@@ -17,9 +17,11 @@ from input_gen.pipeline.order import Order, Parts
 from input_gen.pipeline.preprocess import Step, preprocess
 from input_gen.pipeline.seeds import derive, seed_at, shuffled
 from input_gen.pipeline.shard import Shard
-from input_gen.pipeline.source import Source
+from input_gen.pipeline.source import Source, StoredRows
+from input_gen.records import fingerprints
 from input_gen.records.blocks import Block, gather_rows, row_count, slice_rows
-from input_gen.records.padding import pad_to
+from input_gen.records.graphs import require
+from input_gen.records.padding import pad_to, require_modest_padding
 from input_gen.sources.members import of_member, shared_columns
 from input_gen.specs.errors import Mismatch
 from input_gen.specs.feature_spec import filler, padded_shape
@@ -106,7 +108,9 @@ class MixedSource(Source):
             batches = [piece[key] for piece in pieces]
             spec = self.schema.specs.get(key)
             if spec and None in padded_shape(spec):
-                largest = tf.unstack(tf.reduce_max([tf.shape(x) for x in batches], axis=0))[1:]
+                sizes = tf.reduce_max([tf.shape(x) for x in batches], axis=0)[1:]
+                real = tf.add_n([tf.size(x, tf.int64) for x in batches])
+                largest = tf.unstack(require_modest_padding(sizes, row_count(block), real, spec))
                 batches = [pad_to(x, [tf.shape(x)[0], *largest], filler(spec)) for x in batches]
             merged = tf.dynamic_stitch([tf.cast(rows, tf.int32) for rows in positions], batches)
             columns[key] = tf.ensure_shape(merged, self.schema.signature()[key].shape)
@@ -150,6 +154,23 @@ class MixedSource(Source):
     def identity(self) -> object:
         return {m.name: [m.weight, m.order.seed, m.source.identity()] for m in self.members}
 
+    def fingerprint(self) -> str:
+        return fingerprints.of_values(sorted(m.source.fingerprint() for m in self.members))
+
+    def arrangement(self, order: Order) -> str:
+        facts = [
+            [m.name, m.weight, m.order.seed, m.source.arrangement(self._order_of(m, order))]
+            for m in self.members
+        ]
+        return fingerprints.of_values(facts)[:8]
+
+    def records_in(self, block: Block) -> Iterator[StoredRows]:
+        for number, member in enumerate(self.members):
+            rows = block[_MEMBER] == number
+            yield from member.source.records_in(
+                {key: column[rows] for key, column in of_member(number, block).items()}
+            )
+
     def _order_of(self, member: Member, order: Order) -> Order:
         shard, examples = order.shard, member.source.parts.examples
         if self.mode == TRAIN and examples is not None and examples < 64 * shard.count:
@@ -185,9 +206,13 @@ class MixedSource(Source):
 
     def _decode_member(self, member: Member, rows: Block, seed: tf.Tensor) -> Columns:
         def decode() -> Columns:
-            return self.schema.columns(
-                *member.decode(rows, seed), f"Mixture member {member.name!r}"
-            )
+            origin = f"Mixture member {member.name!r}"
+            columns = self.schema.columns(*member.decode(rows, seed), origin)
+            if not member.steps:
+                return columns
+            problem = "changes the number of rows. Only that of the mixture itself may do so."
+            is_whole = tf.equal(row_count(columns), row_count(rows))
+            return dict(require(is_whole, columns, f"The preprocess_fn of {member.name} {problem}"))
 
         return dict(
             tf.cond(

@@ -1,10 +1,9 @@
 """Examples that Python code yields. They are stacked into blocks before TensorFlow sees them."""
 
 import copy
-import dataclasses
-import functools
 import itertools
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+import logging
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,89 +12,54 @@ import tensorflow as tf
 from input_gen.pipeline.order import Order, Parts, ReadSlice
 from input_gen.pipeline.seeds import derive
 from input_gen.pipeline.shard import Shard, Slice, share_of
-from input_gen.pipeline.source import PartedSource
-from input_gen.records.blocks import ID, Block, first_id, split_id
+from input_gen.pipeline.source import PartedSource, StoredRows
+from input_gen.records import fingerprints
+from input_gen.records.blocks import ID, RECORD, Block, first_id, split_id
 from input_gen.records.generators import from_generator
-from input_gen.records.graphs import require
+from input_gen.records.graphs import eagerly, require
 from input_gen.records.lookup import Lookup
 from input_gen.records.packing import Packer, encoded_keys, object_array, value_bytes
-from input_gen.specs.errors import DataError, Mismatch
-from input_gen.specs.schema import Columns, Schema
-from input_gen.specs.values import infer_schema, with_wide_class_ids
+from input_gen.records.sizes import PROBE_BYTES, revised_size
+from input_gen.sources.python_reader import Reader
+from input_gen.specs.errors import DataError, Mismatch, SpecError, listing
+from input_gen.specs.schema import Columns, Schema, flatten_pair, stored_name
+from input_gen.specs.structure import MOST_LEVELS
+from input_gen.specs.values import as_pair
 
 _FAULT = "fault"
 """A column with the kind, key and problem of each row that could not be packed, else nothing."""
 _SEPARATOR = "\x1f"
+_SAMPLE_EXAMPLES, _LEAST_FROM_A_PART = 256, 8
+_log = logging.getLogger("input_gen")
 _IMMUTABLE = (np.number, int, float, str, bytes, np.bool_, type(None))
 _Row = list[Any] | Mismatch
 """An example's values in the order of the specs, or the reason why it has none."""
 
 
-@dataclasses.dataclass
-class Reader:
-    """A user's function that yields examples, and what it is given.
-
-    Attributes:
-        wanted: Which of `part`, `mode`, `shard` and `seed` it is given.
-        parts: What `part` can be, or `None` if the data is all one, and maybe endless.
-        count: Gives a part's number of examples, or `None`.
-        batched: Whether `read` yields batches.
-        counted: The parts' sizes as far as they are known, shared with later readers.
-    """
-
-    name: str
-    mode: str
-    read: Callable[..., Iterable[Any]]
-    wanted: Collection[str]
-    parts: Sequence[Any] | None = None
-    count: Callable[[Any], int | None] = lambda _: None
-    batched: bool = False
-    counted: dict[int, int] = dataclasses.field(default_factory=dict)
-
-    def open(self, part: int, shard: Shard, seed: int) -> Iterator[Any]:
-        given = None if self.parts is None else self.parts[part]
-        offered = {"part": given, "mode": self.mode, "shard": shard, "seed": seed}
-        examples = self.read(**{name: x for name, x in offered.items() if name in self.wanted})
-        if isinstance(examples, Mapping | str | bytes) or not isinstance(examples, Iterable):
-            raise TypeError(f"{self.name} must yield examples, but it returns {examples!r:.60}.")
-        return iter(examples)
-
-    @functools.cached_property
-    def first(self) -> tuple[int, Any]:
-        """The first part that holds anything, and its first example or batch."""
-        for part in range(1 if self.parts is None else len(self.parts)):
-            examples = self.open(part, Shard(), 0)
-            for example in examples:
-                if self.open(part, Shard(), 0) is examples:
-                    raise DataError(
-                        f"{self.name} returns the same iterator each time, so it cannot start "
-                        "again for a new epoch. Make the iterator inside the function."
-                    )
-                return part, example
-        raise DataError(f"{self.name} yields no examples.")
-
-    def describe(self) -> Schema:
-        return with_wide_class_ids(infer_schema(self.first[1], batch_axes=int(self.batched)))
-
-
 class PythonSource(PartedSource):
     def __init__(self, reader: Reader, schema: Schema) -> None:
-        self._reader = reader
+        self._reader, self._has_warned = reader, False
         self._lookup = Lookup(schema, reader.first[1])
         row = next(self._examples([reader.first[1]], ""), [])
         first = {} if isinstance(row, Mismatch) else dict(zip(schema.specs, row, strict=False))
+        self._first_digest = fingerprints.of_values(list(first.values())) if first else None
         self._packer = Packer(schema.specs, encoded_keys(schema.specs, first))
         self._size = 1 if reader.parts is None else len(reader.parts)
-        declared = [reader.count(part) for part in reader.parts or [None]]
+        with eagerly():
+            declared = [reader.count(part) for part in reader.parts or [None]]
         self._declared = None if None in declared else [int(count or 0) for count in declared]
         total = self._declared and sum(self._declared)
-        parts = Parts(
-            self._declared or [1] * self._size, value_bytes(first), total or None, in_parallel=False
-        )
+        size = value_bytes(first)
+        if self._packer.has_records or any(s.dtype == tf.string for s in schema.specs.values()):
+            rows = self._sample(reader.first[0], _SAMPLE_EXAMPLES, PROBE_BYTES) or []
+            size = revised_size(size, [row_bytes for _, row_bytes in rows])
+        parts = Parts(self._declared or [1] * self._size, size, total or None, in_parallel=False)
         super().__init__(schema, reader.mode, parts)
         self.needs_python = "its examples come from Python code"
         self.repeats_itself = "seed" not in reader.wanted
         self._shards_itself = "shard" in reader.wanted
+        self.cuts_own_blocks = reader.batched and not self._packer.has_records
+        self.seems_endless = reader.seems_endless
 
     def share(self, shard: Shard) -> list[Slice]:
         return share_of(self.parts.weights, Shard() if self._shards_itself else shard)
@@ -131,8 +95,9 @@ class PythonSource(PartedSource):
             return None
         counted = self._reader.counted
         for part in set(parts) - counted.keys():
-            items = self._reader.open(part, Shard(), 0)
-            counted[part] = sum(1 for _ in self._examples(items, self._place(part)))
+            with eagerly():
+                items = self._reader.open(part, Shard(), 0)
+                counted[part] = sum(1 for _ in self._examples(items, self._place(part)))
         return [counted[part] for part in parts]
 
     def decode(self, block: Block, seed: tf.Tensor) -> Columns:
@@ -141,13 +106,12 @@ class PythonSource(PartedSource):
 
     def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
         for row, (row_id, text) in enumerate(zip(block[ID], block[_FAULT], strict=True)):
-            part, index = split_id(int(row_id))
             found = (
                 [Mismatch(*text.decode().split(_SEPARATOR))]
                 if text
                 else self._packer.faults(block, row)
             )
-            yield from ((row, fault.at(f"{self._place(part)}, example {index}")) for fault in found)
+            yield from ((row, fault.at(self._place_of_row(row_id))) for fault in found)
 
     def first_faults(self) -> Iterator[Mismatch]:
         part, item = self._reader.first
@@ -157,6 +121,47 @@ class PythonSource(PartedSource):
 
     def identity(self) -> object:
         return f"{self._reader.name} in {self._size} parts"
+
+    def fingerprint(self) -> str:
+        parts = fingerprints.spread(self._size, fingerprints.MOST_FILES)
+        count = max(_SAMPLE_EXAMPLES // len(parts), _LEAST_FROM_A_PART)
+
+        def samples() -> list[Any]:
+            return [self._sample(part, count, PROBE_BYTES // len(parts)) for part in parts]
+
+        found = samples()
+        # Code that yields other values at each call can be known only by its name and its sizes.
+        repeats = None not in found and found == samples()
+        content = found if repeats else self._reader.name
+        return fingerprints.of_values(self._size, self._declared, content)
+
+    def records_in(self, block: Block) -> Iterator[StoredRows]:
+        rows = block[ID]
+        records = block.get(RECORD, [b""] * len(rows))
+        yield StoredRows(self._packer.parser, records, lambda at: self._place_of_row(rows[at]))
+
+    def _sample(self, part: int, count: int, room: int) -> list[tuple[str, int]] | None:
+        """The digest and the size of a part's first examples, or `None` if those never repeat."""
+        found: list[tuple[str, int]] = []
+        with eagerly():
+            rows = self._examples(self._reader.open(part, Shard(), 0), self._place(part))
+            for row in itertools.islice(rows, count):
+                values = [] if isinstance(row, Mismatch) else row
+                found.append((fingerprints.of_values(values), value_bytes(dict(enumerate(values)))))
+                # Such code may be draining a queue, so no more is taken from it.
+                if (
+                    len(found) == 1
+                    and part == self._reader.first[0]
+                    and self._first_digest not in (None, found[0][0])
+                ):
+                    return None
+                if (room := room - found[-1][1]) <= 0:
+                    break
+        return found
+
+    def _place_of_row(self, row_id: int) -> str:
+        part, index = split_id(int(row_id))
+        return f"{self._place(part)}, example {index}"
 
     def _place(self, part: int) -> str:
         parts = self._reader.parts
@@ -171,6 +176,8 @@ class PythonSource(PartedSource):
     ) -> Generator[Block, None, int]:
         """Yields a part's blocks, and returns how many good examples they held."""
         items = self._reader.open(part, order.shard, derive(order.seed, "generator", epoch, part))
+        if self._reader.described:
+            items = self._noting_new_keys(items, self._reader.described)
         count = good = 0
         for block in self._packed(items, self._place(part), size):
             rows = len(block[_FAULT])
@@ -182,6 +189,24 @@ class PythonSource(PartedSource):
                 f"{self._declared[part]}. Resuming depends on the two being equal."
             )
         return good
+
+    def _noting_new_keys(self, items: Iterable[Any], described: Schema) -> Iterator[Any]:
+        """The same items. It warns of keys that the specs lack, as the first example did."""
+        most = [len(x) if isinstance(x, Mapping) else 0 for x in as_pair(self._reader.first[1])]
+        for item in items:
+            for side, values in enumerate(as_pair(item)):
+                if type(values) is dict and len(values) > most[side]:
+                    most[side] = len(values)
+                    new = flatten_pair(*as_pair(item)).keys() - described.paths.values()
+                    if new and not self._has_warned:
+                        self._has_warned = True
+                        _log.warning(
+                            "%s yields %s, which its first example lacks, so that is left out. "
+                            "To read it, set feature_spec and label_spec, with a default.",
+                            self._reader.name,
+                            listing(map(stored_name, new)),
+                        )
+            yield item
 
     def _packed(self, items: Iterable[Any], place: str, size: int) -> Iterator[Block]:
         if not self._reader.batched or self._packer.has_records:
@@ -251,11 +276,13 @@ def _is_sequence(value: Any) -> bool:
     return isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
 
 
-def _snapshot(value: Any) -> Any:
+def _snapshot(value: Any, level: int = 0) -> Any:
     if isinstance(value, np.ndarray):
         return value.copy()
     if isinstance(value, _IMMUTABLE):
         return value
     if isinstance(value, list | tuple):
-        return [_snapshot(item) for item in value]
+        if level == MOST_LEVELS:
+            raise SpecError(f"Lists may nest {MOST_LEVELS} deep, but an example's go deeper.")
+        return [_snapshot(item, level + 1) for item in value]
     return np.array(value) if hasattr(value, "__array__") else copy.copy(value)

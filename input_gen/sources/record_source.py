@@ -1,5 +1,6 @@
 """TFRecord files as a source. Each file is a part."""
 
+import contextlib
 import functools
 import hashlib
 import itertools
@@ -12,19 +13,21 @@ import tensorflow as tf
 from input_gen.pipeline.batch import first_failure
 from input_gen.pipeline.order import Order, Parts, ReadSlice
 from input_gen.pipeline.shard import Shard, Slice, share_of
-from input_gen.pipeline.source import PartedSource, Source
+from input_gen.pipeline.source import PartedSource, Source, StoredRows
+from input_gen.records import fingerprints
 from input_gen.records.blocks import ID, RECORD, Block, row_count, split_id
 from input_gen.records.counts import count_records, files_digest
 from input_gen.records.cutter import IS_CUT, choose_cutter
 from input_gen.records.diagnose import diagnose, has_empty_list
-from input_gen.records.files import DAMAGE_MARK, FRAME_BYTES, RecordFile, read_records
+from input_gen.records.files import DAMAGE_MARK, FRAME_BYTES, RecordFile
 from input_gen.records.parse import Parser, has_dense_defaults
-from input_gen.records.reader import BlockReader
+from input_gen.records.reader import BlockReader, stays_here
 from input_gen.records.record_set import RecordSet
+from input_gen.records.sizes import PROBE_BYTES, revised_size
 from input_gen.records.splitter import is_worth_splitting
+from input_gen.records.streams import read_pieces, read_records
 from input_gen.specs.errors import DataError, Mismatch
 from input_gen.specs.schema import Columns, Schema, Specs, with_storage_of
-from input_gen.specs.storage import is_local
 
 _FILES_LOOKED_AT, _RECORDS_LOOKED_AT, _BYTES_LOOKED_AT = 4, 16, 2**20
 _RECORDS_CHECKED = 3
@@ -51,7 +54,10 @@ class RecordSource(PartedSource):
         schema = schema.map(lambda _, spec: with_storage_of(spec, stored.get(str(spec.name))))
         self.records, self.files, self._mark_damage = records, records.files, mark_damage
         self._sample = _sample(self.files)
-        super().__init__(schema, mode, _measure(self.files, [row[2] for row in self._sample]))
+        local = stays_here(self.files, mark_damage=mark_damage)
+        super().__init__(
+            schema, mode, _measure(self.files, [row[2] for row in self._sample], local)
+        )
         self.parser = make_parser(schema.specs)
         if type(self.parser) is Parser and has_dense_defaults(schema.specs):
             quick = Parser(schema.specs, dense_defaults=True)
@@ -102,12 +108,8 @@ class RecordSource(PartedSource):
         for row, (row_id, record) in enumerate(zip(block[ID], block[RECORD], strict=True)):
             if IS_CUT in block and block[IS_CUT][row]:
                 continue
-            part, index = split_id(int(row_id))
             for fault in diagnose(record, self.parser):
-                yield (
-                    row,
-                    fault.at(f"{self.files[part].path}, record {self.files[part].skip + index}"),
-                )
+                yield row, fault.at(self._place(row_id))
 
     def faults_in_graph(self, block: Block) -> tf.data.Dataset:
         specs = list(self.parser.specs.items())
@@ -144,6 +146,9 @@ class RecordSource(PartedSource):
     def first_faults(self) -> Iterator[Mismatch]:
         for file, index, record in self._sample:
             if file.skip <= index < _RECORDS_CHECKED:
+                if isinstance(record, _Unreadable):
+                    yield record.fault
+                    continue
                 for fault in diagnose(record, self.parser):
                     yield fault.at(f"{file.path}, record {index}")
 
@@ -151,10 +156,31 @@ class RecordSource(PartedSource):
         facts = [(posixpath.basename(f.path), f.size, f.skip, f.count) for f in self.files]
         return f"{len(facts)} files ({hashlib.sha256(repr(facts).encode()).hexdigest()[:12]})"
 
+    def fingerprint(self) -> str:
+        return fingerprints.of_files(self.files)
+
+    def arrangement(self, order: Order) -> str:
+        # Files of one size can only be told apart, and so be seen to swap places, by their names.
+        ranks = sorted(range(len(self.files)), key=lambda at: self.files[at].path)
+        return fingerprints.of_values(super().arrangement(order), ranks)[:8]
+
+    def records_in(self, block: Block) -> Iterator[StoredRows]:
+        yield StoredRows(self.parser, block[RECORD], lambda row: self._place(block[ID][row]))
+
+    def _place(self, row_id: int) -> str:
+        part, index = split_id(int(row_id))
+        return f"{self.files[part].path}, record {self.files[part].skip + index}"
+
     def _decode_with(self, parser: Parser, block: Block, seed: tf.Tensor) -> Columns:
         if self._cutter and IS_CUT in block:
             return self._cutter.decode(block, parser)
         return parser(block[RECORD], seed if self.is_random else None)
+
+
+class _Unreadable(bytes):
+    """`DAMAGE_MARK`, with the reason why the file cannot be read on."""
+
+    fault: Mismatch
 
 
 def _sample(files: Sequence[RecordFile]) -> list[tuple[RecordFile, int, bytes]]:
@@ -177,16 +203,35 @@ def _first_records(file: RecordFile) -> Iterator[bytes]:
             size += len(record)
             if index == _RECORDS_LOOKED_AT or size > _BYTES_LOOKED_AT:
                 return
-    except Mismatch:
-        yield DAMAGE_MARK
+    except Mismatch as fault:
+        mark = _Unreadable(DAMAGE_MARK)
+        mark.fault = fault
+        yield mark
 
 
-def _measure(files: Sequence[RecordFile], sample: Sequence[bytes]) -> Parts:
+def _measure(files: Sequence[RecordFile], sample: Sequence[bytes], local: bool) -> Parts:
     record_bytes = sum(map(len, sample)) // len(sample) + FRAME_BYTES
-    sizes, local = [file.size for file in files], all(is_local(file.path) for file in files)
-    if any(file.count is None for file in files):
-        return Parts(sizes, record_bytes, max(sum(sizes) // record_bytes, 1), local=local)
-    counts = [file.count or 0 for file in files]
-    if all(file.is_whole for file in files):
+    sizes, counts = [file.size for file in files], [file.count or 0 for file in files]
+    is_counted = all(file.count is not None for file in files)
+    if is_counted and all(file.is_whole for file in files):
         record_bytes = max(record_bytes, sum(sizes) // max(sum(counts), 1))
-    return Parts(counts, record_bytes, sum(counts), local=local)
+    # Neither the first records nor the sizes of compressed files show what a window will hold.
+    if any(x.compression for x in files) or (not is_counted and sum(sizes) > PROBE_BYTES):
+        for file in dict.fromkeys((files[0], max(files, key=lambda file: file.size))):
+            record_bytes = revised_size(record_bytes, _late_sizes(file))
+    if is_counted:
+        return Parts(counts, record_bytes, sum(counts), local=local)
+    return Parts(sizes, record_bytes, max(sum(sizes) // record_bytes, 1), local=local)
+
+
+@functools.lru_cache(maxsize=256)
+def _late_sizes(file: RecordFile) -> list[int]:
+    """The sizes of the records that a read of the file's first megabytes ends with."""
+    sizes: list[int] = []
+    left = PROBE_BYTES
+    with contextlib.suppress(Mismatch):
+        for piece in read_pieces(file):
+            sizes = [*sizes, *piece.lengths[-_RECORDS_LOOKED_AT:].tolist()]
+            if (left := left - int((piece.lengths + FRAME_BYTES).sum())) <= 0:
+                break
+    return sizes[-_RECORDS_LOOKED_AT:]

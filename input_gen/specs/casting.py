@@ -7,9 +7,39 @@ import tensorflow as tf
 
 from input_gen.specs.errors import Mismatch
 
+_EXACT_IN_A_FLOAT = 2**53
+
 
 def numpy_dtype(dtype: tf.DType) -> np.dtype:
     return np.dtype(dtype.as_numpy_dtype)
+
+
+def as_array(value: Any) -> np.ndarray:
+    """Like `np.asarray`, but objects become numbers if they are, and integers keep every digit."""
+    array = np.asarray(value)
+    if array.dtype == object and array.size and not isinstance(array.flat[0], str | bytes):
+        array = np.array(value := array.tolist())
+    # NumPy makes floats of a list that mixes signed with unsigned integers, or either with floats.
+    if array.dtype == np.float64 and isinstance(value, list | tuple):
+        with np.errstate(invalid="ignore"):
+            is_rounded = (np.abs(array) >= _EXACT_IN_A_FLOAT).any()
+        if is_rounded:
+            items = np.array(value, dtype=object).ravel()
+            return _as_integers([np.asarray(x).item() for x in items], array)
+    return array
+
+
+def _as_integers(items: list[Any], floats: np.ndarray) -> np.ndarray:
+    """The items exactly, if one of the large ones is an integer and none has a fraction."""
+    if not any(isinstance(x, int) and abs(x) >= _EXACT_IN_A_FLOAT for x in items):
+        return floats
+    if not all(isinstance(x, int) or x.is_integer() for x in items):
+        return floats
+    exact = [int(x) for x in items]
+    for dtype in (np.int64, np.uint64):
+        if np.iinfo(dtype).min <= min(exact) and max(exact) <= np.iinfo(dtype).max:
+            return np.array(exact, dtype).reshape(floats.shape)
+    return np.array(exact, object).reshape(floats.shape)
 
 
 def cast(value: Any, dtype: tf.DType, key: str) -> np.ndarray:
@@ -37,15 +67,31 @@ def cast(value: Any, dtype: tf.DType, key: str) -> np.ndarray:
     return result
 
 
+def no_dtype_for(values: np.ndarray) -> str:
+    """The problem with dates, decimals and other objects that no tensor holds."""
+    numbers = (int, float, np.number)
+    item = next((x for x in values.flat if not isinstance(x, numbers)), values.flat[0])
+    if isinstance(item, int):
+        return "holds integers that neither int64 nor uint64 can represent. Give them as strings."
+    if item is None:
+        return "has None among its values. Only a whole feature can be absent, so fill those in."
+    return (
+        f"holds {type(item).__name__} values, such as {item!s:.60}, for which TensorFlow has no "
+        "dtype. Convert them to numbers or strings first, as astype does."
+    )
+
+
 def _as_numbers(value: Any, dtype: tf.DType, key: str) -> np.ndarray:
     try:
-        found = np.asarray(value)
-        if found.dtype == object and found.size:
-            found = np.array(found.tolist())
+        found = as_array(value)
     except ValueError:
         raise Mismatch("shape", key, "has rows of unequal length; it must be one array.") from None
     if not found.size:
         return np.zeros(found.shape, numpy_dtype(dtype))
+    if dtype.is_floating and found.dtype == object and all(type(x) is int for x in found.flat):
+        found = found.astype(np.float64)
+    if found.dtype.kind in "OMm" and not isinstance(found.flat[0], str | bytes):
+        raise Mismatch("dtype", key, no_dtype_for(found))
     if found.dtype.kind not in "biufc" and found.dtype != numpy_dtype(tf.bfloat16):
         raise Mismatch(
             "dtype", key, f"holds {found.flat[0]!r:.60}, but its spec says {dtype.name}."

@@ -103,7 +103,8 @@ def _default(text: str, dtype: tf.DType) -> Any:
     # A decimal comma, unless three digits follow it, which could be thousands.
     text = re.sub(r"^([+-]?\d+),(\d{1,2}|\d{4,})$", r"\1.\2", text)
     try:
-        return int(text) if text.lstrip("+-").isdecimal() else float(text)
+        whole = re.fullmatch(r"([+-]?\d+)(\.0*)?", text)  # A float would round a long one.
+        return int(whole[1]) if whole else float(text)
     except ValueError:
         raise SpecError(f"The default must be a number such as 7 or 0.5, not {text!r}.") from None
 

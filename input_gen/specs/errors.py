@@ -10,6 +10,10 @@ class SpecError(ValueError):
     """A spec is impossible, missing, or does not fit the way it is used."""
 
 
+class NoSpecs(SpecError):
+    """The data does not describe itself."""
+
+
 class DataError(ValueError):
     """The data is absent, damaged, or does not match its specs."""
 

@@ -133,6 +133,16 @@ def shape_fits(found: Sequence[int | None], wanted: Shape) -> bool:
     )
 
 
+def require_shallow(field: str, value: Any) -> None:
+    level = [value]
+    for _ in range(_MOST_AXES + 1):
+        level = [item for each in level if isinstance(each, list | tuple) for item in each]
+    if level:
+        raise SpecError(
+            f"The {field} has lists that nest over {_MOST_AXES} deep, which is the limit."
+        )
+
+
 def _as_shape(field: str, given: Any) -> Shape:
     try:
         sizes = tuple(None if size is None else size.__index__() for size in given)
@@ -176,6 +186,7 @@ def _as_constant(field: str, given: Any, dtype: tf.DType) -> Any:
 
     if given is None:
         return None
+    require_shallow(field, given)
     try:
         value = cast(given, dtype, field)
     except Mismatch as error:

@@ -9,10 +9,10 @@ import tensorflow as tf
 
 from input_gen.specs.data_info import read_data_info
 from input_gen.specs.errors import SpecError, unknown
-from input_gen.specs.feature_spec import FeatureSpec, set_options
+from input_gen.specs.feature_spec import FeatureSpec, require_shallow, set_options
 from input_gen.specs.fit import RandomResizedCrop, Resize
 from input_gen.specs.storage import PathLike, as_path, read_document, write_document
-from input_gen.specs.structure import SpecStructure, flatten_specs, unflatten
+from input_gen.specs.structure import MOST_LEVELS, SpecStructure, flatten_specs, unflatten
 
 _VERSION = 1
 _FITS = {fit.__name__: fit for fit in (Resize, RandomResizedCrop)}
@@ -74,8 +74,13 @@ def _from_entry(entry: dict[str, Any]) -> tuple[tuple[str, ...], FeatureSpec]:
             raise SpecError(unknown("fit", kind, _FITS))
         entry["fit"] = _FITS[kind](**options)
     dtype = FeatureSpec((), entry["dtype"]).dtype
-    entry.update({key: _from_plain(entry[key], dtype) for key in _CONSTANTS if key in entry})
-    return (path,) if isinstance(path, str) else tuple(path), FeatureSpec(**entry)
+    for key in entry.keys() & _CONSTANTS:
+        require_shallow(key, entry[key])
+        entry[key] = _from_plain(entry[key], dtype)
+    path = (path,) if isinstance(path, str) else tuple(path)
+    if len(path) > MOST_LEVELS:
+        raise SpecError(f"Dicts may nest {MOST_LEVELS} deep, but the path has {len(path)} levels.")
+    return path, FeatureSpec(**entry)
 
 
 def _to_plain(value: Any) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from input_gen.specs.errors import SpecError, listing
+from input_gen.specs.errors import NoSpecs, SpecError, listing
 from input_gen.specs.feature_spec import FeatureSpec, padded_shape, set_options, shape_fits
 from input_gen.specs.schema import FEATURES, LABELS, Schema, with_storage_of
 from input_gen.specs.structure import flatten_specs, unflatten
@@ -30,7 +30,7 @@ def resolve_schema(
         assert label_keys
         schema = Schema(feature_spec).with_label_keys(label_keys, strict=False)
         if schema.labels is None and wants_labels:
-            schema = Schema(feature_spec, describe_data().with_label_keys(label_keys).labels)
+            schema = Schema(feature_spec, _labels_from_the_data(label_keys, describe_data))
     if label_spec is not None and label_keys and wants_labels:
         named = schema.with_label_keys(label_keys, strict=False)
         if _label_names(named) != _label_names(schema):
@@ -39,6 +39,19 @@ def resolve_schema(
                 f"{listing(_label_names(schema))}. Set the spec's name to the stored key."
             )
     return schema if wants_labels else Schema(schema.features)
+
+
+def _labels_from_the_data(
+    label_keys: str | Sequence[str], describe_data: Callable[[], Schema]
+) -> Any:
+    try:
+        described = describe_data()
+    except NoSpecs:
+        raise SpecError(
+            f"label_keys is {label_keys!r}, but feature_spec has no such key, and the data has no "
+            "manifest that describes it. Add its spec to feature_spec, or set label_spec."
+        ) from None
+    return described.with_label_keys(label_keys).labels
 
 
 def _label_names(schema: Schema) -> set[str]:

@@ -17,8 +17,10 @@ PathLike = str | os.PathLike[str]
 _MOST_BYTES = 64 * 2**20
 
 
-def as_path(path: PathLike) -> str:
-    return os.path.expanduser(os.fspath(path))
+def as_path(path: PathLike, folder: str = "") -> str:
+    """The path as a string, counted from `folder` if it is relative."""
+    text = os.path.expanduser(os.fspath(path))
+    return os.path.join(folder, text) if is_local(text) else text
 
 
 def is_local(path: str) -> bool:

@@ -9,15 +9,15 @@ from input_gen.specs.feature_spec import FeatureSpec
 Path = tuple[str, ...]
 SpecStructure: TypeAlias = "FeatureSpec | Mapping[str, SpecStructure]"
 
-_MOST_LEVELS = 32
+MOST_LEVELS = 32
 
 
 def flatten(structure: Any, prefix: Path = ()) -> dict[Path, Any]:
     """The leaves by path. Anything but a mapping is a leaf, and `None` is nothing."""
     if not isinstance(structure, Mapping):
         return {} if structure is None else {prefix: structure}
-    if len(prefix) >= _MOST_LEVELS:
-        raise SpecError(f"Dicts may nest {_MOST_LEVELS} deep, but {prefix[0]!r} goes deeper.")
+    if len(prefix) >= MOST_LEVELS:
+        raise SpecError(f"Dicts may nest {MOST_LEVELS} deep, but {prefix[0]!r} goes deeper.")
     leaves: dict[Path, Any] = {}
     for key, child in structure.items():
         if not isinstance(key, str):

@@ -1,15 +1,13 @@
-"""Python and NumPy values against specs: checking them, and making specs from them."""
+"""Python and NumPy values against specs."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.specs.casting import cast
-from input_gen.specs.errors import Mismatch, SpecError
+from input_gen.specs.errors import Mismatch
 from input_gen.specs.feature_spec import FeatureSpec, is_image, shape_fits, stored_shape
-from input_gen.specs.schema import LABELS, Schema, flatten_pair, stored_name
 
 
 def as_pair(example: Any) -> tuple[Any, Any]:
@@ -25,6 +23,8 @@ def conform(value: Any, spec: FeatureSpec, *, batch_axes: int = 0) -> np.ndarray
         given = np.asarray(value).dtype
         if given in (np.uint8, np.uint16):  # As the same pixels would decode from a file.
             array = (np.asarray(value) / np.iinfo(given).max).astype(array.dtype)
+    if is_image(spec) or spec.fit:
+        array = _with_channels(array, spec, batch_axes)
     wanted = stored_shape(spec)
     if array.shape == (0,) and wanted[:1] == (None,):
         array = array.reshape([size or 0 for size in wanted])
@@ -59,48 +59,19 @@ def one_hot_hint(spec: FeatureSpec) -> str:
     return " If these are one-hot labels, give class ids (their argmax) instead."
 
 
-def infer_spec(value: Any, name: str, *, batch_axes: int = 0) -> FeatureSpec:
-    """The spec of a value. Arrays keep their dtype; Python's floats become float32."""
-    try:
-        array = np.asarray(value)
-        if array.dtype == object and array.size and not isinstance(array.flat[0], str | bytes):
-            array = np.array(array.tolist())
-        if array.dtype.kind in "SU" or (array.size and isinstance(array.flat[0], str | bytes)):
-            dtype = tf.string
-        elif array.dtype == np.float64 and not _has_dtype(value):
-            dtype = tf.float32
-        else:
-            dtype = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
-        return FeatureSpec(tuple(size or None for size in array.shape[batch_axes:]), dtype)
-    except ValueError:
-        raise SpecError(
-            f"No spec can be made for {name!r} from {value!r:.80}. Give numbers or strings of one "
-            "shape, or set feature_spec and label_spec."
-        ) from None
-
-
-def infer_schema(example: Any, *, batch_axes: int = 0) -> Schema:
-    leaves = flatten_pair(*as_pair(example)).items()
-    return Schema.from_leaves(
-        {path: infer_spec(x, stored_name(path), batch_axes=batch_axes) for path, x in leaves}
-    )
-
-
-def with_wide_class_ids(schema: Schema) -> Schema:
-    """Makes single integer labels int64, as TensorFlow's losses refuse the narrow types."""
-
-    def widen(key: str, spec: FeatureSpec) -> FeatureSpec:
-        is_narrow = spec.dtype.is_integer and spec.dtype not in (tf.int32, tf.int64, tf.uint64)
-        is_class_id = schema.paths[key][0] == LABELS and spec.shape in ((), (1,))
-        return spec.replace(dtype=tf.int64) if is_narrow and is_class_id else spec
-
-    return schema.map(widen)
-
-
-def _has_dtype(value: Any) -> bool:
-    while isinstance(value, list | tuple) and value:
-        value = value[0]
-    return hasattr(value, "dtype")
+def _with_channels(pixels: np.ndarray, spec: FeatureSpec, batch_axes: int) -> np.ndarray:
+    """Widens grey to colour, and colour to opaque RGBA, as the decoders of image files do."""
+    wanted = spec.shape[-1]
+    if pixels.ndim - batch_axes == 2 and len(spec.shape) == 3:
+        pixels = pixels[..., None]
+    if pixels.ndim - batch_axes != len(spec.shape) or wanted not in (3, 4):
+        return pixels
+    if pixels.shape[-1] == 1:
+        pixels = np.repeat(pixels, 3, axis=-1)
+    if pixels.shape[-1] == 3 and wanted == 4:
+        opaque = 1 if spec.dtype.is_floating else spec.dtype.max
+        pixels = np.concatenate([pixels, np.full_like(pixels[..., :1], opaque)], axis=-1)
+    return pixels
 
 
 def _shape_remedy(found: tuple[int, ...], spec: FeatureSpec) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from input_gen.records.limits import cores, cores_of_the_machine
 from input_gen.specs.errors import unknown
 from input_gen.training.bridge import load_estimator
 from input_gen.training.cluster import Cluster, alone
@@ -41,6 +42,9 @@ def gpus() -> list[str]:
 def session_config(device: str) -> tf.compat.v1.ConfigProto:
     config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
     config.gpu_options.allow_growth = True
+    if cores() < cores_of_the_machine():
+        config.intra_op_parallelism_threads = cores()
+        config.inter_op_parallelism_threads = max(cores(), 2)
     if device != "gpu":
         config.device_count["GPU"] = 0
     return config
@@ -56,7 +60,7 @@ class Estimators:
     params: dict[str, Any] = dataclasses.field(default_factory=dict)
     seed: int = 0
     save_checkpoints_steps: int = 1000
-    warm_start_from: str | None = None
+    warm_start_from: Any = None
     tpu_address: str | None = None
     tpu_iterations_per_loop: int = 100
 

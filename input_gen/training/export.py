@@ -1,7 +1,8 @@
 """Writes a SavedModel whose signatures come from the specs and preprocessing of training."""
 
+import contextlib
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -9,6 +10,7 @@ import tensorflow as tf
 from input_gen.generator import InputGenerator
 from input_gen.pipeline.modes import PREDICT
 from input_gen.pipeline.preprocess import Step, preprocess
+from input_gen.pipeline.rows import require_an_answer_for_each
 from input_gen.records.encode import storable
 from input_gen.records.graphs import cpu_session
 from input_gen.records.parse import Parser
@@ -52,6 +54,11 @@ def export(
     checkpoint = run_folder.require_checkpoint(model_dir)
     if tf.io.gfile.exists(export_dir):
         raise FileExistsError(f"{export_dir} exists already. Choose a new folder for the export.")
+    if train_input is None and run_folder.had_preprocess_fn(model_dir):
+        raise ValueError(
+            f"{model_dir} was trained on a generator that has a preprocess_fn, which the export "
+            "must apply too. Pass that generator as train_input."
+        )
     bound = None if train_input is None else inputs.bind(train_input, model, "train_input")
     schema = Schema(_feature_specs(model, bound, model_dir)).map(lambda _, spec: _servable(spec))
     if isinstance(bound, InputGenerator):
@@ -66,9 +73,10 @@ def export(
         tf.compat.v1.train.create_global_step()
         examples = tf.compat.v1.placeholder(tf.string, [None], "examples")
         columns = _feedable(Parser(schema.specs)(examples), schema)
-        features, _ = preprocess(steps, *schema.nest(columns), PREDICT, tf.zeros([2], tf.int64))
-        spec = estimator.model_fn(features, None, PREDICT, estimator.config)
-        outputs = as_named(spec.predictions)
+        with _vocabularies_as_assets():
+            features, _ = preprocess(steps, *schema.nest(columns), PREDICT, tf.zeros([2], tf.int64))
+            spec = estimator.model_fn(features, None, PREDICT, estimator.config)
+        outputs = require_an_answer_for_each(columns, features, as_named(spec.predictions))
         tensors = {_input_name(key, schema): column for key, column in columns.items()}
         signatures = {
             "serving_default": _saved_model.predict_signature_def({"examples": examples}, outputs),
@@ -90,6 +98,26 @@ def export(
         save_specs(schema.features, posixpath.join(staging, _SPECS_FILE))
         tf.io.gfile.rename(staging, export_dir)
     return export_dir
+
+
+@contextlib.contextmanager
+def _vocabularies_as_assets() -> Iterator[None]:
+    """Has tables read their files when the export loads, and so from the copies in `assets/`.
+
+    Within a traced function, a table would read the original path anew for every request.
+    """
+    initializer = tf.lookup.TextFileInitializer
+    usual = initializer.initialize
+
+    def in_the_outer_graph(*args: Any) -> Any:
+        with tf.init_scope():
+            return usual(*args)
+
+    initializer.initialize = in_the_outer_graph
+    try:
+        yield
+    finally:
+        initializer.initialize = usual
 
 
 def _feature_specs(model: Model | ModelFn, bound: inputs.Input | None, model_dir: str) -> Any:

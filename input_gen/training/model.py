@@ -9,6 +9,7 @@ from typing import Any
 import gin
 import tensorflow as tf
 
+from input_gen.pipeline.equality import comparing_values
 from input_gen.pipeline.modes import EVAL, PREDICT, TRAIN
 from input_gen.pipeline.pad import MASK
 from input_gen.records.blocks import gather_rows
@@ -16,6 +17,7 @@ from input_gen.specs.errors import SpecError
 from input_gen.specs.structure import SpecStructure, flatten_specs
 from input_gen.training import metrics, optimizers
 from input_gen.training.bridge import load_estimator
+from input_gen.training.starting_weights import KerasSession
 
 
 @gin.configurable(module="input_gen")
@@ -79,6 +81,10 @@ class Model(abc.ABC):
         self, features: Any, labels: Any, mode: str, params: Any = None, config: Any = None
     ) -> Any:
         """For an `Estimator` or a `TPUEstimator`, with input from `generator.for_model(self)`."""
+        with comparing_values():
+            return self.__estimator_spec(features, labels, mode, params)
+
+    def __estimator_spec(self, features: Any, labels: Any, mode: str, params: Any) -> Any:
         estimator, params = load_estimator(), params or {}
         on_tpu, for_tpu_estimator = bool(params.get("use_tpu")), "use_tpu" in params
         make_spec = (
@@ -95,10 +101,15 @@ class Model(abc.ABC):
                 features, mask = gather_rows((features, mask), rows)
                 labels = None if labels is None else gather_rows(labels, rows)
 
-        with _precision(bool(params.get("use_bfloat16"))):
+        with (
+            contextlib.closing(KerasSession()) as session,
+            session.as_default(),
+            _precision(bool(params.get("use_bfloat16"))),
+        ):
             network = self.network()
             leaves = tf.nest.flatten(features)
             outputs = network(leaves[0] if len(leaves) == 1 else features, training=mode == TRAIN)
+            scaffold = session.scaffold(network.weights) if mode == TRAIN else None
         outputs = tf.nest.map_structure(_widen, outputs)
         if mode == PREDICT:
             return make_spec(mode, predictions=dict(self.predictions(outputs)))
@@ -125,19 +136,35 @@ class Model(abc.ABC):
             loss += tf.add_n([_widen(x) for x in network.losses]) / _over_replicas(
                 tf.ones([]), on_tpu
             )
-        train_op = tf.group(self._minimize(loss, on_tpu), *network.updates)
-        return make_spec(
-            mode, loss=_over_replicas(loss, on_tpu) if on_tpu else loss, train_op=train_op
-        )
-
-    def _minimize(self, loss: tf.Tensor, on_tpu: bool) -> tf.Operation:
-        # Each replica's loss is its part of the global mean, so the gradients are just summed.
         optimizer = self.create_optimizer()
-        if on_tpu:
-            optimizer = tf.compat.v1.tpu.CrossShardOptimizer(optimizer)
-        variables = tf.compat.v1.trainable_variables()
+        # Each replica's loss is its part of the global mean, so the gradients must just be summed.
+        # `compute_gradients` divides by the replicas, and the Estimator's report then does too.
+        if hasattr(optimizer, "compute_gradients") and _takes_the_mean():
+            loss *= tf.distribute.get_strategy().num_replicas_in_sync
+        train_op = tf.group(_minimize(optimizer, loss, network, on_tpu), *network.updates)
+        if for_tpu_estimator:
+            loss = _over_replicas(loss, on_tpu) if on_tpu else loss
+            return make_spec(
+                mode, loss=loss, train_op=train_op, scaffold_fn=scaffold and (lambda: scaffold)
+            )
+        return make_spec(mode, loss=loss, train_op=train_op, scaffold=scaffold)
+
+
+def _minimize(optimizer: Any, loss: tf.Tensor, network: Any, on_tpu: bool) -> tf.Operation:
+    # A layer that is frozen after it was built stays among the graph's trainable variables.
+    frozen = {x.name for x in network.non_trainable_weights}
+    variables = [x for x in tf.compat.v1.trainable_variables() if x.name not in frozen]
+    if hasattr(optimizer, "compute_gradients"):
+        gradients = optimizer.compute_gradients(loss, var_list=variables)
+    else:
         gradients = list(zip(tf.gradients(loss, variables), variables, strict=True))
-        return optimizer.apply_gradients(gradients, tf.compat.v1.train.get_global_step())
+    if on_tpu:
+        optimizer = tf.compat.v1.tpu.CrossShardOptimizer(optimizer)
+    return optimizer.apply_gradients(gradients, tf.compat.v1.train.get_global_step())
+
+
+def _takes_the_mean() -> bool:
+    return bool(tf.compat.v1.distribute.get_loss_reduction() == tf.distribute.ReduceOp.MEAN)
 
 
 def _over_replicas(value: tf.Tensor, on_tpu: bool) -> tf.Tensor:

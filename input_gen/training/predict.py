@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ from input_gen.training.metrics import ModelFn, as_named, call_model_fn
 from input_gen.training.model import Model
 
 _PASSED = "passed through"
+_log = logging.getLogger("input_gen")
 
 
 def predict(
@@ -51,6 +53,12 @@ def predict(
     is_bare = isinstance(own.features, FeatureSpec)
     copied = _specs_to_copy(passthrough, own, predict_input)
 
+    if run_folder.had_preprocess_fn(model_dir) and bound.preprocess_fn is None:
+        _log.warning(
+            "%s was trained on a generator that has a preprocess_fn, but predict_input has none.",
+            model_dir,
+        )
+
     def prepare(features: Any, _: None, seed: tf.Tensor) -> Any:
         passed = {}
         if copied:
@@ -59,10 +67,8 @@ def predict(
                 {k: x for k, x in features.items() if k != _PASSED},
             )
             features = features[FEATURES] if is_bare else features
-        return {
-            "model": preprocess(steps, features, None, PREDICT, seed)[0],
-            **({_PASSED: passed} if passed else {}),
-        }, None
+        prepared = preprocess(steps, features, None, PREDICT, seed)[0]
+        return {"model": prepared, **({_PASSED: passed} if passed else {})}, None
 
     def input_fn() -> tf.data.Dataset:
         reader = copy.copy(bound)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 import math
 import posixpath
 import time
@@ -11,18 +12,23 @@ from typing import Any
 import tensorflow as tf
 
 from input_gen.generator import InputGenerator
+from input_gen.pipeline.checkpoints import latest_step
 from input_gen.pipeline.modes import EVAL, TRAIN
-from input_gen.pipeline.resume import latest_step
+from input_gen.pipeline.resume import record_unknown_data
 from input_gen.specs.files import save_specs
 from input_gen.training import inputs, run_folder
 from input_gen.training.bridge import load_estimator, tpu_shape
 from input_gen.training.cluster import Cluster
 from input_gen.training.devices import Estimators, session_config
 from input_gen.training.progress import ProgressHook
+from input_gen.training.safeguards import FiniteWeights, StepAdvances
+from input_gen.training.saved_config import save_config
+from input_gen.training.starting_weights import WarmStatistics
 
 Results = dict[str, dict[str, Any]]
 
 _SECONDS_BETWEEN_LOOKS = 1
+_log = logging.getLogger("input_gen")
 
 
 @dataclasses.dataclass
@@ -57,6 +63,9 @@ class Run:
             raise ValueError("Training on a TPU needs an InputGenerator and max_steps.")
         # A multi-worker strategy that is made or copied eagerly wants a server of its own.
         with tf.Graph().as_default(), self._chief_hooks(batch_size) as hooks:
+            hooks = [*hooks, StepAdvances(), FiniteWeights()]
+            if self.estimators.warm_start_from is not None:
+                hooks.append(WarmStatistics(self.estimators.warm_start_from))
             estimator = self.estimators.for_training(self.cluster, batch_size or 0)
             if self.cluster.has_servers:
                 server = self.cluster.start_server(session_config(self.estimators.device))
@@ -89,19 +98,31 @@ class Run:
         if not self.cluster.is_chief:
             yield []
             return
-        run_folder.save_config(self._model_dir)
+        save_config(self._model_dir, warn=True)
         if isinstance(self.train_input, InputGenerator):
             features = self.train_input._open(TRAIN).schema.features
             save_specs(features, posixpath.join(self._model_dir, run_folder.INPUT_SPECS))
-        with contextlib.closing(
-            ProgressHook(latest_step(self._model_dir), self.max_steps, batch_size)
-        ) as bar:
+        else:
+            record_unknown_data(self._model_dir)
+        start = latest_step(self._model_dir)
+        with contextlib.closing(ProgressHook(start, self.max_steps, batch_size)) as bar:
             yield [bar]
-        run_folder.save_config(self._model_dir)  # Now with all that the graph has called.
+        if latest_step(self._model_dir) == start:
+            _log.warning("No step was trained: %s.", self._why_no_step(start))
+        save_config(self._model_dir, warn=False)  # Now with all that the graph has called.
         # Synchronous workers have to take part in saving, and leave their copies behind.
         for folder in tf.io.gfile.glob(posixpath.join(self._model_dir, "tmp_worker_*")):
             with contextlib.suppress(tf.errors.OpError):
                 tf.io.gfile.rmtree(folder)
+
+    def _why_no_step(self, step: int) -> str:
+        if self.max_steps and step >= self.max_steps:
+            return (
+                f"the model folder is at step {step:,}, and max_steps is {self.max_steps:,}. That "
+                "counts the steps on all data, so raise it, or leave it out and set num_epochs"
+            )
+        used_up = "the model folder has been trained on all of this data already, or " * bool(step)
+        return f"{used_up}the input holds too few examples for one batch"
 
     def _evaluate_and_save(self) -> Results:
         results = self._evaluate(run_folder.require_checkpoint(self._model_dir))

@@ -3,30 +3,43 @@
 import json
 import math
 import posixpath
+import re
 from collections.abc import Mapping
 from typing import Any
 
-import gin
 import numpy as np
 import tensorflow as tf
 
+from input_gen.pipeline.checkpoints import latest_step
+from input_gen.pipeline.history import read_history
 from input_gen.specs.storage import read_text, write_text
 from input_gen.training.metrics import AVERAGE_LOSS
 
-CONFIG, OPERATIVE_CONFIG = "config.gin", "operative_config.gin"
 METRICS, INPUT_SPECS = "metrics.json", "input_specs.json"
 
 
+def require_plain_name(folder: str) -> str:
+    if re.search(r"\[.+\]|\\", folder):
+        raise ValueError(
+            f"TensorFlow looks for checkpoints by pattern, so it finds none in {folder!r}. Use a "
+            "folder without square brackets or backslashes in its path."
+        )
+    return folder
+
+
 def require_checkpoint(model_dir: str) -> str:
+    require_plain_name(model_dir)
     checkpoint = tf.train.latest_checkpoint(model_dir)
     if not checkpoint:
         raise FileNotFoundError(f"There is no checkpoint in {model_dir}. Train first.")
     return str(checkpoint)
 
 
-def save_config(model_dir: str) -> None:
-    write_text(posixpath.join(model_dir, CONFIG), gin.config_str())
-    write_text(posixpath.join(model_dir, OPERATIVE_CONFIG), gin.operative_config_str())
+def had_preprocess_fn(model_dir: str) -> bool:
+    """Whether the generator had one that the latest checkpoint was last trained on."""
+    step = latest_step(model_dir)
+    trained = [period for period in read_history(model_dir) if period.step < step]
+    return bool(trained) and trained[-1].has_preprocess_fn
 
 
 def as_plain(results: Mapping[str, Any]) -> dict[str, Any]:

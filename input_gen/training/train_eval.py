@@ -1,5 +1,6 @@
 """`train_eval`: trains a model, evaluates it, and leaves the results in its folder."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +18,8 @@ from input_gen.training.devices import Estimators, choose_device, gpus
 from input_gen.training.metrics import ModelFn, with_counts
 from input_gen.training.model import Model
 from input_gen.training.run import Results, Run
+from input_gen.training.run_folder import require_plain_name
+from input_gen.training.safeguards import with_visible_saver
 
 
 @gin.configurable(module="input_gen")
@@ -30,7 +33,7 @@ def train_eval(
     eval_steps: int | None = None,
     eval_every_steps: int | None = None,
     save_checkpoints_steps: int = 1000,
-    warm_start_from: PathLike | None = None,
+    warm_start_from: PathLike | Any = None,
     params: Mapping[str, Any] | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -49,7 +52,7 @@ def train_eval(
         eval_steps: The most batches to evaluate on; by default all.
         eval_every_steps: How often to evaluate along the way, when there is no cluster.
         save_checkpoints_steps: How often to save a checkpoint.
-        warm_start_from: A checkpoint whose trainable variables start a new run, at step 0.
+        warm_start_from: A checkpoint whose weights start a new run, or `WarmStartSettings`.
         params: What a `model_fn` gets as `params`.
         seed: Decides the initial weights. The data's order has its own seed.
         device: `"auto"`, `"cpu"`, `"gpu"` (all of them) or `"tpu"`.
@@ -93,16 +96,23 @@ def train_eval(
                 train_input
             )  # So that no replica waits for another's batch.
 
+    if isinstance(warm_start_from, str | os.PathLike):
+        warm_start_from = as_path(warm_start_from)
+    elif not isinstance(warm_start_from, load_estimator().WarmStartSettings | None):
+        raise TypeError(
+            f"warm_start_from must be a path or WarmStartSettings, not {warm_start_from!r:.60}."
+        )
+
     load_estimator()
     tf.keras.utils.set_random_seed(seed)  # Keras draws its initializers' seeds from Python's.
     estimators = Estimators(
-        with_counts(model_fn),
-        as_path(model_dir),
+        with_visible_saver(with_counts(model_fn)),
+        require_plain_name(as_path(model_dir)),
         device,
         {**(params or {}), **({"use_bfloat16": True} if use_bfloat16 else {})},
         seed,
         whole_number("save_checkpoints_steps", save_checkpoints_steps, least=1),
-        None if warm_start_from is None else as_path(warm_start_from),
+        warm_start_from,
         tpu_address,
         tpu_iterations_per_loop,
     )

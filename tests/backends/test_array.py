@@ -15,7 +15,7 @@ def test_case_25_a_large_array_stays_out_of_the_graph(tmp_path):
         generator.create_dataset_input_fn("train")()
     assert graph.as_graph_def().ByteSize() < 10**6
     (batch,) = batches(generator, "train", 1)
-    assert_same(batch["x"][:, 0], batch["id"])
+    assert_same(batch["x"][:, 0], batch["id"].astype(np.float32))
 
 
 def test_all_rows_are_shuffled_together():

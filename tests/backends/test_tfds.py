@@ -109,3 +109,43 @@ def test_real_rlds_episodes_match_tfds():
             *wanted,
         ),
     )
+
+
+class Sparing(tfds.core.GeneratorBasedBuilder):
+    VERSION = tfds.core.Version("1.0.0")
+
+    def _info(self):
+        kinds = {
+            "id": np.int64,
+            "point": tfds.features.Tensor(shape=(2,), dtype=np.float32, optional=True),
+            "count": tfds.features.Scalar(np.int32, optional=True),
+        }
+        features = tfds.features.FeaturesDict(kinds)
+        return tfds.core.DatasetInfo(builder=self, features=features, supervised_keys=("id", "id"))
+
+    def _split_generators(self, dl_manager):
+        return {"train": self._generate_examples()}
+
+    def _generate_examples(self):
+        for n in range(7):
+            values = {"point": [n, 1], "count": n}
+            yield n, {"id": n, **(values if n % 2 else dict.fromkeys(values))}
+
+
+def test_split_objects_optional_features_and_any_folder_give_what_tfds_gives(tmp_path, monkeypatch):
+    builder = Sparing(data_dir=str(tmp_path))
+    builder.download_and_prepare()
+    shutil.copytree(builder.data_dir, tmp_path / "my data[1]")
+    monkeypatch.chdir(tmp_path)
+    generators = [
+        (ig.TFDSInputGenerator("my data[1]", split=given), split)
+        for split in (
+            tfds.even_splits("train", 2)[1],
+            tfds.core.ReadInstruction("train", to=5, unit="abs"),
+        )
+        for given in (split, {"eval": split})
+    ]
+    monkeypatch.chdir(builder.data_dir)
+    for generator, split in generators:
+        wanted = tfds.as_numpy(builder.as_dataset(split, batch_size=-1))
+        assert_same(batches(generator), [(wanted, {"id": wanted["id"]})])

@@ -25,7 +25,9 @@ def test_inspect_prints_specs_to_paste_and_fits_the_terminal(cli, monkeypatch, n
     )
     specs = ig.load_specs("specs.json")
     assert code.splitlines()[1:-1] == [f"    {key!r}: ig.{spec!r}," for key, spec in specs.items()]
-    assert "all good" in cli("validate", SHARED_DATA / name, "--specs=specs.json").out
+    lacks_a_shard = name == "tfx-taxi-gzip"
+    out = cli("validate", SHARED_DATA / name, "--specs=specs.json", status=int(lacks_a_shard)).out
+    assert ("0 bad\n\n  1 x shards" if lacks_a_shard else "all good") in out
 
 
 def test_validate_exits_with_1_and_text_from_the_data_stays_text(cli):
@@ -77,7 +79,7 @@ def test_convert_idx_and_npz(tmp_path, cli):
     cli("convert", "--idx_dir=.", "--output=idx", "--examples_per_file=3")
     assert_same(
         batches(ig.FilePatternInputGenerator("idx/test-*")),
-        [{"image": images[..., None], "label": labels}],
+        [{"image": images[..., None], "label": labels.astype(np.int64)}],
     )
     assert "--overwrite" in cli("convert", "--idx_dir=.", "--output=idx", status=1).err
     (tmp_path / "train-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, 4))

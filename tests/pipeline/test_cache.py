@@ -3,10 +3,11 @@ import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 
 import input_gen as ig
-from input_gen.pipeline import cache, column_store
+from input_gen.pipeline import column_store
 from tests.helpers import (
     add_noise,
     assert_same,
@@ -89,9 +90,7 @@ def test_two_writers_share_one_disk_cache(tmp_path):
 
 
 def test_a_memory_cache_that_cannot_fit_says_so_first(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        cache.psutil, "virtual_memory", lambda: types.SimpleNamespace(available=40_000)
-    )
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: types.SimpleNamespace(available=40_000))
     with pytest.raises(MemoryError, match="Set cache to a folder"):
         id_files(tmp_path, [5000], cache=True).create_dataset("train")
 

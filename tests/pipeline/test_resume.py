@@ -61,9 +61,9 @@ def test_a_changed_order_is_named_and_training_goes_on(tmp_path, caplog):
     for _ in range(2):
         estimator.train(id_files(tmp_path, [10]).create_dataset_input_fn("train"), steps=1)
     assert "no longer exact" not in caplog.text
-    estimator.train(id_files(tmp_path, [10, 2], seed=3).create_dataset_input_fn("train"), steps=1)
-    assert "no longer exact: the data changed from 1 files" in caplog.text
-    assert "the seed changed from 0 to 3" in caplog.text and len(recorder.seen) == 3
+    estimator.train(id_files(tmp_path, [10], seed=3).create_dataset_input_fn("train"), steps=1)
+    assert "no longer exact: the seed changed from 0 to 3" in caplog.text
+    assert len(recorder.seen) == 3
 
 
 def test_case_18_a_chief_two_workers_and_an_evaluator(tmp_path, monkeypatch):

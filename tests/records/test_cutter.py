@@ -114,6 +114,7 @@ def test_a_block_with_an_odd_record_is_parsed_beside_those_that_are_cut(tmp_path
         "weight": numbers / 2,
         "id": numbers % 100,
     }
+    wanted |= {key: wanted[key].astype(spec.dtype.as_numpy_dtype) for key, spec in SPECS.items()}
     assert_same(batches(generator), [wanted])
 
 

@@ -8,11 +8,7 @@ import tensorflow as tf
 
 import input_gen as ig
 from input_gen.records import counts
-from tests.helpers import DATA_ERRORS, ID_SPEC, example, id_files, ids, write, write_ids
-
-
-def reading(patterns, **options):
-    return ig.FilePatternInputGenerator(patterns, feature_spec=ID_SPEC, **options)
+from tests.helpers import DATA_ERRORS, example, id_files, ids, reading, write, write_ids
 
 
 def test_every_way_to_name_files(tmp_path):

@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -138,20 +138,22 @@ def test_fit_resizes_and_takes_the_centre_outside_training(tmp_path, encode):
 
 
 def test_random_crops_cover_the_asked_area_and_keep_a_pair_aligned(tmp_path):
-    spec = Spec(
-        (32, 32, 3), "float32", data_format="png", fit=ig.RandomResizedCrop(area=(0.25, 0.5))
-    )
-    data = png(gradient(60, 80))
-    path = write(tmp_path / "a", [{"image": data, "mask": data}])
-    generator = ig.FilePatternInputGenerator(
-        path, feature_spec={"image": spec, "mask": spec}, batch_size=64
-    )
+    """The mask is stored in another way and fitted to another size, but with the same aspect."""
+    fit, pixels = ig.RandomResizedCrop(area=(0.25, 0.5)), gradient(60, 80)
+    specs = {
+        "image": Spec((32, 32, 3), "float32", data_format="png", fit=fit),
+        "mask": Spec((16, 16, 2), "float32", shape_key="size", fit=fit),
+    }
+    record = {"image": png(pixels), "mask": 1 - pixels[..., :2] / 255, "size": [60, 80, 2]}
+    path = write(tmp_path / "a", [record])
+    generator = ig.FilePatternInputGenerator(path, feature_spec=specs, batch_size=64)
     (batch,) = batches(generator, "train", 1)
-    areas = np.ptp(batch["image"][..., 0], axis=(1, 2)) * np.ptp(
-        batch["image"][..., 1], axis=(1, 2)
-    )
+    places = batch["image"][..., :2]  # The two gradients tell where each pixel came from.
+    areas = np.ptp(places, axis=(1, 2)).prod(axis=1)
     assert 0.21 < areas.min() < 0.3 and 0.43 < areas.max() < 0.52
-    assert_same(batch["image"], batch["mask"])
+    assert np.ptp(places.mean(axis=(1, 2)), axis=0).min() > 0.2
+    halved = places.reshape(64, 16, 2, 16, 2, 2).mean(axis=(2, 4))
+    np.testing.assert_allclose(1 - batch["mask"], halved, atol=0.01)
 
 
 IMAGE = Spec((28, 28, 1), "uint8", data_format="png")
@@ -233,9 +235,6 @@ odd_values = st.sampled_from(ODD_VALUES)
     st.dictionaries(st.just("x"), st.lists(odd_values, max_size=3)),
 )
 def test_the_explanation_agrees_with_the_parser(spec, context, lists):
-    # An empty value has the same bytes in the context and among the lists, and reads as empty.
-    other_side = [context.get("x")] if spec.is_sequence else lists.get("x", [None])
-    assume(not all(each is NO_KIND for each in other_side))
     parser, record = Parser({"x": spec.replace(name="x")}), example(lists, **context)
     try:
         parser(tf.constant([record]))

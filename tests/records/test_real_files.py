@@ -36,7 +36,8 @@ def values(feature):
 def test_inferred_specs_validate_and_give_the_stored_values(name):
     specs = ig.infer_specs(SHARED_DATA / name)
     report = ig.validate(ig.FilePatternInputGenerator(SHARED_DATA / name, feature_spec=specs))
-    assert (report.examples, report.problems) == (SETS[name], [])
+    gaps = ["shards"] * (name == "tfx-taxi-gzip")  # It is one shard of two.
+    assert (report.examples, [each.kind for each in report.problems]) == (SETS[name], gaps)
 
     shaped = {key: spec.replace(keep_shape=True) for key, spec in specs.items()}
     (batch,) = batches(

@@ -1,0 +1,108 @@
+"""Hooks that stop a run which has gone wrong without an error."""
+
+import contextlib
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.pipeline.modes import TRAIN
+from input_gen.specs.errors import listing
+from input_gen.training.metrics import ModelFn, call_model_fn
+
+_log = logging.getLogger("input_gen")
+_v1 = tf.compat.v1
+
+_OWN_SAVERS = "input_gen_savers"
+_ONLY_READING = ("ReadVariableOp", "VarIsInitializedOp", "Identity", "IsVariableInitialized")
+_RUNS_IF_NOTHING_WRITES, _MOST_RUNS_IN_A_STEP = 2, 10_000
+
+
+class StepAdvances(tf.compat.v1.train.SessionRunHook):
+    """Without a moving global step, `max_steps` never comes, and no checkpoint is saved."""
+
+    def begin(self) -> None:
+        self._step = _v1.train.get_global_step()
+
+    def after_create_session(self, session: Any, coord: Any) -> None:
+        self._first, self._runs = session.run(self._step), 0
+        # Gradients may be gathered over many runs, but then some op is there to add to the step.
+        self._patience = (
+            _MOST_RUNS_IN_A_STEP if _is_written(self._step) else _RUNS_IF_NOTHING_WRITES
+        )
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        self._runs += 1
+        if self._runs == self._patience and run_context.session.run(self._step) == self._first:
+            raise ValueError(
+                f"The global step has not moved in {self._runs:,} training steps, so the run "
+                "would not stop at max_steps or save what it learns. Have the optimizer advance "
+                "it, as in minimize(loss, tf.compat.v1.train.get_global_step())."
+            )
+
+
+def _is_written(step: tf.Variable) -> bool:
+    """Whether any op could change it, apart from those that initialize and restore it."""
+    users = (op for copy in _copies(step) for op in copy.op.outputs[0].consumers())
+    own = (f"{_copies(step)[0].op.name}/", "save/", "save_")
+    return any(op.type not in _ONLY_READING and not op.name.startswith(own) for op in users)
+
+
+class FiniteWeights(tf.compat.v1.train.SessionRunHook):
+    """Refuses to save variables that have become NaN or infinite. The loss may not show them.
+
+    It wraps the savers, as synchronous workers take no listeners, and other hooks run too late.
+    """
+
+    def begin(self) -> None:
+        self._checks = {}
+        self._exempt: set[str] | None = None
+        for variable in (x for x in _v1.global_variables() if x.dtype.is_floating):
+            copy = _copies(variable)[0]
+            with tf.device(copy.device):  # So that no embedding leaves its parameter server.
+                self._checks[copy.op.name] = tf.reduce_all(tf.math.is_finite(copy))
+        for saver in {*_v1.get_collection(_v1.GraphKeys.SAVERS), *_v1.get_collection(_OWN_SAVERS)}:
+            saver.save = self._checking(saver.save)
+
+    def after_create_session(self, session: Any, coord: Any) -> None:
+        if self._exempt is None:
+            self._check(session)
+
+    def _checking(self, save: Callable[..., Any]) -> Callable[..., Any]:
+        def checked(session: Any, *args: Any, **options: Any) -> Any:
+            self._check(session)
+            return save(session, *args, **options)
+
+        return checked
+
+    def _check(self, session: Any) -> None:
+        found = {name for name, is_finite in session.run(self._checks).items() if not is_finite}
+        if self._exempt is None:  # A mask or a best loss so far may be meant to start at infinity.
+            self._exempt = found
+            if found:
+                _log.warning("Training starts with NaN or infinity in %s.", listing(found))
+        elif new := sorted(found - self._exempt):
+            raise RuntimeError(
+                f"Training has made weights that are not finite, in {listing(new[:3])}, so it "
+                "stops, and they are not saved. The likely cause is a NaN or an infinity in the "
+                "data, which `input-gen validate` finds, or else too high a learning rate."
+            )
+
+
+def with_visible_saver(model_fn: ModelFn) -> ModelFn:
+    """Lets `FiniteWeights` find a saver that a `model_fn` brings in its scaffold."""
+
+    def noting(features: Any, labels: Any, mode: str, params: Any, config: Any) -> Any:
+        spec = call_model_fn(model_fn, features, labels, mode, params, config)
+        with contextlib.suppress(AttributeError):  # A TPU's spec has no scaffold yet.
+            if mode == TRAIN and spec.scaffold.saver:
+                _v1.add_to_collection(_OWN_SAVERS, spec.scaffold.saver)
+        return spec
+
+    return noting
+
+
+def _copies(variable: tf.Variable) -> tuple[tf.Variable, ...]:
+    """The variable itself, or its copies on this host's replicas."""
+    return tuple(getattr(variable, "values", [variable]))

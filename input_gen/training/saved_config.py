@@ -1,0 +1,126 @@
+"""Saves a run's gin config, so that later commands work with the very values of training.
+
+gin writes only values whose `repr` it can read back, and leaves the rest out without a word.
+"""
+
+import contextlib
+import logging
+import math
+import os
+import pathlib
+import posixpath
+import sys
+import sysconfig
+from collections.abc import Iterator
+from typing import Any
+
+import gin
+import numpy as np
+import tensorflow as tf
+
+from input_gen.specs.errors import listing
+from input_gen.specs.storage import read_document, write_document, write_text
+
+CONFIG, OPERATIVE_CONFIG = "config.gin", "operative_config.gin"
+
+_NOTES, _VERSION = "config_notes.json", 1
+_log = logging.getLogger("input_gen")
+
+
+def save_config(model_dir: str, *, warn: bool) -> None:
+    with _made_writable(gin.config._CONFIG) as unsaved:
+        write_text(posixpath.join(model_dir, CONFIG), gin.config_str())
+    with _made_writable(gin.config._OPERATIVE_CONFIG):
+        write_text(posixpath.join(model_dir, OPERATIVE_CONFIG), gin.operative_config_str())
+    # Every later command is told the folder.
+    unsaved = [name for name in unsaved if not name.endswith("train_eval.model_dir")]
+    notes = {"unsaved": unsaved, "import_folders": _import_folders()}
+    write_document(posixpath.join(model_dir, _NOTES), "config notes", _VERSION, notes)
+    if unsaved and warn:
+        _log.warning(
+            "%s cannot hold the value of %s, so later commands will ask for it.",
+            CONFIG,
+            listing(unsaved),
+        )
+
+
+def import_folders(model_dir: str) -> list[str]:
+    """Where the modules lay that the saved config imports."""
+    return list(_notes(model_dir).get("import_folders", ()))
+
+
+def require_unsaved_bindings(model_dir: str) -> None:
+    """Checks that gin has been given again what the saved config could not hold."""
+    bound = {_name(key, name) for key, own in gin.config._CONFIG.items() for name in own}
+    if absent := sorted(set(_notes(model_dir).get("unsaved", ())) - bound):
+        raise ValueError(
+            f"Training bound {listing(absent)} to what {CONFIG} cannot hold, and the default would "
+            f'give other results. Give it again: --gin_param="{absent[0]} = ...".'
+        )
+
+
+def _notes(model_dir: str) -> dict[str, Any]:
+    path = posixpath.join(model_dir, _NOTES)
+    return read_document(path, "config notes", _VERSION) if tf.io.gfile.exists(path) else {}
+
+
+@contextlib.contextmanager
+def _made_writable(config: dict[tuple[str, str], dict[str, Any]]) -> Iterator[list[str]]:
+    """Puts plain values in one of gin's tables for a while, and names those that have none."""
+    before, unsaved = dict(config), []
+    try:
+        for key, bindings in before.items():
+            plain = {name: _plain(value) for name, value in bindings.items()}
+            config[key] = {name: x for name, x in plain.items() if _reads_back(x)}
+            unsaved += [_name(key, name) for name in plain.keys() - config[key].keys()]
+            if bindings and not config[key]:  # gin fails on a macro without a value.
+                del config[key]
+        yield sorted(unsaved)
+    finally:
+        config.update(before)
+
+
+class _Infinity(float):
+    def __repr__(self) -> str:
+        return "1e999" if self > 0 else "-1e999"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if type(value) in (list, tuple):
+        return type(value)(map(_plain, value))
+    if type(value) is dict:
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return _Infinity(value) if isinstance(value, float) and math.isinf(value) else value
+
+
+def _reads_back(value: Any) -> bool:
+    if type(value) in (list, tuple):
+        return all(map(_reads_back, value))
+    if type(value) is dict:
+        return all(map(_reads_back, value.items()))
+    # A reference may parse only within the file that imports its module.
+    is_reference = isinstance(value, gin.config.ConfigurableReference)
+    return is_reference or bool(gin.config._is_literally_representable(value))
+
+
+def _name(key: tuple[str, str], parameter: str) -> str:
+    scope, selector = key
+    if selector == "gin.macro":
+        return scope
+    return f"{scope}/{selector}.{parameter}".removeprefix("/")
+
+
+def _import_folders() -> list[str]:
+    """The folders of the imported modules that are not installed."""
+    installed = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+    folders = set()
+    for name in {statement.module for statement in gin.config._IMPORTS}:
+        if file := getattr(sys.modules.get(name), "__file__", None):
+            path = pathlib.Path(file).absolute()
+            folders.add(str(path.parents[name.count(".") + (path.stem == "__init__")]))
+    on_path = {os.path.abspath(folder) for folder in sys.path}
+    return sorted(folder for folder in folders & on_path if not folder.startswith(installed))

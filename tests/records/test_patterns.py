@@ -1,0 +1,146 @@
+"""Which files a pattern stands for."""
+
+import gzip
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+from array_record.python.array_record_module import ArrayRecordWriter
+
+import input_gen as ig
+from tests.helpers import (
+    DATA_ERRORS,
+    ID_SPEC,
+    SHARED_DATA,
+    example,
+    gradient,
+    ids,
+    jpeg,
+    needs_shared_data,
+    reading,
+    write,
+)
+
+
+def lay_out(root, *names):
+    for number, name in enumerate(names):
+        tf.io.gfile.makedirs(os.path.dirname(f"{root}/{name}"))
+        write(f"{root}/{name}", [{"id": number}])
+
+
+@pytest.mark.parametrize("scheme", ["", "file://", "ram:/"])
+def test_two_stars_reach_any_depth_and_a_folder_names_what_it_leaves_out(tmp_path, caplog, scheme):
+    root = f"{scheme}{tmp_path}"
+    lay_out(root, "a.rec", "b/c/d.rec", "b/e.rec", "b/_temporary/f.rec", "g/notes.txt")
+    for pattern in ("**/*.rec", "**"):
+        assert ids(reading(f"{root}/{pattern}")) == [0, 1, 2]
+    assert ids(reading(f"{root}/*/**/[^a-d].rec")) == [2] and not caplog.text
+    for pattern in (root, f"{root}/*"):
+        caplog.clear()
+        assert ids(reading(pattern)) == [0] and "leaves out the subfolders 'b'." in caplog.text
+
+
+def test_absent_shards_draw_a_warning_and_are_a_problem(tmp_path, caplog):
+    names = [f"t-{n:05d}-of-00003.gz" for n in (0, 2)]
+    lay_out(tmp_path, *names, *(f"u-{n:05d}-of-00002" for n in (1, 2)))
+    assert ids(reading(f"{tmp_path}/u-*")) == [2, 3] and ids(reading(f"{tmp_path}/u-*1-of*")) == [2]
+    assert not caplog.text
+    assert ids(reading(f"{tmp_path}/t-*")) == [0, 1] and "t-00001-of-00003.gz" in caplog.text
+    joined = ig.DatasetMapInputGenerator({"a": f"{tmp_path}/t-*"}, feature_spec=ID_SPEC)
+    for generator in (reading(f"{tmp_path}/t-*"), ig.MixtureInputGenerator({"a": joined})):
+        (problem,) = ig.validate(generator).problems
+        assert problem.kind == "shards" and "1 of 3 shards are missing" in problem.first[0]
+
+
+@needs_shared_data
+def test_the_statistics_that_scio_leaves_are_no_records():
+    folder = SHARED_DATA / "scio-iris"
+    assert ig.summarize(folder).records == 130
+    assert ig.validate(reading(folder, feature_spec=ig.infer_specs(folder))).problems == []
+
+
+@pytest.mark.parametrize("junk", [b"\n\x08\n\x06\n\x02\xff\xfe\x12\x00", b"\n\x05\xff\xfe\xfd"])
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_a_record_that_does_not_decode_is_named_by_its_file(tmp_path, junk, scheme):
+    path = scheme + write(tmp_path / "a", [*({"id": n} for n in range(20)), junk])
+    with pytest.raises(DATA_ERRORS, match="a, record 20: "):
+        ids(reading(path))
+    assert "a, record 20: " in ig.summarize(path).faults[0]
+
+
+def test_a_path_that_exists_is_never_cut_or_taken_for_a_pattern(tmp_path):
+    lay_out(tmp_path, "my data, é/a", "run[1]/a", "run1/a", "{x,y}/a", "b,c", "b")
+    patterns = [f"{tmp_path}/{name}" for name in ("my data, é/*", "run[1]/*", "{x,y}/?", "b,c")]
+    assert ids(reading(patterns)) == ids(reading(",".join(patterns))) == [0, 1, 3, 4]
+    assert ids(reading(f"{tmp_path}/run[1]")) == [1] and ids(reading(f"{tmp_path}/run[0-9]/a")) == [
+        2
+    ]
+
+
+def test_braces_expand(tmp_path):
+    lay_out(tmp_path, *(f"date={day:02d}/part-0" for day in (8, 9, 10, 11)))
+    assert ids(reading(f"{tmp_path}/date={{11,0{{8,9}}}}/part-*")) == [3, 0, 1]
+    assert ids(reading(f"{tmp_path}/date={{09..10}}/*,{tmp_path}/date=11")) == [1, 2, 3]
+    with pytest.raises(ig.DataError, match="no folder .*date=12"):
+        ids(reading(f"{tmp_path}/date={{11,12}}/*"))
+    with pytest.raises(ig.DataError, match="over 10,000 patterns"):
+        ids(reading(f"{tmp_path}/{{1..9999999999}}"))
+
+
+def test_a_file_that_is_listed_again_draws_a_warning(tmp_path, caplog):
+    path = write(tmp_path / "a", [{"id": 1}])
+    assert ids(reading([path] * 3)) == [1] and "Each file is read once" in caplog.text
+
+
+def test_relative_paths_count_from_where_the_generator_was_made(tmp_path, monkeypatch):
+    lay_out(tmp_path, "first/a", "second/a")
+    monkeypatch.chdir(tmp_path / "first")
+    generators = [
+        reading("a*", cache="cache"),
+        ig.DatasetMapInputGenerator({"x": "a"}, feature_spec=ID_SPEC),
+    ]
+    dataset = reading("a").create_dataset("eval")
+    monkeypatch.chdir(tmp_path / "second")
+    assert [ids(each) for each in generators] == [[0], [0]] and next(iter(dataset))["id"] == 0
+    assert (tmp_path / "first/cache").exists()
+
+
+@pytest.mark.parametrize(
+    "table",
+    ["name,type,shape,isbyte,length_type,default\nprice,float32,(),False,fixed,\n", "a,b\n1,2\n"],
+)
+def test_a_table_of_other_data_is_passed_over(tmp_path, table):
+    lay_out(tmp_path, "train/a")
+    (tmp_path / "data_info.csv").write_text(table)
+    assert ig.infer_specs(tmp_path / "train") == ID_SPEC
+
+
+def array_record(path):
+    writer = ArrayRecordWriter(str(path))
+    writer.write(example(id=1))
+    writer.close()
+
+
+FRAME = pd.DataFrame({"x": [1, 2], "y": [3, 4]})
+OTHER_FORMATS = {
+    "a.parquet": (FRAME.to_parquet, "Parquet file.*ArrayInputGenerator"),
+    "a.csv": (FRAME.to_csv, "CSV.*ArrayInputGenerator"),
+    "a.csv.gz": (FRAME.to_csv, "CSV.*ArrayInputGenerator"),
+    "part-0": (lambda x: FRAME.to_csv(x, sep=";"), "CSV"),
+    "a.array_record": (array_record, "ArrayRecord file.*GeneratorInputGenerator"),
+    "a.jpg": (lambda x: x.write_bytes(jpeg(gradient(8, 8))), "JPEG image.*--image_dir"),
+    "a.npy": (lambda x: np.save(x, [1]), "NumPy file"),
+    "a.gz": (lambda x: x.write_bytes(gzip.compress(b'{"x": 1}\n')), "JSON file"),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_FORMATS)
+def test_another_format_is_named_and_never_skipped(tmp_path, name):
+    save, message = OTHER_FORMATS[name]
+    save(tmp_path / name)
+    with pytest.raises(ig.DataError, match=message):
+        ids(reading(f"{tmp_path}/*", max_bad_records=9))
+    with pytest.raises(ig.DataError, match=message):
+        ig.summarize(tmp_path / name)
