@@ -95,6 +95,16 @@ def test_one_example_of_two_million_values_in_a_batch_of_512(tmp_path, backend):
     assert batch["x"][100].all() and batch["x"].sum() == 511 + batch["x"][100].size
 
 
+def test_a_mixture_refuses_the_padding_between_its_members(tmp_path):
+    specs = {"x": Spec((None,), "int64")}
+    members = {
+        name: reading(write(tmp_path / name, rows), feature_spec=specs, cache=name == "short")
+        for name, rows in [("short", [{"x": 1}] * 511), ("long", [{"x": np.ones(2_000_000, int)}])]
+    }
+    with pytest.raises(DATA_ERRORS, match=r"feature x reaches the shape \(2000000\)"):
+        batches(ig.MixtureInputGenerator(members, batch_size=512))
+
+
 @pytest.mark.parametrize(("rows", "dtype"), [(200_000, "uint8"), (6000, "int8")])
 def test_max_bad_records_on_a_large_mapped_array(tmp_path, rows, dtype):
     """As uint8 no row can be bad. As int8, each must be tried."""

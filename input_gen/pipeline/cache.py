@@ -18,7 +18,7 @@ from input_gen.pipeline.batch import decoded_runs, example_bytes
 from input_gen.pipeline.column_store import ColumnStore
 from input_gen.pipeline.order import Order, ReadSlice
 from input_gen.pipeline.shard import Shard, Slice
-from input_gen.pipeline.source import PartedSource, WrappedSource
+from input_gen.pipeline.source import PartedSource, StoredRows, WrappedSource
 from input_gen.records import callbacks
 from input_gen.records.blocks import ID, Block, first_id, split_id
 from input_gen.records.graphs import iterate
@@ -57,8 +57,8 @@ class CachedSource(WrappedSource):
         plain = {"data_format": None, "fit": None, "default": None, "shape_key": None}
         self._packer = Packer({k: s.replace(**plain) for k, s in self.schema.specs.items()})
         self._signature = {**self._packer.signature, ID: tf.TensorSpec([None], tf.int64)}
-        self._labels = (ID, _BLOCK) if inner.cuts_own_blocks else (ID,)
-        self._signature |= dict.fromkeys(self._labels, self._signature[ID])
+        self._marks = (ID, _BLOCK) if inner.cuts_own_blocks else (ID,)
+        self._signature |= dict.fromkeys(self._marks, self._signature[ID])
 
     def stream(self, order: Order, start: int) -> tf.data.Dataset:
         self._shard = shard = order.shard
@@ -117,6 +117,10 @@ class CachedSource(WrappedSource):
         if self._keeps_raw:
             yield from self.inner.faults(self._store.take(block[_ROW]))
 
+    def records_in(self, block: Block) -> Iterator[StoredRows]:
+        if self._keeps_raw:
+            yield from self.inner.records_in(self._store.take(block[_ROW]))
+
     def _rows_of(self, part: int) -> tuple[int, int]:
         low, high = np.searchsorted(self._store.column(ID), [first_id(part), first_id(part + 1)])
         return int(low), int(high)
@@ -136,7 +140,7 @@ class CachedSource(WrappedSource):
                 max(min(1024, 2**22 // example_bytes(self.inner)), 1),
                 lambda _, run: {
                     **self.inner.decode(run, seed),
-                    **{x: run[x] for x in self._labels},
+                    **{x: run[x] for x in self._marks},
                 },
             )
 
@@ -150,7 +154,7 @@ class CachedSource(WrappedSource):
         for key in columns.keys() - self._packer.dense.keys():
             pairs = zip(batch[key], batch[key + SHAPE], strict=True)
             columns[key] = [row[tuple(map(slice, shape))] for row, shape in pairs]
-        return {**self._packer.pack(columns), **{key: batch[key] for key in self._labels}}
+        return {**self._packer.pack(columns), **{key: batch[key] for key in self._marks}}
 
     def _while_they_fit(self, shard: Shard, folder: str | None) -> Iterator[Block]:
         """The blocks, or an error once it shows that the folder, or else memory, is too small."""

@@ -109,7 +109,7 @@ class Model(abc.ABC):
             network = self.network()
             leaves = tf.nest.flatten(features)
             outputs = network(leaves[0] if len(leaves) == 1 else features, training=mode == TRAIN)
-            scaffold = session.scaffold(network.weights) if mode == TRAIN else None
+            scaffold = session.scaffold() if mode == TRAIN else None
         outputs = tf.nest.map_structure(_widen, outputs)
         if mode == PREDICT:
             return make_spec(mode, predictions=dict(self.predictions(outputs)))
@@ -152,7 +152,9 @@ class Model(abc.ABC):
 
 def _minimize(optimizer: Any, loss: tf.Tensor, network: Any, on_tpu: bool) -> tf.Operation:
     # A layer that is frozen after it was built stays among the graph's trainable variables.
-    frozen = {x.name for x in network.non_trainable_weights}
+    # `non_trainable_weights` would fail on a branch that training never calls, and so never builds.
+    layers = (layer for layer in network._flatten_layers() if layer.built and not layer.trainable)
+    frozen = {x.name for layer in layers for x in layer.weights}
     variables = [x for x in tf.compat.v1.trainable_variables() if x.name not in frozen]
     if hasattr(optimizer, "compute_gradients"):
         gradients = optimizer.compute_gradients(loss, var_list=variables)

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -60,10 +59,11 @@ class KerasSession(tf.compat.v1.Session):
         self._was_used = True
         return super().run(*args, **options)
 
-    def scaffold(self, variables: Sequence[tf.Variable]) -> Any:
+    def scaffold(self) -> Any:
         """A scaffold that starts a new run with the values that were set here, if any were."""
         if not self._was_used:
             return None
+        variables = _v1.global_variables()
         are_set = self.run([_v1.is_variable_initialized(x) for x in variables])
         variables = list(itertools.compress(variables, are_set))
         values, initializers = self.run(variables), [x.initializer for x in variables]

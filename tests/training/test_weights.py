@@ -36,6 +36,19 @@ def test_a_layer_that_is_frozen_after_it_was_built_stays(tmp_path, use_bfloat16)
     assert (value(tmp_path, "b/kernel", 0) != value(tmp_path, "b/kernel")).all()
 
 
+def test_a_network_may_have_a_branch_that_training_never_builds(tmp_path):
+    class Branched(toy.Line):
+        def network(self):
+            layer = super().network()
+            layer.unused = tf.keras.Sequential([tf.keras.layers.Dense(1)])
+            return layer
+
+    ig.train_eval(Branched(), toy.data(), model_dir=tmp_path, max_steps=1)
+    np.testing.assert_allclose(
+        toy.weights(tmp_path), toy.descend(batches(toy.data(), "train", 1)), rtol=1e-5
+    )
+
+
 class Preset(toy.Line):
     def __init__(self, how, path=None):
         super().__init__()
