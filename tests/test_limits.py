@@ -199,8 +199,9 @@ def test_an_endless_generator_with_a_disk_cache(tmp_path, examples):
 
 def test_a_long_generator_that_ends_is_cached_while_the_disk_has_room(tmp_path, monkeypatch):
     def examples():
-        numbers = itertools.count()
-        while (n := next(numbers)) < 120_000:
+        for n in itertools.count():
+            if n == 120_000:
+                break
             yield {"id": n}
 
     assert (

@@ -78,7 +78,7 @@ class Resumer:
                 text += f". The last data was also {before[-1]}, but its content differs"
         if _is_used_up(period.done, pipeline):
             level = logging.WARNING
-            text += ". That was all of it, so no step is left. To repeat it, raise num_epochs"
+            text += ". That was all of it, so no step is left"
         # An Estimator that evaluates now and then calls the `input_fn` each time that it goes on.
         if level > logging.INFO or self._announced != (model_dir, period.content):
             _log.log(level, "%s.", text)

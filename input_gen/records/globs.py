@@ -1,6 +1,8 @@
 """Patterns as a shell reads them: wildcards, `**` and braces. What exists is taken as it is."""
 
+import contextlib
 import fnmatch
+import logging
 import posixpath
 import re
 from collections.abc import Iterator
@@ -9,6 +11,7 @@ import tensorflow as tf
 
 from input_gen.specs.errors import DataError
 
+_log = logging.getLogger("input_gen")
 _WILDCARD = re.compile(r"[*?[\\]")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*|(\d+)\.\.(\d+))\}")
 _MOST_EXPANSIONS, _MOST_LEVELS = 10_000, 32
@@ -31,8 +34,10 @@ def expand_braces(pattern: str) -> list[str]:
             continue
         choices = match[1].split(",")
         if match[2]:
-            numbers = range(int(match[2]), int(match[3]) + 1)[: _MOST_EXPANSIONS + 1]
-            choices = [str(number).zfill(len(match[2])) for number in numbers]
+            first, last = int(match[2]), int(match[3])
+            step, digits = 1 if first <= last else -1, min(len(match[2]), len(match[3]))
+            numbers = range(first, last + step, step)[: _MOST_EXPANSIONS + 1]
+            choices = [str(number).zfill(digits) for number in numbers]
         waiting += [text[: match.start()] + x + text[match.end() :] for x in reversed(choices)]
         if len(expanded) + len(waiting) > _MOST_EXPANSIONS:
             raise DataError(
@@ -60,6 +65,9 @@ def children(folder: str) -> list[str]:
         names = tf.io.gfile.listdir(folder)
     except (tf.errors.NotFoundError, tf.errors.FailedPreconditionError):  # It is no folder.
         return []
+    except tf.errors.PermissionDeniedError:
+        _log.warning("The folder %s is left out, as reading it is not permitted.", folder)
+        return []
     return [posixpath.join(folder, name.rstrip("/")) for name in names]
 
 
@@ -71,8 +79,9 @@ def is_hidden(path: str) -> bool:
 def _matches(folder: str, name: str) -> list[str]:
     if name == "**":
         return list(_folders_within(folder, 0))
-    if tf.io.gfile.exists(path := posixpath.join(folder, name)):
-        return [path]
+    with contextlib.suppress(tf.errors.PermissionDeniedError):  # `children` tells of that.
+        if tf.io.gfile.exists(path := posixpath.join(folder, name)):
+            return [path]
     # TensorFlow's patterns negate with ^ and escape with a backslash.
     name = re.sub(r"\\(.)", r"[\1]", name.replace("[^", "[!"))
     found = children(folder) if _WILDCARD.search(name) else []

@@ -78,12 +78,14 @@ class Reader:
 
 
 def _seems_endless(examples: object) -> bool:
-    """Whether it is a generator that cannot return, or is in a loop over an endless iterator."""
+    """Whether it is a generator that cannot return, or cannot leave an endless iterator."""
     if not inspect.isgenerator(examples) or examples.gi_frame is None:
         return isinstance(examples, itertools.count | itertools.cycle)
     operations = {each.opname for each in dis.get_instructions(examples.gi_code)}
     if operations.isdisjoint({"RETURN_VALUE", "RETURN_CONST"}):
         return True
+    if any("JUMP" in name and "_IF_" in name for name in operations):  # It may leave its loop.
+        return False
     # What a paused generator holds besides its variables is what its loops run over.
     frame = examples.gi_frame
     variables = {id(x) for name, x in frame.f_locals.items() if name.isidentifier()}

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import logging
+import time
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -30,6 +31,7 @@ _FAULT = "fault"
 """A column with the kind, key and problem of each row that could not be packed, else nothing."""
 _SEPARATOR = "\x1f"
 _SAMPLE_EXAMPLES, _LEAST_FROM_A_PART = 256, 8
+_MORE_TRIES, _SECONDS_FOR_MORE_TRIES = 30, 2
 _log = logging.getLogger("input_gen")
 _IMMUTABLE = (np.number, int, float, str, bytes, np.bool_, type(None))
 _Row = list[Any] | Mismatch
@@ -131,7 +133,7 @@ class PythonSource(PartedSource):
 
         found = samples()
         # Code that yields other values at each call can be known only by its name and its sizes.
-        repeats = None not in found and found == samples()
+        repeats = None not in found and found == samples() and self._always_starts_alike()
         content = found if repeats else self._reader.name
         return fingerprints.of_values(self._size, self._declared, content)
 
@@ -139,6 +141,12 @@ class PythonSource(PartedSource):
         rows = block[ID]
         records = block.get(RECORD, [b""] * len(rows))
         yield StoredRows(self._packer.parser, records, lambda at: self._place_of_row(rows[at]))
+
+    def _always_starts_alike(self) -> bool:
+        """Tries some more times, as code that only shuffles two files often repeats by chance."""
+        deadline, part = time.monotonic() + _SECONDS_FOR_MORE_TRIES, self._reader.first[0]
+        tries = itertools.takewhile(lambda _: time.monotonic() < deadline, range(_MORE_TRIES))
+        return all(self._sample(part, 1, PROBE_BYTES) is not None for _ in tries)
 
     def _sample(self, part: int, count: int, room: int) -> list[tuple[str, int]] | None:
         """The digest and the size of a part's first examples, or `None` if those never repeat."""

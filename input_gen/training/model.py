@@ -81,7 +81,7 @@ class Model(abc.ABC):
         self, features: Any, labels: Any, mode: str, params: Any = None, config: Any = None
     ) -> Any:
         """For an `Estimator` or a `TPUEstimator`, with input from `generator.for_model(self)`."""
-        with comparing_values():
+        with comparing_values(allow_identity=True):
             return self.__estimator_spec(features, labels, mode, params)
 
     def __estimator_spec(self, features: Any, labels: Any, mode: str, params: Any) -> Any:

@@ -10,6 +10,7 @@ import tensorflow as tf
 from input_gen.pipeline.modes import TRAIN
 from input_gen.specs.errors import listing
 from input_gen.training.metrics import ModelFn, call_model_fn
+from input_gen.training.starting_weights import copies_of
 
 _log = logging.getLogger("input_gen")
 _v1 = tf.compat.v1
@@ -44,8 +45,8 @@ class StepAdvances(tf.compat.v1.train.SessionRunHook):
 
 def _is_written(step: tf.Variable) -> bool:
     """Whether any op could change it, apart from those that initialize and restore it."""
-    users = (op for copy in _copies(step) for op in copy.op.outputs[0].consumers())
-    own = (f"{_copies(step)[0].op.name}/", "save/", "save_")
+    users = (op for copy in copies_of(step) for op in copy.op.outputs[0].consumers())
+    own = (f"{copies_of(step)[0].op.name}/", "save/", "save_")
     return any(op.type not in _ONLY_READING and not op.name.startswith(own) for op in users)
 
 
@@ -59,7 +60,7 @@ class FiniteWeights(tf.compat.v1.train.SessionRunHook):
         self._checks = {}
         self._exempt: set[str] | None = None
         for variable in (x for x in _v1.global_variables() if x.dtype.is_floating):
-            copy = _copies(variable)[0]
+            copy = copies_of(variable)[0]
             with tf.device(copy.device):  # So that no embedding leaves its parameter server.
                 self._checks[copy.op.name] = tf.reduce_all(tf.math.is_finite(copy))
         for saver in {*_v1.get_collection(_v1.GraphKeys.SAVERS), *_v1.get_collection(_OWN_SAVERS)}:
@@ -101,8 +102,3 @@ def with_visible_saver(model_fn: ModelFn) -> ModelFn:
         return spec
 
     return noting
-
-
-def _copies(variable: tf.Variable) -> tuple[tf.Variable, ...]:
-    """The variable itself, or its copies on this host's replicas."""
-    return tuple(getattr(variable, "values", [variable]))

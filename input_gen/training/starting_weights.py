@@ -64,17 +64,24 @@ class KerasSession(tf.compat.v1.Session):
         if not self._was_used:
             return None
         variables = _v1.global_variables()
-        are_set = self.run([_v1.is_variable_initialized(x) for x in variables])
+        are_set = self.run([_v1.is_variable_initialized(copies_of(x)[0]) for x in variables])
         variables = list(itertools.compress(variables, are_set))
-        values, initializers = self.run(variables), [x.initializer for x in variables]
+        values = self.run([copies_of(x)[0] for x in variables])
+        initializers = [x._initializer_op for x in variables]
 
         def start(_: Any, session: Any) -> None:
             for variable, value, initializer in zip(variables, values, initializers, strict=True):
-                if variable.initializer is initializer:  # A warm start replaces it, and wins.
-                    session.run(initializer, {initializer.inputs[1]: value})
+                if variable._initializer_op is initializer:  # A warm start replaces it, and wins.
+                    for copy in copies_of(variable):
+                        session.run(copy.initializer, {copy.initializer.inputs[1]: value})
 
         return _v1.train.Scaffold(init_fn=start)
 
 
 def _name(variable: tf.Variable) -> str:
     return str(variable.name).rpartition(":")[0]
+
+
+def copies_of(variable: tf.Variable) -> tuple[tf.Variable, ...]:
+    """The variable itself, or its copies on this host's replicas."""
+    return tuple(getattr(variable, "values", [variable]))

@@ -139,6 +139,19 @@ def test_a_generator_of_random_values_goes_on_by_its_steps(tmp_path):
     assert lengths == [4, 8, 0]
 
 
+def test_a_generator_that_often_repeats_by_chance_is_not_new_each_time(tmp_path):
+    chance = random.Random(0)
+
+    def halves():
+        return ({"id": 4 * half + n} for half in chance.sample(range(2), 2) for n in range(4))
+
+    assert len(trained_on(ig.GeneratorInputGenerator(halves, **OPTIONS), tmp_path)) == 8
+    config = tf.estimator.RunConfig(model_dir=str(tmp_path))
+    for _ in range(10):
+        input_fn = ig.GeneratorInputGenerator(halves, **OPTIONS).create_dataset_input_fn("train")
+        assert not list(input_fn(config=config))
+
+
 def test_python_data_of_the_same_outline_is_noticed(tmp_path, caplog):
     class Wider(Parts):
         def read_examples(self, part):

@@ -42,6 +42,18 @@ def test_two_stars_reach_any_depth_and_a_folder_names_what_it_leaves_out(tmp_pat
         assert ids(reading(pattern)) == [0] and "leaves out the subfolders 'b'." in caplog.text
 
 
+def test_a_subfolder_that_may_not_be_read_is_named_and_left_out(tmp_path, monkeypatch, caplog):
+    def listdir(path, usual=tf.io.gfile.listdir):  # Root, whom tests may run as, can read anything.
+        if "lost+found" in path:
+            raise tf.errors.PermissionDeniedError(None, None, path)
+        return usual(path)
+
+    lay_out(tmp_path, "a", "b/c", "lost+found/d")
+    monkeypatch.setattr(tf.io.gfile, "listdir", listdir)
+    assert ids(reading([tmp_path, f"{tmp_path}/*/*"])) == [0, 1]
+    assert "lost+found is left out" in caplog.text
+
+
 def test_absent_shards_draw_a_warning_and_are_a_problem(tmp_path, caplog):
     names = [f"t-{n:05d}-of-00003.gz" for n in (0, 2)]
     lay_out(tmp_path, *names, *(f"u-{n:05d}-of-00002" for n in (1, 2)))
@@ -83,6 +95,7 @@ def test_braces_expand(tmp_path):
     lay_out(tmp_path, *(f"date={day:02d}/part-0" for day in (8, 9, 10, 11)))
     assert ids(reading(f"{tmp_path}/date={{11,0{{8,9}}}}/part-*")) == [3, 0, 1]
     assert ids(reading(f"{tmp_path}/date={{09..10}}/*,{tmp_path}/date=11")) == [1, 2, 3]
+    assert ids(reading(f"{tmp_path}/date={{10..08}}")) == [2, 1, 0]
     with pytest.raises(ig.DataError, match="no folder .*date=12"):
         ids(reading(f"{tmp_path}/date={{11,12}}/*"))
     with pytest.raises(ig.DataError, match="over 10,000 patterns"):

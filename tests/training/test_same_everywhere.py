@@ -87,6 +87,27 @@ def test_equality_compares_values_also_where_there_is_no_source(tmp_path):
         assert (tf.constant(1) == 1) is False  # Other code is left as it was.
 
 
+def test_equality_compares_ragged_values_in_a_module_of_any_name(tmp_path):
+    names = {"tf": tf, "__name__": "keras_model", "__file__": "keras_model.py"}
+    exec("f = lambda f, y: ({'x': (tf.strings.split(f['x']) != 'a').to_tensor()}, y)", names)
+    found = everywhere(tmp_path, np.array([b"a b", b"b a"], object), names["f"])
+    assert found["x"].tolist() == [[False, True], [True, False]]
+
+
+def test_a_model_may_still_test_identity_where_python_needs_a_bool(tmp_path, caplog):
+    class Choosing(toy.Line):
+        def loss(self, outputs, labels):
+            (own,) = (x for x in (labels, outputs) if x != labels)
+            assert tf.constant("a") not in [labels]
+            return super().loss(own, labels)
+
+    ig.train_eval(Choosing(), toy.data(), model_dir=tmp_path, max_steps=1)
+    np.testing.assert_allclose(
+        toy.weights(tmp_path), toy.descend(batches(toy.data(), "train", 1)), rtol=1e-5
+    )
+    assert "tests identity" in caplog.text
+
+
 def test_equality_compares_values_in_a_model_too(tmp_path):
     class Counting(toy.Line):
         def metrics(self, outputs, labels):

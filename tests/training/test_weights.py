@@ -86,6 +86,13 @@ def test_weights_that_the_network_sets_start_a_run_and_no_later_one(tmp_path, ho
     np.testing.assert_allclose(kernel(run)[:, 0], wanted, rtol=1e-5)
 
 
+def test_weights_that_the_network_sets_reach_a_mirrored_run(tmp_path):
+    config = tf.estimator.RunConfig(train_distribute=tf.distribute.MirroredStrategy(["/cpu:0"]))
+    estimator = tf.estimator.Estimator(Preset("set").model_fn, str(tmp_path), config)
+    estimator.train(toy.data().create_dataset_input_fn("train"), steps=1)
+    assert (kernel(tmp_path, 0) == START).all()
+
+
 def test_a_warm_start_wins_over_weights_that_the_network_sets(tmp_path):
     ig.train_eval(Preset("set"), toy.data(), model_dir=tmp_path / "a", max_steps=1)
     ig.train_eval(
