@@ -82,7 +82,7 @@ def cli(capsys, monkeypatch, tmp_path):
                 for flag in list(own) if module.startswith("input_gen.") else ():
                     delattr(flags.FLAGS, flag.name)
             logger.handlers, logger.propagate = [], True
-            logger.setLevel(logging.NOTSET)
+            logger.setLevel(logging.WARNING)
             gin.clear_config()
         out, err = capsys.readouterr()
         assert code == status, out + err

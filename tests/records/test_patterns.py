@@ -138,7 +138,10 @@ def array_record(path):
 
 FRAME = pd.DataFrame({"x": [1, 2], "y": [3, 4]})
 OTHER_FORMATS = {
-    "a.parquet": (FRAME.to_parquet, "Parquet file.*ArrayInputGenerator"),
+    "a.parquet": (
+        lambda x: x.write_bytes(b"PAR1\x15\x04" + bytes(99) + b"PAR1"),
+        "Parquet file.*ArrayInputGenerator",
+    ),
     "a.csv": (FRAME.to_csv, "CSV.*ArrayInputGenerator"),
     "a.csv.gz": (FRAME.to_csv, "CSV.*ArrayInputGenerator"),
     "part-0": (lambda x: FRAME.to_csv(x, sep=";"), "CSV"),
@@ -147,6 +150,12 @@ OTHER_FORMATS = {
     "a.npy": (lambda x: np.save(x, [1]), "NumPy file"),
     "a.gz": (lambda x: x.write_bytes(gzip.compress(b'{"x": 1}\n')), "JSON file"),
 }
+
+
+@needs_shared_data
+def test_real_parquet_files_are_named():
+    with pytest.raises(ig.DataError, match="is a Parquet file"):
+        ig.summarize(f"{SHARED_DATA}/parquet-testing/**/*.parquet")
 
 
 @pytest.mark.parametrize("name", OTHER_FORMATS)
