@@ -1,50 +1,36 @@
-"""Runs each test of the limits in a process of its own, under a cap on its memory.
+"""Runs the tests of the limits under a cap on memory, and times each.
 
 python -m benchmarks.limits
 """
 
-import re
 import resource
-import subprocess
 import sys
+from typing import Any
 
-_TESTS = "tests/test_limits.py"
+import pytest
+
 _MOST_BYTES, _MOST_SECONDS = 3 * 10**9, 10
-_CHILD = """
-import pathlib, sys, pytest
-code = pytest.main(["-q", "-p", "no:cacheprovider", "--durations=0", "-vv", sys.argv[1]])
-print(pathlib.Path("/proc/self/status").read_text())
-sys.exit(code)
-"""
 
 
-def _cap() -> None:
-    # Unlike a cap on addresses, this one leaves out libraries and files that are only mapped.
-    resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
+class _Stopwatch:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.when == "call":
+            self.seconds[report.nodeid.partition("::test_")[2]] = report.duration
 
 
 def main() -> int:
-    listing = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "--collect-only", _TESTS],
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    missed = 0
-    for test in (line for line in listing.stdout.splitlines() if line.startswith(_TESTS)):
-        child = subprocess.run(
-            [sys.executable, "-c", _CHILD, test], capture_output=True, text=True, preexec_fn=_cap
-        )
-        seconds = sum(map(float, re.findall(r"([\d.]+)s call", child.stdout)))
-        peak = sum(map(int, re.findall(r"VmHWM:\s+(\d+)", child.stdout))) * 1024
-        is_met = not child.returncode and seconds <= _MOST_SECONDS and peak <= _MOST_BYTES
-        missed += not is_met
-        name = test.partition("::test_")[2]
-        print(
-            f"{seconds:5.1f} s {peak / 1e9:5.2f} GB  {'met' if is_met else 'MISSED':6} {name}",
-            flush=True,
-        )
-    return int(missed > 0)
+    # Unlike a cap on addresses, this one leaves out libraries and files that are only mapped.
+    resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
+    stopwatch = _Stopwatch()
+    status = pytest.main(["-q", "tests/test_limits.py"], plugins=[stopwatch])
+    for name, seconds in stopwatch.seconds.items():
+        print(f"{seconds:5.1f} s  {name}")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    print(f"The peak over all of them is {peak / 1e9:.2f} GB.")
+    return int(status or peak > _MOST_BYTES or max(stopwatch.seconds.values()) > _MOST_SECONDS)
 
 
 if __name__ == "__main__":

@@ -52,19 +52,22 @@ def test_a_small_gzip_file_that_holds_a_record_of_4_gib(tmp_path, before):
             batches(reading(tmp_path / "a"), params=params)
 
 
-@pytest.mark.parametrize("backend", ["files", "generator"])
-def test_large_examples_after_small_ones_get_a_small_window(tmp_path, backend):
+@pytest.fixture(params=["files", "generator"])
+def growing(request, tmp_path):
     def rows():
         return ({"id": n, "filler": bytes(1 if n < 16 else 10**6)} for n in range(1000))
 
-    if backend == "files":
-        generator = reading(write(tmp_path / "a", rows()), num_epochs=1, batch_size=8)
+    if request.param == "files":
+        yield reading(write(tmp_path / "a", rows()), num_epochs=1, batch_size=8)
+        (tmp_path / "a").unlink()
     else:
-        generator = ig.GeneratorInputGenerator(rows, num_epochs=1, batch_size=8)
-    found = [n for batch in generator.create_dataset("train") for n in batch["id"].numpy()]
+        yield ig.GeneratorInputGenerator(rows, num_epochs=1, batch_size=8)
+
+
+def test_large_examples_after_small_ones_get_a_small_window(growing):
+    found = [n for batch in growing.create_dataset("train") for n in batch["id"].numpy()]
     assert sorted(found) == list(range(1000))
     assert max(found[:200]) < 256  # A window's rows come before those of the next.
-    (tmp_path / "a").unlink(missing_ok=True)
 
 
 def test_an_empty_example_of_a_huge_shape(tmp_path):

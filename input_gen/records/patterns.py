@@ -63,7 +63,7 @@ def match_pattern(pattern: str) -> list[str]:
     folders = set(filter(tf.io.gfile.isdir, matches))
     paths = [path for path in matches if path not in folders and not _is_metadata(path)]
     if not paths:
-        raise DataError(f"No record file matches {pattern!r}.{_why_none(pattern, matches)}")
+        raise DataError(f"No record file matches {_shown(pattern)!r}.{_why_none(pattern, matches)}")
     if "**" not in pattern and (left_out := list(filter(_holds_files, folders))):
         _log.warning(
             "%r leaves out the subfolders %s. To read those too, write ** for any depth.",
@@ -92,6 +92,11 @@ def missing_shards(paths: Sequence[str]) -> list[str]:
                     "Copy them again, unless only a part of the data is meant."
                 )
     return messages
+
+
+def _shown(path: str) -> str:
+    """A path as the user has most likely typed it."""
+    return path.removeprefix(posixpath.join(os.getcwd(), ""))
 
 
 def _absolute(pattern: str, folder: str) -> str:
@@ -145,6 +150,6 @@ def _why_none(pattern: str, matches: list[str]) -> str:
         return f" It finds only metadata, such as {path!r}."
     folder, name = posixpath.split(pattern)
     if not tf.io.gfile.isdir(folder):
-        return f" There is no folder {folder!r}."
+        return f" There is no folder {_shown(folder)!r}."
     names = tf.io.gfile.listdir(folder)
     return did_you_mean(name, {re.sub(r"\d+-of-\d+.*", "*", each) for each in names})

@@ -15,19 +15,20 @@ class ProgressHook(tf.compat.v1.train.SessionRunHook):
     """Shows steps, loss and examples a second. It asks the session for them only now and then."""
 
     def __init__(self, start: int, total: int | None, batch_size: int | None) -> None:
-        self._batch_size = batch_size
-        self._bar = tqdm(
-            desc="Training",
-            initial=start,
-            total=total,
-            unit=" steps",
-            mininterval=_SECONDS_BETWEEN_UPDATES
-            if sys.stderr.isatty()
-            else _SECONDS_BETWEEN_LOG_LINES,
-            miniters=0,
-        )
+        self._start, self._total, self._batch_size = start, total, batch_size
+        self._bar: Any = None
 
     def begin(self) -> None:
+        if self._bar is None:  # Only now, so that it follows what the input has to say.
+            is_terminal = sys.stderr.isatty()
+            self._bar = tqdm(
+                desc="Training",
+                initial=self._start,
+                total=self._total,
+                unit=" steps",
+                mininterval=_SECONDS_BETWEEN_UPDATES if is_terminal else _SECONDS_BETWEEN_LOG_LINES,
+                miniters=0,
+            )
         losses = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.LOSSES)
         self._fetches = (tf.compat.v1.train.get_global_step(), losses[-1:])
         self._next_update = 0.0
@@ -54,4 +55,5 @@ class ProgressHook(tf.compat.v1.train.SessionRunHook):
         self._bar.update(int(session.run(self._fetches[0])) - self._bar.n)
 
     def close(self) -> None:
-        self._bar.close()
+        if self._bar is not None:
+            self._bar.close()
