@@ -41,6 +41,7 @@ setup(
         "tf215": ["tensorflow==2.15.1", "tf-keras==2.15.1", "tensorflow-metadata<1.18"],
         "gpu": ["tensorflow[and-cuda]"],
         "tfds": ["tensorflow-datasets>=4.9.10", "importlib-resources"],
+        "tfx": ["tensorflow-metadata>=1.13"],
         "show": ["matplotlib>=3.6", "pandas>=1.5"],
         "test": ["hypothesis", "mypy", "pytest", "pytest-xdist", "ruff", "setuptools"],
     },

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from benchmarks.data import TAXI
+from benchmarks.data import COUNTS, ID_KEYS, TAXI
 
 AUTOTUNE = tf.data.AUTOTUNE
 Dataset: TypeAlias = tf.data.Dataset
@@ -21,11 +21,13 @@ def scale(features: Any, labels: Any) -> tuple[Any, Any]:
     return {key: tf.cast(x, tf.float32) / 255 for key, x in features.items()}, labels
 
 
-def shuffled_records(pattern: str, *, parallel: bool = False) -> Dataset:
+def shuffled_records(pattern: str, *, parallel: bool = False, compression: str = "") -> Dataset:
     """Reading in turn is the faster on a local disk, so all but the guide's do that."""
     files = Dataset.list_files(pattern).repeat()
     records = files.interleave(
-        tf.data.TFRecordDataset, 10, num_parallel_calls=AUTOTUNE if parallel else None
+        lambda path: tf.data.TFRecordDataset(path, compression),
+        10,
+        num_parallel_calls=AUTOTUNE if parallel else None,
     )
     return records.shuffle(10_240)
 
@@ -59,6 +61,34 @@ def tabular(pattern: str, batch_size: int) -> Dataset:
     return tf.data.experimental.make_batched_features_dataset(
         pattern, batch_size, features, **threads
     )
+
+
+def clicks(pattern: str, batch_size: int, *, sparse: bool, compression: str = "") -> Dataset:
+    kind = tf.io.VarLenFeature(tf.string) if sparse else tf.io.FixedLenFeature([], tf.string, "")
+    counts = dict.fromkeys(COUNTS, tf.io.FixedLenFeature([], tf.int64, 0))
+    features = {**dict.fromkeys(ID_KEYS, kind), **counts, "label": _IMAGE_AND_LABEL["label"]}
+
+    def parse(records: tf.Tensor) -> Any:
+        found = tf.io.parse_example(records, features)
+        return found, {"label": found.pop("label")}
+
+    records = shuffled_records(pattern, compression=compression)
+    return records.batch(batch_size, True).map(parse, AUTOTUNE).prefetch(AUTOTUNE)
+
+
+def ragged_gather(lists: list[np.ndarray], batch_size: int) -> Dataset:
+    ragged = tf.RaggedTensor.from_row_lengths(np.concatenate(lists), list(map(len, lists)))
+    batches = _shuffled_numbers(len(lists), batch_size)
+    padded = batches.map(lambda rows: {"tokens": tf.gather(ragged, rows).to_tensor()}, AUTOTUNE)
+    return padded.prefetch(AUTOTUNE)
+
+
+def _shuffled_numbers(count: int, batch_size: int) -> Dataset:
+    def epoch(_: tf.Tensor) -> Dataset:
+        order = tf.random.shuffle(tf.range(count))[: count // batch_size * batch_size]
+        return Dataset.from_tensor_slices(tf.reshape(order, [-1, batch_size]))
+
+    return Dataset.counter().flat_map(epoch)
 
 
 def each(pattern: str, decode: Callable[[tf.Tensor], tf.Tensor], batch_size: int) -> Dataset:
@@ -149,16 +179,9 @@ def slices(images: np.ndarray, labels: np.ndarray, batch_size: int) -> Dataset:
 
 
 def gather(images: np.ndarray, labels: np.ndarray, batch_size: int) -> Dataset:
-    tensors, usable = (
-        (tf.constant(images), tf.constant(labels)),
-        len(labels) // batch_size * batch_size,
-    )
-
-    def epoch(_: tf.Tensor) -> Dataset:
-        order = tf.random.shuffle(tf.range(len(labels)))[:usable]
-        return Dataset.from_tensor_slices(tf.reshape(order, [-1, batch_size]))
+    tensors = tf.constant(images), tf.constant(labels)
 
     def take(rows: tf.Tensor) -> Any:
         return scale({"image": tf.gather(tensors[0], rows)}, {"label": tf.gather(tensors[1], rows)})
 
-    return Dataset.counter().flat_map(epoch).map(take, AUTOTUNE).prefetch(AUTOTUNE)
+    return _shuffled_numbers(len(labels), batch_size).map(take, AUTOTUNE).prefetch(AUTOTUNE)

@@ -4,11 +4,13 @@ import functools
 import multiprocessing
 import pathlib
 import resource
+import sys
 import tempfile
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -24,7 +26,7 @@ _WARM_UP_SECONDS = 2
 
 
 class Contender:
-    """A workload's rival of that name, or else input-gen.
+    """A workload's rival of that name, or else input-gen, which `is_release` 0.1 or this one.
 
     Between its turns it is suspended, so it neither takes the others' time nor fills its buffers.
 
@@ -32,13 +34,20 @@ class Contender:
         start: Its `element_spec`, its seconds to the `first_batch`, and its `peak_mb` by then.
     """
 
-    def __init__(self, data: Data, workload: str, rival: str | None = None) -> None:
+    def __init__(
+        self, data: Data, workload: str, rival: str | None = None, *, is_release: bool = False
+    ) -> None:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs, data, workload, rival))
-        self._process.start()
+        # A new process starts with this one's path.
+        code = [str(data.release_folder())] if is_release else []
+        with mock.patch.object(sys, "path", [*code, *sys.path]):
+            self._process.start()
         theirs.close()
         self.start: dict[str, Any] = self._pipe.recv()
+        if is_release and not self.start["code"].startswith(code[0]):
+            raise RuntimeError(f"The release's contender runs {self.start['code']}.")
         own = psutil.Process(self._process.pid)
         self._family = [own, *own.children(recursive=True)]
         self._signal(psutil.Process.suspend)
@@ -71,7 +80,7 @@ def _serve(pipe: Connection, data: Data, name: str, rival: str | None) -> None:
         make = functools.partial(workload.ours().create_dataset, "train")
     if workload.trains:
         measure = functools.partial(_steps_per_second, make)
-        pipe.send({})
+        pipe.send({"code": ig.__file__})
     else:
         begun = time.perf_counter()
         consume = consumer(stream := make())
@@ -80,7 +89,9 @@ def _serve(pipe: Connection, data: Data, name: str, rival: str | None) -> None:
         measure = functools.partial(batches_per_second, consume)
         measure(_WARM_UP_SECONDS)  # Fills the shuffle buffers, and lets AUTOTUNE settle.
         spec = getattr(stream, "element_spec", None)
-        pipe.send({**start, "peak_mb": _peak_megabytes(), "element_spec": spec})
+        pipe.send(
+            {**start, "peak_mb": _peak_megabytes(), "element_spec": spec, "code": ig.__file__}
+        )
     while True:
         pipe.send(measure(pipe.recv()) * workload.batch_size)
 

@@ -3,9 +3,11 @@
 import dataclasses
 import functools
 import io
+import itertools
 import os
 import pathlib
 import shutil
+import subprocess
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -14,7 +16,6 @@ import tensorflow as tf
 from PIL import Image
 
 import input_gen as ig
-from input_gen.records.importers import read_idx_folder
 
 RAW = ig.FeatureSpec((28, 28, 1), "uint8", data_format="raw")
 PNG = RAW.replace(data_format="png")
@@ -32,7 +33,11 @@ TAXI = {
     }.items()
     for name in names.split()
 }
-_FILES, _PHOTOS = 10, 2000
+# Click logs as in Criteo's set. A fifth of the counts and a tenth of the ids are missing.
+COUNTS = {f"count{n}": ig.FeatureSpec((), "int64", default=0) for n in range(13)}
+ID_KEYS = [f"id{n}" for n in range(26)]
+_FILES, _PHOTOS, _TOKEN_LISTS = 10, 2000, 40_000
+_RELEASE = "fe36ea2"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +50,32 @@ class Data:
 
     @property
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        return _arrays(self.idx_dir, self.copies)
+        def save(folder: pathlib.Path) -> None:
+            # Imported here, as a contender that runs release 0.1 has no such module.
+            from input_gen.formats.importers import read_idx_folder
+
+            (split,) = (each for each in read_idx_folder(self.idx_dir) if each.name == "train")
+            np.savez(folder / "train.npz", **split.examples)
+
+        return _arrays(self._built("arrays", save) / "train.npz", self.copies)
+
+    @property
+    def token_lists(self) -> list[np.ndarray]:
+        """Log-normal lengths, with a mean of 91 and at most 512."""
+        random = np.random.default_rng(0)
+        lengths = np.clip(random.lognormal(4.2, 0.8, _TOKEN_LISTS * self.copies), 1, 512)
+        return [random.integers(1, 32_000, (length,)) for length in lengths.astype(int)]
+
+    def release_folder(self) -> pathlib.Path:
+        """The code of release 0.1, from this repository's history."""
+
+        def unpack(folder: pathlib.Path) -> None:
+            command = ["git", "archive", _RELEASE, "input_gen"]
+            root = pathlib.Path(__file__).parents[1]
+            archive = subprocess.run(command, cwd=root, check=True, capture_output=True).stdout
+            subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+
+        return self._built("release", unpack).absolute()
 
     def records(self, name: str, *, copies: int | None = None) -> str:
         """The pattern of a set. Its files have no manifest, as most users' have none."""
@@ -93,7 +123,7 @@ class Data:
         return folder
 
     def _write(self, name: str, folder: pathlib.Path) -> None:
-        images, labels = _arrays(self.idx_dir, 1)
+        images, labels = dataclasses.replace(self, copies=1).arrays
         examples: Iterable[Any] = {"image": images, "label": labels}
         specs, count = {"image": PNG if name == "png" else RAW, **LABEL}, len(labels)
         if name == "by_class":
@@ -109,19 +139,28 @@ class Data:
             )
             examples = ({"image": x, "label": y} for x, y in zip(shaped, labels, strict=True))
             specs = {"image": OWN_SHAPE, **LABEL}
+        elif name in ("clicks", "clicks_gzip"):
+            ids = dict.fromkeys(ID_KEYS, ig.FeatureSpec((), "string", default=b""))
+            examples, specs = _clicks(count), {**COUNTS, **ids, **LABEL}
         elif name == "taxi":
             examples, specs = _trips(count), TAXI
         elif name == "jpeg":
             examples = ({"image": x, "label": n % 10} for n, x in enumerate(jpegs(_PHOTOS)))
             specs, count = {"image": ig.FeatureSpec((), "string"), **LABEL}, _PHOTOS
-        ig.write_records(examples, folder / "part", specs=specs, examples_per_file=count // _FILES)
+        ig.write_records(
+            examples,
+            folder / "part",
+            specs=specs,
+            examples_per_file=count // _FILES,
+            compression="GZIP" if name.endswith("gzip") else None,
+        )
         (folder / "part.manifest.json").unlink()
 
 
 @functools.cache
-def _arrays(idx_dir: str, copies: int) -> tuple[np.ndarray, np.ndarray]:
-    (split,) = (each for each in read_idx_folder(idx_dir) if each.name == "train")
-    images, labels = (np.concatenate([x] * copies) for x in split.examples.values())
+def _arrays(path: pathlib.Path, copies: int) -> tuple[np.ndarray, np.ndarray]:
+    with np.load(path) as saved:
+        images, labels = (np.concatenate([saved[key]] * copies) for key in ("image", "label"))
     return images, labels
 
 
@@ -148,6 +187,17 @@ def jpegs(count: int) -> Iterator[bytes]:
     for photo in photographs(count, (500, 375)):
         photo.save(file := io.BytesIO(), "jpeg", quality=90)
         yield file.getvalue()
+
+
+def _clicks(count: int) -> Iterator[dict[str, Any]]:
+    random, sizes = np.random.default_rng(0), np.geomspace(4, 10**6, len(ID_KEYS)).astype(int)
+    for _ in range(count):
+        ids = (f"{x * 2654435761 % 2**32:08x}" for x in random.zipf(1.2, len(sizes)) % sizes)
+        row = dict(
+            zip([*COUNTS, *ID_KEYS], [*random.geometric(0.01, len(COUNTS)), *ids], strict=True)
+        )
+        is_there = random.random(len(row)) > np.repeat([0.2, 0.1], [len(COUNTS), len(ID_KEYS)])
+        yield dict(itertools.compress(row.items(), is_there), label=random.integers(2))
 
 
 def _trips(count: int) -> Iterator[dict[str, Any]]:

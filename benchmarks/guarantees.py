@@ -14,8 +14,10 @@ import input_gen as ig
 from benchmarks.baselines import scale
 from benchmarks.data import LABEL, RAW, Data, photographs
 from benchmarks.measure import batches_per_second, consumer, seconds_to_first_batch
-from input_gen.pipeline.stages import Pipeline
-from input_gen.records import counts
+from input_gen.generator import open_input
+from input_gen.pipeline.job import Job
+from input_gen.pipeline.placement import Placement
+from input_gen.pipeline.stages import build
 
 
 def measure_guarantees(data: Data, rounds: int, seconds: float) -> list[tuple[str, str, str]]:
@@ -33,18 +35,18 @@ def measure_guarantees(data: Data, rounds: int, seconds: float) -> list[tuple[st
 
     large = reading(data.records("raw", copies=10))
 
-    def first_batch(step: int, is_counted: bool) -> float:
+    def first_batch(step: int, user_cache: str | None = None) -> float:
         with (
             tempfile.TemporaryDirectory() as empty,
-            mock.patch.dict("os.environ", XDG_CACHE_HOME=empty),
+            mock.patch.dict("os.environ", XDG_CACHE_HOME=user_cache or empty),
         ):
-            if not is_counted:
-                counts._remembered.clear()
             return seconds_to_first_batch(lambda: large.create_dataset("train", start_step=step))
 
-    fresh = median(lambda: first_batch(0, False))
-    uncounted = median(lambda: first_batch(10**7, False))
-    counted = median(lambda: first_batch(10**7, True))
+    fresh = median(lambda: first_batch(0))
+    uncounted = median(lambda: first_batch(10**7))
+    with tempfile.TemporaryDirectory() as kept:
+        first_batch(1, kept)
+        counted = median(lambda: first_batch(10**7, kept))
     many = reading(data.records("raw", copies=1000))
     by_class = reading(data.records("by_class")).create_dataset("train").take(20)
     classes = np.mean([len(set(labels["label"].numpy())) for _, labels in by_class])
@@ -53,8 +55,8 @@ def measure_guarantees(data: Data, rounds: int, seconds: float) -> list[tuple[st
     limit = f"at most {2 * fresh + 1:.2f} s"
     return [
         ("first batch at step 0, of 600,000 records in 100 files", f"{fresh:.2f} s", ""),
-        ("at step 10,000,000, counting the records first", f"{uncounted:.2f} s", limit),
-        ("at step 10,000,000, with the counts known", f"{counted:.2f} s", limit),
+        ("at step 10,000,000, indexing the files first", f"{uncounted:.2f} s", limit),
+        ("at step 10,000,000, with the index stored", f"{counted:.2f} s", limit),
         ("first batch of 10,000 files", f"{many_files:.2f} s", "under 5 s"),
         ("classes in the first 20 batches, of ten one-class files", f"{classes:.1f}", "8 or more"),
         ("raw records' rate with error reports, over that without", f"{share:.0%}", "95% or more"),
@@ -63,15 +65,9 @@ def measure_guarantees(data: Data, rounds: int, seconds: float) -> list[tuple[st
 
 
 def _reporting_share(generator: ig.InputGenerator, rounds: int, seconds: float) -> float:
-    build = Pipeline.build
-
-    def unguarded(pipeline: Pipeline, start: int) -> tf.data.Dataset:
-        pipeline.source.may_fail_in_graph = False
-        return build(pipeline, start)
-
-    guarded = consumer(generator.create_dataset("train"))
-    with mock.patch.object(Pipeline, "build", unguarded):
-        bare = consumer(generator.create_dataset("train"))
+    guarded, opened = consumer(generator.create_dataset("train")), open_input(generator, "train")
+    opened.source.decoder.may_fail = False
+    bare = consumer(build(Job(opened, Placement(ig.Shard(), generator.batch_size))))
     return statistics.median(
         batches_per_second(guarded, seconds) / batches_per_second(bare, seconds)
         for _ in range(rounds)

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import os
 import random
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from input_gen.records.limits import cores
+_CORES = os.cpu_count() or 1
 
 
 class Arrays:
@@ -41,7 +42,7 @@ def pytorch(source: Arrays | Photographs, batch_size: int) -> Iterable[Any]:
     from torch.utils.data import DataLoader
 
     # Worker processes pay only where an example is costly.
-    workers = cores() if isinstance(source, Photographs) else 0
+    workers = _CORES if isinstance(source, Photographs) else 0
     loader = DataLoader(
         source,
         batch_size,
@@ -58,5 +59,5 @@ def grain(source: Arrays | Photographs, batch_size: int) -> Iterable[Any]:
 
     batches = grain.MapDataset.source(source).shuffle(0).repeat().batch(batch_size)
     scaled = batches.map(lambda batch: (batch[0] / np.float32(255), batch[1]))
-    threads = cores() if isinstance(source, Photographs) else 0
+    threads = _CORES if isinstance(source, Photographs) else 0
     return scaled.to_iter_dataset(grain.ReadOptions(threads, 4 * threads))

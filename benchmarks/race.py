@@ -10,7 +10,7 @@ from benchmarks.contender import Contender
 from benchmarks.data import Data
 from benchmarks.workloads import workloads
 
-OURS, OURS_ON_MORE = "input-gen", "input-gen on ten times the data"
+OURS, RELEASE, OURS_ON_MORE = "input-gen", "release 0.1", "input-gen on ten times the data"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +25,8 @@ def race(data: Data, name: str, *, rounds: int, seconds: float, with_more_data: 
     workload = workloads(data)[name]
     entries: dict[str, tuple[Data, str | None]] = {OURS: (data, None)}
     entries |= {rival.name: (data, rival.name) for rival in workload.rivals}
+    if workload.over_release:
+        entries[RELEASE] = (data, None)
     if with_more_data and not workload.trains:
         entries[OURS_ON_MORE] = (dataclasses.replace(data, copies=10), None)
     with contextlib.ExitStack() as stack:
@@ -32,7 +34,7 @@ def race(data: Data, name: str, *, rounds: int, seconds: float, with_more_data: 
         for label, (own_data, rival) in entries.items():
             if rival is None:  # Files are built here, so that it does not count as peak memory.
                 workloads(own_data)[name].ours()
-            contender = Contender(own_data, name, rival)
+            contender = Contender(own_data, name, rival, is_release=label == RELEASE)
             contenders[label] = stack.enter_context(contextlib.closing(contender))
         starts = {label: each.start for label, each in contenders.items()}
         for each in workload.rivals:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from matplotlib.figure import Figure
 
-from benchmarks.race import OURS, OURS_ON_MORE, Result
+from benchmarks.race import OURS, OURS_ON_MORE, RELEASE, Result
 from benchmarks.workloads import Rival, Workload
 
 Rates = Mapping[str, Sequence[float]]
@@ -49,6 +49,7 @@ def speed_rows(workload: Workload, rates: Rates) -> list[list[str]]:
             else f"{target:g} {'met' if ratio(rates, rival.name) >= target else '**missed**'}"
         )
 
+    release = [Rival(RELEASE, workload.ours, workload.over_release)] * (RELEASE in rates)
     own = [f"{workload.title}, batch {workload.batch_size:,}", rate(OURS)]
     return [
         [
@@ -59,7 +60,7 @@ def speed_rows(workload: Workload, rates: Rates) -> list[list[str]]:
             verdict(rival.must, rival),
             verdict(rival.aim, rival),
         ]
-        for index, rival in enumerate(workload.rivals)
+        for index, rival in enumerate([*workload.rivals, *release])
     ]
 
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 import input_gen as ig
 from benchmarks import baselines, peers
 from benchmarks.baselines import scale
-from benchmarks.data import LABEL, OWN_SHAPE, PNG, RAW, TAXI, Data, jpegs
+from benchmarks.data import COUNTS, ID_KEYS, LABEL, OWN_SHAPE, PNG, RAW, TAXI, Data, jpegs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,13 +26,17 @@ class Rival:
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
-    """With `trains`, rates are those of a DNNClassifier that the input feeds."""
+    """With `trains`, rates are those of a DNNClassifier that the input feeds.
+
+    `over_release` is the least ratio to release 0.1, or `None` if that cannot do the work.
+    """
 
     title: str
     batch_size: int
     ours: Callable[[], ig.InputGenerator]
     rivals: list[Rival]
     trains: bool = False
+    over_release: float | None = 0.9
 
 
 def workloads(data: Data) -> dict[str, Workload]:
@@ -75,6 +79,12 @@ def workloads(data: Data) -> dict[str, Workload]:
     def mixture() -> ig.InputGenerator:
         members = {name: files(name, RAW, preprocess_fn=None) for name in ("raw", "by_class")}
         return ig.MixtureInputGenerator(members, batch_size=256, preprocess_fn=scale)
+
+    def clicks(name: str, id_spec: ig.FeatureSpec) -> ig.InputGenerator:
+        specs = {**COUNTS, **dict.fromkeys(ID_KEYS, id_spec)}
+        return ig.FilePatternInputGenerator(
+            data.records(name), feature_spec=specs, label_spec=LABEL, batch_size=1024
+        )
 
     def of_peers(source: Callable[[], Any], batch_size: int, must: float) -> list[Rival]:
         rivals = {
@@ -143,6 +153,33 @@ def workloads(data: Data) -> dict[str, Workload]:
                     lambda: baselines.tabular(data.records("taxi"), 1024),
                     3,
                     5,
+                )
+            ],
+        ),
+        "sparse": Workload(
+            "click logs with sparse ids",
+            1024,
+            lambda: clicks("clicks", ig.FeatureSpec((None,), "string", layout="sparse")),
+            [
+                Rival(
+                    "hand-tuned",
+                    lambda: baselines.clicks(data.records("clicks"), 1024, sparse=True),
+                    1.5,
+                    3,
+                )
+            ],
+            over_release=None,
+        ),
+        "gzip": Workload(
+            "click logs, GZIP",
+            1024,
+            lambda: clicks("clicks_gzip", ig.FeatureSpec((), "string", default=b"")),
+            [
+                Rival(
+                    "hand-tuned",
+                    lambda: baselines.clicks(
+                        data.records("clicks_gzip"), 1024, sparse=False, compression="GZIP"
+                    ),
                 )
             ],
         ),
@@ -222,6 +259,13 @@ def workloads(data: Data) -> dict[str, Workload]:
                     is_limit=True,
                 ),
             ],
+        ),
+        "tokens": Workload(
+            "token lists from arrays, padded",
+            64,
+            lambda: ig.ArrayInputGenerator({"tokens": data.token_lists}, batch_size=64),
+            [Rival("a ragged tf.gather", lambda: baselines.ragged_gather(data.token_lists, 64))],
+            over_release=4,
         ),
         "dnn_records": Workload(
             "DNNClassifier on records", 32, lambda: files("raw", RAW, 32), [constant], trains=True

@@ -8,20 +8,21 @@ from input_gen.backends.mixture import MixtureInputGenerator
 from input_gen.backends.python_generator import GeneratorInputGenerator
 from input_gen.backends.synthetic import ConstantInputGenerator, RandomInputGenerator
 from input_gen.backends.tfds import TFDSInputGenerator
+from input_gen.base.errors import DataError, SpecError
+from input_gen.formats.tfrecord.writer import write_records
 from input_gen.generator import InputGenerator
 from input_gen.inspection.profile import profile
 from input_gen.inspection.show import as_dataframe, show
 from input_gen.inspection.summarize import infer_specs, summarize
 from input_gen.inspection.validate import validate
+from input_gen.order.shares import Shard
 from input_gen.pipeline.compress import create_compress_fn, create_decompress_fn
 from input_gen.pipeline.service import DataService
-from input_gen.pipeline.shard import Shard
-from input_gen.records.writer import write_records
 from input_gen.registry import create, register, registered
-from input_gen.specs.errors import DataError, SpecError
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.files import load_specs, save_specs
 from input_gen.specs.fit import RandomResizedCrop, Resize
+from input_gen.specs.foreign import specs_from
 from input_gen.training.bridge import load_estimator
 from input_gen.training.export import export
 from input_gen.training.model import Model
@@ -60,6 +61,7 @@ __all__ = [
     "registered",
     "save_specs",
     "show",
+    "specs_from",
     "summarize",
     "testing",
     "train_eval",

@@ -11,26 +11,30 @@ from typing import Any, TypeVar
 import gin
 import tensorflow as tf
 
+from input_gen.base.arguments import call_with, parameters_of
+from input_gen.base.errors import unknown, whole_number
+from input_gen.base.modes import PREDICT, TRAIN, as_mode
+from input_gen.base.storage import PathLike, as_path, is_local
+from input_gen.order.options import Order
+from input_gen.order.shares import Shard
 from input_gen.pipeline.bindings import binding_of
-from input_gen.pipeline.cache import CachedSource, MemoryCaches
-from input_gen.pipeline.calls import call_with, parameters_of
-from input_gen.pipeline.modes import PREDICT, TRAIN, as_mode
-from input_gen.pipeline.order import Order
-from input_gen.pipeline.placement import Placement, find_placement
+from input_gen.pipeline.job import Job, Opened
+from input_gen.pipeline.placement import find_placement
+from input_gen.pipeline.plan import plan
 from input_gen.pipeline.preprocess import PreprocessFn, Step
 from input_gen.pipeline.resume import Resumer, record_unknown_data
 from input_gen.pipeline.service import DataService
-from input_gen.pipeline.shard import Shard
-from input_gen.pipeline.source import PartedSource, Source
-from input_gen.pipeline.stages import Pipeline
-from input_gen.pipeline.tolerate import TolerantSource
-from input_gen.records.graphs import eagerly
+from input_gen.pipeline.stages import build
+from input_gen.runtime.graphs import eagerly
+from input_gen.runtime.site import Site
+from input_gen.sources.arrays import ArraySource
+from input_gen.sources.cached import MemoryCaches, SourceToCache
+from input_gen.sources.python import PythonSource
 from input_gen.sources.python_reader import Reader
-from input_gen.sources.python_source import PythonSource
-from input_gen.specs.errors import DataError, unknown, whole_number
+from input_gen.sources.source import PartedSource, Source
+from input_gen.sources.tolerant import TolerantSource
 from input_gen.specs.resolve import resolve_schema, stored_as
 from input_gen.specs.schema import Schema
-from input_gen.specs.storage import PathLike, as_path, is_local
 from input_gen.specs.structure import SpecStructure, flatten_specs
 
 _REMAINDERS = ("keep", "drop", "pad")
@@ -53,7 +57,7 @@ class InputGenerator(abc.ABC):
         out_label_spec: The same for the labels.
         seed: Decides the order and all augmentation.
         shuffle: Whether training shuffles. The other modes never do.
-        shuffle_buffer_size: The shuffle window in examples; by default 10,240, or 256 MB if less.
+        shuffle_buffer_size: How many examples are shuffled together, over all hosts.
         num_epochs: How many passes training makes; by default it never ends.
         remainder: What becomes of a last partial batch: `"keep"`, `"drop"` or `"pad"`. The
             default is `"keep"`, and `"pad"` on a TPU.
@@ -98,6 +102,7 @@ class InputGenerator(abc.ABC):
         self._preprocess_binding = binding_of(type(self), "preprocess_fn")
         self._caches: MemoryCaches = {}
         self._part_counts: dict[tuple[str, str], dict[int, int]] = {}
+        self._pinned: Opened | None = None
         _check_options(self)
 
     @abc.abstractmethod
@@ -130,9 +135,8 @@ class InputGenerator(abc.ABC):
         """The batches of one mode and shard, from batch `start_step` on."""
         mode = as_mode(mode)
         placement = find_placement(mode, self.batch_size, params, shard=shard)
-        return self._pipeline(mode, placement).build(
-            whole_number("start_step", start_step, least=0)
-        )
+        job = Job(open_input(self, mode).checked(), placement)
+        return build(job, job.start_at(whole_number("start_step", start_step, least=0)))
 
     def create_dataset_input_fn(
         self,
@@ -156,7 +160,7 @@ class InputGenerator(abc.ABC):
         if data_start_step is not None:
             data_start_step = operator.index(data_start_step)
         whole_number("batches_per_step", batches_per_step, least=1)
-        self._checked_source(own_mode)
+        open_input(self, own_mode).checked()
         resumer = Resumer(data_start_step, self.preprocess_fn is not None)
 
         def input_fn(
@@ -165,28 +169,28 @@ class InputGenerator(abc.ABC):
             placement = find_placement(own_mode, self.batch_size, params, config, input_context)
             per_step = placement.batches_per_step * batches_per_step
             placement = dataclasses.replace(placement, batches_per_step=per_step)
-            pipeline = self._pipeline(own_mode, placement)
+            job = Job(open_input(self, own_mode).checked(), placement)
             if own_mode != TRAIN or config is None or not config.model_dir:
-                return pipeline.build()
+                return build(job)
             # An Estimator may also evaluate on a training input, which takes no step.
             is_training = mode == TRAIN
             if resume:
-                return resumer.build(pipeline, config.model_dir, records=is_training)
+                return build(job, resumer.start(job, config.model_dir, records=is_training))
             if is_training and placement.shard.index == 0:
                 record_unknown_data(config.model_dir, resumer.has_preprocess_fn)
-            return pipeline.build()
+            return build(job)
 
         return input_fn
 
     def for_model(self: _Self, model: Any) -> _Self:
         """A copy that reads by the model's specs, and preprocesses as the model says."""
-        bound = self._reading(model.feature_spec, model.label_spec)
+        bound = with_specs(self, model.feature_spec, model.label_spec)
         bound._model = model
         return bound
 
     def num_examples(self, mode: str) -> int | None:
         """The examples in one pass over all shards, or `None` where that cannot be known."""
-        return self._source(as_mode(mode)).count(Shard())
+        return plan(open_input(self, as_mode(mode)).source, Order(), Site.HERE).count()
 
     def _open(self, mode: str) -> Source:
         """The data of one mode. Built-in backends override this."""
@@ -209,64 +213,64 @@ class InputGenerator(abc.ABC):
         specs = (self.feature_spec, self.label_spec, self.label_keys)
         return resolve_schema(*specs, describe_data, wants_labels=mode != PREDICT)
 
-    def _reading(self: _Self, feature_spec: Any, label_spec: Any) -> _Self:
-        """A copy that gives these specs' tensors, unless its own preprocessing already does."""
-        bound = copy.copy(self)
-        if not (self.preprocess_fn and self.feature_spec):
-            bound.feature_spec = stored_as(feature_spec, self.feature_spec)
-            bound.label_spec = stored_as(label_spec, self.label_spec)
-        return bound
 
-    def _steps(self) -> list[Step]:
-        steps = [Step(self.preprocess_fn)] if self.preprocess_fn else []
-        if self._model is not None:
-            steps += [Step(None, self._model.feature_spec, self._model.label_spec)] if steps else []
-            steps.append(Step(self._model.preprocess))
-        if self.out_feature_spec or self.out_label_spec:
-            steps.append(Step(None, self.out_feature_spec, self.out_label_spec))
-        return steps
-
-    def _order(self, mode: str, shard: Shard, *, on_tpu: bool = False) -> Order:
-        if mode != TRAIN:
-            return Order(shard, self.seed, portable=on_tpu)
-        remote = self.service is not None
-        return Order(
-            shard,
-            self.seed,
-            self.shuffle,
-            self.num_epochs,
-            self.shuffle_buffer_size,
-            on_tpu or remote,
-            remote,
+def open_input(generator: InputGenerator, mode: str) -> Opened:
+    """Finds a generator's data as it is now, and settles its options for one mode."""
+    if generator._pinned and generator._pinned.mode == mode:
+        return generator._pinned
+    source, cache = generator._open(mode), generator.cache
+    if isinstance(source, PartedSource):
+        is_in_memory = isinstance(source, ArraySource)
+        if generator.max_bad_records and source.decoder.can_refuse:
+            source = TolerantSource(source, generator.max_bad_records)
+        if cache and not is_in_memory:
+            folder = None if cache is True else as_path(cache, generator._folder)
+            source = SourceToCache(source, mode, folder, generator._caches)
+    order = Order(seed=generator.seed)
+    if mode == TRAIN:
+        window, epochs = generator.shuffle_buffer_size, generator.num_epochs
+        order = dataclasses.replace(
+            order, trains=True, shuffle=generator.shuffle, epochs=epochs, window=window
         )
+    return Opened(
+        mode=mode,
+        source=source,
+        steps=steps_of(generator),
+        order=order,
+        batch_size=generator.batch_size,
+        remainder=generator.remainder,
+        service=generator.service if mode == TRAIN else None,
+    )
 
-    def _source(self, mode: str) -> Source:
-        source = self._open(mode)
-        if self.max_bad_records and isinstance(source, PartedSource) and source.can_be_bad:
-            source = TolerantSource(source, self.max_bad_records)
-        if self.cache and isinstance(source, PartedSource) and not source.parts.random_access:
-            place = True if self.cache is True else as_path(self.cache, self._folder)
-            source = CachedSource(source, place, self._caches)
-        return source
 
-    def _checked_source(self, mode: str) -> Source:
-        source = self._source(mode)
-        for fault in source.first_faults():
-            raise DataError(str(fault))
-        if self.service and mode == TRAIN and source.needs_python:
-            raise ValueError(
-                f"This input cannot run on a data service, because {source.needs_python}. Write "
-                "the examples with write_records and read those files, or leave `service` out."
-            )
-        return source
+def pinned(generator: _Self, mode: str) -> _Self:
+    """A copy that has opened this mode's data once and for all."""
+    result = copy.copy(generator)
+    result._pinned = open_input(generator, mode)
+    return result
 
-    def _pipeline(self, mode: str, placement: Placement) -> Pipeline:
-        order = self._order(mode, placement.shard, on_tpu=placement.on_tpu)
-        remainder = self.remainder or ("pad" if placement.on_tpu else "keep")
-        service = self.service if order.remote else None
-        return Pipeline(
-            self._checked_source(mode), order, placement, self._steps(), remainder, service
-        )
+
+def with_specs(generator: _Self, feature_spec: Any, label_spec: Any) -> _Self:
+    """A copy that gives these specs' tensors, unless its own preprocessing already does."""
+    bound = copy.copy(generator)
+    if not (generator.preprocess_fn and generator.feature_spec):
+        bound.feature_spec = stored_as(feature_spec, generator.feature_spec)
+        bound.label_spec = stored_as(label_spec, generator.label_spec)
+    return bound
+
+
+def steps_of(generator: InputGenerator) -> list[Step]:
+    """Its preprocessing and its model's, which need no data to be known."""
+    steps, model = (
+        [Step(generator.preprocess_fn)] if generator.preprocess_fn else [],
+        generator._model,
+    )
+    if model is not None:
+        steps += [Step(None, model.feature_spec, model.label_spec)] if steps else []
+        steps.append(Step(model.preprocess))
+    if generator.out_feature_spec or generator.out_label_spec:
+        steps.append(Step(None, generator.out_feature_spec, generator.out_label_spec))
+    return steps
 
 
 def _check_options(generator: InputGenerator) -> None:

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import gin
 
+from input_gen.base.errors import unknown
 from input_gen.generator import InputGenerator
-from input_gen.specs.errors import unknown
 
 ENTRY_POINT_GROUP = "input_gen.generators"
 

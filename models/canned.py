@@ -23,17 +23,26 @@ def feature_columns(
     hash_buckets: int = 1000,
     embedding_size: int | None = 8,
 ) -> list[Any]:
-    """A numeric column for each number, and a hashed one for each string.
+    """A numeric column for each number, and a hashed one for each string and each list of ids.
+
+    A list of ids is a spec of integers with `layout="sparse"`.
 
     Args:
         feature_spec: A flat dict of specs.
-        hash_buckets: How many buckets strings are hashed into.
+        hash_buckets: How many buckets strings and ids are hashed into.
         embedding_size: The width of their embeddings, or `None` for sparse columns.
     """
     columns = []
     for key, spec in feature_spec.items():
-        if spec.dtype == tf.string:
-            hashed = tf.feature_column.categorical_column_with_hash_bucket(key, hash_buckets)
+        if spec.layout != "dense" and not (spec.dtype == tf.string or spec.dtype.is_integer):
+            raise ig.SpecError(
+                f"{key!r} is a {spec.layout} list of {spec.dtype.name}, which are no ids. For a "
+                "numeric column, make it dense with a max_shape."
+            )
+        if spec.dtype == tf.string or spec.layout != "dense":
+            hashed = tf.feature_column.categorical_column_with_hash_bucket(
+                key, hash_buckets, spec.dtype
+            )
             columns.append(
                 tf.feature_column.embedding_column(hashed, embedding_size)
                 if embedding_size
@@ -43,7 +52,8 @@ def feature_columns(
         shape = spec.max_shape or ((None, *spec.shape) if spec.is_sequence else spec.shape)
         if None in shape:
             raise ig.SpecError(
-                f"A numeric column needs a fixed shape, so give {key!r} a max_shape."
+                f"A numeric column needs a fixed shape, so give {key!r} a max_shape. If it is a "
+                "list of ids, set layout='sparse' instead, as padding would count as id 0."
             )
         columns.append(tf.feature_column.numeric_column(key, shape or (1,), normalizer_fn=as_float))
     return columns
@@ -75,7 +85,7 @@ class _Canned(ig.Model):
         flat = _with_valid_names(_flatten(features, ""), self._takes_any_name)
         if labels is not None and the_label(labels).shape.rank == 0:
             raise ig.SpecError("The input is not batched. Call .batch() on the dataset.")
-        specs = {k: ig.FeatureSpec(x.shape[1:], x.dtype) for k, x in flat.items() if k != _MASK}
+        specs = {k: _spec_of(x) for k, x in flat.items() if k != _MASK}
         estimator = self._estimator(
             specs,
             optimizer=self.create_optimizer,
@@ -168,6 +178,12 @@ class CannedLinearRegressor(_Canned):
         )
 
 
+def _spec_of(batch: Any) -> ig.FeatureSpec:
+    if isinstance(batch, tf.SparseTensor):
+        return ig.FeatureSpec((None,), batch.dtype, layout="sparse")
+    return ig.FeatureSpec(batch.shape[1:], batch.dtype)
+
+
 def _with_valid_names(features: dict[str, tf.Tensor], takes_any: bool) -> dict[str, tf.Tensor]:
     """A column's key becomes a name in the graph, so other characters are written as numbers.
 
@@ -186,7 +202,8 @@ def _with_valid_names(features: dict[str, tf.Tensor], takes_any: bool) -> dict[s
 
 def _flatten(features: Any, path: str) -> dict[str, tf.Tensor]:
     if not isinstance(features, Mapping):
-        return {path or "features": features}
+        is_ragged = isinstance(features, tf.RaggedTensor)  # Feature columns do not take those.
+        return {path or "features": features.to_sparse() if is_ragged else features}
     children = (
         _flatten(child, f"{path}/{key}" if path else key) for key, child in features.items()
     )

@@ -61,10 +61,12 @@ def mlp(hidden_units: Sequence[int], outputs: int, batch_norm: bool, dropout: fl
 def _side_by_side(features: Any) -> tf.Tensor:
     tensors = tf.nest.flatten(features)
     for tensor in tensors:
-        if tensor.dtype == tf.string or not tensor.shape[1:].is_fully_defined():
+        is_fixed = isinstance(tensor, tf.Tensor) and tensor.shape[1:].is_fully_defined()
+        if tensor.dtype == tf.string or not is_fixed:
             raise ig.SpecError(
-                f"An MLP takes numbers of fixed shapes, but a feature is {tensor.dtype.name} of "
-                f"shape {tensor.shape}. Leave it out of feature_spec, or give it a max_shape."
+                f"An MLP takes dense numbers of fixed shapes, but a feature is {tensor.dtype.name} "
+                f"of shape {tensor.shape}. Leave it out of feature_spec, or give it a max_shape. "
+                "For strings and lists of ids, use a canned model and layout='sparse'."
             )
     return tf.concat(
         [tf.reshape(as_float(x), [-1, math.prod(x.shape[1:])]) for x in tensors], axis=1

@@ -56,8 +56,10 @@ def test_a_host_whose_parts_are_all_empty_is_an_error_and_no_hang():
         def read_examples(self, part):
             return part
 
-    with pytest.raises(DATA_ERRORS, match="no good example for host 1"):
-        ids(Lopsided(), "train", 1, shard=ig.Shard(1, 2))
+    with pytest.raises(DATA_ERRORS, match="no good example for this host"):
+        ids(Lopsided(shuffle=False), "train", 1, shard=ig.Shard(1, 2))
+    # When they shuffle, hosts have no parts of their own.
+    assert ids(Lopsided(batch_size=2), "train", 1, shard=ig.Shard(1, 2)) == [1, 1]
 
 
 def test_the_base_class_is_abstract_and_bad_options_are_refused():

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import input_gen as ig
-from input_gen.records import limits
+from input_gen.base import machine as limits
 from input_gen.training.devices import session_config
 from tests.helpers import DATA_ERRORS, batches, example, header, id_files, ids, read, reading, write
 
@@ -65,9 +65,13 @@ def growing(request, tmp_path):
 
 
 def test_large_examples_after_small_ones_get_a_small_window(growing):
-    found = [n for batch in growing.create_dataset("train") for n in batch["id"].numpy()]
+    tracemalloc.start()
+    try:
+        found = [n for batch in growing.create_dataset("train") for n in batch["id"].numpy()]
+        assert tracemalloc.get_traced_memory()[1] < 0.7 * 10**9  # The data holds 10**9 bytes.
+    finally:
+        tracemalloc.stop()
     assert sorted(found) == list(range(1000))
-    assert max(found[:200]) < 256  # A window's rows come before those of the next.
 
 
 def test_an_empty_example_of_a_huge_shape(tmp_path):
@@ -104,7 +108,7 @@ def test_a_mixture_refuses_the_padding_between_its_members(tmp_path):
         name: reading(write(tmp_path / name, rows), feature_spec=specs, cache=name == "short")
         for name, rows in [("short", [{"x": 1}] * 511), ("long", [{"x": np.ones(2_000_000, int)}])]
     }
-    with pytest.raises(DATA_ERRORS, match=r"feature x reaches the shape \(2000000\)"):
+    with pytest.raises(DATA_ERRORS, match=r"'long', .*record 0: feature 'x' has shape"):
         batches(ig.MixtureInputGenerator(members, batch_size=512))
 
 

@@ -13,7 +13,7 @@ import tensorflow as tf
 import input_gen as ig
 from scripts.freeze_release import EXAMPLES, LARGE_RECORDS, SPECS, large_file
 from scripts.surface import surface
-from tests.helpers import ROOT, batches, ids
+from tests.helpers import ROOT, batches, ids, saved_step
 
 RELEASES = sorted((ROOT / "tests" / "releases").iterdir())
 # In a folder that holds one set of data, the new default does what the old one did.
@@ -120,9 +120,16 @@ def test_an_export_serves_and_a_finished_run_gives_the_same_again(release, cli):
     assert again == pytest.approx(metrics, rel=1e-5)
 
 
-def test_a_run_goes_on_from_its_middle_to_the_same_weights(release, cli):
-    result = cli("train", "--model_dir=mid_run", "--gin_param=train_eval.max_steps=None")
-    assert "Warning" not in result.err
-    found, wanted = map(tf.train.load_checkpoint, ("mid_run", "finished"))
-    for name in wanted.get_variable_to_shape_map():
-        np.testing.assert_allclose(found.get_tensor(name), wanted.get_tensor(name), rtol=1e-4)
+def test_a_run_goes_on_from_its_middle_and_is_warned_once_of_another_order(release, cli):
+    first = cli("train", "--model_dir=mid_run", "--gin_param=train_eval.max_steps=7")
+    assert "goes on at step 6, after 6 steps of this data" in first.err
+    assert first.err.count("Warning") == 1 and "the order version changed" in first.err
+    before, after = (tf.train.load_checkpoint(f"mid_run/model.ckpt-{step}") for step in (6, 7))
+    for name in (x for x in before.get_variable_to_shape_map() if x.endswith("kernel")):
+        assert 0 < np.abs(after.get_tensor(name) - before.get_tensor(name)).max() < 0.2
+
+    assert (
+        "Warning"
+        not in cli("train", "--model_dir=mid_run", "--gin_param=train_eval.max_steps=None").err
+    )
+    assert saved_step("mid_run") == saved_step("finished")

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from input_gen.backends.base import Backend
-from input_gen.pipeline.modes import PREDICT
-from input_gen.pipeline.source import Source
-from input_gen.records.arrays import as_columns, schema_of_columns
-from input_gen.records.buffers import take_rows
-from input_gen.records.lookup import Lookup
+from input_gen.base.buffers import take_rows
+from input_gen.base.errors import DataError
+from input_gen.base.modes import PREDICT
+from input_gen.columns.arrays import as_columns, schema_of_columns
+from input_gen.columns.lookup import Lookup
 from input_gen.registry import register
-from input_gen.sources.table_source import TableSource
-from input_gen.specs.errors import DataError
+from input_gen.sources.arrays import ArraySource
+from input_gen.sources.source import Source
 from input_gen.specs.inference import with_wide_class_ids
 from input_gen.specs.schema import Schema
 
@@ -46,7 +46,7 @@ class ArrayInputGenerator(Backend):
         def take(rows: np.ndarray) -> dict[str, Any]:
             return {key: _take(column, rows) for key, column in columns.items()}
 
-        return TableSource(take, self._size, schema, mode)
+        return ArraySource(take, self._size, schema, mode)
 
 
 def _take(column: np.ndarray | None, rows: np.ndarray) -> Any:

@@ -1,18 +1,20 @@
 """The base of the backends that open a `Source` of their own."""
 
 import abc
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-import tensorflow as tf
-
-from input_gen.generator import InputGenerator
-from input_gen.pipeline.batch import decoded_runs
-from input_gen.pipeline.modes import EVAL, as_mode
-from input_gen.pipeline.order import Order
-from input_gen.pipeline.source import Source
-from input_gen.records.blocks import Block
-from input_gen.records.graphs import iterate
+from input_gen.base.modes import EVAL, as_mode
+from input_gen.columns.layouts import examples_in
+from input_gen.generator import InputGenerator, open_input
+from input_gen.order.options import Order
+from input_gen.order.shares import Shard
+from input_gen.pipeline.job import Job
+from input_gen.pipeline.placement import Placement
+from input_gen.pipeline.stages import build
+from input_gen.runtime.graphs import iterate
+from input_gen.sources.source import Source
 
 
 class Backend(InputGenerator):
@@ -21,11 +23,7 @@ class Backend(InputGenerator):
 
     def read_examples(self, mode: str = EVAL) -> Iterator[Any]:
         """Yields one pass of single examples as NumPy values, before any preprocessing."""
-        source = self._checked_source(as_mode(mode))
-
-        def decode(_: tf.Tensor, row: Block) -> Any:
-            columns = source.decode(row, tf.zeros([2], tf.int64))
-            features, labels = source.schema.nest({key: x[0] for key, x in columns.items()})
-            return features if labels is None else (features, labels)
-
-        return iterate(lambda: decoded_runs(source, source.stream(Order(), 0), 1, decode))
+        opened = open_input(self, as_mode(mode))
+        opened = dataclasses.replace(opened, steps=[], order=Order(), remainder=None, service=None)
+        job = Job(opened.checked(), Placement(Shard(), 1))
+        return (each for batch in iterate(lambda: build(job)) for each in examples_in(batch))

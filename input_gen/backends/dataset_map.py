@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from input_gen.backends.base import Backend
-from input_gen.pipeline.source import Source
-from input_gen.records.patterns import FilePatterns
-from input_gen.records.record_set import RecordSet, find_records
+from input_gen.base.errors import SpecError, listing, unknown
+from input_gen.formats.patterns import FilePatterns
+from input_gen.formats.tfrecord.record_set import RecordSet, find_records
 from input_gen.registry import register
-from input_gen.sources.joined_source import JoinedSource
-from input_gen.sources.record_source import RecordSource
-from input_gen.specs.errors import SpecError, listing, unknown
+from input_gen.sources.joined import JoinedSource
+from input_gen.sources.records import RecordSource
+from input_gen.sources.source import Source
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.schema import Schema
 from input_gen.specs.structure import flatten, unflatten

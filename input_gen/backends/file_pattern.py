@@ -5,11 +5,11 @@ import math
 from typing import Any
 
 from input_gen.backends.base import Backend
-from input_gen.pipeline.source import Source
-from input_gen.records.patterns import FilePatterns, as_list
-from input_gen.records.record_set import find_records
+from input_gen.formats.patterns import FilePatterns, as_list
+from input_gen.formats.tfrecord.record_set import find_records
 from input_gen.registry import register
-from input_gen.sources.record_source import RecordSource
+from input_gen.sources.records import RecordSource
+from input_gen.sources.source import Source
 from input_gen.specs.schema import Schema
 
 

@@ -1,18 +1,22 @@
 """Weighted sampling over other generators."""
 
+import copy
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
 
+import tensorflow as tf
+
 from input_gen.backends.base import Backend
-from input_gen.generator import InputGenerator
+from input_gen.base.errors import DataError, SpecError, listing
+from input_gen.generator import InputGenerator, open_input, with_specs
 from input_gen.pipeline.bindings import is_same_preprocessing
-from input_gen.pipeline.shard import Shard
-from input_gen.pipeline.source import Source
-from input_gen.pipeline.stages import output_schema
+from input_gen.pipeline.job import Opened
+from input_gen.pipeline.preprocess import output_schema, preprocess
 from input_gen.registry import register
-from input_gen.sources.mixed_source import Member, MixedSource
-from input_gen.specs.errors import DataError, SpecError, listing
+from input_gen.sources.mixture import Member, MixedSource
+from input_gen.sources.source import Source
 from input_gen.specs.feature_spec import FeatureSpec, padded_shape
 from input_gen.specs.schema import Schema
 
@@ -54,36 +58,48 @@ class MixtureInputGenerator(Backend):
         self._outer: tuple[InputGenerator, ...] = ()  # The mixtures that this one is read through.
 
     def _open(self, mode: str) -> Source:
-        members = [self._member(name, mode) for name in self.generators]
-        return MixedSource(members, self._schema(mode, lambda: _common_schema(members)), mode)
+        opened = {name: self._open_member(name, mode) for name in self.generators}
+        members = [
+            Member(
+                name=name,
+                weight=float(self.weights[name]),
+                source=each.source,
+                order=each.order,
+                prepare=functools.partial(_prepare, each) if each.steps else None,
+            )
+            for name, each in opened.items()
+        ]
+        return MixedSource(members, self._schema(mode, lambda: _common_schema(opened)), mode)
 
-    def _member(self, name: str, mode: str) -> Member:
+    def _open_member(self, name: str, mode: str) -> Opened:
         member, mixtures = self.generators[name], (*self._outer, self)
         # gin binds `InputGenerator.preprocess_fn` to the mixture and to its members alike.
         if any(is_same_preprocessing(mixture, member) for mixture in mixtures):
-            member = member._reading(None, None)
+            member = copy.copy(member)
             member.preprocess_fn = member.out_feature_spec = member.out_label_spec = None
-        member = member._reading(self.feature_spec, self.label_spec)
+        member = with_specs(member, self.feature_spec, self.label_spec)
         if isinstance(member, MixtureInputGenerator):
             member._outer = mixtures
         for option in ("label_keys", "cache", "max_bad_records"):
             setattr(member, option, getattr(member, option) or getattr(self, option))
         try:
-            source = member._source(mode)
+            return open_input(member, mode)
         except (DataError, SpecError) as error:
             raise type(error)(f"mixture member {name!r}: {error}") from None
-        weight = float(self.weights[name])
-        return Member(name, weight, source, member._steps(), member._order(mode, Shard()))
 
 
-def _common_schema(members: list[Member]) -> Schema:
+def _prepare(member: Opened, features: Any, labels: Any, seed: tf.Tensor) -> tuple[Any, Any]:
+    return preprocess(member.steps, features, labels, member.mode, seed)
+
+
+def _common_schema(members: Mapping[str, Opened]) -> Schema:
     """What every member gives, with the axes that they differ in as varying ones."""
-    schemas = [output_schema(member.source, member.steps) for member in members]
-    for member, schema in zip(members, schemas, strict=True):
+    schemas = [output_schema(x.source.schema, x.steps, x.mode) for x in members.values()]
+    for name, schema in zip(members, schemas, strict=True):
         if _kinds(schema) != _kinds(schemas[0]):
             raise SpecError(
-                f"Mixture member {members[0].name!r} gives {_kinds(schemas[0])}, but "
-                f"{member.name!r} gives {_kinds(schema)}. Set the mixture's specs to what they "
+                f"Mixture member {next(iter(members))!r} gives {_kinds(schemas[0])}, but "
+                f"{name!r} gives {_kinds(schema)}. Set the mixture's specs to what they "
                 "share, or make them alike with each one's preprocess_fn."
             )
 
@@ -93,7 +109,11 @@ def _common_schema(members: list[Member]) -> Schema:
             return spec
         sizes = [axis[0] if len(set(axis)) == 1 else None for axis in zip(*shapes, strict=True)]
         return FeatureSpec(
-            tuple(sizes), spec.dtype, pad_value=spec.pad_value, keep_shape=spec.keep_shape
+            tuple(sizes),
+            spec.dtype,
+            pad_value=spec.pad_value,
+            keep_shape=spec.keep_shape,
+            layout=spec.layout,
         )
 
     return schemas[0].map(common)
@@ -101,4 +121,4 @@ def _common_schema(members: list[Member]) -> Schema:
 
 def _kinds(schema: Schema) -> dict[str, str]:
     specs = sorted(schema.specs.items())
-    return {key: f"{s.dtype.name} of rank {len(padded_shape(s))}" for key, s in specs}
+    return {key: f"{s.layout} {s.dtype.name} of rank {len(padded_shape(s))}" for key, s in specs}

@@ -4,14 +4,14 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from input_gen.base.arguments import call_with, parameters_of
+from input_gen.base.errors import DataError
+from input_gen.base.modes import PREDICT
 from input_gen.generator import InputGenerator
-from input_gen.pipeline.calls import call_with, parameters_of
-from input_gen.pipeline.modes import PREDICT
-from input_gen.pipeline.source import Source
 from input_gen.registry import register
+from input_gen.sources.python import PythonSource
 from input_gen.sources.python_reader import Reader
-from input_gen.sources.python_source import PythonSource
-from input_gen.specs.errors import DataError
+from input_gen.sources.source import Source
 
 GeneratorFn = Callable[..., Iterable[Any]]
 

@@ -7,11 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from input_gen.backends.base import Backend
-from input_gen.pipeline.source import Source
+from input_gen.base.errors import Mismatch, NoSpecs, SpecError, whole_number
 from input_gen.registry import register
-from input_gen.sources.table_source import TableSource
+from input_gen.sources.arrays import ArraySource
+from input_gen.sources.source import Source
 from input_gen.specs.casting import cast, numpy_dtype
-from input_gen.specs.errors import Mismatch, NoSpecs, SpecError, whole_number
 from input_gen.specs.feature_spec import FeatureSpec, example_shape, is_image
 
 _LONGEST_AXIS, _LONGEST_IMAGE_SIDE = 8, 32
@@ -36,7 +36,7 @@ class _Synthetic(Backend):
             randoms = [np.random.default_rng((self.seed, row)) for row in rows.tolist()]
             return {k: [self._value(s, each) for each in randoms] for k, s in schema.specs.items()}
 
-        return TableSource(take, self.size, schema, mode)
+        return ArraySource(take, self.size, schema, mode)
 
 
 @register("random")

@@ -9,17 +9,17 @@ from typing import Any
 import tensorflow as tf
 
 from input_gen.backends.base import Backend
-from input_gen.extras import import_extra
-from input_gen.pipeline.modes import EVAL, PREDICT, TRAIN, as_mode
-from input_gen.pipeline.source import Source
-from input_gen.records.files import RecordFile, describe_file
-from input_gen.records.globs import glob
-from input_gen.records.record_set import RecordSet
+from input_gen.base.errors import DataError, did_you_mean, listing
+from input_gen.base.extras import import_extra
+from input_gen.base.modes import EVAL, PREDICT, TRAIN, as_mode
+from input_gen.base.storage import PathLike, as_path
+from input_gen.formats.globs import glob
+from input_gen.formats.tfrecord.files import RecordFile, describe_file
+from input_gen.formats.tfrecord.record_set import RecordSet
 from input_gen.registry import register
-from input_gen.sources.record_source import RecordSource
-from input_gen.specs.errors import DataError, did_you_mean, listing
+from input_gen.sources.records import RecordSource
+from input_gen.sources.source import Source
 from input_gen.specs.schema import Schema
-from input_gen.specs.storage import PathLike, as_path
 
 
 @register("tfds")
@@ -55,7 +55,7 @@ class TFDSInputGenerator(Backend):
 
     def _open(self, mode: str) -> Source:
         info = self._prepared().info
-        from input_gen.records.tfds_features import Features  # This is what imports TFDS.
+        from input_gen.formats.example.tfds_features import Features  # This is what imports TFDS.
 
         features = Features(info.features)
         records = RecordSet(self._files(mode), features.specs, features.class_names)

@@ -13,11 +13,11 @@ import gin
 import tensorflow as tf
 from absl import flags
 
+from input_gen.base.errors import did_you_mean, listing, unknown
+from input_gen.base.storage import as_path, read_text
 from input_gen.cli import scopes
 from input_gen.generator import InputGenerator
 from input_gen.registry import registered
-from input_gen.specs.errors import did_you_mean, listing, unknown
-from input_gen.specs.storage import as_path, read_text
 from input_gen.training import saved_config
 from input_gen.training.bridge import load_estimator
 from input_gen.training.model import Model

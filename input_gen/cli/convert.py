@@ -1,4 +1,4 @@
-"""Turn IDX files, an .npz file, a folder of images or a TFDS dataset into records.
+"""Turn IDX files, an .npz file, images, a TFDS dataset or other records into records.
 
   input-gen convert --idx_dir=fashion-mnist --output=data
 
@@ -11,12 +11,13 @@ import re
 from absl import flags
 
 from input_gen.backends.tfds import TFDSInputGenerator
+from input_gen.base.modes import EVAL
+from input_gen.base.storage import as_path
 from input_gen.cli import terminal
-from input_gen.pipeline.modes import EVAL
-from input_gen.records import importers
-from input_gen.records.writer import refuse_existing, write_records
+from input_gen.formats import importers
+from input_gen.formats.tfrecord.writer import copy_records, refuse_existing, write_records
+from input_gen.generator import open_input
 from input_gen.specs.feature_spec import is_image
-from input_gen.specs.storage import as_path
 
 FLAGS = flags.FLAGS
 
@@ -26,6 +27,7 @@ def define_flags() -> None:
     flags.DEFINE_string("npz", None, "An .npz file with a row for each example in each array.")
     flags.DEFINE_string("image_dir", None, "A folder with a subfolder of images for each class.")
     flags.DEFINE_string("tfds", None, "A TFDS dataset's name or prepared folder.")
+    flags.DEFINE_string("records", None, "Record files to copy, such as compressed ones.")
     flags.DEFINE_string("split", None, "The TFDS split; by default all.")
     flags.DEFINE_string("data_dir", None, "Where TFDS keeps its datasets.")
     flags.DEFINE_string("output", None, "The folder to write to.")
@@ -42,6 +44,7 @@ def run(args: list[str]) -> None:
         "npz": importers.read_npz,
         "image_dir": importers.read_image_folder,
         "tfds": _read_tfds,
+        "records": importers.read_record_files,
     }
     given = [name for name in readers if FLAGS[name].value]
     if len(given) != 1 or not FLAGS.output:
@@ -55,7 +58,7 @@ def run(args: list[str]) -> None:
     for prefix in [] if FLAGS.overwrite else prefixes:
         refuse_existing(prefix)
     for split, prefix in zip(splits, prefixes, strict=True):
-        paths = write_records(
+        paths = (copy_records if FLAGS.records else write_records)(
             split.examples,
             prefix,
             specs=split.specs,
@@ -72,7 +75,7 @@ def _read_tfds(dataset: str) -> list[importers.Split]:
     splits = []
     for name in [FLAGS.split] if FLAGS.split else builder.info.splits:
         generator = TFDSInputGenerator(builder, split=name, label_keys=[])
-        source = generator._open(EVAL)
+        source = open_input(generator, EVAL).source
         # Images are copied as they are encoded, so that nothing is lost.
         generator.feature_spec = source.schema.map(
             lambda _, s: (
@@ -84,7 +87,7 @@ def _read_tfds(dataset: str) -> list[importers.Split]:
         prefix = re.sub(r"\W+", "_", name).strip("_")
         splits.append(
             importers.Split(
-                prefix, generator.read_examples(), source.schema.features, source.class_names
+                prefix, generator.read_examples(), source.schema.features, source.traits.class_names
             )
         )
     return splits

@@ -10,11 +10,11 @@ from absl import flags
 
 from input_gen.backends.file_pattern import FilePatternInputGenerator
 from input_gen.backends.tfds import TFDSInputGenerator
+from input_gen.base.modes import EVAL, TRAIN, as_mode
 from input_gen.cli import configuration
+from input_gen.formats.tfrecord.record_set import find_records
 from input_gen.generator import InputGenerator
 from input_gen.inspection.summarize import infer_specs
-from input_gen.pipeline.modes import EVAL, TRAIN, as_mode
-from input_gen.records.record_set import find_records
 from input_gen.specs.files import load_specs
 from input_gen.training import inputs, run_folder
 

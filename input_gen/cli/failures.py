@@ -11,8 +11,8 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
+from input_gen.base.errors import DataError, SpecError, did_you_mean
 from input_gen.cli.configuration import configurables, parameter_names
-from input_gen.specs.errors import DataError, SpecError, did_you_mean
 
 _Frame = tuple[str, object, str, object]
 """A file, a line number, a function and a line of code."""

@@ -3,15 +3,18 @@
 input-gen inspect 'data/train-*' [--all] [--save_specs=specs.json]
 """
 
+import math
 from typing import Any
 
 from absl import flags
 from tqdm.auto import tqdm
 
 from input_gen.cli import data_flags, terminal
-from input_gen.inspection.summarize import Summary, summarize, summarize_records
+from input_gen.formats.tfrecord.record_set import RecordSet, find_records
+from input_gen.generator import open_input
+from input_gen.inspection.summarize import Summary, summarize_records
 from input_gen.inspection.validate import plain_sources, record_sets
-from input_gen.records.record_set import RecordSet
+from input_gen.specs.feature_spec import as_layout
 from input_gen.specs.files import save_specs, to_json
 
 FLAGS = flags.FLAGS
@@ -22,15 +25,14 @@ def define_flags() -> None:
     terminal.define_json_flag()
     flags.DEFINE_bool("all", False, "Read every record, in place of a sample.")
     flags.DEFINE_integer("max_records", 10_000, "The size of the sample.")
+    flags.DEFINE_string("layout", "dense", "For lists that vary: dense, sparse or ragged.")
     flags.DEFINE_string("save_specs", None, "A spec file to write.")
 
 
 def run(args: list[str]) -> None:
     limit = None if FLAGS.all else FLAGS.max_records
-    if args:
-        summaries = [summarize(args, max_records=limit)]
-    else:
-        summaries = [summarize_records(records, limit) for records in _record_sets()]
+    sets = [find_records(args, max_bad_files=math.inf)] if args else _record_sets()
+    summaries = [summarize_records(each, limit, as_layout(FLAGS.layout)) for each in sets]
     if FLAGS.save_specs:
         save_specs(
             {key: s for each in summaries for key, s in each.specs.items()}, FLAGS.save_specs
@@ -43,7 +45,11 @@ def run(args: list[str]) -> None:
 
 def _record_sets() -> list[RecordSet]:
     _, mode, generator = data_flags.chosen_inputs([])[0][0]
-    sets = [each for _, x in plain_sources(generator._open(mode)) for each in record_sets(x)]
+    sets = [
+        each
+        for _, x in plain_sources(open_input(generator, mode).source)
+        for each in record_sets(x)
+    ]
     if not sets:
         raise ValueError("This input reads no record files. `input-gen show` prints its examples.")
     return sets

@@ -8,17 +8,16 @@ Without patterns or --tfds, it reads the run's first eval input.
 import contextlib
 import sys
 
-import numpy as np
 from absl import flags
 from tqdm.auto import tqdm
 
 from input_gen.backends.file_pattern import FilePatternInputGenerator
-from input_gen.cli import configuration, data_flags
+from input_gen.base.errors import SpecError, unknown
+from input_gen.base.storage import replacing
+from input_gen.cli import configuration, data_flags, terminal
 from input_gen.generator import InputGenerator
 from input_gen.inspection.summarize import infer_specs
-from input_gen.specs.errors import SpecError, unknown
 from input_gen.specs.feature_spec import FeatureSpec
-from input_gen.specs.storage import replacing
 from input_gen.training.predict import predict
 from input_gen.training.run_folder import to_json
 
@@ -47,11 +46,9 @@ def run(args: list[str]) -> None:
         for each in tqdm(
             predictions, "Predicting", unit=" examples", disable=None if FLAGS.output else True
         ):
-            file.write(to_json({key: _plain(value) for key, value in each.items()}) + "\n")
-
-
-def _plain(value: object) -> object:
-    return value if isinstance(value, bytes) else np.asarray(value).tolist()
+            file.write(
+                to_json({key: terminal.as_lists(value) for key, value in each.items()}) + "\n"
+            )
 
 
 def _passthrough(generator: InputGenerator) -> list[str] | dict[str, FeatureSpec]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import gin
 
-from input_gen.specs.errors import did_you_mean
+from input_gen.base.errors import did_you_mean
 
 _log = logging.getLogger("input_gen")
 _Call = tuple[tuple[str, ...], Any]

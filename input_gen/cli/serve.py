@@ -11,9 +11,9 @@ import sys
 import tensorflow as tf
 from absl import flags
 
+from input_gen.base.storage import as_path
 from input_gen.cli import terminal
 from input_gen.pipeline.service import DataService
-from input_gen.specs.storage import as_path
 
 FLAGS = flags.FLAGS
 _DISPATCHER_PORT = 5050

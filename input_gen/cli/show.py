@@ -26,7 +26,7 @@ def run(args: list[str]) -> None:
     rows = [as_row(example) for example in examples]
     if FLAGS.json:
         terminal.printed_as_json(
-            [{k: np.asarray(x).tolist() for k, x in row.items()} for row in rows]
+            [{k: terminal.as_lists(x) for k, x in row.items()} for row in rows]
         )
     elif image_key(examples[0]):
         show(generator, mode, FLAGS.n, path=FLAGS.output)
@@ -37,6 +37,8 @@ def run(args: list[str]) -> None:
 
 def _cell(value: object) -> str:
     array = np.asarray(value)
+    if array.dtype == object and array.size and isinstance(array.flat[0], np.ndarray):
+        return f"[{' '.join(map(_cell, array))}]"
     if array.size > _LONGEST_LISTED_ARRAY:
         return f"{array.dtype} {array.shape}"
     items = [

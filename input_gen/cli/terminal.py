@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from absl import flags
 
 from input_gen.training.run_folder import to_json
@@ -19,6 +20,13 @@ def printed_as_json(facts: Any) -> bool:
     if flags.FLAGS.json:
         print(to_json(facts, indent=1))
     return bool(flags.FLAGS.json)
+
+
+def as_lists(value: Any) -> Any:
+    """An example's value in plain Python, at any depth of ragged lists."""
+    if isinstance(value, np.ndarray) and value.dtype == object and value.ndim:
+        return [as_lists(item) for item in value]
+    return value if isinstance(value, bytes) else np.asarray(value).tolist()
 
 
 def printable(text: object, *, keep_lines: bool = False) -> str:

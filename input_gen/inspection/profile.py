@@ -9,16 +9,20 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.generator import InputGenerator
-from input_gen.pipeline.batch import decoded_runs
-from input_gen.pipeline.modes import TRAIN, as_mode
+from input_gen.base.machine import cores
+from input_gen.base.modes import TRAIN, as_mode
+from input_gen.columns.blocks import Block
+from input_gen.columns.layouts import row_count
+from input_gen.columns.rows import ID, RECORD
+from input_gen.formats.example.parse import Parser
+from input_gen.generator import InputGenerator, open_input, steps_of
+from input_gen.order.shares import Shard
+from input_gen.pipeline.batches import stored_blocks
+from input_gen.pipeline.job import Job, Start
 from input_gen.pipeline.placement import Placement
-from input_gen.pipeline.shard import Shard
-from input_gen.pipeline.stages import Pipeline
-from input_gen.records.blocks import RECORD, row_count
-from input_gen.records.graphs import iterate
-from input_gen.records.parse import Parser
-from input_gen.sources.record_source import RecordSource
+from input_gen.pipeline.stages import build
+from input_gen.runtime.graphs import iterate
+from input_gen.sources.examples import ExampleDecoder
 from input_gen.specs.feature_spec import FeatureSpec, is_image
 from input_gen.training import inputs
 from input_gen.training.devices import Estimators, choose_device
@@ -72,17 +76,16 @@ def profile(
     )
     bound.num_epochs = None
 
-    def pipeline(**changes: Any) -> Pipeline:
-        return dataclasses.replace(
-            bound._pipeline(mode, Placement(Shard(), bound.batch_size)), **changes
-        )
+    def job(**changes: Any) -> Job:
+        opened = dataclasses.replace(open_input(bound, mode).checked(), **changes)
+        return Job(opened, Placement(Shard(), bound.batch_size))
 
-    first_batch, rate = _measure(lambda: pipeline().build(), seconds)
-    plain = pipeline(steps=[], service=None)
-    decoded = _measure(plain.build, seconds)[1] if pipeline().steps else rate
+    first_batch, rate = _measure(lambda: build(job()), seconds)
+    plain = job(steps=[], service=None)
+    decoded = _measure(lambda: build(plain), seconds)[1] if steps_of(bound) else rate
     parse_only = _without_images(plain)
     rates = {
-        "read": _measure(lambda: plain.source.stream(plain.order, 0), seconds)[1],
+        "read": _measure(lambda: stored_blocks(plain, Start()), seconds)[1],
         "parse": _measure(parse_only, seconds)[1] if parse_only else decoded,
         "decode": decoded,
         "preprocess": rate,
@@ -116,10 +119,12 @@ def _measure(make_dataset: Callable[[], tf.data.Dataset], seconds: float) -> tup
     return first_batch, examples / (time.perf_counter() - start)
 
 
-def _without_images(pipeline: Pipeline) -> Callable[[], tf.data.Dataset] | None:
+def _without_images(job: Job) -> Callable[[], tf.data.Dataset] | None:
     """The pipeline with its images left encoded, if it reads records that hold any."""
-    source = pipeline.source
-    if not isinstance(source, RecordSource) or not any(map(is_image, source.parser.specs.values())):
+    decoder = job.reading.decoder
+    if not isinstance(decoder, ExampleDecoder) or not any(
+        map(is_image, decoder.parser.specs.values())
+    ):
         return None
 
     def encoded(spec: FeatureSpec) -> FeatureSpec:
@@ -127,11 +132,13 @@ def _without_images(pipeline: Pipeline) -> Callable[[], tf.data.Dataset] | None:
             (None,), "string", name=spec.name, is_sequence=spec.is_sequence, default=()
         )
 
-    parser = Parser({k: encoded(s) if is_image(s) else s for k, s in source.parser.specs.items()})
-    size = max(pipeline.placement.batch_size, 256)
-    return lambda: decoded_runs(
-        source, source.stream(pipeline.order, 0), size, lambda _, run: parser(run[RECORD])
-    )
+    parser = Parser({k: encoded(s) if is_image(s) else s for k, s in decoder.parser.specs.items()})
+
+    def parse(run: Block) -> tuple[tf.Tensor, Any]:
+        return run[ID], parser(run[RECORD])
+
+    size = max(job.placement.batch_size, 256)
+    return lambda: stored_blocks(job, Start()).prefetch(1).rebatch(size).map(parse, cores())
 
 
 class Stopwatch(tf.compat.v1.train.SessionRunHook):

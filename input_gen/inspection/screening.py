@@ -6,36 +6,39 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from input_gen.pipeline.order import Order
-from input_gen.pipeline.source import Source, StoredRows
-from input_gen.records.blocks import Block, first_of, gather_rows, row_count, slice_rows
-from input_gen.records.codec import image_format
-from input_gen.records.diagnose import padding_faults, parse_proto, values_of
-from input_gen.records.graphs import iterate
-from input_gen.records.jpegs import stops_early
-from input_gen.records.limits import cores
+from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.machine import cores
+from input_gen.columns.blocks import Block, slice_rows
+from input_gen.columns.codec import image_format
+from input_gen.columns.jpegs import stops_early
+from input_gen.columns.layouts import gather_rows, row_count
+from input_gen.columns.varying import Column, Varying, offsets_at
+from input_gen.formats.example.diagnose import parse_proto, values_of
+from input_gen.order.options import Order
+from input_gen.pipeline.decode import example_bytes
+from input_gen.pipeline.plan import plan
+from input_gen.runtime.attempts import first_of
+from input_gen.runtime.graphs import iterate
+from input_gen.runtime.site import Site
+from input_gen.sources.decoder import StoredRows, no_seed
+from input_gen.sources.source import Source
 from input_gen.specs.casting import cast
-from input_gen.specs.errors import DataError, Mismatch
 from input_gen.specs.feature_spec import FeatureSpec, is_image
 from input_gen.specs.schema import Columns
 
 Faults = list[tuple[int, Mismatch]]
+
+_BLOCK_ROWS, _BLOCK_BYTES = 1024, 2**22
 
 
 def faults_by_block(source: Source, max_examples: int | None) -> Iterator[tuple[int, Faults]]:
     """Each block's size, and its faults with their rows."""
     floats = {key: spec for key, spec in source.schema.specs.items() if _must_be_finite(spec)}
     for size, decodes, not_finite, rows in _screened(source, floats, max_examples):
-        faults = [] if decodes else list(source.faults(rows))
-        stored = list(source.records_in(rows))
+        faults = [] if decodes else list(source.decoder.faults(rows))
+        stored = list(source.decoder.records_in(rows))
         if not (decodes or faults):
-            faults = [
-                (row, fault.at(each.place(row)))
-                for each in stored
-                for row, fault in padding_faults(each.records, each.parser)
-            ]
-            if not faults:
-                raise DataError("A block does not decode, for no fault of one example.")
+            raise DataError("A block does not decode, for no fault of one example.")
         for row, column in zip(*np.nonzero(not_finite), strict=True):
             name = str(list(floats.values())[column].name)
             holder = next((x for x in stored if _holds(x, name)), stored[0])
@@ -50,6 +53,14 @@ def _must_be_finite(spec: FeatureSpec) -> bool:
         return False
     marks = (cast(x, tf.float64, "") for x in (spec.default, spec.pad_value) if x is not None)
     return all(np.isfinite(mark).all() for mark in marks)
+
+
+def _has_not_finite(column: Column, rows: tf.Tensor) -> tf.Tensor:
+    if not isinstance(column, Varying):
+        return ~tf.reduce_all(tf.math.is_finite(column), tf.range(1, tf.rank(column)))
+    so_far = tf.pad(tf.cumsum(tf.cast(~tf.math.is_finite(column.values), tf.int64)), [[1, 0]])
+    at_edges = tf.gather(so_far, offsets_at(column, tf.range(rows + 1))[-1])
+    return at_edges[1:] > at_edges[:-1]
 
 
 def _holds(stored: StoredRows, name: str) -> bool:
@@ -81,12 +92,9 @@ def _screened(
     """
     has_images = any(map(is_image, source.schema.specs.values()))
 
-    def not_finite(columns: Columns) -> tf.Tensor:
-        flags = [
-            ~tf.reduce_all(tf.math.is_finite(columns[key]), tf.range(1, tf.rank(columns[key])))
-            for key in floats
-        ]
-        return tf.stack([*flags, tf.zeros([row_count(columns)], tf.bool)], axis=1)
+    def not_finite(columns: Columns, rows: tf.Tensor) -> tf.Tensor:
+        flags = [_has_not_finite(columns[key], rows) for key in floats]
+        return tf.stack([*flags, tf.zeros([rows], tf.bool)], axis=1)
 
     def screen(block: Block) -> tf.data.Dataset:
         size = row_count(block)
@@ -95,8 +103,8 @@ def _screened(
         def attempt(rows: Block) -> tf.data.Dataset:
             # In one function with `not_finite`, the columns that it ignores would not be decoded.
             one = tf.data.Dataset.from_tensors(rows)
-            decoded = one.map(lambda x: source.decode(x, tf.zeros([2], tf.int64)))
-            return decoded.ignore_errors().map(not_finite)
+            decoded = one.map(lambda x: source.decoder.decode(x, no_seed(), Site.HERE))
+            return decoded.ignore_errors().map(lambda columns: not_finite(columns, row_count(rows)))
 
         def of_row(row: tf.Tensor) -> tf.data.Dataset:
             return first_of(attempt(gather_rows(block, row[None])).take(len(floats)), nothing)
@@ -113,7 +121,10 @@ def _screened(
         )
 
     def blocks() -> tf.data.Dataset:
-        stream = source.stream(Order(), 0)
+        size = max(
+            min(_BLOCK_ROWS, _BLOCK_BYTES // example_bytes(source.decoder, source.traits)), 1
+        )
+        stream = plan(source, Order(), Site.HERE).blocks(0, size)
         stream = stream if max_examples is None else slice_rows(stream, 0, max_examples)
         return stream.interleave(screen, cores(), block_length=2, num_parallel_calls=cores())
 

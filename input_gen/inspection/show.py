@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.extras import import_extra
-from input_gen.generator import InputGenerator
-from input_gen.pipeline.modes import as_mode
-from input_gen.pipeline.pad import MASK
-from input_gen.records.graphs import iterate
-from input_gen.specs.errors import SpecError, whole_number
+from input_gen.base.errors import SpecError, whole_number
+from input_gen.base.extras import import_extra
+from input_gen.base.modes import as_mode
+from input_gen.base.storage import PathLike, replacing
+from input_gen.columns.layouts import examples_in
+from input_gen.generator import InputGenerator, open_input
+from input_gen.pipeline.last_batch import MASK
+from input_gen.runtime.graphs import iterate
 from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, stored_name
-from input_gen.specs.storage import PathLike, replacing
 from input_gen.specs.structure import Path
 from input_gen.specs.values import as_pair
 
@@ -44,10 +45,10 @@ def show(
     key = image_key(examples[0])
     if key is None:
         raise SpecError("No feature looks like an image. as_dataframe shows other data as a table.")
-    source = generator._open(as_mode(mode))
+    source = open_input(generator, as_mode(mode)).source
     stored = {source.schema.paths[k]: str(spec.name) for k, spec in source.schema.specs.items()}
     class_names = {
-        p: source.class_names.get(stored.get(p, stored_name(p)), ()) for p in examples[0]
+        p: source.traits.class_names.get(stored.get(p, stored_name(p)), ()) for p in examples[0]
     }
 
     columns = min(len(examples), _MOST_COLUMNS)
@@ -77,9 +78,7 @@ def show(
 
 def first_examples(generator: InputGenerator, mode: str, n: int) -> list[Example]:
     batches = (flatten_pair(*as_pair(x)) for x in iterate(lambda: generator.create_dataset(mode)))
-    rows = (
-        dict(zip(x, row, strict=True)) for x in batches for row in zip(*x.values(), strict=True)
-    )
+    rows = (row for batch in batches for row in examples_in(batch))
     real = (row for row in rows if row.pop((FEATURES, MASK), 1))
     examples = list(itertools.islice(real, whole_number("n", n, least=1)))
     if not examples:

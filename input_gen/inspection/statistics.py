@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from input_gen.records.codec import decode_image, image_format
-from input_gen.records.diagnose import values_of
-from input_gen.records.encode import LIST_DTYPES
-from input_gen.records.jpegs import is_turned
+from input_gen.base.errors import Mismatch
+from input_gen.columns.codec import decode_image, image_format
+from input_gen.columns.jpegs import is_turned
+from input_gen.formats.example.diagnose import values_of
+from input_gen.formats.example.encode import LIST_DTYPES
 from input_gen.specs.casting import numpy_dtype
-from input_gen.specs.errors import Mismatch
 from input_gen.specs.feature_spec import FeatureSpec, Shape
 
 _MOST_DISTINCT_VALUES, _LONGEST_COUNTED_VALUE, _LONGEST_COUNTED_LIST = 10_000, 200, 64

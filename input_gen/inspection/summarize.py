@@ -8,19 +8,23 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from input_gen.base.errors import DataError, Mismatch, whole_number
+from input_gen.formats.example.diagnose import parse_proto
+from input_gen.formats.patterns import FilePatterns
+from input_gen.formats.tfrecord.counts import count_records
+from input_gen.formats.tfrecord.files import FRAME_BYTES, RecordFile
+from input_gen.formats.tfrecord.record_set import RecordSet, find_records
+from input_gen.formats.tfrecord.streams import read_records
 from input_gen.inspection.statistics import FeatureStatistics
-from input_gen.records.counts import count_records
-from input_gen.records.diagnose import parse_proto
-from input_gen.records.files import FRAME_BYTES, RecordFile
-from input_gen.records.patterns import FilePatterns
-from input_gen.records.record_set import RecordSet, find_records
-from input_gen.records.streams import read_records
-from input_gen.specs.errors import DataError, Mismatch, whole_number
-from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.feature_spec import DENSE, FeatureSpec, as_layout, example_shape, is_image
 
 _SAMPLE_FILES, _SAMPLE_BYTES = 100, 2**27
 _BYTES_QUICK_TO_COUNT = 2**30
 _MOST_FEATURES, _MOST_FAULTS = 100_000, 10
+_PADDED_IDS = (
+    "Its lists vary in length, so batches are padded with 0. If it holds ids for feature columns, "
+    "they would take that for id 0: set layout='sparse' (--layout=sparse)."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,21 +58,27 @@ def summarize(file_patterns: FilePatterns, *, max_records: int | None = 10_000) 
 
 
 def infer_specs(
-    file_patterns: FilePatterns, *, max_records: int | None = None
+    file_patterns: FilePatterns, *, max_records: int | None = None, layout: str = "dense"
 ) -> dict[str, FeatureSpec]:
     """The `{stored key: FeatureSpec}` that reads these files. It looks at every record by default.
 
     Bytes other than images stay strings, as only a manifest could tell their dtype.
+
+    Args:
+        file_patterns: The files.
+        max_records: The size of a sample to go by.
+        layout: The layout for lists whose lengths vary. Feature columns need `"sparse"`.
     """
-    return summarize(file_patterns, max_records=max_records).specs
+    layout, records = as_layout(layout), find_records(file_patterns, max_bad_files=math.inf)
+    return summarize_records(records, max_records, layout).specs
 
 
-def summarize_records(records: RecordSet, max_records: int | None) -> Summary:
+def summarize_records(records: RecordSet, max_records: int | None, layout: str = DENSE) -> Summary:
     files, size = records.files, sum(file.size for file in records.files)
     seen: dict[tuple[str, bool], FeatureStatistics] = {}
     faults: list[str] = []
     read = bytes_read = 0
-    declared = records.specs_by_name()
+    declared = {key: _laid_out(spec, layout) for key, spec in records.specs_by_name().items()}
     sample = _sample(files, max_records, faults)
     for place, record in tqdm(
         sample, "Reading", unit=" records", delay=1, disable=None, leave=False
@@ -98,20 +108,19 @@ def summarize_records(records: RecordSet, max_records: int | None) -> Summary:
         or max_records is None
         or all(f.count is not None for f in files)
     )
-    total = (
-        sum(count_records(files, bytes_read // read, mark_damage=True))
-        if is_exact
-        else size * read // bytes_read
-    )
+    total = sum(count_records(files, mark_damage=True)) if is_exact else size * read // bytes_read
     features, specs = {}, {}
     for (name, is_list), statistics in sorted(seen.items()):
         key = f"{name}_list" if is_list and (name, False) in seen else name
         features[key] = statistics.facts(read)
-        specs[key] = declared.get(name) or statistics.spec(read).replace(
-            name=None if key == name else name
+        own_name = None if key == name else name
+        specs[key] = declared.get(name) or _laid_out(statistics.spec(read), layout).replace(
+            name=own_name
         )
         if name in declared:
             features[key]["notes"] = statistics.warnings()
+        if _is_padded_id_list(specs[key]):
+            features[key]["notes"].append(_PADDED_IDS)
     return Summary(
         files=len(files),
         bytes=size,
@@ -123,6 +132,18 @@ def summarize_records(records: RecordSet, max_records: int | None) -> Summary:
         specs=declared or specs,
         faults=faults[:_MOST_FAULTS],
     )
+
+
+def _laid_out(spec: FeatureSpec, layout: str) -> FeatureSpec:
+    if layout == DENSE or None not in example_shape(spec) or is_image(spec):
+        return spec
+    default = None if spec.default == () else spec.default
+    return spec.replace(layout=layout, default=default, pad_value=None)
+
+
+def _is_padded_id_list(spec: FeatureSpec) -> bool:
+    is_list = spec.shape == (None,) and not (spec.is_sequence or spec.data_format)
+    return is_list and spec.dtype.is_integer and spec.layout == DENSE and spec.pad_value is None
 
 
 def _sample(

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 
 from tqdm.auto import tqdm
 
-from input_gen.generator import InputGenerator
+from input_gen.base.errors import DataError
+from input_gen.base.modes import as_mode
+from input_gen.formats.tfrecord.record_set import RecordSet
+from input_gen.generator import InputGenerator, open_input
 from input_gen.inspection.screening import faults_by_block
-from input_gen.pipeline.modes import as_mode
-from input_gen.pipeline.source import Source, WrappedSource
-from input_gen.records.record_set import RecordSet
-from input_gen.sources.joined_source import JoinedSource
-from input_gen.sources.mixed_source import MixedSource
-from input_gen.sources.record_source import RecordSource
-from input_gen.specs.errors import DataError
+from input_gen.sources.joined import JoinedSource
+from input_gen.sources.mixture import MixedSource
+from input_gen.sources.records import RecordSource
+from input_gen.sources.source import Source, WrappedSource
 
 _PLACES_KEPT = 3
 
@@ -54,9 +54,9 @@ def validate(
 
     lenient = copy.copy(generator)
     lenient.max_bad_records, lenient.cache = sys.maxsize, False
-    whole = lenient._open(mode)
+    whole = open_input(lenient, mode).source
     try:
-        generator._open(mode)
+        open_input(generator, mode)
     except DataError as error:  # Only a stale manifest stops the one and not the other.
         note("manifest", "", str(error))
 

@@ -1,210 +1,173 @@
-"""`cache`: keeps a host's decoded examples, in memory or on disk.
+"""`cache`: fills a store with a host's decoded examples, in memory or on disk, and reads that."""
 
-Row numbers take the place of records and go through the same order, so the stream does not change.
-"""
-
+import dataclasses
+import functools
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-import numpy as np
 import tensorflow as tf
 from filelock import FileLock
 from tqdm.auto import tqdm
 
-from input_gen.pipeline import column_store
-from input_gen.pipeline.batch import decoded_runs, example_bytes
-from input_gen.pipeline.column_store import ColumnStore
-from input_gen.pipeline.order import Order, ReadSlice
-from input_gen.pipeline.shard import Shard, Slice
-from input_gen.pipeline.source import PartedSource, StoredRows, WrappedSource
-from input_gen.records import callbacks
-from input_gen.records.blocks import ID, Block, first_id, split_id
-from input_gen.records.graphs import iterate
-from input_gen.records.limits import free_memory
-from input_gen.records.packing import Packer, from_python
-from input_gen.specs.errors import DataError, Mismatch
-from input_gen.specs.schema import SHAPE, Columns
-from input_gen.specs.storage import PathLike, as_path
-
-MemoryCaches = dict[tuple[str, Shard], tuple[str, ColumnStore]]
-"""What a generator keeps between its datasets: a key and a store for each mode and shard."""
+from input_gen.base.errors import DataError
+from input_gen.base.machine import free_memory
+from input_gen.columns import store as stores
+from input_gen.columns.handover import Signature
+from input_gen.columns.rows import ID, RECORD, Rows
+from input_gen.columns.store import ColumnStore
+from input_gen.order.options import ORDER_VERSION, Order
+from input_gen.pipeline.decode import decoded_runs, example_bytes
+from input_gen.pipeline.read import InLanes, OwnShare, Plan, Reading
+from input_gen.runtime.graphs import iterate, untraced
+from input_gen.runtime.site import Site
+from input_gen.sources.cached import (
+    CachedInAnyOrder,
+    CachedSource,
+    SourceToCache,
+    serialized_by_release_0_1,
+)
+from input_gen.sources.decoder import Decoder, no_seed
 
 _USABLE_MEMORY = 0.8
 _USABLE_DISK = 0.9
 _MOST_EXAMPLES_IF_ENDLESS, _MOST_BYTES_IF_ENDLESS = 100_000, 2**28
-_ROW = "row"
-_BLOCK = "block"
-"""For a source that cuts its own blocks, the column with the first id in each row's block."""
+_RUN_EXAMPLES, _RUN_BYTES = 1024, 2**22
 
 
-class CachedSource(WrappedSource):
-    """Reads from a store of one shard, which it fills when that shard is first streamed."""
+class Cached(Reading):
+    """Where several hosts shuffle, each keeps what the first epoch gives it, and shuffles that.
 
-    def __init__(self, inner: PartedSource, place: bool | PathLike, kept: MemoryCaches) -> None:
-        super().__init__(inner)
-        if not inner.repeats_itself:
-            raise ValueError(
-                "cache would freeze a generator that takes a `seed`, whose epochs differ. Leave "
-                "cache out, or move the randomness to preprocess_fn."
-            )
-        self.needs_python = "cache keeps its examples in the trainer's process"
-        # A random crop is taken from the encoded image, so then the stored rows are kept.
-        self.may_fail_in_graph = self._keeps_raw = inner.is_random
-        self._place, self._kept = place, kept
-        self._shard: Shard | None = None
-        plain = {"data_format": None, "fit": None, "default": None, "shape_key": None}
-        self._packer = Packer({k: s.replace(**plain) for k, s in self.schema.specs.items()})
-        self._signature = {**self._packer.signature, ID: tf.TensorSpec([None], tf.int64)}
-        self._marks = (ID, _BLOCK) if inner.cuts_own_blocks else (ID,)
-        self._signature |= dict.fromkeys(self._marks, self._signature[ID])
+    Args:
+        site: Where the graph that fills it runs.
+    """
 
-    def stream(self, order: Order, start: int) -> tf.data.Dataset:
-        self._shard = shard = order.shard
-        if self._keeps_raw:
-            with tf.Graph().as_default():
-                self._signature = self._raw_blocks(shard).element_spec
-        facts = (self.content_key or self.identity(), self.schema.specs, shard, self._keeps_raw)
-        key = hashlib.sha256(repr((facts, self.share(shard))).encode()).hexdigest()[:32]
-        if self._kept.get((self.mode, shard), ("",))[0] != key:
-            self._kept.pop((self.mode, shard), None)
-            if isinstance(self._place, bool):
-                blocks = self._while_they_fit(shard, None)
-                self._kept[self.mode, shard] = (
-                    key,
-                    column_store.store_in_memory(self._signature, blocks),
-                )
-            else:
-                self._kept[self.mode, shard] = key, self._on_disk(as_path(self._place), key, shard)
-        self._store = self._kept[self.mode, shard][1]
-        return super().stream(order, start)
+    def __init__(self, source: SourceToCache, order: Order, site: Site, plan: Plan) -> None:
+        self._source, self._order, self._site, self._plan = source, order, site, plan
+        self._is_dealt = order.shuffle and order.shard.count > 1
+        one_pass = dataclasses.replace(order, shuffle=self._is_dealt, epochs=1, member_lanes=None)
+        self._filling = plan(source.inner, one_pass, site)
 
-    def slice_reader(self, share: Sequence[Slice], order: Order, block_size: int) -> ReadSlice:
-        def block_bounds(position: np.ndarray) -> np.ndarray:
-            low, high = self._rows_of(share[int(position)].part)
-            if self.cuts_own_blocks:
-                blocks = self._store.column(_BLOCK)[low:high]
-            else:
-                blocks = split_id(self._store.column(ID)[low:high])[1] // block_size
-            starts = low + np.flatnonzero(np.diff(blocks, prepend=-1))
-            return np.stack([starts, np.append(starts[1:], high)[: len(starts)]], axis=1)
+    @property
+    def decoder(self) -> Decoder:
+        return self._reading.decoder
 
-        def read(position: tf.Tensor, _: tf.Tensor) -> tf.data.Dataset:
-            bounds = tf.ensure_shape(
-                callbacks.numpy_function(block_bounds, [position], tf.int64), [None, 2]
-            )
-            return tf.data.Dataset.from_tensor_slices(bounds).map(
-                lambda x: {_ROW: tf.range(x[0], x[1])}
-            )
+    def blocks(self, start: int, size: int) -> tf.data.Dataset:
+        own_start = self._order.lanes.own_before(start)
+        return self._reading.blocks(own_start if self._is_dealt else start, size)
 
-        return read
+    def count(self) -> int | None:
+        count = self._filling.count()
+        return None if count is None else count * (self._order.epochs or 0)
 
-    def slice_counts(self, share: Sequence[Slice]) -> list[int] | None:
-        return [high - low for low, high in (self._rows_of(piece.part) for piece in share)]
+    def length(self) -> int:
+        return self._filling.length() * (self._order.epochs or 0)
 
-    def count(self, shard: Shard) -> int | None:
-        return super().count(shard) if shard == self._shard else self.inner.count(shard)
+    @functools.cached_property
+    def _reading(self) -> Reading:
+        source, slot, key = self._source, (self._source.mode, self._order.shard), self._key()
+        if source.kept.get(slot, ("",))[0] != key:
+            source.kept.pop(slot, None)
+            source.kept[slot] = key, self._fill(key)
+        store = source.kept[slot][1]
+        if self._is_dealt:
+            return InLanes(CachedInAnyOrder(source, store), self._order.alone())
+        return self._plan(CachedSource(source, store), self._order, Site.HERE)
 
-    def length(self, order: Order) -> int:
-        return super().length(order) if order.shard == self._shard else self.inner.length(order)
+    def _key(self) -> str:
+        source, order = self._source, self._order
+        content = source.traits.content_key or source.identity()
+        facts = (content, source.schema.specs, order.shard, source.decoder.is_random)
+        share: object = (ORDER_VERSION, order.seed, order.window)
+        if isinstance(self._filling, OwnShare) and not self._is_dealt:
+            share = self._filling.share
+        return hashlib.sha256(repr((facts, share)).encode()).hexdigest()[:32]
 
-    def decode(self, block: Block, seed: tf.Tensor) -> Columns:
-        rows = from_python(self._store.take, block[_ROW], self._signature)
-        return self.inner.decode(rows, seed) if self._keeps_raw else self._packer.unpack(rows, None)
+    def _fill(self, key: str) -> ColumnStore:
+        with tf.Graph().as_default():
+            signature = untraced(self._to_keep)().element_spec
+        if (root := self._source.folder) is None:
+            return stores.store_in_memory(signature, self._while_they_fit(None))
+        folder = os.path.join(root, key)
+        os.makedirs(root, exist_ok=True)
+        with FileLock(folder + ".lock"):
+            if store := self._stored_earlier(folder, signature):
+                return store
+            staging = folder + ".tmp"
+            for leftover in (staging, folder):
+                shutil.rmtree(leftover, ignore_errors=True)
+            os.mkdir(staging)
+            try:
+                stores.write_store(staging, signature, self._while_they_fit(root))
+                os.rename(staging, folder)
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+            store = stores.open_store(folder, signature)
+        assert store is not None
+        return store
 
-    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
-        if self._keeps_raw:
-            yield from self.inner.faults(self._store.take(block[_ROW]))
+    def _stored_earlier(self, folder: str, signature: Signature) -> ColumnStore | None:
+        # Nothing tells whether Python code still yields the same, so it is stored anew in each run.
+        if not self._source.traits.content_key:
+            return None
+        store = stores.open_store(folder, signature)
+        serialized = serialized_by_release_0_1(self._source.schema.specs)
+        if store or not serialized or self._source.decoder.is_random:
+            return store
+        others = {key: column for key, column in signature.items() if key not in serialized}
+        return stores.open_store(folder, {**others, RECORD: tf.TensorSpec([None], tf.string)})
 
-    def records_in(self, block: Block) -> Iterator[StoredRows]:
-        if self._keeps_raw:
-            yield from self.inner.records_in(self._store.take(block[_ROW]))
-
-    def _rows_of(self, part: int) -> tuple[int, int]:
-        low, high = np.searchsorted(self._store.column(ID), [first_id(part), first_id(part + 1)])
-        return int(low), int(high)
-
-    def _raw_blocks(self, shard: Shard) -> tf.data.Dataset:
-        blocks = self.inner.stream(Order(shard), 0)
-        if not self.cuts_own_blocks:
+    def _to_keep(self) -> tf.data.Dataset:
+        decoder, traits = self._source.decoder, self._source.traits
+        size = max(min(_RUN_EXAMPLES, _RUN_BYTES // example_bytes(decoder, traits)), 1)
+        blocks = self._filling.blocks(0, size)
+        if decoder.is_random:
             return blocks
-        return blocks.map(lambda x: {**x, _BLOCK: tf.fill(tf.shape(x[ID]), x[ID][0])})
+        return decoded_runs(
+            blocks,
+            decoder,
+            traits,
+            size=size,
+            site=self._site,
+            seed_for=lambda _: no_seed(),
+            finish=lambda columns, run: {**columns, ID: run[ID]},
+        )
 
-    def _blocks(self, shard: Shard) -> Iterator[Block]:
-        def decoded() -> tf.data.Dataset:
-            seed = tf.zeros([2], tf.int64)
-            return decoded_runs(
-                self.inner,
-                self._raw_blocks(shard),
-                max(min(1024, 2**22 // example_bytes(self.inner)), 1),
-                lambda _, run: {
-                    **self.inner.decode(run, seed),
-                    **{x: run[x] for x in self._marks},
-                },
-            )
-
-        with tqdm(desc="Caching", unit=" examples", delay=2, disable=None) as progress:
-            for block in iterate((lambda: self._raw_blocks(shard)) if self._keeps_raw else decoded):
-                progress.update(len(block[ID]))
-                yield block if self._keeps_raw else self._pack(block)
-
-    def _pack(self, batch: Columns) -> Block:
-        columns = {key: batch[key] for key in self._packer.specs}
-        for key in columns.keys() - self._packer.dense.keys():
-            pairs = zip(batch[key], batch[key + SHAPE], strict=True)
-            columns[key] = [row[tuple(map(slice, shape))] for row, shape in pairs]
-        return {**self._packer.pack(columns), **{key: batch[key] for key in self._marks}}
-
-    def _while_they_fit(self, shard: Shard, folder: str | None) -> Iterator[Block]:
-        """The blocks, or an error once it shows that the folder, or else memory, is too small."""
+    def _while_they_fit(self, folder: str | None) -> Iterator[Rows]:
+        """The rows, or an error once it shows that the folder, or else memory, is too small."""
+        traits = self._source.traits
         room = (
             shutil.disk_usage(folder).free * _USABLE_DISK
             if folder
             else free_memory() * _USABLE_MEMORY
         )
         # For a folder nothing is foretold, since a wrong guess would refuse a cache that fits.
-        expected_rows = 0 if folder else (self.parts.examples or 0) / shard.count
+        expected_rows = 0 if folder else (traits.examples or 0) / self._order.shard.count
         rows = size = 0
-        for block in self._blocks(shard):
-            rows, size = rows + len(block[ID]), size + column_store.block_bytes(block)
-            if self.seems_endless and (
-                rows > _MOST_EXAMPLES_IF_ENDLESS or size > _MOST_BYTES_IF_ENDLESS
-            ):
-                raise DataError(
-                    f"cache needs data that ends, but this generator loops without end, and has "
-                    f"given {rows:,} examples so far. Yield one pass, or leave cache out."
-                )
-            if (needed := size * max(expected_rows / rows, 1)) > room:
-                sizes = f"needs about {needed / 1e9:.2f} GB or more, but only {room / 1e9:.2f} GB"
-                if folder:
-                    raise OSError(
-                        f"The cache {sizes} of the disk of {folder} can be spared. Choose a "
-                        "larger disk, or leave cache out if the data never ends."
+        with tqdm(desc="Caching", unit=" examples", delay=2, disable=None) as progress:
+            for block in iterate(self._to_keep):
+                progress.update(len(block[ID]))
+                rows, size = rows + len(block[ID]), size + stores.block_bytes(block)
+                is_long = rows > _MOST_EXAMPLES_IF_ENDLESS or size > _MOST_BYTES_IF_ENDLESS
+                if traits.seems_endless and is_long:
+                    raise DataError(
+                        f"cache needs data that ends, but this generator loops without end, and "
+                        f"has given {rows:,} examples so far. Yield one pass, or leave cache out."
                     )
-                raise MemoryError(
-                    f"cache=True {sizes} of memory can be spared. Set cache to a folder, to keep "
-                    "the examples on disk, or leave it out."
-                )
-            yield block
+                if (needed := size * max(expected_rows / rows, 1)) > room:
+                    raise _no_room(needed, room, folder)
+                yield block
 
-    def _on_disk(self, root: str, key: str, shard: Shard) -> ColumnStore:
-        # Nothing tells whether Python code still yields the same, so it is stored anew in each run.
-        folder = os.path.join(root, key)
-        os.makedirs(root, exist_ok=True)
-        with FileLock(folder + ".lock"):
-            store = column_store.open_store(folder, self._signature) if self.content_key else None
-            if store is None:
-                staging = folder + ".tmp"
-                for leftover in (staging, folder):
-                    shutil.rmtree(leftover, ignore_errors=True)
-                os.mkdir(staging)
-                try:
-                    blocks = self._while_they_fit(shard, root)
-                    column_store.write_store(staging, self._signature, blocks)
-                    os.rename(staging, folder)
-                finally:
-                    shutil.rmtree(staging, ignore_errors=True)
-                store = column_store.open_store(folder, self._signature)
-        assert store is not None
-        return store
+
+def _no_room(needed: float, room: float, folder: str | None) -> Exception:
+    sizes = f"needs about {needed / 1e9:.2f} GB or more, but only {room / 1e9:.2f} GB"
+    if folder:
+        return OSError(
+            f"The cache {sizes} of the disk of {folder} can be spared. Choose a larger disk, or "
+            "leave cache out if the data never ends."
+        )
+    return MemoryError(
+        f"cache=True {sizes} of memory can be spared. Set cache to a folder, to keep the examples "
+        "on disk, or leave it out."
+    )

@@ -5,10 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.records.graphs import require
-from input_gen.records.limits import cores
-from input_gen.specs.errors import SpecError
-from input_gen.specs.feature_spec import FeatureSpec, is_image, padded_shape
+from input_gen.base.errors import SpecError
+from input_gen.base.machine import cores
+from input_gen.runtime.graphs import require
+from input_gen.specs.feature_spec import DENSE, FeatureSpec, is_image, padded_shape
 from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, stored_name
 from input_gen.specs.structure import SpecStructure, flatten_specs, unflatten
 
@@ -37,9 +37,15 @@ def create_decompress_fn(
     return _over_images(feature_spec, label_spec, _decode)
 
 
+def is_compressible(spec: FeatureSpec) -> bool:
+    return is_image(spec) and spec.layout == DENSE
+
+
 def _over_images(feature_spec: Any, label_spec: Any, change: BatchFn) -> BatchFn:
     flatten_specs({"feature_spec": feature_spec, "label_spec": label_spec}, "specs")
-    images = {path: s for path, s in flatten_pair(feature_spec, label_spec).items() if is_image(s)}
+    images = {
+        path: s for path, s in flatten_pair(feature_spec, label_spec).items() if is_compressible(s)
+    }
 
     def over_batch(features: Any, *rest: Any) -> Any:
         labels = rest[0] if rest else None

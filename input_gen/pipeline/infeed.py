@@ -4,13 +4,30 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.records.graphs import require
-from input_gen.specs.errors import SpecError
+from input_gen.base.errors import SpecError
+from input_gen.pipeline.job import Opened
+from input_gen.pipeline.preprocess import output_schema
+from input_gen.runtime.graphs import require
+from input_gen.specs.feature_spec import DENSE
 from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, stored_name
 from input_gen.specs.structure import unflatten
 
 _WIDENED = {tf.int16: tf.int32, tf.uint16: tf.int32, tf.float16: tf.float32}
 _NARROWED = {tf.float64: tf.float32, tf.complex128: tf.complex64, tf.uint64: tf.int64}
+
+
+def require_dense(opened: Opened) -> None:
+    """Refuses sparse and ragged features before any data is read, unless they are preprocessed."""
+    schema = opened.source.schema
+    if any(spec.layout != DENSE for spec in schema.specs.values()):
+        schema = output_schema(schema, opened.steps, opened.mode)
+    for key, spec in schema.specs.items():
+        if spec.layout != DENSE:
+            raise SpecError(
+                f"A TPU takes only dense tensors, but {stored_name(schema.paths[key])!r} has "
+                f"layout={spec.layout!r}. Use layout='dense' with a max_shape, and a pad_value "
+                "such as -1 that no id has."
+            )
 
 
 def for_infeed(batches: tf.data.Dataset) -> tf.data.Dataset:

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from input_gen.pipeline.modes import TRAIN
-from input_gen.pipeline.shard import Shard
-from input_gen.specs.errors import whole_number
+from input_gen.base.errors import whole_number
+from input_gen.base.modes import TRAIN
+from input_gen.order.shares import Shard
 
 # The values of `InputPipelineConfig` under which each core takes a batch of its own.
 _PER_HOST_V2, _BROADCAST = 3, 4

@@ -7,13 +7,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.pipeline.calls import call_with
-from input_gen.pipeline.equality import comparing_values
-from input_gen.pipeline.modes import PREDICT
-from input_gen.pipeline.rows import require_paired_rows
-from input_gen.pipeline.seeds import seed_at
-from input_gen.specs.errors import SpecError
-from input_gen.specs.schema import FEATURES, LABELS, checked
+from input_gen.base.arguments import call_with
+from input_gen.base.errors import SpecError
+from input_gen.base.modes import PREDICT
+from input_gen.pipeline.row_checks import require_paired_rows
+from input_gen.runtime.equality import comparing_values
+from input_gen.runtime.graphs import untraced
+from input_gen.runtime.seeds import seed_at
+from input_gen.specs.schema import FEATURES, LABELS, Schema, checked
 
 PreprocessFn = Callable[..., Any]
 
@@ -43,6 +44,21 @@ def preprocess(
         features = checked(step.feature_spec, features, FEATURES, origin)
         labels = None if mode == PREDICT else checked(step.label_spec, labels, LABELS, origin)
     return features, labels
+
+
+@untraced
+def output_schema(schema: Schema, steps: Sequence[Step], mode: str) -> Schema:
+    """What preprocessing makes of such batches. It is found by tracing, with no data read."""
+    if not steps:
+        return schema
+    with tf.Graph().as_default():
+        columns = tf.nest.map_structure(
+            lambda spec: tf.compat.v1.placeholder(spec.dtype, spec.shape),
+            schema.signature(),
+            expand_composites=True,
+        )
+        batch = preprocess(steps, *schema.nest(columns), mode, tf.zeros([2], tf.int64))
+        return Schema.of_batches(*batch)
 
 
 def _call(

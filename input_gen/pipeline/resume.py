@@ -7,59 +7,66 @@ from typing import Any
 
 import tensorflow as tf
 
+from input_gen.base.fingerprints import of_values
+from input_gen.order.lanes import LANES
+from input_gen.order.options import ORDER_VERSION
 from input_gen.pipeline.checkpoints import latest_step, steps_saved_since
 from input_gen.pipeline.history import Period, begin_period, latest_use, read_history
-from input_gen.pipeline.order import ORDER_VERSION
-from input_gen.pipeline.stages import Pipeline
+from input_gen.pipeline.job import Job, Start
+from input_gen.pipeline.plan import uses_lanes
+from input_gen.runtime.site import Site
+from input_gen.sources.mixture import MixedSource
 
 _log = logging.getLogger("input_gen")
+_HOSTS, _BATCH, _LANES = "host count", "batch size", "number of lanes"
 
 
 @dataclasses.dataclass
 class Resumer:
-    """Builds the datasets of one training `input_fn`, each from its model folder's position."""
+    """Finds the start for each dataset of one training `input_fn`, from its model folder."""
 
     data_start_step: int | None
     has_preprocess_fn: bool
     _announced: tuple[str, str | None] | None = None
 
-    def build(self, pipeline: Pipeline, model_dir: str, *, records: bool) -> tf.data.Dataset:
-        """The dataset from the position on. With `records`, the folder learns of the decision."""
+    def start(self, job: Job, model_dir: str, *, records: bool) -> Start:
+        """With `records`, the folder learns of the decision."""
         # The step is read first. The chief writes a period before it saves any step of it, so the
         # history that another host reads next covers that step.
         step, history = latest_step(model_dir), read_history(model_dir)
+        facts, content = _order_facts(job), job.opened.source.fingerprint()
+        per_step = _examples_in_a_step(facts, job)
+        done = position = 0
+        if earlier := latest_use(history, step, content, facts["data"]):
+            period, end = earlier
+            size = period.examples_in_a_step or _examples_in_a_step(period.order, job)
+            done, position = period.steps_by(end), period.position_at(end, size)
+        if self.data_start_step is not None:
+            done = step - self.data_start_step
+            position = done * per_step
         period = Period(
             step=step,
-            content=pipeline.source.fingerprint(),
-            order=_order_facts(pipeline),
+            done=done,
+            position=position,
+            examples_in_a_step=per_step,
+            content=content,
+            order=facts,
             has_preprocess_fn=self.has_preprocess_fn,
         )
-        earlier = latest_use(history, step, str(period.content), period.order["data"])
-        if self.data_start_step is not None:
-            period = dataclasses.replace(period, done=step - self.data_start_step)
-        elif earlier:
-            done = _in_todays_steps(earlier[1], earlier[0].order, period.order, pipeline)
-            period = dataclasses.replace(period, done=done)
-        start = _batches_in(max(period.done, 0), pipeline)
         if records:
-            self._announce(model_dir, period, history, pipeline, is_known=earlier is not None)
-            if period.done > 0:
-                _warn_if_inexact(earlier[0].order if earlier else {}, period.order, pipeline)
-            if pipeline.order.shard.index == 0:
+            self._announce(model_dir, period, history, job, is_known=earlier is not None)
+            if done > 0:
+                self._warn_if_inexact(earlier[0].order if earlier else {}, facts, job)
+            if job.order.shard.index == 0:
                 begin_period(model_dir, history, period)
-        if tf.executing_eagerly() or pipeline.service:
-            return pipeline.build(start)
-        steps = tf.maximum(period.done + steps_saved_since(model_dir, step), 0)
-        return pipeline.build(start, read_past=_batches_in(steps, pipeline) - start)
+        start = Start(max(position, 0), _batches_in(max(done, 0), job))
+        if tf.executing_eagerly() or job.opened.service:
+            return start
+        steps = tf.maximum(done + steps_saved_since(model_dir, step), 0)
+        return start._replace(read_past=_batches_in(steps, job) - start.batch)
 
     def _announce(
-        self,
-        model_dir: str,
-        period: Period,
-        history: list[Period],
-        pipeline: Pipeline,
-        *,
-        is_known: bool,
+        self, model_dir: str, period: Period, history: list[Period], job: Job, *, is_known: bool
     ) -> None:
         level, step = logging.INFO, period.step
         before = [each.order.get("data") for each in history if each.step < step]
@@ -76,13 +83,35 @@ class Resumer:
             elif before[-1] == period.order["data"]:
                 level = logging.WARNING
                 text += f". The last data was also {before[-1]}, but its content differs"
-        if _is_used_up(period.done, pipeline):
+        if _is_used_up(period.position or 0, job):
             level = logging.WARNING
             text += ". That was all of it, so no step is left"
         # An Estimator that evaluates now and then calls the `input_fn` each time that it goes on.
         if level > logging.INFO or self._announced != (model_dir, period.content):
             _log.log(level, "%s.", text)
         self._announced = model_dir, period.content
+
+    def _warn_if_inexact(self, before: dict[str, Any], now: dict[str, Any], job: Job) -> None:
+        # The data's names may change while its content and its order stay.
+        harmless = {"data"} | ({_BATCH} if self.data_start_step is None else set())
+        if before.get(_HOSTS) != now[_HOSTS]:
+            keeps_lanes = before.get(_LANES) == now[_LANES] == LANES and _BATCH in harmless
+            harmless |= {_LANES, _HOSTS} if keeps_lanes else {_LANES}
+        reasons = [
+            f"the {name} changed from {before[name]} to {now.get(name)}"
+            for name in before
+            if name not in harmless and before[name] != now.get(name)
+        ]
+        if job.site is Site.SERVICE:
+            reasons.append("the data service hands out batches as they come")
+        if job.placement.is_asynchronous:
+            reasons.append(
+                "asynchronous workers take unequal numbers of steps, so each assumes its share"
+            )
+        if reasons:
+            _log.warning(
+                "The input position is no longer exact: %s. Training goes on.", "; ".join(reasons)
+            )
 
 
 def record_unknown_data(model_dir: str, has_preprocess_fn: bool = False) -> None:
@@ -91,56 +120,35 @@ def record_unknown_data(model_dir: str, has_preprocess_fn: bool = False) -> None
     begin_period(model_dir, read_history(model_dir), period)
 
 
-def _order_facts(pipeline: Pipeline) -> dict[str, Any]:
-    source, order, placement = pipeline.source, pipeline.order, pipeline.placement
+def _order_facts(job: Job) -> dict[str, Any]:
+    source, order, placement = job.opened.source, job.order, job.placement
+    is_stored_order = not (
+        order.shuffle or order.shard.count > 1 or isinstance(source, MixedSource)
+    )
     facts = {
         "data": source.identity(),
         "seed": order.seed,
-        "batch size": placement.batch_size * placement.batches_per_step,
-        "host count": order.shard.count,
+        _BATCH: placement.batch_size * placement.batches_per_step,
+        _HOSTS: order.shard.count,
+        _LANES: order.lanes.count if uses_lanes(source, order, job.site) else 0,
         "shuffle": order.shuffle,
         "shuffle buffer size": order.window,
-        "arrangement of the data": source.arrangement(order),
-        "order version": ORDER_VERSION,
+        "arrangement of the data": of_values(source.arrangement())[:8],
+        "order version": 1 if is_stored_order else ORDER_VERSION,
     }
     return dict(json.loads(json.dumps(facts)))
 
 
-def _in_todays_steps(
-    steps: int, before: dict[str, Any], now: dict[str, Any], pipeline: Pipeline
-) -> int:
-    """As many steps as hold the same examples, when the batch size or the host count is another."""
-    old, new = (
-        facts["batch size"] * (1 if pipeline.placement.is_asynchronous else facts["host count"])
-        for facts in (before, now)
-    )
-    return int(-(-steps * old // new))
+def _examples_in_a_step(facts: dict[str, Any], job: Job) -> int:
+    return int(facts[_BATCH] * (1 if job.placement.is_asynchronous else facts[_HOSTS]))
 
 
-def _batches_in(steps: Any, pipeline: Pipeline) -> Any:
+def _batches_in(steps: Any, job: Job) -> Any:
     """How many batches this host gives to so many global steps."""
-    hosts = pipeline.order.shard.count if pipeline.placement.is_asynchronous else 1
-    return steps // hosts * pipeline.placement.batches_per_step
+    hosts = job.order.shard.count if job.placement.is_asynchronous else 1
+    return steps // hosts * job.placement.batches_per_step
 
 
-def _is_used_up(steps: int, pipeline: Pipeline) -> bool:
-    order = pipeline.order
-    count = pipeline.source.count(order.shard) if steps > 0 and order.epochs else None
-    rows = _batches_in(steps, pipeline) * pipeline.placement.batch_size
-    return count is not None and rows >= count * (order.epochs or 0)
-
-
-def _warn_if_inexact(before: dict[str, Any], now: dict[str, Any], pipeline: Pipeline) -> None:
-    # The data's names are left out, as they may change while its content and its order stay.
-    changed = [name for name in before if name != "data" and before[name] != now.get(name)]
-    reasons = [f"the {name} changed from {before[name]} to {now.get(name)}" for name in changed]
-    if pipeline.order.remote:
-        reasons.append("the data service hands out batches as they come")
-    if pipeline.placement.is_asynchronous:
-        reasons.append(
-            "asynchronous workers take unequal numbers of steps, so each assumes its share"
-        )
-    if reasons:
-        _log.warning(
-            "The input position is no longer exact: %s. Training goes on.", "; ".join(reasons)
-        )
+def _is_used_up(position: int, job: Job) -> bool:
+    count = job.reading.count() if position > 0 and job.order.epochs else None
+    return count is not None and job.order.lanes.own_before(position) >= count

@@ -13,14 +13,14 @@ from urllib.parse import urlsplit
 import gin
 import tensorflow as tf
 
-from input_gen.pipeline.compress import create_compress_fn, create_decompress_fn
-from input_gen.records.generators import from_generator
-from input_gen.records.graphs import cpu_session, data_errors, untraced
-from input_gen.records.limits import cores
-from input_gen.specs.errors import SpecError, whole_number
-from input_gen.specs.feature_spec import FeatureSpec, is_image, padded_shape
+from input_gen.base.errors import SpecError, whole_number
+from input_gen.base.machine import cores
+from input_gen.base.storage import PathLike, as_path, write_text
+from input_gen.pipeline.compress import create_compress_fn, create_decompress_fn, is_compressible
+from input_gen.runtime.generators import from_generator
+from input_gen.runtime.graphs import cpu_session, data_errors, untraced
+from input_gen.specs.feature_spec import FeatureSpec, padded_shape
 from input_gen.specs.schema import FEATURES, LABELS, flatten_pair
-from input_gen.specs.storage import PathLike, as_path, write_text
 from input_gen.specs.structure import Path, unflatten
 
 _GRAPH_FILE = "worker_graph.pbtxt"
@@ -97,7 +97,7 @@ def _images_among(element: Any, specs: dict[Path, FeatureSpec]) -> tuple[Any, An
     images = {
         path: spec
         for path, spec in specs.items()
-        if is_image(spec)
+        if is_compressible(spec)
         and path in found
         and found[path].dtype == spec.dtype
         and found[path].shape.is_compatible_with((None, *padded_shape(spec)))

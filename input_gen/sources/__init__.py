@@ -1,1 +1,1 @@
-"""The kinds of `Source` that backends are made of: files, joins, tables, Python and mixtures."""
+"""What backends read from: records, arrays, Python code, joins, mixtures and the cache."""

@@ -1,14 +1,14 @@
 """Keeps the columns of several sources apart within one block. A column's name lists its owners."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
-from input_gen.records.blocks import Block
+from input_gen.columns.blocks import Block
 
 
-def as_member(number: int, block: Block) -> Block:
+def as_member(number: int, block: Mapping[str, object]) -> Block:
     return {f"{number}:{key}": column for key, column in block.items()}
 
 

@@ -9,9 +9,9 @@ import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from input_gen.pipeline.shard import Shard
-from input_gen.records.graphs import eagerly
-from input_gen.specs.errors import DataError
+from input_gen.base.errors import DataError
+from input_gen.order.shares import Shard
+from input_gen.runtime.graphs import eagerly
 from input_gen.specs.inference import infer_schema, with_wide_class_ids
 from input_gen.specs.schema import Schema
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from input_gen.specs.errors import Mismatch
+from input_gen.base.errors import Mismatch
 
 _EXACT_IN_A_FLOAT = 2**53
 

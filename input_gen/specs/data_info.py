@@ -7,9 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.specs.errors import SpecError, listing, unknown
+from input_gen.base.errors import SpecError, listing, unknown
+from input_gen.base.storage import read_text
 from input_gen.specs.feature_spec import FeatureSpec, Shape
-from input_gen.specs.storage import read_text
 
 FILE_NAME = "data_info.csv"
 

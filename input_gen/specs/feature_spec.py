@@ -9,13 +9,16 @@ import gin
 import numpy as np
 import tensorflow as tf
 
+from input_gen.base.errors import Mismatch, SpecError, unknown
 from input_gen.specs.casting import cast, numpy_dtype
-from input_gen.specs.errors import Mismatch, SpecError, unknown
 from input_gen.specs.fit import Fit
 
 Shape = tuple[int | None, ...]
 
 IMAGE_FORMATS = ("jpeg", "png")
+WHOLE_RECORD = "record"
+DENSE, SPARSE, RAGGED = LAYOUTS = ("dense", "sparse", "ragged")
+_FORMATS = ("raw", *IMAGE_FORMATS, WHOLE_RECORD)
 _MOST_AXES = 16
 _DTYPES = (
     *("bool", "string", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
@@ -32,7 +35,8 @@ class FeatureSpec:
         shape: Without the batch axis. `None` marks an axis that varies.
         dtype: A TensorFlow or NumPy dtype, or its name.
         name: The stored key; by default the `/`-joined path in the spec structure.
-        data_format: `None` for a value list, `"raw"` for one bytes value, `"jpeg"` or `"png"`.
+        data_format: `None` for a value list, `"raw"` for one bytes value, `"jpeg"`, `"png"`, or
+            `"record"` for the whole record's bytes.
         default: The value for an example that lacks the feature; without it, it is required.
         pad_value: What fills varying axes; by default zero or the empty string.
         max_shape: The size that varying axes are padded to, in place of the batch's largest.
@@ -42,6 +46,8 @@ class FeatureSpec:
         is_sequence: Whether it is a `SequenceExample` feature list, with a time axis first.
         dataset_key: The member of a dataset map that holds it.
         fit: How an image of another size becomes `shape`.
+        layout: How a batch holds axes that vary: `"dense"` pads them, `"sparse"` gives a
+            `SparseTensor`, and `"ragged"` a `RaggedTensor`. For those two, absent means empty.
     """
 
     shape: Shape
@@ -58,11 +64,13 @@ class FeatureSpec:
     is_sequence: bool = False
     dataset_key: str | None = None
     fit: Fit | None = None
+    layout: str = DENSE
 
     def __post_init__(self) -> None:
         self._set("shape", _as_shape("shape", self.shape))
         self._set("dtype", _as_dtype(self.dtype))
         self._set("data_format", _as_format(self.data_format))
+        self._set("layout", as_layout(self.layout))
         for field in ("name", "shape_key", "dataset_key"):
             text = getattr(self, field)
             if text is not None and not (isinstance(text, str) and text):
@@ -73,7 +81,8 @@ class FeatureSpec:
             self._set("max_shape", (None, *limits) if leaves_time_free else limits)
         for field in ("default", "pad_value"):
             self._set(field, _as_constant(field, getattr(self, field), self.dtype))
-        for check in (_check_format, _check_image, _check_fit, _check_padding, _check_default):
+        checks = (_check_format, _check_image, _check_fit, _check_padding, _check_layout)
+        for check in (*checks, _check_default):
             check(self)
 
     def replace(self, **changes: Any) -> "FeatureSpec":
@@ -96,6 +105,25 @@ def set_options(spec: FeatureSpec) -> dict[str, Any]:
 
 def is_image(spec: FeatureSpec) -> bool:
     return spec.data_format in IMAGE_FORMATS
+
+
+def is_optional(spec: FeatureSpec) -> bool:
+    """Whether an example may lack the feature."""
+    return takes_default(spec) or (spec.is_sequence and spec.layout != DENSE)
+
+
+def takes_default(spec: FeatureSpec) -> bool:
+    """Whether `default_value` stands in for an example, or a step, that has no values."""
+    is_one_image = is_image(spec) and (len(spec.shape) == 3 or spec.shape[0] is not None)
+    may_be_empty = spec.layout != DENSE and None in spec.shape and not is_one_image
+    return spec.default is not None or may_be_empty
+
+
+def as_layout(given: Any) -> str:
+    for layout in LAYOUTS:
+        if layout == str(given).lower():
+            return layout
+    raise SpecError(unknown("layout", given, LAYOUTS))
 
 
 def stored_shape(spec: FeatureSpec) -> Shape:
@@ -121,7 +149,7 @@ def filler(spec: FeatureSpec) -> np.ndarray:
 
 def default_value(spec: FeatureSpec) -> np.ndarray:
     """The default as a whole example, or step. A scalar fills it, with varying axes of one."""
-    value = cast(spec.default, spec.dtype, "")
+    value = cast(() if spec.default is None else spec.default, spec.dtype, "")
     if not value.size:
         return np.zeros([size or 0 for size in spec.shape], numpy_dtype(spec.dtype))
     return value if value.ndim else np.broadcast_to(value, [size or 1 for size in spec.shape])
@@ -171,8 +199,8 @@ def _as_format(given: Any) -> str | None:
     if given is None:
         return None
     name = str(given).lower().replace("jpg", "jpeg")
-    if name not in ("raw", *IMAGE_FORMATS):
-        raise SpecError(unknown("data_format", given, ("raw", *IMAGE_FORMATS)))
+    if name not in _FORMATS:
+        raise SpecError(unknown("data_format", given, _FORMATS))
     return name
 
 
@@ -195,6 +223,13 @@ def _as_constant(field: str, given: Any, dtype: tf.DType) -> Any:
 
 
 def _check_format(spec: FeatureSpec) -> None:
+    if spec.data_format == WHOLE_RECORD:
+        has_options = spec.is_sequence or spec.shape_key or spec.default is not None
+        if spec.shape or spec.dtype != tf.string or has_options:
+            raise SpecError(
+                "data_format='record' gives each record as one string, so write "
+                "FeatureSpec((), 'string', data_format='record'), with no default or sequence."
+            )
     if spec.data_format != "raw":
         return
     if spec.dtype == tf.string:
@@ -251,6 +286,18 @@ def _check_padding(spec: FeatureSpec) -> None:
             f"max_shape {spec.max_shape} does not fit the shape {example_shape(spec)}: "
             "it needs the same axes, and the same size for each fixed one."
         )
+
+
+def _check_layout(spec: FeatureSpec) -> None:
+    if spec.layout == DENSE:
+        return
+    if None not in example_shape(spec):
+        raise SpecError(
+            f"layout={spec.layout!r} is for lists whose lengths vary, but the shape {spec.shape} "
+            "is fixed. Write (None,), which also takes one value or none."
+        )
+    if spec.pad_value is not None:
+        raise SpecError(f"layout={spec.layout!r} has no padding, so leave pad_value out.")
 
 
 def _check_default(spec: FeatureSpec) -> None:

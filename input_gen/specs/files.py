@@ -7,11 +7,11 @@ import gin
 import numpy as np
 import tensorflow as tf
 
+from input_gen.base.errors import SpecError, unknown
+from input_gen.base.storage import PathLike, as_path, read_document, write_document
 from input_gen.specs.data_info import read_data_info
-from input_gen.specs.errors import SpecError, unknown
 from input_gen.specs.feature_spec import FeatureSpec, require_shallow, set_options
 from input_gen.specs.fit import RandomResizedCrop, Resize
-from input_gen.specs.storage import PathLike, as_path, read_document, write_document
 from input_gen.specs.structure import MOST_LEVELS, SpecStructure, flatten_specs, unflatten
 
 _VERSION = 1

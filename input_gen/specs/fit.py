@@ -4,7 +4,7 @@ import dataclasses
 
 import gin
 
-from input_gen.specs.errors import SpecError
+from input_gen.base.errors import SpecError
 
 
 @gin.register(module="input_gen")

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from input_gen.base.errors import Mismatch, SpecError, listing
 from input_gen.specs.casting import as_array, no_dtype_for
-from input_gen.specs.errors import Mismatch, SpecError, listing
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.schema import FEATURES, LABELS, Schema, flatten_pair, stored_name
 from input_gen.specs.structure import Path

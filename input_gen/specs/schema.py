@@ -6,14 +6,24 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.specs.errors import SpecError, unknown
-from input_gen.specs.feature_spec import FeatureSpec, is_image, padded_shape, shape_fits
+from input_gen.base.errors import SpecError, unknown
+from input_gen.specs.feature_spec import (
+    DENSE,
+    RAGGED,
+    SPARSE,
+    WHOLE_RECORD,
+    FeatureSpec,
+    example_shape,
+    is_image,
+    padded_shape,
+    shape_fits,
+)
 from input_gen.specs.structure import Path, SpecStructure, flatten, flatten_specs, unflatten
 
 Specs = Mapping[str, FeatureSpec]
 """Specs by column key, each with its `name` filled in."""
 Columns = dict[str, Any]
-"""A batch by column key. Unpadded shapes are under the key followed by `SHAPE`."""
+"""Values by column key. In a batch, unpadded shapes are under the key followed by `SHAPE`."""
 
 SHAPE = "#shape"
 FEATURES, LABELS = "features", "labels"
@@ -59,9 +69,9 @@ class Schema:
 
     @classmethod
     def of_batches(cls, features: Any, labels: Any) -> "Schema":
-        """The schema that describes batches, or their `TensorSpec`s."""
+        """The schema that describes batches."""
         leaves = flatten_pair(features, labels).items()
-        return cls.from_leaves({path: FeatureSpec(x.shape[1:], x.dtype) for path, x in leaves})
+        return cls.from_leaves({path: _spec_of(x) for path, x in leaves})
 
     def map(self, change: Callable[[str, FeatureSpec], FeatureSpec]) -> "Schema":
         return self.from_leaves({self.paths[k]: change(k, s) for k, s in self.specs.items()})
@@ -86,11 +96,11 @@ class Schema:
             raise SpecError(unknown("label key", min(unmatched), known))
         return self.from_leaves(leaves)
 
-    def signature(self) -> dict[str, tf.TensorSpec]:
+    def signature(self) -> dict[str, tf.TypeSpec]:
         """The columns that `nest` needs."""
         signature = {}
         for key, spec in self.specs.items():
-            signature[key] = tf.TensorSpec((None, *padded_shape(spec)), spec.dtype)
+            signature[key] = _batch_type(spec)
             if spec.keep_shape:
                 signature[key + SHAPE] = tf.TensorSpec((None, len(padded_shape(spec))), tf.int64)
         return signature
@@ -133,7 +143,7 @@ def with_storage_of(spec: FeatureSpec, stored: FeatureSpec | None) -> FeatureSpe
     if stored is None:
         return spec
     data_format = spec.data_format or stored.data_format
-    if spec.dtype == tf.string:
+    if spec.dtype == tf.string and spec.data_format != WHOLE_RECORD:
         data_format = None  # The bytes are wanted as they are.
     if data_format == "raw" == stored.data_format and spec.dtype != stored.dtype:
         raise SpecError(
@@ -162,6 +172,27 @@ def is_rearranged(spec: FeatureSpec, other: FeatureSpec) -> bool:
     return are_grids and own != others and math.prod(own) == math.prod(others) > 0
 
 
+def _layout_of(batch: Any) -> str:
+    if isinstance(batch, tf.SparseTensor):
+        return SPARSE
+    return RAGGED if isinstance(batch, tf.RaggedTensor) else DENSE
+
+
+def _spec_of(batch: Any) -> FeatureSpec:
+    shape, layout = tuple(batch.shape[1:]), _layout_of(batch)
+    if layout != DENSE and None not in shape:
+        return FeatureSpec((None, *shape[1:]), batch.dtype, layout=layout, max_shape=shape)
+    return FeatureSpec(shape, batch.dtype, layout=layout)
+
+
+def _batch_type(spec: FeatureSpec) -> tf.TypeSpec:
+    if spec.layout != RAGGED:
+        kind = tf.SparseTensorSpec if spec.layout == SPARSE else tf.TensorSpec
+        return kind((None, *padded_shape(spec)), spec.dtype)
+    shape = example_shape(spec)
+    return tf.RaggedTensorSpec((None, *shape), spec.dtype, len(shape) - shape[::-1].index(None))
+
+
 def _shape_path(path: Path) -> Path:
     return (*path[:-1], f"{path[-1]}_shape")
 
@@ -177,5 +208,12 @@ def _checked(found: Mapping[Path, Any], path: Path, spec: FeatureSpec, origin: s
             f"{origin} gives {name!r} as {tensor.dtype.name} of shape {tensor.shape}, but its spec "
             f"asks for batches of {spec.dtype.name} of shape {wanted}."
         )
-    is_proven = tensor.shape.rank is not None and shape_fits(tensor.shape.as_list(), wanted)
+    if spec.layout not in (DENSE, _layout_of(tensor)):
+        raise SpecError(
+            f"{origin} gives {name!r} as a {_layout_of(tensor)} tensor, but its spec says "
+            f"layout={spec.layout!r}."
+        )
+    is_proven = _layout_of(tensor) != DENSE or (
+        tensor.shape.rank is not None and shape_fits(tensor.shape.as_list(), wanted)
+    )
     return tensor if is_proven else tf.ensure_shape(tensor, wanted)

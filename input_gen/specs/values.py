@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from input_gen.base.errors import Mismatch
 from input_gen.specs.casting import cast
-from input_gen.specs.errors import Mismatch
 from input_gen.specs.feature_spec import FeatureSpec, is_image, shape_fits, stored_shape
 
 

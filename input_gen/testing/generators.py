@@ -8,15 +8,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-import tensorflow as tf
-
-from input_gen.generator import InputGenerator
-from input_gen.pipeline.modes import EVAL, PREDICT, TRAIN
-from input_gen.pipeline.shard import Shard
-from input_gen.pipeline.source import PartedSource
-from input_gen.records.graphs import iterate
-from input_gen.specs.errors import DataError, SpecError
+from input_gen.base.errors import DataError, SpecError
+from input_gen.base.modes import EVAL, PREDICT, TRAIN
+from input_gen.columns.layouts import examples_in, parts_of
+from input_gen.generator import InputGenerator, open_input
+from input_gen.order.shares import Shard
+from input_gen.runtime.graphs import iterate
+from input_gen.sources.source import PartedSource
 from input_gen.specs.fit import RandomResizedCrop
 from input_gen.specs.schema import flatten_pair
 from input_gen.specs.values import as_pair
@@ -63,9 +61,9 @@ class _Trial:
         self._make = make_generator
 
     def checked(self) -> None:
-        source = self._make()._checked_source(TRAIN)
+        source = open_input(self._make(), TRAIN).checked().source
         # A mixture samples, and a generator that takes a seed may make up new examples.
-        self._has_epochs = isinstance(source, PartedSource) and source.repeats_itself
+        self._has_epochs = isinstance(source, PartedSource) and source.traits.repeats_itself
         self._cropped = {
             source.schema.paths[key]
             for key, spec in source.schema.specs.items()
@@ -87,7 +85,7 @@ class _Trial:
     def modes(self) -> None:
         generator, count = self._generator(), len(self._stored[EVAL])
         again = [list(iterate(lambda: generator.create_dataset(EVAL))) for _ in range(2)]
-        sizes = [sum(len(tf.nest.flatten(batch)[0]) for batch in each) for each in again]
+        sizes = [sum(map(_rows, each)) for each in again]
         _expect(
             sizes == [count, count], f"two passes of one object hold {sizes} examples, not {count}."
         )
@@ -99,7 +97,7 @@ class _Trial:
             _expect(not isinstance(batch, tuple), "predict yields labels.")
         endless, steps = self._generator(num_epochs=None), 3 * _BATCHES_IN_AN_EPOCH
         batches = itertools.islice(iterate(lambda: endless.create_dataset(TRAIN)), steps)
-        found = [len(tf.nest.flatten(batch)[0]) for batch in batches]
+        found = list(map(_rows, batches))
         _expect(found == [self._batch_size] * steps, f"endless training gives batches of {found}.")
 
     def epochs(self) -> None:
@@ -159,9 +157,14 @@ class _Trial:
         ]
 
 
-def _digest(leaves: dict[Any, np.ndarray]) -> str:
+def _rows(batch: Any) -> int:
+    return sum(1 for _ in examples_in(batch))
+
+
+def _digest(leaves: dict[Any, Any]) -> str:
     digest = hashlib.sha256()
-    for path, array in sorted(leaves.items()):
+    parts = {(path, name): x for path, leaf in leaves.items() for name, x in parts_of(leaf).items()}
+    for path, array in sorted(parts.items()):
         digest.update(repr((path, array.shape)).encode())
         digest.update(repr(array.tolist()).encode() if array.dtype == object else array.tobytes())
     return digest.hexdigest()

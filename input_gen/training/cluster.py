@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import tensorflow as tf
 
-from input_gen.specs.errors import unknown
+from input_gen.base.errors import unknown
 
 _JOBS = ("chief", "worker", "ps", "evaluator")
 _SECONDS_TO_ANSWER = 2

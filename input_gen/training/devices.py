@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.records.limits import cores, cores_of_the_machine
-from input_gen.specs.errors import unknown
+from input_gen.base.errors import unknown
+from input_gen.base.machine import cores, cores_of_the_machine
 from input_gen.training.bridge import load_estimator
 from input_gen.training.cluster import Cluster, alone
 from input_gen.training.metrics import ModelFn

@@ -7,17 +7,20 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.generator import InputGenerator
-from input_gen.pipeline.modes import PREDICT
+from input_gen.base.errors import SpecError
+from input_gen.base.modes import PREDICT
+from input_gen.base.storage import PathLike, as_path, staging_folder
+from input_gen.columns.collate import collate, with_modest_padding
+from input_gen.columns.layouts import parts_of
+from input_gen.formats.example.encode import storable
+from input_gen.formats.example.parse import Parser
+from input_gen.generator import InputGenerator, open_input, steps_of
 from input_gen.pipeline.preprocess import Step, preprocess
-from input_gen.pipeline.rows import require_an_answer_for_each
-from input_gen.records.encode import storable
-from input_gen.records.graphs import cpu_session
-from input_gen.records.parse import Parser
+from input_gen.pipeline.row_checks import require_an_answer_for_each
+from input_gen.runtime.graphs import cpu_session
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.files import load_specs, save_specs
 from input_gen.specs.schema import SHAPE, Columns, Schema, stored_name
-from input_gen.specs.storage import PathLike, as_path, staging_folder
 from input_gen.training import inputs, run_folder
 from input_gen.training.devices import Estimators
 from input_gen.training.metrics import ModelFn, as_named, with_counts
@@ -38,7 +41,8 @@ def export(
     """Exports the latest checkpoint. The result loads with TensorFlow alone.
 
     The signature `serving_default` takes serialized records as `examples`, and `tensors` takes a
-    tensor for each feature. `assets.extra/input_specs.json` holds the specs of both.
+    tensor for each feature, or the parts of a sparse or ragged one.
+    `assets.extra/input_specs.json` holds the specs of both.
 
     Args:
         model: The model that was trained.
@@ -62,7 +66,7 @@ def export(
     bound = None if train_input is None else inputs.bind(train_input, model, "train_input")
     schema = Schema(_feature_specs(model, bound, model_dir)).map(lambda _, spec: _servable(spec))
     if isinstance(bound, InputGenerator):
-        steps = bound._steps()
+        steps = steps_of(bound)
     else:
         steps = [Step(model.preprocess)] if isinstance(model, Model) else []
     estimator = Estimators(
@@ -72,12 +76,12 @@ def export(
     with tf.Graph().as_default() as graph, staging_folder(export_dir) as staging:
         tf.compat.v1.train.create_global_step()
         examples = tf.compat.v1.placeholder(tf.string, [None], "examples")
-        columns = _feedable(Parser(schema.specs)(examples), schema)
+        parsed = with_modest_padding(Parser(schema.specs)(examples), schema.specs)
+        columns, tensors = _feedable(collate(parsed, schema.specs), schema)
         with _vocabularies_as_assets():
             features, _ = preprocess(steps, *schema.nest(columns), PREDICT, tf.zeros([2], tf.int64))
             spec = estimator.model_fn(features, None, PREDICT, estimator.config)
         outputs = require_an_answer_for_each(columns, features, as_named(spec.predictions))
-        tensors = {_input_name(key, schema): column for key, column in columns.items()}
         signatures = {
             "serving_default": _saved_model.predict_signature_def({"examples": examples}, outputs),
             "tensors": _saved_model.predict_signature_def(tensors, outputs),
@@ -125,7 +129,7 @@ def _feature_specs(model: Model | ModelFn, bound: inputs.Input | None, model_dir
     if tf.io.gfile.exists(saved):
         return load_specs(saved)
     if isinstance(bound, InputGenerator):
-        return bound._open(PREDICT).schema.features
+        return open_input(bound, PREDICT).source.schema.features
     if isinstance(model, Model) and model.feature_spec:
         return model.feature_spec
     raise ValueError(f"{model_dir} has no {run_folder.INPUT_SPECS}, so export needs train_input.")
@@ -137,11 +141,21 @@ def _servable(spec: FeatureSpec) -> FeatureSpec:
     return stored if spec.dtype.is_complex else stored.replace(data_format=spec.data_format)
 
 
-def _feedable(parsed: Columns, schema: Schema) -> Columns:
-    signature = schema.signature().items()
-    return {
-        key: tf.compat.v1.placeholder_with_default(parsed[key], s.shape) for key, s in signature
-    }
+def _feedable(parsed: Columns, schema: Schema) -> tuple[Columns, dict[str, tf.Tensor]]:
+    """The batch, made of tensors that can be fed in its place, and those tensors by name."""
+    columns: Columns = {}
+    tensors: dict[str, tf.Tensor] = {}
+    for key, kind in schema.signature().items():
+        parts = zip(parts_of(parsed[key]).items(), tf.nest.flatten(kind, True), strict=True)
+        own = {
+            _input_name(key, schema) + suffix: tf.compat.v1.placeholder_with_default(x, spec.shape)
+            for (suffix, x), spec in parts
+        }
+        for name in own.keys() & tensors.keys():
+            raise SpecError(f"Two inputs of the export would be named {name!r}. Rename a feature.")
+        columns[key] = tf.nest.pack_sequence_as(kind, list(own.values()), expand_composites=True)
+        tensors |= own
+    return columns, tensors
 
 
 def _input_name(key: str, schema: Schema) -> str:

@@ -5,10 +5,12 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from input_gen.generator import InputGenerator
-from input_gen.pipeline.modes import EVAL
+from input_gen.base.modes import EVAL
+from input_gen.generator import InputGenerator, open_input
+from input_gen.order.shares import Shard
+from input_gen.pipeline.job import Job
+from input_gen.pipeline.last_batch import padded_steps
 from input_gen.pipeline.placement import Placement
-from input_gen.pipeline.shard import Shard
 from input_gen.training.metrics import ModelFn
 from input_gen.training.model import Model
 
@@ -71,4 +73,4 @@ def tpu_eval_steps(source: InputGenerator, hosts: int, cores: int) -> int:
             f"A TPU evaluates every example only with remainder='pad', not {source.remainder!r}."
         )
     placement = Placement(Shard(0, hosts), source.batch_size // cores, cores // hosts, on_tpu=True)
-    return source._pipeline(EVAL, placement).padded_steps()
+    return padded_steps(Job(open_input(source, EVAL), placement))

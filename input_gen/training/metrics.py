@@ -5,9 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.pipeline.calls import call_with
-from input_gen.pipeline.modes import EVAL
-from input_gen.pipeline.pad import MASK
+from input_gen.base.arguments import call_with
+from input_gen.base.modes import EVAL
+from input_gen.columns.layouts import row_count
+from input_gen.pipeline.last_batch import MASK
 
 AVERAGE_LOSS, EXAMPLES = "average_loss", "examples"
 
@@ -75,7 +76,7 @@ def as_named(predictions: Any) -> Mapping[str, tf.Tensor]:
 def mask_of(features: Any) -> tf.Tensor:
     if isinstance(features, Mapping) and MASK in features:
         return features[MASK]
-    return tf.ones(tf.shape(tf.nest.flatten(features)[0])[:1])
+    return tf.ones([row_count(features)])
 
 
 class _Sum:

@@ -9,11 +9,11 @@ from typing import Any
 import gin
 import tensorflow as tf
 
-from input_gen.pipeline.equality import comparing_values
-from input_gen.pipeline.modes import EVAL, PREDICT, TRAIN
-from input_gen.pipeline.pad import MASK
-from input_gen.records.blocks import gather_rows
-from input_gen.specs.errors import SpecError
+from input_gen.base.errors import SpecError
+from input_gen.base.modes import EVAL, PREDICT, TRAIN
+from input_gen.columns.layouts import gather_rows
+from input_gen.pipeline.last_batch import MASK
+from input_gen.runtime.equality import comparing_values
 from input_gen.specs.structure import SpecStructure, flatten_specs
 from input_gen.training import metrics, optimizers
 from input_gen.training.bridge import load_estimator

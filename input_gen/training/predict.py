@@ -6,18 +6,22 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from input_gen.generator import InputGenerator
-from input_gen.pipeline.modes import PREDICT
+from input_gen.base.errors import SpecError, unknown
+from input_gen.base.modes import PREDICT
+from input_gen.base.storage import PathLike, as_path
+from input_gen.columns.layouts import parts_of, split_rows
+from input_gen.generator import InputGenerator, open_input
+from input_gen.order.shares import Shard
+from input_gen.pipeline.job import Job
 from input_gen.pipeline.placement import Placement
 from input_gen.pipeline.preprocess import Step, preprocess
-from input_gen.pipeline.shard import Shard
-from input_gen.records.graphs import data_errors
-from input_gen.specs.errors import SpecError, unknown
+from input_gen.pipeline.stages import build
+from input_gen.runtime.graphs import data_errors
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.schema import FEATURES, Schema
-from input_gen.specs.storage import PathLike, as_path
 from input_gen.training import inputs, run_folder
 from input_gen.training.devices import Estimators, choose_device
 from input_gen.training.metrics import ModelFn, as_named, call_model_fn
@@ -49,7 +53,8 @@ def predict(
     checkpoint = run_folder.require_checkpoint(model_dir)
     bound = inputs.bind(predict_input, model, "predict_input")
     assert isinstance(bound, InputGenerator)
-    own, steps = bound._open(PREDICT).schema, bound._steps()
+    opened = open_input(bound, PREDICT)
+    own, steps = opened.source.schema, opened.steps
     is_bare = isinstance(own.features, FeatureSpec)
     copied = _specs_to_copy(passthrough, own, predict_input)
 
@@ -71,26 +76,46 @@ def predict(
         return {"model": prepared, **({_PASSED: passed} if passed else {})}, None
 
     def input_fn() -> tf.data.Dataset:
-        reader = copy.copy(bound)
+        wider = opened
         if copied:  # The model's specs keep their paths, by which a mixture's members know them.
+            reader = copy.copy(bound)
             reader.feature_spec = {
                 **({FEATURES: own.features} if is_bare else own.features),
                 _PASSED: copied,
             }
             reader.label_spec = reader.label_keys = None
-        pipeline = reader._pipeline(PREDICT, Placement(Shard(), bound.batch_size))
-        return dataclasses.replace(pipeline, steps=[Step(prepare)], remainder="keep").build()
+            wider = open_input(reader, PREDICT)
+        wider = dataclasses.replace(wider.checked(), steps=[Step(prepare)], remainder="keep")
+        return build(Job(wider, Placement(Shard(), bound.batch_size)))
 
     def predicting(features: Any, mode: str, params: Any, config: Any) -> Any:
         spec = call_model_fn(model_fn, features["model"], None, mode, params, config)
         outputs = as_named(spec.predictions)
         for key in outputs.keys() & copied.keys():
             raise SpecError(f"{key!r} cannot be passed through, as a prediction has that name.")
-        return spec._replace(predictions={**features.get(_PASSED, {}), **outputs})
+        named = {**features.get(_PASSED, {}), **outputs}.items()
+        parts = {(key, part): x for key, each in named for part, x in parts_of(each).items()}
+        return spec._replace(predictions=parts)
 
     estimators = Estimators(predicting, model_dir, choose_device("auto", None), dict(params or {}))
     with data_errors():
-        yield from estimators.local().predict(input_fn, checkpoint_path=checkpoint)
+        options = {"checkpoint_path": checkpoint, "yield_single_examples": False}
+        for batch in estimators.local().predict(input_fn, **options):
+            yield from _examples(batch)
+
+
+def _examples(batch: Mapping[tuple[str, str], np.ndarray]) -> Iterator[dict[str, Any]]:
+    """An Estimator can split only dense predictions, so it gives the parts of each for a batch."""
+    parts: dict[str, dict[str, np.ndarray]] = {}
+    for (key, part), array in batch.items():
+        parts.setdefault(key, {})[part] = array
+    rows = {key: split_rows(each) for key, each in parts.items()}
+    counts = {key: len(each) if np.ndim(each) else None for key, each in rows.items()}
+    if len(set(counts.values())) > 1 or None in counts.values():
+        raise ValueError(
+            f"Each prediction needs a row for each example, but the rows are {counts}."
+        )
+    return (dict(zip(rows, row, strict=True)) for row in zip(*rows.values(), strict=True))
 
 
 def _specs_to_copy(
@@ -103,7 +128,10 @@ def _specs_to_copy(
     if not known.keys() >= set(keys):
         unbound = copy.copy(data)
         unbound.feature_spec = unbound.label_spec = unbound.label_keys = None
-        known |= {str(spec.name): spec for spec in unbound._open(PREDICT).schema.specs.values()}
+        known |= {
+            str(spec.name): spec
+            for spec in open_input(unbound, PREDICT).source.schema.specs.values()
+        }
     for key in set(keys) - known.keys():
         raise SpecError(unknown("feature to pass through", key, known))
     return {key: known[key].replace(keep_shape=False) for key in keys}

@@ -11,9 +11,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.generator import InputGenerator
+from input_gen.base.modes import EVAL, TRAIN
+from input_gen.generator import InputGenerator, open_input, pinned
 from input_gen.pipeline.checkpoints import latest_step
-from input_gen.pipeline.modes import EVAL, TRAIN
 from input_gen.pipeline.resume import record_unknown_data
 from input_gen.specs.files import save_specs
 from input_gen.training import inputs, run_folder
@@ -49,6 +49,8 @@ class Run:
         self._eval_fns = {name: inputs.input_fn_of(x, EVAL) for name, x in self.eval_inputs.items()}
         if self.cluster.job == "evaluator":
             return self._follow_checkpoints()
+        if isinstance(self.train_input, InputGenerator):
+            self.train_input = pinned(self.train_input, TRAIN)
         if self.train_input is not None:
             self._train(inputs.input_fn_of(self.train_input, TRAIN))
         return self._evaluate_and_save() if self.cluster.is_chief else {}
@@ -100,7 +102,7 @@ class Run:
             return
         save_config(self._model_dir, warn=True)
         if isinstance(self.train_input, InputGenerator):
-            features = self.train_input._open(TRAIN).schema.features
+            features = open_input(self.train_input, TRAIN).source.schema.features
             save_specs(features, posixpath.join(self._model_dir, run_folder.INPUT_SPECS))
         else:
             record_unknown_data(self._model_dir)

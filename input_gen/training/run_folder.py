@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from input_gen.base.storage import read_text, write_text
 from input_gen.pipeline.checkpoints import latest_step
 from input_gen.pipeline.history import read_history
-from input_gen.specs.storage import read_text, write_text
 from input_gen.training.metrics import AVERAGE_LOSS
 
 METRICS, INPUT_SPECS = "metrics.json", "input_specs.json"

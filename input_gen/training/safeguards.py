@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.pipeline.modes import TRAIN
-from input_gen.specs.errors import listing
+from input_gen.base.errors import listing
+from input_gen.base.modes import TRAIN
 from input_gen.training.metrics import ModelFn, call_model_fn
 from input_gen.training.starting_weights import copies_of
 

@@ -18,8 +18,8 @@ import gin
 import numpy as np
 import tensorflow as tf
 
-from input_gen.specs.errors import listing
-from input_gen.specs.storage import read_document, write_document, write_text
+from input_gen.base.errors import listing
+from input_gen.base.storage import read_document, write_document, write_text
 
 CONFIG, OPERATIVE_CONFIG = "config.gin", "operative_config.gin"
 

@@ -7,10 +7,10 @@ from typing import Any
 import gin
 import tensorflow as tf
 
+from input_gen.base.errors import whole_number
+from input_gen.base.storage import PathLike, as_path
 from input_gen.generator import InputGenerator
-from input_gen.records.graphs import data_errors
-from input_gen.specs.errors import whole_number
-from input_gen.specs.storage import PathLike, as_path
+from input_gen.runtime.graphs import data_errors
 from input_gen.training import inputs
 from input_gen.training.bridge import load_estimator
 from input_gen.training.cluster import Cluster

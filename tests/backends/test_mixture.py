@@ -104,3 +104,15 @@ def test_members_that_are_stored_alike_or_not_keep_their_own_values(tmp_path, ot
     (batch,) = batches(mixture, "train", 1)
     assert sorted(batch["id"]) == ids(mixture) == list(range(120))
     assert (batch["half"] == batch["id"] / 2).all()
+
+
+def test_an_inner_mixture_that_pads_meets_a_member_that_does_not():
+    def lists(*rows, **options):
+        specs = {"x": ig.FeatureSpec((None,), "int64")}
+        return ig.ArrayInputGenerator({"x": list(rows)}, feature_spec=specs, **options)
+
+    inner = ig.MixtureInputGenerator(
+        {"a": lists([1], preprocess_fn=lambda *x: x), "b": lists([2, 3])}
+    )
+    (batch,) = batches(ig.MixtureInputGenerator({"inner": inner, "c": lists([4, 5, 6])}))
+    assert batch["x"].tolist() == [[1, 0, 0], [2, 3, 0], [4, 5, 6]]

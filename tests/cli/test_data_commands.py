@@ -4,10 +4,11 @@ import struct
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
 
 import input_gen as ig
-from tests.helpers import SHARED_DATA, assert_same, batches, gradient, needs_shared_data, write
+from tests.helpers import SHARED_DATA, assert_same, batches, gradient, ids, needs_shared_data, write
 from tests.tfds_builders import Assorted
 
 
@@ -123,3 +124,14 @@ def test_convert_and_inspect_tfds(tmp_path, cli):
         json.loads(cli("inspect", *source, "--split=train[10:30]", "--json").out)["records_read"]
         == 20
     )
+
+
+def test_compressed_records_become_plain_ones_with_their_manifest_or_without(tmp_path, cli):
+    ig.write_records({"id": np.arange(9)}, "zipped/train", compression="GZIP", examples_per_file=4)
+    write(tmp_path / "other.gz", [b"no Example"], "ZLIB")
+    cli("convert", "--records=zipped/train-*", "--output=plain")
+    cli("convert", "--records=other.gz", "--output=plain")
+    assert ids(ig.FilePatternInputGenerator("plain/train-*")) == list(range(9))
+    assert ig.summarize("plain/train-*").compression == {"none": 1}
+    assert list(tf.data.TFRecordDataset("plain/data-00000-of-00001")) == [b"no Example"]
+    assert not (tmp_path / "plain/data.manifest.json").exists()

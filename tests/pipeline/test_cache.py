@@ -1,4 +1,6 @@
 import os
+import pathlib
+import shutil
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,8 +9,9 @@ import psutil
 import pytest
 
 import input_gen as ig
-from input_gen.pipeline import column_store
+from input_gen.columns import store as column_store
 from tests.helpers import (
+    ID_SPEC,
     add_noise,
     assert_same,
     batches,
@@ -16,6 +19,7 @@ from tests.helpers import (
     id_files,
     ids,
     jpeg,
+    reading,
     write,
     write_ids,
 )
@@ -43,9 +47,20 @@ def test_the_stream_is_the_same_as_without(tmp_path, fit, on_disk):
     cached = ig.FilePatternInputGenerator(
         f"{tmp_path}/a*", cache=tmp_path / "c" if on_disk else True, **options
     )
-    wanted = batches(plain, "train", shard=ig.Shard(1, 2))
-    assert_same(batches(cached, "train", shard=ig.Shard(1, 2)), wanted)
-    assert_same(batches(cached, "train", shard=ig.Shard(1, 2), start_step=9), wanted[9:])
+    for mode, shard, step in [("train", ig.Shard(), 9), ("eval", ig.Shard(1, 2), 2)]:
+        wanted = batches(plain, mode, shard=shard)
+        assert_same(batches(cached, mode, shard=shard), wanted)
+        assert_same(batches(cached, mode, shard=shard, start_step=step), wanted[step:])
+
+
+def test_on_several_hosts_each_keeps_what_its_first_epoch_gives(tmp_path):
+    for host in range(3):
+        plain, cached = (id_files(tmp_path, [50, 41], cache=x, num_epochs=1) for x in (False, True))
+        own, cached.num_epochs = ids(plain, "train", shard=ig.Shard(host, 3)), 2
+        found = ids(cached, "train", shard=ig.Shard(host, 3))
+        first, second = found[: len(own)], found[len(own) :]
+        assert sorted(first) == sorted(second) == sorted(own) and first != second
+        assert ids(cached, "train", shard=ig.Shard(host, 3), start_step=1) == found[32:]
 
 
 def test_the_source_is_read_once():
@@ -100,3 +115,13 @@ def test_a_generator_whose_epochs_differ_is_not_frozen():
         ig.GeneratorInputGenerator(lambda seed: iter([{"id": seed}]), cache=True).create_dataset(
             "train"
         )
+
+
+def test_lists_that_release_0_1_cached_in_records_are_read(tmp_path):
+    """That release filled `cache_of_lists` from these files, but with ids that count from 0."""
+    shutil.copytree(pathlib.Path(__file__).with_name("cache_of_lists"), tmp_path / "cache")
+    path = write("ram://lists/a", ({"id": n, "x": [n] * (n - 9)} for n in (10, 11, 12)))
+    specs = {**ID_SPEC, "x": ig.FeatureSpec((None,), "int64", keep_shape=True)}
+    (batch,) = batches(reading(path, feature_spec=specs, cache=tmp_path / "cache"))
+    assert batch["x"].tolist() == [[0, 0, 0], [1, 1, 0], [2, 2, 2]]
+    assert batch["x_shape"].tolist() == [[1], [2], [3]] and batch["id"].tolist() == [0, 1, 2]

@@ -173,7 +173,7 @@ def test_another_batch_size_trains_nothing_twice(tmp_path, caplog):
     begun = trained_on(generator, tmp_path, steps=2)
     generator.batch_size = 2
     assert sorted(begun + trained_on(generator, tmp_path)) == list(range(20))
-    assert "the batch size changed from 4 to 2" in caplog.text
+    assert "no longer exact" not in caplog.text
 
 
 def test_any_data_start_step_overrides_the_record_and_one_line_says_so(tmp_path, caplog):

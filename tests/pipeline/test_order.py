@@ -7,8 +7,7 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.pipeline.order import Layout, Order, Parts
-from input_gen.records import counts, splitter
+from input_gen.sources import records
 from tests.helpers import (
     ID_SPEC,
     add_noise,
@@ -17,6 +16,7 @@ from tests.helpers import (
     id_batches,
     id_files,
     ids,
+    reading,
     run_python,
     write,
     write_ids,
@@ -59,28 +59,32 @@ def mixed(folder):
 
 
 CUTS = {"id": [700, 900, 400], "other": [250] * 8}
-# Between them: several windows, groups and blocks; more files than are read side by side; records
-# too large for full blocks; and files that hosts split.
+# Between them: several windows and chunks; more files than lanes; records larger than the least
+# chunk; and the order of a graph that has no Python.
 ORDERS = {
-    "one file": (lambda at: id_files(at, [25_000]), "5012f98b9c96"),
-    "many files": (lambda at: id_files(at, range(700, 800), seed=5), "02bac2770ea8"),
-    "small window": (lambda at: id_files(at, range(90), shuffle_buffer_size=64), "0540c423cb80"),
+    "one file": (lambda at: id_files(at, [25_000]), "a200042447a5"),
+    "many files": (lambda at: id_files(at, range(700, 800), seed=5), "1e02b7562ad0"),
+    "small window": (lambda at: id_files(at, range(90), shuffle_buffer_size=64), "9ac267be0ab3"),
     "compressed": (
         lambda at: ig.FilePatternInputGenerator(
             write_ids(at, [4000, 30, 9000], compression="GZIP"), feature_spec=ID_SPEC
         ),
-        "3fd3c358c2a3",
+        "91c2125ee9f5",
     ),
-    "large records": (large_records, "3688ccdc04b8"),
-    "joined": (joined, "76534a30a70a"),
-    "arrays": (lambda _: ig.ArrayInputGenerator({"id": np.arange(140_000)}), "3290804c843e"),
+    "without Python": (
+        lambda at: reading("file://" + write_ids(at, range(700, 800))),
+        "d2d2f28d89ff",
+    ),
+    "large records": (large_records, "0b8e5a41f801"),
+    "joined": (joined, "7d81b0cc1a65"),
+    "arrays": (lambda _: ig.ArrayInputGenerator({"id": np.arange(140_000)}), "44e40efabbff"),
     "generator": (
         lambda _: ig.GeneratorInputGenerator(lambda: numbered(0, 12_000)),
-        "23d99c670bc4",
+        "938dea86fbf0",
     ),
-    "parts": (lambda _: Parted(), "3d20daa0ef59"),
-    "batched parts": (lambda _: Parted(batched=True), "0f7682a3fcdd"),
-    "mixture": (mixed, "599b515b0915"),
+    "parts": (lambda _: Parted(), "b91ee13db73d"),
+    "batched parts": (lambda _: Parted(batched=True), "57996df23483"),
+    "mixture": (mixed, "262044c0ef3b"),
 }
 
 
@@ -91,8 +95,8 @@ def order_digest(generator):
 
 
 @pytest.mark.parametrize("name", ORDERS)
-def test_the_order_of_version_1_is_fixed(tmp_path, name):
-    """Release 0.1 gave these. A change must raise ORDER_VERSION, so that resumed runs are told."""
+def test_the_order_of_version_2_is_fixed(tmp_path, name):
+    """A change must raise ORDER_VERSION, so that resumed runs are told."""
     make, digest = ORDERS[name]
     assert order_digest(make(tmp_path)) == digest
 
@@ -140,9 +144,9 @@ def test_case_19_one_file_for_four_hosts(tmp_path):
     assert all(shards) and sorted(n for shard in shards for n in shard) == list(range(10))
 
 
-def test_a_host_without_examples_is_an_error_and_no_hang(tmp_path):
-    with pytest.raises(ig.DataError, match="no example for host 3 of 4"):
-        id_files(tmp_path, [3]).create_dataset("train", shard=ig.Shard(3, 4))
+def test_a_host_whose_own_share_is_empty_is_an_error_and_no_hang(tmp_path):
+    with pytest.raises(ig.DataError, match="no good example for this host"):
+        id_files(tmp_path, [3], shuffle=False).create_dataset("train", shard=ig.Shard(3, 4))
 
 
 def test_a_far_step_is_reached_by_arithmetic(tmp_path):
@@ -158,37 +162,21 @@ def test_what_is_skipped_is_not_parsed(tmp_path):
     assert ids(generator, start_step=2) == [8, 9, 10, 11]
 
 
-def test_a_fresh_start_counts_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(counts, "_count", pytest.fail)
-    for name in "ab":
-        write(tmp_path / name, [{"id": 1, "filler": bytes(2**17)}] * 20)
-    generator = ig.FilePatternInputGenerator(tmp_path, feature_spec=ID_SPEC, batch_size=2)
-    assert ids(generator, "train", 1, shard=ig.Shard(1, 2)) == [1, 1]
-
-
-@pytest.mark.parametrize("record_bytes", [100, 10**5, 10**7])
-def test_the_window_and_the_open_files_are_bounded(record_bytes):
-    layout = Layout.choose(Parts([1] * 10**4, record_bytes, 10**8), 10**4, Order(shuffle=True))
-    assert min(10_000, 0.9 * 256e6 / record_bytes) <= layout.window <= 256e6 / record_bytes
-    assert 2 <= layout.side_by_side <= 32
-
-
-def test_slow_local_files_are_read_side_by_side(tmp_path, monkeypatch):
+def test_slow_compressed_files_are_read_side_by_side(tmp_path, monkeypatch):
     """Each file's read is held up until six are under way, as reading in turn never is."""
-    barrier, read_frames = threading.Barrier(6), splitter.read_frames
+    barrier, read_pieces = threading.Barrier(6), records.read_pieces
 
-    def delayed(file, offset, *sizes):
-        if not offset:
-            barrier.wait(timeout=30)
-        return read_frames(file, offset, *sizes)
+    def delayed(*args):
+        barrier.wait(timeout=30)
+        yield from read_pieces(*args)
 
-    monkeypatch.setattr(splitter, "read_frames", delayed)
-    assert sorted(ids(id_files(tmp_path, [1000] * 6, num_epochs=1), "train")) == list(range(6000))
-    assert not barrier.broken
+    monkeypatch.setattr(records, "read_pieces", delayed)
+    generator = reading(write_ids(tmp_path, [1000] * 6, compression="GZIP"), num_epochs=1)
+    assert sorted(ids(generator, "train")) == list(range(6000))
 
 
 def test_slow_files_of_other_filesystems_are_read_side_by_side(tmp_path, monkeypatch):
-    barrier, records = threading.Barrier(6), tf.data.TFRecordDataset
+    barrier, usual = threading.Barrier(6), tf.data.TFRecordDataset
 
     def wait():
         barrier.wait(timeout=30)
@@ -198,7 +186,7 @@ def test_slow_files_of_other_filesystems_are_read_side_by_side(tmp_path, monkeyp
         gate = tf.data.Dataset.range(1).filter(
             lambda _: tf.reshape(tf.numpy_function(wait, [], tf.bool), [])
         )
-        return gate.flat_map(lambda _: records(*args, **options))
+        return gate.flat_map(lambda _: usual(*args, **options))
 
     pattern = "file://" + write_ids(tmp_path, [1000] * 6)
     generator = ig.FilePatternInputGenerator(pattern, feature_spec=ID_SPEC, num_epochs=1)

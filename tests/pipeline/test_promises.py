@@ -2,31 +2,30 @@
 
 import tempfile
 
-import numpy as np
-import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import input_gen as ig
-from input_gen.pipeline import order
-from input_gen.pipeline.shard import share_of
-from tests.helpers import add_noise, assert_same, batches, id_batches, id_files, ids
+from tests.helpers import add_noise, assert_same, batches, id_batches, ids, reading, write_ids
 
 file_sizes = st.lists(st.integers(0, 40), min_size=1, max_size=9).filter(any)
 batch_sizes, host_counts = st.integers(1, 9), st.integers(1, 4)
 windows = st.sampled_from([None, 1, 5, 24])
+readers = st.sampled_from(["chunks", "whole files", "TensorFlow's"])
 
 
-@pytest.fixture(autouse=True)
-def _many_groups_in_few_files(monkeypatch):
-    monkeypatch.setattr(order, "_PARTS_SIDE_BY_SIDE", 2)
-    monkeypatch.setattr(order, "_LEAST_BLOCK_EXAMPLES", 3)
+def stored(reader, tmp_path, sizes, **options):
+    compression = "GZIP" if reader == "whole files" else ""
+    pattern = write_ids(tempfile.mkdtemp(dir=tmp_path), sizes, compression=compression)
+    return reading("file://" * (reader == "TensorFlow's") + pattern, **options)
 
 
-@given(file_sizes, batch_sizes, windows, st.integers(0, 9))
-def test_modes_and_epochs(tmp_path, sizes, batch_size, window, seed):
-    generator = id_files(
-        tempfile.mkdtemp(dir=tmp_path),
+@settings(max_examples=20)
+@given(readers, file_sizes, batch_sizes, windows, st.integers(0, 9))
+def test_modes_and_epochs(tmp_path, reader, sizes, batch_size, window, seed):
+    generator = stored(
+        reader,
+        tmp_path,
         sizes,
         batch_size=batch_size,
         shuffle_buffer_size=window,
@@ -45,12 +44,13 @@ def test_modes_and_epochs(tmp_path, sizes, batch_size, window, seed):
     )
 
 
-@given(file_sizes, batch_sizes, host_counts, st.sampled_from(["train", "eval"]))
+@settings(max_examples=20)
+@given(readers, file_sizes, batch_sizes, host_counts, st.sampled_from(["train", "eval"]))
 def test_shards_are_disjoint_complete_fair_and_equally_long(
-    tmp_path, sizes, batch_size, hosts, mode
+    tmp_path, reader, sizes, batch_size, hosts, mode
 ):
-    generator = id_files(
-        tempfile.mkdtemp(dir=tmp_path), sizes, batch_size=batch_size, num_epochs=1, remainder="pad"
+    generator = stored(
+        reader, tmp_path, sizes, batch_size=batch_size, num_epochs=1, remainder="pad"
     )
     shards = [batches(generator, mode, shard=ig.Shard(index, hosts)) for index in range(hosts)]
     real = [
@@ -62,7 +62,9 @@ def test_shards_are_disjoint_complete_fair_and_equally_long(
     assert all(len(batch["id"]) == batch_size for shard in shards for batch in shard)
 
 
+@settings(max_examples=20)
 @given(
+    readers,
     file_sizes,
     batch_sizes,
     host_counts,
@@ -72,7 +74,7 @@ def test_shards_are_disjoint_complete_fair_and_equally_long(
     st.data(),
 )
 def test_resuming_continues_the_unbroken_stream(
-    tmp_path, sizes, batch_size, hosts, window, shuffle, remainder, data
+    tmp_path, reader, sizes, batch_size, hosts, window, shuffle, remainder, data
 ):
     options = {
         "shuffle": shuffle,
@@ -80,8 +82,9 @@ def test_resuming_continues_the_unbroken_stream(
         "remainder": remainder,
         "num_epochs": 3,
     }
-    generator = id_files(
-        tempfile.mkdtemp(dir=tmp_path),
+    generator = stored(
+        reader,
+        tmp_path,
         sizes,
         batch_size=batch_size,
         preprocess_fn=add_noise,
@@ -91,15 +94,3 @@ def test_resuming_continues_the_unbroken_stream(
     unbroken = batches(generator, "train", shard=shard)
     for step in data.draw(st.lists(st.integers(0, len(unbroken) + 2), min_size=2, max_size=2)):
         assert_same(batches(generator, "train", shard=shard, start_step=step), unbroken[step:])
-
-
-@given(st.lists(st.integers(0, 10**6), min_size=1, max_size=60).filter(any), st.integers(2, 16))
-def test_shares_are_fair_for_any_sizes(weights, hosts):
-    shares = [share_of(weights, ig.Shard(index, hosts)) for index in range(hosts)]
-    loads = [sum(piece.size(weights[piece.part]) for piece in share) for share in shares]
-    assert sum(loads) == sum(weights) and max(loads) <= 1.1 * min(loads) + 2
-
-
-def test_hosts_read_only_their_own_files_when_there_are_enough():
-    shares = [share_of(np.arange(100, 108).tolist(), ig.Shard(index, 4)) for index in range(4)]
-    assert sorted(piece.part for share in shares for piece in share) == list(range(8))

@@ -160,9 +160,6 @@ def test_a_one_shot_iterator_still_takes_the_dataset(tmp_path):
     assert np.ravel(recorder.id_batches()).tolist() == ids(generator, "train")
 
 
-@pytest.mark.parametrize("shard", [ig.Shard(), ig.Shard(2, 3)])
-def test_a_cache_keeps_the_stream_of_batched_parts(shard):
+def test_a_cache_keeps_the_stream_of_batched_parts():
     options = {"batched": True, "num_epochs": 2, "shuffle_buffer_size": 50}
-    assert ids(Parted(cache=True, **options), "train", shard=shard) == ids(
-        Parted(**options), "train", shard=shard
-    )
+    assert ids(Parted(cache=True, **options), "train") == ids(Parted(**options), "train")

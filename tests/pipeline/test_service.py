@@ -17,9 +17,11 @@ from tests.helpers import (
     gradient,
     id_files,
     ids,
+    reading,
     wait_until,
     write,
 )
+from tests.test_layouts import KINDS, RECORDS, assert_same_batch, specs_of
 
 
 def serve(spawn, *flags):
@@ -80,6 +82,13 @@ def test_the_life_of_a_service(tmp_path, spawn):
     members = {"a": remote(files="a-0000[01]*"), "b": remote(files="a-0003[89]*")}
     mixed = ids(ig.MixtureInputGenerator(members, service=ig.DataService(address)), "train", 20)
     assert 0.3 < np.mean(np.array(mixed) < 20) < 0.7
+
+    path = write(tmp_path / "lists", RECORDS)
+    for layout, kind in KINDS.items():
+        options = {"feature_spec": specs_of(layout), "service": ig.DataService(address)}
+        for batch in reading(path, batch_size=3, **options).create_dataset("train").take(4):
+            wanted = tf.io.parse_example(tf.gather(RECORDS, batch["id"]), {"x": kind})["x"]
+            assert_same_batch(batch["x"], wanted)
 
     good = next(tf.data.TFRecordDataset(str(tmp_path / "a-00000-of-00040")).as_numpy_iterator())
     write(tmp_path / "bad", [good] * 20 + [{"id": 1, "image": b"no image"}])

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 
@@ -50,3 +52,27 @@ def test_nothing_but_bad_records_is_an_error_and_no_hang(tmp_path, kind):
     )
     with pytest.raises(DATA_ERRORS, match="good example"):
         ids(ig.create(kind, data, feature_spec=ID_SPEC, max_bad_records=9), "train", 1)
+
+
+def test_what_damage_hides_is_not_counted_though_the_manifest_counts_it(tmp_path):
+    paths = ig.write_records({"id": np.arange(80)}, tmp_path / "a", examples_per_file=40)
+    with open(paths[0], "r+b") as file:
+        file.seek(os.path.getsize(paths[0]) // 4 + 14)
+        file.write(b"?")
+    generator = ig.FilePatternInputGenerator(
+        paths, max_bad_records=1, batch_size=5, remainder="pad"
+    )
+    assert generator.num_examples("eval") == 50
+    assert ids(generator, start_step=3) == list(range(45, 80))
+    assert [len(id_batches(generator, shard=ig.Shard(n, 2))) for n in range(2)] == [8, 8]
+
+
+def test_a_good_example_in_the_place_of_an_earlier_bad_one_is_kept():
+    passes = []
+
+    def examples():
+        yield from ({"id": 0.5 if n == 2 and not passes else n} for n in range(4))
+        passes.append(1)
+
+    options = {"feature_spec": ID_SPEC, "shuffle": False, "num_epochs": 2, "max_bad_records": 1}
+    assert ids(ig.GeneratorInputGenerator(examples, **options), "train") == [0, 1, 3, 0, 1, 2, 3]

@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
 import input_gen as ig
 from input_gen.training.cluster import Cluster
@@ -17,7 +16,10 @@ TASK = """if 1:
     from tests.training import toy
     model = toy.Line()
     model.learning_rate = float(sys.argv[3])
-    print(ig.train_eval(model, toy.data(batch_size=8), toy.data(), model_dir=sys.argv[1],
+    data = toy.data(batch_size=8)
+    if sys.argv[4:]:
+        data = ig.FilePatternInputGenerator(sys.argv[4], batch_size=8)
+    print(ig.train_eval(model, data, toy.data(), model_dir=sys.argv[1],
                         max_steps=int(sys.argv[2]), save_checkpoints_steps=20))
 """
 
@@ -38,28 +40,33 @@ def start(spawn, jobs, *args):
     ]
 
 
-def test_two_synchronous_workers_are_killed_and_resume_exactly(tmp_path, spawn, monkeypatch):
-    run, steps = tmp_path / "run", 400
-    monkeypatch.setattr(toy, "RATE", 0.001)  # So slow that every batch still shows in the end.
-    workers = start(spawn, {"worker": 2}, run, steps, toy.RATE)
-    wait_until(lambda: saved_step(run) >= 40, *workers)
-    for worker in workers:
-        worker.kill()
-        worker.wait()
-    assert saved_step(run) < steps
-    finish(*(workers := start(spawn, {"worker": 2}, run, steps, toy.RATE)))
+def test_two_workers_are_killed_and_go_on_as_four_and_then_as_one(tmp_path, spawn, monkeypatch):
+    run, steps = tmp_path / "run", 900
+    ig.write_records({"x": toy.POINTS, "label": toy.TARGETS}, tmp_path / "a", examples_per_file=9)
+    monkeypatch.setattr(toy, "RATE", 0.0003)  # So slow that every batch still shows in the end.
+    for count in (2, 4):
+        begun = max(saved_step(run), 0)
+        workers = start(spawn, {"worker": count}, run, steps, toy.RATE, tmp_path / "a-*")
+        wait_until(lambda begun=begun: saved_step(run) >= begun + 40, *workers)
+        for worker in workers:
+            worker.kill()
+            worker.wait()
+            assert "no longer exact" not in worker.log.read_text()
+        assert saved_step(run) < steps
+    finish(*start(spawn, {"worker": 1}, run, steps, toy.RATE, tmp_path / "a-*"))
 
-    shares = [
-        batches(toy.data(batch_size=4), "train", steps, shard=ig.Shard(n, 2)) for n in range(2)
-    ]
-    seen = [{label for _, labels in share for label in labels} for share in shares]
-    assert not seen[0] & seen[1] and len(seen[0] | seen[1]) == 37
-    joined = [
-        tf.nest.map_structure(lambda *x: np.concatenate(x), *pair)
-        for pair in zip(*shares, strict=True)
-    ]
-    np.testing.assert_allclose(toy.weights(run), toy.descend(joined), rtol=2e-5)
-    assert json.loads((run / "metrics.json").read_text())["eval"]["examples"] == 37
+    unbroken = ig.FilePatternInputGenerator(tmp_path / "a-*", label_keys="label", batch_size=8)
+    wanted = toy.descend(batches(unbroken, "train", steps))
+    np.testing.assert_allclose(toy.weights(run), wanted, rtol=1e-5)
+    unbroken.seed = 1  # The tolerance is fine enough to tell another order.
+    assert not np.allclose(toy.descend(batches(unbroken, "train", steps)), wanted, rtol=1e-5)
+
+
+def test_two_synchronous_workers_finish_and_one_evaluates(tmp_path, spawn):
+    finish(*(workers := start(spawn, {"worker": 2}, tmp_path, 30, toy.RATE)))
+    wanted = toy.descend(batches(toy.data(batch_size=8), "train", 30))
+    np.testing.assert_allclose(toy.weights(tmp_path), wanted, rtol=2e-5)
+    assert json.loads((tmp_path / "metrics.json").read_text())["eval"]["examples"] == 37
     assert "{}" in workers[1].log.read_text().splitlines()
 
 

@@ -5,7 +5,10 @@ from tensorflow.python.tpu import tpu_system_metadata
 
 import input_gen as ig
 import input_gen_models as models
+from input_gen.generator import open_input
+from input_gen.pipeline.job import Job
 from input_gen.pipeline.placement import Placement
+from input_gen.pipeline.stages import build
 from input_gen.training import devices, inputs
 from input_gen.training.bridge import tpu_shape
 from input_gen.training.metrics import with_counts
@@ -74,8 +77,7 @@ def test_the_real_tpu_graphs_build_with_disjoint_shares(tmp_path, monkeypatch):
     )
     estimator, hook, built = estimators.on_tpu(32), StopBeforeTheSession(), []
     steps = inputs.tpu_eval_steps(data, *tpu_shape(estimator))
-    make = data._pipeline
-    monkeypatch.setattr(data, "_pipeline", lambda *args: built.append(make(*args)) or built[-1])
+    monkeypatch.setattr(ig.generator, "build", lambda *args: built.append(args[0]) or build(*args))
 
     for mode, call in (("train", estimator.train), ("eval", estimator.evaluate)):
         with pytest.raises(hook.Built):
@@ -94,7 +96,7 @@ def test_the_real_tpu_graphs_build_with_disjoint_shares(tmp_path, monkeypatch):
         Placement(ig.Shard(n, 2), 2, 8, on_tpu=True) for n in (0, 1)
     ] * 2
 
-    shares = [list(each.build().as_numpy_iterator()) for each in built[2:]]
+    shares = [list(build(each).as_numpy_iterator()) for each in built[2:]]
     assert steps == 3 and list(map(len, shares)) == [steps * 8] * 2
     real = [n for share in shares for f, y in share for n in y["label"][f["example_mask"] > 0]]
     assert sorted(real) == list(range(70))
@@ -118,7 +120,7 @@ def test_the_same_model_is_exact_under_use_tpu_false(tmp_path):
 
 
 def on_tpu(generator):
-    return generator._pipeline("eval", Placement(ig.Shard(), 2, on_tpu=True)).build()
+    return build(Job(open_input(generator, "eval"), Placement(ig.Shard(), 2, on_tpu=True)))
 
 
 def test_case_20_what_infeed_does_not_take():

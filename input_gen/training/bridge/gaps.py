@@ -5,9 +5,10 @@ import importlib.util
 import os
 import sys
 from types import ModuleType
-from typing import Any, NoReturn
 
 import tensorflow as tf
+
+from input_gen.training.bridge.stand_ins import unsupported
 
 _TPU = "tensorflow.python.tpu"
 _EMBEDDING_OPTIMIZERS = ("Adagrad", "Adam", "Ftrl", "StochasticGradientDescent")
@@ -35,18 +36,6 @@ def fill() -> None:
     for name in (f"{optimizer}Parameters" for optimizer in _EMBEDDING_OPTIMIZERS):
         if not hasattr(tf.compat.v1.tpu.experimental, name):
             setattr(tf.compat.v1.tpu.experimental, name, unsupported(name, "TPU embedding columns"))
-
-
-def unsupported(name: str, feature: str) -> type:
-    """A class that can be imported and tested against, but says why when it is used."""
-
-    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise NotImplementedError(
-            f"{name} is gone from TensorFlow {tf.__version__}, and input-gen does not supply "
-            f"{feature}. Install input-gen with the extra 'tf215' to use it."
-        )
-
-    return type(name, (), {"__init__": refuse})
 
 
 class _Absent(ModuleType):

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, modes, small files, digests and the machine's limits."""

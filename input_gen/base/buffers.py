@@ -1,0 +1,36 @@
+"""NumPy arrays that a Python callback can hand to TensorFlow without a copy."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+_ALIGNMENT = 64  # TensorFlow copies any array that does not start at a multiple of this.
+_CACHED_BYTES = 2**18
+
+
+def shareable(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
+    """An array of numbers that is yet to be filled."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -memory.__array_interface__["data"][0] % _ALIGNMENT
+    return np.ndarray(tuple(shape), dtype, memory, start)
+
+
+def shareable_copy(values: np.ndarray) -> np.ndarray:
+    result = shareable(values.shape, values.dtype)
+    result[...] = values
+    return result
+
+
+def take_rows(column: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    if column.dtype.hasobject:
+        return column[rows]
+    result = shareable((len(rows), *column.shape[1:]), column.dtype)
+    if column.flags.c_contiguous:
+        return column.take(rows, axis=0, out=result, mode="wrap")  # The default mode copies twice.
+    # `take` would first copy the whole array. A few rows at a time stay in the processor's cache.
+    step = max(_CACHED_BYTES * len(rows) // max(result.nbytes, 1), 1)
+    for start in range(0, len(rows), step):
+        result[start : start + step] = column[rows[start : start + step]]
+    return result

@@ -1,0 +1,41 @@
+"""Short digests by which data is known again wherever it lies, made from bounded samples.
+
+Model folders store them, so a change here makes all data look new unless old digests still match.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+MOST_FILES = 32
+
+
+def spread(count: int, most: int) -> list[int]:
+    """Up to `most` evenly spaced numbers below `count`, the first and the last among them."""
+    steps = min(count, most)
+    return [step * (count - 1) // max(steps - 1, 1) for step in range(steps)]
+
+
+def of_values(*values: Any) -> str:
+    """The digest of numbers, strings, arrays, and lists and dicts of them."""
+    return hashlib.sha256(_as_bytes(values)).hexdigest()[:32]
+
+
+def _as_bytes(value: Any) -> bytes:
+    if isinstance(value, str | bytes):
+        data = value if isinstance(value, bytes) else value.encode(errors="backslashreplace")
+        return b"%d:%b" % (len(data), data)
+    if isinstance(value, Mapping):
+        return _as_bytes(sorted(value.items()))
+    if isinstance(value, list | tuple):
+        return b"[%b]" % b",".join(map(_as_bytes, value))
+    if isinstance(value, int | float | None):
+        return str(value).encode()
+    array = np.asarray(value)
+    if array.dtype.kind not in "OSU":
+        return _as_bytes([array.dtype.name, array.shape, array.tobytes()])
+    item = array.tolist()
+    # No spec takes other objects, and their text may hold an address that differs in each process.
+    return _as_bytes(type(value).__name__ if item is value else item)

@@ -1,0 +1,104 @@
+"""Small files on any filesystem that `tf.io.gfile` knows, written whole or not at all."""
+
+import contextlib
+import json
+import os
+import posixpath
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.base.errors import DataError
+
+PathLike = str | os.PathLike[str]
+
+_MOST_BYTES = 64 * 2**20
+
+
+def as_path(path: PathLike, folder: str = "") -> str:
+    """The path as a string, counted from `folder` if it is relative."""
+    text = os.path.expanduser(os.fspath(path))
+    return os.path.join(folder, text) if is_local(text) else text
+
+
+def is_local(path: str) -> bool:
+    return "://" not in path
+
+
+def temporary_name(path: str) -> str:
+    """A hidden, unique name in the same folder, so that a rename completes the write."""
+    folder, name = posixpath.split(path.rstrip("/"))
+    return posixpath.join(folder, f".{name}.{uuid.uuid4().hex}.tmp")
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[tf.io.gfile.GFile]:
+    """A binary file that takes the place of `path` only if the block ends without an error."""
+    path = as_path(path)
+    tf.io.gfile.makedirs(posixpath.dirname(path) or ".")
+    temporary = temporary_name(path)
+    try:
+        with tf.io.gfile.GFile(temporary, "wb") as file:
+            file.write(b"")  # A GFile is only created by its first write.
+            yield file
+        tf.io.gfile.rename(temporary, path, overwrite=True)
+    finally:
+        if tf.io.gfile.exists(temporary):
+            tf.io.gfile.remove(temporary)
+
+
+@contextlib.contextmanager
+def staging_folder(path: str) -> Iterator[str]:
+    """A hidden folder beside `path`, removed at the end unless it has been renamed."""
+    folder = temporary_name(path)
+    tf.io.gfile.makedirs(folder)
+    try:
+        yield folder
+    finally:
+        if tf.io.gfile.exists(folder):
+            tf.io.gfile.rmtree(folder)
+
+
+def read_small_file(path: str) -> bytes:
+    if not tf.io.gfile.exists(path) or tf.io.gfile.isdir(path):
+        raise FileNotFoundError(f"There is no file {path!r}.")
+    if tf.io.gfile.stat(path).length > _MOST_BYTES:
+        raise DataError(f"{path} is larger than {_MOST_BYTES >> 20} MiB, the limit for metadata.")
+    with tf.io.gfile.GFile(path, "rb") as file:
+        return bytes(file.read())
+
+
+def read_text(path: str) -> str:
+    try:
+        return read_small_file(path).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def write_document(path: PathLike, kind: str, version: int, content: dict[str, Any]) -> None:
+    """Writes one of input-gen's JSON formats."""
+    document = {"format": f"input-gen {kind}", "version": version, **content}
+    write_text(path, json.dumps(document, indent=1) + "\n")
+
+
+def read_document(path: str, kind: str, version: int) -> dict[str, Any]:
+    """Reads what `write_document` wrote, up to the given version."""
+    try:
+        document = json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise DataError(f"{path} is not valid JSON: {error}.") from None
+    if not isinstance(document, dict) or document.get("format") != f"input-gen {kind}":
+        raise DataError(f'{path} lacks the field "format": "input-gen {kind}".')
+    if document.get("version") not in range(1, version + 1):
+        raise DataError(
+            f"{path} has version {document.get('version')!r}, but this input-gen reads {kind} "
+            f"files up to version {version}. Upgrade input-gen."
+        )
+    return document

@@ -1,0 +1,1 @@
+"""Values by the column: blocks, the varying column, collating, images and Python values."""

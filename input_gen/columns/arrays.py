@@ -1,0 +1,103 @@
+"""Treats arrays, lists and DataFrames as columns with a row for each example."""
+
+import collections
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from input_gen.base.errors import DataError, SpecError, listing
+from input_gen.columns.rows import object_array
+from input_gen.specs.casting import as_array
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.inference import infer_spec
+from input_gen.specs.schema import FEATURES, LABELS, Schema, flatten_pair, stored_name
+from input_gen.specs.structure import Path, unflatten
+
+_log = logging.getLogger("input_gen")
+
+
+def as_columns(features: Any, labels: Any) -> tuple[Any, Any, int]:
+    """Both structures with NumPy arrays as leaves, and the row count. Arrays are not copied."""
+    leaves = flatten_pair(_from_frames(features), _from_frames(labels))
+    columns = {path: _as_column(leaf, stored_name(path)) for path, leaf in leaves.items()}
+    lengths = {len(column): stored_name(path) for path, column in reversed(columns.items())}
+    if len(lengths) > 1:
+        found = ", ".join(f"{name!r} has {length}" for length, name in reversed(lengths.items()))
+        raise DataError(
+            f"Each array needs a row for each example, but their lengths differ: {found}."
+        )
+    if not any(lengths) or not any(path[0] == FEATURES for path in columns):
+        raise DataError("The arrays are empty. There must be at least one feature and one example.")
+    _warn_of_other_indexes(leaves)
+    pair = unflatten(columns)
+    return pair[FEATURES], pair.get(LABELS), next(iter(lengths))
+
+
+def schema_of_columns(features: Any, labels: Any) -> Schema:
+    leaves = flatten_pair(features, labels).items()
+    return Schema.from_leaves(
+        {path: _spec_of(column, stored_name(path)) for path, column in leaves}
+    )
+
+
+def _warn_of_other_indexes(leaves: Mapping[Path, Any]) -> None:
+    indexes = [(stored_name(path), x.index) for path, x in leaves.items() if hasattr(x, "iloc")]
+    for name, index in indexes[1:]:
+        if not index.equals(indexes[0][1]):
+            _log.warning(
+                "%r and %r have different pandas indexes, but their rows are paired by position. "
+                "To pair them by index, reindex one with the other's.",
+                indexes[0][0],
+                name,
+            )
+            return
+
+
+def _from_frames(data: Any) -> Any:
+    if hasattr(data, "columns") and hasattr(data, "iloc"):
+        names = collections.Counter(map(str, data.columns))
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise DataError(
+                f"The DataFrame repeats the column name {listing(repeated)}. Rename or drop one."
+            )
+        return {str(name): data[name] for name in data.columns}
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return {name: data[name] for name in data.dtype.names}
+    return {key: _from_frames(x) for key, x in data.items()} if isinstance(data, Mapping) else data
+
+
+def _as_column(data: Any, name: str) -> np.ndarray:
+    if hasattr(data, "isna") and not (isinstance(data.dtype, np.dtype) and data.dtype != object):
+        if data.isna().any():  # pandas has several marks for a missing value, and we have one.
+            return object_array(
+                None if gap else x for x, gap in zip(data, data.isna(), strict=True)
+            )
+        data = data.tolist() if data.dtype.kind == "O" else data.to_numpy()
+    if isinstance(data, list | tuple):
+        try:
+            column = as_array(data)
+        except ValueError:
+            return object_array(data)
+        return np.array(data, dtype=object) if column.dtype.kind in "SU" else column
+    column = np.asarray(data)
+    if not column.ndim:
+        raise DataError(f"{name!r} must be an array with a row for each example, not {data!r:.60}.")
+    return column
+
+
+def _spec_of(column: np.ndarray, name: str) -> FeatureSpec:
+    if column.dtype != object or column.ndim > 1:
+        return infer_spec(column[:1], name, batch_axes=1)
+    rows = [row for row in column if row is not None]
+    if not rows:
+        raise SpecError(f"{name!r} has no values to make a spec from. Set feature_spec.")
+    if isinstance(rows[0], str | bytes):
+        return infer_spec(rows[0], name)
+    spec = infer_spec(max(rows, key=np.size), name)
+    shapes = {np.shape(row) for row in rows}
+    sizes = zip(*(shape for shape in shapes if len(shape) == len(spec.shape)), strict=True)
+    return spec.replace(
+        shape=tuple(axis[0] or None if len(set(axis)) == 1 else None for axis in sizes)
+    )

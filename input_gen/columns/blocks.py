@@ -1,0 +1,39 @@
+"""Blocks: dicts of dense tensors with a row for each example, as they are before decoding."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.columns.layouts import row_count
+from input_gen.runtime import callbacks
+
+Block = dict[str, Any]
+
+
+def without_empty(blocks: tf.data.Dataset) -> tf.data.Dataset:
+    return blocks.filter(lambda block: row_count(block) > 0)
+
+
+def slice_rows(blocks: tf.data.Dataset, start: Any, stop: Any = tf.int64.max) -> tf.data.Dataset:
+    """The rows from `start` up to `stop`, counted across the blocks."""
+    start, stop = (tf.convert_to_tensor(each, tf.int64) for each in (start, stop))
+
+    def cut(seen: tf.Tensor, block: Block) -> tuple[tf.Tensor, tuple[tf.Tensor, Block]]:
+        size = row_count(block)
+        low, high = (tf.clip_by_value(each - seen, 0, size) for each in (start, stop))
+        return seen + size, (seen, tf.nest.map_structure(lambda column: column[low:high], block))
+
+    pieces = blocks.scan(tf.constant(0, tf.int64), cut).take_while(lambda seen, _: seen < stop)
+    return without_empty(pieces.map(lambda _, block: block))
+
+
+def in_python(function: Callable[[Block], Any], block: Block, dtype: tf.DType) -> tf.Tensor:
+    """Calls a function on a block of NumPy arrays, from inside the graph."""
+    keys = list(block)
+
+    def call(*columns: np.ndarray) -> Any:
+        return function(dict(zip(keys, columns, strict=True)))
+
+    return callbacks.numpy_function(call, [block[key] for key in keys], dtype)

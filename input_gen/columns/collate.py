@@ -1,0 +1,166 @@
+"""Turns decoded columns into batches: padded, sparse or ragged, as their specs say."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.columns.layouts import row_count
+from input_gen.columns.varying import Varying, example_shapes, offsets_at, repeat, same_shapes
+from input_gen.runtime.graphs import require
+from input_gen.specs.feature_spec import (
+    DENSE,
+    SPARSE,
+    FeatureSpec,
+    example_shape,
+    filler,
+    padded_shape,
+)
+from input_gen.specs.schema import SHAPE, Columns, Specs
+
+TOO_MUCH_PADDING = (
+    "Padding the batch to that would take over 1 GiB, more than 99% of it padding, which is the "
+    "limit. Set layout='ragged', or max_shape and truncate=True, or lower batch_size."
+)
+
+_MOST_BYTES, _MOST_GROWTH = 2**30, 100
+_STRING_BYTES, _LEAST_VALUE_BYTES = 24, 4  # Padding also makes indexes, which are wider than bytes.
+
+Refuse = Callable[[FeatureSpec, tf.Tensor, tf.Tensor], tf.Tensor]
+"""Raises the error for a feature, in the row with this number and this shape."""
+
+
+def collate(columns: Columns, specs: Specs) -> Columns:
+    """The batch of these specs. A column that is collated already stays as it is."""
+    batch = {}
+    for key, spec in specs.items():
+        column = columns[key]
+        batch[key] = _laid_out(column, spec) if isinstance(column, Varying) else column
+        if not spec.keep_shape:
+            continue
+        if key + SHAPE in columns:
+            batch[key + SHAPE] = columns[key + SHAPE]
+        elif isinstance(column, Varying):
+            batch[key + SHAPE] = tf.minimum(example_shapes(column, spec), _limits(spec))
+        else:
+            batch[key + SHAPE] = same_shapes(column, spec.shape)
+    return batch
+
+
+def is_same_in_every_batch(spec: FeatureSpec) -> bool:
+    """Whether a row looks the same whichever rows share its batch."""
+    return spec.layout == DENSE and None not in padded_shape(spec)
+
+
+def within_limits(column: Varying, spec: FeatureSpec) -> Varying:
+    """The column, unless an example is beyond a `max_shape` that may not cut it."""
+    if spec.truncate or not spec.max_shape:
+        return column
+    fits = example_shapes(column, spec) <= _limits(spec)
+    return require(fits, column, "an example is beyond its max_shape")
+
+
+def with_modest_padding(
+    columns: Columns, specs: Specs, batch_size: int | None = None, refuse: Refuse | None = None
+) -> Columns:
+    """The columns, unless padding them, `batch_size` rows at a time, would exhaust the memory."""
+    return columns | {
+        key: _modest(columns[key], spec, batch_size, refuse or _refuse)
+        for key, spec in specs.items()
+        if isinstance(columns[key], Varying) and spec.layout == DENSE and None in padded_shape(spec)
+    }
+
+
+def require_modest_padding(sizes: tf.Tensor, rows: Any, real: Any, spec: FeatureSpec) -> tf.Tensor:
+    """`sizes`, unless padding `real` values to `rows` of that shape would exhaust the memory."""
+    is_modest = ~_is_mostly_padding(sizes, rows, real, spec)
+    return require(is_modest, sizes, *_too_large(spec, sizes))
+
+
+def _modest(column: Varying, spec: FeatureSpec, batch_size: int | None, refuse: Refuse) -> Varying:
+    shapes = tf.minimum(example_shapes(column, spec), _limits(spec))
+    count = row_count(shapes)
+    size = tf.constant(batch_size or tf.int32.max, tf.int64)
+    edges = tf.concat([tf.range(0, count, size), [count]], axis=0)
+    batches = tf.range(count) // size
+    largest = tf.math.unsorted_segment_max(shapes, batches, tf.size(edges) - 1)
+    values = offsets_at(column, edges)[-1]
+    too_much = _is_mostly_padding(largest, edges[1:] - edges[:-1], values[1:] - values[:-1], spec)
+
+    def blame() -> tf.Tensor:
+        row = tf.argmax(_room(shapes) * tf.cast(tf.gather(too_much, batches), tf.float64))
+        return tf.reshape(refuse(spec, row, shapes[row]), [])
+
+    is_modest = tf.cond(tf.reduce_any(too_much), blame, lambda: tf.constant(True))
+    return require(is_modest, column, TOO_MUCH_PADDING)
+
+
+def _refuse(spec: FeatureSpec, row: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
+    return require(row < 0, True, *_too_large(spec, shape))
+
+
+def _too_large(spec: FeatureSpec, shape: tf.Tensor) -> tuple[Any, ...]:
+    sizes = tf.strings.reduce_join(tf.as_string(shape), separator=", ")
+    return f"feature {spec.name} reaches the shape (", sizes, f"). {TOO_MUCH_PADDING}"
+
+
+def _is_mostly_padding(shape: tf.Tensor, rows: Any, real: Any, spec: FeatureSpec) -> tf.Tensor:
+    size = _STRING_BYTES if spec.dtype == tf.string else max(spec.dtype.size, _LEAST_VALUE_BYTES)
+    padded = _room(shape) * tf.cast(rows, tf.float64)
+    return (padded * size > _MOST_BYTES) & (padded > tf.cast(real, tf.float64) * _MOST_GROWTH)
+
+
+def _room(shapes: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_prod(tf.cast(tf.maximum(shapes, 1), tf.float64), axis=-1)
+
+
+def _limits(spec: FeatureSpec) -> tf.Tensor:
+    return tf.constant([size or tf.int64.max for size in padded_shape(spec)], tf.int64)
+
+
+def _laid_out(column: Varying, spec: FeatureSpec) -> Any:
+    if spec.layout == DENSE:
+        return _padded(column, spec)
+    ragged = _ragged(column, spec, keeps_fixed_axes=spec.layout != SPARSE)
+    if spec.truncate:
+        ragged = ragged[(slice(None), *map(slice, padded_shape(spec)[: ragged.ragged_rank]))]
+    if spec.layout != SPARSE:
+        return ragged
+    sparse = ragged.to_sparse()
+    if any(padded_shape(spec)):
+        wanted = tf.constant([0, *(size or 0 for size in padded_shape(spec))], tf.int64)
+        sparse = tf.SparseTensor(
+            sparse.indices, sparse.values, tf.maximum(sparse.dense_shape, wanted)
+        )
+    sparse.set_shape([None, *padded_shape(spec)])
+    return sparse
+
+
+def _padded(column: Varying, spec: FeatureSpec) -> tf.Tensor:
+    wanted = padded_shape(spec)
+    largest = [tf.reduce_max(lengths) for lengths in column.groups]
+    largest += tf.unstack(tf.reduce_max(column.shapes, axis=0))
+    sizes = [size or tf.maximum(found, 0) for size, found in zip(wanted, largest, strict=True)]
+    ragged = _ragged(column, spec, keeps_fixed_axes=False)
+    batch = ragged.to_tensor(filler(spec), shape=[row_count(column.leaves), *sizes])
+    batch.set_shape([None, *wanted])
+    return batch
+
+
+def _ragged(column: Varying, spec: FeatureSpec, *, keeps_fixed_axes: bool) -> tf.RaggedTensor:
+    shape = example_shape(spec)
+    # Fixed axes at the end move as whole rows, and need no lengths of their own.
+    depth = len(shape) - shape[::-1].index(None)
+    lengths, repeats = list(column.groups), None
+    for sizes in tf.unstack(column.shapes, axis=1)[: depth - len(column.groups)]:
+        lengths.append(sizes if repeats is None else repeat(sizes, repeats))
+        repeats = sizes if repeats is None else repeats * sizes
+    result = tf.reshape(column.values, [-1, *shape[depth:]])
+    for size, own in reversed(list(zip(shape, lengths, strict=False))):
+        if size and keeps_fixed_axes:
+            result = tf.RaggedTensor.from_uniform_row_length(
+                result, tf.constant(size, tf.int64), row_count(own), validate=False
+            )
+        else:
+            result = tf.RaggedTensor.from_row_lengths(result, own, validate=False)
+    return result

@@ -1,0 +1,80 @@
+"""Crop boxes and resizing for specs that have a `fit`."""
+
+import math
+
+import tensorflow as tf
+
+from input_gen.columns.varying import Varying
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.fit import RandomResizedCrop
+
+DRAWS = 4
+"""Random numbers for each example: area, aspect ratio, top and left."""
+_MOST_SHRINKING_FOR_A_CAST = 3
+
+
+def crop_boxes(sizes: tf.Tensor, spec: FeatureSpec, draws: tf.Tensor | None) -> tf.Tensor:
+    """`[images, 4]` of top, left, height and width, for images of these heights and widths.
+
+    Args:
+        sizes: `[images, 2]`.
+        spec: A spec with a `fit`.
+        draws: `[images, DRAWS]` uniform numbers in training, else `None`.
+    """
+    sizes = tf.cast(sizes, tf.int32)
+    if not isinstance(spec.fit, RandomResizedCrop):
+        return tf.concat([tf.zeros_like(sizes), sizes], axis=1)
+    full = tf.cast(sizes, tf.float32)
+    target = tf.constant(spec.shape[-3:-1], tf.float32)
+    if draws is None:
+        box, corner = target * tf.reduce_min(full / target, axis=1, keepdims=True), 0.5
+    else:
+        least, most = spec.fit.area
+        narrowest, widest = (math.log(ratio) for ratio in spec.fit.aspect_ratio)
+        area = tf.reduce_prod(full, axis=1) * (least + (most - least) * draws[:, 0])
+        ratio = tf.exp(narrowest + (widest - narrowest) * draws[:, 1]) * target[1] / target[0]
+        box = tf.sqrt(tf.stack([area / ratio, area * ratio], axis=1))
+        # A side that does not fit is cut to the image, and the other grows to keep the area.
+        box = tf.maximum(box, area[:, None] / full[:, ::-1])
+        corner = draws[:, 2:]
+    extent = tf.clip_by_value(tf.cast(tf.round(box), tf.int32), 1, sizes)
+    offset = tf.cast(corner * tf.cast(sizes - extent + 1, tf.float32), tf.int32)
+    return tf.concat([tf.minimum(offset, sizes - extent), extent], axis=1)
+
+
+def crop(image: tf.Tensor, box: tf.Tensor) -> tf.Tensor:
+    return tf.slice(image, [box[0], box[1], 0], [box[2], box[3], -1])
+
+
+def resize(image: tf.Tensor, spec: FeatureSpec, dtype: tf.DType) -> tf.Tensor:
+    """One image at the spec's size. Integers are rounded."""
+    size = spec.shape[-3:-1]
+
+    def resized_as(source: tf.DType) -> tf.Tensor:
+        batch = tf.expand_dims(tf.cast(image, source), 0)
+        batch = tf.raw_ops.ResizeBilinear(images=batch, size=size, half_pixel_centers=True)
+        return tf.squeeze(batch, 0)
+
+    # The op is quicker on floats, which pays for a cast unless it skips most of the pixels.
+    values = math.prod(filter(None, spec.shape[-3:]))
+    is_near = tf.size(image, tf.int64) <= _MOST_SHRINKING_FOR_A_CAST * values
+    resized = tf.cond(is_near, lambda: resized_as(tf.float32), lambda: resized_as(image.dtype))
+    if dtype.is_integer:
+        resized = resized + 0.5 if dtype.is_unsigned else tf.round(resized)
+    return tf.cast(resized, dtype)
+
+
+def fit_pixels(images: Varying, spec: FeatureSpec, draws: tf.Tensor | None) -> tf.Tensor:
+    """Fits images that are already decoded."""
+
+    def fit(place: tuple[tf.Tensor, ...]) -> tf.Tensor:
+        start, size, shape, box = place
+        image = tf.reshape(images.values[start : start + size], shape)
+        return resize(tf.cast(crop(image, box), tf.float32), spec, spec.dtype)
+
+    sizes, boxes = tf.reduce_prod(images.shapes, 1), crop_boxes(images.shapes[:, :2], spec, draws)
+    return tf.map_fn(
+        fit,
+        (tf.cumsum(sizes, exclusive=True), sizes, images.shapes, boxes),
+        fn_output_signature=tf.TensorSpec(spec.shape, spec.dtype),
+    )

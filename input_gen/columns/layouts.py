@@ -1,0 +1,143 @@
+"""What can be done alike to the rows of dense, sparse and ragged batches."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.columns.rows import object_array
+
+_SPARSE_PARTS = ("_indices", "_values", "_dense_shape")
+
+
+def row_count(batch: Any) -> tf.Tensor:
+    """The rows of a tensor, or of the first in a structure."""
+    first = tf.nest.flatten(batch)[0]
+    if isinstance(first, tf.RaggedTensor):
+        return first.nrows(tf.int64)
+    return tf.shape(first, out_type=tf.int64)[0]
+
+
+def gather_rows(batch: Any, rows: tf.Tensor) -> Any:
+    def gather(tensor: Any) -> Any:
+        return (_gather_sparse if isinstance(tensor, tf.SparseTensor) else tf.gather)(tensor, rows)
+
+    return tf.nest.map_structure(gather, batch)
+
+
+def with_row_count(batch: Any, rows: int) -> Any:
+    """The same batch, whose static shapes say how many rows it has."""
+
+    def stated(tensor: Any) -> Any:
+        if not isinstance(tensor, tf.RaggedTensor):
+            shape = [rows, *tensor.shape[1:]] if tensor.shape.rank else tensor.shape
+            tensor.set_shape(shape)
+            return tensor
+        if (size := tensor.uniform_row_length) is not None:
+            return tf.RaggedTensor.from_uniform_row_length(
+                tensor.values, size, rows, validate=False
+            )
+        splits = tf.ensure_shape(tensor.row_splits, [rows + 1])
+        return tf.RaggedTensor.from_row_splits(tensor.values, splits, validate=False)
+
+    return tf.nest.map_structure(stated, batch)
+
+
+def blank(spec: tf.TypeSpec, rows: int) -> Any:
+    """A batch of this spec that holds zeros, or no values. Dense axes that vary have one item."""
+    if isinstance(spec, tf.TensorSpec):
+        sizes = [rows, *(min(rows, 1) if size is None else size for size in spec.shape[1:])]
+        return tf.raw_ops.PlaceholderWithDefault(
+            input=tf.zeros(sizes, spec.dtype), shape=spec.shape
+        )
+    sizes = [rows, *(size or 0 for size in spec.shape[1:])]
+    if isinstance(spec, tf.SparseTensorSpec):
+        parts = [tf.zeros([0, len(sizes)], tf.int64), tf.zeros([0], spec.dtype)]
+        parts.append(
+            tf.raw_ops.PlaceholderWithDefault(
+                input=tf.constant(sizes, tf.int64), shape=[len(sizes)]
+            )
+        )
+    else:
+        empty = tf.RaggedTensor.from_tensor(
+            tf.zeros(sizes, spec.dtype),
+            ragged_rank=spec.ragged_rank,
+            row_splits_dtype=spec.row_splits_dtype,
+        )
+        wanted = tf.nest.flatten(spec, expand_composites=True)
+        parts = [
+            tf.raw_ops.PlaceholderWithDefault(input=part, shape=own.shape)
+            for part, own in zip(parts_of(empty).values(), wanted, strict=True)
+        ]
+    return tf.nest.pack_sequence_as(spec, parts, expand_composites=True)
+
+
+def parts_of(batch: Any) -> dict[str, Any]:
+    """The dense tensors or arrays that make up a batch, by the suffix that names each."""
+    if hasattr(batch, "dense_shape"):
+        return dict(
+            zip(_SPARSE_PARTS, (batch.indices, batch.values, batch.dense_shape), strict=True)
+        )
+    if hasattr(batch, "nested_row_splits"):
+        names = (f"_row_splits_{level}" if level else "_row_splits" for level in itertools.count())
+        return {"_values": batch.flat_values} | dict(
+            zip(names, batch.nested_row_splits, strict=False)
+        )
+    return {"": batch}
+
+
+def examples_in(batch: Any) -> Iterator[Any]:
+    """The examples of a batch that has been fetched, each in the batch's structure."""
+    if isinstance(batch, Mapping):
+        rows = zip(*map(examples_in, batch.values()), strict=True)
+        return (dict(zip(batch, row, strict=True)) for row in rows)
+    if type(batch) in (tuple, list):
+        return map(type(batch), zip(*map(examples_in, batch), strict=True))
+    return iter(split_rows(parts_of(batch)))
+
+
+def split_rows(parts: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Each example's own values, from `parts_of` a batch.
+
+    Lists of lists are arrays of arrays. A sparse list that has gaps is a dict by index.
+    """
+    if "" in parts:
+        return parts[""]
+    if "_indices" in parts:
+        indices, values, shape = (parts[name] for name in _SPARSE_PARTS)
+        ordered = np.lexsort(indices.T[::-1])
+        return _sparse_rows(indices[ordered], values[ordered], int(shape[0]))
+    rows, *levels = parts.values()
+    for splits in reversed(levels):
+        rows = object_array(rows[start:stop] for start, stop in itertools.pairwise(splits))
+    return rows
+
+
+def _gather_sparse(batch: tf.SparseTensor, rows: tf.Tensor) -> tf.SparseTensor:
+    ordered, rows = tf.sparse.reorder(batch), tf.cast(rows, tf.int64)
+    starts, stops = (
+        tf.searchsorted(ordered.indices[:, 0], rows, side, tf.int64) for side in ("left", "right")
+    )
+    entries = tf.ragged.range(starts, stops)
+    inner = tf.gather(ordered.indices[:, 1:], entries.values)
+    result = tf.SparseTensor(
+        tf.concat([entries.value_rowids()[:, None], inner], axis=1),
+        tf.gather(ordered.values, entries.values),
+        tf.concat([[row_count(rows)], batch.dense_shape[1:]], axis=0),
+    )
+    result.set_shape(batch.shape.rank and [None, *batch.shape[1:]])
+    return result
+
+
+def _sparse_rows(indices: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    def own(at: np.ndarray, found: np.ndarray) -> Any:
+        if at.shape[1] > 1:
+            return _sparse_rows(at, found, at[:, 0].max(initial=-1) + 1)
+        if np.array_equal(at.ravel(), np.arange(at.size)):
+            return found
+        return dict(zip(at[:, 0].tolist(), found.tolist(), strict=True))
+
+    edges = itertools.pairwise(np.searchsorted(indices[:, 0], np.arange(count + 1)))
+    return object_array(own(indices[low:high, 1:], values[low:high]) for low, high in edges)

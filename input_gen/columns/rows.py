@@ -1,0 +1,110 @@
+"""Rows in Python, between reading and the graph: NumPy columns by name. It needs no TensorFlow."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from input_gen.base.buffers import take_rows
+
+Rows = dict[str, Any]
+"""Arrays, or `Spans`, with an item for each row."""
+
+ID = "id"
+"""The column that says where each row came from: its part, then its index in that part."""
+RECORD = "record"
+"""The column of serialized records."""
+
+_INDEX_BITS = 40
+
+
+class Spans(NamedTuple):
+    """A column of byte strings, as stretches of one buffer. No row has an object of its own."""
+
+    data: Any
+    starts: Any
+    lengths: Any
+
+
+def first_id(part: Any) -> Any:
+    return part * 2**_INDEX_BITS
+
+
+def split_id(row_id: Any) -> tuple[Any, Any]:
+    return row_id // 2**_INDEX_BITS, row_id % 2**_INDEX_BITS
+
+
+def object_array(items: Iterable[Any]) -> np.ndarray:
+    return np.fromiter(items, dtype=object)
+
+
+def offsets_of(sizes: Any) -> np.ndarray:
+    """Where each of these stretches begins if they lie end to end, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The numbers in all of these ranges, one after the other."""
+    offsets = offsets_of(sizes)
+    return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
+
+
+def length(rows: Rows) -> int:
+    column = next(iter(rows.values()))
+    return len(column.starts if isinstance(column, Spans) else column)
+
+
+def cut(rows: Rows, start: int, stop: int) -> Rows:
+    return {
+        key: Spans(x.data, x.starts[start:stop], x.lengths[start:stop])
+        if isinstance(x, Spans)
+        else x[start:stop]
+        for key, x in rows.items()
+    }
+
+
+def take(rows: Rows, numbers: np.ndarray) -> Rows:
+    return {
+        key: Spans(x.data, x.starts[numbers], x.lengths[numbers])
+        if isinstance(x, Spans)
+        else take_rows(x, numbers)
+        for key, x in rows.items()
+    }
+
+
+def concatenate(pieces: Sequence[Rows]) -> Rows:
+    if len(pieces) == 1:
+        return pieces[0]
+    columns = ((key, [piece[key] for piece in pieces]) for key in pieces[0])
+    return {
+        key: _joined(each) if isinstance(each[0], Spans) else np.concatenate(each)
+        for key, each in columns
+    }
+
+
+def with_objects(rows: Rows) -> Rows:
+    """The same rows with a bytes object for each span, as a block from the graph has."""
+
+    def objects(spans: Spans) -> np.ndarray:
+        pairs = zip(spans.starts.tolist(), spans.lengths.tolist(), strict=True)
+        return object_array(bytes(spans.data[start : start + size]) for start, size in pairs)
+
+    return {key: objects(x) if isinstance(x, Spans) else x for key, x in rows.items()}
+
+
+def trimmed(spans: Spans) -> Spans:
+    """The same strings, without the bytes before the first and after the last."""
+    if not len(spans.starts):
+        return spans._replace(data=b"")
+    low, high = int(spans.starts.min()), int((spans.starts + spans.lengths).max())
+    return Spans(memoryview(spans.data)[low:high], spans.starts - low, spans.lengths)
+
+
+def _joined(columns: Sequence[Spans]) -> Spans:
+    columns = [trimmed(each) for each in columns]
+    offsets = offsets_of([len(each.data) for each in columns])
+    return Spans(
+        b"".join(each.data for each in columns),
+        np.concatenate([x.starts + at for x, at in zip(columns, offsets, strict=False)]),
+        np.concatenate([each.lengths for each in columns]),
+    )

@@ -1,0 +1,107 @@
+"""Turns one feature's Python values, an item for each example, into a NumPy column."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from input_gen.base.errors import Mismatch
+from input_gen.columns.varying import Varying
+from input_gen.specs.casting import cast, numpy_dtype
+from input_gen.specs.feature_spec import FeatureSpec, default_value, is_optional, takes_default
+from input_gen.specs.values import check_limits, check_shape, conform
+
+
+def dense_column(values: Sequence[Any], spec: FeatureSpec) -> np.ndarray:
+    """Values of one shape, or `Mismatch`. `None` is an absent one."""
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return conform(values, spec, batch_axes=1)
+    # Values that are all alike are checked together. Mixed ones would be promoted to one dtype.
+    kinds = set(map(type, values))
+    if kinds == {np.ndarray}:
+        is_alike = len({(each.dtype, each.shape) for each in values}) == 1
+    else:
+        is_alike = len(kinds) == 1 and issubclass(kinds.pop(), np.number | np.bool_ | float | int)
+    if is_alike and (array := np.array(values)).dtype.kind == np.asarray(values[0]).dtype.kind:
+        return conform(array, spec, batch_axes=1)
+    stacked = np.empty((len(values), *filter(None, spec.shape)), numpy_dtype(spec.dtype))
+    for row, value in enumerate(values):
+        stacked[row, ...] = _conformed(value, spec)
+    return stacked
+
+
+def varying_column(values: Sequence[Any], spec: FeatureSpec) -> Varying:
+    """The same for values whose shapes vary."""
+    if not spec.is_sequence:
+        return _items(values, spec)
+    examples = [_steps(value, spec) for value in values]
+    counts = np.fromiter(map(len, examples), np.int64)
+    check_limits((counts.max(initial=0),), spec.max_shape or (), spec)
+    steps = list(itertools.chain.from_iterable(examples))
+    if None in spec.shape:
+        return _items(steps, spec)._replace(groups=(counts,))
+    shapes = np.empty((len(counts), 1 + len(spec.shape)), np.int64)
+    shapes[:, 0], shapes[:, 1:] = counts, np.array(spec.shape)
+    return Varying(dense_column(steps, spec).ravel(), shapes)
+
+
+def value_bytes(example: Mapping[Any, Any]) -> int:
+    """About how much memory an example's values take."""
+
+    def size(value: Any) -> int:
+        if isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object):
+            return sum(map(size, value.flat if isinstance(value, np.ndarray) else value))
+        return len(value) if isinstance(value, str | bytes) else int(getattr(value, "nbytes", 8))
+
+    return 8 + sum(map(size, example.values()))
+
+
+def _conformed(value: Any, spec: FeatureSpec) -> np.ndarray:
+    if value is not None:
+        return conform(value, spec)
+    if not takes_default(spec):
+        raise _missing(spec)
+    return default_value(spec)
+
+
+def _steps(value: Any, spec: FeatureSpec) -> Sequence[Any]:
+    if value is None and not is_optional(spec):
+        raise _missing(spec)
+    if isinstance(value, str | bytes) or not (value is None or np.iterable(value)):
+        raise Mismatch("shape", str(spec.name), "is one value, but its spec says is_sequence.")
+    return [] if value is None else list(value)
+
+
+def _missing(spec: FeatureSpec) -> Mismatch:
+    return Mismatch("missing", str(spec.name), "is missing. If it may be, give it a default.")
+
+
+def _items(values: Sequence[Any], spec: FeatureSpec) -> Varying:
+    if spec.shape == (None,) and (joined := _joined_lists(values, spec)):
+        return joined
+    arrays = [_conformed(value, spec) for value in values]
+    shapes = np.array([each.shape for each in arrays], np.int64).reshape(-1, len(spec.shape))
+    flat = [np.zeros(0, numpy_dtype(spec.dtype)), *(each.ravel() for each in arrays)]
+    return Varying(np.concatenate(flat), shapes)
+
+
+def _joined_lists(values: Sequence[Any], spec: FeatureSpec) -> Varying | None:
+    """The quick way for plain lists, which checks them together. It leaves faults to the other."""
+    kinds = set(map(type, values))
+    joined: Any
+    if kinds == {np.ndarray} and len({(each.dtype, each.ndim) for each in values}) == 1:
+        joined = np.concatenate(list(values)) if values[0].ndim else None
+    else:
+        joined = list(itertools.chain.from_iterable(values)) if kinds == {list} else None
+    if joined is None:
+        return None
+    try:
+        flat = cast(joined, spec.dtype, str(spec.name))
+    except Mismatch:
+        return None
+    if flat.ndim != 1:
+        return None
+    lengths = np.fromiter(map(len, values), np.int64, len(values))
+    check_shape((int(lengths.max()),), spec)
+    return Varying(flat, lengths[:, None])

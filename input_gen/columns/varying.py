@@ -1,0 +1,116 @@
+"""The column whose size varies: flat values, and a shape for each row. Nothing in it is padding."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.columns.rows import offsets_of
+from input_gen.specs.feature_spec import FeatureSpec, example_shape
+
+
+class Varying(NamedTuple):
+    """Items of different shapes, as tensors or as NumPy arrays. An item is usually an example.
+
+    Attributes:
+        values: Those of all items, end to end, each in row-major order.
+        shapes: `[items, axes]`.
+        groups: Where examples are lists of items that differ, as the steps of a sequence may, the
+            lengths of those lists. There is a vector for each level, the outermost first.
+    """
+
+    values: Any
+    shapes: Any
+    groups: tuple[Any, ...] = ()
+
+    @property
+    def leaves(self) -> list[Any]:
+        """Its arrays, from the one with an item for each example to the values."""
+        return [*self.groups, self.shapes, self.values]
+
+    @classmethod
+    def from_leaves(cls, leaves: Sequence[Any]) -> "Varying":
+        return cls(leaves[-1], leaves[-2], tuple(leaves[:-2]))
+
+
+Column: TypeAlias = tf.Tensor | Varying
+
+
+def signature_of(spec: FeatureSpec) -> Varying:
+    """The `TensorSpec`s of a feature's values as Python packs them."""
+    is_nested = spec.is_sequence and None in spec.shape
+    axes = len(spec.shape if is_nested else example_shape(spec))
+    groups = (tf.TensorSpec([None], tf.int64),) * is_nested
+    return Varying(tf.TensorSpec([None], spec.dtype), tf.TensorSpec([None, axes], tf.int64), groups)
+
+
+def row_offsets(column: Varying) -> list[np.ndarray]:
+    """For each of the `leaves` of a NumPy column, where each example begins, and the last ends."""
+    offsets = [np.arange(len(column.leaves[0]) + 1)]
+    for sizes in (*column.groups, column.shapes.prod(axis=1)):
+        offsets.append(offsets_of(sizes)[offsets[-1]])
+    return offsets
+
+
+def offsets_at(column: Varying, rows: tf.Tensor) -> list[tf.Tensor]:
+    """For each of the `leaves`, where these examples begin."""
+    offsets = [rows]
+    for sizes in _sizes(column):
+        offsets.append(tf.gather(_offsets(sizes), offsets[-1]))
+    return offsets
+
+
+def grouped(items: Column, lengths: tf.Tensor) -> Varying:
+    """The items under a new first axis, `lengths` at a time."""
+    if isinstance(items, Varying):
+        return items._replace(groups=(lengths, *items.groups))
+    shapes = tf.concat([lengths[:, None], same_shapes(lengths, items.shape[1:])], axis=1)
+    return Varying(tf.reshape(items, [-1]), shapes)
+
+
+def from_ragged(batch: tf.RaggedTensor) -> Varying:
+    *outer, innermost = batch.with_row_splits_dtype(tf.int64).nested_row_lengths()
+    values, shapes, _ = grouped(batch.flat_values, innermost)
+    return Varying(values, shapes, tuple(outer))
+
+
+def same_shapes(rows: tf.Tensor, shape: Sequence[int | None]) -> tf.Tensor:
+    """One shape for each of the rows. An axis that varies counts as 0."""
+    sizes = tf.constant([size or 0 for size in shape], tf.int64, [len(shape)])
+    return tf.broadcast_to(sizes, [tf.shape(rows)[0], len(shape)])
+
+
+def example_shapes(column: Varying, spec: FeatureSpec) -> tf.Tensor:
+    """`[examples, axes]`: the smallest shape that holds each."""
+    shapes = column.shapes
+    for lengths in reversed(column.groups):
+        owners = repeat(tf.range(tf.size(lengths)), lengths)
+        largest = tf.math.unsorted_segment_max(shapes, owners, tf.size(lengths))
+        least = same_shapes(lengths, example_shape(spec)[-shapes.shape[1] :])
+        shapes = tf.concat([lengths[:, None], tf.maximum(largest, least)], axis=1)
+    return shapes
+
+
+def gather(column: Varying, rows: tf.Tensor) -> Varying:
+    leaves, rows = [], tf.cast(rows, tf.int64)
+    for leaf, sizes in zip(column.leaves, _sizes(column), strict=False):
+        leaves.append(tf.gather(leaf, rows))
+        starts = tf.gather(_offsets(sizes), rows)
+        rows = tf.ragged.range(starts, starts + tf.gather(sizes, rows)).values
+    return Varying.from_leaves([*leaves, tf.gather(column.values, rows)])
+
+
+def repeat(values: tf.Tensor, repeats: tf.Tensor) -> tf.Tensor:
+    """Like `tf.repeat` on the first axis, in a few ops and linear memory."""
+    ends = tf.cumsum(repeats)
+    return tf.gather(values, tf.searchsorted(ends, tf.range(tf.reduce_sum(repeats)), side="right"))
+
+
+def _sizes(column: Varying) -> list[tf.Tensor]:
+    """For each leaf but the values, how many items of the next leaf each of its own stands for."""
+    return [*column.groups, tf.reduce_prod(column.shapes, axis=1)]
+
+
+def _offsets(sizes: tf.Tensor) -> tf.Tensor:
+    return tf.concat([tf.zeros([1], tf.int64), tf.cumsum(sizes)], axis=0)

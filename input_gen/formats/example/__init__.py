@@ -1,0 +1,1 @@
+"""The payload: `Example` and `SequenceExample`, parsed, explained and written."""

@@ -1,0 +1,126 @@
+"""Turns one feature's parsed value lists into a column, inside the graph.
+
+The checks here only stop a bad batch. `diagnose` then finds the record and says what is wrong.
+"""
+
+import math
+
+import tensorflow as tf
+
+from input_gen.columns import carriers, fitting
+from input_gen.columns.images import Decoding, decode_images
+from input_gen.columns.varying import Column, Varying, grouped
+from input_gen.formats.example.encode import stored_values
+from input_gen.runtime.graphs import require
+from input_gen.specs.feature_spec import FeatureSpec, default_value, is_image, stored_shape
+
+MOST_ROOM_WHEN_EMPTY = 2**20
+"""The most that the other sizes in a stored shape may multiply to, when one of them is 0."""
+
+
+def with_default(
+    lists: tf.RaggedTensor, sizes: tf.RaggedTensor | None, absent: tf.Tensor, spec: FeatureSpec
+) -> tuple[tf.RaggedTensor, tf.RaggedTensor | None]:
+    """Puts the stored form of the default into the `absent` rows of the lists and their shapes."""
+    lossless = spec.replace(data_format="png") if is_image(spec) else spec
+    values, shape = stored_values(
+        default_value(spec), lossless.replace(max_shape=None, truncate=False)
+    )
+    rows = tf.where(absent, lists.nrows(), tf.range(lists.nrows()))
+
+    def fill(ragged: tf.RaggedTensor, row: list | tuple) -> tf.RaggedTensor:
+        splits = tf.concat([ragged.row_splits, ragged.row_splits[-1:] + len(row)], axis=0)
+        flat = tf.concat([ragged.values, tf.constant(row, ragged.dtype, [len(row)])], axis=0)
+        return tf.gather(tf.RaggedTensor.from_row_splits(flat, splits, validate=False), rows)
+
+    return fill(lists, values), None if sizes is None else fill(sizes, shape)
+
+
+def decode_lists(
+    lists: tf.RaggedTensor, sizes: tf.RaggedTensor | None, spec: FeatureSpec, how: Decoding
+) -> Column:
+    """A column with a row for each item. An item is an example, or a sequence's step.
+
+    Args:
+        lists: Each item's stored values.
+        sizes: Each item's stored shape, if the spec has a `shape_key`.
+    """
+    lengths = lists.row_lengths()
+    if is_image(spec):
+        return _decode_image_lists(lists.values, lengths, spec, how)
+    if spec.data_format == "raw":
+        chunks = require(tf.equal(lengths, 1), lists.values, "raw bytes must be one value")
+        size = tf.cast(tf.strings.length(chunks), tf.int64)
+        lengths = require(tf.equal(size % spec.dtype.size, 0), size // spec.dtype.size, "odd size")
+        values = from_bytes(tf.strings.reduce_join(chunks), spec.dtype)
+    else:
+        values = from_list(lists.values, spec.dtype)
+    column = Varying(values, _shapes(lengths, sizes, spec))
+    if spec.fit:
+        return fitting.fit_pixels(column, spec, how.draws)
+    if None in spec.shape:
+        return column
+    with tf.control_dependencies([column.shapes]):
+        return tf.reshape(values, [-1, *spec.shape])
+
+
+def decode_fixed(values: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:
+    """The short way for numbers and strings of one shape, which the parser has already counted."""
+    if spec.data_format != "raw":
+        return from_list(values, spec.dtype)
+    size = math.prod(filter(None, spec.shape)) * spec.dtype.size
+    values = require(tf.equal(tf.strings.length(values), size), values, "wrong number of bytes")
+    return tf.reshape(from_bytes(values, spec.dtype), [-1, *spec.shape])
+
+
+def from_bytes(chunks: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    if dtype == tf.bool:
+        return from_list(tf.io.decode_raw(chunks, tf.uint8), dtype)
+    return carriers.from_bytes(chunks, dtype)
+
+
+def from_list(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """Casts stored values, unless that would wrap one or overflow."""
+    if values.dtype == dtype:
+        return values
+    result = tf.cast(values, dtype)
+    if dtype == tf.float64:
+        return result
+    if dtype.is_floating:
+        kept = tf.equal(tf.math.is_inf(tf.cast(result, tf.float32)), tf.math.is_inf(values))
+    else:
+        least, most = (0, 1) if dtype == tf.bool else (dtype.min, min(dtype.max, tf.int64.max))
+        kept = (values >= int(least)) & (values <= int(most))
+    return require(kept, result, f"a value does not fit {dtype.name}")
+
+
+def _shapes(lengths: tf.Tensor, sizes: tf.RaggedTensor | None, spec: FeatureSpec) -> tf.Tensor:
+    shape = stored_shape(spec)
+    if shape == (None,) and sizes is None:
+        return lengths[:, None]
+    wanted = tf.constant([size or -1 for size in shape], tf.int64, [len(shape)])
+    if sizes is None:
+        varying = lengths // math.prod(filter(None, shape))
+        shapes = tf.where(wanted < 0, varying[:, None], wanted)
+    else:
+        flat = require(tf.equal(sizes.row_lengths(), len(shape)), sizes.values, "wrong rank")
+        shapes = tf.reshape(flat, [tf.size(lengths), len(shape)])
+        # The bound keeps a huge size, or a product that overflows, from being allocated.
+        room = tf.reduce_prod(tf.cast(tf.maximum(shapes, 1), tf.float64), axis=1, keepdims=True)
+        most = tf.cast(tf.maximum(lengths, MOST_ROOM_WHEN_EMPTY), tf.float64)[:, None]
+        is_sane = (shapes >= 0) & (room <= most) & (tf.equal(shapes, wanted) | (wanted < 0))
+        shapes = require(is_sane, shapes, "a stored shape does not fit the spec")
+    return require(tf.equal(tf.reduce_prod(shapes, axis=1), lengths), shapes, "wrong length")
+
+
+def _decode_image_lists(
+    encoded: tf.Tensor, lengths: tf.Tensor, spec: FeatureSpec, how: Decoding
+) -> Column:
+    is_list = len(spec.shape) == 4
+    wanted = spec.shape[0] if is_list else 1
+    if wanted:
+        encoded = require(tf.equal(lengths, wanted), encoded, "wrong number of images")
+    if not is_list:
+        return decode_images(encoded, spec, how)
+    images = decode_images(encoded, spec, how.for_items(lengths))
+    return grouped(images, lengths) if None in spec.shape else tf.reshape(images, [-1, *spec.shape])

@@ -1,0 +1,207 @@
+"""Parses a vector of serialized records into columns, with one parsing op for all features."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.base.errors import SpecError
+from input_gen.columns import fitting
+from input_gen.columns.collate import within_limits
+from input_gen.columns.images import Decoding
+from input_gen.columns.varying import Column, Varying, grouped
+from input_gen.formats.example import decode
+from input_gen.formats.example.encode import LIST_DTYPES, list_kind, stored_values
+from input_gen.formats.example.presence import absent_keys
+from input_gen.formats.tfrecord.files import DAMAGE_MARK
+from input_gen.runtime.graphs import require
+from input_gen.runtime.site import Site
+from input_gen.specs.feature_spec import (
+    WHOLE_RECORD,
+    FeatureSpec,
+    default_value,
+    is_image,
+    is_optional,
+    stored_shape,
+    takes_default,
+)
+from input_gen.specs.fit import RandomResizedCrop
+from input_gen.specs.schema import Columns, Specs
+
+_Stored = tuple[bool, str]
+"""A stored feature: whether it is a feature list, and its key."""
+ANOTHER_PROTO = (
+    "It seems to be another protocol buffer. Read such records whole, with data_format='record', "
+    "and parse them in preprocess_fn."
+)
+
+
+def has_random_fit(specs: Specs) -> bool:
+    return any(isinstance(spec.fit, RandomResizedCrop) for spec in specs.values())
+
+
+class Parser:
+    """Reads `Example`s or `SequenceExample`s by their specs.
+
+    Args:
+        specs: What to read.
+        convert_images: Whether images may lose channels or depth to meet their specs.
+        dense_defaults: Whether to fill in defaults the quick way, which refuses empty lists.
+    """
+
+    def __init__(
+        self, specs: Specs, *, convert_images: bool = False, dense_defaults: bool = False
+    ) -> None:
+        self.specs, self.convert_images = specs, convert_images
+        self.parsed = {key: s for key, s in specs.items() if s.data_format != WHOLE_RECORD}
+        self._requests: dict[_Stored, Any] = {}
+        for spec in self.parsed.values():
+            _check_readable(spec)
+            as_dense = is_dense(spec) and (spec.default is None or dense_defaults)
+            self._request(spec, str(spec.name), LIST_DTYPES[list_kind(spec)], as_dense)
+            if spec.shape_key:
+                self._request(spec, spec.shape_key, tf.int64, as_dense=False)
+
+    def __call__(
+        self, records: tf.Tensor, seed: tf.Tensor | None = None, site: Site = Site.ANYWHERE
+    ) -> Columns:
+        """The columns, with no padding. Random fits need `seed`, and centre without it."""
+        columns = {
+            key: require(tf.not_equal(records, DAMAGE_MARK), records, "a file is damaged")
+            for key in self.specs.keys() - self.parsed.keys()
+        }
+        if not self.parsed:
+            return columns
+        if all(map(is_optional, self.parsed.values())):
+            # Any other message would parse as an Example with no features, and so be all defaults.
+            is_example = tf.strings.regex_full_match(tf.strings.substr(records, 0, 1), "[\n\x12]?")
+            records = require(is_example, records, f"a record is no Example. {ANOTHER_PROTO}")
+        parsed = self._parse(records)
+        absent = self._find_absent(records, parsed)
+        draws = None
+        if seed is not None and has_random_fit(self.specs):
+            # One box for each example, so that its frames and masks stay aligned.
+            draws = tf.random.stateless_uniform([tf.size(records), fitting.DRAWS], seed)
+        how = Decoding(draws, self.convert_images, site)
+        for key, spec in self.parsed.items():
+            stored = spec.is_sequence, str(spec.name)
+            if isinstance(parsed[stored], tf.Tensor):
+                columns[key] = decode.decode_fixed(parsed[stored], spec)
+            else:
+                sizes = parsed[spec.is_sequence, spec.shape_key] if spec.shape_key else None
+                columns[key] = _decode(parsed[stored], sizes, absent.get(stored), spec, how)
+        return columns
+
+    def _request(self, spec: FeatureSpec, name: str, dtype: tf.DType, as_dense: bool) -> None:
+        earlier = self._requests.get((spec.is_sequence, name))
+        if earlier is not None and earlier.dtype != dtype:
+            raise SpecError(f"Two specs read {name!r} as {earlier.dtype.name} and as {dtype.name}.")
+        if not as_dense or earlier is not None:
+            request = tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64, validate=False)
+        else:
+            shape: Any = () if spec.data_format else spec.shape
+            default = None
+            if spec.default is not None:
+                values = stored_values(default_value(spec), spec)[0]
+                default = np.array(values, dtype.as_numpy_dtype).reshape(shape)
+            request = tf.io.FixedLenFeature(shape, dtype, default)
+        self._requests[spec.is_sequence, name] = request
+
+    def _parse(self, records: tf.Tensor) -> Mapping[_Stored, Any]:
+        context, lists = (
+            {
+                name: request
+                for (is_list, name), request in self._requests.items()
+                if is_list == side
+            }
+            for side in (False, True)
+        )
+        if lists:
+            context, lists, _ = tf.io.parse_sequence_example(records, context, lists)
+        else:
+            context = tf.io.parse_example(records, context)
+        return {(False, k): v for k, v in context.items()} | {
+            (True, k): v for k, v in lists.items()
+        }
+
+    def _find_absent(
+        self, records: tf.Tensor, parsed: Mapping[_Stored, Any]
+    ) -> dict[_Stored, tf.Tensor]:
+        """Which records lack a key, for the keys where that differs from having an empty list."""
+        found = {}
+        for side in (False, True):
+            lengths = {
+                str(spec.name): parsed[side, str(spec.name)].row_lengths()
+                for spec in self.parsed.values()
+                if spec.is_sequence == side and _tells_absent_from_empty(spec)
+            }
+            if lengths:
+                by_key = absent_keys(records, lengths, in_lists=side)
+                found.update({(side, key): rows for key, rows in by_key.items()})
+        return found
+
+
+def _decode(
+    lists: tf.RaggedTensor,
+    sizes: tf.RaggedTensor | None,
+    lacks_key: Any,
+    spec: FeatureSpec,
+    how: Decoding,
+) -> Column:
+    steps = lists.row_lengths() if spec.is_sequence else None
+    if steps is not None:
+        if not is_optional(spec):
+            steps = require(~lacks_key, steps, "a list is missing")
+        if sizes is not None:
+            steps = require(tf.equal(sizes.row_lengths(), steps), steps, "unequal steps")
+        lists, sizes = lists.values, None if sizes is None else sizes.values
+        how = how.for_items(steps)
+
+    if not can_be_empty(spec):
+        if takes_default(spec):
+            lists, sizes = decode.with_default(lists, sizes, tf.equal(lists.row_lengths(), 0), spec)
+    elif steps is None and _tells_absent_from_empty(spec):
+        if is_optional(spec):
+            lists, sizes = decode.with_default(lists, sizes, lacks_key, spec)
+        else:
+            lists = lists.with_values(require(~lacks_key, lists.values, "a feature is missing"))
+
+    column = decode.decode_lists(lists, sizes, spec, how)
+    column = column if steps is None else grouped(column, steps)
+    return within_limits(column, spec) if isinstance(column, Varying) else column
+
+
+def _tells_absent_from_empty(spec: FeatureSpec) -> bool:
+    """Whether a record without the key means something else than one with an empty list."""
+    if spec.is_sequence:
+        return not is_optional(spec)
+    is_empty_anyway = is_optional(spec) and not (spec.shape_key or default_value(spec).size)
+    return can_be_empty(spec) and not is_empty_anyway
+
+
+def can_be_empty(spec: FeatureSpec) -> bool:
+    """Whether an empty stored list is a value of this spec, and not the lack of one."""
+    if is_image(spec):
+        return len(spec.shape) == 4 and spec.shape[0] is None
+    return spec.data_format is None and None in stored_shape(spec)
+
+
+def has_dense_defaults(specs: Specs) -> bool:
+    return any(is_dense(spec) and spec.default is not None for spec in specs.values())
+
+
+def is_dense(spec: FeatureSpec) -> bool:
+    """Whether the parsing op's quick, dense output can serve a spec."""
+    is_plain = not (spec.is_sequence or spec.shape_key or spec.fit or is_image(spec))
+    return is_plain and None not in spec.shape
+
+
+def _check_readable(spec: FeatureSpec) -> None:
+    if stored_shape(spec).count(None) > 1 and not (spec.shape_key or is_image(spec)):
+        raise SpecError(
+            f"Feature {spec.name!r} has several varying axes, whose sizes a list of values cannot "
+            "tell. Set shape_key, or data_format if it is an encoded image."
+        )
+    if spec.dtype.is_complex and not spec.data_format:
+        raise SpecError(f"Feature {spec.name!r} is complex, so it needs data_format='raw'.")

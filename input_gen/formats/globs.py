@@ -1,0 +1,99 @@
+"""Patterns as a shell reads them: wildcards, `**` and braces. What exists is taken as it is."""
+
+import contextlib
+import fnmatch
+import logging
+import posixpath
+import re
+from collections.abc import Iterator
+
+import tensorflow as tf
+
+from input_gen.base.errors import DataError
+
+_log = logging.getLogger("input_gen")
+_WILDCARD = re.compile(r"[*?[\\]")
+_BRACES = re.compile(r"\{([^{}]*,[^{}]*|(\d+)\.\.(\d+))\}")
+_MOST_EXPANSIONS, _MOST_LEVELS = 10_000, 32
+
+
+def is_literal(pattern: str, position: int) -> bool:
+    """Whether the character at `position` belongs to the name of a file or folder that exists."""
+    rest = pattern[position:].partition("/")[0]
+    return not rest.endswith(":") and bool(tf.io.gfile.exists(pattern[:position] + rest))
+
+
+def expand_braces(pattern: str) -> list[str]:
+    """`a{1,2}` and `a{1..2}` both stand for `a1` and `a2`."""
+    expanded, waiting = [], [pattern]
+    while waiting:
+        text = waiting.pop()
+        match = next((x for x in _BRACES.finditer(text) if not is_literal(text, x.start())), None)
+        if match is None:
+            expanded.append(text)
+            continue
+        choices = match[1].split(",")
+        if match[2]:
+            first, last = int(match[2]), int(match[3])
+            step, digits = 1 if first <= last else -1, min(len(match[2]), len(match[3]))
+            numbers = range(first, last + step, step)[: _MOST_EXPANSIONS + 1]
+            choices = [str(number).zfill(digits) for number in numbers]
+        waiting += [text[: match.start()] + x + text[match.end() :] for x in reversed(choices)]
+        if len(expanded) + len(waiting) > _MOST_EXPANSIONS:
+            raise DataError(
+                f"The braces in {pattern!r:.200} make over {_MOST_EXPANSIONS:,} patterns, which "
+                "is the limit. Use a wildcard."
+            )
+    return list(dict.fromkeys(expanded))
+
+
+def glob(pattern: str) -> list[str]:
+    """The files and folders that match an absolute pattern."""
+    wildcard = _WILDCARD.search(pattern)
+    if not wildcard:
+        return [pattern] if tf.io.gfile.exists(pattern) else []
+    cut = pattern.rfind("/", 0, wildcard.start()) + 1
+    paths = [pattern[:cut]]
+    *folders, last = pattern[cut:].rstrip("/").split("/")
+    for name in (*folders, "**", "*") if last == "**" else (*folders, last):
+        paths = [match for path in paths for match in _matches(path, name)]
+    return list(dict.fromkeys(paths))
+
+
+def children(folder: str) -> list[str]:
+    try:
+        names = tf.io.gfile.listdir(folder)
+    except (tf.errors.NotFoundError, tf.errors.FailedPreconditionError):  # It is no folder.
+        return []
+    except tf.errors.PermissionDeniedError:
+        _log.warning("The folder %s is left out, as reading it is not permitted.", folder)
+        return []
+    return [posixpath.join(folder, name.rstrip("/")) for name in names]
+
+
+def is_hidden(path: str) -> bool:
+    """Whether a folder is one for work in progress or metadata, such as Spark's `_temporary`."""
+    return posixpath.basename(path).startswith((".", "_"))
+
+
+def _matches(folder: str, name: str) -> list[str]:
+    if name == "**":
+        return list(_folders_within(folder, 0))
+    with contextlib.suppress(tf.errors.PermissionDeniedError):  # `children` tells of that.
+        if tf.io.gfile.exists(path := posixpath.join(folder, name)):
+            return [path]
+    # TensorFlow's patterns negate with ^ and escape with a backslash.
+    name = re.sub(r"\\(.)", r"[\1]", name.replace("[^", "[!"))
+    found = children(folder) if _WILDCARD.search(name) else []
+    return [path for path in found if fnmatch.fnmatchcase(posixpath.basename(path), name)]
+
+
+def _folders_within(folder: str, level: int) -> Iterator[str]:
+    if level > _MOST_LEVELS:
+        raise DataError(
+            f"** goes {_MOST_LEVELS} folders deep, but {folder} is deeper. Is it a loop of links?"
+        )
+    yield folder
+    for path in children(folder):
+        if not is_hidden(path) and tf.io.gfile.isdir(path):
+            yield from _folders_within(path, level + 1)

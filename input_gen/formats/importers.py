@@ -1,0 +1,184 @@
+"""Reads the formats that `input-gen convert` turns into records."""
+
+import dataclasses
+import gzip
+import logging
+import math
+import pathlib
+import posixpath
+import random
+import re
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tqdm.auto import tqdm
+
+from input_gen.base.errors import DataError, Mismatch
+from input_gen.columns.codec import decode_image, encode_image, image_format
+from input_gen.formats.tfrecord.record_set import find_records
+from input_gen.formats.tfrecord.streams import read_records
+from input_gen.runtime.graphs import compile_op
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.structure import SpecStructure
+
+_log = logging.getLogger("input_gen")
+_IDX_FILE = re.compile(
+    r"(?P<split>.+)-(?P<kind>images|labels)[-.]idx\d-ubyte(\.gz)?", re.IGNORECASE
+)
+_IDX_DTYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+_SPLIT_IN_KEY = re.compile(r"(?P<key>.+)_(?P<split>train|test|val|valid|validation)")
+_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif")
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    """What to hand to `write_records`."""
+
+    name: str
+    examples: Any
+    specs: "SpecStructure | None" = None
+    class_names: Mapping[str, Sequence[str]] | None = None
+
+
+def read_idx_folder(folder: str) -> list[Split]:
+    """Pairs such as `train-images-idx3-ubyte.gz` and its labels. `t10k` becomes `test`."""
+    found: dict[str, dict[str, pathlib.Path]] = {}
+    for path in sorted(pathlib.Path(folder).iterdir()):
+        if match := _IDX_FILE.fullmatch(path.name):
+            found.setdefault(match["split"].lower().replace("t10k", "test"), {})[
+                match["kind"].lower()
+            ] = path
+    if not found:
+        raise DataError(f"{folder} has no IDX files, such as train-images-idx3-ubyte.gz.")
+    splits = []
+    for name, paths in found.items():
+        if len(paths) < 2:
+            raise DataError(
+                f"{next(iter(paths.values()))} needs a file of images and one of labels."
+            )
+        images = _read_idx(paths["images"])
+        images = images[..., None] if images.ndim == 3 else images
+        splits.append(
+            Split(name, {"image": images, "label": _read_idx(paths["labels"]).astype(np.int64)})
+        )
+    return splits
+
+
+def read_npz(path: str) -> list[Split]:
+    """Keys such as `x_train` and `x_test` make splits. Else there is one, named as the file."""
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            arrays = dict(archive)
+    except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise DataError(f"{path} is not an .npz file of plain arrays: {error}") from None
+    matches = [_SPLIT_IN_KEY.fullmatch(key) for key in arrays]
+    if not all(matches):
+        return [Split(pathlib.Path(path).stem, arrays)]
+    splits: dict[str, dict[str, np.ndarray]] = {}
+    for match in filter(None, matches):
+        splits.setdefault(match["split"], {})[match["key"]] = arrays[match[0]]
+    return [Split(name, columns) for name, columns in splits.items()]
+
+
+def read_image_folder(folder: str) -> list[Split]:
+    """A subfolder for each class. The images are written in a fixed, shuffled order."""
+    root = pathlib.Path(folder)
+    classes = sorted(
+        path for path in root.iterdir() if path.is_dir() and not path.name.startswith(".")
+    )
+    files = [
+        (path, label)
+        for label, each in enumerate(classes)
+        for path in sorted(each.rglob("*"))
+        if path.is_file() and not path.name.startswith(".")
+    ]
+    images = [(path, label) for path, label in files if path.suffix.lower() in _IMAGE_SUFFIXES]
+    if not images:
+        raise DataError(
+            f"{folder} needs a subfolder of {', '.join(_IMAGE_SUFFIXES)} files for each class."
+        )
+    if others := sorted(set(files) - set(images)):
+        _log.warning("Left out %d files that are no images, such as %s.", len(others), others[0][0])
+    random.Random(0).shuffle(images)
+    other_format = compile_op(
+        lambda data: tf.io.decode_image(data, expand_animations=False), tf.string
+    )
+
+    def read(path: pathlib.Path) -> tuple[bytes, np.ndarray]:
+        data = path.read_bytes()
+        try:
+            if data and not image_format(data):
+                data = encode_image(other_format(data), "png", "image")
+            return data, decode_image(data, "image")
+        except (Mismatch, tf.errors.InvalidArgumentError):
+            raise DataError(
+                f"{path} is not an image that can be read. Repair or remove it."
+            ) from None
+
+    kinds = set()
+    for path, _ in tqdm(images, "Measuring", unit=" images", delay=1, disable=None, leave=False):
+        data, pixels = read(path)
+        kinds.add((image_format(data), pixels.dtype.name, *pixels.shape))
+    formats, dtypes, heights, widths, channels = map(set, zip(*kinds, strict=True))
+    specs = {
+        "image": FeatureSpec(
+            (_the_one(heights), _the_one(widths), 4 if 2 in channels else max(channels)),
+            _the_one(dtypes) or "float32",
+            data_format=_the_one(formats) or "png",
+        ),
+        "label": FeatureSpec((), "int64"),
+        "path": FeatureSpec((), "string"),
+    }
+
+    def examples() -> Iterator[dict[str, Any]]:
+        for path, label in images:
+            yield {"image": read(path)[0], "label": label, "path": bytes(path.relative_to(root))}
+
+    return [
+        Split(root.resolve().name, examples(), specs, {"label": [each.name for each in classes]})
+    ]
+
+
+def read_record_files(patterns: str) -> list[Split]:
+    """The records as they are, in one split. It is named as the files are, or else `data`."""
+    found = find_records(patterns)
+
+    def records() -> Iterator[bytes]:
+        try:
+            for file in found.files:
+                yield from read_records(file)
+        except Mismatch as fault:
+            raise DataError(str(fault)) from None
+
+    shard = re.fullmatch(r"(.+)-\d+-of-\d+.*", posixpath.basename(found.files[0].path))
+    return [Split(shard[1] if shard else "data", records(), found.specs, found.class_names)]
+
+
+def _the_one(values: set[Any]) -> Any:
+    return next(iter(values)) if len(values) == 1 else None
+
+
+def _read_idx(path: pathlib.Path) -> np.ndarray:
+    try:
+        data = (
+            gzip.decompress(path.read_bytes())
+            if path.suffix.lower() == ".gz"
+            else path.read_bytes()
+        )
+        zeros, code, rank = struct.unpack_from(">HBB", data)
+        shape, dtype = struct.unpack_from(f">{rank}I", data, 4), np.dtype(_IDX_DTYPES[code])
+        is_whole = not zeros and len(data) == 4 + 4 * rank + math.prod(shape) * dtype.itemsize
+    except (EOFError, KeyError, struct.error, zlib.error, gzip.BadGzipFile):
+        is_whole = False
+    if not is_whole:
+        raise DataError(f"{path} is cut off, or is not an IDX file. Download it again.")
+    return (
+        np.frombuffer(data, dtype, offset=4 + 4 * rank)
+        .reshape(shape)
+        .astype(dtype.newbyteorder("="))
+    )

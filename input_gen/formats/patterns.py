@@ -1,0 +1,155 @@
+"""Turns file patterns, folders and shard notation into a list of paths."""
+
+import collections
+import logging
+import os
+import posixpath
+import re
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from input_gen.base.errors import DataError, did_you_mean, listing
+from input_gen.base.storage import PathLike, as_path
+from input_gen.formats.globs import children, expand_braces, glob, is_hidden, is_literal
+from input_gen.formats.tfrecord.files import describe_file
+from input_gen.formats.tfrecord.other_formats import refuse_other_format
+
+FilePatterns = PathLike | Sequence[PathLike]
+
+_log = logging.getLogger("input_gen")
+_SHARDED = re.compile(r"(?P<name>.+)@(?P<count>\d{1,5})(?P<suffix>\.[^/@]*)?")
+_SHARD = re.compile(r"(?P<name>.*-)(?P<index>\d{3,})(?P<rest>-of-(?P<count>\d{3,6})(\D[^/]*)?)")
+_METADATA = re.compile(
+    r"\..*|_SUCCESS|README|LICEN[CS]E|NOTICE|Thumbs\.db|.*~"
+    r"|_.*\.pb|_(common_)?metadata|_(started|committed)_\d+"
+    r"|.*\.(json|jsonl|csv|tsv|txt|md|gin|ya?ml|pbtxt|log|crc|md5|sha256|idx|index|tmp|lock|py)",
+    re.IGNORECASE,
+)
+
+
+def as_list(file_patterns: FilePatterns) -> Sequence[PathLike]:
+    """The strings and paths that were given. It looks at no file."""
+    given = [file_patterns] if isinstance(file_patterns, str | os.PathLike) else file_patterns
+    if not isinstance(given, Sequence) or not all(isinstance(x, str | os.PathLike) for x in given):
+        raise TypeError(f"File patterns must be strings or paths, but they are {file_patterns!r}.")
+    if not any(os.fspath(x).replace("tfrecord:", "").strip(", ") for x in given):
+        raise DataError(
+            f"The file pattern {file_patterns!r} is empty. Give one like 'data/train-*'."
+        )
+    return given
+
+
+def split_patterns(file_patterns: FilePatterns, folder: str) -> list[str]:
+    """The single, absolute patterns in a string, a path or a list of them."""
+    patterns = []
+    for item in as_list(file_patterns):
+        pieces = _split_at_commas(item, folder) if isinstance(item, str) else [os.fspath(item)]
+        patterns += [each for x in pieces if x for each in expand_braces(_absolute(x, folder))]
+    return patterns
+
+
+def match_pattern(pattern: str) -> list[str]:
+    """The record files that one pattern stands for, sorted. There is at least one."""
+    shards = _SHARDED.fullmatch(pattern)
+    if tf.io.gfile.isdir(pattern):
+        matches = children(pattern)
+    elif tf.io.gfile.exists(pattern):
+        matches = [pattern]
+    elif shards:
+        matches = _all_shards(pattern, shards["name"], int(shards["count"]), shards["suffix"])
+    else:
+        matches = glob(pattern)
+    folders = set(filter(tf.io.gfile.isdir, matches))
+    paths = [path for path in matches if path not in folders and not _is_metadata(path)]
+    if not paths:
+        raise DataError(f"No record file matches {_shown(pattern)!r}.{_why_none(pattern, matches)}")
+    if "**" not in pattern and (left_out := list(filter(_holds_files, folders))):
+        _log.warning(
+            "%r leaves out the subfolders %s. To read those too, write ** for any depth.",
+            pattern,
+            listing(map(posixpath.basename, left_out)),
+        )
+    return sorted(paths, key=_natural_order)
+
+
+def missing_shards(paths: Sequence[str]) -> list[str]:
+    """A message for each set of files named like `-00000-of-00003` of which some do not exist."""
+    sets = collections.defaultdict(set)
+    for shard in filter(None, map(_SHARD.fullmatch, paths)):
+        sets[shard["name"], shard["rest"], int(shard["count"]), len(shard["index"])].add(
+            int(shard["index"])
+        )
+    messages = []
+    for (name, rest, count, digits), found in sets.items():
+        if len(found) < count:  # The pattern may have chosen some, so the folder is asked.
+            there = set(children(posixpath.dirname(name)))
+            names = [f"{name}{index:0{digits}d}{rest}" for index in range(count + 1)]
+            expected = names[1:] if names[-1] in there else names[:-1]  # Some count from 1.
+            if absent := [each for each in expected if each not in there]:
+                messages.append(
+                    f"{len(absent)} of {count} shards are missing, the first being {absent[0]}. "
+                    "Copy them again, unless only a part of the data is meant."
+                )
+    return messages
+
+
+def _shown(path: str) -> str:
+    """A path as the user has most likely typed it."""
+    return path.removeprefix(posixpath.join(os.getcwd(), ""))
+
+
+def _absolute(pattern: str, folder: str) -> str:
+    return as_path(pattern.removeprefix("tfrecord:"), folder)
+
+
+def _split_at_commas(text: str, folder: str) -> list[str]:
+    """Commas separate patterns, unless they are within braces or in the name of what exists."""
+    pieces, start = [], 0
+    for comma in re.finditer(r",(?![^{}]*(\{[^{}]*\}[^{}]*)*\})", text):
+        head = _absolute(text[start : comma.start()].lstrip(), folder)
+        tail = text[comma.start() :]
+        if not any(is_literal(head + x, len(head)) for x in (tail, "," + tail.split(",")[1])):
+            pieces.append(text[start : comma.start()].strip())
+            start = comma.end()
+    return [*pieces, text[start:].strip()]
+
+
+def _is_metadata(path: str) -> bool:
+    return bool(_METADATA.fullmatch(posixpath.basename(path)))
+
+
+def _holds_files(folder: str) -> bool:
+    return not is_hidden(folder) and not all(map(_is_metadata, children(folder)))
+
+
+def _all_shards(pattern: str, name: str, count: int, suffix: str | None) -> list[str]:
+    paths = glob(f"{name}-?????-of-{count:05d}{suffix or '*'}")
+    present = {re.findall(r"-(.{5})-of-\d{5}", path)[-1] for path in paths}
+    absent = [index for index in range(count) if f"{index:05d}" not in present]
+    if paths and absent:
+        raise DataError(
+            f"{pattern!r} lacks {len(absent)} of its {count} files, the first being "
+            f"{name}-{absent[0]:05d}-of-{count:05d}. Copy them again."
+        )
+    return paths
+
+
+def _natural_order(path: str) -> tuple[list[str | int], str]:
+    """Puts part-2 before part-10, so that rows keep the order in which they were written."""
+    pieces = re.split(r"([0-9]+)", path)
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], path
+
+
+def _why_none(pattern: str, matches: list[str]) -> str:
+    for path in sorted(matches)[:1]:
+        if tf.io.gfile.isdir(path):
+            return f" It finds folders, such as {path!r}. To read those, write ** for any depth."
+        if not path.endswith(".json"):
+            refuse_other_format(describe_file(path))
+        return f" It finds only metadata, such as {path!r}."
+    folder, name = posixpath.split(pattern)
+    if not tf.io.gfile.isdir(folder):
+        return f" There is no folder {_shown(folder)!r}."
+    names = tf.io.gfile.listdir(folder)
+    return did_you_mean(name, {re.sub(r"\d+-of-\d+.*", "*", each) for each in names})

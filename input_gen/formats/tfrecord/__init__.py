@@ -1,0 +1,1 @@
+"""The container: TFRecord files, read, indexed and written."""

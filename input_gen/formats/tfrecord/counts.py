@@ -1,0 +1,75 @@
+"""Counts the records in files once, and remembers the counts in the user's cache folder."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import tensorflow as tf
+from tqdm.auto import tqdm
+
+from input_gen.base import user_cache
+from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.fingerprints import of_values
+from input_gen.base.machine import cores
+from input_gen.base.storage import read_document, write_document
+from input_gen.formats.tfrecord.digests import files_digest
+from input_gen.formats.tfrecord.files import RecordFile
+from input_gen.formats.tfrecord.streams import read_pieces
+
+_VERSION = 2
+_Result = TypeVar("_Result")
+_remembered: dict[tuple[RecordFile, bool], int] = {}
+
+
+def count_records(files: Sequence[RecordFile], *, mark_damage: bool = False) -> list[int]:
+    """Each file's record count. Damage is an error, or with `mark_damage` one more record."""
+    unknown = [x for x in files if x.count is None and (x, mark_damage) not in _remembered]
+    if unknown:
+        counts = _load_or_count(unknown, mark_damage)
+        _remembered.update(zip([(file, mark_damage) for file in unknown], counts, strict=True))
+    return [_remembered[file, mark_damage] if file.count is None else file.count for file in files]
+
+
+def for_each_file(
+    work: Callable[[RecordFile], _Result], files: Sequence[RecordFile], title: str
+) -> list[_Result]:
+    """Makes a pass over the files, several at a time, with a progress bar if it takes long."""
+    total, results = sum(file.size for file in files), []
+    bar = tqdm(desc=title, total=total, unit="B", unit_scale=True, delay=2, disable=None)
+    with bar, ThreadPoolExecutor(cores()) as pool:
+        for file, result in zip(files, pool.map(work, files), strict=True):
+            results.append(result)
+            bar.update(file.size)
+    return results
+
+
+def _load_or_count(files: list[RecordFile], mark_damage: bool) -> list[int]:
+    if sum(file.size for file in files) < user_cache.BYTES_WORTH_SAVING:
+        return _count(files, mark_damage)
+    name = f"{files_digest(files)}{'-marked' if mark_damage else ''}.json"
+    path = user_cache.path_in_cache("counts", name)
+    with contextlib.suppress(OSError, DataError, KeyError, tf.errors.OpError):
+        saved = read_document(path, "counts", _VERSION)
+        # Version 1 has no digest.
+        if saved["version"] == 1 or saved["digest"] == of_values(saved["counts"]):
+            return list(saved["counts"])
+    counts = _count(files, mark_damage)
+    with contextlib.suppress(OSError, tf.errors.OpError):
+        write_document(path, "counts", _VERSION, {"counts": counts, "digest": of_values(counts)})
+    return counts
+
+
+def _count(files: list[RecordFile], mark_damage: bool) -> list[int]:
+    def count(file: RecordFile) -> int:
+        found = 0
+        try:
+            for piece in read_pieces(file):
+                found += len(piece.starts)
+        except Mismatch as fault:
+            if not mark_damage:
+                raise DataError(str(fault)) from None
+            return found + 1
+        return found
+
+    return for_each_file(count, files, "Counting")

@@ -1,0 +1,97 @@
+"""TensorFlow's own reader, for graphs that run where there may be no Python."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.base.errors import DataError, Mismatch
+from input_gen.columns.blocks import Block, slice_rows, without_empty
+from input_gen.columns.layouts import row_count
+from input_gen.columns.rows import ID, RECORD, first_id
+from input_gen.formats.tfrecord.files import DAMAGED, FRAME_BYTES, RecordFile
+from input_gen.formats.tfrecord.streams import (
+    BUFFER_OF_TENSORFLOW,
+    check_for_tensorflow,
+    damage_at,
+    read_records,
+)
+from input_gen.runtime import callbacks
+from input_gen.runtime.graphs import require
+from input_gen.runtime.site import Site
+
+_OR_A_FAILED_READ = "If `input-gen validate` finds it sound, a read has failed."
+
+
+class NativeReader:
+    """The files as constants of the current graph, so that a tensor can pick the one to read."""
+
+    def __init__(self, files: Sequence[RecordFile], site: Site) -> None:
+        self._files, self._site = files, site
+        try:
+            check_for_tensorflow(tuple(files))
+        except Mismatch as fault:
+            raise DataError(str(fault)) from None
+        self._paths = tf.constant([file.path for file in files])
+        self._compressions = tf.constant([file.compression for file in files])
+        sizes = [-1 if file.compression else file.size for file in files]
+        counts = [-1 if file.promised_count is None else file.promised_count for file in files]
+        self._ends = tf.constant(list(zip(counts, sizes, strict=True)), tf.int64)
+        self._ranges = None
+        if not all(file.is_whole for file in files):
+            self._ranges = tf.constant([(file.skip, file.stop) for file in files], tf.int64)
+
+    def read(self, file: tf.Tensor, block_size: int) -> tf.data.Dataset:
+        """Blocks of `ID` and `RECORD`. Indexes count from the file's `skip`."""
+        # A file that cannot be opened fails anew at every try, so that must not be caught.
+        opened = tf.data.FixedLengthRecordDataset(self._paths[file], 1, buffer_size=1).take(1)
+        blocks = opened.flat_map(lambda _: self._blocks(file, block_size))
+        if self._ranges is None:
+            return blocks
+        start, stop = tf.unstack(self._ranges[file])
+        blocks = slice_rows(blocks, start, stop).rebatch(block_size)
+        return blocks.map(lambda block: {**block, ID: block[ID] - start})
+
+    def _records(self, file: tf.Tensor) -> tf.data.Dataset:
+        return tf.data.TFRecordDataset(
+            self._paths[file], self._compressions[file], buffer_size=BUFFER_OF_TENSORFLOW
+        )
+
+    def _blocks(self, file: tf.Tensor, block_size: int) -> tf.data.Dataset:
+        # An error uses up a number, so the closing empty block's number shows if there was one.
+        closing = tf.data.Dataset.from_tensors(tf.zeros([0], tf.string))
+        numbered = self._records(file).batch(block_size).concatenate(closing).enumerate()
+
+        def advance(state: Any, element: tuple[tf.Tensor, tf.Tensor]) -> tuple[Any, Block]:
+            (expected, index, bytes_read), (number, records) = state, element
+            ends = self._ends[file]
+            is_complete = tf.reduce_all((ends < 0) | tf.equal(ends, [index, bytes_read]))
+            is_sound = tf.equal(number, expected) & ((tf.size(records) > 0) | is_complete)
+            rows = tf.cond(is_sound, lambda: records, lambda: self._fail(file, index, block_size))
+            rows = tf.ensure_shape(rows, [None])
+            end, lengths = index + row_count(rows), tf.cast(tf.strings.length(rows), tf.int64)
+            block = {ID: first_id(file) + tf.range(index, end), RECORD: rows}
+            return (expected + 1, end, bytes_read + tf.reduce_sum(lengths + FRAME_BYTES)), block
+
+        zero = tf.constant(0, tf.int64)
+        return without_empty(numbered.ignore_errors().scan((zero, zero, zero), advance))
+
+    def _fail(self, file: tf.Tensor, index: tf.Tensor, block_size: int) -> tf.Tensor:
+        if self._site.explains_in_python:
+            return callbacks.numpy_function(self._raise_the_cause, [file], tf.string)
+        # The block that met the damage was lost, with the good records at its start.
+        rest = self._records(file).ignore_errors().skip(index).take(block_size - 1)
+        place = (self._paths[file], ", record ", rest.reduce(index, lambda n, _: n + 1), ": ")
+        nothing = tf.zeros([0], tf.string)
+        return require(tf.constant(False), nothing, *place, f"{DAMAGED} {_OR_A_FAILED_READ}")
+
+    def _raise_the_cause(self, position: np.ndarray) -> None:
+        file = self._files[int(position)]
+        try:
+            count = sum(1 for _ in read_records(file))
+        except Mismatch as fault:
+            raise DataError(str(fault)) from None
+        if file.promised_count not in (None, count):
+            raise DataError(str(damage_at(file, count)))
+        raise OSError(f"A read of {file.path} has failed, though the file is sound. Start again.")

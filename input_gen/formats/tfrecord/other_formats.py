@@ -1,0 +1,41 @@
+"""Recognizes files that are sound, but are not TFRecord files, and says how to read them."""
+
+import contextlib
+import re
+import zlib
+
+from input_gen.base.errors import DataError
+from input_gen.formats.tfrecord.files import RecordFile, is_header, read_bytes
+
+_HEAD_BYTES = 1024
+_TABLE = "Load it with pandas for ArrayInputGenerator, or yield its rows to GeneratorInputGenerator"
+_IMAGES = "Turn a folder of images into records with `input-gen convert --image_dir`"
+_ARRAYS = "Load it with NumPy for ArrayInputGenerator, or use `input-gen convert --npz`"
+_TEXT = rb"[^\x00-\x08\x0e-\x1f]*\Z"
+_FORMATS = (
+    (rb"PAR1", "a Parquet file", _TABLE),
+    (rb"ARROW1", "an Arrow file", _TABLE),
+    (rb"ORC[^\w ,;]", "an ORC file", _TABLE),
+    (rb"Obj\x01", "an Avro file", _TABLE),
+    (
+        rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f",
+        "an ArrayRecord file",
+        "Yield its examples to GeneratorInputGenerator, or have TFDS prepare it as 'tfrecord'",
+    ),
+    (rb"\xff\xd8\xff", "a JPEG image", _IMAGES),
+    (rb"\x89PNG", "a PNG image", _IMAGES),
+    (rb"\x93NUMPY", "a NumPy file", _ARRAYS),
+    (rb"PK\x03\x04", "a ZIP or .npz file", _ARRAYS),
+    (rb"(\xef\xbb\xbf)?\s*[{\[]" + _TEXT, "a JSON file", _TABLE),
+    (rb"(?=[^\n]*[,;\t|]|[^\n]*\n[^\n]*\n)" + _TEXT, "a CSV or other text file", _TABLE),
+)
+
+
+def refuse_other_format(file: RecordFile) -> None:
+    head = read_bytes(file.path, 0, min(file.size, _HEAD_BYTES))
+    if file.compression:
+        with contextlib.suppress(zlib.error):
+            head = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(head, _HEAD_BYTES)
+    for pattern, name, remedy in () if is_header(head) else _FORMATS:
+        if re.match(pattern, head):
+            raise DataError(f"{file.path} is {name}, not a TFRecord file. {remedy}.")

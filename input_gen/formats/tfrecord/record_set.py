@@ -1,0 +1,181 @@
+"""The record files behind some patterns, with all that the metadata beside them says."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+import posixpath
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import tensorflow as tf
+
+from input_gen.base.errors import DataError, Mismatch, NoSpecs, SpecError
+from input_gen.base.storage import is_local
+from input_gen.formats.example.diagnose import parse_proto
+from input_gen.formats.patterns import FilePatterns, match_pattern, missing_shards, split_patterns
+from input_gen.formats.tfrecord import manifest as manifests
+from input_gen.formats.tfrecord.files import RecordFile, describe_file
+from input_gen.formats.tfrecord.other_formats import refuse_other_format
+from input_gen.formats.tfrecord.streams import read_records
+from input_gen.specs import data_info
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.schema import is_rearranged
+from input_gen.specs.structure import SpecStructure, flatten
+
+_log = logging.getLogger("input_gen")
+_REMOTE_REQUESTS = 32
+_Result = TypeVar("_Result")
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordSet:
+    """Files in stored order, none of them of zero bytes. `gaps` tells of shards that are absent."""
+
+    files: Sequence[RecordFile]
+    specs: "SpecStructure | None" = None
+    class_names: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    gaps: Sequence[str] = ()
+
+    def require_specs(self) -> SpecStructure:
+        if self.specs is None:
+            raise NoSpecs(
+                f"No specs are set, and {self.files[0].path} has no manifest beside it. Set "
+                "feature_spec: `input-gen inspect` or input_gen.infer_specs finds it in the files."
+            )
+        return self.specs
+
+    def specs_by_name(self) -> dict[str, FeatureSpec]:
+        return {spec.name or "/".join(path): spec for path, spec in flatten(self.specs).items()}
+
+
+def find_records(
+    file_patterns: FilePatterns, folder: str | None = None, *, max_bad_files: float = 0
+) -> RecordSet:
+    """Finds the files.
+
+    Args:
+        file_patterns: What to find.
+        folder: Where relative patterns count from; by default the current folder.
+        max_bad_files: How many files a manifest may be wrong about, changed or gone.
+    """
+    files: dict[str, RecordFile] = {}
+    repeated = []
+    for pattern in split_patterns(file_patterns, folder or os.getcwd()):
+        found = _for_each(_describe_records, match_pattern(pattern))
+        if not any(file.size for file in found):
+            raise DataError(f"Every file that matches {pattern!r} is empty, at zero bytes.")
+        for file in found:
+            if files.setdefault(posixpath.normpath(file.path), file) is not file:
+                repeated.append(file.path)
+    if repeated:
+        _log.warning(
+            "Each file is read once, though the patterns list some again, such as %s. To give "
+            "files more weight, use a MixtureInputGenerator.",
+            repeated[0],
+        )
+
+    by_prefix: dict[str | None, list[str]] = {}
+    for key, file in files.items():
+        by_prefix.setdefault(manifests.prefix_of(file.path), []).append(key)
+    described, unlisted = [], []
+    for prefix, keys in by_prefix.items():
+        if prefix and tf.io.gfile.exists(path := prefix + manifests.SUFFIX):
+            manifest = manifests.read_manifest(path)
+            counted = _with_counts(path, manifest, [files[key] for key in keys], max_bad_files)
+            files.update(zip(keys, counted, strict=True))
+            described.append(manifest)
+        else:
+            unlisted += [files[key].path for key in keys]
+    gaps = missing_shards(unlisted)
+    for gap in gaps:
+        _log.warning("%s", gap)
+
+    kept = [file for file in files.values() if file.size]
+    if described:
+        manifest = _agreed(described)
+        return RecordSet(kept, manifest.specs, manifest.class_names, gaps)
+    return RecordSet(kept, _specs_from_table(kept[0]), gaps=gaps)
+
+
+def _describe_records(path: str) -> RecordFile:
+    file = describe_file(path)
+    refuse_other_format(file)
+    return file
+
+
+def _for_each(work: Callable[[str], _Result], paths: Sequence[str]) -> list[_Result]:
+    if is_local(paths[0]):
+        return [work(path) for path in paths]
+    with ThreadPoolExecutor(_REMOTE_REQUESTS) as pool:
+        return list(pool.map(work, paths))
+
+
+def _with_counts(
+    path: str, manifest: manifests.Manifest, files: list[RecordFile], max_bad_files: float
+) -> list[RecordFile]:
+    by_path = {file.path: file for file in files}
+    faults = _for_each(lambda each: manifests.disagreement(manifest, by_path[each]), list(by_path))
+    absent = manifest.files.keys() - tf.io.gfile.listdir(posixpath.dirname(path) or ".")
+    reasons = [fault for fault in faults if fault] + [f"{name} is gone" for name in sorted(absent)]
+    if len(reasons) > max_bad_files:
+        raise DataError(
+            f"The manifest {path} is stale: {reasons[0]}. If the files are cut off or damaged, "
+            "copy them again. If they were changed on purpose, delete the manifest and give the "
+            "specs yourself."
+        )
+    for reason in reasons:
+        _log.warning("The manifest %s is stale: %s.", path, reason)
+    return [
+        file
+        if fault
+        else dataclasses.replace(file, count=manifest.files[posixpath.basename(file.path)].records)
+        for file, fault in zip(files, faults, strict=True)
+    ]
+
+
+def _agreed(described: list[manifests.Manifest]) -> manifests.Manifest:
+    """The first manifest, once no other gives the same stored values another meaning."""
+    first = described[0]
+    specs = flatten(first.specs)
+    for other in described[1:]:
+        clashes = [
+            key
+            for key, names in other.class_names.items()
+            if first.class_names.get(key, names) != names
+        ]
+        for path, spec in flatten(other.specs).items():
+            own = specs.get(path, spec)
+            if is_rearranged(own, spec) or (spec.data_format == "raw" and spec.dtype != own.dtype):
+                clashes.append("/".join(path))
+        if clashes:
+            raise DataError(
+                f"The manifests of {min(first.files)} and {min(other.files)} give {clashes[0]!r} "
+                "different dtypes, shapes or class names. Read them with a generator each."
+            )
+    return first
+
+
+def _specs_from_table(file: RecordFile) -> "SpecStructure | None":
+    folder = posixpath.dirname(posixpath.abspath(file.path) if is_local(file.path) else file.path)
+    for place in (folder, posixpath.dirname(folder)):
+        if tf.io.gfile.exists(path := posixpath.join(place, data_info.FILE_NAME)):
+            try:
+                specs = data_info.read_data_info(path)
+            except (SpecError, DataError) as error:
+                if place == folder:
+                    raise
+                _log.warning("A table above the records' folder is passed over: %s", error)
+                continue
+            if (keys := _first_keys(file)) is None or keys & specs.keys():
+                return specs
+    return None
+
+
+def _first_keys(file: RecordFile) -> set[str] | None:
+    with contextlib.suppress(Mismatch):
+        for record in read_records(file):
+            example = parse_proto(record)
+            return {*example.context.feature, *example.feature_lists.feature_list} or None
+    return None

@@ -1,0 +1,162 @@
+"""Reads any record file from start to end in Python: plain or compressed, on any filesystem.
+
+TensorFlow's reader allocates whatever length a header claims, stops early in some joined streams,
+and cannot tell a graph whether a read has failed or the file is damaged. This one can be trusted.
+"""
+
+import functools
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.fingerprints import MOST_FILES, spread
+from input_gen.base.storage import is_local
+from input_gen.formats.tfrecord.files import (
+    DAMAGED,
+    FRAME_BYTES,
+    HEADER_BYTES,
+    MOST_RECORD_BYTES,
+    RecordFile,
+    is_header,
+    require_unchanged,
+)
+from input_gen.formats.tfrecord.frames import intact_bounds
+
+BUFFER_OF_TENSORFLOW = 2**18
+
+_PIECE_BYTES = 2**19
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+_BYTES_CHECKED_FOR_TENSORFLOW = 2**25
+
+
+class Piece(NamedTuple):
+    """Some of a file's records, as the starts and the lengths of their stretches in `data`."""
+
+    data: bytes | np.ndarray
+    starts: np.ndarray
+    lengths: np.ndarray
+
+
+def read_records(file: RecordFile) -> Iterator[bytes]:
+    """Yields every record of the whole file, then raises `Mismatch` if the rest is unreadable."""
+    for data, starts, lengths in read_pieces(file):
+        for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):
+            yield bytes(data[start : start + length])
+
+
+def read_pieces(file: RecordFile, size: int = _PIECE_BYTES) -> Iterator[Piece]:
+    """The same, about `size` bytes of records at a time."""
+    return _pieces(_Content(file, size))
+
+
+def damage_at(file: RecordFile, index: int) -> Mismatch:
+    return Mismatch("damaged", "", DAMAGED).at(f"{file.path}, record {index}")
+
+
+@functools.lru_cache(maxsize=64)
+def check_for_tensorflow(files: tuple[RecordFile, ...]) -> None:
+    """Raises what TensorFlow's reader would crash on or miss, as far as a bounded look finds it."""
+    left = _BYTES_CHECKED_FOR_TENSORFLOW
+    for file in (files[at] for at in spread(len(files), MOST_FILES)):
+        content = _Content(file, _PIECE_BYTES)
+        for piece in _pieces(content):
+            if content.stops_tensorflow:
+                raise DataError(
+                    f"{file.path} is several {file.compression} streams, joined in a way that "
+                    "TensorFlow's reader stops at, and a TPU or a data service needs that reader. "
+                    "Write it again as one stream."
+                )
+            if (left := left - len(piece.data)) <= 0:
+                return
+
+
+def frame_width(header: bytes, file: RecordFile) -> int:
+    """The bytes of the frame that a header begins, or `Mismatch` if it cannot be believed."""
+    length = int.from_bytes(header[:8], "little")
+    if not is_header(header) or (length > file.size and not file.compression):
+        raise Mismatch("damaged", "", DAMAGED)
+    if length > MOST_RECORD_BYTES:
+        problem = (
+            f"this record claims {length:,} bytes, and the limit is {MOST_RECORD_BYTES:,}. Unless "
+            "the file is damaged, write it again with smaller records."
+        )
+        raise Mismatch("damaged", "", problem)
+    return length + FRAME_BYTES
+
+
+def _pieces(content: "_Content") -> Iterator[Piece]:
+    file, index = content.file, 0
+    waiting: list[bytes] = []
+    size, wanted = 0, HEADER_BYTES
+    try:
+        for more in content.pieces():
+            waiting.append(more)
+            if (size := size + len(more)) < wanted:
+                continue
+            data = b"".join(waiting)
+            bounds = intact_bounds(np.frombuffer(data, np.uint8).copy())
+            if len(bounds) > 1:
+                yield Piece(data, bounds[:-1] + HEADER_BYTES, np.diff(bounds) - FRAME_BYTES)
+            index, rest = index + len(bounds) - 1, data[bounds[-1] :]
+            waiting, size = [rest], len(rest)
+            wanted = (
+                frame_width(rest[:HEADER_BYTES], file) if size >= HEADER_BYTES else HEADER_BYTES
+            )
+            if size >= wanted:  # The frame is all there, so it has failed its checksum.
+                raise EOFError
+        if size:
+            raise EOFError
+    except (Mismatch, EOFError, zlib.error) as error:
+        fault = error if isinstance(error, Mismatch) else Mismatch("damaged", "", DAMAGED)
+        raise fault.at(f"{file.path}, record {index}") from None
+    except OSError as error:
+        raise DataError(f"{file.path} cannot be read: {error.strerror or error}.") from None
+
+
+class _Content:
+    """A file's bytes, inflated if it is one or several GZIP or ZLIB streams.
+
+    Attributes:
+        stops_tensorflow: Whether a stream has begun that TensorFlow's reader would not reach.
+    """
+
+    def __init__(self, file: RecordFile, size: int) -> None:
+        self.file, self._size, self.stops_tensorflow = file, size, False
+
+    def pieces(self) -> Iterator[bytes]:
+        return self._inflated() if self.file.compression else self._stored(self._size)
+
+    def _stored(self, size: int) -> Iterator[bytes]:
+        path = self.file.path
+        require_unchanged(self.file)
+        with open(path, "rb", 0) if is_local(path) else tf.io.gfile.GFile(path, "rb") as source:
+            while data := source.read(size):
+                if is_local(path):  # Elsewhere, each look is a request.
+                    require_unchanged(self.file)
+                yield data
+        require_unchanged(self.file)
+
+    def _inflated(self) -> Iterator[bytes]:
+        inflater, is_empty, left = zlib.decompressobj(_GZIP_OR_ZLIB), True, self.file.size
+        for data in self._stored(self._size // 4):
+            left -= len(data)
+            while data:
+                if inflater.eof:
+                    # TensorFlow reads one ZLIB stream. It takes an empty GZIP stream for the end,
+                    # if that lies in the last buffer of the file.
+                    is_late = left + len(data) <= BUFFER_OF_TENSORFLOW
+                    self.stops_tensorflow |= self.file.compression == "ZLIB" or (
+                        is_empty and is_late
+                    )
+                    inflater, is_empty = zlib.decompressobj(_GZIP_OR_ZLIB), True
+                if inflated := inflater.decompress(data, self._size):
+                    is_empty = False
+                    yield inflated
+                data = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+        if not inflater.eof:
+            yield inflater.flush()
+            raise EOFError

@@ -1,0 +1,36 @@
+"""The plan for rows that can be fetched by number: one permutation of them all in each epoch."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from input_gen.order.options import Order
+from input_gen.order.seeds import derive, permutation
+
+_MOST_NUMBERS = 2**25  # They take 256 MiB.
+
+
+def by_numbers(count: int, order: Order, start: int) -> Iterator[np.ndarray]:
+    """The numbers of this host's rows from position `start` on, a window at a time."""
+    order.require_examples(count)
+    if not count:
+        return
+    windows = -(-count // (order.window or _MOST_NUMBERS))
+    position = start - start % count
+    for epoch in order.epochs_from(start // count):
+        for window in permutation(windows, derive(order.seed, "windows", epoch)).tolist():
+            # Whoever asks for a window wants reads that lie close. Otherwise mixing comes first.
+            rows = (
+                range(window * count // windows, (window + 1) * count // windows)
+                if order.window
+                else range(window, count, windows)
+            )
+            begun, position = position, position + len(rows)
+            if position <= start:
+                continue
+            done = max(start - begun, 0)
+            numbers = permutation(len(rows), derive(order.seed, "window", epoch, window))[done:]
+            if not order.lanes.serves_all:
+                numbers = numbers[order.lanes.own_among(begun + done, len(numbers))]
+            if len(numbers):
+                yield numbers * rows.step + rows.start

@@ -1,0 +1,122 @@
+"""The plans for parts that can only be read from their beginning, such as compressed files.
+
+To shuffle, each epoch deals the parts into one queue for each lane. A window takes rows from every
+queue, more from the heavier ones, so that all end together. Where the queues are alike, a lane's
+stretch of the window is its own queue, and no part is read by two hosts.
+"""
+
+import dataclasses
+import heapq
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from input_gen.columns.cursor import Cursor
+from input_gen.columns.rows import Rows, concatenate, cut, length, take
+from input_gen.order.lanes import LANES
+from input_gen.order.options import Order
+from input_gen.order.seeds import derive, permutation
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Streams:
+    """Parts to be read.
+
+    Attributes:
+        read: From a part's number and an epoch to its rows.
+        weights: The parts' sizes, in any one unit, as far as they show without reading.
+        counts: Their rows. Without these, an epoch is read from its beginning.
+        in_an_epoch: The rows of all. Without that, every epoch is read, from the first on.
+        threads: How many parts may be read at the same time.
+    """
+
+    read: Callable[[int, int], Iterator[Rows]]
+    weights: Sequence[int]
+    counts: Sequence[int] | None
+    in_an_epoch: int = 0
+    threads: int = 1
+
+    def cursor(self, parts: Sequence[int], epoch: int) -> Cursor:
+        counts = None if self.counts is None else [self.counts[part] for part in parts]
+        return Cursor(lambda at: self.read(parts[at], epoch), len(parts), counts)
+
+    def epoch_at(self, position: int) -> tuple[int, int]:
+        """The latest epoch that is known to begin by a position, and where it does."""
+        total = self.in_an_epoch
+        return (position // total, position - position % total) if total else (0, 0)
+
+
+def in_stored_order(streams: Streams, order: Order, start: int) -> Iterator[Rows]:
+    """All the rows from position `start` on."""
+    first_epoch, position = streams.epoch_at(start)
+    for epoch in order.epochs_from(first_epoch):
+        begun = position
+        for part in range(len(streams.weights)):
+            if streams.counts and start and position + streams.counts[part] <= start:
+                position += streams.counts[part]
+                continue
+            for rows in streams.read(part, epoch):
+                done, position = max(start - position, 0), position + length(rows)
+                if done < length(rows):
+                    yield cut(rows, done, length(rows))
+        order.require_examples(position - begun)
+
+
+def by_parts(streams: Streams, window: int, order: Order, start: int) -> Iterator[Rows]:
+    """This host's shuffled rows from position `start` on, a window at a time."""
+    first_epoch, position = streams.epoch_at(start)
+    for epoch in order.epochs_from(first_epoch):
+        begun = position
+        queues = _deal(streams.weights, order.lanes.count, derive(order.seed, "parts", epoch))
+        cursors = [streams.cursor(queue, epoch) for queue in queues]
+        weights = np.array([sum(streams.weights[part] for part in queue) for queue in queues])
+        weights, done = np.maximum(weights, 1).astype(float), np.zeros(len(queues), np.int64)
+        for number in itertools.count():
+            if not weights.any():
+                break
+            wanted = np.ceil(window * weights / weights.sum()).astype(np.int64)
+            if streams.counts is None:
+                pieces = _read(cursors, done, done + wanted, streams.threads)
+                sizes = np.array([sum(map(length, each)) for each in pieces])
+            else:
+                sizes = np.minimum(wanted, [cursor.total for cursor in cursors] - done)
+            rows = order.rows_of_window(position, int(sizes.sum()), start, epoch, number)
+            if len(rows) and streams.counts is not None:
+                before, first = np.cumsum(sizes) - sizes, rows.min()
+                low, high = (np.clip(x - before, 0, sizes) for x in (first, rows.max() + 1))
+                pieces, rows = (
+                    _read(cursors, done + low, done + high, streams.threads),
+                    rows - first,
+                )
+            if len(rows):
+                taken, pieces = take(concatenate([x for each in pieces for x in each]), rows), []
+                yield taken
+            weights[sizes < wanted] = 0
+            done, position = done + sizes, position + int(sizes.sum())
+        order.require_examples(position - begun)
+
+
+def _deal(weights: Sequence[int], lanes: int, seed: int) -> list[list[int]]:
+    """The parts in queues of about equal weight, each in a random order."""
+    shuffled = permutation(len(weights), seed).tolist()
+    queues: list[list[int]] = [[] for _ in range(min(max(lanes, LANES), len(weights)))]
+    lightest = [(0, queue) for queue in range(len(queues))]
+    # A part that would come last and tower over its queue goes first.
+    towering = sum(weights) / len(queues) / 2
+    for part in sorted(shuffled, key=lambda part: weights[part] <= towering):
+        load, queue = lightest[0]
+        queues[queue].append(part)
+        heapq.heapreplace(lightest, (load + max(weights[part], 1), queue))
+    return queues
+
+
+def _read(
+    cursors: Sequence[Cursor], starts: np.ndarray, stops: np.ndarray, threads: int
+) -> list[list[Rows]]:
+    jobs = (cursors, starts.tolist(), stops.tolist())
+    if threads == 1 or len(cursors) == 1:
+        return list(map(Cursor.take, *jobs))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(Cursor.take, *jobs))

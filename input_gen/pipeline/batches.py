@@ -1,0 +1,133 @@
+"""The stages from stored rows to batches: read, decode in runs, and collate."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.base.errors import DataError, Mismatch
+from input_gen.columns.blocks import Block, in_python, slice_rows
+from input_gen.columns.collate import (
+    TOO_MUCH_PADDING,
+    Refuse,
+    collate,
+    is_same_in_every_batch,
+    with_modest_padding,
+)
+from input_gen.columns.handover import stretch
+from input_gen.columns.layouts import row_count, with_row_count
+from input_gen.columns.varying import Varying, offsets_at
+from input_gen.pipeline.decode import decoded_runs, parallelism
+from input_gen.pipeline.job import NO_LABELS, Job, Start
+from input_gen.runtime.site import Site
+from input_gen.runtime.threads import WithReadingThreads
+from input_gen.sources.decoder import Decoder
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.schema import Columns
+
+_BATCHES_COLLATED_AHEAD = 4  # For each core. They are small, and threads should not wait for each.
+
+
+def stored_blocks(job: Job, start: Start) -> tf.data.Dataset:
+    blocks = job.reading.blocks(start.position, job.run_size)
+    if start.read_past is not None:
+        blocks = slice_rows(blocks, start.read_past * job.placement.batch_size)
+    waits_in_python = job.site is Site.HERE and job.opened.source.traits.stored_bytes
+    return WithReadingThreads(blocks) if waits_in_python else blocks
+
+
+def decoded(job: Job, start: Start, blocks: tf.data.Dataset) -> tf.data.Dataset:
+    """Runs of columns. Those that do not depend on how the run is cut are collated already."""
+    decoder, size = job.reading.decoder, job.placement.batch_size
+    specs = decoder.schema.specs
+    ready = {k: s for k, s in specs.items() if job.run_size == size or is_same_in_every_batch(s)}
+
+    def finish(columns: Columns, run: Block) -> Columns:
+        refuse = _naming_the_place(decoder, run) if job.site.explains_in_python else None
+        columns = with_modest_padding(columns, specs, size, refuse)
+        return columns | collate(columns, ready)
+
+    return decoded_runs(
+        blocks,
+        decoder,
+        job.opened.source.traits,
+        size=job.run_size,
+        site=job.site,
+        seed_for=lambda number: job.seed("decode", start.first_batch + number),
+        finish=finish,
+    )
+
+
+def collated(job: Job, runs: tf.data.Dataset) -> tf.data.Dataset:
+    """Batches of `(features, labels)`."""
+    schema, size = job.reading.decoder.schema, job.placement.batch_size
+
+    def as_batch(columns: Columns) -> tuple[Any, Any]:
+        features, labels = schema.nest(collate(columns, schema.specs))
+        return features, NO_LABELS if labels is None else labels
+
+    def as_whole_batch(columns: Columns) -> tuple[Any, Any]:
+        return (
+            with_row_count(as_batch(columns), size) if job.has_full_batches else as_batch(columns)
+        )
+
+    if all(map(is_same_in_every_batch, schema.specs.values())):
+        return runs.map(as_batch).rebatch(size, drop_remainder=job.has_full_batches)
+    if job.run_size == size:
+        if job.has_full_batches:
+            runs = runs.filter(lambda run: tf.equal(_rows_in(run), size))
+        return runs.map(as_whole_batch)
+    pieces = runs.flat_map(lambda run: _with_bounds(run, size, whole_only=job.has_full_batches))
+    return pieces.map(
+        lambda run, bounds: as_whole_batch(_cut(run, bounds)),
+        num_parallel_calls=parallelism(job.batch_bytes) * _BATCHES_COLLATED_AHEAD,
+    )
+
+
+def _with_bounds(run: Columns, size: int, *, whole_only: bool) -> tf.data.Dataset:
+    """The run, once for each of its batches, with that batch's bounds.
+
+    Those are starts and then as many stops: for the rows, and then for the later leaves of each
+    varying column, in the order of the keys.
+    """
+    count = _rows_in(run)
+    edges = tf.minimum(tf.range(0, count + (1 if whole_only else size), size), count)
+    offsets = [edges]
+    for _, column in sorted(run.items()):
+        offsets += offsets_at(column, edges)[1:] if isinstance(column, Varying) else []
+    table = tf.stack(offsets, axis=1)
+    bounds = tf.concat([table[:-1], table[1:]], axis=1)[:, :, None]
+    return tf.data.Dataset.zip(
+        tf.data.Dataset.from_tensors(run).repeat(), tf.data.Dataset.from_tensor_slices(bounds)
+    )
+
+
+def _cut(run: Columns, bounds: tf.Tensor) -> Columns:
+    ends = tf.unstack(bounds)
+    rows, *others = zip(ends[: len(ends) // 2], ends[len(ends) // 2 :], strict=True)
+    batch, inner = {}, iter(others)
+    for key, column in sorted(run.items()):
+        if isinstance(column, Varying):
+            first, *rest = column.leaves
+            leaves = [stretch(first, *rows), *(stretch(leaf, *next(inner)) for leaf in rest)]
+            batch[key] = Varying.from_leaves(leaves)
+        else:
+            batch[key] = stretch(column, *rows)
+    return batch
+
+
+def _rows_in(run: Columns) -> tf.Tensor:
+    column = next(iter(run.values()))
+    return row_count(column.leaves if isinstance(column, Varying) else column)
+
+
+def _naming_the_place(decoder: Decoder, run: Block) -> Refuse:
+    def refuse(spec: FeatureSpec, row: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
+        def explain(rows: Block) -> np.bool_:
+            at, sizes = int(rows.pop(" row")), tuple(rows.pop(" shape").tolist())
+            fault = Mismatch("shape", str(spec.name), f"has shape {sizes}. {TOO_MUCH_PADDING}")
+            raise DataError(str(fault.at(decoder.place(rows, at))))
+
+        return in_python(explain, {**run, " row": row, " shape": shape}, tf.bool)
+
+    return refuse

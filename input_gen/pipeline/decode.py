@@ -1,0 +1,98 @@
+"""Decodes a stream of blocks in parallel, and raises the first fault with its place.
+
+Every step through `tf.data` has a fixed cost, so small batches are decoded many at a time, in runs.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.base.errors import DataError
+from input_gen.base.machine import cores
+from input_gen.columns.blocks import Block, in_python
+from input_gen.runtime.attempts import first_of
+from input_gen.runtime.graphs import require
+from input_gen.runtime.site import Site
+from input_gen.sources.decoder import Decode, Decoder
+from input_gen.sources.source import Traits
+from input_gen.specs.feature_spec import is_image
+from input_gen.specs.schema import Columns
+
+_RUN_EXAMPLES, _RUN_BYTES = 8192, 2**23
+_RUN_IMAGES = 2048  # They take long enough to decode, and short runs keep more cores busy.
+_BATCHES_IF_SIZE_UNKNOWN = 4
+_BYTES_IN_FLIGHT = 2 * 2**30
+_RUNS_BUFFERED_BY_TF = 3  # For each run being decoded.
+
+
+def decoded_runs(
+    blocks: tf.data.Dataset,
+    decoder: Decoder,
+    traits: Traits,
+    *,
+    size: int,
+    site: Site,
+    seed_for: Callable[[tf.Tensor], tf.Tensor],
+    finish: Callable[[Columns, Block], Any],
+) -> tf.data.Dataset:
+    """What `finish` makes of each run's columns and its stored rows.
+
+    Args:
+        size: The rows in a run.
+        seed_for: From a run's number to its seed.
+    """
+
+    def way(decode: Decode) -> Callable[[tf.Tensor, Block], Any]:
+        return lambda number, run: finish(decode(run, seed_for(number), site), run)
+
+    def decode_or_explain(number: tf.Tensor, run: Block) -> tf.data.Dataset:
+        attempts = [tf.data.Dataset.from_tensors((number, run)).map(each) for each in ways]
+        # If no fault is found, one more attempt raises whatever the last one met.
+        explained = _raise_faults(decoder, run, site).flat_map(lambda _: attempts[-1])
+        return first_of(*(attempt.ignore_errors() for attempt in attempts), explained)
+
+    ways = [way(each) for each in (decoder.shortcut, decoder.decode) if each]
+    runs = blocks.prefetch(1).rebatch(size).enumerate()
+    width = parallelism(size * example_bytes(decoder, traits))
+    if not decoder.may_fail:
+        return runs.map(ways[-1], num_parallel_calls=width)
+    width = -(-width // 2)  # `interleave` also works on twice as many runs to come.
+    return runs.interleave(decode_or_explain, width, block_length=2, num_parallel_calls=width)
+
+
+def batches_in_a_run(decoder: Decoder, traits: Traits, batch_size: int) -> int:
+    images = [spec for spec in decoder.schema.specs.values() if is_image(spec)]
+    # Nothing tells how large an image of any size will be once it is decoded.
+    if decoder.needs_single_batches or any(None in s.shape or s.is_sequence for s in images):
+        return 1
+    # A run must not span many epochs of a small source, nor of one that may be small.
+    examples = traits.examples or _BATCHES_IF_SIZE_UNKNOWN * batch_size
+    most = _RUN_IMAGES if images and decoder.may_fail else _RUN_EXAMPLES
+    return max(min(examples, most, _RUN_BYTES // example_bytes(decoder, traits)) // batch_size, 1)
+
+
+def parallelism(size: int) -> int:
+    """How many jobs of this many bytes to work on at once: one a core, memory allowing."""
+    return min(cores(), max(_BYTES_IN_FLIGHT // (_RUNS_BUFFERED_BY_TF * size), 2))
+
+
+def example_bytes(decoder: Decoder, traits: Traits) -> int:
+    """About the size of a decoded example, or of a stored one if that is larger."""
+    return max(decoder.row_bytes, traits.example_bytes)
+
+
+def _raise_faults(decoder: Decoder, block: Block, site: Site) -> tf.data.Dataset:
+    """A dataset that raises the block's first fault, or else has one element."""
+    if not site.explains_in_python:
+        messages = decoder.faults_in_graph(block).map(
+            lambda text: require(tf.constant(False), True, text)
+        )
+        return first_of(messages, tf.data.Dataset.from_tensors(True))
+
+    def check(rows: Block) -> bool:
+        for _, fault in decoder.faults(rows):
+            raise DataError(str(fault))
+        return True
+
+    return tf.data.Dataset.from_tensors(block).map(lambda rows: in_python(check, rows, tf.bool))

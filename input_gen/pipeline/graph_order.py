@@ -1,0 +1,119 @@
+"""The order of a host's share where the graph must do without Python, and so cannot seek.
+
+An epoch shuffles the parts and takes them a group at a time. A group's parts are read side by
+side, and the rows are shuffled in windows. Nothing carries over between groups, so the workers of a
+data service can divide them, and a resumed run reads past only the rows before it in its own.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from input_gen.columns.blocks import Block, slice_rows, without_empty
+from input_gen.columns.layouts import gather_rows, row_count
+from input_gen.columns.rows import ID, split_id
+from input_gen.order.options import Order
+from input_gen.order.shares import Slice
+from input_gen.order.sizes import window_examples
+from input_gen.runtime.seeds import seed_at, shuffled
+from input_gen.runtime.site import Site
+from input_gen.sources.source import PartedSource, ReadInGraph, Visit
+
+_BLOCK_EXAMPLES, _BLOCK_BYTES, _LEAST_BLOCK_EXAMPLES = 1024, 2**20, 16
+_PARTS_SIDE_BY_SIDE = 32
+_PARTS_FOR_EACH_WORKER = 8  # Fewer, so that a small set still has groups for several workers.
+_WINDOWS_IN_A_GROUP = 4  # Small parts make larger groups, as a group's last window is partial.
+_BLOCKS_BUFFERED_BY_TF = 6  # For each part being read: two of its own, four of parts to come.
+_BYTES_BUFFERED = 2**28
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Sizes:
+    window: int
+    block: int
+    side_by_side: int
+    groups: int
+
+
+def read_in_graph(
+    source: PartedSource, share: Sequence[Slice], order: Order, start: int, site: Site
+) -> tf.data.Dataset:
+    """The blocks of a share from its row `start` on."""
+    if not share:
+        return source.reader_in_graph(site, 1)(tf.zeros([], tf.int64)).take(0)
+    counts = source.count(share, Visit()) if start else None
+    sizes = _choose_sizes(source, len(share), order, site)
+    read = _slice_reader(source.reader_in_graph(site, sizes.block), share)
+
+    def slice_order(epoch: tf.Tensor | int) -> tf.Tensor:
+        positions = tf.range(len(share), dtype=tf.int64)
+        seed = seed_at(order.host_seed("parts"), epoch)
+        return shuffled(positions, seed) if order.shuffle else positions
+
+    def group_start(group: tf.Tensor) -> tf.Tensor:
+        return group * len(share) // sizes.groups
+
+    def read_group(number: tf.Tensor) -> tf.data.Dataset:
+        epoch, group = number // sizes.groups, number % sizes.groups
+        positions = slice_order(epoch)[group_start(group) : group_start(group + 1)]
+        blocks = tf.data.Dataset.from_tensor_slices(positions).interleave(
+            read, sizes.side_by_side, num_parallel_calls=sizes.side_by_side
+        )
+
+        def shuffle(index: tf.Tensor, window: Block) -> Block:
+            seed = seed_at(order.host_seed("windows"), number, index)
+            return dict(gather_rows(window, shuffled(tf.range(row_count(window)), seed)))
+
+        return blocks.rebatch(sizes.window).enumerate().map(shuffle)
+
+    first, skip = 0, start
+    if counts and sum(counts):
+        epoch, row = divmod(start, sum(counts))
+        ordered = tf.gather(tf.constant(counts, tf.int64), slice_order(epoch))
+        groups = tf.range(sizes.groups, dtype=tf.int64)
+        starts = tf.gather(tf.cumsum(ordered, exclusive=True), group_start(groups))
+        group = tf.reduce_sum(tf.cast(starts <= row, tf.int64)) - 1
+        first, skip = epoch * sizes.groups + group, row - starts[group]
+
+    stop = order.epochs * sizes.groups if order.epochs else tf.int64.max
+    numbers = tf.data.Dataset.range(first, stop)
+    if order.shuffle:
+        blocks = numbers.flat_map(read_group)
+    else:  # This opens the next files ahead of time, which hides the wait on slow storage.
+        blocks = numbers.interleave(lambda n: read(n % sizes.groups), 1, num_parallel_calls=1)
+    # Each remote worker would skip rows of its own, so they start with the whole group.
+    return slice_rows(blocks, skip) if start and site is not Site.SERVICE else blocks
+
+
+def _choose_sizes(source: PartedSource, slices: int, order: Order, site: Site) -> _Sizes:
+    size = source.traits.example_bytes
+    block = max(min(_BLOCK_EXAMPLES, _BLOCK_BYTES // size), 1)
+    if not order.shuffle:
+        return _Sizes(window=block, block=block, side_by_side=1, groups=slices)
+    window = order.window or window_examples(size, None)
+    affordable = _BYTES_BUFFERED // (_BLOCKS_BUFFERED_BY_TF * block * size)
+    most = _PARTS_FOR_EACH_WORKER if site is Site.SERVICE else _PARTS_SIDE_BY_SIDE
+    width = max(min(most, affordable), 2)
+    part_size = (source.traits.examples or 1) / len(source.sizes)
+    groups = math.ceil(slices / max(width, _WINDOWS_IN_A_GROUP * window / part_size))
+    width = min(width, math.ceil(slices / groups))
+    block = min(block, max(window // width, _LEAST_BLOCK_EXAMPLES))
+    return _Sizes(window=window, block=block, side_by_side=width, groups=groups)
+
+
+def _slice_reader(read_part: ReadInGraph, share: Sequence[Slice]) -> ReadInGraph:
+    table = tf.constant(share, tf.int64)
+
+    def read(position: tf.Tensor) -> tf.data.Dataset:
+        part, stride, offset = tf.unstack(table[position])
+
+        def own_rows(block: Block) -> Block:
+            is_own = tf.equal(split_id(block[ID])[1] % stride, offset)
+            return dict(gather_rows(block, tf.where(is_own)[:, 0]))
+
+        is_whole = all(piece.stride == 1 for piece in share)
+        return read_part(part) if is_whole else without_empty(read_part(part).map(own_rows))
+
+    return read

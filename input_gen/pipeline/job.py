@@ -1,0 +1,126 @@
+"""`Opened`: a generator's options and data for one mode. `Job`: the same, for one host."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from input_gen.base.errors import DataError
+from input_gen.order.options import Order
+from input_gen.pipeline.decode import batches_in_a_run, example_bytes
+from input_gen.pipeline.placement import Placement
+from input_gen.pipeline.plan import plan, site_of
+from input_gen.pipeline.preprocess import Step
+from input_gen.pipeline.read import Reading
+from input_gen.pipeline.service import DataService
+from input_gen.runtime.seeds import seed_at
+from input_gen.runtime.site import Site
+from input_gen.sources.source import Source
+
+NO_LABELS = ()
+"""Stands for absent labels between the stages, as not all of `tf.data` can carry a `None`."""
+
+
+class Start(NamedTuple):
+    """Where a dataset begins.
+
+    Attributes:
+        position: How many examples all hosts together have taken. It is reached by arithmetic.
+        batch: The number of this host's next batch, from which seeds follow.
+        read_past: How many more batches to leave out, if that is known only when the graph runs.
+    """
+
+    position: int = 0
+    batch: int = 0
+    read_past: tf.Tensor | None = None
+
+    @property
+    def first_batch(self) -> int | tf.Tensor:
+        return self.batch if self.read_past is None else self.batch + self.read_past
+
+
+BEGINNING = Start()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Opened:
+    """All that any part of input-gen needs of a generator.
+
+    Attributes:
+        steps: Its preprocessing, and its model's.
+        order: Its order, for a host that is alone.
+        service: The service that does this mode's work, if any does.
+    """
+
+    mode: str
+    source: Source
+    steps: Sequence[Step]
+    order: Order
+    batch_size: int
+    remainder: str | None
+    service: DataService | None
+
+    def checked(self) -> "Opened":
+        """Itself, unless a look at the first examples shows that it cannot work."""
+        for fault in self.source.first_faults():
+            raise DataError(str(fault))
+        if self.service and (reason := self.source.traits.needs_python):
+            raise ValueError(
+                f"This input cannot run on a data service, because {reason}. Write the examples "
+                "with write_records and read those files, or leave `service` out."
+            )
+        return self
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """All that one dataset is built from."""
+
+    opened: Opened
+    placement: Placement
+
+    @functools.cached_property
+    def order(self) -> Order:
+        return dataclasses.replace(self.opened.order, shard=self.placement.shard)
+
+    @property
+    def site(self) -> Site:
+        if self.opened.service:
+            return Site.SERVICE
+        return site_of(self.opened.source, on_tpu=self.placement.on_tpu)
+
+    @functools.cached_property
+    def reading(self) -> Reading:
+        return plan(self.opened.source, self.order, self.site)
+
+    @property
+    def remainder(self) -> str:
+        return self.opened.remainder or ("pad" if self.placement.on_tpu else "keep")
+
+    @property
+    def has_full_batches(self) -> bool:
+        return self.order.epochs is None or self.remainder == "drop"
+
+    @property
+    def run_size(self) -> int:
+        """How many rows are decoded together: a whole number of batches."""
+        size = self.placement.batch_size
+        return size * batches_in_a_run(self.reading.decoder, self.opened.source.traits, size)
+
+    @property
+    def batch_bytes(self) -> int:
+        source = self.opened.source
+        return self.placement.batch_size * example_bytes(source.decoder, source.traits)
+
+    def start_at(self, batch: int) -> Start:
+        """Where this host is after so many batches, if every host has taken as many."""
+        return Start(batch * self.placement.batch_size * self.placement.shard.count, batch)
+
+    def seed(self, purpose: str, batch: tf.Tensor) -> tf.Tensor:
+        key = self.order.host_seed(purpose)
+        if self.site is Site.SERVICE:
+            # Every worker numbers its batches from 0, so the time keeps their seeds apart.
+            return seed_at(key, batch, tf.cast(tf.timestamp() * 1e6, tf.int64))
+        return seed_at(key, batch)

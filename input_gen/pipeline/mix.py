@@ -1,0 +1,176 @@
+"""Reads the members of a mixture side by side, or in turn, into one stream of blocks."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.columns.blocks import Block, slice_rows
+from input_gen.columns.layouts import blank, row_count
+from input_gen.order.options import Order
+from input_gen.order.quotas import Draws
+from input_gen.order.seeds import derive
+from input_gen.order.shares import Shard
+from input_gen.pipeline.read import FEW_FOR_A_HOST, Plan, Reading
+from input_gen.runtime.site import Site
+from input_gen.sources.decoder import Decoder
+from input_gen.sources.members import shared_columns
+from input_gen.sources.mixture import MEMBER, Member, MixedSource, MixtureDecoder
+
+_ROUND_EXAMPLES, _ROUND_BYTES, _LEAST_ROUND_EXAMPLES = 4096, 2**23, 64
+_ROUND_IF_SIZE_UNKNOWN = 256
+
+
+class _OfMembers(Reading):
+    def __init__(self, source: MixedSource, order: Order, site: Site, plan: Plan) -> None:
+        self._source, self._order, self._site, self._plan = source, order, site, plan
+
+    @functools.cached_property
+    def decoder(self) -> Decoder:
+        source, decoders = self._source, [each.decoder for each in self._readings]
+        return MixtureDecoder(source.schema, source.mode, source.members, decoders)
+
+    @functools.cached_property
+    def _readings(self) -> list[Reading]:
+        members = enumerate(self._source.members)
+        return [self._plan(x.source, self._order_of(n, x), self._site) for n, x in members]
+
+    def _order_of(self, number: int, member: Member) -> Order:
+        order = self._order
+        return dataclasses.replace(
+            order,
+            seed=derive(order.seed, member.name, member.order.seed),
+            shuffle=order.shuffle and member.order.shuffle,
+            window=member.order.window or order.window,
+        )
+
+
+class InTurn(_OfMembers):
+    """One pass over each member."""
+
+    def blocks(self, start: int, size: int) -> tf.data.Dataset:
+        streams, left = [], self._order.lanes.own_before(start)
+        for reading in self._readings:
+            done = min(left, reading.length()) if left else 0
+            streams.append(reading.blocks(done * self._order.shard.count, size))
+            left -= done
+
+        def widened(number: int) -> tf.data.Dataset:
+            def widen(block: Block) -> Block:
+                blocks = [block if n == number else _no_rows(x) for n, x in enumerate(streams)]
+                return _merge(blocks, tf.fill([row_count(block)], number))
+
+            return streams[number].map(widen)
+
+        return functools.reduce(tf.data.Dataset.concatenate, map(widened, range(len(streams))))
+
+    def count(self) -> int | None:
+        counts = [reading.count() for reading in self._readings]
+        return None if None in counts else sum(filter(None, counts))
+
+    def length(self) -> int:
+        return sum(reading.length() for reading in self._readings)
+
+
+class Mixed(_OfMembers):
+    """Draws from the members by their weights.
+
+    Args:
+        uses_lanes: Whether there is one stream of draws for all hosts. If not, each has its own.
+    """
+
+    def __init__(
+        self, source: MixedSource, order: Order, site: Site, plan: Plan, *, uses_lanes: bool
+    ) -> None:
+        super().__init__(source, order, site, plan)
+        if order.epochs and site is Site.SERVICE:
+            raise ValueError("A mixture on a data service has no epochs. Leave num_epochs out.")
+        self._uses_lanes, traits = uses_lanes, source.traits
+        size = min(_ROUND_BYTES // traits.example_bytes, _ROUND_EXAMPLES)
+        size = min(size, traits.examples or _ROUND_IF_SIZE_UNKNOWN)
+        self._round_size = max(size, _LEAST_ROUND_EXAMPLES)
+
+    def blocks(self, start: int, size: int) -> tf.data.Dataset:
+        done = self._order.lanes.own_before(start)
+        position = start if self._uses_lanes else done
+        members = self._draws.own_from(position)
+        edges = np.append(np.arange(0, len(members), self._round_size), len(members))
+
+        def in_rounds(number: int, reading: Reading) -> tf.data.Dataset:
+            given = self._draws.position_in(number, position)
+            # Without lanes, `given` counts this host's rows, and a position counts every host's.
+            blocks = reading.blocks(given * self._hosts_of(number), self._round_size * 2)
+            quotas = np.diff(np.searchsorted(np.flatnonzero(members == number), edges))
+            if quotas.any():
+                return blocks.prefetch(1).rebatch(quotas)
+            # All the rows of so rare a member land in the lanes of other hosts.
+            return tf.data.Dataset.from_tensors(_no_rows(blocks)).repeat()
+
+        def mix(number: tf.Tensor, blocks: tuple[Block, ...]) -> Block:
+            first = number % (len(edges) - 1) * self._round_size
+            return _merge(blocks, tf.cast(table[first : first + self._round_size], tf.int32))
+
+        table = tf.constant(members)
+        streams = tuple(in_rounds(number, each) for number, each in enumerate(self._readings))
+        rounds = tf.data.Dataset.zip(streams).enumerate().map(mix)
+        return slice_rows(rounds, 0, self.length() - done) if self._order.epochs else rounds
+
+    def count(self) -> int | None:
+        counts = [reading.count() for reading in self._single_passes]
+        return None if None in counts else self._own_of(sum(filter(None, counts)))
+
+    def length(self) -> int:
+        return self._own_of(sum(reading.length() for reading in self._single_passes))
+
+    def _own_of(self, in_an_epoch: int) -> int:
+        return self._order.lanes.own_before(in_an_epoch * (self._order.epochs or 0))
+
+    @functools.cached_property
+    def _single_passes(self) -> list[Reading]:
+        return [self._plan(x.source, Order(), self._site) for x in self._source.members]
+
+    @functools.cached_property
+    def _draws(self) -> Draws:
+        order = self._order if self._uses_lanes else self._order.alone()
+        weights = [member.weight for member in self._source.members]
+        return Draws.make(weights, self._round_size, order.lanes, derive(order.seed, "mixture"))
+
+    def _order_of(self, number: int, member: Member) -> Order:
+        order = dataclasses.replace(super()._order_of(number, member), epochs=None)
+        if self._uses_lanes:
+            return dataclasses.replace(order, member_lanes=self._draws.lanes_of(number))
+        hosts = self._hosts_of(number)
+        return dataclasses.replace(order, shard=Shard(order.shard.index % hosts, hosts))
+
+    def _hosts_of(self, number: int) -> int:
+        """Among how many hosts a member is divided, if each of them has draws of its own."""
+        hosts, examples = (
+            self._order.shard.count,
+            self._source.members[number].source.traits.examples,
+        )
+        if self._uses_lanes or hosts == 1:
+            return 1
+        if examples is not None and examples < FEW_FOR_A_HOST * hosts:
+            # Hosts that a tiny member cannot reach would have to do without it, so they share.
+            return min(hosts, self._single_passes[number].count() or hosts)
+        return hosts
+
+
+def _no_rows(blocks: tf.data.Dataset) -> Block:
+    return {key: blank(spec, 0) for key, spec in blocks.element_spec.items()}
+
+
+def _merge(blocks: Sequence[Block], owners: tf.Tensor) -> Block:
+    """One block in which each member's rows lie where `owners` says."""
+    rows = tf.dynamic_partition(tf.range(tf.size(owners)), owners, len(blocks))
+    merged = {MEMBER: owners}
+    for name, own in shared_columns(blocks).items():
+        like = next(iter(own.values()))
+        pieces = [
+            own[n] if n in own else tf.zeros([tf.size(at), *like.shape[1:]], like.dtype)
+            for n, at in enumerate(rows)
+        ]
+        merged[name] = tf.ensure_shape(tf.dynamic_stitch(rows, pieces), [None, *like.shape[1:]])
+    return merged

@@ -1,1 +1,0 @@
-"""TFRecord files: finding, counting, reading, parsing and writing them."""

@@ -1,0 +1,86 @@
+"""Runs TensorFlow ops from Python, whatever graph or mode the caller is in.
+
+An `input_fn` is called inside the Estimator's graph, and old programs turn eager execution off,
+so all that must run at once gets a graph and a session of its own.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.base.errors import DataError
+
+_MARKER = "DataError: "
+
+
+def compile_op(op: Callable[..., Any], *inputs: Any) -> Callable[..., Any]:
+    """Turns a function of tensors into a function of NumPy values.
+
+    Args:
+        inputs: For each argument, a dtype or a structure of `TensorSpec`s.
+    """
+
+    def placeholder(spec: tf.DType | tf.TensorSpec) -> tf.Tensor:
+        is_dtype = isinstance(spec, tf.DType)
+        return tf.compat.v1.placeholder(*((spec,) if is_dtype else (spec.dtype, spec.shape)))
+
+    with tf.Graph().as_default() as graph:
+        arguments = tf.nest.map_structure(placeholder, inputs)
+        output = untraced(op)(*arguments)
+    # It has threads of its own, as the shared ones may all be waiting for its caller.
+    session, fed = cpu_session(graph, use_per_session_threads=True), tf.nest.flatten(arguments)
+    return lambda *values: session.run(output, dict(zip(fed, tf.nest.flatten(values), strict=True)))
+
+
+def iterate(make_dataset: Callable[[], tf.data.Dataset]) -> Iterator[Any]:
+    """Yields a dataset's elements as NumPy values, and raises its data faults as `DataError`."""
+    with tf.Graph().as_default() as graph:
+        iterator = tf.compat.v1.data.make_initializable_iterator(untraced(make_dataset)())
+        element, tables = iterator.get_next(), tf.compat.v1.tables_initializer()
+    with contextlib.closing(cpu_session(graph)) as session, data_errors():
+        session.run(tables)
+        session.run(iterator.initializer)
+        with contextlib.suppress(tf.errors.OutOfRangeError):
+            while True:
+                yield session.run(element)
+
+
+def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps AutoGraph off our own `tf.data` functions, which it would take a second to rewrite."""
+    return tf.autograph.experimental.do_not_convert(function)
+
+
+def require(condition: tf.Tensor, value: Any, *message: Any) -> Any:
+    """`value`, available only once all of `condition` has been found to hold."""
+    parts = [tf.convert_to_tensor(part) for part in (_MARKER, *message)]
+    text = [part if part.dtype == tf.string else tf.as_string(part) for part in parts]
+    holds = condition if condition.shape.rank == 0 else tf.reduce_all(condition)
+    with tf.control_dependencies(
+        [tf.raw_ops.Assert(condition=holds, data=[tf.strings.join(text)])]
+    ):
+        return tf.nest.map_structure(tf.identity, value)
+
+
+@contextlib.contextmanager
+def data_errors() -> Iterator[None]:
+    """Raises again, as itself, a `DataError` that TensorFlow's runtime has wrapped in its own."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        before, marker, after = error.message.partition(_MARKER)
+        if not marker:
+            raise
+        message = after.splitlines()[0]
+        raise DataError(message.removesuffix("]") if before.endswith("[") else message) from None
+
+
+def cpu_session(graph: tf.Graph, **options: bool) -> tf.compat.v1.Session:
+    config = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, **options)
+    return tf.compat.v1.Session(graph=graph, config=config)
+
+
+def eagerly() -> contextlib.AbstractContextManager[None]:
+    """Lets users' Python code run ops at once, also while an Estimator builds its graph."""
+    return tf.__internal__.eager_context.eager_mode()

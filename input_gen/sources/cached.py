@@ -1,0 +1,137 @@
+"""`cache`: examples that are kept in a store, and read by their numbers in it.
+
+The numbers take the place of the source's rows and go through the same plan, so on one host the
+stream does not change.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.base.errors import Mismatch
+from input_gen.columns.blocks import Block
+from input_gen.columns.handover import NUMBERS, fetched
+from input_gen.columns.rows import ID, RECORD, Rows, first_id, ranges
+from input_gen.columns.store import ColumnStore
+from input_gen.formats.example.parse import Parser
+from input_gen.order.by_chunks import Chunks, Held
+from input_gen.order.options import Order
+from input_gen.order.shares import Shard, Slice
+from input_gen.runtime.site import Site
+from input_gen.sources.decoder import Decoder, StoredRows
+from input_gen.sources.packing import as_stored
+from input_gen.sources.source import PartedSource, Visit, WrappedSource
+from input_gen.specs.feature_spec import example_shape
+from input_gen.specs.schema import Columns, Specs
+
+MemoryCaches = dict[tuple[str, Shard], tuple[str, ColumnStore]]
+"""What a generator keeps between its datasets: a key and a store for each mode and shard."""
+
+_NUMBER = "number"
+
+
+class SourceToCache(WrappedSource):
+    """Asks the pipeline for a cache, which can be filled only once the host is known.
+
+    Args:
+        folder: Where to keep it, or `None` for memory.
+    """
+
+    def __init__(
+        self, inner: PartedSource, mode: str, folder: str | None, kept: MemoryCaches
+    ) -> None:
+        super().__init__(inner)
+        if not inner.traits.repeats_itself:
+            raise ValueError(
+                "cache would freeze a generator that takes a `seed`, whose epochs differ. Leave "
+                "cache out, or move the randomness to preprocess_fn."
+            )
+        reason = "cache keeps its examples in the trainer's process"
+        self.traits = dataclasses.replace(inner.traits, needs_python=reason)
+        self.mode, self.folder, self.kept = mode, folder, kept
+
+
+class CachedSource(WrappedSource):
+    """Reads a store that was filled in stored order, as the source itself would be read."""
+
+    def __init__(self, wanted: SourceToCache, store: ColumnStore) -> None:
+        super().__init__(wanted.inner)
+        self._ids = store.column(ID)
+        self.traits, self.signature = wanted.traits, {_NUMBER: NUMBERS}
+        self.decoder = _StoreDecoder(wanted.decoder, wanted.mode, store)
+
+    def read(self, piece: Slice, visit: Visit) -> Iterator[Rows]:
+        low, high = self._numbers_of(piece)
+        for first in range(low, high, visit.block_rows):
+            yield {_NUMBER: np.arange(first, min(first + visit.block_rows, high), dtype=np.int64)}
+
+    def count(self, pieces: Sequence[Slice], visit: Visit) -> list[int]:
+        return [high - low for low, high in map(self._numbers_of, pieces)]
+
+    def chunks(self, order: Order) -> Chunks | None:
+        inner = self.inner.chunks(order)
+        return inner and _CachedChunks(inner, self._ids)
+
+    def _numbers_of(self, piece: Slice) -> tuple[int, int]:
+        low, high = np.searchsorted(self._ids, [first_id(piece.part), first_id(piece.part + 1)])
+        return int(low), int(high)
+
+
+class CachedInAnyOrder(CachedSource):
+    """Reads a store of shuffled rows. It has no parts any more, so only `numbered` may be used."""
+
+    def numbered(self, visit: Visit) -> Held:
+        return Held(np.array([len(self._ids)]), lambda numbers: {_NUMBER: numbers})
+
+
+class _CachedChunks(Chunks):
+    def __init__(self, inner: Chunks, ids: np.ndarray) -> None:
+        self.count, self.per_window, self._ids = inner.count, inner.per_window, inner.first_ids()
+        self._edges = np.append(np.searchsorted(ids, self._ids), len(ids))
+
+    def first_ids(self) -> np.ndarray:
+        return self._ids
+
+    def sizes(self) -> np.ndarray:
+        return np.diff(self._edges)
+
+    def read(self, chunks: np.ndarray) -> Held:
+        sizes = self._edges[chunks + 1] - self._edges[chunks]
+        numbers = ranges(self._edges[chunks], sizes)
+        return Held(sizes, lambda rows: {_NUMBER: numbers[rows]})
+
+
+class _StoreDecoder(Decoder):
+    """A random crop is taken from the encoded image, so then the store holds stored rows."""
+
+    def __init__(self, inner: Decoder, mode: str, store: ColumnStore) -> None:
+        super().__init__(inner.schema, mode)
+        self._inner, self._store, self.may_fail = inner, store, inner.is_random
+
+    def decode(self, block: Block, seed: tf.Tensor, site: Site) -> Columns:
+        rows = fetched(self._store.take, block[_NUMBER], self._store.signature)
+        if self.is_random:
+            return self._inner.decode(rows, seed, site)
+        if RECORD in rows:
+            rows |= Parser(serialized_by_release_0_1(self.schema.specs))(rows[RECORD])
+        return {key: rows[key] for key in self.schema.specs}
+
+    def place(self, block: Block, row: int) -> str:
+        return self._inner.place(self._store.take(block[_NUMBER][row : row + 1]), 0)
+
+    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
+        if self.is_random:
+            yield from self._inner.faults(self._store.take(block[_NUMBER]))
+
+    def records_in(self, block: Block) -> Iterator[StoredRows]:
+        if self.is_random:
+            yield from self._inner.records_in(self._store.take(block[_NUMBER]))
+
+
+def serialized_by_release_0_1(specs: Specs) -> Specs:
+    """The features that vary, as that release's caches hold them: in a record for each example."""
+    plain = dict.fromkeys(("data_format", "fit", "default", "shape_key"))
+    varying = ((key, spec) for key, spec in specs.items() if None in example_shape(spec))
+    return {key: as_stored(spec.replace(**plain)) for key, spec in varying}

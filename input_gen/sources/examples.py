@@ -1,0 +1,113 @@
+"""Decodes serialized `Example`s, from whichever container holds them."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
+
+import tensorflow as tf
+
+from input_gen.base.errors import Mismatch
+from input_gen.columns.blocks import Block
+from input_gen.columns.layouts import row_count
+from input_gen.columns.rows import ID, RECORD
+from input_gen.formats.example.cutter import IS_CUT, Cutter
+from input_gen.formats.example.diagnose import diagnose, has_empty_list, likely_mistakes
+from input_gen.formats.example.parse import Parser, has_dense_defaults
+from input_gen.runtime.attempts import first_failure
+from input_gen.runtime.site import Site
+from input_gen.sources.decoder import Decoder, StoredRows
+from input_gen.specs.schema import Columns, Schema
+
+_log = logging.getLogger("input_gen")
+
+
+class Places(Protocol):
+    """Words for where the row with some id is stored."""
+
+    def in_python(self, row_id: int) -> str: ...
+
+    def in_graph(self, row_id: tf.Tensor) -> tf.Tensor: ...
+
+
+class ExampleDecoder(Decoder):
+    """Takes blocks of `ID` and `RECORD`, and of the cutter's columns if there is one.
+
+    Args:
+        sample: Some of the records, which show whether the quick way is likely to work.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        mode: str,
+        *,
+        parser: Parser,
+        cutter: Cutter | None,
+        places: Places,
+        sample: Sequence[bytes],
+    ) -> None:
+        super().__init__(schema, mode)
+        self.parser, self._cutter, self._places = parser, cutter, places
+        is_quick = type(parser) is Parser and has_dense_defaults(schema.specs)
+        if is_quick and not any(has_empty_list(record, schema.specs) for record in sample):
+            quick = Parser(schema.specs, dense_defaults=True)
+            self.shortcut = functools.partial(self._decode_with, quick)
+        for mistake in likely_mistakes(sample, parser):
+            _log.warning("%s", mistake)
+
+    def decode(self, block: Block, seed: tf.Tensor, site: Site) -> Columns:
+        return self._decode_with(self.parser, block, seed, site)
+
+    def decodes_like(self, other: Decoder) -> bool:
+        return (
+            isinstance(other, ExampleDecoder)
+            and type(self.parser) is type(other.parser) is Parser
+            and self.schema.specs == other.schema.specs
+            and (self._cutter is None) == (other._cutter is None)
+        )
+
+    def place(self, block: Block, row: int) -> str:
+        return self._places.in_python(int(block[ID][row]))
+
+    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
+        for row, record in enumerate(block[RECORD]):
+            if not (IS_CUT in block and block[IS_CUT][row]):
+                for fault in diagnose(record, self.parser):
+                    yield row, fault.at(self.place(block, row))
+
+    def faults_in_graph(self, block: Block) -> tf.data.Dataset:
+        specs = list(self.parser.specs.items())
+        texts = tf.constant(
+            [
+                f": feature {spec.name} does not match its spec, {spec.dtype.name} of shape "
+                f"{spec.shape}. `input-gen validate` tells why."
+                for _, spec in specs
+            ]
+        )
+
+        def parse_one_key(which: tf.Tensor, records: tf.Tensor) -> tf.Tensor:
+            def branch(key: str, spec: Any) -> Callable[[], tf.Tensor]:
+                parser = Parser({key: spec}, convert_images=self.parser.convert_images)
+                return lambda: tf.add_n(
+                    [tf.raw_ops.Size(input=x) for x in tf.nest.flatten(parser(records))]
+                )
+
+            return tf.switch_case(tf.cast(which, tf.int32), [branch(*pair) for pair in specs])
+
+        def blame_a_row(which: tf.Tensor) -> tf.data.Dataset:
+            rows = first_failure(
+                row_count(block), lambda n: parse_one_key(which, block[RECORD][n : n + 1])
+            )
+            return rows.map(lambda row: self._places.in_graph(block[ID][row]) + texts[which])
+
+        keys = first_failure(len(specs), lambda which: parse_one_key(which, block[RECORD]))
+        return keys.flat_map(blame_a_row)
+
+    def records_in(self, block: Block) -> Iterator[StoredRows]:
+        yield StoredRows(self.parser, block[RECORD], functools.partial(self.place, block))
+
+    def _decode_with(self, parser: Parser, block: Block, seed: tf.Tensor, site: Site) -> Columns:
+        if self._cutter and IS_CUT in block:
+            return self._cutter.decode(block, parser)
+        return parser(block[RECORD], seed if self.is_random else None, site)

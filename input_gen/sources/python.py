@@ -1,0 +1,305 @@
+"""Examples that Python code yields. They are stacked into blocks before TensorFlow sees them."""
+
+import copy
+import functools
+import itertools
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.base import fingerprints
+from input_gen.base.errors import DataError, Mismatch, SpecError, listing
+from input_gen.columns.blocks import Block
+from input_gen.columns.carriers import carrier_signature, from_carriers, to_carriers
+from input_gen.columns.handover import NUMBERS
+from input_gen.columns.lookup import Lookup
+from input_gen.columns.rows import (
+    ID,
+    RECORD,
+    Rows,
+    concatenate,
+    first_id,
+    length,
+    object_array,
+    split_id,
+    with_objects,
+)
+from input_gen.columns.values import value_bytes
+from input_gen.order.seeds import derive
+from input_gen.order.shares import Shard, Slice
+from input_gen.order.sizes import PROBE_BYTES, revised_size
+from input_gen.runtime.graphs import eagerly, require
+from input_gen.runtime.site import Site
+from input_gen.sources.decoder import Decoder, StoredRows
+from input_gen.sources.packing import Packer, encoded_keys
+from input_gen.sources.python_reader import Reader
+from input_gen.sources.source import PartedSource, Traits, Visit, rows_of, sizes_of
+from input_gen.specs.feature_spec import example_shape
+from input_gen.specs.schema import Columns, Schema, flatten_pair, stored_name
+from input_gen.specs.structure import MOST_LEVELS
+from input_gen.specs.values import as_pair
+
+_FAULT = "fault"
+"""A column with the kind, key and problem of each row that could not be packed, else nothing."""
+_SEPARATOR = "\x1f"
+_SAMPLE_EXAMPLES, _LEAST_FROM_A_PART = 256, 8
+_MORE_TRIES, _SECONDS_FOR_MORE_TRIES = 30, 2
+_log = logging.getLogger("input_gen")
+_IMMUTABLE = (np.number, int, float, str, bytes, np.bool_, type(None))
+_Row = list[Any] | Mismatch
+"""An example's values in the order of the specs, or the reason why it has none."""
+
+
+class PythonSource(PartedSource):
+    def __init__(self, reader: Reader, schema: Schema) -> None:
+        self._reader, self._has_warned = reader, False
+        self._lookup = Lookup(schema, reader.first[1])
+        row = next(self._examples([reader.first[1]], ""), [])
+        first = {} if isinstance(row, Mismatch) else dict(zip(schema.specs, row, strict=False))
+        self._first_digest = fingerprints.of_values(list(first.values())) if first else None
+        self._packer = Packer(schema.specs, encoded_keys(schema.specs, first))
+        self._size = 1 if reader.parts is None else len(reader.parts)
+        with eagerly():
+            declared = [reader.count(part) for part in reader.parts or [None]]
+        self._declared = None if None in declared else [int(count or 0) for count in declared]
+        size, specs = value_bytes(first), schema.specs.values()
+        is_fixed = all(s.dtype != tf.string and None not in example_shape(s) for s in specs)
+        if self._packer.has_records or not is_fixed:
+            rows = self._sample(reader.first[0], _SAMPLE_EXAMPLES, PROBE_BYTES) or []
+            size = revised_size(size, [row_bytes for _, row_bytes in rows])
+        self.sizes = self._declared or [1] * self._size
+        self.traits = Traits(
+            example_bytes=size,
+            examples=sum(self._declared or ()) or None,
+            needs_python="its examples come from Python code",
+            repeats_itself="seed" not in reader.wanted,
+            shards_itself="shard" in reader.wanted,
+            seems_endless=reader.seems_endless,
+        )
+        marks = {ID: NUMBERS, _FAULT: tf.TensorSpec([None], tf.string)}
+        self.signature = {**carrier_signature(self._packer.signature), **marks}
+        self.decoder = _Unpacker(schema, reader.mode, self._packer, self._place)
+
+    def read(self, piece: Slice, visit: Visit) -> Iterator[Rows]:
+        return rows_of(piece, self._read_part(piece.part, visit))
+
+    def count(self, pieces: Sequence[Slice], visit: Visit) -> list[int] | None:
+        if self.traits.shards_itself:
+            return None
+        if self._declared:
+            return sizes_of(pieces, [self._declared[piece.part] for piece in pieces])
+        if self._reader.parts is None or not self.traits.repeats_itself:
+            return None
+        counted = self._reader.counted
+        for part in {piece.part for piece in pieces} - counted.keys():
+            with eagerly():
+                items = self._reader.open(part, Shard(), 0)
+                counted[part] = sum(1 for _ in self._examples(items, self._place(part)))
+        return sizes_of(pieces, [counted[piece.part] for piece in pieces])
+
+    def first_faults(self) -> Iterator[Mismatch]:
+        part, item = self._reader.first
+        for example in itertools.islice(self._examples([item], self._place(part)), 1):
+            block = {**with_objects(self._pack([example])), ID: [first_id(part)]}
+            yield from (fault for _, fault in self.decoder.faults(block))
+
+    def identity(self) -> object:
+        return f"{self._reader.name} in {self._size} parts"
+
+    def fingerprint(self) -> str:
+        parts = fingerprints.spread(self._size, fingerprints.MOST_FILES)
+        # Code that yields other values at each call can be known only by its name and its sizes.
+        content = self._lasting_samples(parts) or self._reader.name
+        return fingerprints.of_values(self._size, self._declared, content)
+
+    def seems_to_repeat(self) -> bool:
+        return self._lasting_samples([self._reader.first[0]]) is not None
+
+    def _lasting_samples(self, parts: Sequence[int]) -> list[Any] | None:
+        """The first examples of these parts, unless they change from call to call."""
+        count = max(_SAMPLE_EXAMPLES // len(parts), _LEAST_FROM_A_PART)
+
+        def samples() -> list[Any]:
+            return [self._sample(part, count, PROBE_BYTES // len(parts)) for part in parts]
+
+        found = samples()
+        repeats = None not in found and found == samples() and self._always_starts_alike()
+        return found if repeats else None
+
+    def _always_starts_alike(self) -> bool:
+        """Tries some more times, as code that only shuffles two files often repeats by chance."""
+        deadline, part = time.monotonic() + _SECONDS_FOR_MORE_TRIES, self._reader.first[0]
+        tries = itertools.takewhile(lambda _: time.monotonic() < deadline, range(_MORE_TRIES))
+        return all(self._sample(part, 1, PROBE_BYTES) is not None for _ in tries)
+
+    def _sample(self, part: int, count: int, room: int) -> list[tuple[str, int]] | None:
+        """The digest and the size of a part's first examples, or `None` if those never repeat."""
+        found: list[tuple[str, int]] = []
+        with eagerly():
+            rows = self._examples(self._reader.open(part, Shard(), 0), self._place(part))
+            for row in itertools.islice(rows, count):
+                values = [] if isinstance(row, Mismatch) else row
+                found.append((fingerprints.of_values(values), value_bytes(dict(enumerate(values)))))
+                # Such code may be draining a queue, so no more is taken from it.
+                if (
+                    len(found) == 1
+                    and part == self._reader.first[0]
+                    and self._first_digest not in (None, found[0][0])
+                ):
+                    return None
+                if (room := room - found[-1][1]) <= 0:
+                    break
+        return found
+
+    def _place(self, part: int) -> str:
+        parts = self._reader.parts
+        return (
+            self._reader.name
+            if parts is None
+            else f"{self._reader.name}, part {parts[part]!s:.200}"
+        )
+
+    def _read_part(self, part: int, visit: Visit) -> Iterator[Rows]:
+        seed = derive(visit.seed, "generator", visit.epoch, part)
+        items, count = self._reader.open(part, visit.shard, seed), 0
+        if self._reader.described:
+            items = self._noting_new_keys(items, self._reader.described)
+        for rows in self._packed(items, self._place(part), visit.block_rows):
+            yield {**rows, ID: first_id(part) + count + np.arange(length(rows), dtype=np.int64)}
+            count += length(rows)
+        if self._declared and not self.traits.shards_itself and count != self._declared[part]:
+            raise DataError(
+                f"{self._place(part)} has {count} examples, but count_examples says "
+                f"{self._declared[part]}. Resuming depends on the two being equal."
+            )
+
+    def _noting_new_keys(self, items: Iterable[Any], described: Schema) -> Iterator[Any]:
+        """The same items. It warns of keys that the specs lack, as the first example did."""
+        most = [len(x) if isinstance(x, Mapping) else 0 for x in as_pair(self._reader.first[1])]
+        for item in items:
+            for side, values in enumerate(as_pair(item)):
+                if type(values) is dict and len(values) > most[side]:
+                    most[side] = len(values)
+                    new = flatten_pair(*as_pair(item)).keys() - described.paths.values()
+                    if new and not self._has_warned:
+                        self._has_warned = True
+                        _log.warning(
+                            "%s yields %s, which its first example lacks, so that is left out. "
+                            "To read it, set feature_spec and label_spec, with a default.",
+                            self._reader.name,
+                            listing(map(stored_name, new)),
+                        )
+            yield item
+
+    def _packed(self, items: Iterable[Any], place: str, size: int) -> Iterator[Rows]:
+        if not self._reader.batched or self._packer.has_records:
+            examples = self._examples(items, place)
+            while chunk := list(itertools.islice(examples, size)):
+                yield self._pack(chunk)
+            return
+        for item in items:
+            batch = {key: _snapshot(x) for key, x in self._batch(item, place).items()}
+            if len(next(iter(batch.values()))):
+                try:
+                    yield _with_faults(self._packer.pack(batch))
+                except Mismatch:
+                    yield self._pack(list(self._examples([item], place)))
+
+    def _examples(self, items: Iterable[Any], place: str) -> Iterator[_Row]:
+        """Each example's own copy of its values, as the user may refill one buffer."""
+        for item in items:
+            if self._reader.batched:
+                rows: Iterable[Any] = zip(*self._batch(item, place).values(), strict=True)
+            else:
+                rows = (self._lookup.row(item),)
+            for row in rows:
+                copied, fault = [], None
+                for value in row:
+                    if type(value) is np.ndarray:
+                        value = value.copy()
+                    elif value is None:
+                        fault = self._lookup.first_missing(item)
+                    elif not isinstance(value, _IMMUTABLE):
+                        value = _snapshot(value)
+                    copied.append(value)
+                yield fault or copied
+
+    def _batch(self, item: Any, place: str) -> dict[str, Any]:
+        columns = self._lookup.values(item)
+        present = [x for x in columns.values() if x is not None]
+        lengths = {len(x) if _is_sequence(x) else -1 for x in present} or {1}
+        if len(lengths) > 1 or -1 in lengths:
+            raise DataError(
+                f"{place or self._reader.name}: with batched=True, every value needs a first axis "
+                "of the same length. If it yields single examples, leave batched out."
+            )
+        absent = [None] * lengths.pop()
+        return {key: absent if x is None else x for key, x in columns.items()}
+
+    def _pack(self, examples: list[_Row]) -> Rows:
+        try:
+            for example in examples:
+                if isinstance(example, Mismatch):
+                    raise example
+            columns = zip(self._packer.specs, zip(*examples, strict=True), strict=True)
+            return _with_faults(self._packer.pack(dict(columns)))
+        except Mismatch as fault:
+            if len(examples) == 1:
+                text = _SEPARATOR.join((fault.kind, fault.key, fault.problem))
+                return _with_faults(self._packer.blank(), text.encode())
+        return concatenate([self._pack([example]) for example in examples])
+
+
+class _Unpacker(Decoder):
+    def __init__(
+        self, schema: Schema, mode: str, packer: Packer, place_of_part: Callable[[int], str]
+    ) -> None:
+        super().__init__(schema, mode)
+        self._packer, self._place_of_part = packer, place_of_part
+
+    def decode(self, block: Block, seed: tf.Tensor, site: Site) -> Columns:
+        block = require(tf.equal(block[_FAULT], ""), block, "an example does not match its specs")
+        packed = from_carriers(block, self._packer.signature)
+        return self._packer.unpack(packed, seed if self.is_random else None, site)
+
+    def place(self, block: Block, row: int) -> str:
+        part, index = split_id(int(block[ID][row]))
+        return f"{self._place_of_part(part)}, example {index}"
+
+    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
+        for row, text in enumerate(block[_FAULT]):
+            found = (
+                [Mismatch(*text.decode().split(_SEPARATOR))]
+                if text
+                else self._packer.faults(block, row)
+            )
+            yield from ((row, fault.at(self.place(block, row))) for fault in found)
+
+    def records_in(self, block: Block) -> Iterator[StoredRows]:
+        records = block.get(RECORD, [b""] * len(block[ID]))
+        yield StoredRows(self._packer.parser, records, functools.partial(self.place, block))
+
+
+def _with_faults(packed: Rows, text: bytes = b"") -> Rows:
+    rows = to_carriers(packed)
+    return {**rows, _FAULT: object_array([text] * length(rows))}
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
+
+
+def _snapshot(value: Any, level: int = 0) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if isinstance(value, _IMMUTABLE):
+        return value
+    if isinstance(value, list | tuple):
+        if level == MOST_LEVELS:
+            raise SpecError(f"Lists may nest {MOST_LEVELS} deep, but an example's go deeper.")
+        return [_snapshot(item, level + 1) for item in value]
+    return np.array(value) if hasattr(value, "__array__") else copy.copy(value)

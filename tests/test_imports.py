@@ -1,0 +1,53 @@
+import ast
+import graphlib
+
+from tests.helpers import ROOT, run_python
+
+LAYERS = [
+    *("base", "specs", "runtime", "columns", "order", "formats", "sources", "pipeline"),
+    *("generator", "registry", "backends", "training", "inspection", "testing", "cli"),
+]
+
+
+def imports():
+    for path in (ROOT / "input_gen").rglob("*.py"):
+        place = path.relative_to(ROOT / "input_gen").with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((place, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from ((place, f"{node.module}.{alias.name}") for alias in node.names)
+
+
+def test_imports_point_one_way():
+    for place, module in imports():
+        assert not module.startswith("input_gen_models"), place
+        if module.startswith("input_gen.") and place != ("__init__",):
+            assert LAYERS.index(module.split(".")[1]) <= LAYERS.index(place[0]), (place, module)
+
+
+def test_only_the_bridge_imports_private_tensorflow_modules():
+    private = {
+        place[:2]
+        for place, module in imports()
+        if module.startswith(("tensorflow.", "tensorflow_estimator"))
+    }
+    assert private == {("training", "bridge")}
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    sorter = graphlib.TopologicalSorter()
+    for place, name in imports():
+        sorter.add(".".join(("input_gen", *place)), name, name.rpartition(".")[0])
+    assert "input_gen.pipeline.stages" in list(sorter.static_order())
+
+
+def test_the_plans_tests_pass_without_tensorflow():
+    code = """if 1:
+        import sys, types, pytest
+        sys.modules["tensorflow"] = None
+        sys.modules["input_gen"] = package = types.ModuleType("input_gen")  # Without its exports.
+        package.__path__ = ["input_gen"]
+        sys.exit(pytest.main(["--noconftest", "-p", "no:cacheprovider", "tests/order"]))
+    """
+    assert " passed" in run_python(code, cwd=ROOT).stdout
