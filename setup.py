@@ -20,7 +20,7 @@ setup(
     package_dir={"input_gen_models": "models", "input_gen_models.configs": "configs"},
     package_data={
         "input_gen": ["py.typed"],
-        "input_gen_models": ["fashion_mnist/*"],
+        "input_gen_models": ["census/*", "fashion_mnist/*"],
         "input_gen_models.configs": ["*.gin"],
     },
     install_requires=[
@@ -32,13 +32,20 @@ setup(
         "pillow>=9.0",
         "platformdirs>=3.0",
         "psutil>=5.9",
+        "pyarrow>=25",
         "tensorflow>=2.15.1,!=2.20.*,<2.23",
         "tensorflow-estimator==2.15.0",
         "tf-keras>=2.15.1,<2.23",
         "tqdm>=4.60",
+        "tzdata",
     ],
     extras_require={
-        "tf215": ["tensorflow==2.15.1", "tf-keras==2.15.1", "tensorflow-metadata<1.18"],
+        "tf215": [
+            "tensorflow==2.15.1",
+            "tf-keras==2.15.1",
+            "tensorflow-metadata<1.18",
+            "pyarrow<26",
+        ],
         "gpu": ["tensorflow[and-cuda]"],
         "tfds": ["tensorflow-datasets>=4.9.10", "importlib-resources"],
         "tfx": ["tensorflow-metadata>=1.13"],

@@ -14,6 +14,12 @@ _IMAGE_AND_LABEL = {
     "image": tf.io.FixedLenFeature([], tf.string),
     "label": tf.io.FixedLenFeature([], tf.int64),
 }
+TEXT_ID, INT_ID = tf.io.FixedLenFeature([], tf.string, ""), tf.io.FixedLenFeature([], tf.int64, 0)
+_CLICK_DEFAULTS = {
+    "label": np.zeros(0, np.int64),
+    **dict.fromkeys(COUNTS, np.int64(0)),
+    **dict.fromkeys(ID_KEYS, ""),
+}
 CROP_AREA = 280 * 280 / (500 * 375)
 
 
@@ -63,8 +69,8 @@ def tabular(pattern: str, batch_size: int) -> Dataset:
     )
 
 
-def clicks(pattern: str, batch_size: int, *, sparse: bool, compression: str = "") -> Dataset:
-    kind = tf.io.VarLenFeature(tf.string) if sparse else tf.io.FixedLenFeature([], tf.string, "")
+def clicks(pattern: str, batch_size: int, kind: Any = TEXT_ID, *, compression: str = "") -> Dataset:
+    """`kind` says how to parse the ids."""
     counts = dict.fromkeys(COUNTS, tf.io.FixedLenFeature([], tf.int64, 0))
     features = {**dict.fromkeys(ID_KEYS, kind), **counts, "label": _IMAGE_AND_LABEL["label"]}
 
@@ -74,6 +80,30 @@ def clicks(pattern: str, batch_size: int, *, sparse: bool, compression: str = ""
 
     records = shuffled_records(pattern, compression=compression)
     return records.batch(batch_size, True).map(parse, AUTOTUNE).prefetch(AUTOTUNE)
+
+
+def decode_csv(pattern: str, batch_size: int) -> Dataset:
+    def parse(lines: tf.Tensor) -> Any:
+        # The files have no quotes, and an expert would say so.
+        cells = tf.io.decode_csv(lines, list(_CLICK_DEFAULTS.values()), use_quote_delim=False)
+        found = dict(zip(_CLICK_DEFAULTS, cells, strict=True))
+        return found, {"label": found.pop("label")}
+
+    files = Dataset.list_files(pattern).repeat()
+    lines = files.interleave(lambda path: tf.data.TextLineDataset(path).skip(1), 10)
+    return lines.shuffle(10_240).batch(batch_size, True).map(parse, AUTOTUNE).prefetch(AUTOTUNE)
+
+
+def make_csv_dataset(pattern: str, batch_size: int) -> Dataset:
+    batches = tf.data.experimental.make_csv_dataset(
+        pattern,
+        batch_size,
+        column_defaults=list(_CLICK_DEFAULTS.values()),
+        label_name="label",
+        use_quote_delim=False,
+        num_parallel_reads=2,
+    )
+    return batches.map(lambda features, label: (features, {"label": label}))
 
 
 def ragged_gather(lists: list[np.ndarray], batch_size: int) -> Dataset:

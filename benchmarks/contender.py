@@ -89,14 +89,12 @@ def _serve(pipe: Connection, data: Data, name: str, rival: str | None) -> None:
         measure = functools.partial(batches_per_second, consume)
         measure(_WARM_UP_SECONDS)  # Fills the shuffle buffers, and lets AUTOTUNE settle.
         spec = getattr(stream, "element_spec", None)
-        pipe.send(
-            {**start, "peak_mb": _peak_megabytes(), "element_spec": spec, "code": ig.__file__}
-        )
+        pipe.send({**start, "peak_mb": peak_megabytes(), "element_spec": spec, "code": ig.__file__})
     while True:
         pipe.send(measure(pipe.recv()) * workload.batch_size)
 
 
-def _peak_megabytes() -> float:
+def peak_megabytes() -> float:
     """Linux's high-water mark. Unlike `ru_maxrss`, it does not start at the parent's."""
     status = pathlib.Path("/proc/self/status")
     if not status.exists():

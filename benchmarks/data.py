@@ -57,7 +57,7 @@ class Data:
             (split,) = (each for each in read_idx_folder(self.idx_dir) if each.name == "train")
             np.savez(folder / "train.npz", **split.examples)
 
-        return _arrays(self._built("arrays", save) / "train.npz", self.copies)
+        return _arrays(self.built("arrays", save) / "train.npz", self.copies)
 
     @property
     def token_lists(self) -> list[np.ndarray]:
@@ -75,19 +75,24 @@ class Data:
             archive = subprocess.run(command, cwd=root, check=True, capture_output=True).stdout
             subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
 
-        return self._built("release", unpack).absolute()
+        return self.built("release", unpack).absolute()
 
     def records(self, name: str, *, copies: int | None = None) -> str:
         """The pattern of a set. Its files have no manifest, as most users' have none."""
-        original = self._built(name, lambda folder: self._write(name, folder))
-        copies = copies or self.copies
+        return self.copies_of(name, lambda folder: self._write(name, folder), copies)
+
+    def copies_of(
+        self, name: str, write: Callable[[pathlib.Path], None], copies: int | None = None
+    ) -> str:
+        """The pattern of the files `part-*` that `write` makes, each linked so many times."""
+        original, times = self.built(name, write), copies or self.copies
 
         def link(folder: pathlib.Path) -> None:
             for path in original.glob("part-*"):
-                for copy in range(copies):
+                for copy in range(times):
                     os.link(path, folder / f"part-{copy}-{path.name}")
 
-        return f"{original if copies == 1 else self._built(f'{name}-x{copies}', link)}/part-*"
+        return f"{original if times == 1 else self.built(f'{name}-x{times}', link)}/part-*"
 
     def tfds_folder(self) -> pathlib.Path:
         import tensorflow_datasets as tfds
@@ -110,9 +115,9 @@ class Data:
                 check_data=False,
             )
 
-        return self._built(f"tfds-x{self.copies}/fashion/1.0.0", describe)
+        return self.built(f"tfds-x{self.copies}/fashion/1.0.0", describe)
 
-    def _built(self, name: str, build: Callable[[pathlib.Path], None]) -> pathlib.Path:
+    def built(self, name: str, build: Callable[[pathlib.Path], None]) -> pathlib.Path:
         folder = self.folder / name
         if not folder.exists():
             staging = folder.with_name(folder.name + ".tmp")
@@ -141,7 +146,7 @@ class Data:
             specs = {"image": OWN_SHAPE, **LABEL}
         elif name in ("clicks", "clicks_gzip"):
             ids = dict.fromkeys(ID_KEYS, ig.FeatureSpec((), "string", default=b""))
-            examples, specs = _clicks(count), {**COUNTS, **ids, **LABEL}
+            examples, specs = clicks(count), {**COUNTS, **ids, **LABEL}
         elif name == "taxi":
             examples, specs = _trips(count), TAXI
         elif name == "jpeg":
@@ -189,7 +194,7 @@ def jpegs(count: int) -> Iterator[bytes]:
         yield file.getvalue()
 
 
-def _clicks(count: int) -> Iterator[dict[str, Any]]:
+def clicks(count: int) -> Iterator[dict[str, Any]]:
     random, sizes = np.random.default_rng(0), np.geomspace(4, 10**6, len(ID_KEYS)).astype(int)
     for _ in range(count):
         ids = (f"{x * 2654435761 % 2**32:08x}" for x in random.zipf(1.2, len(sizes)) % sizes)

@@ -10,6 +10,7 @@ import tensorflow as tf
 import input_gen as ig
 from benchmarks import baselines, peers
 from benchmarks.baselines import scale
+from benchmarks.click_tables import click_files, click_specs
 from benchmarks.data import COUNTS, ID_KEYS, LABEL, OWN_SHAPE, PNG, RAW, TAXI, Data, jpegs
 
 
@@ -85,6 +86,21 @@ def workloads(data: Data) -> dict[str, Workload]:
         return ig.FilePatternInputGenerator(
             data.records(name), feature_spec=specs, label_spec=LABEL, batch_size=1024
         )
+
+    def table(kind: str, *, int_ids: bool = False) -> ig.InputGenerator:
+        return ig.TableInputGenerator(
+            click_files(data, kind, int_ids=int_ids),
+            feature_spec=click_specs(int_ids=int_ids),
+            label_spec=LABEL,
+            batch_size=1024,
+        )
+
+    def same_records(must: float, aim: float, *, int_ids: bool = False) -> Rival:
+        def make() -> tf.data.Dataset:
+            kind = baselines.INT_ID if int_ids else baselines.TEXT_ID
+            return baselines.clicks(click_files(data, "records", int_ids=int_ids), 1024, kind)
+
+        return Rival("hand-tuned TFRecords", make, must, aim)
 
     def of_peers(source: Callable[[], Any], batch_size: int, must: float) -> list[Rival]:
         rivals = {
@@ -163,7 +179,9 @@ def workloads(data: Data) -> dict[str, Workload]:
             [
                 Rival(
                     "hand-tuned",
-                    lambda: baselines.clicks(data.records("clicks"), 1024, sparse=True),
+                    lambda: baselines.clicks(
+                        data.records("clicks"), 1024, tf.io.VarLenFeature(tf.string)
+                    ),
                     1.5,
                     3,
                 )
@@ -177,11 +195,39 @@ def workloads(data: Data) -> dict[str, Workload]:
             [
                 Rival(
                     "hand-tuned",
-                    lambda: baselines.clicks(
-                        data.records("clicks_gzip"), 1024, sparse=False, compression="GZIP"
-                    ),
+                    lambda: baselines.clicks(data.records("clicks_gzip"), 1024, compression="GZIP"),
                 )
             ],
+        ),
+        "csv": Workload(
+            "click logs, CSV",
+            1024,
+            lambda: table("csv"),
+            [
+                Rival(
+                    "hand-tuned", lambda: baselines.decode_csv(click_files(data, "csv"), 1024), 2, 3
+                ),
+                Rival(
+                    "make_csv_dataset",
+                    lambda: baselines.make_csv_dataset(click_files(data, "csv"), 1024),
+                    15,
+                ),
+            ],
+            over_release=None,
+        ),
+        "parquet": Workload(
+            "click logs, Parquet",
+            1024,
+            lambda: table("parquet"),
+            [same_records(4, 6)],
+            over_release=None,
+        ),
+        "parquet_ints": Workload(
+            "click logs, Parquet with integer ids",
+            1024,
+            lambda: table("parquet", int_ids=True),
+            [same_records(8, 12, int_ids=True)],
+            over_release=None,
         ),
         "png": Workload("28x28 PNG records", 256, lambda: files("png", PNG), [png_each]),
         "tfds": Workload(

@@ -7,10 +7,12 @@ from input_gen.backends.file_pattern import FilePatternInputGenerator
 from input_gen.backends.mixture import MixtureInputGenerator
 from input_gen.backends.python_generator import GeneratorInputGenerator
 from input_gen.backends.synthetic import ConstantInputGenerator, RandomInputGenerator
+from input_gen.backends.table import TableInputGenerator
 from input_gen.backends.tfds import TFDSInputGenerator
 from input_gen.base.errors import DataError, SpecError
 from input_gen.formats.tfrecord.writer import write_records
 from input_gen.generator import InputGenerator
+from input_gen.inspection.analysis import Analysis, analyze
 from input_gen.inspection.profile import profile
 from input_gen.inspection.show import as_dataframe, show
 from input_gen.inspection.summarize import infer_specs, summarize
@@ -30,6 +32,7 @@ from input_gen.training.predict import predict
 from input_gen.training.train_eval import train_eval
 
 __all__ = [
+    "Analysis",
     "ArrayInputGenerator",
     "ConstantInputGenerator",
     "DataError",
@@ -47,6 +50,8 @@ __all__ = [
     "Shard",
     "SpecError",
     "TFDSInputGenerator",
+    "TableInputGenerator",
+    "analyze",
     "as_dataframe",
     "create",
     "create_compress_fn",

@@ -1,5 +1,6 @@
 """Generators by name: those that are registered, and those that installed packages offer."""
 
+import contextlib
 import logging
 from collections.abc import Callable
 from importlib import metadata
@@ -11,6 +12,8 @@ from input_gen.base.errors import unknown
 from input_gen.generator import InputGenerator
 
 ENTRY_POINT_GROUP = "input_gen.generators"
+
+_NEWER_THAN_0_1 = {"table": "TableInputGenerator"}
 
 _Class = TypeVar("_Class", bound=type[InputGenerator])
 _classes: dict[str, type[InputGenerator]] = {}
@@ -27,11 +30,15 @@ def register(name: str) -> Callable[[_Class], _Class]:
             raise TypeError(f"Only a subclass of InputGenerator can be registered, not {cls!r}.")
         earlier = _classes.get(name, cls)
         # A notebook cell that runs again defines the same class anew, and that is no clash.
-        if _full_name(earlier) != _full_name(cls):
+        if _full_name(earlier) != _full_name(cls) and not _gives_way(name):
             raise ValueError(
                 f"The name {name!r} is taken by {_full_name(earlier)}. Choose another."
             )
-        is_ours = cls.__module__.startswith("input_gen.")
+        is_ours = _is_ours(cls)
+        if not is_ours and cls.__name__ in _NEWER_THAN_0_1.values():
+            # Else the bare name would be ambiguous in the user's gin files.
+            with contextlib.suppress(KeyError):
+                gin.config._REGISTRY.pop(f"input_gen.{cls.__name__}")
         with gin.config.interactive_mode():
             gin.configurable(module="input_gen" if is_ours else None)(cls)
         _classes[name] = cls
@@ -43,7 +50,7 @@ def register(name: str) -> Callable[[_Class], _Class]:
 def registered() -> dict[str, type[InputGenerator]]:
     """Every generator class by name, those of the `input_gen.generators` entry points included."""
     for entry in metadata.entry_points(group=ENTRY_POINT_GROUP):
-        if entry.name not in _classes:
+        if _gives_way(entry.name):
             try:
                 loaded = entry.load()
             except Exception as error:  # Whatever it is, one broken package must not stop the rest.
@@ -51,7 +58,7 @@ def registered() -> dict[str, type[InputGenerator]]:
                     "The generator %r (%s) does not load: %r", entry.name, entry.value, error
                 )
                 continue
-            if isinstance(loaded, type) and entry.name not in _classes:
+            if isinstance(loaded, type) and _gives_way(entry.name):
                 _classes[entry.name] = (
                     loaded if loaded in _classes.values() else register(entry.name)(loaded)
                 )
@@ -60,10 +67,19 @@ def registered() -> dict[str, type[InputGenerator]]:
 
 def create(name: str, /, *args: Any, **options: Any) -> InputGenerator:
     """Makes the generator that is registered under `name`."""
-    classes = _classes if name in _classes else registered()
+    classes = registered() if _gives_way(name) else _classes
     if name not in classes:
         raise ValueError(unknown("generator", name, classes))
     return classes[name](*args, **options)
+
+
+def _gives_way(name: str) -> bool:
+    """Whether a name is free, or one of ours that users may have had first."""
+    return name not in _classes or (name in _NEWER_THAN_0_1 and _is_ours(_classes[name]))
+
+
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("input_gen.")
 
 
 def _full_name(cls: type) -> str:

@@ -9,7 +9,8 @@ from .canned import (
 )
 from .classifiers import Classifier, ConvClassifier, MLPClassifier
 from .regressor import MLPRegressor
-from .sample import fashion_mnist_sample, in_folder
+from .sample import census_folder, fashion_mnist_sample, in_folder
+from .wide_and_deep import WideAndDeepClassifier
 
 __all__ = [
     "CannedDNNClassifier",
@@ -20,6 +21,8 @@ __all__ = [
     "ConvClassifier",
     "MLPClassifier",
     "MLPRegressor",
+    "WideAndDeepClassifier",
+    "census_folder",
     "fashion_mnist_sample",
     "feature_columns",
     "in_folder",

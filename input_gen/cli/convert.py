@@ -1,25 +1,30 @@
-"""Turn IDX files, an .npz file, images, a TFDS dataset or other records into records.
+"""Turn IDX files, an .npz file, images, a table, a TFDS dataset or other records into records.
 
   input-gen convert --idx_dir=fashion-mnist --output=data
 
 Each split becomes <output>/<split>-00000-of-0000N and so on, with a manifest.
 """
 
+import logging
 import posixpath
 import re
 
 from absl import flags
 
+from input_gen.backends.table import TableInputGenerator
 from input_gen.backends.tfds import TFDSInputGenerator
+from input_gen.base.errors import SpecError, listing, unknown
 from input_gen.base.modes import EVAL
 from input_gen.base.storage import as_path
-from input_gen.cli import terminal
+from input_gen.cli import data_flags, terminal
 from input_gen.formats import importers
 from input_gen.formats.tfrecord.writer import copy_records, refuse_existing, write_records
 from input_gen.generator import open_input
-from input_gen.specs.feature_spec import is_image
+from input_gen.inspection.summarize import infer_specs
+from input_gen.specs.feature_spec import FeatureSpec, is_image
 
 FLAGS = flags.FLAGS
+_log = logging.getLogger("input_gen")
 
 
 def define_flags() -> None:
@@ -28,6 +33,9 @@ def define_flags() -> None:
     flags.DEFINE_string("image_dir", None, "A folder with a subfolder of images for each class.")
     flags.DEFINE_string("tfds", None, "A TFDS dataset's name or prepared folder.")
     flags.DEFINE_string("records", None, "Record files to copy, such as compressed ones.")
+    flags.DEFINE_string("table", None, "A table: its file, pattern or folder.")
+    flags.DEFINE_list("label_keys", [], "Its columns whose nulls must not be filled.")
+    data_flags.define_table_flags()
     flags.DEFINE_string("split", None, "The TFDS split; by default all.")
     flags.DEFINE_string("data_dir", None, "Where TFDS keeps its datasets.")
     flags.DEFINE_string("output", None, "The folder to write to.")
@@ -44,6 +52,7 @@ def run(args: list[str]) -> None:
         "npz": importers.read_npz,
         "image_dir": importers.read_image_folder,
         "tfds": _read_tfds,
+        "table": _read_table,
         "records": importers.read_record_files,
     }
     given = [name for name in readers if FLAGS[name].value]
@@ -70,20 +79,34 @@ def run(args: list[str]) -> None:
         print(terminal.printable(f"Wrote {prefix}-* in {len(paths)} file{'s' * (len(paths) > 1)}"))
 
 
+def _read_table(patterns: str) -> list[importers.Split]:
+    options = data_flags.table_options()
+    specs = infer_specs(patterns, **options)
+    for key in FLAGS.label_keys:
+        if key not in specs:
+            raise SpecError(unknown("label key", key, specs))
+        specs[key] = specs[key].replace(default=None)
+    if filled := [key for key, spec in specs.items() if spec.default is not None]:
+        _log.warning("The nulls in %s become zero or empty.", listing(filled))
+    stored = {key: _left_encoded(spec) for key, spec in specs.items()}
+    rows = TableInputGenerator(patterns, feature_spec=stored, **options).read_examples()
+    return [importers.Split("train", rows, specs)]
+
+
+def _left_encoded(spec: FeatureSpec) -> FeatureSpec:
+    """Images are copied as they are encoded, so that nothing is lost."""
+    if not is_image(spec):
+        return spec
+    return spec.replace(shape=spec.shape[:-3], dtype="string", data_format=None, default=None)
+
+
 def _read_tfds(dataset: str) -> list[importers.Split]:
     builder = TFDSInputGenerator(dataset, data_dir=FLAGS.data_dir)._prepared()
     splits = []
     for name in [FLAGS.split] if FLAGS.split else builder.info.splits:
         generator = TFDSInputGenerator(builder, split=name, label_keys=[])
         source = open_input(generator, EVAL).source
-        # Images are copied as they are encoded, so that nothing is lost.
-        generator.feature_spec = source.schema.map(
-            lambda _, s: (
-                s.replace(shape=s.shape[:-3], dtype="string", data_format=None)
-                if is_image(s)
-                else s
-            )
-        ).features
+        generator.feature_spec = source.schema.map(lambda _, spec: _left_encoded(spec)).features
         prefix = re.sub(r"\W+", "_", name).strip("_")
         splits.append(
             importers.Split(

@@ -1,4 +1,4 @@
-"""The flags that name some data: record patterns, a TFDS dataset, or the inputs of a gin file."""
+"""The flags that name some data: file patterns, a TFDS dataset, or the inputs of a gin file."""
 
 import math
 import posixpath
@@ -8,10 +8,12 @@ from typing import Any
 import tensorflow as tf
 from absl import flags
 
+from input_gen.backends import table
 from input_gen.backends.file_pattern import FilePatternInputGenerator
 from input_gen.backends.tfds import TFDSInputGenerator
 from input_gen.base.modes import EVAL, TRAIN, as_mode
 from input_gen.cli import configuration
+from input_gen.formats.tables.files import holds_tables
 from input_gen.formats.tfrecord.record_set import find_records
 from input_gen.generator import InputGenerator
 from input_gen.inspection.summarize import infer_specs
@@ -36,6 +38,35 @@ def define_flags(*, default_mode: str | None) -> None:
     flags.DEFINE_string(
         "mode", default_mode, "train, eval or predict: which input of a gin file, read how."
     )
+    define_table_flags()
+
+
+def define_table_flags() -> None:
+    flags.DEFINE_string("format", None, "A table's format, if its files do not tell.")
+    flags.DEFINE_multi_string(
+        "partitions", [], "Folders to read: key=a, key=a,b or key=first..last. Repeatable."
+    )
+    flags.DEFINE_list("column_names", None, "The columns of CSV files without a header.")
+    flags.DEFINE_string("delimiter", None, "What parts their cells, if they do not tell.")
+    flags.DEFINE_list("na_values", None, "More spellings of null in a table's text.")
+    flags.DEFINE_string("list_separator", None, "What parts the items of a list within a cell.")
+    flags.DEFINE_string("encoding", None, "That of a table's text, if it is not UTF-8.")
+
+
+def table_options() -> dict[str, Any]:
+    """The arguments of `TableInputGenerator` that flags give."""
+    options: dict[str, Any] = {
+        name: FLAGS[name].value for name in table.OPTIONS if FLAGS[name].value
+    }
+    for text in FLAGS.partitions:
+        key, sign, values = text.partition("=")
+        if not sign:
+            raise ValueError(f"--partitions takes key=value or key=first..last, not {text!r}.")
+        wanted = (
+            tuple(x or None for x in values.split("..")) if ".." in values else values.split(",")
+        )
+        options.setdefault("partitions", {})[key] = wanted
+    return options
 
 
 def has_config() -> bool:
@@ -62,7 +93,7 @@ def chosen_inputs(
             (
                 "data",
                 mode or (TRAIN if FLAGS.tfds else EVAL),
-                _named_data(patterns, options, has_specs),
+                _named_data(patterns, options, has_specs, settings.get("train_input")),
             )
         ]
     else:
@@ -77,7 +108,7 @@ def chosen_inputs(
     generators = [entry for entry in bound if isinstance(entry[2], InputGenerator)]
     if not generators:
         raise ValueError(
-            "Name the data: record patterns, --tfds, or a --gin_file that sets an input."
+            "Name the data: file patterns, --tfds, or a --gin_file that sets an input."
         )
     return generators, settings  # type: ignore[return-value]
 
@@ -89,7 +120,7 @@ def _options_of_training(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _named_data(
-    patterns: Sequence[str], options: dict[str, Any], has_specs: bool
+    patterns: Sequence[str], options: dict[str, Any], has_specs: bool, train_input: Any
 ) -> InputGenerator:
     if FLAGS.label_keys:
         options["label_keys"] = FLAGS.label_keys
@@ -99,6 +130,11 @@ def _named_data(
         if patterns:
             raise ValueError("Give record patterns or --tfds, not both.")
         return TFDSInputGenerator(FLAGS.tfds, split=FLAGS.split, data_dir=FLAGS.data_dir, **options)
+    if (given := table_options()) or holds_tables(patterns):
+        if isinstance(train_input, table.TableInputGenerator):
+            kept = (name for name in table.OPTIONS if name != "format")
+            options |= {name: getattr(train_input, name) for name in kept}
+        return table.TableInputGenerator(list(patterns), **options | given)
     if not (
         "feature_spec" in options
         or has_specs

@@ -1,18 +1,22 @@
-"""Show what record files hold, and the specs that read them.
+"""Show what record files or a table hold, and the specs that read them.
 
 input-gen inspect 'data/train-*' [--all] [--save_specs=specs.json]
 """
 
-import math
 from typing import Any
 
 from absl import flags
 from tqdm.auto import tqdm
 
+from input_gen.backends.table import TableInputGenerator
 from input_gen.cli import data_flags, terminal
-from input_gen.formats.tfrecord.record_set import RecordSet, find_records
 from input_gen.generator import open_input
-from input_gen.inspection.summarize import Summary, summarize_records
+from input_gen.inspection.summarize import (
+    Summary,
+    summarize_files,
+    summarize_records,
+    summarize_table,
+)
 from input_gen.inspection.validate import plain_sources, record_sets
 from input_gen.specs.feature_spec import as_layout
 from input_gen.specs.files import save_specs, to_json
@@ -31,8 +35,11 @@ def define_flags() -> None:
 
 def run(args: list[str]) -> None:
     limit = None if FLAGS.all else FLAGS.max_records
-    sets = [find_records(args, max_bad_files=math.inf)] if args else _record_sets()
-    summaries = [summarize_records(each, limit, as_layout(FLAGS.layout)) for each in sets]
+    layout = as_layout(FLAGS.layout)
+    if args:
+        summaries = [summarize_files(args, limit, layout, data_flags.table_options())]
+    else:
+        summaries = _of_the_config(limit, layout)
     if FLAGS.save_specs:
         save_specs(
             {key: s for each in summaries for key, s in each.specs.items()}, FLAGS.save_specs
@@ -43,8 +50,10 @@ def run(args: list[str]) -> None:
             _print(summary)
 
 
-def _record_sets() -> list[RecordSet]:
+def _of_the_config(limit: int | None, layout: str) -> list[Summary]:
     _, mode, generator = data_flags.chosen_inputs([])[0][0]
+    if isinstance(generator, TableInputGenerator):
+        return [summarize_table(generator, limit, layout)]
     sets = [
         each
         for _, x in plain_sources(open_input(generator, mode).source)
@@ -52,7 +61,7 @@ def _record_sets() -> list[RecordSet]:
     ]
     if not sets:
         raise ValueError("This input reads no record files. `input-gen show` prints its examples.")
-    return sets
+    return [summarize_records(each, limit, layout) for each in sets]
 
 
 def _print(summary: Summary) -> None:

@@ -23,6 +23,7 @@ COMMANDS = (
     "export",
     "inspect",
     "validate",
+    "analyze",
     "show",
     "bench",
     "convert",

@@ -1,11 +1,10 @@
-"""Write a JSON line of predictions for each example, in stored order.
+"""Write predictions for each example, in stored order, as JSON lines, CSV or Parquet.
 
-  input-gen predict --model_dir=runs/a ['data/new-*'] [--passthrough=id] [--output=out.jsonl]
+  input-gen predict --model_dir=runs/a ['data/new-*'] [--passthrough=id] [--output=scores.csv]
 
 Without patterns or --tfds, it reads the run's first eval input.
 """
 
-import contextlib
 import sys
 
 from absl import flags
@@ -13,21 +12,21 @@ from tqdm.auto import tqdm
 
 from input_gen.backends.file_pattern import FilePatternInputGenerator
 from input_gen.base.errors import SpecError, unknown
-from input_gen.base.storage import replacing
-from input_gen.cli import configuration, data_flags, terminal
+from input_gen.cli import configuration, data_flags, outputs
 from input_gen.generator import InputGenerator
 from input_gen.inspection.summarize import infer_specs
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.training.predict import predict
-from input_gen.training.run_folder import to_json
 
 FLAGS = flags.FLAGS
 
 
 def define_flags() -> None:
     data_flags.define_flags(default_mode="predict")
-    flags.DEFINE_list("passthrough", [], "Stored features, such as ids, to copy into each line.")
-    flags.DEFINE_string("output", None, "The file to write; by default standard output.")
+    flags.DEFINE_list("passthrough", [], "Stored features, such as ids, to copy into each row.")
+    flags.DEFINE_string(
+        "output", None, "A .jsonl, .csv or .parquet file; by default standard output."
+    )
 
 
 def run(args: list[str]) -> None:
@@ -42,13 +41,13 @@ def run(args: list[str]) -> None:
         passthrough=_passthrough(generator),
         params=settings.get("params"),
     )
-    with replacing(FLAGS.output) if FLAGS.output else contextlib.nullcontext(sys.stdout) as file:
-        for each in tqdm(
-            predictions, "Predicting", unit=" examples", disable=None if FLAGS.output else True
-        ):
-            file.write(
-                to_json({key: terminal.as_lists(value) for key, value in each.items()}) + "\n"
-            )
+    counted = tqdm(
+        predictions, "Predicting", unit=" examples", disable=None if FLAGS.output else True
+    )
+    if FLAGS.output:
+        outputs.write_predictions(counted, FLAGS.output)
+    else:
+        outputs.write_json_lines(counted, sys.stdout)
 
 
 def _passthrough(generator: InputGenerator) -> list[str] | dict[str, FeatureSpec]:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from input_gen.columns.blocks import Block
 from input_gen.columns.handover import SPANS, Signature
-from input_gen.columns.rows import Rows, Spans, offsets_of
+from input_gen.columns.rows import Rows, Spans, as_spans, offsets_of, trimmed
 from input_gen.columns.varying import Varying, row_offsets
 
 
@@ -20,12 +20,13 @@ def carrier_signature(signature: Signature) -> Signature:
 
 
 def to_carriers(rows: Rows) -> Rows:
+    """A varying column's strings may also be `Spans` that lie end to end in their buffer."""
     result = {key: column for key, column in rows.items() if not _varies(column)}
     for key in rows.keys() - result.keys():
         leaves, offsets = rows[key].leaves, row_offsets(rows[key])
-        if leaves[-1].dtype == object:
-            lengths = np.fromiter(map(len, leaves[-1]), np.int64)
-            leaves[-1:] = lengths, np.frombuffer(b"".join(leaves[-1]), np.uint8)
+        if isinstance(leaves[-1], Spans) or leaves[-1].dtype == object:
+            data, _, lengths = trimmed(as_spans(leaves[-1]))
+            leaves[-1:] = lengths, np.frombuffer(data, np.uint8)
             offsets.append(offsets_of(lengths)[offsets[-1]])
         for number, (leaf, items) in enumerate(zip(leaves, offsets, strict=True)):
             edges = items * (leaf.itemsize * (leaf.shape[1] if leaf.ndim > 1 else 1))

@@ -92,6 +92,13 @@ def with_objects(rows: Rows) -> Rows:
     return {key: objects(x) if isinstance(x, Spans) else x for key, x in rows.items()}
 
 
+def as_spans(strings: "Spans | np.ndarray") -> Spans:
+    if isinstance(strings, Spans):
+        return strings
+    lengths = np.fromiter(map(len, strings), np.int64)
+    return Spans(b"".join(strings), offsets_of(lengths)[:-1], lengths)
+
+
 def trimmed(spans: Spans) -> Spans:
     """The same strings, without the bytes before the first and after the last."""
     if not len(spans.starts):

@@ -5,7 +5,7 @@ import fnmatch
 import logging
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import tensorflow as tf
 
@@ -47,12 +47,16 @@ def expand_braces(pattern: str) -> list[str]:
     return list(dict.fromkeys(expanded))
 
 
+def fixed_start(pattern: str) -> str:
+    """The folders before its first wildcard, or all of a pattern that has none."""
+    wildcard = _WILDCARD.search(pattern)
+    return pattern[: pattern.rfind("/", 0, wildcard.start()) + 1] if wildcard else pattern
+
+
 def glob(pattern: str) -> list[str]:
     """The files and folders that match an absolute pattern."""
-    wildcard = _WILDCARD.search(pattern)
-    if not wildcard:
+    if (cut := len(fixed_start(pattern))) == len(pattern):
         return [pattern] if tf.io.gfile.exists(pattern) else []
-    cut = pattern.rfind("/", 0, wildcard.start()) + 1
     paths = [pattern[:cut]]
     *folders, last = pattern[cut:].rstrip("/").split("/")
     for name in (*folders, "**", "*") if last == "**" else (*folders, last):
@@ -78,7 +82,7 @@ def is_hidden(path: str) -> bool:
 
 def _matches(folder: str, name: str) -> list[str]:
     if name == "**":
-        return list(_folders_within(folder, 0))
+        return list(folders_within(folder))
     with contextlib.suppress(tf.errors.PermissionDeniedError):  # `children` tells of that.
         if tf.io.gfile.exists(path := posixpath.join(folder, name)):
             return [path]
@@ -88,12 +92,15 @@ def _matches(folder: str, name: str) -> list[str]:
     return [path for path in found if fnmatch.fnmatchcase(posixpath.basename(path), name)]
 
 
-def _folders_within(folder: str, level: int) -> Iterator[str]:
+def folders_within(
+    folder: str, enters: Callable[[str], bool] = lambda path: not is_hidden(path), level: int = 0
+) -> Iterator[str]:
+    """The folder itself, and those below it at any depth."""
     if level > _MOST_LEVELS:
         raise DataError(
             f"** goes {_MOST_LEVELS} folders deep, but {folder} is deeper. Is it a loop of links?"
         )
     yield folder
     for path in children(folder):
-        if not is_hidden(path) and tf.io.gfile.isdir(path):
-            yield from _folders_within(path, level + 1)
+        if enters(path) and tf.io.gfile.isdir(path):
+            yield from folders_within(path, enters, level + 1)

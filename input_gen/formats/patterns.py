@@ -63,14 +63,16 @@ def match_pattern(pattern: str) -> list[str]:
     folders = set(filter(tf.io.gfile.isdir, matches))
     paths = [path for path in matches if path not in folders and not _is_metadata(path)]
     if not paths:
-        raise DataError(f"No record file matches {_shown(pattern)!r}.{_why_none(pattern, matches)}")
+        raise DataError(
+            f"No record file matches {as_typed(pattern)!r}.{_why_none(pattern, matches)}"
+        )
     if "**" not in pattern and (left_out := list(filter(_holds_files, folders))):
         _log.warning(
             "%r leaves out the subfolders %s. To read those too, write ** for any depth.",
             pattern,
             listing(map(posixpath.basename, left_out)),
         )
-    return sorted(paths, key=_natural_order)
+    return sorted(paths, key=natural_order)
 
 
 def missing_shards(paths: Sequence[str]) -> list[str]:
@@ -94,7 +96,7 @@ def missing_shards(paths: Sequence[str]) -> list[str]:
     return messages
 
 
-def _shown(path: str) -> str:
+def as_typed(path: str) -> str:
     """A path as the user has most likely typed it."""
     return path.removeprefix(posixpath.join(os.getcwd(), ""))
 
@@ -135,7 +137,7 @@ def _all_shards(pattern: str, name: str, count: int, suffix: str | None) -> list
     return paths
 
 
-def _natural_order(path: str) -> tuple[list[str | int], str]:
+def natural_order(path: str) -> tuple[list[str | int], str]:
     """Puts part-2 before part-10, so that rows keep the order in which they were written."""
     pieces = re.split(r"([0-9]+)", path)
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], path
@@ -148,8 +150,13 @@ def _why_none(pattern: str, matches: list[str]) -> str:
         if not path.endswith(".json"):
             refuse_other_format(describe_file(path))
         return f" It finds only metadata, such as {path!r}."
+    return why_nothing_matches(pattern)
+
+
+def why_nothing_matches(pattern: str) -> str:
+    """A sentence with a leading space, or nothing."""
     folder, name = posixpath.split(pattern)
     if not tf.io.gfile.isdir(folder):
-        return f" There is no folder {_shown(folder)!r}."
+        return f" There is no folder {as_typed(folder)!r}."
     names = tf.io.gfile.listdir(folder)
     return did_you_mean(name, {re.sub(r"\d+-of-\d+.*", "*", each) for each in names})

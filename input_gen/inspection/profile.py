@@ -70,7 +70,7 @@ def profile(
     params: dict[str, Any] | None = None,
 ) -> Profile:
     """Runs ever longer beginnings of the pipeline, each for `seconds`, and compares their rates."""
-    mode = as_mode(mode)
+    mode, model = as_mode(mode), model and inputs.for_run(model, None, generator)
     bound: Any = copy.copy(
         generator if model is None else inputs.bind(generator, model, "generator")
     )

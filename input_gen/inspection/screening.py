@@ -41,9 +41,10 @@ def faults_by_block(source: Source, max_examples: int | None) -> Iterator[tuple[
             raise DataError("A block does not decode, for no fault of one example.")
         for row, column in zip(*np.nonzero(not_finite), strict=True):
             name = str(list(floats.values())[column].name)
-            holder = next((x for x in stored if _holds(x, name)), stored[0])
+            holder = next((x for x in stored if _holds(x, name)), None)
+            place = holder.place(row) if holder else source.decoder.place(rows, row)
             problem = "holds NaN or infinity, which would spread to the weights. Replace it."
-            faults.append((int(row), Mismatch("not finite", name, problem).at(holder.place(row))))
+            faults.append((int(row), Mismatch("not finite", name, problem).at(place)))
         yield int(size), faults + [fault for each in stored for fault in _short_scans(each)]
 
 

@@ -1,16 +1,18 @@
-"""What record files hold, and the specs that read them, found without any specs."""
+"""What record files and tables hold, and the specs that read them, found without any specs."""
 
 import collections
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tqdm.auto import tqdm
 
+from input_gen.backends.table import TableInputGenerator
 from input_gen.base.errors import DataError, Mismatch, whole_number
 from input_gen.formats.example.diagnose import parse_proto
 from input_gen.formats.patterns import FilePatterns
+from input_gen.formats.tables.files import holds_tables
 from input_gen.formats.tfrecord.counts import count_records
 from input_gen.formats.tfrecord.files import FRAME_BYTES, RecordFile
 from input_gen.formats.tfrecord.record_set import RecordSet, find_records
@@ -52,25 +54,58 @@ class Summary:
     faults: list[str]
 
 
-def summarize(file_patterns: FilePatterns, *, max_records: int | None = 10_000) -> Summary:
-    """Describes record files from a sample that is spread over them, or from all with `None`."""
-    return summarize_records(find_records(file_patterns, max_bad_files=math.inf), max_records)
+def summarize(
+    file_patterns: FilePatterns, *, max_records: int | None = 10_000, **table_options: Any
+) -> Summary:
+    """Describes record files or a table from a sample spread over them, or from all with `None`.
+
+    `table_options` are those of `TableInputGenerator`.
+    """
+    return summarize_files(file_patterns, max_records, DENSE, table_options)
 
 
 def infer_specs(
-    file_patterns: FilePatterns, *, max_records: int | None = None, layout: str = "dense"
+    file_patterns: FilePatterns,
+    *,
+    max_records: int | None = None,
+    layout: str = "dense",
+    **table_options: Any,
 ) -> dict[str, FeatureSpec]:
     """The `{stored key: FeatureSpec}` that reads these files. It looks at every record by default.
 
     Bytes other than images stay strings, as only a manifest could tell their dtype.
 
     Args:
-        file_patterns: The files.
+        file_patterns: Record files, or a table.
         max_records: The size of a sample to go by.
         layout: The layout for lists whose lengths vary. Feature columns need `"sparse"`.
+        **table_options: Those of `TableInputGenerator`, such as `delimiter` or `partitions`.
     """
-    layout, records = as_layout(layout), find_records(file_patterns, max_bad_files=math.inf)
-    return summarize_records(records, max_records, layout).specs
+    return summarize_files(file_patterns, max_records, as_layout(layout), table_options).specs
+
+
+def summarize_files(
+    file_patterns: FilePatterns, max_records: int | None, layout: str, options: Mapping[str, Any]
+) -> Summary:
+    if options or holds_tables(file_patterns):
+        return summarize_table(TableInputGenerator(file_patterns, **options), max_records, layout)
+    records = find_records(file_patterns, max_bad_files=math.inf)
+    return summarize_records(records, max_records, layout)
+
+
+def summarize_table(data: TableInputGenerator, max_rows: int | None, layout: str) -> Summary:
+    from input_gen.inspection.table_facts import facts_of_table
+
+    if max_rows is not None:
+        whole_number("max_records", max_rows, least=1)
+    found = facts_of_table(data._files(), data._options(), max_rows)
+    # In a table, an empty default also fills the nulls within lists.
+    found["specs"] = {
+        key: _laid_out(spec, layout, keeps_default=True) for key, spec in found["specs"].items()
+    }
+    for key, spec in found["specs"].items():
+        found["features"][key]["notes"] += [_PADDED_IDS] * _is_padded_id_list(spec)
+    return Summary(**found)
 
 
 def summarize_records(records: RecordSet, max_records: int | None, layout: str = DENSE) -> Summary:
@@ -134,10 +169,10 @@ def summarize_records(records: RecordSet, max_records: int | None, layout: str =
     )
 
 
-def _laid_out(spec: FeatureSpec, layout: str) -> FeatureSpec:
+def _laid_out(spec: FeatureSpec, layout: str, *, keeps_default: bool = False) -> FeatureSpec:
     if layout == DENSE or None not in example_shape(spec) or is_image(spec):
         return spec
-    default = None if spec.default == () else spec.default
+    default = None if spec.default == () and not keeps_default else spec.default
     return spec.replace(layout=layout, default=default, pad_value=None)
 
 

@@ -30,6 +30,7 @@ class Streams:
         counts: Their rows. Without these, an epoch is read from its beginning.
         in_an_epoch: The rows of all. Without that, every epoch is read, from the first on.
         threads: How many parts may be read at the same time.
+        most_open: How many there is memory to have open, if that is a limit.
     """
 
     read: Callable[[int, int], Iterator[Rows]]
@@ -37,6 +38,7 @@ class Streams:
     counts: Sequence[int] | None
     in_an_epoch: int = 0
     threads: int = 1
+    most_open: int | None = None
 
     def cursor(self, parts: Sequence[int], epoch: int) -> Cursor:
         counts = None if self.counts is None else [self.counts[part] for part in parts]
@@ -69,7 +71,8 @@ def by_parts(streams: Streams, window: int, order: Order, start: int) -> Iterato
     first_epoch, position = streams.epoch_at(start)
     for epoch in order.epochs_from(first_epoch):
         begun = position
-        queues = _deal(streams.weights, order.lanes.count, derive(order.seed, "parts", epoch))
+        width = streams.most_open or max(order.lanes.count, LANES)
+        queues = _deal(streams.weights, width, derive(order.seed, "parts", epoch))
         cursors = [streams.cursor(queue, epoch) for queue in queues]
         weights = np.array([sum(streams.weights[part] for part in queue) for queue in queues])
         weights, done = np.maximum(weights, 1).astype(float), np.zeros(len(queues), np.int64)
@@ -98,10 +101,10 @@ def by_parts(streams: Streams, window: int, order: Order, start: int) -> Iterato
         order.require_examples(position - begun)
 
 
-def _deal(weights: Sequence[int], lanes: int, seed: int) -> list[list[int]]:
+def _deal(weights: Sequence[int], width: int, seed: int) -> list[list[int]]:
     """The parts in queues of about equal weight, each in a random order."""
     shuffled = permutation(len(weights), seed).tolist()
-    queues: list[list[int]] = [[] for _ in range(min(max(lanes, LANES), len(weights)))]
+    queues: list[list[int]] = [[] for _ in range(min(width, len(weights)))]
     lightest = [(0, queue) for queue in range(len(queues))]
     # A part that would come last and tower over its queue goes first.
     towering = sum(weights) / len(queues) / 2

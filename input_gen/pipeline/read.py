@@ -105,6 +105,7 @@ class _OfParts(Reading):
             counts=counts if counts and source.seems_to_repeat() else None,
             in_an_epoch=sum(counts or ()),
             threads=reading_threads() if source.traits.stored_bytes else 1,
+            most_open=source.traits.most_open,
         )
 
 

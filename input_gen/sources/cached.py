@@ -109,6 +109,7 @@ class _StoreDecoder(Decoder):
     def __init__(self, inner: Decoder, mode: str, store: ColumnStore) -> None:
         super().__init__(inner.schema, mode)
         self._inner, self._store, self.may_fail = inner, store, inner.is_random
+        self.nests_lists = inner.nests_lists
 
     def decode(self, block: Block, seed: tf.Tensor, site: Site) -> Columns:
         rows = fetched(self._store.take, block[_NUMBER], self._store.signature)

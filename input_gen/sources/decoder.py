@@ -33,6 +33,7 @@ class Decoder(abc.ABC):
         schema: What `decode` gives.
         is_random: Whether `decode` uses its seed.
         collates: Whether `decode` gives a batch, and not columns that are yet to be collated.
+        nests_lists: Whether its varying columns may have more groups than another decoder's.
         shortcut: A quicker `decode` that is tried first, and may refuse good rows; or `None`.
         needs_single_batches: Whether a row's values depend on the seed, or on the rows beside it.
         may_fail: Whether `decode` can raise errors that do not say where the fault is.
@@ -43,7 +44,7 @@ class Decoder(abc.ABC):
         self.schema = schema
         self.is_random = mode == TRAIN and has_random_fit(schema.specs)
         self.needs_single_batches = self.is_random
-        self.collates = False
+        self.collates = self.nests_lists = False
         self.shortcut: Decode | None = None
         self.may_fail = self.can_refuse = True
 

@@ -110,7 +110,7 @@ class MixtureDecoder(Decoder):
         has_images = any(is_image(s) for each in decoders for s in each.schema.specs.values())
         self.collates = (
             not are_plain
-            or any(each.collates for each in decoders)
+            or any(each.collates or each.nests_lists for each in decoders)
             or (has_images and not self._are_alike)
         )
         pads = self.collates and not all(map(is_same_in_every_batch, schema.specs.values()))

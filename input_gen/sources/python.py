@@ -32,9 +32,10 @@ from input_gen.columns.values import value_bytes
 from input_gen.order.seeds import derive
 from input_gen.order.shares import Shard, Slice
 from input_gen.order.sizes import PROBE_BYTES, revised_size
-from input_gen.runtime.graphs import eagerly, require
+from input_gen.runtime.graphs import eagerly
 from input_gen.runtime.site import Site
 from input_gen.sources.decoder import Decoder, StoredRows
+from input_gen.sources.faults import FAULTS, as_text, from_text, without_faults
 from input_gen.sources.packing import Packer, encoded_keys
 from input_gen.sources.python_reader import Reader
 from input_gen.sources.source import PartedSource, Traits, Visit, rows_of, sizes_of
@@ -43,9 +44,6 @@ from input_gen.specs.schema import Columns, Schema, flatten_pair, stored_name
 from input_gen.specs.structure import MOST_LEVELS
 from input_gen.specs.values import as_pair
 
-_FAULT = "fault"
-"""A column with the kind, key and problem of each row that could not be packed, else nothing."""
-_SEPARATOR = "\x1f"
 _SAMPLE_EXAMPLES, _LEAST_FROM_A_PART = 256, 8
 _MORE_TRIES, _SECONDS_FOR_MORE_TRIES = 30, 2
 _log = logging.getLogger("input_gen")
@@ -80,7 +78,7 @@ class PythonSource(PartedSource):
             shards_itself="shard" in reader.wanted,
             seems_endless=reader.seems_endless,
         )
-        marks = {ID: NUMBERS, _FAULT: tf.TensorSpec([None], tf.string)}
+        marks = {ID: NUMBERS, FAULTS: tf.TensorSpec([None], tf.string)}
         self.signature = {**carrier_signature(self._packer.signature), **marks}
         self.decoder = _Unpacker(schema, reader.mode, self._packer, self._place)
 
@@ -249,8 +247,7 @@ class PythonSource(PartedSource):
             return _with_faults(self._packer.pack(dict(columns)))
         except Mismatch as fault:
             if len(examples) == 1:
-                text = _SEPARATOR.join((fault.kind, fault.key, fault.problem))
-                return _with_faults(self._packer.blank(), text.encode())
+                return _with_faults(self._packer.blank(), as_text([fault]))
         return concatenate([self._pack([example]) for example in examples])
 
 
@@ -262,7 +259,7 @@ class _Unpacker(Decoder):
         self._packer, self._place_of_part = packer, place_of_part
 
     def decode(self, block: Block, seed: tf.Tensor, site: Site) -> Columns:
-        block = require(tf.equal(block[_FAULT], ""), block, "an example does not match its specs")
+        block = without_faults(block)
         packed = from_carriers(block, self._packer.signature)
         return self._packer.unpack(packed, seed if self.is_random else None, site)
 
@@ -271,12 +268,8 @@ class _Unpacker(Decoder):
         return f"{self._place_of_part(part)}, example {index}"
 
     def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
-        for row, text in enumerate(block[_FAULT]):
-            found = (
-                [Mismatch(*text.decode().split(_SEPARATOR))]
-                if text
-                else self._packer.faults(block, row)
-            )
+        for row, text in enumerate(block[FAULTS]):
+            found = from_text(text) or self._packer.faults(block, row)
             yield from ((row, fault.at(self.place(block, row))) for fault in found)
 
     def records_in(self, block: Block) -> Iterator[StoredRows]:
@@ -286,7 +279,7 @@ class _Unpacker(Decoder):
 
 def _with_faults(packed: Rows, text: bytes = b"") -> Rows:
     rows = to_carriers(packed)
-    return {**rows, _FAULT: object_array([text] * length(rows))}
+    return {**rows, FAULTS: object_array([text] * length(rows))}
 
 
 def _is_sequence(value: Any) -> bool:

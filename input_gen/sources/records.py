@@ -14,12 +14,12 @@ from input_gen.base.storage import is_local
 from input_gen.base.user_cache import BYTES_WORTH_SAVING
 from input_gen.columns.handover import NUMBERS, SPANS
 from input_gen.columns.rows import ID, RECORD, Rows, Spans, first_id, split_id
+from input_gen.formats.digests import files_digest, files_fingerprint
 from input_gen.formats.example.cutter import choose_cutter
 from input_gen.formats.example.diagnose import diagnose
 from input_gen.formats.example.parse import Parser
 from input_gen.formats.tfrecord.chunks import DAMAGE_PIECE, RecordChunks
 from input_gen.formats.tfrecord.counts import count_records
-from input_gen.formats.tfrecord.digests import files_digest, files_fingerprint
 from input_gen.formats.tfrecord.files import FRAME_BYTES, RecordFile
 from input_gen.formats.tfrecord.frames import header_places
 from input_gen.formats.tfrecord.index import Indexer, index_at

@@ -51,12 +51,7 @@ def cast(value: Any, dtype: tf.DType, key: str) -> np.ndarray:
         return found
     if found.dtype.kind == "c" and not dtype.is_complex:
         raise Mismatch("dtype", key, f"holds complex numbers, but its spec says {dtype.name}.")
-    with np.errstate(all="ignore"):
-        result = found.astype(target)
-        if dtype.is_floating or dtype.is_complex:
-            lost = np.isinf(result) & ~np.isinf(found)
-        else:
-            lost = (result.astype(found.dtype) != found) | ((result < 0) != (found < 0))
+    result, lost = cast_numbers(found, dtype)
     if lost.any():
         raise Mismatch(
             "range",
@@ -65,6 +60,15 @@ def cast(value: Any, dtype: tf.DType, key: str) -> np.ndarray:
             "Give its spec a dtype that can.",
         )
     return result
+
+
+def cast_numbers(found: np.ndarray, dtype: tf.DType) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers as `dtype`, and which of them that has made wrap, overflow or be cut off."""
+    with np.errstate(all="ignore"):
+        result = found.astype(numpy_dtype(dtype))
+        if dtype.is_floating or dtype.is_complex:
+            return result, np.isinf(result) & ~np.isinf(found)
+        return result, (result.astype(found.dtype) != found) | ((result < 0) != (found < 0))
 
 
 def no_dtype_for(values: np.ndarray) -> str:

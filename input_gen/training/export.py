@@ -26,7 +26,7 @@ from input_gen.training.devices import Estimators
 from input_gen.training.metrics import ModelFn, as_named, with_counts
 from input_gen.training.model import Model
 
-_SPECS_FILE = "assets.extra/input_specs.json"
+_EXTRAS = "assets.extra"
 _saved_model = tf.compat.v1.saved_model
 
 
@@ -63,6 +63,7 @@ def export(
             f"{model_dir} was trained on a generator that has a preprocess_fn, which the export "
             "must apply too. Pass that generator as train_input."
         )
+    model = inputs.for_run(model, model_dir)
     bound = None if train_input is None else inputs.bind(train_input, model, "train_input")
     schema = Schema(_feature_specs(model, bound, model_dir)).map(lambda _, spec: _servable(spec))
     if isinstance(bound, InputGenerator):
@@ -99,7 +100,9 @@ def export(
                 strip_default_attrs=True,
             )
             builder.save()
-        save_specs(schema.features, posixpath.join(staging, _SPECS_FILE))
+        save_specs(schema.features, posixpath.join(staging, _EXTRAS, run_folder.INPUT_SPECS))
+        if tf.io.gfile.exists(analysis := posixpath.join(model_dir, run_folder.ANALYSIS)):
+            tf.io.gfile.copy(analysis, posixpath.join(staging, _EXTRAS, run_folder.ANALYSIS))
         tf.io.gfile.rename(staging, export_dir)
     return export_dir
 

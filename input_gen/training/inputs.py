@@ -27,6 +27,18 @@ def model_fn_of(model: Model | ModelFn) -> ModelFn:
     return model.model_fn if isinstance(model, Model) else model
 
 
+def for_run(
+    model: Model | ModelFn,
+    model_dir: str | None,
+    train_input: Input | None = None,
+    *,
+    may_write: bool = False,
+) -> Model | ModelFn:
+    if not isinstance(model, Model):
+        return model
+    return model._for_run(model_dir, train_input, may_write=may_write)
+
+
 def bind(source: Input, model: Model | ModelFn, what: str) -> Input:
     if isinstance(source, type) or not (isinstance(source, InputGenerator) or callable(source)):
         raise TypeError(

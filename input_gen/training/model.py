@@ -84,6 +84,10 @@ class Model(abc.ABC):
         with comparing_values(allow_identity=True):
             return self.__estimator_spec(features, labels, mode, params)
 
+    def _for_run(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> "Model":
+        """The model as it is in one folder, for those that keep more there than weights."""
+        return self
+
     def __estimator_spec(self, features: Any, labels: Any, mode: str, params: Any) -> Any:
         estimator, params = load_estimator(), params or {}
         on_tpu, for_tpu_estimator = bool(params.get("use_tpu")), "use_tpu" in params

@@ -49,8 +49,9 @@ def predict(
             their specs by key if neither the model nor the data describes them.
         params: What a `model_fn` gets as `params`.
     """
-    model_dir, model_fn = as_path(model_dir), inputs.model_fn_of(model)
-    checkpoint = run_folder.require_checkpoint(model_dir)
+    model_dir = as_path(model_dir)
+    model = inputs.for_run(model, model_dir)
+    model_fn, checkpoint = inputs.model_fn_of(model), run_folder.require_checkpoint(model_dir)
     bound = inputs.bind(predict_input, model, "predict_input")
     assert isinstance(bound, InputGenerator)
     opened = open_input(bound, PREDICT)

@@ -15,7 +15,7 @@ from input_gen.pipeline.checkpoints import latest_step
 from input_gen.pipeline.history import read_history
 from input_gen.training.metrics import AVERAGE_LOSS
 
-METRICS, INPUT_SPECS = "metrics.json", "input_specs.json"
+METRICS, INPUT_SPECS, ANALYSIS = "metrics.json", "input_specs.json", "analysis.json"
 
 
 def require_plain_name(folder: str) -> str:

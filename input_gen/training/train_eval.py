@@ -63,7 +63,7 @@ def train_eval(
     Returns:
         The final metrics of each eval input, by name. Tasks that do not evaluate give none.
     """
-    model_fn = inputs.model_fn_of(model)
+    inputs.model_fn_of(model)
     for name, steps in {
         "max_steps": max_steps,
         "eval_steps": eval_steps,
@@ -71,9 +71,7 @@ def train_eval(
     }.items():
         if steps is not None:
             whole_number(name, steps, least=1)
-    named = {
-        name: inputs.bind(x, model, "eval_input") for name, x in inputs.by_name(eval_input).items()
-    }
+    named = inputs.by_name(eval_input)
     if train_input is None and not named:
         raise ValueError(
             "There is nothing to do. Set train_eval.train_input or train_eval.eval_input."
@@ -85,6 +83,10 @@ def train_eval(
     if "batch_size" in (params or {}):
         raise ValueError("params['batch_size'] would override every input's. Set it on the inputs.")
     device, cluster = choose_device(device, tpu_address), Cluster.from_environment()
+    model_dir = require_plain_name(as_path(model_dir))
+    with data_errors():
+        model = inputs.for_run(model, model_dir, train_input, may_write=cluster.is_chief)
+    named = {name: inputs.bind(x, model, "eval_input") for name, x in named.items()}
 
     if train_input is not None:
         train_input = inputs.bind(train_input, model, "train_input")
@@ -106,8 +108,8 @@ def train_eval(
     load_estimator()
     tf.keras.utils.set_random_seed(seed)  # Keras draws its initializers' seeds from Python's.
     estimators = Estimators(
-        with_visible_saver(with_counts(model_fn)),
-        require_plain_name(as_path(model_dir)),
+        with_visible_saver(with_counts(inputs.model_fn_of(model))),
+        model_dir,
         device,
         {**(params or {}), **({"use_bfloat16": True} if use_bfloat16 else {})},
         seed,

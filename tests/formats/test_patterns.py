@@ -140,10 +140,10 @@ FRAME = pd.DataFrame({"x": [1, 2], "y": [3, 4]})
 OTHER_FORMATS = {
     "a.parquet": (
         lambda x: x.write_bytes(b"PAR1\x15\x04" + bytes(99) + b"PAR1"),
-        "Parquet file.*ArrayInputGenerator",
+        "Parquet file.*TableInputGenerator",
     ),
-    "a.csv": (FRAME.to_csv, "CSV.*ArrayInputGenerator"),
-    "a.csv.gz": (FRAME.to_csv, "CSV.*ArrayInputGenerator"),
+    "a.csv": (FRAME.to_csv, "CSV.*TableInputGenerator"),
+    "a.csv.gz": (FRAME.to_csv, "CSV.*TableInputGenerator"),
     "part-0": (lambda x: FRAME.to_csv(x, sep=";"), "CSV"),
     "a.array_record": (array_record, "ArrayRecord file.*GeneratorInputGenerator"),
     "a.jpg": (lambda x: x.write_bytes(jpeg(gradient(8, 8))), "JPEG image.*--image_dir"),

@@ -108,7 +108,7 @@ def _check_feature(example: tf.train.SequenceExample, spec: FeatureSpec, convert
         raise missing(name, [*context, *lists])
     sizes = stored.get(spec.shape_key or "")
     if not spec.is_sequence:
-        _check_item(stored[name], sizes, spec, convert)
+        check_item(stored[name], sizes, spec, convert)
         return
     steps = stored[name].feature
     check_limits((len(steps),), spec.max_shape or (), spec)
@@ -118,7 +118,7 @@ def _check_feature(example: tf.train.SequenceExample, spec: FeatureSpec, convert
         raise Mismatch("shape", name, problem)
     for index, step in enumerate(steps):
         try:
-            _check_item(step, shapes[index] if spec.shape_key else None, spec, convert)
+            check_item(step, shapes[index] if spec.shape_key else None, spec, convert)
         except Mismatch as fault:
             raise fault.at(f"step {index}") from None
 
@@ -131,7 +131,7 @@ def _misplaced(spec: FeatureSpec) -> Mismatch:
     )
 
 
-def _check_item(feature: Any, sizes: Any, spec: FeatureSpec, convert: bool) -> None:
+def check_item(feature: Any, sizes: Any, spec: FeatureSpec, convert: bool) -> None:
     name, kind, values = str(spec.name), feature.WhichOneof("kind"), values_of(feature)
     if kind not in (None, list_kind(spec)):
         wanted = f"data_format={spec.data_format!r}" if spec.data_format else spec.dtype.name

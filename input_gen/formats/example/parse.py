@@ -41,6 +41,13 @@ def has_random_fit(specs: Specs) -> bool:
     return any(isinstance(spec.fit, RandomResizedCrop) for spec in specs.values())
 
 
+def draws_for(specs: Specs, examples: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor | None:
+    """The numbers for one box for each example, so that its frames and masks stay aligned."""
+    if seed is None or not has_random_fit(specs):
+        return None
+    return tf.random.stateless_uniform([examples, fitting.DRAWS], seed)
+
+
 class Parser:
     """Reads `Example`s or `SequenceExample`s by their specs.
 
@@ -79,18 +86,14 @@ class Parser:
             records = require(is_example, records, f"a record is no Example. {ANOTHER_PROTO}")
         parsed = self._parse(records)
         absent = self._find_absent(records, parsed)
-        draws = None
-        if seed is not None and has_random_fit(self.specs):
-            # One box for each example, so that its frames and masks stay aligned.
-            draws = tf.random.stateless_uniform([tf.size(records), fitting.DRAWS], seed)
-        how = Decoding(draws, self.convert_images, site)
+        how = Decoding(draws_for(self.specs, tf.size(records), seed), self.convert_images, site)
         for key, spec in self.parsed.items():
             stored = spec.is_sequence, str(spec.name)
             if isinstance(parsed[stored], tf.Tensor):
                 columns[key] = decode.decode_fixed(parsed[stored], spec)
             else:
                 sizes = parsed[spec.is_sequence, spec.shape_key] if spec.shape_key else None
-                columns[key] = _decode(parsed[stored], sizes, absent.get(stored), spec, how)
+                columns[key] = decode_feature(parsed[stored], sizes, absent.get(stored), spec, how)
         return columns
 
     def _request(self, spec: FeatureSpec, name: str, dtype: tf.DType, as_dense: bool) -> None:
@@ -142,13 +145,14 @@ class Parser:
         return found
 
 
-def _decode(
+def decode_feature(
     lists: tf.RaggedTensor,
     sizes: tf.RaggedTensor | None,
     lacks_key: Any,
     spec: FeatureSpec,
     how: Decoding,
 ) -> Column:
+    """One feature's column from its stored lists, with the default where there are none."""
     steps = lists.row_lengths() if spec.is_sequence else None
     if steps is not None:
         if not is_optional(spec):

@@ -1,24 +1,20 @@
 """Counts the records in files once, and remembers the counts in the user's cache folder."""
 
 import contextlib
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Sequence
 
 import tensorflow as tf
-from tqdm.auto import tqdm
 
 from input_gen.base import user_cache
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.fingerprints import of_values
-from input_gen.base.machine import cores
 from input_gen.base.storage import read_document, write_document
-from input_gen.formats.tfrecord.digests import files_digest
+from input_gen.formats.digests import files_digest
+from input_gen.formats.stored_files import for_each_file
 from input_gen.formats.tfrecord.files import RecordFile
 from input_gen.formats.tfrecord.streams import read_pieces
 
 _VERSION = 2
-_Result = TypeVar("_Result")
 _remembered: dict[tuple[RecordFile, bool], int] = {}
 
 
@@ -29,19 +25,6 @@ def count_records(files: Sequence[RecordFile], *, mark_damage: bool = False) -> 
         counts = _load_or_count(unknown, mark_damage)
         _remembered.update(zip([(file, mark_damage) for file in unknown], counts, strict=True))
     return [_remembered[file, mark_damage] if file.count is None else file.count for file in files]
-
-
-def for_each_file(
-    work: Callable[[RecordFile], _Result], files: Sequence[RecordFile], title: str
-) -> list[_Result]:
-    """Makes a pass over the files, several at a time, with a progress bar if it takes long."""
-    total, results = sum(file.size for file in files), []
-    bar = tqdm(desc=title, total=total, unit="B", unit_scale=True, delay=2, disable=None)
-    with bar, ThreadPoolExecutor(cores()) as pool:
-        for file, result in zip(files, pool.map(work, files), strict=True):
-            results.append(result)
-            bar.update(file.size)
-    return results
 
 
 def _load_or_count(files: list[RecordFile], mark_damage: bool) -> list[int]:

@@ -1,14 +1,11 @@
 """One TFRecord file as Python sees it: its size, its compression and its checksums."""
 
 import dataclasses
-import os
 import struct
 
 import google_crc32c
-import tensorflow as tf
 
-from input_gen.base.errors import DataError
-from input_gen.base.storage import is_local
+from input_gen.formats.stored_files import StoredFile, read_bytes, status_of
 
 FRAME_BYTES = 16
 """What the format adds to each record: a length and two checksums."""
@@ -26,21 +23,20 @@ DAMAGE_MARK = b"\xff the rest of the file is unreadable"
 
 
 @dataclasses.dataclass(frozen=True)
-class RecordFile:
+class RecordFile(StoredFile):
     """A file, or the `count` records of it that follow the first `skip`.
 
-    `count` is `None` unless a manifest or a dataset's own metadata gives it. `inode` is a local
-    file's number and the time of its last change of any kind.
+    `count` is `None` unless a manifest or a dataset's own metadata gives it.
     """
 
-    path: str
-    size: int
-    modified_ns: int
     compression: str
     count: int | None = None
     skip: int = 0
     is_whole: bool = True
-    inode: tuple[int, int] = (0, 0)
+
+    @property
+    def qualifiers(self) -> tuple[int | None, ...]:
+        return () if self.is_whole else (self.skip, self.count)
 
     @property
     def stop(self) -> int:
@@ -54,32 +50,9 @@ class RecordFile:
 
 
 def describe_file(path: str) -> RecordFile:
-    size, modified_ns, inode = _status(path)
+    size, modified_ns, inode = status_of(path)
     head = read_bytes(path, 0, min(size, HEADER_BYTES))
     return RecordFile(path, size, modified_ns, _compression(head), inode=inode)
-
-
-def require_unchanged(file: RecordFile) -> None:
-    size, modified_ns, inode = _status(file.path)
-    # Some filesystems renumber their files, and a `chmod` moves the time, but a new file does both.
-    is_another = all(now != before for now, before in zip(inode, file.inode, strict=True))
-    if (size, modified_ns) != (file.size, file.modified_ns) or is_another:
-        raise DataError(f"{file.path} has changed while in use. Start again once it is whole.")
-
-
-def _status(path: str) -> tuple[int, int, tuple[int, int]]:
-    if is_local(path):  # gfile rounds the time to seconds, too coarse to notice a rewrite.
-        status = os.stat(path)
-        return status.st_size, status.st_mtime_ns, (status.st_ino, status.st_ctime_ns)
-    remote = tf.io.gfile.stat(path)
-    return remote.length, remote.mtime_nsec, (0, 0)
-
-
-def read_bytes(path: str, offset: int, size: int) -> bytes:
-    # A GFile fills a buffer of 512 KiB first, which adds up over thousands of files.
-    with open(path, "rb") if is_local(path) else tf.io.gfile.GFile(path, "rb") as file:
-        file.seek(offset)
-        return bytes(file.read(size))
 
 
 def _compression(head: bytes) -> str:

@@ -10,8 +10,8 @@ import numpy as np
 from input_gen.base import user_cache
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.columns.rows import offsets_of
-from input_gen.formats.tfrecord.counts import for_each_file
-from input_gen.formats.tfrecord.digests import files_digest
+from input_gen.formats.digests import files_digest
+from input_gen.formats.stored_files import for_each_file
 from input_gen.formats.tfrecord.files import FRAME_BYTES, HEADER_BYTES, RecordFile
 from input_gen.formats.tfrecord.streams import damage_at, frame_width, read_pieces
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from input_gen.base.errors import DataError
 from input_gen.base.storage import read_document, write_document
-from input_gen.formats.tfrecord.files import RecordFile, read_bytes
+from input_gen.formats.stored_files import read_bytes
+from input_gen.formats.tfrecord.files import RecordFile
 from input_gen.specs.files import from_json, to_json
 from input_gen.specs.structure import SpecStructure
 

@@ -5,10 +5,12 @@ import re
 import zlib
 
 from input_gen.base.errors import DataError
-from input_gen.formats.tfrecord.files import RecordFile, is_header, read_bytes
+from input_gen.formats.stored_files import read_bytes
+from input_gen.formats.tfrecord.files import RecordFile, is_header
 
 _HEAD_BYTES = 1024
-_TABLE = "Load it with pandas for ArrayInputGenerator, or yield its rows to GeneratorInputGenerator"
+_TABLE = "Read it with TableInputGenerator"
+_ROWS = "Yield its rows to GeneratorInputGenerator, or save it as Parquet for TableInputGenerator"
 _IMAGES = "Turn a folder of images into records with `input-gen convert --image_dir`"
 _ARRAYS = "Load it with NumPy for ArrayInputGenerator, or use `input-gen convert --npz`"
 _TEXT = rb"[^\x00-\x08\x0e-\x1f]*\Z"
@@ -16,7 +18,7 @@ _FORMATS = (
     (rb"PAR1", "a Parquet file", _TABLE),
     (rb"ARROW1", "an Arrow file", _TABLE),
     (rb"ORC[^\w ,;]", "an ORC file", _TABLE),
-    (rb"Obj\x01", "an Avro file", _TABLE),
+    (rb"Obj\x01", "an Avro file", _ROWS),
     (
         rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f",
         "an ArrayRecord file",

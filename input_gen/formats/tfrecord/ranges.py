@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from input_gen.base.errors import DataError
-from input_gen.formats.tfrecord.files import RecordFile, require_unchanged
+from input_gen.formats.stored_files import require_unchanged
+from input_gen.formats.tfrecord.files import RecordFile
 
 _RANGES_IN_A_JOB, _THREADS_IF_SLOW = 16, 16
 # Memory is quicker than this, and there threads would only wait for each other's turn in Python.

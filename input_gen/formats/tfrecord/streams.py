@@ -15,6 +15,7 @@ import tensorflow as tf
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.fingerprints import MOST_FILES, spread
 from input_gen.base.storage import is_local
+from input_gen.formats.stored_files import require_unchanged
 from input_gen.formats.tfrecord.files import (
     DAMAGED,
     FRAME_BYTES,
@@ -22,7 +23,6 @@ from input_gen.formats.tfrecord.files import (
     MOST_RECORD_BYTES,
     RecordFile,
     is_header,
-    require_unchanged,
 )
 from input_gen.formats.tfrecord.frames import intact_bounds
 

@@ -1,32 +1,37 @@
-"""Two ways to know record files again: by where they lie, and by what they hold."""
+"""Two ways to know files again: by where they lie, and by what they hold."""
 
 import hashlib
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from input_gen.base.fingerprints import MOST_FILES, of_values, spread
 from input_gen.base.storage import is_local
-from input_gen.formats.tfrecord.files import RecordFile, read_bytes
+from input_gen.formats.stored_files import StoredFile, read_bytes
 
 _PLACES_IN_A_FILE, _BYTES_AT_A_PLACE = 4, 2**14
 
 
-def files_digest(files: Sequence[RecordFile]) -> str:
+def files_digest(files: Sequence[StoredFile]) -> str:
     """Changes whenever one of the files does."""
     facts = [
-        (os.path.abspath(f.path) if is_local(f.path) else f.path, f.size, f.modified_ns)
-        + (() if f.is_whole else (f.skip, f.count))
+        (
+            os.path.abspath(f.path) if is_local(f.path) else f.path,
+            f.size,
+            f.modified_ns,
+            *f.qualifiers,
+        )
         for f in files
     ]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
 
-def files_fingerprint(files: Sequence[RecordFile]) -> str:
+def files_fingerprint(files: Sequence[StoredFile]) -> str:
     """The digest of every file's size and chosen rows, and of bytes from some of the files."""
 
-    def extent(file: RecordFile) -> list[int]:
-        return [file.size] if file.is_whole else [file.size, file.skip, file.count or 0]
+    def extent(file: StoredFile) -> list[Any]:
+        return [file.size, *(each or 0 for each in file.qualifiers)]
 
     # Sorted, because the same files are the same data in whatever order they are listed.
     files = sorted(files, key=lambda file: (extent(file), file.path))
@@ -35,7 +40,7 @@ def files_fingerprint(files: Sequence[RecordFile]) -> str:
         return of_values([extent(file) for file in files], sorted(samples))
 
 
-def _of_file(file: RecordFile) -> str:
+def _of_file(file: StoredFile) -> str:
     size = min(file.size, _BYTES_AT_A_PLACE)
     starts = spread(file.size - size + 1, _PLACES_IN_A_FILE)
     return of_values([read_bytes(file.path, start, size) for start in starts])

@@ -1,0 +1,78 @@
+"""Tables: Parquet, Arrow, ORC, CSV, JSON lines and lines of text."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from input_gen.backends.base import Backend
+from input_gen.formats.patterns import FilePatterns, as_list
+from input_gen.formats.tables.files import TableFile, find_tables
+from input_gen.formats.tables.options import TableOptions
+from input_gen.formats.tables.partitions import Choice
+from input_gen.registry import register
+from input_gen.sources.source import Source
+from input_gen.specs.schema import flatten_pair, stored_name
+
+OPTIONS = ("format", "column_names", "delimiter", "na_values", "list_separator", "encoding")
+"""The arguments that say how a table is written."""
+
+
+@register("table")
+class TableInputGenerator(Backend):
+    """Reads the columns that the specs name. Without specs, it infers them for every column.
+
+    Args:
+        file_patterns: Files, patterns, or folders, which are read at any depth.
+        format: `"parquet"`, `"arrow"`, `"orc"`, `"csv"`, `"jsonl"`, or `"text"`, which gives a
+            feature `text` for each line. By default the files tell.
+        partitions: Which folders named `key=value` to read: for each key a value, a list of them,
+            or a tuple of the first and the last.
+        column_names: The columns of CSV files that have no header.
+        delimiter: What parts their cells. By default the files tell.
+        na_values: More spellings of null in text: a list, or a dict of lists by column.
+        list_separator: What parts the items of a list within a cell of text.
+        encoding: That of text files.
+        **options: See `InputGenerator`.
+    """
+
+    def __init__(
+        self,
+        file_patterns: FilePatterns,
+        *,
+        format: str | None = None,
+        partitions: Mapping[str, Any] | None = None,
+        column_names: Sequence[str] | None = None,
+        delimiter: str | None = None,
+        na_values: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
+        list_separator: str | None = None,
+        encoding: str = "utf-8",
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        as_list(file_patterns)
+        Choice(partitions)
+        self.file_patterns, self.format, self.partitions = file_patterns, format, partitions
+        self.column_names, self.delimiter, self.na_values = column_names, delimiter, na_values
+        self.list_separator, self.encoding = list_separator, encoding
+        self._options()
+        self._readers: dict[object, Any] = {}
+
+    def _options(self) -> TableOptions:
+        return TableOptions.of(**{name: getattr(self, name) for name in OPTIONS})
+
+    def _files(self) -> list[TableFile]:
+        return find_tables(self.file_patterns, self._folder, Choice(self.partitions))
+
+    def _open(self, mode: str) -> Source:
+        # Arrow is loaded only now, so that a version which does not suit NumPy stops nothing else.
+        from input_gen.sources.table_reader import TableReader
+
+        given = flatten_pair(self.feature_spec, self.label_spec).items()
+        names = tuple(spec.name or stored_name(path) for path, spec in given)
+        keys = (self.label_keys,) if isinstance(self.label_keys, str) else self.label_keys or ()
+        facts = (tuple(self._files()), self._options(), names, tuple(keys))
+        if (reader := self._readers.get(facts)) is None:
+            self._readers.clear()
+            self._readers[facts] = reader = TableReader(*facts)
+        settle = functools.partial(self._schema, mode)
+        return reader.source(settle, mode, has_features=self.feature_spec is not None)

@@ -1,0 +1,1 @@
+"""Tables. Only `options`, `partitions` and `files` can be imported without loading Arrow."""

@@ -1,0 +1,294 @@
+"""Tables whose files have a schema, and hold their rows in groups: Parquet, Arrow and ORC."""
+
+import abc
+import functools
+import itertools
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.orc
+import pyarrow.parquet as pq
+
+from input_gen.base.errors import DataError
+from input_gen.columns.rows import first_id, split_id
+from input_gen.formats.stored_files import read_bytes
+from input_gen.formats.tables import nested
+from input_gen.formats.tables.files import TableFile
+from input_gen.formats.tables.nested import Nested, Steps
+from input_gen.formats.tables.opening import opened
+from input_gen.formats.tables.options import TableOptions
+from input_gen.formats.tables.table import Cells, Part, Table, Wanted, matching
+
+_INDEX, _STORED_INDEX = "index", "__index_level_0__"
+_MOST_BYTES_AT_ONCE, _MOST_HIDDEN_BYTES = 2**24, 2**31
+_BUFFER_BYTES = 2**16
+_USUAL_COMPRESSION = 3
+# Of each column, a reader holds its dictionary, and a page both as stored and inflated.
+_MOST_BYTES_HELD_OF_A_COLUMN = 2**21
+
+
+class _Contents(NamedTuple):
+    """What a file's footer tells. Groups' rows are `None` where only reading them would."""
+
+    schema: pa.Schema
+    sizes: list[int]
+    rows: list[int] | None
+
+
+class _Range(NamedTuple):
+    """An index that pandas has stored as a rule, and not as a column."""
+
+    start: int
+    step: int
+
+
+class ColumnarTable(Table):
+    def __init__(self, files: Sequence[TableFile], options: TableOptions) -> None:
+        self._contents = {file: _contents_of(type(self), file) for file in files}
+        parts = [
+            Part(file, group, size)
+            for file, contents in self._contents.items()
+            for group, size in enumerate(contents.sizes)
+            if contents.rows is None or contents.rows[group]
+        ]
+        super().__init__(files, parts, options)
+        self._ways: dict[tuple[int, str], Steps | _Range] = {}
+        self._counts: dict[tuple[TableFile, int], int] = {}
+        self._types: dict[tuple[int, str], pa.DataType | None] = {}
+
+    @staticmethod
+    @abc.abstractmethod
+    def read_contents(file: TableFile) -> _Contents: ...
+
+    @abc.abstractmethod
+    def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
+        """A part's rows, with at least the fields that these ways begin at."""
+
+    def columns_of(self, file: TableFile) -> Mapping[str, pa.DataType]:
+        schema = self._contents[file].schema
+        named = {name: pa.int64() for name in _ranges_in(schema) if name != _INDEX}
+        fields = (x for x in schema if not x.name.startswith("__index_level_"))
+        found = (each for x in fields for each in nested.columns_in(x.type, (x.name,)))
+        return {"/".join(steps): kind for steps, kind in found} | named
+
+    def type_of(self, file: TableFile, name: str) -> pa.DataType | None:
+        schema, way = self._contents[file].schema, self._way(file, name)
+        if isinstance(way, _Range) or not way:
+            return pa.int64() if way else None
+        if (key := (id(schema), name)) not in self._types:
+            self._types[key] = nested.type_at(schema.field(way[0]).type, way[1:])
+        return self._types[key]
+
+    def described_files(self) -> Sequence[TableFile]:
+        by_schema: dict[int, TableFile] = {}
+        for file, contents in self._contents.items():
+            if any(contents.rows or contents.sizes):  # Spark's empty parts may lack columns.
+                by_schema.setdefault(id(contents.schema), file)
+        return list(by_schema.values())
+
+    def read(self, part: int, wanted: Wanted, rows: int) -> Iterator[Cells]:
+        own, done = self.parts[part], 0
+        ways = {name: way for name in wanted if (way := self._way(own.file, name))}
+        stored = [way for way in ways.values() if not isinstance(way, _Range)]
+        # With no column at all, Arrow could not tell how many rows there are.
+        stored = stored or [(self._contents[own.file].schema.names[0],)]
+        before = self._rows_before(own) if _has_range(ways) else 0
+        for batch in self._batches(own, stored, rows):
+            numbers = np.arange(done, done := done + len(batch))
+            columns = {}
+            for name, way in ways.items():
+                if isinstance(way, _Range):
+                    columns[name] = Nested([], pa.array(way.start + way.step * (before + numbers)))
+                    continue
+                try:
+                    columns[name] = nested.select(batch.column(way[0]), way[1:])
+                except pa.ArrowException as error:
+                    raise DataError(f"{own.file.path}, column {name!r}: {error}.") from None
+            if len(numbers):
+                yield Cells(ids=first_id(part) + numbers, columns=columns)
+
+    def count(self, parts: Sequence[int]) -> list[int]:
+        return [self._count(self.parts[part]) for part in parts]
+
+    def place(self, row_id: int) -> str:
+        part, index = split_id(row_id)
+        own = self.parts[part]
+        return f"{own.file.path}, row {self._rows_before(own) + index}"
+
+    def estimate_rows(self) -> int:
+        first = self.parts[0]
+        return max(self._count(first) * sum(x.size for x in self.parts) // max(first.size, 1), 1)
+
+    def stored_row_bytes(self, wanted: Wanted) -> int:
+        return 1
+
+    def bytes_while_open(self, wanted: Wanted) -> int:
+        return _USUAL_COMPRESSION * max(part.size for part in self.parts)  # It is read whole.
+
+    def _rows_before(self, part: Part) -> int:
+        return sum(self._count(Part(part.file, group, 0)) for group in range(part.group))
+
+    def _count(self, part: Part) -> int:
+        schema, _, rows = self._contents[part.file]
+        if rows is not None:
+            return rows[part.group]
+        if (key := (part.file, part.group)) not in self._counts:
+            self._counts[key] = sum(map(len, self._batches(part, [(schema.names[0],)], 2**20)))
+        return self._counts[key]
+
+    def _way(self, file: TableFile, name: str) -> Steps | _Range:
+        schema = self._contents[file].schema
+        if (key := (id(schema), name)) not in self._ways:
+            match = functools.partial(matching, file=file)
+            way = nested.find(pa.struct(schema), name, match) or _ranges_in(schema).get(name, ())
+            if not way and name == _INDEX and _STORED_INDEX in schema.names:
+                way = (_STORED_INDEX,)
+            self._ways[key] = way
+        return self._ways[key]
+
+
+class ParquetTable(ColumnarTable):
+    @staticmethod
+    def read_contents(file: TableFile) -> _Contents:
+        with opened(file) as stream:
+            reader = _parquet_reader(stream, None)
+            groups = list(map(reader.metadata.row_group, range(reader.num_row_groups)))
+            # Parts are weighed by their rows, so that a window takes evenly from all.
+            rows = [group.num_rows for group in groups]
+            return _Contents(reader.schema_arrow, rows, rows)
+
+    def stored_row_bytes(self, wanted: Wanted) -> int:
+        return max(sum(self._largest_columns(wanted)) // max(x.size for x in self.parts), 1)
+
+    def bytes_while_open(self, wanted: Wanted) -> int:
+        sizes = self._largest_columns(wanted)
+        return sum(min(size, _MOST_BYTES_HELD_OF_A_COLUMN) for size in sizes)
+
+    def _largest_columns(self, wanted: Wanted) -> list[int]:
+        """The inflated sizes of the wanted columns in the row group that has the most rows."""
+        part = max(self.parts, key=lambda each: each.size)
+        ways = [way for name in wanted if (way := self._way(part.file, name))]
+        with opened(part.file) as stream:
+            reader = _parquet_reader(stream, _footer_of(part.file))
+            group = reader.metadata.row_group(part.group)
+            leaves = _leaves(reader, [way for way in ways if not isinstance(way, _Range)])
+        return [group.column(leaf).total_uncompressed_size for leaf in leaves]
+
+    def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
+        with opened(part.file) as stream:
+            reader = _parquet_reader(stream, _footer_of(part.file))
+            leaves, group = _leaves(reader, ways), reader.metadata.row_group(part.group)
+            # A dictionary hides how large the rows are. At worst, each repeats all of it.
+            largest = max(group.column(leaf).total_uncompressed_size for leaf in leaves)
+            size = min(max(_MOST_HIDDEN_BYTES // max(largest, 1), 1), rows)
+            batches = reader.reader.iter_batches(size, [part.group], leaves, use_threads=False)
+            for batch in batches:
+                affordable = len(batch) * _MOST_BYTES_AT_ONCE // (batch.get_total_buffer_size() + 1)
+                reader.reader.set_batch_size(min(max(affordable, 1), rows))
+                yield batch
+
+
+class ArrowTable(ColumnarTable):
+    """Arrow's file format, which Feather is too, or its stream format, which is one part."""
+
+    @staticmethod
+    def read_contents(file: TableFile) -> _Contents:
+        with opened(file) as stream:
+            reader = _arrow_reader(file, stream, None)
+            groups = getattr(reader, "num_record_batches", 1)
+            return _Contents(reader.schema, [file.size // max(groups, 1)] * groups, None)
+
+    def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
+        names, wanted = self._contents[part.file].schema.names, {way[0] for way in ways}
+        fields = [number for number, name in enumerate(names) if name in wanted]
+        with opened(part.file) as stream:
+            reader = _arrow_reader(part.file, stream, fields)
+            is_stream = isinstance(reader, pa.RecordBatchReader)
+            for batch in reader if is_stream else [reader.get_batch(part.group)]:
+                batch.validate(full=True)  # Its offsets come from the file as they are.
+                yield from _in_slices(batch, rows)
+
+
+class OrcTable(ColumnarTable):
+    @staticmethod
+    def read_contents(file: TableFile) -> _Contents:
+        with opened(file) as stream:
+            reader = pyarrow.orc.ORCFile(stream)
+            stripes, rows = reader.nstripes, [reader.nrows] if reader.nstripes == 1 else None
+            return _Contents(reader.schema, [file.size // max(stripes, 1)] * stripes, rows)
+
+    def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
+        with opened(part.file) as stream:
+            names = list(dict.fromkeys(way[0] for way in ways))
+            stripe = pyarrow.orc.ORCFile(stream).read_stripe(part.group, names)
+        yield from _in_slices(stripe, rows)
+
+
+_schemas: dict[bytes, pa.Schema] = {}
+
+
+@functools.lru_cache(2**16)
+def _contents_of(kind: type[ColumnarTable], file: TableFile) -> _Contents:
+    """Files with equal schemas get the same object, by which their columns are found only once."""
+    contents = kind.read_contents(file)
+    ranges = json.dumps(_ranges_in(contents.schema)).encode()
+    key = contents.schema.remove_metadata().serialize().to_pybytes() + ranges
+    return contents._replace(schema=_schemas.setdefault(key, contents.schema))
+
+
+@functools.lru_cache(8)  # It is for large files, whose long footers are needed for each group.
+def _footer_of(file: TableFile) -> pq.FileMetaData:
+    with opened(file) as stream:
+        return _parquet_reader(stream, None).metadata
+
+
+def _parquet_reader(stream: Any, footer: pq.FileMetaData | None) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        stream,
+        metadata=footer,
+        pre_buffer=False,  # Without both of these, a whole row group is read at once.
+        buffer_size=_BUFFER_BYTES,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit="us",  # Nanoseconds reach only from 1677 to 2262.
+    )
+
+
+def _leaves(reader: pq.ParquetFile, ways: Sequence[Steps]) -> list[int]:
+    """The numbers of the stored columns that these ways lead into."""
+    schema, starts = reader.schema_arrow, set()
+    for way in ways:
+        kind, depth = schema.field(way[0]).type, 1
+        while depth < len(way) and pa.types.is_struct(kind):
+            kind, depth = kind.field(way[depth]).type, depth + 1
+        starts.add(way[:depth])
+    return [
+        number
+        for number, path in enumerate(reader.reader.column_paths)
+        if not starts.isdisjoint(itertools.accumulate((name,) for name in path))
+    ]
+
+
+def _arrow_reader(file: TableFile, stream: Any, fields: list[int] | None) -> Any:
+    options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
+    is_stream = read_bytes(file.path, 0, 1) != b"A"
+    return (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(stream, options=options)
+
+
+def _in_slices(batch: pa.RecordBatch, rows: int) -> Iterator[pa.RecordBatch]:
+    return (batch.slice(start, rows) for start in range(0, len(batch), rows))
+
+
+def _has_range(ways: Mapping[str, Steps | _Range]) -> bool:
+    return any(isinstance(way, _Range) for way in ways.values())
+
+
+def _ranges_in(schema: pa.Schema) -> dict[str, _Range]:
+    indexes = (schema.pandas_metadata or {}).get("index_columns", ())
+    return {
+        str(each["name"] or _INDEX): _Range(each["start"], each["step"])
+        for each in indexes
+        if isinstance(each, dict)
+    }

@@ -1,0 +1,258 @@
+"""`Field`: turns one column's cells into the rows of one spec, and finds those that do not fit."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+
+from input_gen.base.errors import Mismatch, SpecError
+from input_gen.columns.blocks import Block
+from input_gen.columns.carriers import carrier_signature, from_carriers, to_carriers
+from input_gen.columns.handover import NUMBERS, SPANS
+from input_gen.columns.rows import Rows, Spans, offsets_of
+from input_gen.columns.varying import Column, Varying, same_shapes
+from input_gen.formats.tables.nested import Level, Nested, as_mask, shape_and_values
+from input_gen.formats.tables.numbers import Spelling
+from input_gen.formats.tables.options import TableOptions
+from input_gen.formats.tables.values import as_values, dtype_for, is_binary, is_text
+from input_gen.specs.casting import cast
+from input_gen.specs.feature_spec import (
+    FeatureSpec,
+    default_value,
+    example_shape,
+    is_optional,
+    padded_shape,
+)
+
+Faults = Iterator[tuple[int, Mismatch]]
+
+_IS_THERE = "#is there"
+_NULL = "is null. If it may be, give its spec a default."
+_NULL_ITEM = (
+    "has a null within its list. Give its spec default=() to make those zero or empty, or the "
+    "value that they shall have."
+)
+
+
+class Field:
+    """A single value travels as a column of its own dtype, and lists as carriers.
+
+    Args:
+        key: What its columns' names begin with.
+        holds_lists: Whether any cell may be a list.
+        is_inferred: See `Spelling`.
+    """
+
+    def __init__(
+        self,
+        key: str,
+        spec: FeatureSpec,
+        options: TableOptions,
+        *,
+        holds_lists: bool,
+        is_inferred: bool,
+    ) -> None:
+        self.key, self.spec, self.name = key, spec, str(spec.name)
+        self._options, self._is_inferred = options, is_inferred
+        self._shape = shape = example_shape(spec)
+        # The axes up to the last that varies. The others lie flat within those.
+        self._depth = len(shape) - shape[::-1].index(None) if None in shape else 0
+        self._unit = math.prod(filter(None, shape[self._depth :]))
+        self.nests_lists = self._depth > 1
+        has_one_default = not isinstance(spec.default, tuple) or not spec.default
+        is_list_of_one = shape == (None,) and has_one_default and not spec.is_sequence
+        self._is_single = not shape or (is_list_of_one and not holds_lists)
+        self._fills_items = spec.default is not None and has_one_default
+        self._filling = None
+        if self._fills_items and spec.default != ():
+            self._filling = cast(spec.default, spec.dtype, self.name)[()]
+
+        values = tf.TensorSpec([None], spec.dtype)
+        groups = (NUMBERS,) * max(self._depth - 1, 0)
+        self._carried = {key: Varying(values, tf.TensorSpec([None, 1], tf.int64), groups)}
+        self.signature = dict(carrier_signature(self._carried))
+        if self._is_single:
+            self.signature = {key: SPANS if spec.dtype == tf.string else values}
+            self.signature |= {key + _IS_THERE: tf.TensorSpec([None], tf.bool)} if shape else {}
+
+    def require_readable(self, kind: pa.DataType, path: str) -> None:
+        """Refuses a type of which no value could fit the spec."""
+        axes, values = shape_and_values(kind)
+        start = f"{path}: column {self.name!r}"
+        if dtype_for(values) is None:
+            inner = [f"{self.name}/{x.name}" for x in values] if pa.types.is_struct(values) else []
+            remedy = f"Name one of its fields, such as {inner[0]!r}." if inner else "Leave it out."
+            raise SpecError(f"{start} holds {values}, for which there is no dtype. {remedy}")
+        if is_binary(values) and self.spec.dtype != tf.string:
+            raise SpecError(
+                f"{start} holds bytes, but its spec says {self.spec.dtype.name}. Use the dtype "
+                "'string', or set data_format to 'jpeg', 'png' or 'raw'."
+            )
+        is_flat = len(axes) <= 1 and self._depth <= 1
+        if not (is_flat or len(axes) == len(self._shape) or pa.types.is_null(values)):
+            raise SpecError(
+                f"{start} holds lists {len(axes)} deep, but its spec has the shape "
+                f"{self.spec.shape}. Give it an axis for each, as in {axes}."
+            )
+
+    def convert(self, cells: Nested, has_decimal_comma: bool) -> tuple[Rows, list[Any]]:
+        """The rows, and the faults of some of them. Those rows hold anything."""
+        cells = as_written(cells, self.name, self._options, splits=bool(self._shape))
+        spelling = Spelling(has_decimal_comma, self._is_inferred)
+        data, is_null, flaws = as_values(cells.values, self.spec.dtype, self._filling, spelling)
+        faults = []
+        for items, kind, problem in flaws:
+            is_null[items] = False
+            rows, first = np.unique(cells.rows_of(items, len(cells.levels)), return_index=True)
+            texts = map(_shown, cells.values.take(items[first]))
+            faults += [
+                (row, Mismatch(kind, self.name, f"holds {text}, {problem}"))
+                for row, text in zip(rows.tolist(), texts, strict=True)
+            ]
+        if self._is_single and not cells.levels:
+            return self._single(data, is_null, faults), faults
+        if not cells.levels:  # Each value is a list of one, and a null is no list.
+            if is_null.any():
+                present = cells.values.filter(~is_null)
+                data = as_values(present, self.spec.dtype, None, spelling).data
+            cells = Nested([Level((~is_null).astype(np.int64), is_null)], cells.values)
+        elif not self._fills_items:
+            rows = cells.rows_of(np.flatnonzero(is_null), len(cells.levels))
+            faults += self._at(np.unique(rows), "missing", _NULL_ITEM)
+        faults += self._misfits(cells)
+        if self._is_single:
+            return self._first_items(data, cells.levels[0].lengths), faults
+        return self._lists(data, cells.levels), faults
+
+    def decode(self, block: Block) -> Column:
+        """The column that the graph makes of those rows."""
+        if self._is_single and not self._shape:
+            return block[self.key]
+        if self._is_single:
+            is_there = block[self.key + _IS_THERE]
+            values = tf.gather(block[self.key], tf.where(is_there)[:, 0])
+            return Varying(values, tf.cast(is_there, tf.int64)[:, None])
+        values, sizes, groups = from_carriers(block, self._carried)[self.key]
+        if not self._depth:
+            return tf.reshape(values, [-1, *self._shape])
+        fixed = same_shapes(sizes, self._shape[self._depth :])
+        return Varying(values, tf.concat([sizes // self._unit, fixed], axis=1), groups)
+
+    def strings_of(self, block: Block, row: int) -> list[bytes]:
+        """One row's list of strings, from a block of arrays."""
+        if self._is_single:
+            return [block[self.key][row]] * int(block[self.key + _IS_THERE][row])
+        *_, lengths, data = (block[key][row] for key in self.signature)
+        edges = offsets_of(np.frombuffer(lengths, np.int64))
+        return [data[start:stop] for start, stop in itertools.pairwise(edges)]
+
+    def _single(self, data: Any, is_null: np.ndarray, faults: list[Any]) -> Rows:
+        if not is_optional(self.spec):
+            faults += self._at(np.flatnonzero(is_null), "missing", _NULL)
+        if not self._shape:
+            return {self.key: data}
+        return {self.key: data, self.key + _IS_THERE: ~is_null | (self._filling is not None)}
+
+    def _first_items(self, data: Any, lengths: np.ndarray) -> Rows:
+        """For a single value that is stored as a list of one."""
+        places = np.where(lengths > 0, offsets_of(lengths)[:-1], lengths.sum())
+        if not isinstance(data, Spans):
+            return {self.key: np.append(data, np.array(self._filling or 0, data.dtype))[places]}
+        filling = self._filling or b""
+        starts, sizes = (
+            np.append(data.starts, len(data.data)),
+            np.append(data.lengths, len(filling)),
+        )
+        return {self.key: Spans(bytes(data.data) + filling, starts[places], sizes[places])}
+
+    def _lists(self, data: Any, levels: list[Level]) -> Rows:
+        *groups, innermost = (level.lengths for level in levels[: max(self._depth, 1)])
+        edges = offsets_of(innermost)
+        for level in levels[len(groups) + 1 :]:
+            edges = offsets_of(level.lengths)[edges]
+        if len(levels) < self._depth:  # The column is absent, or all null.
+            groups, edges = [innermost, *[innermost[:0]] * (self._depth - 2)], edges[:1]
+        rows = to_carriers({self.key: Varying(data, np.diff(edges)[:, None], tuple(groups))})
+        absent = self._takes_default(levels[0])
+        if not absent.any():
+            return rows
+        return {key: _replaced(rows[key], absent, x.data) for key, x in self._default().items()}
+
+    def _takes_default(self, outermost: Level) -> np.ndarray:
+        if self.spec.is_sequence or not is_optional(self.spec):
+            return np.zeros_like(outermost.is_null)
+        return outermost.is_null if self._shape[0] is None else outermost.lengths == 0
+
+    def _default(self) -> Rows:
+        value, outer = default_value(self.spec), max(self._depth - 1, 0)
+        counts = [math.prod(value.shape[:axis]) for axis in range(outer + 1)]
+        groups = tuple(np.full(counts[axis], value.shape[axis], np.int64) for axis in range(outer))
+        sizes = np.full((counts[-1], 1), math.prod(value.shape[outer:]), np.int64)
+        return to_carriers({self.key: Varying(value.ravel(), sizes, groups)})
+
+    def _misfits(self, cells: Nested) -> Faults:
+        """The rows whose lists are null, or not of the spec's lengths."""
+        spec, is_flat = self.spec, len(cells.levels) != len(self._shape)
+        for depth, (lengths, is_null) in enumerate(cells.levels):
+            if not is_optional(spec):
+                rows = np.unique(cells.rows_of(np.flatnonzero(is_null), depth))
+                yield from self._at(rows, "missing", _NULL_ITEM if depth else _NULL)
+            unit, size = (
+                (self._unit, None if self._depth else 1) if is_flat else (1, self._shape[depth])
+            )
+            most = None if spec.truncate or size else padded_shape(spec)[depth]
+            is_wrong = lengths != size * unit if size else lengths % unit != 0
+            is_beyond = lengths > most * unit if most else np.zeros_like(is_wrong)
+            if not (depth and is_optional(spec)):
+                is_wrong &= lengths > 0 if is_optional(spec) else ~is_null
+            for item in np.flatnonzero(is_wrong | is_beyond):
+                problem = (
+                    f"but its spec has shape {spec.shape}. If lengths vary, write None there."
+                    if is_wrong[item]
+                    else f"beyond its max_shape {spec.max_shape}. Raise that, or set truncate=True."
+                )
+                if lengths[item] == 1 and is_text(cells.values.type):
+                    problem += " To split text into a list, set list_separator."
+                count = f"{lengths[item]} value{'s' * int(lengths[item] != 1)}"
+                row = cells.rows_of(np.array([item]), depth)
+                yield from self._at(row, "shape", f"has a list of {count}, {problem}")
+
+    def _at(self, rows: np.ndarray, kind: str, problem: str) -> Faults:
+        return ((row, Mismatch(kind, self.name, problem)) for row in rows.tolist())
+
+
+def as_written(cells: Nested, name: str, options: TableOptions, *, splits: bool) -> Nested:
+    """Text with the user's spellings of null made null, and with `splits` cut into lists."""
+    if not is_text(cells.values.type):
+        return cells
+
+    def with_nulls(texts: pa.Array) -> pa.Array:
+        nulls = options.nulls_of(name)
+        return pc.if_else(pc.is_in(texts, pa.array(nulls)), None, texts) if nulls else texts
+
+    texts = (
+        cells.values.cast(pa.string()) if cells.values.type == pa.string_view() else cells.values
+    )
+    if not (splits and options.list_separator) or cells.levels:
+        return cells._replace(values=with_nulls(texts))
+    lists = pc.split_pattern(with_nulls(texts), options.list_separator)
+    items = pc.utf8_trim_whitespace(lists.flatten())
+    ((lengths, is_null),) = Nested([], items).within(lists).levels
+    is_item = as_mask(pc.not_equal(items, ""))  # Some writers end each item with the separator.
+    lengths = np.diff(offsets_of(is_item)[offsets_of(lengths)])
+    return Nested([Level(lengths, is_null)], with_nulls(items.filter(is_item)))
+
+
+def _replaced(spans: Spans, rows: np.ndarray, content: bytes) -> Spans:
+    starts = np.where(rows, len(spans.data), spans.starts) if content else spans.starts
+    return Spans(spans.data + content, starts, np.where(rows, len(content), spans.lengths))
+
+
+def _shown(value: pa.Scalar) -> str:
+    text = value.cast(pa.binary() if is_binary(value.type) else pa.string()).as_py()
+    return f"{text!r:.60}" if is_text(value.type) or is_binary(value.type) else str(text)

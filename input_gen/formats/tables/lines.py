@@ -1,0 +1,204 @@
+"""Tables that are text with a row for each line. Each file is a part."""
+
+import abc
+import codecs
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from input_gen.base import user_cache
+from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.fingerprints import of_values, spread
+from input_gen.base.storage import is_local
+from input_gen.columns.rows import first_id, offsets_of, split_id
+from input_gen.formats.digests import files_digest
+from input_gen.formats.stored_files import for_each_file, read_bytes
+from input_gen.formats.tables.decoding import UTF_8, head_of, text_of, wrong_encoding
+from input_gen.formats.tables.files import TableFile, kind_of
+from input_gen.formats.tables.nested import Nested
+from input_gen.formats.tables.options import TableOptions
+from input_gen.formats.tables.scanner import Scan, scan_lines
+from input_gen.formats.tables.table import Cells, Part, Table, Wanted
+
+Parsed = tuple[dict[str, Nested], dict[int, Mismatch]]
+
+MOST_ROW_BYTES = 2**26
+HEAD_BYTES = 2**20
+_BLOCK_BYTES, _LEAST_BLOCK_BYTES, _LINE_INDEX_BYTES = 2**21, 2**12, 2**16
+_FILES_DESCRIBED = 16
+_USUAL_COMPRESSION = 4
+_TEXT = "text"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Dialect:
+    """How one file is written.
+
+    Attributes:
+        preamble: What comes before its rows: a byte-order mark, a title, the header.
+        names: The columns of delimited text.
+        decimal_commas: Those of them whose numbers show a decimal comma.
+    """
+
+    preamble: bytes = b""
+    newline: bytes = b"\n"
+    delimiter: bytes = b""
+    names: tuple[str, ...] = ()
+    decimal_commas: frozenset[str] = frozenset()
+
+
+class LineTable(Table):
+    """Text files. A subclass says how rows are found, and how they are parsed.
+
+    Attributes:
+        is_seekable: Whether it can be read from the middle. Then a row's id holds the byte at
+            which it begins, and otherwise its line.
+        line_breaks: The bytes that a row can follow.
+    """
+
+    line_breaks = b"\n"
+
+    def __init__(self, files: Sequence[TableFile], options: TableOptions) -> None:
+        super().__init__(files, [Part(file, 0, file.size) for file in files], options)
+        are_plain = all(is_local(file.path) and not kind_of(file)[1] for file in files)
+        self.is_seekable = are_plain and options.encoding == UTF_8
+        self._dialects: dict[TableFile, Dialect] = {}
+        self._counts: dict[TableFile, int] = {}
+        self._lines_before: dict[TableFile, np.ndarray] = {}
+
+    @abc.abstractmethod
+    def _parse(self, data: bytes, scan: Scan, file: TableFile, wanted: Wanted) -> Parsed: ...
+
+    def scan(self, data: bytes, dialect: Dialect, ends: np.ndarray | None) -> Scan:
+        """The rows in a buffer. See `scan_rows` for `ends`."""
+        return scan_lines(data)
+
+    def _sniff(self, file: TableFile) -> Dialect:
+        with text_of(file, self.options.encoding) as read:
+            has_mark = read(8).startswith(codecs.BOM_UTF8)
+        return Dialect(preamble=codecs.BOM_UTF8 * has_mark)
+
+    def dialect_of(self, file: TableFile) -> Dialect:
+        if file not in self._dialects:
+            self._dialects[file] = self._sniff(file)
+        return self._dialects[file]
+
+    @functools.cached_property
+    def line_bytes(self) -> int:
+        """About the size of a stored row."""
+        head = head_of(max(self.files, key=lambda x: x.size), self.options.encoding, HEAD_BYTES)[0]
+        return max(len(head) // (max(map(head.count, b"\n\r")) or 1), 1) if head else HEAD_BYTES
+
+    def stored_row_bytes(self, wanted: Wanted) -> int:
+        return self.line_bytes
+
+    def estimate_rows(self) -> int:
+        sizes = (x.size * (_USUAL_COMPRESSION if kind_of(x)[1] else 1) for x in self.files)
+        return max(sum(sizes) // self.line_bytes, 1)
+
+    def described_files(self) -> Sequence[TableFile]:
+        return [self.files[at] for at in spread(len(self.files), _FILES_DESCRIBED)]
+
+    def read(self, part: int, wanted: Wanted, rows: int) -> Iterator[Cells]:
+        file = self.files[part]
+        dialect = self.dialect_of(file)
+        size = min(max(rows * self.line_bytes, _LEAST_BLOCK_BYTES), _BLOCK_BYTES)
+        line = dialect.preamble.count(dialect.newline) + 1
+        for offset, data, scan in self.blocks(file, size):
+            numbers = offset + scan.starts
+            if not self.is_seekable:
+                is_break = np.frombuffer(data, np.uint8, scan.done) == dialect.newline[0]
+                breaks = np.flatnonzero(is_break)
+                numbers, line = line + np.searchsorted(breaks, scan.starts), line + len(breaks)
+            for first in range(0, len(numbers), 2 * rows):  # A few long rows make blocks large.
+                own = slice(first, first + 2 * rows)
+                yield self.cells(data, scan.only(own), first_id(part) + numbers[own], wanted)
+
+    def cells(self, data: bytes, scan: Scan, ids: np.ndarray, wanted: Wanted) -> Cells:
+        """At least one row, all from files of one dialect."""
+        file = self.files[split_id(int(ids[0]))[0]]
+        try:
+            if not data.isascii():
+                str(memoryview(data)[scan.starts[0] : scan.stops[-1]], UTF_8)
+        except UnicodeDecodeError as error:
+            row = np.searchsorted(scan.starts, scan.starts[0] + error.start, "right") - 1
+            raise wrong_encoding(self.place(int(ids[row])), UTF_8) from None
+        columns, faults = self._parse(data, scan, file, wanted)
+        return Cells(ids=ids, columns=columns, faults=faults)
+
+    def blocks(self, file: TableFile, size: int) -> Iterator[tuple[int, bytes, Scan]]:
+        """Stretches of about `size` bytes, each with its offset in the text and its rows."""
+        dialect = self.dialect_of(file)
+        offset, rest = len(dialect.preamble), b""
+        with text_of(file, self.options.encoding) as read:
+            while len(rest) < offset and (more := read(offset)):
+                rest += more
+            rest, has_ended = rest[offset:], False
+            while not has_ended:
+                data = rest + (more := read(max(size, len(rest))))
+                if (has_ended := not more) and data and not data.endswith(b"\n"):
+                    data += b"\n"
+                scan = self.scan(data, dialect, np.array([len(data)]) if has_ended else None)
+                if len(rest := data[scan.done :]) > MOST_ROW_BYTES:
+                    raise too_long(file, offset + scan.done)
+                yield offset, data, scan
+                offset += scan.done
+
+    def count(self, parts: Sequence[int]) -> list[int]:
+        def count(file: TableFile) -> int:
+            return sum(len(scan.starts) for _, _, scan in self.blocks(file, _BLOCK_BYTES))
+
+        files = [self.files[part] for part in parts]
+        if unknown := [file for file in files if file not in self._counts]:
+            found = user_cache.remembered(
+                "rows",
+                self.key_of(unknown),
+                sum(file.size for file in unknown),
+                lambda: {"counts": np.array(for_each_file(count, unknown, "Counting"))},
+            )
+            self._counts.update(zip(unknown, found["counts"].tolist(), strict=True))
+        return [self._counts[file] for file in files]
+
+    def key_of(self, files: Sequence[TableFile]) -> str:
+        """Changes whenever the rows that are found in these files may."""
+        first = self.dialect_of(self.files[0])
+        how = type(self).__name__, repr(self.options), first.preamble, first.delimiter
+        return of_values(files_digest(files), how)
+
+    def place(self, row_id: int) -> str:
+        part, number = split_id(row_id)
+        file = self.files[part]
+        return f"{file.path}, line {self._line_at(file, number) if self.is_seekable else number}"
+
+    def _line_at(self, file: TableFile, offset: int) -> int:
+        newline, (block, rest) = self.dialect_of(file).newline, divmod(offset, _LINE_INDEX_BYTES)
+        if block and file not in self._lines_before:
+            with text_of(file, UTF_8) as read:
+                blocks = iter(lambda: read(_LINE_INDEX_BYTES), b"")
+                self._lines_before[file] = offsets_of([each.count(newline) for each in blocks])
+        before = int(self._lines_before[file][block]) if block else 0
+        return before + read_bytes(file.path, offset - rest, rest).count(newline) + 1
+
+
+class TextTable(LineTable):
+    """Every line is a value of the column `text`, even an empty one."""
+
+    def columns_of(self, file: TableFile) -> Mapping[str, pa.DataType]:
+        return {_TEXT: pa.string()}
+
+    def _parse(self, data: bytes, scan: Scan, file: TableFile, wanted: Wanted) -> Parsed:
+        edges = np.stack([scan.starts, scan.stops], axis=1).ravel()
+        buffers = [None, pa.py_buffer(edges), pa.py_buffer(data)]
+        with_breaks = pa.Array.from_buffers(pa.large_string(), len(edges) - 1, buffers)
+        lines = Nested([], with_breaks.take(np.arange(0, len(edges), 2)))
+        return {name: lines for name in wanted if self.type_of(file, name) is not None}, {}
+
+
+def too_long(file: TableFile, offset: int) -> DataError:
+    return DataError(
+        f"{file.path}: the row at byte {offset:,} is longer than {MOST_ROW_BYTES >> 20} MiB, which "
+        "is the limit. Write such data as Parquet."
+    )

@@ -1,0 +1,144 @@
+"""Numbers from text, as people write them. Arrow's cast is quick, but takes hexadecimal too."""
+
+import contextlib
+import decimal
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+
+from input_gen.formats.tables.nested import as_mask
+
+NULL_WORDS = ("", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "none", "\\n", "?")
+"""What stands for null in a column of numbers, in any letter case. Text keeps these words."""
+# These cannot be whole numbers with a mark between the thousands, as 1,234 and 1.234 can.
+_SURE = r"[+-]?(\d*M(\d{1,2}|\d{4,})|(0?|\d{4,})M\d{3}|\d{1,3}(T\d{3})+M\d+)([eE][+-]?\d+)?"
+SURE_COMMA = _SURE.replace("M", ",").replace("T", r"\.")
+SURE_POINT = _SURE.replace("M", r"\.").replace("T", ",")
+AMBIGUOUS = "ambiguous"
+
+_ONE_GROUP = r"[+-]?[1-9]\d{0,2}M\d{3}"
+_GROUPS = r"[+-]?[1-9]\d{0,2}(M\d{3}){2,}"
+_SPACED = r"[+-]?[1-9]\d{0,2}([ '\x{a0}\x{202f}]\d{3})+([.,]\d+)?"
+_WHOLE = r"[+-]?\d+(\.0*)?"
+_REAL = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)"
+_LIKE_AN_ID = r"[+-]?(0\d+|\d{16,})"
+_TRUE, _FALSE = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
+
+
+class Flaw(NamedTuple):
+    """What is wrong with some values. `problem` follows the words "holds <the value>, "."""
+
+    items: np.ndarray
+    kind: str
+    problem: str
+
+
+class Spelling(NamedTuple):
+    """How a column's numbers are written.
+
+    Attributes:
+        is_inferred: Whether the dtype is only a guess from other cells, so that an id with leading
+            zeros must not pass for a number.
+    """
+
+    has_decimal_comma: bool = False
+    is_inferred: bool = False
+
+
+def parse(texts: pa.Array, dtype: tf.DType, spelling: Spelling) -> tuple[pa.Array, list[Flaw]]:
+    """The texts as 64-bit numbers. Those that spell null or have a flaw are null."""
+    kind = pa.float64() if dtype.is_floating else pa.uint64() if dtype == tf.uint64 else pa.int64()
+    flaws: list[Flaw] = []
+    if spelling.is_inferred and (is_id := _like_an_id(texts, dtype)).any():
+        problem = (
+            "which would lose digits as a number, though the first rows hold numbers. Give its "
+            "spec the dtype 'string', or a number's if that is meant."
+        )
+        flaws.append(Flaw(np.flatnonzero(is_id), "digits", problem))
+    content = bytes(texts.buffers()[2] or b"")
+    # Arrow would read 0x10 as 16, and "nan" as a number.
+    unusual = b"xXnN" + b"." * spelling.has_decimal_comma
+    if not any(byte in content for byte in unusual):
+        with contextlib.suppress(pa.ArrowInvalid):
+            numbers = texts.cast(kind)
+            if not (dtype.is_floating and pc.any(pc.is_inf(numbers)).as_py()):
+                return numbers, flaws
+    return _parse_with_care(texts, dtype, kind, spelling, flaws), flaws
+
+
+def _like_an_id(texts: pa.Array, dtype: tf.DType) -> np.ndarray:
+    lengths = pc.binary_length(texts)
+    has_zero = pc.and_(pc.starts_with(texts, "0"), pc.greater(lengths, 1))
+    suspects = as_mask(pc.or_(has_zero, pc.greater(lengths, 15)) if dtype.is_floating else has_zero)
+    if suspects.any():
+        suspects[suspects] = _matches(texts.filter(suspects), _LIKE_AN_ID)
+    return suspects
+
+
+def _parse_with_care(
+    texts: pa.Array, dtype: tf.DType, kind: pa.DataType, spelling: Spelling, flaws: list[Flaw]
+) -> pa.Array:
+    def refuse(is_bad: np.ndarray, cause: str, problem: str) -> pa.Array:
+        if is_bad.any():
+            flaws.append(Flaw(np.flatnonzero(is_bad), cause, problem))
+        return pc.if_else(is_bad, None, texts)
+
+    def is_among(words: tuple[str, ...]) -> np.ndarray:
+        return as_mask(pc.is_in(texts, pa.array(words)))
+
+    texts = pc.replace_substring(pc.ascii_lower(pc.utf8_trim_whitespace(texts)), "\u2212", "-")
+    texts = pc.if_else(is_among(NULL_WORDS), None, texts)
+    words = None if dtype == tf.bool else 0 if spelling.is_inferred else 1
+    texts = pc.if_else(is_among(_TRUE[:words] or ("",)), "1", texts)
+    texts = pc.if_else(is_among(_FALSE[:words] or ("",)), "0", texts)
+    doubtful = r"\." if spelling.has_decimal_comma else ","
+    texts = refuse(
+        _matches(texts, _ONE_GROUP.replace("M", doubtful)),
+        AMBIGUOUS,
+        "whose mark may part either thousands or decimals. Save the numbers without marks between "
+        "the thousands, and with a decimal point.",
+    )
+    texts = _with_a_point(texts)
+    what = "number" if dtype.is_floating else "truth value" if dtype == tf.bool else "whole number"
+    texts = refuse(
+        as_mask(texts.is_valid()) & ~_matches(texts, _REAL if dtype.is_floating else _WHOLE),
+        "dtype",
+        f"which is no {what}. Correct it, list it in na_values, or give its spec another dtype.",
+    )
+    too_large = f"which {dtype.name} cannot represent. Give its spec a dtype that can, or 'string'."
+    if dtype.is_floating:
+        overflows = as_mask(pc.is_inf(texts.cast(kind))) & ~_matches(texts, ".*inf.*")
+        return refuse(overflows, "range", too_large).cast(kind)
+    texts = pc.replace_substring_regex(texts, r"^\+?(-?)0*(\d+)\.?0*$", r"\1\2")
+    texts = refuse(_matches(texts, r"-?\d{21,}"), "range", too_large)
+    limits, exact = np.iinfo(str(kind)), texts.cast(pa.decimal128(20))
+    low, high = (pa.scalar(decimal.Decimal(x), exact.type) for x in (limits.min, limits.max))
+    is_beyond = as_mask(pc.or_(pc.less(exact, low), pc.greater(exact, high)))
+    return refuse(is_beyond, "range", too_large).cast(exact.type).cast(kind)
+
+
+def _with_a_point(texts: pa.Array) -> pa.Array:
+    """The same numbers with a decimal point, and with no marks between the thousands."""
+    rules = (
+        (_SPACED, r"[ '\x{a0}\x{202f}]", False),
+        (f"{SURE_POINT}|{_GROUPS.replace('M', ',')}", ",", False),
+        (
+            f"{SURE_COMMA}|{_ONE_GROUP.replace('M', ',')}|" + _GROUPS.replace("M", r"\."),
+            r"\.",
+            True,
+        ),
+    )
+    for pattern, mark, has_comma in (
+        rules if _matches(texts, r".*([^\w.+-]|\..*\.).*").any() else ()
+    ):
+        plain = pc.replace_substring_regex(texts, mark, "")
+        plain = pc.replace_substring(plain, ",", ".") if has_comma else plain
+        texts = pc.if_else(_matches(texts, pattern), plain, texts)
+    return texts
+
+
+def _matches(texts: pa.Array, pattern: str) -> np.ndarray:
+    return as_mask(pc.match_substring_regex(texts, f"^({pattern})$"))

@@ -1,0 +1,80 @@
+"""Hive's partitions: folders named `key=value`, and the choice among them."""
+
+import datetime
+import decimal
+import re
+import urllib.parse
+from collections.abc import Mapping
+from typing import Any
+
+from input_gen.formats.patterns import natural_order
+
+Partition = tuple[tuple[str, str | None], ...]
+"""A file's keys and values, from the outermost folder on."""
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_DAY = re.compile(
+    r"(\d{4})(?:[-/._](\d\d?)[-/._](\d\d?)|(\d\d)(\d\d))(?:[ T]00(?::00){0,2}(?:\.0+)?)?"
+)
+
+
+def in_folder_name(name: str) -> tuple[str, str | None] | None:
+    key, sign, value = map(urllib.parse.unquote, name.partition("="))
+    return (key, None if value == _NULL else value) if key and sign else None
+
+
+def partition_of(path: str, root: str) -> Partition:
+    """From the folders below `root`, and those that `root` itself ends in."""
+    above, below = root.rstrip("/").split("/"), path[len(root) :].split("/")[:-1]
+    while above and in_folder_name(above[-1]):
+        below.insert(0, above.pop())
+    return tuple(dict(filter(None, map(in_folder_name, below))).items())
+
+
+class Choice:
+    """What `partitions=` asks for: for each key a value, a list of them, or an inclusive range."""
+
+    def __init__(self, wanted: Mapping[str, Any] | None) -> None:
+        if not isinstance(wanted, Mapping | None):
+            raise TypeError(
+                f"partitions must be a dict, as in {{'date': '2026-03-01'}}, not {wanted!r}."
+            )
+        self.wanted = dict(wanted or {})
+        for key, each in self.wanted.items():
+            if isinstance(each, tuple) and len(each) != 2:
+                raise ValueError(
+                    f"partitions[{key!r}] is a tuple, which means a range, so it needs a first and "
+                    "a last value. To pick single values, give a list."
+                )
+
+    def admits(self, key: str, value: str | None) -> bool:
+        asked = (each for name, each in self.wanted.items() if name.casefold() == key.casefold())
+        return all(_is_among(key, value, each) for each in asked)
+
+
+def _is_among(key: str, value: str | None, wanted: Any) -> bool:
+    if isinstance(wanted, list | set | frozenset | range):
+        return any(_is_among(key, value, each) for each in wanted)
+    if value is None or wanted is None:
+        return value is wanted
+    if not isinstance(wanted, tuple):
+        return _comparable(value) == _comparable(wanted)
+    own, (low, high) = _comparable(value), wanted
+    for bound in (x for x in wanted if x is not None and type(_comparable(x)) is not type(own)):
+        raise ValueError(
+            f"partitions[{key!r}] has the bound {bound!r}, which cannot be compared with the "
+            f"folder {key}={value}. Write it as the folders do, or a date as 2026-03-01."
+        )
+    return (low is None or _comparable(low) <= own) and (high is None or own <= _comparable(high))
+
+
+def _comparable(value: Any) -> Any:
+    """A day as the number 20260301 however it is spelt, and other text with 9 before 10."""
+    text = str(value).strip()
+    if isinstance(value, bool | datetime.date):
+        text = text.lower()
+    if day := _DAY.fullmatch(text):
+        year, month, number = map(int, filter(None, day.groups()))
+        return decimal.Decimal(f"{year}{month:02d}{number:02d}")
+    return decimal.Decimal(text) if _NUMBER.fullmatch(text) else natural_order(text)[0]

@@ -1,0 +1,141 @@
+"""Finds the rows in a buffer of text, with no Python for each row. A quoted cell may span lines."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+LF, CR, SPACE, QUOTE = b'\n\r "'
+MOST_QUOTED_BYTES = 2**24
+"""A quote that is not closed within so many bytes counts as never closed."""
+
+_NONE = np.zeros(0, np.int64)
+_BYTES_LOOKED_AT_TOGETHER = 8
+
+
+class Scan(NamedTuple):
+    """What a buffer holds. All its numbers are places in the buffer.
+
+    Attributes:
+        starts: Where the rows begin. Empty ones are left out, unless they count.
+        stops: Where they end, before the line break.
+        done: How far it has been understood. The rest needs the bytes that follow.
+        quoted: Where quoted cells open and close, in turn.
+        strays: The quotes that open a cell, and are not closed at a cell's end.
+        has_odd_line: Whether a line has a quote without its partner.
+    """
+
+    starts: np.ndarray
+    stops: np.ndarray
+    done: int
+    quoted: np.ndarray = _NONE
+    strays: np.ndarray = _NONE
+    has_odd_line: bool = False
+
+    def only(self, rows: np.ndarray | slice) -> "Scan":
+        return self._replace(starts=self.starts[rows], stops=self.stops[rows])
+
+    def unquoted(self, places: np.ndarray) -> np.ndarray:
+        """Which of these places lie in no quoted cell."""
+        return np.searchsorted(self.quoted, places) % 2 == 0
+
+
+def scan_lines(data: bytes) -> Scan:
+    """Every line that has its line break, empty ones too."""
+    array = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(array == LF)
+    starts = np.concatenate([[0], ends + 1])
+    has_return = (array[ends - 1] == CR) & (ends > starts[:-1])
+    return Scan(starts[:-1], ends - has_return, int(starts[-1]))
+
+
+def scan_rows(data: bytes, delimiter: bytes, ends: np.ndarray | None) -> Scan:
+    """The rows of delimited text that have their line break, and hold anything.
+
+    Args:
+        ends: Where each of the buffer's unrelated stretches ends, or `None` if more will follow.
+    """
+    size = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+    array = np.frombuffer(data, np.uint8, size)
+    is_break = array == LF
+    breaks = np.flatnonzero(is_break | (array == CR) if CR in data else is_break)
+    found = Scan(_NONE, _NONE, size)
+    if data.find(QUOTE, 0, size) >= 0:
+        found = _quotes(array, breaks, delimiter, ends)
+        breaks = breaks[found.unquoted(breaks) & (breaks < found.done)]
+    starts = np.concatenate([[0], breaks + 1])
+    found = found._replace(starts=starts[:-1], stops=breaks, done=int(starts[-1]))
+    return without_empty(data, found, delimiter)
+
+
+def without_empty(data: bytes, scan: Scan, delimiter: bytes = b"") -> Scan:
+    """Spreadsheets write an empty row as its delimiters alone."""
+    filling = b' \t\r"' + delimiter
+    array, is_filling = np.frombuffer(data, np.uint8), _table_of(filling)
+    is_kept = scan.stops > scan.starts
+    doubtful = np.flatnonzero(is_kept)
+    for step in range(_BYTES_LOOKED_AT_TOGETHER):
+        places = np.minimum(scan.starts[doubtful] + step, scan.stops[doubtful] - 1)
+        doubtful = doubtful[is_filling[array[places]]]
+    for row in doubtful.tolist():
+        if not (line := data[scan.starts[row] : scan.stops[row]]).strip(filling):
+            cells = [cell.strip() for cell in (line.split(delimiter) if delimiter else [line])]
+            # Alone in its line, a pair of quotes is how pandas writes a null.
+            is_kept[row] = cells == [b'""'] or not set(cells) <= {b"", b'""'}
+    return scan.only(is_kept)
+
+
+def padding(data: bytes, scan: Scan, delimiter: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """Where the spaces around cells begin and end."""
+    if delimiter == b" " or SPACE not in data:
+        return _NONE, _NONE
+    array, is_edge = np.frombuffer(data, np.uint8, scan.done), _table_of(delimiter + b"\r\n")
+    starts, stops = _runs_of(array, SPACE)
+    # The buffer ends in a line break, which thus also stands before its first byte.
+    is_padding = (is_edge[array[starts - 1]] | is_edge[array[stops]]) & scan.unquoted(starts)
+    return starts[is_padding], stops[is_padding]
+
+
+def _quotes(
+    array: np.ndarray, breaks: np.ndarray, delimiter: bytes, ends: np.ndarray | None
+) -> Scan:
+    starts, stops = _runs_of(array, QUOTE)
+    is_odd = (stops - starts) % 2 == 1  # Quotes in pairs neither open nor close anything.
+    starts, stops = starts[is_odd], stops[is_odd]
+    before, after = starts - 1, stops
+    if delimiter != b" " and ((array[before] == SPACE) | (array[after] == SPACE)).any():
+        spaces = _runs_of(array, SPACE)
+        before, after = _jump(starts, *spaces[::-1]) - 1, _jump(stops, *spaces)
+    is_edge = _table_of(delimiter + b"\r\n")
+    begins_a_cell, ends_a_cell = is_edge[array[before]], is_edge[array[after]]
+
+    is_closed = ends_a_cell[1:] & (np.diff(starts) < MOST_QUOTED_BYTES)
+    if ends is not None:
+        is_closed &= np.diff(np.searchsorted(ends, starts, "right")) == 0
+    may_open = begins_a_cell & np.append(is_closed, False)[: len(starts)]
+    # In a row of quotes that may open a cell, every other one does, and the next one closes it.
+    numbers = np.arange(len(starts))
+    opens = (numbers - np.maximum.accumulate(np.where(may_open, -1, numbers))) % 2 == 1
+    closes = np.roll(opens, 1)
+    strays, done = starts[begins_a_cell & ~opens & ~closes], len(array)
+    is_last = len(strays) and strays[-1] == starts[-1]
+    if ends is None and is_last and done - strays[-1] < MOST_QUOTED_BYTES:
+        strays, done = strays[:-1], int(strays[-1])
+    has_odd_line = bool((np.searchsorted(starts, breaks) % 2).any())
+    return Scan(_NONE, _NONE, done, starts[opens | closes], strays, has_odd_line)
+
+
+def _runs_of(array: np.ndarray, byte: int) -> tuple[np.ndarray, np.ndarray]:
+    is_there = np.concatenate([[False], array == byte, [False]])
+    edges = np.flatnonzero(is_there[1:] != is_there[:-1])
+    return edges[::2], edges[1::2]
+
+
+def _jump(places: np.ndarray, from_here: np.ndarray, to_here: np.ndarray) -> np.ndarray:
+    at = np.minimum(np.searchsorted(from_here, places), len(from_here) - 1)
+    return np.where(from_here[at] == places, to_here[at], places)
+
+
+def _table_of(members: bytes) -> np.ndarray:
+    table = np.zeros(256, bool)
+    table[list(members)] = True
+    return table

@@ -1,0 +1,142 @@
+"""`Table`: files of one format, in parts that give the cells of chosen columns."""
+
+import abc
+import dataclasses
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from input_gen.base.errors import DataError, Mismatch, listing
+from input_gen.columns.rows import split_id
+from input_gen.formats.tables.files import TableFile
+from input_gen.formats.tables.nested import Nested
+from input_gen.formats.tables.options import TableOptions
+from input_gen.specs.feature_spec import FeatureSpec
+
+Wanted = Mapping[str, FeatureSpec | None]
+"""The columns to read, each with a spec that it is read by, if there is one yet."""
+
+
+class Part(NamedTuple):
+    """A text file, or a row group, record batch or stripe, with its number in the file."""
+
+    file: TableFile
+    group: int
+    size: int
+
+
+@dataclasses.dataclass(kw_only=True)
+class Cells:
+    """Some rows as they are stored.
+
+    Attributes:
+        ids: Each row's part, and a number that grows through the part. See `rows.ID`.
+        columns: Those wanted that the file has.
+        faults: By row, why it cannot be read. Its cells are then null.
+        decimal_commas: The columns of text whose numbers are known to have a decimal comma.
+    """
+
+    ids: np.ndarray
+    columns: dict[str, Nested]
+    faults: dict[int, Mismatch] = dataclasses.field(default_factory=dict)
+    decimal_commas: frozenset[str] = frozenset()
+
+    @property
+    def nbytes(self) -> int:
+        return self.ids.nbytes + sum(each.values.nbytes for each in self.columns.values())
+
+
+class Table(abc.ABC):
+    """Files of one format.
+
+    Attributes:
+        is_text: Whether cells are text that may spell numbers, and have no type of their own.
+        has_schema: Whether a file's beginning tells which columns it has, and which are lists.
+        partitions: By key, the value that each part's folders give it.
+    """
+
+    is_text, has_schema = False, True
+
+    def __init__(self, files: Sequence[TableFile], parts: Sequence[Part], options: TableOptions):
+        self.files, self.parts, self.options = files, parts, options
+        folders = [dict(part.file.partition) for part in parts]
+        keys = dict.fromkeys(key for each in folders for key in each)
+        self.partitions = {k: pa.array([x.get(k) for x in folders], pa.string()) for k in keys}
+
+    @abc.abstractmethod
+    def columns_of(self, file: TableFile) -> Mapping[str, pa.DataType]:
+        """Every column that can be read, as a type of values within any number of lists."""
+
+    @abc.abstractmethod
+    def read(self, part: int, wanted: Wanted, rows: int) -> Iterator[Cells]:
+        """A part's rows in stored order, about so many at a time, or fewer if they are large."""
+
+    @abc.abstractmethod
+    def count(self, parts: Sequence[int]) -> list[int]: ...
+
+    @abc.abstractmethod
+    def estimate_rows(self) -> int:
+        """About how many rows there are, without a pass over them."""
+
+    @abc.abstractmethod
+    def stored_row_bytes(self, wanted: Wanted) -> int:
+        """About the bytes that are read for a row, once they are inflated."""
+
+    @abc.abstractmethod
+    def place(self, row_id: int) -> str:
+        """Where a row is stored, in words."""
+
+    def cells_of(self, part: int, wanted: Wanted, rows: int) -> Iterator[Cells]:
+        """What `read` gives, with the partitions' columns."""
+        return (self.with_partitions(each, wanted) for each in self.read(part, wanted, rows))
+
+    def with_partitions(self, cells: Cells, wanted: Wanted) -> Cells:
+        """A file's own column wins over a folder of the same name."""
+        for name in wanted if self.partitions else ():
+            if name not in cells.columns and (key := self.partition_key(name)):
+                cells.columns[name] = Nested([], self.partitions[key].take(split_id(cells.ids)[0]))
+        return cells
+
+    def partition_key(self, name: str) -> str | None:
+        return matching(name, self.partitions, self.files[0])
+
+    def rows_within(self, size: int, part: int, wanted: Wanted) -> int:
+        """About how many rows take so many bytes, by the first of a part."""
+        first = next(self.read(part, wanted, 1), None)
+        return max(size * len(first.ids) // first.nbytes, 1) if first else 1
+
+    def type_of(self, file: TableFile, name: str) -> pa.DataType | None:
+        """The type of what a spec with this name reads, or `None` if the file lacks it."""
+        columns = self.columns_of(file)
+        return None if (found := matching(name, columns, file)) is None else columns[found]
+
+    def lacks(self, file: TableFile, name: str) -> bool:
+        """Whether no row of the file can have this column."""
+        return self.has_schema and self.type_of(file, name) is None
+
+    def described_files(self) -> Sequence[TableFile]:
+        """The files whose columns are looked at before any is read."""
+        return self.files
+
+    def bytes_while_open(self, wanted: Wanted) -> int:
+        """About the memory that reading a part takes, apart from the rows that it gives."""
+        return 0
+
+
+def matching(name: str, present: Iterable[str], file: TableFile) -> str | None:
+    """The name itself, or else the one that differs from it only in letter case or spacing."""
+    present = list(present)
+    found = [x for x in present if x == name] or [x for x in present if plain(x) == plain(name)]
+    if len(found) > 1:
+        raise DataError(
+            f"{file.path} has several columns that {name!r} may mean: {listing(found)}. Rename "
+            "them, or give a CSV file's column_names."
+        )
+    return found[0] if found else None
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip()).casefold()

@@ -1,0 +1,127 @@
+"""Flat Arrow values as a spec's dtype, wherever that loses nothing."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+
+from input_gen.columns.rows import Spans
+from input_gen.formats.tables import numbers
+from input_gen.formats.tables.nested import as_mask, nulls_in
+from input_gen.formats.tables.numbers import Flaw, Spelling
+from input_gen.specs.casting import cast_numbers, numpy_dtype
+
+_MICROSECONDS = {"s": 10**6, "ms": 1000, "us": 1}
+_MILLISECONDS_IN_A_DAY = 86_400_000
+_DIGITS_IN_INT64 = 18
+
+
+class Values(NamedTuple):
+    """`data` is an array of numbers or `Spans`, in which nulls are filled."""
+
+    data: Any
+    is_null: np.ndarray
+    flaws: list[Flaw]
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_binary(kind: pa.DataType) -> bool:
+    usual = (pa.binary(), pa.large_binary(), pa.binary_view())
+    return kind in usual or pa.types.is_fixed_size_binary(kind)
+
+
+def dtype_for(kind: pa.DataType) -> tf.DType | None:
+    """The dtype that holds these values and their wider kin, or `None` if none can."""
+    if is_text(kind) or is_binary(kind) or pa.types.is_null(kind):
+        return tf.string
+    if pa.types.is_decimal(kind):
+        return (
+            tf.float64 if kind.scale else (tf.int64, tf.string)[kind.precision > _DIGITS_IN_INT64]
+        )
+    if pa.types.is_floating(kind):
+        return tf.float64 if kind.bit_width == 64 else tf.float32
+    if pa.types.is_integer(kind) or (pa.types.is_temporal(kind) and not pa.types.is_interval(kind)):
+        return tf.uint64 if kind == pa.uint64() else tf.int64
+    return tf.bool if pa.types.is_boolean(kind) else None
+
+
+def as_values(array: pa.Array, dtype: tf.DType, filling: Any, spelling: Spelling) -> Values:
+    """`filling` takes the place of nulls. Without one, they are zero or empty."""
+    if dtype == tf.string:
+        return _as_spans(array, filling or b"")
+    array, flaws = _as_numbers(array, dtype, spelling)
+    is_null, kind = nulls_in(array), array.type
+    letter = "f" if pa.types.is_floating(kind) else str(kind)[0]
+    found = _flat(array.buffers()[1], f"{letter}{kind.byte_width}", array.offset, len(array))
+    if array.null_count:  # Any bits may lie under a null.
+        found = (found.view(f"u{kind.byte_width}") * ~is_null).view(found.dtype)
+    if found.dtype != numpy_dtype(dtype):
+        found, lost = cast_numbers(found, dtype)
+        if lost.any():
+            problem = f"which {dtype.name} cannot represent. Give its spec a dtype that can."
+            flaws.append(Flaw(np.flatnonzero(lost), "range", problem))
+    if filling and array.null_count:
+        found[is_null] = filling
+    return Values(found, is_null, flaws)
+
+
+def _as_numbers(
+    array: pa.Array, dtype: tf.DType, spelling: Spelling
+) -> tuple[pa.Array, list[Flaw]]:
+    kind = array.type
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return array, []
+    if pa.types.is_temporal(kind):
+        return _since_1970(array)
+    if pa.types.is_boolean(kind) or pa.types.is_null(kind):
+        return array.cast(pa.uint8()), []
+    # A decimal goes by way of text too, as Arrow's cast does not give the nearest float.
+    spelling = Spelling() if pa.types.is_decimal(kind) else spelling
+    return numbers.parse(array.cast(pa.string()), dtype, spelling)
+
+
+def _since_1970(array: pa.Array) -> tuple[pa.Array, list[Flaw]]:
+    """Days for dates, and microseconds for the rest, whatever unit a file has."""
+    kind = array.type
+    ticks = array.view(pa.int32() if kind.bit_width == 32 else pa.int64()).cast(pa.int64())
+    if pa.types.is_date(kind):
+        return ticks if kind.bit_width == 32 else pc.divide(ticks, _MILLISECONDS_IN_A_DAY), []
+    if kind.unit != "ns":
+        return pc.multiply_checked(ticks, _MICROSECONDS[kind.unit]), []
+    whole = pc.divide(ticks, 1000)
+    finer = np.flatnonzero(as_mask(pc.not_equal(pc.multiply(whole, 1000), ticks)))
+    problem = "which is finer than the microseconds that times are given in. Read it as 'string'."
+    return whole, [Flaw(finer, "range", problem)] * bool(len(finer))
+
+
+def _as_spans(array: pa.Array, filling: bytes) -> Values:
+    if pa.types.is_timestamp(array.type):  # In UTC, and so with no need for a time zone's rules.
+        array = array.cast(pa.timestamp(array.type.unit))
+    if not (is_text(array.type) or is_binary(array.type)):
+        array = array.cast(pa.string())
+    if array.type not in (pa.string(), pa.binary()):
+        array = array.cast(pa.large_binary())
+    is_null, spans = nulls_in(array), _spans_of(array)
+    if array.null_count and (filling or (spans.lengths * is_null).any()):
+        spans = _spans_of(array.cast(pa.large_binary()).fill_null(filling))
+    return Values(spans, is_null, [])
+
+
+def _spans_of(array: pa.Array) -> Spans:
+    _, offsets, data = array.buffers()
+    if not len(array):
+        return Spans(b"", *np.zeros((2, 0), np.int64))
+    edges = _flat(
+        offsets, "i8" if array.type == pa.large_binary() else "i4", array.offset, len(array) + 1
+    )
+    edges = edges.astype(np.int64, copy=False)
+    return Spans(np.frombuffer(data or b"", np.uint8), edges[:-1], edges[1:] - edges[:-1])
+
+
+def _flat(buffer: pa.Buffer | None, dtype: str, start: int, count: int) -> np.ndarray:
+    return np.frombuffer(buffer or b"", dtype, start + count)[start:]

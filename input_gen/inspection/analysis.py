@@ -1,0 +1,224 @@
+"""`analyze`: counts, moments, quantiles and vocabularies of a generator's features, in one pass."""
+
+import collections
+import copy
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from input_gen.base.errors import DataError, whole_number
+from input_gen.base.fingerprints import of_values
+from input_gen.base.modes import TRAIN, as_mode
+from input_gen.base.storage import PathLike, as_path, read_document, write_document
+from input_gen.columns.layouts import parts_of, row_count
+from input_gen.generator import InputGenerator, open_input
+from input_gen.inspection.sketches import Moments, Quantiles, Vocabulary
+from input_gen.order.options import Order
+from input_gen.order.shares import Shard
+from input_gen.pipeline.decode import example_bytes
+from input_gen.pipeline.job import Job, Opened
+from input_gen.pipeline.placement import Placement
+from input_gen.pipeline.stages import build
+from input_gen.runtime.graphs import iterate
+from input_gen.specs.feature_spec import DENSE, RAGGED, FeatureSpec, example_shape, is_image
+from input_gen.specs.files import from_json, to_json
+from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, stored_name
+from input_gen.specs.values import as_pair
+
+_VERSION = 1
+_BATCH_EXAMPLES, _BATCH_BYTES = 4096, 2**23
+_LONGEST_WORD, _MOST_FLOATS_LISTED, _MOST_PLACES_DESCRIBED = 256, 100, 4096
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Analysis:
+    """What `analyze` found.
+
+    Attributes:
+        features: Facts by name: dtype, count, length, not_finite, mean, deviation, means and
+            deviations (for each place in a fixed shape), quantiles (101, from least to greatest),
+            vocabulary (commonest first), vocabulary_counts and is_vocabulary_complete.
+        labels: The same for the labels.
+        feature_spec: The specs that the data was read by, unless preprocessing came between.
+        label_spec: The same for the labels.
+        origin: A digest of the data's names, sizes and specs.
+    """
+
+    examples: int
+    features: dict[str, dict[str, Any]]
+    labels: dict[str, dict[str, Any]]
+    feature_spec: Any
+    label_spec: Any
+    origin: str
+
+    def save(self, path: PathLike) -> None:
+        write_document(path, "analysis", _VERSION, as_json(self))
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Analysis":
+        document = read_document(path := as_path(path), "analysis", _VERSION)
+        try:
+            fields = {field.name: document[field.name] for field in dataclasses.fields(cls)}
+        except KeyError as error:
+            raise DataError(f"{path} lacks the field {error}. Analyze the data again.") from None
+        return cls(
+            **fields | {x: from_json(fields[x], path) for x in fields if x.endswith("_spec")}
+        )
+
+
+def as_json(analysis: Analysis) -> dict[str, Any]:
+    return {k: to_json(x) if k.endswith("_spec") else x for k, x in vars(analysis).items()}
+
+
+def analyze(
+    generator: InputGenerator,
+    mode: str = TRAIN,
+    *,
+    max_examples: int | None = None,
+    max_vocabulary: int = 10_000,
+) -> Analysis:
+    """Describes one pass over a mode's data, after any preprocessing, in bounded memory.
+
+    Args:
+        generator: Any generator.
+        mode: Which of its data to read.
+        max_examples: Where to stop, as an endless generator needs.
+        max_vocabulary: How many of a feature's commonest values to list.
+    """
+    whole_number("max_vocabulary", max_vocabulary, least=1)
+    opened = open_input(generator, as_mode(mode)).checked()
+    schema, traits = opened.source.schema, opened.source.traits
+    if max_examples is None and traits.seems_endless:
+        raise ValueError("This generator loops without end, so analyze needs max_examples.")
+    left = math.inf if max_examples is None else whole_number("max_examples", max_examples, least=1)
+    job = _one_pass(generator, opened)
+
+    seen: dict[tuple[str, ...], _Feature] = {}
+    examples = 0
+    batches = iterate(lambda: build(job).map(lambda *batch: (row_count(batch), batch)))
+    bar = tqdm(desc="Analyzing", unit=" examples", delay=2, disable=None, leave=False)
+    with bar:
+        for size, batch in batches:
+            count = int(min(size, left - examples))
+            for path, leaf in flatten_pair(*as_pair(batch if len(batch) > 1 else batch[0])).items():
+                seen.setdefault(path, _Feature(max_vocabulary)).add(parts_of(leaf), count)
+            bar.update(count)
+            if (examples := examples + count) >= left:
+                break
+    if not examples:
+        raise DataError("There is no example to analyze.")
+    features, labels = (
+        {stored_name(path): each.facts() for path, each in seen.items() if path[0] == side}
+        for side in (FEATURES, LABELS)
+    )
+    return Analysis(
+        examples=examples,
+        features=features,
+        labels=labels,
+        feature_spec=None if opened.steps else schema.features,
+        label_spec=None if opened.steps else schema.labels,
+        origin=origin_of(opened),
+    )
+
+
+def origin_of(opened: Opened) -> str:
+    return of_values(repr(opened.source.identity()), repr(opened.source.schema.specs))
+
+
+def _one_pass(generator: InputGenerator, opened: Opened) -> Job:
+    def unpadded(_: str, spec: FeatureSpec) -> FeatureSpec:
+        if spec.layout != DENSE or None not in example_shape(spec) or is_image(spec):
+            return spec
+        return spec.replace(layout=RAGGED, pad_value=None)
+
+    size, source = opened.batch_size, opened.source
+    if not opened.steps:  # Preprocessing expects the batches that it gets in training.
+        fitting = _BATCH_BYTES // example_bytes(source.decoder, source.traits)
+        size = max(min(fitting, _BATCH_EXAMPLES, source.traits.examples or size), 1)
+        if (schema := source.schema.map(unpadded)).specs != source.schema.specs:
+            reader = copy.copy(generator)
+            reader.feature_spec, reader.label_spec = schema.features, schema.labels
+            reader.label_keys = reader._pinned = None
+            opened = open_input(reader, opened.mode)
+    order = Order(seed=opened.order.seed)
+    opened = dataclasses.replace(opened, order=order, remainder="keep", service=None)
+    return Job(opened, Placement(Shard(), size))
+
+
+class _Feature:
+    def __init__(self, max_vocabulary: int) -> None:
+        self._dtype, self._count = np.dtype(object), 0
+        self._least, self._most = math.inf, 0
+        self._moments, self._quantiles = Moments(1), Quantiles()
+        self._places: Moments | None = None
+        self._vocabulary: Vocabulary | None = Vocabulary(max_vocabulary)
+
+    def add(self, parts: dict[str, np.ndarray], rows: int) -> None:
+        values, lengths = _values_of(parts, rows)
+        is_first, self._dtype = not self._count, values.dtype
+        self._count += values.size
+        self._least, self._most = min(self._least, lengths.min()), max(self._most, lengths.max())
+        if values.dtype == object:
+            self._add_words(values.ravel())
+            return
+        numbers = (np.abs(values) if values.dtype.kind == "c" else values).astype(np.float64)
+        self._moments.add(numbers.reshape(-1, 1))
+        self._quantiles.add(numbers[np.isfinite(numbers)])
+        if self._least != self._most or not 1 < self._most <= _MOST_PLACES_DESCRIBED:
+            self._places = None
+        elif is_first or self._places:
+            self._places = self._places or Moments(int(self._most))
+            self._places.add(numbers.reshape(rows, -1))
+        if self._vocabulary:
+            is_exact = values.dtype.kind in "biu"
+            distinct, counts = np.unique(values if is_exact else numbers, return_counts=True)
+            self._vocabulary.add(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
+            is_varied = not is_exact and (
+                len(self._vocabulary.commonest()) > _MOST_FLOATS_LISTED
+                or not np.isfinite(distinct).all()
+            )
+            if is_varied or values.ndim > 2:  # Those are measures or pixels, and not names.
+                self._vocabulary = None
+
+    def _add_words(self, values: np.ndarray) -> None:
+        assert self._vocabulary
+        counts = collections.Counter(values.tolist())
+        words = {word: count for word, count in counts.items() if len(word) <= _LONGEST_WORD}
+        self._vocabulary.add(words)
+        self._vocabulary.is_exact &= len(words) == len(counts)
+
+    def facts(self) -> dict[str, Any]:
+        is_text, finite = self._dtype.hasobject, int(self._moments.count[0])
+        commonest = self._vocabulary.commonest() if self._vocabulary else []
+        words = [x.decode(errors="surrogateescape") if is_text else x for x, _ in commonest]
+        return {
+            "dtype": "string" if is_text else self._dtype.name,
+            "count": self._count,
+            "length": [int(self._least), int(self._most)],
+            "not_finite": 0 if is_text else self._count - finite,
+            "mean": float(self._moments.mean[0]) if finite else None,
+            "deviation": float(self._moments.deviation[0]) if finite else None,
+            "means": self._places and self._places.mean.tolist(),
+            "deviations": self._places and self._places.deviation.tolist(),
+            "quantiles": self._quantiles.percentiles() or None,
+            "vocabulary": words if self._vocabulary else None,
+            "vocabulary_counts": [count for _, count in commonest] if self._vocabulary else None,
+            "is_vocabulary_complete": bool(self._vocabulary and self._vocabulary.is_complete),
+        }
+
+
+def _values_of(parts: dict[str, np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The values of a batch's first rows, and how many of them each of those has."""
+    if "" in parts:
+        return parts[""][:rows], np.full(rows, math.prod(parts[""].shape[1:]))
+    if "_indices" in parts:
+        owners = parts["_indices"][:, 0]
+        return parts["_values"][owners < rows], np.bincount(owners, minlength=rows)[:rows]
+    values, *levels = parts.values()
+    edges = np.arange(rows + 1)
+    for splits in levels:
+        edges = splits[edges]
+    return values[: edges[-1]], np.diff(edges) * math.prod(values.shape[1:])

@@ -1,0 +1,149 @@
+"""From a table's cells to rows in Python, and from those to columns in the graph."""
+
+import collections
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from input_gen.base.errors import DataError, Mismatch, SpecError, missing
+from input_gen.columns.blocks import Block
+from input_gen.columns.handover import NUMBERS, SPANS
+from input_gen.columns.images import Decoding
+from input_gen.columns.layouts import row_count
+from input_gen.columns.rows import ID, Rows, Spans, as_spans, object_array, split_id
+from input_gen.formats.example.diagnose import check_item
+from input_gen.formats.example.parse import decode_feature, draws_for
+from input_gen.formats.tables.fields import Field
+from input_gen.formats.tables.files import TableFile
+from input_gen.formats.tables.nested import Nested, is_list
+from input_gen.formats.tables.table import Cells, Table
+from input_gen.formats.tables.values import is_binary
+from input_gen.runtime.site import Site
+from input_gen.sources.decoder import Decoder
+from input_gen.sources.faults import FAULTS, as_text, from_text, without_faults
+from input_gen.specs.feature_spec import WHOLE_RECORD, FeatureSpec, is_optional
+from input_gen.specs.schema import Columns, Schema
+
+
+class TableDecoder(Decoder):
+    """Images and raw arrays travel as lists of bytes, and are decoded as those of records are.
+
+    Args:
+        inferred: The names of the columns whose dtypes are a guess.
+
+    Attributes:
+        wanted: What to read of the table.
+        signature: The columns of `as_rows`.
+    """
+
+    def __init__(self, table: Table, schema: Schema, mode: str, inferred: Collection[str]) -> None:
+        super().__init__(schema.map(lambda _, spec: _as_stored(spec, table)), mode)
+        self._table, self._fields = table, {}
+        self.signature = {ID: NUMBERS, FAULTS: SPANS}
+        for key, spec in self.schema.specs.items():
+            self._fields[key] = field = _field(key, spec, table, spec.name in inferred)
+            self.signature |= field.signature
+        self.wanted = {field.name: field.spec for field in self._fields.values()}
+        self.nests_lists = any(field.nests_lists for field in self._fields.values())
+        for file in table.described_files():
+            self._require_readable(file)
+
+    def as_rows(self, cells: Cells) -> Rows:
+        count, rows = len(cells.ids), {ID: cells.ids}
+        faults = collections.defaultdict(list)
+        for field in self._fields.values():
+            if (column := cells.columns.get(field.name)) is None:
+                if count and not is_optional(field.spec):
+                    self._require_readable(self._table.parts[split_id(cells.ids[0])[0]].file)
+                column = Nested([], pa.nulls(count))
+            own, found = field.convert(column, field.name in cells.decimal_commas)
+            rows |= own
+            for row, fault in found:
+                faults[row].append(fault)
+        faults.update({row: [fault] for row, fault in cells.faults.items()})
+        texts = as_spans(object_array(map(as_text, faults.values())))
+        starts, lengths = np.zeros((2, count), np.int64)
+        starts[list(faults)], lengths[list(faults)] = texts.starts, texts.lengths
+        return rows | {FAULTS: Spans(texts.data, starts, lengths)}
+
+    def decode(self, block: Block, seed: tf.Tensor, site: Site) -> Columns:
+        block, specs = without_faults(block), self.schema.specs
+        columns = {key: field.decode(block) for key, field in self._fields.items()}
+        draws = draws_for(specs, row_count(block), seed if self.is_random else None)
+        for key, spec in specs.items():
+            if spec.data_format:
+                lengths = columns[key].shapes[:, 0]
+                lists = tf.RaggedTensor.from_row_lengths(
+                    columns[key].values, lengths, validate=False
+                )
+                is_null = tf.equal(lengths, 0) & is_optional(spec)
+                columns[key] = decode_feature(
+                    lists, None, is_null, spec, Decoding(draws, False, site)
+                )
+        return columns
+
+    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
+        encoded = [(key, spec) for key, spec in self.schema.specs.items() if spec.data_format]
+        for row, text in enumerate(block[FAULTS]):
+            faults = from_text(text)
+            for key, spec in () if faults else encoded:
+                items = tf.train.BytesList(value=self._fields[key].strings_of(block, row))
+                try:
+                    check_item(tf.train.Feature(bytes_list=items), None, spec, False)
+                except Mismatch as fault:
+                    faults.append(fault)
+            yield from ((row, fault.at(self.place(block, row))) for fault in faults)
+
+    def place(self, block: Block, row: int) -> str:
+        return self._table.place(int(block[ID][row]))
+
+    def _require_readable(self, file: TableFile) -> None:
+        table = self._table
+        for field in self._fields.values():
+            if (kind := table.type_of(file, field.name)) is not None:
+                field.require_readable(kind, file.path)
+                continue
+            is_needed = not (is_optional(field.spec) or table.partition_key(field.name))
+            if is_needed and table.lacks(file, field.name):
+                names = [*table.columns_of(file), *table.partitions]
+                raise DataError(str(missing(field.name, names).at(file.path)))
+
+
+def _as_stored(spec: FeatureSpec, table: Table) -> FeatureSpec:
+    """A model's spec of an image does not say how it is stored, but bytes can only be encoded."""
+    kinds = (table.type_of(file, str(spec.name)) for file in table.described_files())
+    is_like_an_image = len(spec.shape) == 3 and spec.shape[-1] in (1, 3, 4)
+    has_pixels = spec.dtype == tf.uint8 or spec.dtype.is_floating
+    if is_like_an_image and has_pixels and not spec.data_format:
+        return (
+            spec.replace(data_format="png")
+            if any(x is not None and is_binary(x) for x in kinds)
+            else spec
+        )
+    return spec
+
+
+def _field(key: str, spec: FeatureSpec, table: Table, is_inferred: bool) -> Field:
+    unfit = {
+        "data_format='record' is for record files": spec.data_format == WHOLE_RECORD,
+        "a table's lists hold their own shapes, so leave shape_key out": spec.shape_key,
+        "fit needs an encoded image": spec.fit and not spec.data_format,
+        "a list of images needs a count axis, and not is_sequence": (
+            spec.data_format and spec.is_sequence
+        ),
+        "a table holds no complex numbers, except as data_format='raw'": (
+            spec.dtype.is_complex and not spec.data_format
+        ),
+    }
+    for reason in filter(unfit.get, unfit):
+        raise SpecError(f"Feature {spec.name!r} cannot be read from a table: {reason}.")
+    if spec.data_format:
+        spec = FeatureSpec(
+            (None,), "string", name=spec.name, default=() if is_optional(spec) else None
+        )
+    kinds = [table.type_of(file, str(spec.name)) for file in table.described_files()]
+    are_single = table.has_schema and not any(map(is_list, kinds))
+    holds_lists = bool(table.options.list_separator) or not are_single
+    return Field(key, spec, table.options, holds_lists=holds_lists, is_inferred=is_inferred)
