@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from input_gen.columns.blocks import Block
-from input_gen.columns.rows import Rows, Spans, concatenate, length, trimmed
+from input_gen.columns.rows import Rows, Spans, concatenate, length, trimmed, unbundled
 from input_gen.runtime import callbacks
 from input_gen.runtime.generators import from_generator
 
@@ -67,7 +67,7 @@ def feedable(rows: Rows) -> Rows:
         data, starts = (spans.data, spans.starts) if is_whole else (bytes(data), starts)
         return Spans(np.array(data, object), starts, lengths)
 
-    return {key: as_scalar(x) if isinstance(x, Spans) else x for key, x in rows.items()}
+    return {key: as_scalar(x) if isinstance(x, Spans) else x for key, x in unbundled(rows).items()}
 
 
 def as_block(rows: Rows, select: Callable[[tf.Tensor], tf.Tensor] = lambda x: x) -> Block:

@@ -1,5 +1,6 @@
 """Rows in Python, between reading and the graph: NumPy columns by name. It needs no TensorFlow."""
 
+import abc
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from input_gen.base.buffers import take_rows
 
 Rows = dict[str, Any]
-"""Arrays, or `Spans`, with an item for each row."""
+"""Arrays, `Spans` or `Bundle`s, with an item for each row. The first is no `Bundle`."""
 
 ID = "id"
 """The column that says where each row came from: its part, then its index in that part."""
@@ -24,6 +25,26 @@ class Spans(NamedTuple):
     data: Any
     starts: Any
     lengths: Any
+
+
+class Bundle(abc.ABC):
+    """Many columns that are cut and shuffled as one, until they are handed to the graph."""
+
+    @abc.abstractmethod
+    def __getitem__(self, rows: slice | np.ndarray) -> "Bundle": ...
+
+    @abc.abstractmethod
+    def followed_by(self, others: Sequence[Any]) -> "Bundle": ...
+
+    @abc.abstractmethod
+    def columns(self) -> Rows: ...
+
+
+def unbundled(rows: Rows) -> Rows:
+    plain: Rows = {}
+    for key, column in rows.items():
+        plain |= column.columns() if isinstance(column, Bundle) else {key: column}
+    return plain
 
 
 def first_id(part: Any) -> Any:
@@ -64,22 +85,23 @@ def cut(rows: Rows, start: int, stop: int) -> Rows:
 
 
 def take(rows: Rows, numbers: np.ndarray) -> Rows:
-    return {
-        key: Spans(x.data, x.starts[numbers], x.lengths[numbers])
-        if isinstance(x, Spans)
-        else take_rows(x, numbers)
-        for key, x in rows.items()
-    }
+    def taken(column: Any) -> Any:
+        if isinstance(column, Spans):
+            return Spans(column.data, column.starts[numbers], column.lengths[numbers])
+        return column[numbers] if isinstance(column, Bundle) else take_rows(column, numbers)
+
+    return {key: taken(column) for key, column in rows.items()}
 
 
 def concatenate(pieces: Sequence[Rows]) -> Rows:
+    def whole(columns: Sequence[Any]) -> Any:
+        if isinstance(columns[0], Bundle):
+            return columns[0].followed_by(columns[1:])
+        return _joined(columns) if isinstance(columns[0], Spans) else np.concatenate(columns)
+
     if len(pieces) == 1:
         return pieces[0]
-    columns = ((key, [piece[key] for piece in pieces]) for key in pieces[0])
-    return {
-        key: _joined(each) if isinstance(each[0], Spans) else np.concatenate(each)
-        for key, each in columns
-    }
+    return {key: whole([piece[key] for piece in pieces]) for key in pieces[0]}
 
 
 def with_objects(rows: Rows) -> Rows:
@@ -89,7 +111,7 @@ def with_objects(rows: Rows) -> Rows:
         pairs = zip(spans.starts.tolist(), spans.lengths.tolist(), strict=True)
         return object_array(bytes(spans.data[start : start + size]) for start, size in pairs)
 
-    return {key: objects(x) if isinstance(x, Spans) else x for key, x in rows.items()}
+    return {key: objects(x) if isinstance(x, Spans) else x for key, x in unbundled(rows).items()}
 
 
 def as_spans(strings: "Spans | np.ndarray") -> Spans:

@@ -69,6 +69,11 @@ def grouped(items: Column, lengths: tf.Tensor) -> Varying:
     return Varying(tf.reshape(items, [-1]), shapes)
 
 
+def where_there(values: tf.Tensor, is_there: tf.Tensor) -> Varying:
+    """A list of one value for each row that has it, and an empty one for the others."""
+    return Varying(tf.gather_nd(values, tf.where(is_there)), tf.cast(is_there, tf.int64)[:, None])
+
+
 def from_ragged(batch: tf.RaggedTensor) -> Varying:
     *outer, innermost = batch.with_row_splits_dtype(tf.int64).nested_row_lengths()
     values, shapes, _ = grouped(batch.flat_values, innermost)

@@ -18,7 +18,7 @@ from input_gen.formats.tables.formats import open_table
 from input_gen.formats.tables.options import TableOptions
 from input_gen.formats.tables.survey import ColumnSurvey, survey
 from input_gen.formats.tables.table import Cells
-from input_gen.formats.tables.values import Values
+from input_gen.formats.tables.values import Values, as_array
 from input_gen.inspection.sketches import Moments, Vocabulary
 from input_gen.inspection.statistics import Range
 
@@ -83,12 +83,10 @@ class _ColumnFacts(ColumnSurvey):
         if found is None or found.is_null.all():
             return found
         if is_text := isinstance(found.data, Spans):
-            data, starts, lengths = found.data
+            lengths = found.data.lengths
             self._bytes.add(int(lengths[~found.is_null].min()), int(lengths.max()))
-            edges = pa.py_buffer(np.append(starts, starts[-1] + lengths[-1]))
-            buffers = [None, edges, pa.py_buffer(data)]
-            values = pa.Array.from_buffers(pa.large_binary(), len(starts), buffers)
-            values = values.filter(~found.is_null & (lengths <= _LONGEST_COUNTED_VALUE))
+            is_counted = ~found.is_null & (lengths <= _LONGEST_COUNTED_VALUE)
+            values = as_array(found.data).filter(is_counted)
         else:
             numbers = found.data[~found.is_null]
             values = pa.array(finite := numbers[np.isfinite(numbers)])

@@ -8,12 +8,12 @@ read only the chunks that their own rows lie in. The order is the same either wa
 import abc
 import functools
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from input_gen.columns.rows import Rows
+from input_gen.order.ahead import read_ahead
 from input_gen.order.options import Order
 from input_gen.order.seeds import derive, permutation
 
@@ -58,17 +58,7 @@ def by_chunks(chunks: Chunks, sizes: np.ndarray | None, order: Order, start: int
     Args:
         sizes: `chunks.sizes()`. Without it, every window is read whole, from the first on.
     """
-    windows = _read_windows(chunks, sizes, order, start)
-    # The next window is read on a thread of its own, while this one's rows are put in order.
-    pool = ThreadPoolExecutor(1)
-    try:
-        coming = pool.submit(next, windows, None)
-        while take := coming.result():
-            coming = pool.submit(next, windows, None)
-            rows, take = take(), None  # The window's memory is free during the wait.
-            yield rows
-    finally:
-        pool.shutdown(wait=False)
+    return read_ahead(_read_windows(chunks, sizes, order, start))
 
 
 def _read_windows(

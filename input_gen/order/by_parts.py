@@ -6,6 +6,7 @@ stretch of the window is its own queue, and no part is read by two hosts.
 """
 
 import dataclasses
+import functools
 import heapq
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,7 @@ import numpy as np
 
 from input_gen.columns.cursor import Cursor
 from input_gen.columns.rows import Rows, concatenate, cut, length, take
+from input_gen.order.ahead import read_ahead
 from input_gen.order.lanes import LANES
 from input_gen.order.options import Order
 from input_gen.order.seeds import derive, permutation
@@ -68,6 +70,14 @@ def in_stored_order(streams: Streams, order: Order, start: int) -> Iterator[Rows
 
 def by_parts(streams: Streams, window: int, order: Order, start: int) -> Iterator[Rows]:
     """This host's shuffled rows from position `start` on, a window at a time."""
+    windows = _read_windows(streams, window, order, start)
+    # Users' code, which reads on one thread, stays on the one that calls for its rows.
+    return read_ahead(windows) if streams.threads > 1 else (take() for take in windows)
+
+
+def _read_windows(
+    streams: Streams, window: int, order: Order, start: int
+) -> Iterator[Callable[[], Rows]]:
     first_epoch, position = streams.epoch_at(start)
     for epoch in order.epochs_from(first_epoch):
         begun = position
@@ -94,11 +104,16 @@ def by_parts(streams: Streams, window: int, order: Order, start: int) -> Iterato
                     rows - first,
                 )
             if len(rows):
-                taken, pieces = take(concatenate([x for each in pieces for x in each]), rows), []
-                yield taken
+                yield functools.partial(_in_order, pieces, rows)
             weights[sizes < wanted] = 0
             done, position = done + sizes, position + int(sizes.sum())
         order.require_examples(position - begun)
+
+
+def _in_order(pieces: list[list[Rows]], rows: np.ndarray) -> Rows:
+    whole = concatenate([x for each in pieces for x in each])
+    pieces.clear()  # Whoever has read them still holds this list.
+    return take(whole, rows)
 
 
 def _deal(weights: Sequence[int], width: int, seed: int) -> list[list[int]]:

@@ -1,7 +1,7 @@
 """From a table's cells to rows in Python, and from those to columns in the graph."""
 
 import collections
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from input_gen.columns.layouts import row_count
 from input_gen.columns.rows import ID, Rows, Spans, as_spans, object_array, split_id
 from input_gen.formats.example.diagnose import check_item
 from input_gen.formats.example.parse import decode_feature, draws_for
+from input_gen.formats.tables.bundles import ArrowBundle, convert_together, in_arrow
 from input_gen.formats.tables.fields import Field
 from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.nested import Nested, is_list
@@ -23,8 +24,11 @@ from input_gen.formats.tables.values import is_binary
 from input_gen.runtime.site import Site
 from input_gen.sources.decoder import Decoder
 from input_gen.sources.faults import FAULTS, as_text, from_text, without_faults
+from input_gen.specs.casting import numpy_dtype
 from input_gen.specs.feature_spec import WHOLE_RECORD, FeatureSpec, is_optional
 from input_gen.specs.schema import Columns, Schema
+
+_FLAT = "flat"
 
 
 class TableDecoder(Decoder):
@@ -35,16 +39,22 @@ class TableDecoder(Decoder):
 
     Attributes:
         wanted: What to read of the table.
-        signature: The columns of `as_rows`.
+        signature: The columns of `as_rows`, once they are unbundled.
     """
 
     def __init__(self, table: Table, schema: Schema, mode: str, inferred: Collection[str]) -> None:
         super().__init__(schema.map(lambda _, spec: _as_stored(spec, table)), mode)
-        self._table, self._fields = table, {}
+        self._table, specs = table, self.schema.specs
+        self._fields = {k: _field(k, x, table, x.name in inferred) for k, x in specs.items()}
         self.signature = {ID: NUMBERS, FAULTS: SPANS}
-        for key, spec in self.schema.specs.items():
-            self._fields[key] = field = _field(key, spec, table, spec.name in inferred)
+        self._alike: dict[object, list[Field]] = collections.defaultdict(list)
+        self._others: list[Field] = []
+        self._dtypes = {}
+        for field in self._fields.values():
             self.signature |= field.signature
+            (self._alike[field.kind] if field.is_flat else self._others).append(field)
+            numbers = ((k, x) for k, x in field.signature.items() if not isinstance(x, Spans))
+            self._dtypes |= {key: numpy_dtype(x.dtype) for key, x in numbers}
         self.wanted = {field.name: field.spec for field in self._fields.values()}
         self.nests_lists = any(field.nests_lists for field in self._fields.values())
         for file in table.described_files():
@@ -53,15 +63,28 @@ class TableDecoder(Decoder):
     def as_rows(self, cells: Cells) -> Rows:
         count, rows = len(cells.ids), {ID: cells.ids}
         faults = collections.defaultdict(list)
-        for field in self._fields.values():
-            if (column := cells.columns.get(field.name)) is None:
-                if count and not is_optional(field.spec):
-                    self._require_readable(self._table.parts[split_id(cells.ids[0])[0]].file)
-                column = Nested([], pa.nulls(count))
-            own, found = field.convert(column, field.name in cells.decimal_commas)
-            rows |= own
-            for row, fault in found:
-                faults[row].append(fault)
+
+        def convert(fields: Sequence[Field]) -> Rows:
+            converted: Rows = {}
+            for field in fields:
+                if (column := cells.columns.get(field.name)) is None:
+                    if count and not is_optional(field.spec):
+                        self._require_readable(self._table.parts[split_id(cells.ids[0])[0]].file)
+                    column = Nested([], pa.nulls(count))
+                own, found = field.convert(column, field.name in cells.decimal_commas)
+                converted |= own
+                for row, fault in found:
+                    faults[row].append(fault)
+            return converted
+
+        rows |= convert(self._others)
+        flat = {}
+        for fields in self._alike.values():
+            flat |= convert_together(fields, cells) or {
+                key: in_arrow(column) for key, column in convert(fields).items()
+            }
+        if flat:
+            rows[_FLAT] = ArrowBundle(pa.table(flat), self._dtypes)
         faults.update({row: [fault] for row, fault in cells.faults.items()})
         texts = as_spans(object_array(map(as_text, faults.values())))
         starts, lengths = np.zeros((2, count), np.int64)

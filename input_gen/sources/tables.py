@@ -9,7 +9,7 @@ import numpy as np
 
 from input_gen.base.errors import DataError, Mismatch, did_you_mean
 from input_gen.base.fingerprints import of_values
-from input_gen.columns.rows import Rows, Spans, cut, length, take, with_objects
+from input_gen.columns.rows import Rows, Spans, cut, length, take, unbundled, with_objects
 from input_gen.formats.digests import files_digest, files_fingerprint
 from input_gen.formats.tables.chunks import LineChunks
 from input_gen.formats.tables.lines import LineTable
@@ -133,4 +133,4 @@ def _bytes_of_a_row(rows: Rows | None) -> int:
             return int(column.lengths.sum()) + column.starts.nbytes + column.lengths.nbytes
         return column.nbytes
 
-    return sum(map(size, rows.values())) // length(rows) if rows else 1
+    return sum(map(size, unbundled(rows).values())) // length(rows) if rows else 1

@@ -15,7 +15,7 @@ from input_gen.columns.blocks import Block
 from input_gen.columns.carriers import carrier_signature, from_carriers, to_carriers
 from input_gen.columns.handover import NUMBERS, SPANS
 from input_gen.columns.rows import Rows, Spans, offsets_of
-from input_gen.columns.varying import Column, Varying, same_shapes
+from input_gen.columns.varying import Column, Varying, same_shapes, where_there
 from input_gen.formats.tables.nested import Level, Nested, as_mask, shape_and_values
 from input_gen.formats.tables.numbers import Spelling
 from input_gen.formats.tables.options import TableOptions
@@ -31,7 +31,8 @@ from input_gen.specs.feature_spec import (
 
 Faults = Iterator[tuple[int, Mismatch]]
 
-_IS_THERE = "#is there"
+IS_THERE = "#is there"
+_SHORT_SPANS = Spans(SPANS.data, *[tf.TensorSpec([None], tf.int32)] * 2)  # As a bundle gives them.
 _NULL = "is null. If it may be, give its spec a default."
 _NULL_ITEM = (
     "has a null within its list. Give its spec default=() to make those zero or empty, or the "
@@ -46,6 +47,11 @@ class Field:
         key: What its columns' names begin with.
         holds_lists: Whether any cell may be a list.
         is_inferred: See `Spelling`.
+
+    Attributes:
+        is_flat: Whether its columns hold one value a row, with spans that lie end to end.
+        has_own_nulls: Whether `na_values` apply to it.
+        filling: The one value that stands for a null, if its spec has such a default.
     """
 
     def __init__(
@@ -58,7 +64,7 @@ class Field:
         is_inferred: bool,
     ) -> None:
         self.key, self.spec, self.name = key, spec, str(spec.name)
-        self._options, self._is_inferred = options, is_inferred
+        self._options, self.is_inferred = options, is_inferred
         self._shape = shape = example_shape(spec)
         # The axes up to the last that varies. The others lie flat within those.
         self._depth = len(shape) - shape[::-1].index(None) if None in shape else 0
@@ -67,18 +73,34 @@ class Field:
         has_one_default = not isinstance(spec.default, tuple) or not spec.default
         is_list_of_one = shape == (None,) and has_one_default and not spec.is_sequence
         self._is_single = not shape or (is_list_of_one and not holds_lists)
+        self.is_flat = self._is_single and not holds_lists
+        self.has_own_nulls = bool(options.nulls_of(self.name))
         self._fills_items = spec.default is not None and has_one_default
-        self._filling = None
+        self.filling = None
         if self._fills_items and spec.default != ():
-            self._filling = cast(spec.default, spec.dtype, self.name)[()]
+            self.filling = cast(spec.default, spec.dtype, self.name)[()]
 
         values = tf.TensorSpec([None], spec.dtype)
         groups = (NUMBERS,) * max(self._depth - 1, 0)
         self._carried = {key: Varying(values, tf.TensorSpec([None, 1], tf.int64), groups)}
         self.signature = dict(carrier_signature(self._carried))
         if self._is_single:
-            self.signature = {key: SPANS if spec.dtype == tf.string else values}
-            self.signature |= {key + _IS_THERE: tf.TensorSpec([None], tf.bool)} if shape else {}
+            spans = _SHORT_SPANS if self.is_flat else SPANS
+            self.signature = {key: spans if spec.dtype == tf.string else values}
+            self.signature |= {key + IS_THERE: tf.TensorSpec([None], tf.bool)} if shape else {}
+
+    @property
+    def kind(self) -> object:
+        """Flat fields for which this is equal convert their cells in the same way."""
+        spec = self.spec
+        return (
+            spec.dtype,
+            spec.shape,
+            is_optional(spec),
+            repr(self.filling),
+            self.is_inferred,
+            self.has_own_nulls,
+        )
 
     def require_readable(self, kind: pa.DataType, path: str) -> None:
         """Refuses a type of which no value could fit the spec."""
@@ -103,8 +125,8 @@ class Field:
     def convert(self, cells: Nested, has_decimal_comma: bool) -> tuple[Rows, list[Any]]:
         """The rows, and the faults of some of them. Those rows hold anything."""
         cells = as_written(cells, self.name, self._options, splits=bool(self._shape))
-        spelling = Spelling(has_decimal_comma, self._is_inferred)
-        data, is_null, flaws = as_values(cells.values, self.spec.dtype, self._filling, spelling)
+        spelling = Spelling(has_decimal_comma, self.is_inferred)
+        data, is_null, flaws = as_values(cells.values, self.spec.dtype, self.filling, spelling)
         faults = []
         for items, kind, problem in flaws:
             is_null[items] = False
@@ -134,9 +156,7 @@ class Field:
         if self._is_single and not self._shape:
             return block[self.key]
         if self._is_single:
-            is_there = block[self.key + _IS_THERE]
-            values = tf.gather(block[self.key], tf.where(is_there)[:, 0])
-            return Varying(values, tf.cast(is_there, tf.int64)[:, None])
+            return where_there(block[self.key], block[self.key + IS_THERE])
         values, sizes, groups = from_carriers(block, self._carried)[self.key]
         if not self._depth:
             return tf.reshape(values, [-1, *self._shape])
@@ -146,7 +166,7 @@ class Field:
     def strings_of(self, block: Block, row: int) -> list[bytes]:
         """One row's list of strings, from a block of arrays."""
         if self._is_single:
-            return [block[self.key][row]] * int(block[self.key + _IS_THERE][row])
+            return [block[self.key][row]] * int(block[self.key + IS_THERE][row])
         *_, lengths, data = (block[key][row] for key in self.signature)
         edges = offsets_of(np.frombuffer(lengths, np.int64))
         return [data[start:stop] for start, stop in itertools.pairwise(edges)]
@@ -156,14 +176,14 @@ class Field:
             faults += self._at(np.flatnonzero(is_null), "missing", _NULL)
         if not self._shape:
             return {self.key: data}
-        return {self.key: data, self.key + _IS_THERE: ~is_null | (self._filling is not None)}
+        return {self.key: data, self.key + IS_THERE: ~is_null | (self.filling is not None)}
 
     def _first_items(self, data: Any, lengths: np.ndarray) -> Rows:
         """For a single value that is stored as a list of one."""
         places = np.where(lengths > 0, offsets_of(lengths)[:-1], lengths.sum())
         if not isinstance(data, Spans):
-            return {self.key: np.append(data, np.array(self._filling or 0, data.dtype))[places]}
-        filling = self._filling or b""
+            return {self.key: np.append(data, np.array(self.filling or 0, data.dtype))[places]}
+        filling = self.filling or b""
         starts, sizes = (
             np.append(data.starts, len(data.data)),
             np.append(data.lengths, len(filling)),

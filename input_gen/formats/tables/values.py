@@ -106,13 +106,20 @@ def _as_spans(array: pa.Array, filling: bytes) -> Values:
         array = array.cast(pa.string())
     if array.type not in (pa.string(), pa.binary()):
         array = array.cast(pa.large_binary())
-    is_null, spans = nulls_in(array), _spans_of(array)
+    is_null, spans = nulls_in(array), spans_of(array)
     if array.null_count and (filling or (spans.lengths * is_null).any()):
-        spans = _spans_of(array.cast(pa.large_binary()).fill_null(filling))
+        spans = spans_of(array.cast(pa.large_binary()).fill_null(filling))
     return Values(spans, is_null, [])
 
 
-def _spans_of(array: pa.Array) -> Spans:
+def as_array(spans: Spans) -> pa.Array:
+    """The strings must lie end to end."""
+    edges = np.append(spans.starts, (spans.starts[-1:] + spans.lengths[-1:]).sum())
+    buffers = [None, pa.py_buffer(edges), pa.py_buffer(spans.data)]
+    return pa.Array.from_buffers(pa.large_binary(), len(spans.starts), buffers)
+
+
+def spans_of(array: pa.Array) -> Spans:
     _, offsets, data = array.buffers()
     if not len(array):
         return Spans(b"", *np.zeros((2, 0), np.int64))
