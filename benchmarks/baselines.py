@@ -98,7 +98,7 @@ def make_csv_dataset(pattern: str, batch_size: int) -> Dataset:
     batches = tf.data.experimental.make_csv_dataset(
         pattern,
         batch_size,
-        column_defaults=list(_CLICK_DEFAULTS.values()),
+        column_defaults=[tf.reshape(each, [-1]) for each in _CLICK_DEFAULTS.values()],
         label_name="label",
         use_quote_delim=False,
         num_parallel_reads=2,

@@ -49,7 +49,7 @@ class TableDecoder(Decoder):
         self.signature = {ID: NUMBERS, FAULTS: SPANS}
         self._alike: dict[object, list[Field]] = collections.defaultdict(list)
         self._others: list[Field] = []
-        self._dtypes = {}
+        self._dtypes: dict[str, np.dtype] = {}
         for field in self._fields.values():
             self.signature |= field.signature
             (self._alike[field.kind] if field.is_flat else self._others).append(field)
@@ -61,7 +61,7 @@ class TableDecoder(Decoder):
             self._require_readable(file)
 
     def as_rows(self, cells: Cells) -> Rows:
-        count, rows = len(cells.ids), {ID: cells.ids}
+        count = len(cells.ids)
         faults = collections.defaultdict(list)
 
         def convert(fields: Sequence[Field]) -> Rows:
@@ -77,8 +77,8 @@ class TableDecoder(Decoder):
                     faults[row].append(fault)
             return converted
 
-        rows |= convert(self._others)
-        flat = {}
+        rows = {ID: cells.ids} | convert(self._others)
+        flat: dict[str, pa.Array] = {}
         for fields in self._alike.values():
             flat |= convert_together(fields, cells) or {
                 key: in_arrow(column) for key, column in convert(fields).items()

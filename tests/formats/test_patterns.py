@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 
 import numpy as np
 import pandas as pd
@@ -155,7 +156,7 @@ OTHER_FORMATS = {
 @needs_shared_data
 def test_real_parquet_files_are_named():
     with pytest.raises(ig.DataError, match="is a Parquet file"):
-        ig.summarize(f"{SHARED_DATA}/parquet-testing/**/*.parquet")
+        ids(reading(f"{SHARED_DATA}/parquet-testing/**/*.parquet"))
 
 
 @pytest.mark.parametrize("name", OTHER_FORMATS)
@@ -164,5 +165,8 @@ def test_another_format_is_named_and_never_skipped(tmp_path, name):
     save(tmp_path / name)
     with pytest.raises(ig.DataError, match=message):
         ids(reading(f"{tmp_path}/*", max_bad_records=9))
-    with pytest.raises(ig.DataError, match=message):
+    if re.match("CSV|JSON", message):
+        assert ig.summarize(tmp_path / name).records == (len(FRAME) if "CSV" in message else 1)
+        return
+    with pytest.raises(ig.DataError, match="cannot be read" if "Parquet" in message else message):
         ig.summarize(tmp_path / name)

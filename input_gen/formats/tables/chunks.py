@@ -88,7 +88,7 @@ class LineChunks(Chunks):
         table, files = self._table, self._files[chunks]
         offsets, texts = zip(*self._texts(chunks, index), strict=True)
         edges, data = offsets_of([len(text) for text in texts]), b"".join(texts)
-        scan = table.scan(data, table.dialect_of(table.files[int(files[0])]), edges[1:])
+        scan = table.scan(data, table.dialect_of(table.files[files[0]]), edges[1:])
         if scan.has_odd_line and index is None:
             raise _NeedsIndex
         sizes = np.diff(np.searchsorted(scan.starts, edges))
@@ -104,7 +104,7 @@ class LineChunks(Chunks):
         self, chunks: np.ndarray, index: user_cache.Arrays | None
     ) -> Iterator[tuple[int, bytes]]:
         """Each chunk's rows with their line breaks, and the offset at which they begin."""
-        for number, own in itertools.groupby(chunks.tolist(), self._files.__getitem__):
+        for number, own in itertools.groupby(chunks.tolist(), lambda x: int(self._files[x])):
             file = self._table.files[number]
             try:
                 with open(file.path, "rb", 0) as source:
