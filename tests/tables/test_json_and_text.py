@@ -39,6 +39,12 @@ def test_json_specs_are_inferred(tmp_path):
     }
 
 
+@pytest.mark.parametrize("other", ["2.5", '"2.5"'])
+def test_nan_is_null_whatever_rows_lie_beside_it(other, tmp_path):
+    path = save(tmp_path / "a.jsonl", f'{{"x": NaN}}\n{{"x": 1.5}}\n{{"x": {other}}}')
+    assert columns(path, {"x": FLOAT.replace(default=-1)}) == {"x": [-1, 1.5, 2.5]}
+
+
 def test_a_misspelt_json_key_is_not_silently_null(tmp_path, caplog):
     path = save(tmp_path / "a.jsonl", LINES)
     with pytest.raises(ig.DataError, match="line 1: feature 'dya' is null"):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 import tensorflow as tf
 
@@ -85,9 +86,8 @@ class JsonTable(LineTable):
         )
         if len(table) != len(scan.starts):
             return None
-        return {
-            x: nested.select(table[way[0]].combine_chunks(), way[1:]) for x, way in ways.items()
-        }
+        columns = ((x, table[way[0]].combine_chunks(), way[1:]) for x, way in ways.items())
+        return {x: _without_nan(nested.select(array, steps)) for x, array, steps in columns}
 
     def _way(self, name: str) -> Steps:
         # Rows that the first ones do not describe could only be matched exactly, so all are.
@@ -115,6 +115,13 @@ class JsonTable(LineTable):
                 with contextlib.suppress(Mismatch):
                     objects.append(_object(line))
         return _type_of(objects, 0, files[0]) if objects else pa.struct([])
+
+
+def _without_nan(column: Nested) -> Nested:
+    """NaN spells null in text, and so where Python parses the row. The two ways must agree."""
+    if not pa.types.is_floating(column.values.type):
+        return column
+    return column._replace(values=pc.if_else(pc.is_nan(column.values), None, column.values))
 
 
 def _object(line: bytes | str, **options: Any) -> dict[str, Any]:
