@@ -114,15 +114,19 @@ def _as_numbers(tensor: Any, is_list: bool) -> tf.Tensor:
     )
     if isinstance(tensor, tf.SparseTensor):
         rows, count = tensor.indices[:, 0], tensor.dense_shape[0]
-        return tf.math.unsorted_segment_mean(tensor.values, rows, count)[:, None]
+        return tf.math.unsorted_segment_mean(_without_nan(tensor.values), rows, count)[:, None]
+    tensor = _without_nan(tensor)  # pandas gives NaN for the null that training saw as zero.
     return tf.reduce_mean(tensor, axis=1, keepdims=True) if is_list else tensor
+
+
+def _without_nan(numbers: tf.Tensor) -> tf.Tensor:
+    return tf.where(tf.math.is_nan(numbers), tf.zeros_like(numbers), numbers)
 
 
 def _scaled(numbers: tf.Tensor, facts: Facts, is_list: bool) -> tf.Tensor:
     has_places = facts["means"] and not is_list
     mean, deviation = (facts[x + "s" * bool(has_places)] for x in ("mean", "deviation"))
-    scaled = tf.math.divide_no_nan(numbers - np.array(mean), np.array(deviation))
-    scaled = tf.where(tf.math.is_nan(scaled), tf.zeros_like(scaled), scaled)
+    scaled = _without_nan(tf.math.divide_no_nan(numbers - np.array(mean), np.array(deviation)))
     return tf.cast(tf.clip_by_value(scaled, -_MOST_DEVIATIONS, _MOST_DEVIATIONS), tf.float32)
 
 

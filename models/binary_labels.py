@@ -1,6 +1,7 @@
 """Turns a label of any type into 0 or 1."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -30,7 +31,7 @@ class BinaryLabels:
                     f"The label {name!r} {values}, but this model tells two classes apart. List "
                     "the values that count as positive in WideAndDeepClassifier.positive_labels."
                 )
-            positive = [max(seen, key=_as_sorted) if len(seen) == 2 else 1]
+            positive = [_likely_positive(*seen) if len(seen) == 2 else 1]
         self.positive = [self._as_label(each) for each in positive]
         if (
             facts["is_vocabulary_complete"]
@@ -54,6 +55,16 @@ class BinaryLabels:
         with tf.control_dependencies([told]):
             return tf.identity(tf.cast(is_positive, tf.int32))
 
+    def require_the_meaning_of(self, earlier: Sequence[Any], path: str) -> None:
+        """Only values that the analysis never saw may be added to those trained on."""
+        added = set(self.positive) - set(earlier)
+        if not (set(earlier) <= set(self.positive) and added.isdisjoint(self._seen)):
+            raise ig.SpecError(
+                f"positive_labels lists {listing(self.positive)}, but this model was trained with "
+                f"{listing(earlier)}. Leave it out, or use a new model folder. To change what the "
+                f"scores mean on purpose, delete {path}."
+            )
+
     def _warn(self, labels: np.ndarray) -> np.bool_:
         for label in sorted(set(labels) - self._told)[: _MOST_WARNINGS - len(self._told)]:
             self._told.add(label)
@@ -66,6 +77,7 @@ class BinaryLabels:
         return np.True_
 
     def _as_label(self, value: Any) -> Any:
+        value = value.item() if isinstance(value, np.generic) else value
         value = value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
         if self._is_text or not isinstance(value, str):
             return str(value) if self._is_text else value
@@ -77,8 +89,13 @@ class BinaryLabels:
             ) from None
 
 
-def _as_sorted(value: Any) -> Any:
-    return (value.casefold(), value) if isinstance(value, str) else value
+def _likely_positive(one: Any, other: Any) -> Any:
+    """The one that sorts last, unless it is the other with a prefix, as in "no_click"."""
+    if not isinstance(one, str):
+        return max(one, other)
+    first, last = sorted((one, other), key=lambda word: (word.casefold(), word))
+    is_negation = re.fullmatch(rf"(no|not|non|un)[\W_]*{re.escape(first)}", last, re.IGNORECASE)
+    return first if is_negation else last
 
 
 def _is_among(label: tf.Tensor, words: Sequence[str]) -> tf.Tensor:

@@ -12,9 +12,10 @@ import tensorflow as tf
 
 import input_gen as ig
 from input_gen.base.errors import listing
+from input_gen.base.storage import read_document, write_document
 from input_gen.generator import open_input
 from input_gen.inspection.analysis import origin_of
-from input_gen.training.run_folder import ANALYSIS
+from input_gen.training.run_folder import ANALYSIS, POSITIVE_LABELS
 
 from .analyzed_columns import columns_for, spec_for_columns
 from .binary_labels import BinaryLabels
@@ -22,6 +23,7 @@ from .canned import _MASK, _Canned, _flatten
 from .common import the_label
 
 _EXAMPLES_FOR_A_TRIAL = 10_000
+_POSITIVE_LABELS_FORMAT = ("positive labels", 1)
 _log = logging.getLogger("input_gen")
 
 
@@ -33,7 +35,7 @@ class WideAndDeepClassifier(_Canned):
 
     Args:
         positive_labels: The label's values that count as positive. If it has only two, the default
-            is the one that sorts last, such as 1, True or "yes".
+            is the one that sorts last, such as 1, True or "yes". A model folder keeps the choice.
         hidden_units: The widths of the network's layers.
         dropout: The share of their outputs that training drops.
         analysis: An `Analysis` or its file, for a folder that has none yet or a plain Estimator.
@@ -51,7 +53,7 @@ class WideAndDeepClassifier(_Canned):
     ) -> None:
         super().__init__(**options)
         is_single = isinstance(positive_labels, str | bytes | int | float)
-        self.positive_labels = [positive_labels] if is_single else positive_labels
+        self.positive_labels: Any = [positive_labels] if is_single else positive_labels
         self.hidden_units, self.dropout = list(hidden_units), dropout
         self.analysis: ig.Analysis | None = None
         if analysis is not None:
@@ -94,15 +96,34 @@ class WideAndDeepClassifier(_Canned):
     def _for_run(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> ig.Model:
         bound, path = copy.copy(self), model_dir and posixpath.join(model_dir, ANALYSIS)
         is_stored = path and tf.io.gfile.exists(path)
-        if path and is_stored and (train_input is None or tf.train.latest_checkpoint(model_dir)):
-            bound._adopt(ig.Analysis.load(path))
+        goes_on = is_stored and (train_input is None or tf.train.latest_checkpoint(model_dir))
+        if model_dir and path and goes_on:
+            bound._go_on(ig.Analysis.load(path), model_dir)
         elif self.analysis is None and isinstance(train_input, ig.InputGenerator):
             bound._adopt(self._analysis_of(train_input, path, may_write=may_write))
         elif self.analysis and path and may_write:
             self.analysis.save(path)
         if bound.analysis and train_input is not None:
             _log.info("The positive labels are %s.", listing(bound._labels.positive))
+            if model_dir and may_write:
+                write_document(
+                    posixpath.join(model_dir, POSITIVE_LABELS),
+                    *_POSITIVE_LABELS_FORMAT,
+                    {"values": bound._labels.positive},
+                )
         return bound
+
+    def _go_on(self, analysis: ig.Analysis, model_dir: str) -> None:
+        """A later day's command must not turn the scores upside down."""
+        path = posixpath.join(model_dir, POSITIVE_LABELS)
+        if not tf.io.gfile.exists(path):
+            self._adopt(analysis)
+            return
+        earlier = read_document(path, *_POSITIVE_LABELS_FORMAT)["values"]
+        if self.positive_labels is None:
+            self.positive_labels = earlier
+        self._adopt(analysis)
+        self._labels.require_the_meaning_of(earlier, path)
 
     def _analysis_of(
         self, train_input: ig.InputGenerator, path: str | None, *, may_write: bool

@@ -12,6 +12,7 @@ from input_gen.backends import table
 from input_gen.backends.file_pattern import FilePatternInputGenerator
 from input_gen.backends.tfds import TFDSInputGenerator
 from input_gen.base.modes import EVAL, TRAIN, as_mode
+from input_gen.base.storage import as_path
 from input_gen.cli import configuration
 from input_gen.formats.tables.files import holds_tables
 from input_gen.formats.tfrecord.record_set import find_records
@@ -84,6 +85,8 @@ def chosen_inputs(
     if has_config():
         configuration.parse_config()
         settings = configuration.settings()
+    if FLAGS.model_dir and settings.get("model"):
+        settings["model"] = inputs.for_run(settings["model"], as_path(FLAGS.model_dir))
     mode, model = FLAGS.mode and as_mode(FLAGS.mode), settings.get("model")
     found: list[tuple[str, str, Any]] = []
     if patterns or FLAGS.tfds:

@@ -15,7 +15,7 @@ from input_gen.base.errors import SpecError, unknown
 from input_gen.cli import configuration, data_flags, outputs
 from input_gen.generator import InputGenerator
 from input_gen.inspection.summarize import infer_specs
-from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.feature_spec import FeatureSpec, unpadded
 from input_gen.training.predict import predict
 
 FLAGS = flags.FLAGS
@@ -57,4 +57,4 @@ def _passthrough(generator: InputGenerator) -> list[str] | dict[str, FeatureSpec
     specs = infer_specs(generator.file_patterns, max_records=1000)
     for key in set(FLAGS.passthrough) - specs.keys():
         raise SpecError(unknown("feature to pass through", key, specs))
-    return {key: specs[key] for key in FLAGS.passthrough}
+    return {key: unpadded(specs[key]) for key in FLAGS.passthrough}

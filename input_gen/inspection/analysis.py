@@ -23,7 +23,7 @@ from input_gen.pipeline.job import Job, Opened
 from input_gen.pipeline.placement import Placement
 from input_gen.pipeline.stages import build
 from input_gen.runtime.graphs import iterate
-from input_gen.specs.feature_spec import DENSE, RAGGED, FeatureSpec, example_shape, is_image
+from input_gen.specs.feature_spec import unpadded
 from input_gen.specs.files import from_json, to_json
 from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, stored_name
 from input_gen.specs.values import as_pair
@@ -129,16 +129,11 @@ def origin_of(opened: Opened) -> str:
 
 
 def _one_pass(generator: InputGenerator, opened: Opened) -> Job:
-    def unpadded(_: str, spec: FeatureSpec) -> FeatureSpec:
-        if spec.layout != DENSE or None not in example_shape(spec) or is_image(spec):
-            return spec
-        return spec.replace(layout=RAGGED, pad_value=None)
-
     size, source = opened.batch_size, opened.source
     if not opened.steps:  # Preprocessing expects the batches that it gets in training.
         fitting = _BATCH_BYTES // example_bytes(source.decoder, source.traits)
         size = max(min(fitting, _BATCH_EXAMPLES, source.traits.examples or size), 1)
-        if (schema := source.schema.map(unpadded)).specs != source.schema.specs:
+        if (schema := source.schema.map(lambda _, x: unpadded(x))).specs != source.schema.specs:
             reader = copy.copy(generator)
             reader.feature_spec, reader.label_spec = schema.features, schema.labels
             reader.label_keys = reader._pinned = None

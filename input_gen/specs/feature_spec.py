@@ -141,6 +141,13 @@ def padded_shape(spec: FeatureSpec) -> Shape:
     return spec.max_shape or example_shape(spec)
 
 
+def unpadded(spec: FeatureSpec) -> FeatureSpec:
+    """A spec that gives the same lists with their own values only."""
+    if spec.layout != DENSE or None not in example_shape(spec) or is_image(spec):
+        return spec
+    return spec.replace(layout=RAGGED, pad_value=None)
+
+
 def filler(spec: FeatureSpec) -> np.ndarray:
     """The scalar that pads this feature."""
     blank = b"" if spec.dtype == tf.string else 0

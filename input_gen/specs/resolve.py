@@ -36,7 +36,8 @@ def resolve_schema(
         if _label_names(named) != _label_names(schema):
             raise SpecError(
                 f"label_keys is {label_keys!r}, but the label spec reads "
-                f"{listing(_label_names(schema))}. Set the spec's name to the stored key."
+                f"{listing(_label_names(schema))}. Correct label_keys if the model was made for "
+                "that label, or else set the spec's name to the stored key."
             )
     return schema if wants_labels else Schema(schema.features)
 

@@ -20,7 +20,7 @@ from input_gen.pipeline.placement import Placement
 from input_gen.pipeline.preprocess import Step, preprocess
 from input_gen.pipeline.stages import build
 from input_gen.runtime.graphs import data_errors
-from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.feature_spec import FeatureSpec, unpadded
 from input_gen.specs.schema import FEATURES, Schema
 from input_gen.training import inputs, run_folder
 from input_gen.training.devices import Estimators, choose_device
@@ -129,10 +129,8 @@ def _specs_to_copy(
     if not known.keys() >= set(keys):
         unbound = copy.copy(data)
         unbound.feature_spec = unbound.label_spec = unbound.label_keys = None
-        known |= {
-            str(spec.name): spec
-            for spec in open_input(unbound, PREDICT).source.schema.specs.values()
-        }
+        stored = open_input(unbound, PREDICT).source.schema.specs.values()
+        known = {str(spec.name): spec for spec in stored} | known
     for key in set(keys) - known.keys():
         raise SpecError(unknown("feature to pass through", key, known))
-    return {key: known[key].replace(keep_shape=False) for key in keys}
+    return {key: unpadded(known[key].replace(keep_shape=False)) for key in keys}

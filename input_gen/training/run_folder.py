@@ -16,6 +16,7 @@ from input_gen.pipeline.history import read_history
 from input_gen.training.metrics import AVERAGE_LOSS
 
 METRICS, INPUT_SPECS, ANALYSIS = "metrics.json", "input_specs.json", "analysis.json"
+POSITIVE_LABELS = "positive_labels.json"
 
 
 def require_plain_name(folder: str) -> str:

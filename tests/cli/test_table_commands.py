@@ -110,6 +110,58 @@ def test_the_table_preset_trains_day_after_day_on_any_columns(cli, tmp_path):
     np.testing.assert_allclose(served(tmp_path / "served", raw), scores, atol=1e-5)
 
 
+def test_a_model_folder_keeps_its_positive_labels(tmp_path):
+    def train(number, positive=None):
+        path = save(tmp_path / f"{number}.csv", "x,y\n" + "0,a\n1,b\n" * (32 + number))
+        data = ig.TableInputGenerator(path, label_keys="y", num_epochs=8, batch_size=16)
+        model = WideAndDeepClassifier(positive, learning_rate=0.05)
+        return ig.train_eval(model, data, data, model_dir=tmp_path / "run")["eval"]
+
+    train(1, ["a"])
+    train(2)
+    data = ig.TableInputGenerator(tmp_path / "2.csv")
+    rows = ig.predict(WideAndDeepClassifier(), data, model_dir=tmp_path / "run", passthrough=["y"])
+    assert {(x["y"], round(x["logistic"].item())) for x in rows} == {(b"a", 1), (b"b", 0)}
+    for changed in (["b"], ["a", "b"]):
+        with pytest.raises(ig.SpecError, match="but this model was trained with 'a'"):
+            train(2, changed)
+    assert train(1, ["a", "A"])["accuracy"] == 1  # A new spelling changes no meaning.
+
+
+def test_commands_read_new_data_by_the_folders_specs(cli, tmp_path):
+    save(tmp_path / "a.csv", "zip,age,tags,y\n007,1,a|b,0\n8,2,c,1\n")
+    save(tmp_path / "b.csv", "zip,age,tags,more,y\n7,1,a|b,d,0\n8,2,c,e|f,1\n")
+    save(tmp_path / "c.csv", "zip,age,tags,y\n7,1.5,a,0\n")
+    params = ["DATA='a.csv'", "EVAL_DATA='a.csv'", "LABEL='y'", "InputGenerator.batch_size=2"]
+    params.append("TableInputGenerator.list_separator='|'")
+    cli("train", "--gin_file=table.gin", "--model_dir=run", *(f"--gin_param={x}" for x in params))
+    assert "'age' holds '1.5'" in cli("validate", "--model_dir=run", "c.csv", status=1).out
+    cli("predict", "--model_dir=run", "b.csv", "--passthrough=zip,tags,more", "--output=a.parquet")
+    assert pq.read_table("a.parquet", columns=["zip", "tags", "more"]).to_pydict() == {
+        "zip": ["7", "8"],
+        "tags": [["a", "b"], ["c"]],
+        "more": [["d"], ["e", "f"]],
+    }
+
+
+@pytest.mark.parametrize("positive", [1, "yes", "click", "Paid"])
+def test_the_default_positive_label_is_no_negation(positive, tmp_path):
+    negative = {1: 0, "yes": "no", "click": "no_click", "Paid": "unpaid"}[positive]
+    labels = np.array([positive, negative, negative, negative])
+    data = ig.ArrayInputGenerator({"x": np.arange(4.0)}, {"y": labels}, batch_size=4)
+    found = ig.train_eval(WideAndDeepClassifier(), data, data, model_dir=tmp_path, max_steps=1)
+    assert found["eval"]["label/mean"] == 0.25
+
+
+def test_nan_scores_as_a_null_does(tmp_path):
+    price = np.arange(64.0) % 8
+    data = ig.ArrayInputGenerator({"price": price}, {"y": price > 3}, batch_size=16)
+    ig.train_eval(model := WideAndDeepClassifier(), data, model_dir=tmp_path, max_steps=20)
+    new = ig.ArrayInputGenerator({"price": np.array([np.nan, 0, 7])})
+    nan, zero, high = (x["logistic"].item() for x in ig.predict(model, new, model_dir=tmp_path))
+    assert nan == pytest.approx(zero) != high
+
+
 @pytest.mark.parametrize(
     ("labels", "positive", "message"),
     [

@@ -93,6 +93,8 @@ def test_another_encoding_is_named_by_the_user(encoding, tmp_path):
         ("a,b;c\nd,e;f\ng,h;i\n", {}, "',' as well as at ';'.*delimiter"),
         ('id,n\n1,"1,234"\n2,5\n', {}, "line 2: feature 'n' holds '1,234'.*thousands or decimals"),
         ("n;m\n2,5;1\n1.234;1\n", {}, "line 3: feature 'n' holds '1.234'.*thousands or decimals"),
+        ("n;m\n12;1\n1.234;1\n", {}, "line 3: feature 'n' holds '1.234'.*thousands or decimals"),
+        ("n,m\n1,a\0b\n", {}, "holds NUL bytes"),
         ("id,n,n\n1,2,3\n", {}, "several columns that 'n' may mean"),
         ("id,n\n", {}, "no rows"),
         (CLEAN, {"feature_spec": {"prize": FLOAT}}, "a.csv: feature 'prize' is missing.*'price'"),

@@ -9,6 +9,7 @@ import pytest
 import input_gen as ig
 from input_gen.training.cluster import Cluster
 from tests.helpers import batches, finish, free_port, saved_step, wait_until
+from tests.tables.tables import save
 from tests.training import toy
 
 TASK = """if 1:
@@ -22,9 +23,17 @@ TASK = """if 1:
     print(ig.train_eval(model, data, toy.data(), model_dir=sys.argv[1],
                         max_steps=int(sys.argv[2]), save_checkpoints_steps=20))
 """
+TABLE_TASK = """if 1:
+    import logging, sys, input_gen as ig
+    from input_gen_models import WideAndDeepClassifier
+    logging.basicConfig(level="INFO")
+    data = ig.TableInputGenerator(sys.argv[2], label_keys="clicked", batch_size=32)
+    ig.train_eval(WideAndDeepClassifier(learning_rate=0.05), data, data, model_dir=sys.argv[1],
+                  max_steps=100)
+"""
 
 
-def start(spawn, jobs, *args):
+def start(spawn, jobs, *args, task=TASK):
     cluster = {
         job: [f"localhost:{free_port()}" for _ in range(n)]
         for job, n in jobs.items()
@@ -36,7 +45,7 @@ def start(spawn, jobs, *args):
         for n in range(jobs[job])
     ]
     return [
-        spawn(sys.executable, "-c", TASK, *args, TF_CONFIG=json.dumps(each)) for each in configs
+        spawn(sys.executable, "-c", task, *args, TF_CONFIG=json.dumps(each)) for each in configs
     ]
 
 
@@ -78,6 +87,20 @@ def test_a_chief_a_worker_a_parameter_server_and_an_evaluator_finish(tmp_path, s
     results = json.loads((tmp_path / "run/metrics.json").read_text())["eval"]
     assert results["examples"] == 37 and results["global_step"] >= 300 and results["loss"] < 0.01
     assert "'examples': 37" in tasks[3].log.read_text()
+
+
+@pytest.mark.parametrize(
+    "jobs", [{"worker": 2}, {"chief": 1, "worker": 1, "ps": 1}], ids=["in step", "with a server"]
+)
+def test_one_task_analyzes_a_table_for_the_whole_cluster(tmp_path, spawn, jobs):
+    tags = [["a", "b"][: n % 3] for n in range(301)]
+    save(tmp_path / "a.parquet", {"tags": tags, "clicked": ["b" in each for each in tags]})
+    tasks = start(spawn, jobs, tmp_path / "run", tmp_path / "a.parquet", task=TABLE_TASK)
+    finish(*tasks)
+    assert ["Analyzing" in each.log.read_text() for each in tasks[:2]] == [True, False]
+    assert ig.Analysis.load(tmp_path / "run/analysis.json").examples == 301
+    results = json.loads((tmp_path / "run/metrics.json").read_text())["eval"]
+    assert results["examples"] == 301 and results["auc"] > 0.99
 
 
 def test_an_own_estimator_runs_under_the_parameter_server_strategy(tmp_path, spawn):

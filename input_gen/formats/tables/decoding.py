@@ -35,7 +35,10 @@ def head_of(file: TableFile, encoding: str, size: int) -> tuple[bytes, bool]:
         is_all = not read(1)
         head = head + b"\n" if is_all else head[: max(map(head.rfind, b"\n\r")) + 1]
         if "\0" in head.decode():
-            raise wrong_encoding(file.path, encoding)
+            raise DataError(
+                f"{file.path}: this is not {encoding.upper()} text, or it is damaged, as it holds "
+                "NUL bytes. If Excel saved it as Unicode text, give the encoding 'utf-16'."
+            )
     return head, is_all
 
 

@@ -13,7 +13,7 @@ from input_gen.base.errors import DataError
 from input_gen.formats.tables.decoding import head_of
 from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.lines import HEAD_BYTES, Dialect
-from input_gen.formats.tables.numbers import NULL_WORDS, SURE_COMMA, SURE_POINT
+from input_gen.formats.tables.numbers import DOUBTFUL_POINT, NULL_WORDS, SURE_COMMA, SURE_POINT
 from input_gen.formats.tables.options import TableOptions
 from input_gen.formats.tables.scanner import scan_rows
 from input_gen.formats.tables.table import plain
@@ -193,5 +193,6 @@ def _decimal_commas(reading: _Reading, names: Sequence[str]) -> frozenset[str]:
 
     commas, points = showing(SURE_COMMA), showing(SURE_POINT)
     # Spreadsheets part cells by semicolons just where the comma is the decimal mark.
-    is_continental = reading.delimiter == ";" and commas and not points
-    return frozenset(names if is_continental else commas - points)
+    if reading.delimiter == ";" and not points:
+        return frozenset(names if commas else showing(DOUBTFUL_POINT))
+    return frozenset(commas - points)

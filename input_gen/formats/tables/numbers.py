@@ -20,6 +20,7 @@ SURE_POINT = _SURE.replace("M", r"\.").replace("T", ",")
 AMBIGUOUS = "ambiguous"
 
 _ONE_GROUP = r"[+-]?[1-9]\d{0,2}M\d{3}"
+DOUBTFUL_POINT = _ONE_GROUP.replace("M", r"\.")
 _GROUPS = r"[+-]?[1-9]\d{0,2}(M\d{3}){2,}"
 _SPACED = r"[+-]?[1-9]\d{0,2}([ '\x{a0}\x{202f}]\d{3})+([.,]\d+)?"
 _WHOLE = r"[+-]?\d+(\.0*)?"
@@ -98,8 +99,8 @@ def _parse_with_care(
     texts = refuse(
         _matches(texts, _ONE_GROUP.replace("M", doubtful)),
         AMBIGUOUS,
-        "whose mark may part either thousands or decimals. Save the numbers without marks between "
-        "the thousands, and with a decimal point.",
+        "whose mark may part either thousands or decimals. Save the file with commas between "
+        "the cells, decimal points, and no marks between the thousands.",
     )
     texts = _with_a_point(texts)
     what = "number" if dtype.is_floating else "truth value" if dtype == tf.bool else "whole number"
