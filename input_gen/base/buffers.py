@@ -1,4 +1,4 @@
-"""NumPy arrays that a Python callback can hand to TensorFlow without a copy."""
+"""Memory for NumPy arrays that a Python callback hands to TensorFlow without a copy."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,16 @@ import numpy as np
 
 _ALIGNMENT = 64  # TensorFlow copies any array that does not start at a multiple of this.
 _CACHED_BYTES = 2**18
+_MOST_REUSED_BYTES = 2**25 - 2**16  # glibc learns nothing from a block of 32 MiB or more.
+
+
+def reuse_freed_buffers() -> None:
+    """Spares each window the page faults of fresh memory.
+
+    glibc returns a freed block to the system if it is larger than any freed before. So this frees
+    a large one, which it never touches. A threshold that the user has set is left as it is.
+    """
+    np.empty(_MOST_REUSED_BYTES, np.uint8)
 
 
 def shareable(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:

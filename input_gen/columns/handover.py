@@ -61,13 +61,16 @@ def in_larger_pieces(pieces: Iterator[Rows], least: int) -> Iterator[Rows]:
 def feedable(rows: Rows) -> Rows:
     """The same rows, with each buffer of spans as the one object that TensorFlow takes."""
 
-    def as_scalar(spans: Spans) -> Spans:
+    def in_own_bytes(spans: Spans) -> Spans:
         data, starts, lengths = trimmed(spans)
         is_whole = len(data) * 2 > len(spans.data) and isinstance(spans.data, bytes)
-        data, starts = (spans.data, spans.starts) if is_whole else (bytes(data), starts)
-        return Spans(np.array(data, object), starts, lengths)
+        return spans if is_whole else Spans(bytes(data), starts, lengths)
 
-    return {key: as_scalar(x) if isinstance(x, Spans) else x for key, x in unbundled(rows).items()}
+    rows = {key: in_own_bytes(x) if isinstance(x, Spans) else x for key, x in rows.items()}
+    return {
+        key: x._replace(data=np.array(x.data, object)) if isinstance(x, Spans) else x
+        for key, x in unbundled(rows).items()
+    }
 
 
 def as_block(rows: Rows, select: Callable[[tf.Tensor], tf.Tensor] = lambda x: x) -> Block:

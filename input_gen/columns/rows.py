@@ -37,7 +37,8 @@ class Bundle(abc.ABC):
     def followed_by(self, others: Sequence[Any]) -> "Bundle": ...
 
     @abc.abstractmethod
-    def columns(self) -> Rows: ...
+    def columns(self) -> Rows:
+        """Each column of spans has `bytes` of its own, which hold no other rows."""
 
 
 def unbundled(rows: Rows) -> Rows:

@@ -70,14 +70,22 @@ def in_stored_order(streams: Streams, order: Order, start: int) -> Iterator[Rows
 
 def by_parts(streams: Streams, window: int, order: Order, start: int) -> Iterator[Rows]:
     """This host's shuffled rows from position `start` on, a window at a time."""
-    windows = _read_windows(streams, window, order, start)
-    # Users' code, which reads on one thread, stays on the one that calls for its rows.
-    return read_ahead(windows) if streams.threads > 1 else (take() for take in windows)
+    if streams.threads == 1:  # Users' code stays on the thread that calls for its rows.
+        yield from (take() for take in _read_windows(streams, window, order, start, map))
+        return
+    pool = ThreadPoolExecutor(streams.threads)
+    try:
+        yield from read_ahead(_read_windows(streams, window, order, start, pool.map))
+    finally:
+        pool.shutdown(wait=False)
 
 
 def _read_windows(
-    streams: Streams, window: int, order: Order, start: int
+    streams: Streams, window: int, order: Order, start: int, map_over: Callable[..., Iterator]
 ) -> Iterator[Callable[[], Rows]]:
+    def read(cursors: list[Cursor], starts: np.ndarray, stops: np.ndarray) -> list[list[Rows]]:
+        return list(map_over(Cursor.take, cursors, starts.tolist(), stops.tolist()))
+
     first_epoch, position = streams.epoch_at(start)
     for epoch in order.epochs_from(first_epoch):
         begun = position
@@ -91,7 +99,7 @@ def _read_windows(
                 break
             wanted = np.ceil(window * weights / weights.sum()).astype(np.int64)
             if streams.counts is None:
-                pieces = _read(cursors, done, done + wanted, streams.threads)
+                pieces = read(cursors, done, done + wanted)
                 sizes = np.array([sum(map(length, each)) for each in pieces])
             else:
                 sizes = np.minimum(wanted, [cursor.total for cursor in cursors] - done)
@@ -99,10 +107,7 @@ def _read_windows(
             if len(rows) and streams.counts is not None:
                 before, first = np.cumsum(sizes) - sizes, rows.min()
                 low, high = (np.clip(x - before, 0, sizes) for x in (first, rows.max() + 1))
-                pieces, rows = (
-                    _read(cursors, done + low, done + high, streams.threads),
-                    rows - first,
-                )
+                pieces, rows = read(cursors, done + low, done + high), rows - first
             if len(rows):
                 yield functools.partial(_in_order, pieces, rows)
             weights[sizes < wanted] = 0
@@ -128,13 +133,3 @@ def _deal(weights: Sequence[int], width: int, seed: int) -> list[list[int]]:
         queues[queue].append(part)
         heapq.heapreplace(lightest, (load + max(weights[part], 1), queue))
     return queues
-
-
-def _read(
-    cursors: Sequence[Cursor], starts: np.ndarray, stops: np.ndarray, threads: int
-) -> list[list[Rows]]:
-    jobs = (cursors, starts.tolist(), stops.tolist())
-    if threads == 1 or len(cursors) == 1:
-        return list(map(Cursor.take, *jobs))
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(Cursor.take, *jobs))

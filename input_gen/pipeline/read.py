@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import tensorflow as tf
 
+from input_gen.base.buffers import reuse_freed_buffers
 from input_gen.columns.handover import blocks_from, in_larger_pieces
 from input_gen.columns.rows import Rows, length
 from input_gen.order.by_chunks import Chunks, Held, by_chunks
@@ -66,6 +67,7 @@ class _OfParts(Reading):
         return self._source.decoder
 
     def blocks(self, start: int, size: int) -> tf.data.Dataset:
+        reuse_freed_buffers()
         rows = self._rows_from(start)
         # Tiny data has tiny epochs. Python code is not waited for, as it may be slow or live.
         least = 1 if self._source.traits.examples is None else min(size, _LEAST_HANDED_OVER)

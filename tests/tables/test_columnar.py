@@ -48,6 +48,17 @@ def test_every_type_of_value_arrives_whole(kind, tmp_path):
     assert columns(tmp_path, as_text) == {"day": ["2026-03-01", "1969-12-31"], "small": ["-3", "4"]}
 
 
+@pytest.mark.parametrize("mode", ["train", "eval"])
+@pytest.mark.parametrize("under_the_null", [b"", b"stale"])
+def test_a_null_string_is_empty_whatever_bytes_lie_under_it(under_the_null, mode, tmp_path):
+    _, offsets, data = pa.array([b"a", under_the_null, b"c"]).buffers()
+    word = pa.Array.from_buffers(pa.string(), 3, [pa.py_buffer(b"\5"), offsets, data])
+    table = {"id": [0, 1, 2], "word": word, "other": [None, "y", "z"]}
+    found = columns(save(tmp_path / "a.arrow", table), mode=mode, batch_size=3)
+    rows = sorted(zip(found["id"], found["word"], found["other"], strict=True))
+    assert rows == [(0, "a", ""), (1, "", "y"), (2, "c", "z")]
+
+
 def test_int96_times_far_from_now_keep_their_year(tmp_path):
     times = [datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1)]
     table = pa.table({"t": pa.array(times, pa.timestamp("us"))})

@@ -56,10 +56,24 @@ def _spans(strings: pa.BinaryArray) -> Spans:
     _, offsets, data = strings.buffers()
     edges = np.frombuffer(offsets or bytes(4), np.int32, strings.offset + len(strings) + 1)
     starts = edges[strings.offset : -1]
+    low, high = int(edges[strings.offset]), int(edges[-1])
     lengths = np.subtract(edges[strings.offset + 1 :], starts, shareable(starts.shape, edges.dtype))
     if strings.null_count:  # Any bytes may lie under a null.
         lengths *= ~nulls_in(strings)
-    return Spans(np.frombuffer(data or b"", np.uint8), starts, lengths)
+    return Spans(bytes(memoryview(data or b"")[low:high]), starts - low if low else starts, lengths)
+
+
+def _nulls_as_empty(strings: list[pa.BinaryArray]) -> list[pa.BinaryArray]:
+    """Without their nulls, which slow the shuffle, unless bytes lie under any."""
+    if not any(each.null_count for each in strings):
+        return strings
+    in_values = pc.sum(pc.binary_length(pa.chunked_array(strings)), min_count=0).as_py()
+    if in_values != sum(each.total_values_length for each in strings):
+        return strings
+    return [
+        pa.Array.from_buffers(x.type, len(x), [None, *x.buffers()[1:]], 0, x.offset)
+        for x in strings
+    ]
 
 
 def in_arrow(column: Spans | np.ndarray) -> pa.Array:
@@ -83,7 +97,8 @@ def convert_together(fields: Sequence[Field], cells: Cells) -> Arrays | None:
         return None
     is_text = first.spec.dtype == tf.string and arrays[0].type in (pa.string(), pa.binary())
     if is_text and not (first.filling or first.spec.shape):
-        return {x.key: array.view(pa.binary()) for x, array in zip(fields, arrays, strict=True)}
+        strings = _nulls_as_empty([array.view(pa.binary()) for array in arrays])
+        return {field.key: array for field, array in zip(fields, strings, strict=True)}
     spelling = Spelling(commas.pop(), first.is_inferred)
     whole = pa.concat_arrays(arrays)
     data, is_null, flaws = as_values(whole, first.spec.dtype, first.filling, spelling)
