@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import time
 
 import numpy as np
@@ -17,9 +18,9 @@ def params(*bindings):
 
 def test_quickstart_then_eval_export_and_predict_from_the_saved_config(tmp_path, cli):
     trained = run(*COMMAND, "train", "--gin_file=quickstart.gin", "--model_dir=run", cwd=tmp_path)
-    assert all(line.startswith("Training") for line in trained.stderr.split("\n") if line), (
-        trained.stderr
-    )
+    # On CPUs where oneDNN is on, importing TensorFlow says so at any log level.
+    said = re.sub(r".*InitializeLog.*\n.*oneDNN custom operations are on.*", "", trained.stderr)
+    assert all(line.startswith("Training") for line in said.split("\n") if line), said
     assert "loss" in trained.stderr and "examples/s" in trained.stderr
     results = json.loads((tmp_path / "run/metrics.json").read_text())
     assert results["eval"].keys() == {"accuracy", "loss", "examples", "global_step"}
