@@ -62,9 +62,14 @@ def large_table(data: Data, kind: str, size: int, build: str) -> pathlib.Path:
                         part.seek(len(part.readline()) * bool(number))
                         shutil.copyfileobj(part, whole)
         else:
-            table = pa.concat_tables([pq.read_table(paths[0].parent)] * copies)
-            rows = len(table) if build == "one row group" else None
-            pq.write_table(table, folder / "all.parquet", rows)
+            # Large row groups compress better, so a first try shows how many copies it takes.
+            stored = write_as_one(folder / "all.parquet", copies)
+            write_as_one(folder / "all.parquet", round(copies * size / stored))
+
+    def write_as_one(path: pathlib.Path, copies: int) -> int:
+        table = pa.concat_tables([pq.read_table(paths[0].parent)] * copies)
+        pq.write_table(table, path, len(table) if build == "one row group" else None)
+        return path.stat().st_size
 
     return data.built(f"click_{kind}-{size}-{build}", write)
 
