@@ -16,6 +16,8 @@ PROBE_BYTES = 2**23
 _USUAL_WINDOW_BYTES, _MOST_WINDOW_BYTES = 2**25, 2**27
 _USUAL_WINDOW_EXAMPLES, _MOST_WINDOW_EXAMPLES = 10_240, 2**18
 _WINDOWS_BEFORE_THEY_GROW = 64
+# A window of plain records is one buffer, of up to 1.5 times this. malloc reuses none over 32 MiB.
+_USUAL_BUFFER_BYTES = 20 * 2**20
 # With this many chunks of one class each, a batch has over 90% of a full shuffle's classes.
 _CHUNKS_IN_A_WINDOW = 1024
 # Hosts both read a chunk on the border of their lanes. With this many, that wastes an eighth.
@@ -34,16 +36,18 @@ class Chunking(NamedTuple):
     per_window: int
 
 
-def window_examples(example_bytes: int, total_bytes: int | None) -> int:
+def window_examples(
+    example_bytes: int, total_bytes: int | None, usual_bytes: int = _USUAL_WINDOW_BYTES
+) -> int:
     """The default window. Without `total_bytes` it is small, as examples may be slow to make."""
     size = _USUAL_WINDOW_EXAMPLES * example_bytes
     if total_bytes is not None:
-        size = max(size, _USUAL_WINDOW_BYTES, total_bytes // _WINDOWS_BEFORE_THEY_GROW)
+        size = max(size, usual_bytes, total_bytes // _WINDOWS_BEFORE_THEY_GROW)
     return min(max(min(size, _MOST_WINDOW_BYTES) // example_bytes, 2), _MOST_WINDOW_EXAMPLES)
 
 
 def chunking(example_bytes: int, total_bytes: int, window: int | None, lanes: int) -> Chunking:
-    examples = window or window_examples(example_bytes, total_bytes)
+    examples = window or window_examples(example_bytes, total_bytes, _USUAL_BUFFER_BYTES)
     window_bytes = min(examples * example_bytes, total_bytes)
     chunk_bytes = max(
         window_bytes // _CHUNKS_IN_A_WINDOW,

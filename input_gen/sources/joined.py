@@ -15,7 +15,7 @@ from input_gen.columns.rows import ID, Rows, concatenate, first_id, offsets_of, 
 from input_gen.order.by_chunks import Chunks, Held
 from input_gen.order.options import Order
 from input_gen.order.shares import Slice
-from input_gen.order.sizes import chunking
+from input_gen.order.sizes import chunking, window_examples
 from input_gen.runtime.site import Site
 from input_gen.sources.decoder import Decoder, StoredRows
 from input_gen.sources.members import as_member, of_member
@@ -118,7 +118,8 @@ class _JoinedChunks(Chunks):
 
     def __init__(self, source: JoinedSource, order: Order) -> None:
         size, total = source.traits.example_bytes, sum(source.sizes)
-        chunk_bytes, self.per_window = chunking(size, total * size, order.window, order.lanes.count)
+        window = order.window or window_examples(size, total * size)  # It is in several buffers.
+        chunk_bytes, self.per_window = chunking(size, total * size, window, order.lanes.count)
         rows = chunk_bytes // size
         self._source, self._edges = source, np.append(np.arange(0, total, rows), total)
         self.count = len(self._edges) - 1
