@@ -46,9 +46,13 @@ def window_examples(
     return min(max(min(size, _MOST_WINDOW_BYTES) // example_bytes, 2), _MOST_WINDOW_EXAMPLES)
 
 
-def chunking(example_bytes: int, total_bytes: int, window: int | None, lanes: int) -> Chunking:
-    examples = window or window_examples(example_bytes, total_bytes, _USUAL_BUFFER_BYTES)
-    window_bytes = min(examples * example_bytes, total_bytes)
+def buffer_examples(example_bytes: int, total_bytes: int) -> int:
+    """The default window for data that is read into one buffer."""
+    return window_examples(example_bytes, total_bytes, _USUAL_BUFFER_BYTES)
+
+
+def chunking(example_bytes: int, total_bytes: int, window: int, lanes: int) -> Chunking:
+    window_bytes = min(window * example_bytes, total_bytes)
     chunk_bytes = max(
         window_bytes // _CHUNKS_IN_A_WINDOW,
         min(_EXAMPLES_IN_A_CHUNK * example_bytes, window_bytes // _LEAST_CHUNKS_IN_A_WINDOW),

@@ -15,6 +15,7 @@ from input_gen.runtime.attempts import first_of
 from input_gen.runtime.graphs import require
 from input_gen.runtime.site import Site
 from input_gen.sources.decoder import Decode, Decoder
+from input_gen.sources.faults import FAULTS, are_all_good
 from input_gen.sources.source import Traits
 from input_gen.specs.feature_spec import is_image
 from input_gen.specs.schema import Columns
@@ -52,11 +53,22 @@ def decoded_runs(
         explained = _raise_faults(decoder, run, site).flat_map(lambda _: attempts[-1])
         return first_of(*(attempt.ignore_errors() for attempt in attempts), explained)
 
+    def explain_or_decode(number: tf.Tensor, run: Block) -> Any:
+        is_good = tf.cond(
+            are_all_good(run), lambda: tf.constant(True), lambda: _check(decoder, run)
+        )
+        with tf.control_dependencies([is_good]):
+            marks = tf.identity(run[FAULTS])
+        return ways[-1](number, run | {FAULTS: marks})
+
     ways = [way(each) for each in (decoder.shortcut, decoder.decode) if each]
     runs = blocks.prefetch(1).rebatch(size).enumerate()
     width = parallelism(size * example_bytes(decoder, traits))
     if not decoder.may_fail:
         return runs.map(ways[-1], num_parallel_calls=width)
+    if decoder.refuses_only_marked_rows and site.explains_in_python:
+        # An attempt is a dataset of its own for each run, which costs much with many columns.
+        return runs.map(explain_or_decode, num_parallel_calls=width)
     width = -(-width // 2)  # `interleave` also works on twice as many runs to come.
     return runs.interleave(decode_or_explain, width, block_length=2, num_parallel_calls=width)
 
@@ -89,10 +101,13 @@ def _raise_faults(decoder: Decoder, block: Block, site: Site) -> tf.data.Dataset
             lambda text: require(tf.constant(False), True, text)
         )
         return first_of(messages, tf.data.Dataset.from_tensors(True))
+    return tf.data.Dataset.from_tensors(block).map(lambda rows: _check(decoder, rows))
 
+
+def _check(decoder: Decoder, block: Block) -> tf.Tensor:
     def check(rows: Block) -> bool:
         for _, fault in decoder.faults(rows):
             raise DataError(str(fault))
         return True
 
-    return tf.data.Dataset.from_tensors(block).map(lambda rows: in_python(check, rows, tf.bool))
+    return in_python(check, block, tf.bool)

@@ -37,6 +37,7 @@ class Decoder(abc.ABC):
         shortcut: A quicker `decode` that is tried first, and may refuse good rows; or `None`.
         needs_single_batches: Whether a row's values depend on the seed, or on the rows beside it.
         may_fail: Whether `decode` can raise errors that do not say where the fault is.
+        refuses_only_marked_rows: Whether a block's column `FAULTS` shows all its bad rows.
         can_refuse: Whether any row can be bad at all.
     """
 
@@ -44,7 +45,7 @@ class Decoder(abc.ABC):
         self.schema = schema
         self.is_random = mode == TRAIN and has_random_fit(schema.specs)
         self.needs_single_batches = self.is_random
-        self.collates = self.nests_lists = False
+        self.collates = self.nests_lists = self.refuses_only_marked_rows = False
         self.shortcut: Decode | None = None
         self.may_fail = self.can_refuse = True
 

@@ -21,6 +21,10 @@ def from_text(text: bytes) -> list[Mismatch]:
     return [Mismatch(*each) for each in json.loads(text)] if text else []
 
 
+def are_all_good(block: Block) -> tf.Tensor:
+    return tf.reduce_all(tf.equal(block[FAULTS], ""))
+
+
 def without_faults(block: Block) -> Block:
     """The block, available only if all its rows are good."""
-    return dict(require(tf.equal(block[FAULTS], ""), block, "an example does not match its specs"))
+    return dict(require(are_all_good(block), block, "an example does not match its specs"))

@@ -30,7 +30,7 @@ from input_gen.formats.tfrecord.streams import Piece, damage_at, read_pieces
 from input_gen.order.lanes import LANES
 from input_gen.order.options import Order
 from input_gen.order.shares import Slice
-from input_gen.order.sizes import chunking, window_examples
+from input_gen.order.sizes import buffer_examples, chunking, window_examples
 from input_gen.runtime.site import Site
 from input_gen.sources.examples import ExampleDecoder
 from input_gen.sources.source import PartedSource, ReadInGraph, Traits, Visit, rows_of, sizes_of
@@ -117,8 +117,9 @@ class RecordSource(PartedSource):
         if not self.is_seekable:
             self._warn_of_few_files(order)
             return None
-        size = self.traits.example_bytes
-        return self.chunks_of(*chunking(size, sum(self.sizes), order.window, order.lanes.count))
+        size, total = self.traits.example_bytes, sum(self.sizes)
+        window = order.window or buffer_examples(size, total)
+        return self.chunks_of(*chunking(size, total, window, order.lanes.count))
 
     def chunks_of(self, chunk_bytes: int, per_window: int) -> RecordChunks:
         indexer = Indexer(chunk_bytes, self.traits.example_bytes, self._mark_damage)

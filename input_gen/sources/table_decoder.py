@@ -57,6 +57,7 @@ class TableDecoder(Decoder):
             self._dtypes |= {key: numpy_dtype(x.dtype) for key, x in numbers}
         self.wanted = {field.name: field.spec for field in self._fields.values()}
         self.nests_lists = any(field.nests_lists for field in self._fields.values())
+        self.refuses_only_marked_rows = not any(spec.data_format for spec in specs.values())
         for file in table.described_files():
             self._require_readable(file)
 

@@ -14,7 +14,7 @@ from input_gen.order.lanes import LANES, Lanes
 from input_gen.order.options import Order
 from input_gen.order.quotas import Draws
 from input_gen.order.shares import Shard, share_of
-from input_gen.order.sizes import chunking
+from input_gen.order.sizes import buffer_examples, chunking
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 sizes = st.lists(st.integers(0, 60), min_size=1, max_size=50).filter(any)
@@ -105,11 +105,15 @@ def test_stored_order_goes_on_anywhere(counts, start, are_counted):
     assert [row for rows in found for row in rows["id"].tolist()] == wanted[start:]
 
 
+def default_chunking(example_bytes, total_bytes, lanes):
+    return chunking(example_bytes, total_bytes, buffer_examples(example_bytes, total_bytes), lanes)
+
+
 @settings(quick, max_examples=30)
 @given(st.integers(30, 200_000), st.integers(1000, 300_000), st.sampled_from([2, 5, 32]))
 def test_all_hosts_together_read_little_more_than_the_data(example_bytes, examples, hosts):
     lanes = Lanes.of(Shard(0, hosts)).count
-    chunk_bytes, per_window = chunking(example_bytes, examples * example_bytes, None, lanes)
+    chunk_bytes, per_window = default_chunking(example_bytes, examples * example_bytes, lanes)
     chunks = Numbered(np.bincount(np.arange(examples) * example_bytes // chunk_bytes), per_window)
     for host in range(hosts):
         list(by_chunks(chunks, chunks.sizes(), Order(shard=Shard(host, hosts), shuffle=True), 0))
@@ -119,7 +123,7 @@ def test_all_hosts_together_read_little_more_than_the_data(example_bytes, exampl
 @quick
 @given(st.integers(17, 10**7), st.integers(1, 10**10))
 def test_a_window_is_bounded_by_bytes(example_bytes, examples):
-    chunk_bytes, per_window = chunking(example_bytes, examples * example_bytes, None, LANES)
+    chunk_bytes, per_window = default_chunking(example_bytes, examples * example_bytes, LANES)
     assert chunk_bytes * per_window <= 2**27
 
 

@@ -50,11 +50,12 @@ def test_every_type_of_value_arrives_whole(kind, tmp_path):
 
 @pytest.mark.parametrize("mode", ["train", "eval"])
 @pytest.mark.parametrize("under_the_null", [b"", b"stale"])
-def test_a_null_string_is_empty_whatever_bytes_lie_under_it(under_the_null, mode, tmp_path):
+@pytest.mark.parametrize("name", ["a.arrow", "a.parquet"])
+def test_a_null_string_is_empty_whatever_bytes_lie_under_it(name, under_the_null, mode, tmp_path):
     _, offsets, data = pa.array([b"a", under_the_null, b"c"]).buffers()
     word = pa.Array.from_buffers(pa.string(), 3, [pa.py_buffer(b"\5"), offsets, data])
     table = {"id": [0, 1, 2], "word": word, "other": [None, "y", "z"]}
-    found = columns(save(tmp_path / "a.arrow", table), mode=mode, batch_size=3)
+    found = columns(save(tmp_path / name, table), mode=mode, batch_size=3)
     rows = sorted(zip(found["id"], found["word"], found["other"], strict=True))
     assert rows == [(0, "a", ""), (1, "", "y"), (2, "c", "z")]
 

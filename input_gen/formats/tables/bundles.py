@@ -63,13 +63,14 @@ def _spans(strings: pa.BinaryArray) -> Spans:
     return Spans(bytes(memoryview(data or b"")[low:high]), starts - low if low else starts, lengths)
 
 
-def _nulls_as_empty(strings: list[pa.BinaryArray]) -> list[pa.BinaryArray]:
-    """Without their nulls, which slow the shuffle, unless bytes lie under any."""
+def _have_empty_nulls(strings: list[pa.BinaryArray]) -> bool:
     if not any(each.null_count for each in strings):
-        return strings
+        return True
     in_values = pc.sum(pc.binary_length(pa.chunked_array(strings)), min_count=0).as_py()
-    if in_values != sum(each.total_values_length for each in strings):
-        return strings
+    return bool(in_values == sum(each.total_values_length for each in strings))
+
+
+def _without_nulls(strings: list[pa.BinaryArray]) -> list[pa.BinaryArray]:
     return [
         pa.Array.from_buffers(x.type, len(x), [None, *x.buffers()[1:]], 0, x.offset)
         for x in strings
@@ -97,7 +98,9 @@ def convert_together(fields: Sequence[Field], cells: Cells) -> Arrays | None:
         return None
     is_text = first.spec.dtype == tf.string and arrays[0].type in (pa.string(), pa.binary())
     if is_text and not (first.filling or first.spec.shape):
-        strings = _nulls_as_empty([array.view(pa.binary()) for array in arrays])
+        strings = [array.view(pa.binary()) for array in arrays]
+        if cells.has_empty_nulls or _have_empty_nulls(strings):
+            strings = _without_nulls(strings)  # They slow the shuffle.
         return {field.key: array for field, array in zip(fields, strings, strict=True)}
     spelling = Spelling(commas.pop(), first.is_inferred)
     whole = pa.concat_arrays(arrays)

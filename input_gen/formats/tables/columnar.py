@@ -46,6 +46,8 @@ class _Range(NamedTuple):
 
 
 class ColumnarTable(Table):
+    _has_empty_nulls = False
+
     def __init__(self, files: Sequence[TableFile], options: TableOptions) -> None:
         self._contents = {file: _contents_of(type(self), file) for file in files}
         parts = [
@@ -108,7 +110,8 @@ class ColumnarTable(Table):
                 except pa.ArrowException as error:
                     raise DataError(f"{own.file.path}, column {name!r}: {error}.") from None
             if len(numbers):
-                yield Cells(ids=first_id(part) + numbers, columns=columns)
+                ids = first_id(part) + numbers
+                yield Cells(ids=ids, columns=columns, has_empty_nulls=self._has_empty_nulls)
 
     def count(self, parts: Sequence[int]) -> list[int]:
         return [self._count(self.parts[part]) for part in parts]
@@ -151,6 +154,8 @@ class ColumnarTable(Table):
 
 
 class ParquetTable(ColumnarTable):
+    _has_empty_nulls = True  # The format stores no value for a null.
+
     @staticmethod
     def read_contents(file: TableFile) -> _Contents:
         with opened(file) as stream:

@@ -37,12 +37,14 @@ class Cells:
         columns: Those wanted that the file has.
         faults: By row, why it cannot be read. Its cells are then null.
         decimal_commas: The columns of text whose numbers are known to have a decimal comma.
+        has_empty_nulls: Whether it is known that no bytes lie under a null string.
     """
 
     ids: np.ndarray
     columns: dict[str, Nested]
     faults: dict[int, Mismatch] = dataclasses.field(default_factory=dict)
     decimal_commas: frozenset[str] = frozenset()
+    has_empty_nulls: bool = False
 
     @property
     def nbytes(self) -> int:
