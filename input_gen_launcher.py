@@ -1,19 +1,36 @@
 """The entry point of the `input-gen` command.
 
 TensorFlow reads its log level as it loads, and importing `input_gen` loads it, so this must stand
-outside the package.
+outside the package. `run` does not load it at all.
 """
 
+import importlib.util
 import os
 import sys
 
+_HELP = ([], ["-h"], ["--help"])
+
 
 def main() -> int:
+    if sys.argv[1:2] == ["run"] and sys.argv[2:3] not in _HELP:
+        return run_program(sys.argv[2:])
     if not any(arg.lstrip("-").partition("=")[0] in ("verbosity", "v") for arg in sys.argv[1:]):
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     from input_gen.cli.main import main as run
 
     return run(sys.argv)
+
+
+def run_program(args: list[str]) -> int:
+    """Becomes Python itself, so the program has its own arguments, signals and exit status."""
+    if not args:
+        print("input-gen: Give a script, or -m and a module.", file=sys.stderr)
+        return 2
+    spec = importlib.util.find_spec("input_gen")
+    assert spec and spec.origin
+    startup = os.path.join(os.path.dirname(spec.origin), "training", "bridge", "startup")
+    path = os.pathsep.join(filter(None, [startup, os.environ.get("PYTHONPATH")]))
+    os.execve(sys.executable, [sys.executable, *args], {**os.environ, "PYTHONPATH": path})
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from input_gen.pipeline.plan import plan
 from input_gen.pipeline.preprocess import PreprocessFn, Step
 from input_gen.pipeline.resume import Resumer, record_unknown_data
 from input_gen.pipeline.service import DataService
+from input_gen.pipeline.serving import receive
 from input_gen.pipeline.stages import build
 from input_gen.runtime.graphs import eagerly
 from input_gen.runtime.site import Site
@@ -166,6 +167,8 @@ class InputGenerator(abc.ABC):
         def input_fn(
             params: Any = None, config: Any = None, input_context: Any = None, mode: str = TRAIN
         ) -> Any:
+            if isinstance(params, tf.distribute.InputContext):  # A strategy passes it first.
+                params, input_context = None, params
             placement = find_placement(own_mode, self.batch_size, params, config, input_context)
             per_step = placement.batches_per_step * batches_per_step
             placement = dataclasses.replace(placement, batches_per_step=per_step)
@@ -181,6 +184,18 @@ class InputGenerator(abc.ABC):
             return build(job)
 
         return input_fn
+
+    def create_serving_input_fn(self) -> Callable[[], Any]:
+        """For an Estimator's own exporters. It takes serialized records, as `examples`."""
+        specs, steps = open_input(self, PREDICT).source.schema.features, steps_of(self)
+
+        def serving_input_fn() -> Any:
+            requests = receive(specs, steps, weight_key_of(self._model))
+            # Its constructor would refuse nested features, and wrap a bare one in a dict.
+            fields = (requests.features, {"examples": requests.examples}, None)
+            return tf.estimator.export.ServingInputReceiver._make(fields)
+
+        return serving_input_fn
 
     def for_model(self: _Self, model: Any) -> _Self:
         """A copy that reads by the model's specs, and preprocesses as the model says."""
@@ -271,6 +286,11 @@ def steps_of(generator: InputGenerator) -> list[Step]:
     if generator.out_feature_spec or generator.out_label_spec:
         steps.append(Step(None, generator.out_feature_spec, generator.out_label_spec))
     return steps
+
+
+def weight_key_of(model: Any) -> str | None:
+    """Only a `Model` has one."""
+    return getattr(getattr(model, "_training_options", None), "weight_key", None)
 
 
 def _check_options(generator: InputGenerator) -> None:

@@ -10,6 +10,8 @@ import gin
 import tensorflow as tf
 
 import input_gen as ig
+from input_gen.training.gradients import clipping
+from input_gen.training.metrics import mask_of
 
 from .common import CLASS_SPEC, IMAGE_SPEC, as_float, class_ids, the_label
 
@@ -82,20 +84,29 @@ class _Canned(ig.Model):
                 "Canned estimators do not run on a TPU. Use MLPClassifier or MLPRegressor."
             )
         ig.load_estimator()
-        flat = _with_valid_names(_flatten(features, ""), self._takes_any_name)
+        flat = _flatten(self._training_options.without_weights(features), "")
+        flat = _with_valid_names(flat, self._takes_any_name)
         if labels is not None and the_label(labels).shape.rank == 0:
             raise ig.SpecError("The input is not batched. Call .batch() on the dataset.")
+        options, weights = self._training_options, None
+        if labels is not None and (options.weight_key or _MASK in flat):
+            weights = options.weights(features, labels, mask_of(flat), on_tpu=False)
         specs = {k: _spec_of(x) for k, x in flat.items() if k != _MASK}
+        reductions = tf.compat.v1.losses.Reduction
         estimator = self._estimator(
             specs,
-            optimizer=self.create_optimizer,
-            weight_column=_MASK if _MASK in flat else None,
-            loss_reduction=tf.compat.v1.losses.Reduction.SUM_BY_NONZERO_WEIGHTS,
+            optimizer=lambda: clipping(self.create_optimizer(), options.clip_norm),
+            weight_column=None if weights is None else _MASK,
+            loss_reduction=reductions.MEAN
+            if options.weight_key
+            else reductions.SUM_BY_NONZERO_WEIGHTS,
             config=config,
         )
-        return estimator.model_fn(
+        flat |= {} if weights is None else {_MASK: weights}
+        spec = estimator.model_fn(
             flat, None if labels is None else self._label(labels), mode, config
         )
+        return options.averaged(spec, config)
 
     def network(self) -> Any:
         raise TypeError("A canned estimator builds its own network.")

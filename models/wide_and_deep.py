@@ -70,7 +70,11 @@ class WideAndDeepClassifier(_Canned):
                 "make it with analysis=ig.analyze(generator)."
             )
         flat = _flatten(features, "")
-        inputs, self._wide, self._deep = columns_for(flat, self.analysis.features)
+        options = self._training_options
+        facts = options.without_weights(self.analysis.features)
+        inputs, self._wide, self._deep = columns_for(flat, facts)
+        if options.weight_key in flat:
+            inputs[options.weight_key] = flat[options.weight_key]
         if _MASK in flat and _MASK not in self.analysis.features:
             inputs[_MASK] = flat[_MASK]
         spec = super().model_fn(inputs, labels, mode, params, config)

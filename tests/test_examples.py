@@ -7,7 +7,8 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
-from tests.helpers import ROOT, run, run_python
+from tests.helpers import ROOT, batches, run, run_python
+from tests.training import toy
 
 EXAMPLES = ROOT / "examples"
 FULL_SET = "/usr/share/datasets/fashion-mnist"
@@ -78,3 +79,11 @@ def test_other_loops_resume_exactly_and_load_no_estimator(tmp_path, name, suffix
     lines = run_python(code, EXAMPLES / name, tmp_path, suffix, *stops).stdout.splitlines()
     halfway, resumed, unbroken = (line for line in lines if line.startswith("checksum"))
     assert halfway != resumed == unbroken
+
+
+def test_the_strategy_loop_resumes_and_matches_numpy(tmp_path):
+    for steps in (3, 8):
+        found = ast.literal_eval(example("strategy_loop.py", tmp_path, steps)[-1])
+    points = np.random.default_rng(0).normal(size=(100, 3)).astype(np.float32)
+    data = ig.ArrayInputGenerator({"x": points}, points @ np.float32([1, -2, 3]), batch_size=16)
+    np.testing.assert_allclose(found, toy.descend(batches(data, "train", 8)), rtol=1e-5)

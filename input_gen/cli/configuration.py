@@ -20,6 +20,7 @@ from input_gen.generator import InputGenerator
 from input_gen.registry import registered
 from input_gen.training import saved_config
 from input_gen.training.bridge import load_estimator
+from input_gen.training.devices import spare_gpu_memory
 from input_gen.training.model import Model
 from input_gen.training.train_eval import train_eval
 
@@ -48,6 +49,7 @@ def presets() -> dict[str, pathlib.Path]:
 def parse_config() -> None:
     """Parses `--gin_file`, or else the config saved in `--model_dir`, and then `--gin_param`."""
     load_estimator()  # Before any module that a gin file imports can touch tf.keras.
+    spare_gpu_memory()
     registered()
     known = presets()
     paths = [_find(name, known) for name in FLAGS.gin_file]
@@ -76,13 +78,18 @@ def parse_config() -> None:
     scopes.refuse_loops(inspect.unwrap(train_eval))
 
 
+def define_checkpoint_flag() -> None:
+    flags.DEFINE_string("checkpoint", "latest", "latest, best, or a checkpoint's path.")
+
+
 def model_dir() -> str:
-    folder = FLAGS.model_dir or gin.get_bindings(train_eval, resolve_references=False).get(
-        "model_dir"
-    )
-    if not folder:
+    if folder := FLAGS.model_dir or settings().get("model_dir"):
+        return str(folder)
+    folder = getattr(settings().get("model"), "model_dir", "")
+    # An Estimator that is given no folder makes a temporary one, another each time.
+    if not folder or folder != settings()["model"].model_dir:
         raise ValueError("Give --model_dir, the folder for the run.")
-    return str(FLAGS.model_dir or settings()["model_dir"])
+    return str(folder)
 
 
 def settings() -> dict[str, Any]:

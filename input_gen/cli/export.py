@@ -1,6 +1,6 @@
 """Write a SavedModel that takes serialized Examples or tensors.
 
-input-gen export --model_dir=runs/a [--export_dir=serving/1]
+input-gen export --model_dir=runs/a [--export_dir=serving/1] [--checkpoint=best]
 """
 
 import posixpath
@@ -8,12 +8,14 @@ import posixpath
 from absl import flags
 
 from input_gen.cli import configuration, terminal
-from input_gen.pipeline.checkpoints import latest_step
+from input_gen.pipeline.checkpoints import step_of
 from input_gen.training.export import export
+from input_gen.training.run_folder import require_checkpoint
 
 
 def define_flags() -> None:
     configuration.define_flags()
+    configuration.define_checkpoint_flag()
     flags.DEFINE_string("export_dir", None, "A new folder; by default <model_dir>/export/<step>.")
 
 
@@ -21,12 +23,14 @@ def run(args: list[str]) -> None:
     terminal.refuse_arguments(args)
     configuration.parse_config()
     settings, model_dir = configuration.settings(), configuration.model_dir()
+    checkpoint = require_checkpoint(model_dir, flags.FLAGS.checkpoint)
     folder = export(
         configuration.required(settings, "model"),
         settings.get("train_input"),
         model_dir=model_dir,
         export_dir=flags.FLAGS.export_dir
-        or posixpath.join(model_dir, "export", str(latest_step(model_dir))),
+        or posixpath.join(model_dir, "export", str(step_of(checkpoint))),
         params=settings.get("params"),
+        checkpoint=checkpoint,
     )
     print(terminal.printable(folder))

@@ -21,6 +21,7 @@ COMMANDS = (
     "eval",
     "predict",
     "export",
+    "run",
     "inspect",
     "validate",
     "analyze",
@@ -45,6 +46,11 @@ def main(argv: Sequence[str]) -> int:
         print(f"input-gen: {unknown('command', name, COMMANDS)}", file=sys.stderr)
         return 2
     command = _command(name)
+    if name == "run":  # What follows the program's name is the program's, --help too.
+        if list(argv[2:3]) not in (["-h"], ["--help"]):
+            return int(command.run(list(argv[2:])))
+        print(command.__doc__)
+        return 0
     command.define_flags()
     if {"-h", "--help"} & set(argv):
         print(command.__doc__, _flag_help(), sep="\n")

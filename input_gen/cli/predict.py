@@ -23,6 +23,7 @@ FLAGS = flags.FLAGS
 
 def define_flags() -> None:
     data_flags.define_flags(default_mode="predict")
+    configuration.define_checkpoint_flag()
     flags.DEFINE_list("passthrough", [], "Stored features, such as ids, to copy into each row.")
     flags.DEFINE_string(
         "output", None, "A .jsonl, .csv or .parquet file; by default standard output."
@@ -40,6 +41,7 @@ def run(args: list[str]) -> None:
         model_dir=configuration.model_dir(),
         passthrough=_passthrough(generator),
         params=settings.get("params"),
+        checkpoint=FLAGS.checkpoint,
     )
     counted = tqdm(
         predictions, "Predicting", unit=" examples", disable=None if FLAGS.output else True

@@ -26,8 +26,9 @@ from input_gen.sources.examples import ExampleDecoder
 from input_gen.specs.feature_spec import FeatureSpec, is_image
 from input_gen.training import inputs
 from input_gen.training.devices import Estimators, choose_device
-from input_gen.training.metrics import ModelFn, with_counts
+from input_gen.training.metrics import with_counts
 from input_gen.training.model import Model
+from input_gen.training.model_fns import ModelFn
 
 _BATCHES_IN_A_FETCH = 4
 _WARM_UP_SHARE = 0.3

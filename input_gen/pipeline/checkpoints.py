@@ -1,4 +1,4 @@
-"""Reads the global step of a model folder's latest checkpoint."""
+"""Reads the global step of a checkpoint, or of a model folder's latest."""
 
 import posixpath
 import re
@@ -13,8 +13,10 @@ _NUMBER_IN_STATE = r'^model_checkpoint_path: "[^\n]*-(\d+)"\C*$'
 
 def latest_step(model_dir: str | None) -> int:
     checkpoint = model_dir and tf.train.latest_checkpoint(model_dir)
-    if not checkpoint:
-        return 0
+    return step_of(checkpoint) if checkpoint else 0
+
+
+def step_of(checkpoint: str) -> int:
     reader = tf.train.load_checkpoint(checkpoint)
     for key in filter(reader.has_tensor, _STEP_KEYS):
         return int(reader.get_tensor(key))

@@ -4,15 +4,17 @@ import contextlib
 import dataclasses
 import json
 import os
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
 import tensorflow as tf
 
 from input_gen.base.errors import unknown
+from input_gen.training.stopping import Signals
 
 _JOBS = ("chief", "worker", "ps", "evaluator")
-_SECONDS_TO_ANSWER = 2
+_SECONDS_BETWEEN_LOOKS, _SECONDS_TO_ANSWER, _SECONDS_TO_SAVE = 0.2, 2, 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,9 +74,20 @@ class Cluster:
                 session.run(_done_queue(host, own).enqueue(True))
 
     def serve_until_done(self, server: tf.distribute.Server) -> None:
-        with _session(server, self.job, self.index, self.index) as session:
-            session.run([_done_queue(self.index, n).dequeue() for n in range(len(self.trainers))])
-        time.sleep(_SECONDS_TO_ANSWER)
+        """After a signal it serves on for a while, as the chief needs it to save a checkpoint."""
+
+        def wait() -> None:
+            with _session(server, self.job, self.index, self.index) as session:
+                trainers = range(len(self.trainers))
+                session.run([_done_queue(self.index, n).dequeue() for n in trainers])
+
+        waiting = threading.Thread(target=wait, daemon=True)
+        with Signals() as signals:
+            signals.hold()
+            waiting.start()
+            while waiting.is_alive() and not signals.received:
+                waiting.join(_SECONDS_BETWEEN_LOOKS)
+            time.sleep(_SECONDS_TO_SAVE if signals.received else _SECONDS_TO_ANSWER)
 
 
 @contextlib.contextmanager

@@ -1,38 +1,71 @@
 """Makes the estimator for a CPU, for GPUs, for a cluster or for a TPU."""
 
 import dataclasses
+import os
 from typing import Any
 
 import tensorflow as tf
 
 from input_gen.base.errors import unknown
 from input_gen.base.machine import cores, cores_of_the_machine
-from input_gen.training.bridge import load_estimator
+from input_gen.training.bridge import internals, load_estimator
 from input_gen.training.cluster import Cluster, alone
-from input_gen.training.metrics import ModelFn
+from input_gen.training.model_fns import ModelFn
 
 _DEVICES = ("auto", "cpu", "gpu", "tpu")
+_SECONDS_FOR_A_TPU_TO_ANSWER = 60
+_TPU_RUNTIME = (
+    "TPUEstimator needs a TPU build of TensorFlow with the StreamExecutor runtime, here or at "
+    "tpu_address. The stock wheel has no TPU kernels, and PJRT does not run it. Set device to "
+    "'cpu' or 'gpu', or feed a TPUStrategy through strategy.distribute_datasets_from_function."
+)
 
 
 def choose_device(device: str, tpu_address: str | None) -> str:
-    """Settles `"auto"`. It looks only at this machine, and never asks the network for a TPU."""
+    """Settles `"auto"`. It connects to nothing but a `tpu_address` that is given."""
     name = str(device).lower()
     if name not in _DEVICES:
         raise ValueError(unknown("device", device, _DEVICES))
-    if name in ("auto", "tpu") and (tpu_address or tf.config.list_physical_devices("TPU")):
+    spare_gpu_memory()
+    if name == "tpu" or (
+        name == "auto" and (tpu_address or tf.config.list_physical_devices("TPU"))
+    ):
+        _require_tpu(tpu_address)
         return "tpu"
     if name in ("auto", "gpu") and gpus():
         return "gpu"
-    if name == "tpu":
-        raise ValueError(
-            "device is 'tpu', but this machine has no TPU. Set tpu_address, or use 'auto'."
-        )
     if name == "gpu":
         raise ValueError(
             "device is 'gpu', but TensorFlow finds no GPU. If the machine has one, install "
             "input-gen with the extra 'gpu', which brings the CUDA libraries."
         )
     return "cpu"
+
+
+def spare_gpu_memory() -> None:
+    """Has TensorFlow take a GPU's memory as it needs it, and not all at once.
+
+    A session's own option comes too late if any eager op has run, as all share the first allocator.
+    """
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+
+
+def _require_tpu(address: str | None) -> None:
+    if address:
+        try:
+            cores_there = internals.tpu_cores_at(address, _SECONDS_FOR_A_TPU_TO_ANSWER)
+        except (ValueError, tf.errors.OpError):
+            problem = f"no TensorFlow server answers at tpu_address {address!r}"
+        else:
+            problem = "" if cores_there else f"the server at tpu_address {address!r} has no TPU"
+    elif not tf.config.list_physical_devices("TPU"):
+        problem = "TensorFlow finds no TPU on this machine, and no tpu_address is set"
+    elif os.environ.get("NEXT_PLUGGABLE_DEVICE_USE_C_API", "").lower() in ("true", "1"):
+        problem = "this machine's TPU is set up for PJRT"
+    else:
+        problem = "" if internals.has_tpu_kernels() else "this TensorFlow has no TPU kernels"
+    if problem:
+        raise ValueError(f"The device is 'tpu', but {problem}. {_TPU_RUNTIME}")
 
 
 def gpus() -> list[str]:
@@ -52,7 +85,12 @@ def session_config(device: str) -> tf.compat.v1.ConfigProto:
 
 @dataclasses.dataclass(frozen=True)
 class Estimators:
-    """All that the estimators of one run have in common."""
+    """All that the estimators of one run have in common.
+
+    Attributes:
+        own_config: The `RunConfig` of a user's Estimator, for its session and its strategy.
+        own_options: What is kept of that config, in place of the defaults here.
+    """
 
     model_fn: ModelFn
     model_dir: str
@@ -63,15 +101,19 @@ class Estimators:
     warm_start_from: Any = None
     tpu_address: str | None = None
     tpu_iterations_per_loop: int = 100
+    own_config: Any = None
+    own_options: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def for_training(self, cluster: Cluster, batch_size: int) -> Any:
         if self.device == "tpu":
             return self.on_tpu(batch_size)
-        config, strategy = session_config(self.device), None
+        config, strategy = self._session_config(), None
         if cluster.has_servers:
             config.device_filters.extend(["/job:ps", f"/job:{cluster.job}/task:{cluster.index}"])
         elif cluster.is_distributed:
             strategy = tf.compat.v1.distribute.experimental.MultiWorkerMirroredStrategy()
+        elif self.own_config and self.own_config.train_distribute:
+            strategy = self.own_config.train_distribute
         elif self.device == "gpu" and len(gpus()) > 1:
             strategy = tf.distribute.MirroredStrategy(gpus())
         if cluster.is_distributed:
@@ -82,7 +124,7 @@ class Estimators:
     def local(self) -> Any:
         """An estimator on one device of this process, which sees every example itself."""
         with alone():
-            return self._estimator(session_config=session_config(self.device))
+            return self._estimator(session_config=self._session_config())
 
     def on_tpu(self, batch_size: int, *, use_tpu: bool = True) -> Any:
         load_estimator()
@@ -111,10 +153,18 @@ class Estimators:
         config = estimator.RunConfig(**self._run_options(), **options)
         return estimator.Estimator(self.model_fn, None, config, self.params, self.warm_start_from)
 
+    def _session_config(self) -> tf.compat.v1.ConfigProto:
+        config = session_config(self.device)
+        if self.own_config:
+            config.MergeFrom(self.own_config.session_config)
+            del config.device_filters[:]  # They follow from the task's part in this run.
+        return config
+
     def _run_options(self) -> dict[str, Any]:
         return {
             "model_dir": self.model_dir,
             "tf_random_seed": self.seed,
             "save_checkpoints_steps": self.save_checkpoints_steps,
             "log_step_count_steps": None,  # The progress bar does this, without two more hooks.
+            **self.own_options,
         }

@@ -1,61 +1,60 @@
 """Writes a SavedModel whose signatures come from the specs and preprocessing of training."""
 
-import contextlib
+import logging
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
-from input_gen.base.errors import SpecError
 from input_gen.base.modes import PREDICT
 from input_gen.base.storage import PathLike, as_path, staging_folder
-from input_gen.columns.collate import collate, with_modest_padding
-from input_gen.columns.layouts import parts_of
-from input_gen.formats.example.encode import storable
-from input_gen.formats.example.parse import Parser
-from input_gen.generator import InputGenerator, open_input, steps_of
-from input_gen.pipeline.preprocess import Step, preprocess
+from input_gen.generator import InputGenerator, open_input, steps_of, weight_key_of
+from input_gen.pipeline.preprocess import Step
 from input_gen.pipeline.row_checks import require_an_answer_for_each
+from input_gen.pipeline.serving import Requests, receive, vocabularies_as_assets
 from input_gen.runtime.graphs import cpu_session
-from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.files import load_specs, save_specs
-from input_gen.specs.schema import SHAPE, Columns, Schema, stored_name
 from input_gen.training import inputs, run_folder
 from input_gen.training.devices import Estimators
-from input_gen.training.metrics import ModelFn, as_named, with_counts
+from input_gen.training.metrics import with_counts
 from input_gen.training.model import Model
+from input_gen.training.model_fns import as_named
 
-_EXTRAS = "assets.extra"
+_EXTRAS, _DEFAULT = "assets.extra", "serving_default"
 _saved_model = tf.compat.v1.saved_model
+_log = logging.getLogger("input_gen")
 
 
 def export(
-    model: Model | ModelFn,
+    model: inputs.AnyModel,
     train_input: InputGenerator | None = None,
     *,
-    model_dir: PathLike,
+    model_dir: PathLike | None = None,
     export_dir: PathLike,
     params: Mapping[str, Any] | None = None,
+    checkpoint: PathLike = "latest",
 ) -> str:
-    """Exports the latest checkpoint. The result loads with TensorFlow alone.
+    """Exports a checkpoint. The result loads with TensorFlow alone.
 
     The signature `serving_default` takes serialized records as `examples`, and `tensors` takes a
     tensor for each feature, or the parts of a sparse or ragged one.
-    `assets.extra/input_specs.json` holds the specs of both.
+    `assets.extra/input_specs.json` holds the specs of both. The signatures that the model declares
+    take records too, and get the prefix `model_` where they have one of those two names.
 
     Args:
         model: The model that was trained.
         train_input: The training generator, for its `preprocess_fn`. Its data is not needed.
-        model_dir: The run's folder.
+        model_dir: The run's folder. An Estimator has one of its own.
         export_dir: A folder that does not exist yet.
         params: What a `model_fn` gets as `params`.
+        checkpoint: `"latest"`, `"best"`, or a checkpoint's path.
 
     Returns:
         `export_dir`.
     """
-    model_dir, export_dir = as_path(model_dir), as_path(export_dir)
-    checkpoint = run_folder.require_checkpoint(model_dir)
+    model_dir, export_dir = inputs.folder_of(model, model_dir), as_path(export_dir)
+    checkpoint = run_folder.require_checkpoint(model_dir, checkpoint)
     if tf.io.gfile.exists(export_dir):
         raise FileExistsError(f"{export_dir} exists already. Choose a new folder for the export.")
     if train_input is None and run_folder.had_preprocess_fn(model_dir):
@@ -65,7 +64,7 @@ def export(
         )
     model = inputs.for_run(model, model_dir)
     bound = None if train_input is None else inputs.bind(train_input, model, "train_input")
-    schema = Schema(_feature_specs(model, bound, model_dir)).map(lambda _, spec: _servable(spec))
+    specs = _feature_specs(model, bound, model_dir)
     if isinstance(bound, InputGenerator):
         steps = steps_of(bound)
     else:
@@ -76,58 +75,71 @@ def export(
 
     with tf.Graph().as_default() as graph, staging_folder(export_dir) as staging:
         tf.compat.v1.train.create_global_step()
-        examples = tf.compat.v1.placeholder(tf.string, [None], "examples")
-        parsed = with_modest_padding(Parser(schema.specs)(examples), schema.specs)
-        columns, tensors = _feedable(collate(parsed, schema.specs), schema)
-        with _vocabularies_as_assets():
-            features, _ = preprocess(steps, *schema.nest(columns), PREDICT, tf.zeros([2], tf.int64))
-            spec = estimator.model_fn(features, None, PREDICT, estimator.config)
-        outputs = require_an_answer_for_each(columns, features, as_named(spec.predictions))
-        signatures = {
-            "serving_default": _saved_model.predict_signature_def({"examples": examples}, outputs),
-            "tensors": _saved_model.predict_signature_def(tensors, outputs),
-        }
+        requests = receive(specs, steps, weight_key_of(model))
+        with vocabularies_as_assets():
+            spec = estimator.model_fn(requests.features, None, PREDICT, estimator.config)
+        signatures = _signatures(requests, spec)
         with cpu_session(graph) as session:
-            (spec.scaffold.saver or tf.compat.v1.train.Saver()).restore(session, checkpoint)
+            _restore(spec.scaffold.saver or tf.compat.v1.train.Saver(), session, checkpoint)
             builder = _saved_model.Builder(staging)
             builder.add_meta_graph_and_variables(
                 session,
                 [tf.saved_model.SERVING],
                 signatures,
                 assets_collection=graph.get_collection(tf.compat.v1.GraphKeys.ASSET_FILEPATHS),
-                main_op=tf.compat.v1.tables_initializer(),
+                main_op=spec.scaffold.local_init_op
+                or tf.compat.v1.train.Scaffold.default_local_init_op(),
                 clear_devices=True,
                 strip_default_attrs=True,
             )
             builder.save()
-        save_specs(schema.features, posixpath.join(staging, _EXTRAS, run_folder.INPUT_SPECS))
+        save_specs(requests.specs, posixpath.join(staging, _EXTRAS, run_folder.INPUT_SPECS))
         if tf.io.gfile.exists(analysis := posixpath.join(model_dir, run_folder.ANALYSIS)):
             tf.io.gfile.copy(analysis, posixpath.join(staging, _EXTRAS, run_folder.ANALYSIS))
         tf.io.gfile.rename(staging, export_dir)
     return export_dir
 
 
-@contextlib.contextmanager
-def _vocabularies_as_assets() -> Iterator[None]:
-    """Has tables read their files when the export loads, and so from the copies in `assets/`.
+def _signatures(requests: Requests, spec: Any) -> dict[str, Any]:
+    records, predictions = {"examples": requests.examples}, as_named(spec.predictions)
+    outputs = require_an_answer_for_each(requests.columns, requests.features, predictions)
+    signatures = {
+        _DEFAULT: _saved_model.predict_signature_def(records, outputs),
+        "tensors": _saved_model.predict_signature_def(requests.tensors, outputs),
+    }
+    declared = _declared(spec)
+    for name, output in declared.items():
+        own = name
+        while own in signatures or (own != name and own in declared):
+            own = f"model_{own}"
+        try:
+            signatures[own] = output.as_signature_def(records)
+        except ValueError as error:  # An Estimator's own export leaves such a one out too.
+            _log.warning("The export cannot have the model's signature %r: %s", name, error)
+    return signatures
 
-    Within a traced function, a table would read the original path anew for every request.
-    """
-    initializer = tf.lookup.TextFileInitializer
-    usual = initializer.initialize
 
-    def in_the_outer_graph(*args: Any) -> Any:
-        with tf.init_scope():
-            return usual(*args)
-
-    initializer.initialize = in_the_outer_graph
-    try:
-        yield
-    finally:
-        initializer.initialize = usual
+def _declared(spec: Any) -> Mapping[str, Any]:
+    """The model's signatures. Where it names none, its spec has made one of the predictions."""
+    outputs = spec.export_outputs or {}
+    if list(outputs) == [_DEFAULT]:
+        served = getattr(outputs[_DEFAULT], "outputs", {})
+        made = (
+            spec.predictions if isinstance(spec.predictions, dict) else {"output": spec.predictions}
+        )
+        if served.keys() == made.keys() and all(served[key] is made[key] for key in made):
+            return {}
+    return outputs
 
 
-def _feature_specs(model: Model | ModelFn, bound: inputs.Input | None, model_dir: str) -> Any:
+def _restore(saver: Any, session: tf.compat.v1.Session, checkpoint: str) -> None:
+    if isinstance(saver, tf.compat.v1.train.Saver):
+        saver.restore(session, checkpoint)
+    else:  # A `tf.train.Checkpoint`.
+        saver.restore(checkpoint).run_restore_ops(session)
+
+
+def _feature_specs(model: inputs.AnyModel, bound: inputs.Input | None, model_dir: str) -> Any:
     saved = posixpath.join(model_dir, run_folder.INPUT_SPECS)
     if tf.io.gfile.exists(saved):
         return load_specs(saved)
@@ -136,31 +148,3 @@ def _feature_specs(model: Model | ModelFn, bound: inputs.Input | None, model_dir
     if isinstance(model, Model) and model.feature_spec:
         return model.feature_spec
     raise ValueError(f"{model_dir} has no {run_folder.INPUT_SPECS}, so export needs train_input.")
-
-
-def _servable(spec: FeatureSpec) -> FeatureSpec:
-    """A spec that records can hold. Clients send float64 as the floats that `Example` has."""
-    stored = storable(spec)
-    return stored if spec.dtype.is_complex else stored.replace(data_format=spec.data_format)
-
-
-def _feedable(parsed: Columns, schema: Schema) -> tuple[Columns, dict[str, tf.Tensor]]:
-    """The batch, made of tensors that can be fed in its place, and those tensors by name."""
-    columns: Columns = {}
-    tensors: dict[str, tf.Tensor] = {}
-    for key, kind in schema.signature().items():
-        parts = zip(parts_of(parsed[key]).items(), tf.nest.flatten(kind, True), strict=True)
-        own = {
-            _input_name(key, schema) + suffix: tf.compat.v1.placeholder_with_default(x, spec.shape)
-            for (suffix, x), spec in parts
-        }
-        for name in own.keys() & tensors.keys():
-            raise SpecError(f"Two inputs of the export would be named {name!r}. Rename a feature.")
-        columns[key] = tf.nest.pack_sequence_as(kind, list(own.values()), expand_composites=True)
-        tensors |= own
-    return columns, tensors
-
-
-def _input_name(key: str, schema: Schema) -> str:
-    name = stored_name(schema.paths[key.removesuffix(SHAPE)])
-    return f"{name}_shape" if key.endswith(SHAPE) else name

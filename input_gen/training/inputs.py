@@ -6,40 +6,52 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from input_gen.base.modes import EVAL
+from input_gen.base.storage import PathLike, as_path
 from input_gen.generator import InputGenerator, open_input
 from input_gen.order.shares import Shard
 from input_gen.pipeline.job import Job
 from input_gen.pipeline.last_batch import padded_steps
 from input_gen.pipeline.placement import Placement
-from input_gen.training.metrics import ModelFn
+from input_gen.training import adopted
 from input_gen.training.model import Model
+from input_gen.training.model_fns import ModelFn
 
+AnyModel = Any
+"""A `Model`, a `model_fn`, or an Estimator, whose class is there only once that has loaded."""
 Input = InputGenerator | Callable[..., Any]
 EvalInputs = Input | Mapping[str, Input] | Sequence[Input] | None
 
 
-def model_fn_of(model: Model | ModelFn) -> ModelFn:
+def model_fn_of(model: AnyModel) -> ModelFn:
+    if adopted.is_estimator(model):
+        return adopted.model_fn_of(model)
     if isinstance(model, type) or not (isinstance(model, Model) or callable(model)):
         raise TypeError(
-            f"model must be a Model or a model_fn, but it is {model!r}. In gin, write "
-            "train_eval.model = @MyModel() with the parentheses, or @my_model_fn without them."
+            f"model must be a Model, an Estimator or a model_fn, but it is {model!r}. In gin, "
+            "write train_eval.model = @MyModel() with the parentheses, or @my_model_fn without."
         )
     return model.model_fn if isinstance(model, Model) else model
 
 
+def folder_of(model: AnyModel, model_dir: PathLike | None) -> str:
+    if model_dir is None and not adopted.is_estimator(model):
+        raise ValueError("Give model_dir, the folder of the run.")
+    return as_path(model.model_dir if model_dir is None else model_dir)
+
+
 def for_run(
-    model: Model | ModelFn,
+    model: AnyModel,
     model_dir: str | None,
     train_input: Input | None = None,
     *,
     may_write: bool = False,
-) -> Model | ModelFn:
+) -> AnyModel:
     if not isinstance(model, Model):
         return model
     return model._for_run(model_dir, train_input, may_write=may_write)
 
 
-def bind(source: Input, model: Model | ModelFn, what: str) -> Input:
+def bind(source: Input, model: AnyModel, what: str) -> Input:
     if isinstance(source, type) or not (isinstance(source, InputGenerator) or callable(source)):
         raise TypeError(
             f"{what} must be an InputGenerator or an input_fn, but it is {source!r}. In gin, "
@@ -47,6 +59,8 @@ def bind(source: Input, model: Model | ModelFn, what: str) -> Input:
         )
     if isinstance(source, InputGenerator) and isinstance(model, Model):
         return source.for_model(model)
+    if not isinstance(source, InputGenerator) and adopted.is_estimator(model):
+        return adopted.input_fn_for(model, source)
     return source
 
 

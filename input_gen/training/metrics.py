@@ -1,50 +1,61 @@
 """Evaluation metrics that count each example once, whatever the batches' sizes and padding."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
-from input_gen.base.arguments import call_with
+from input_gen.base.errors import SpecError
 from input_gen.base.modes import EVAL
 from input_gen.columns.layouts import row_count
 from input_gen.pipeline.last_batch import MASK
+from input_gen.training.model_fns import ModelFn, call_model_fn
 
 AVERAGE_LOSS, EXAMPLES = "average_loss", "examples"
 
-ModelFn = Callable[..., Any]
+
+def weighted(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """Zero where the weight is, even if the value there is NaN."""
+    return tf.where(weights > 0, values, tf.zeros_like(values)) * weights
 
 
-def masked(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
-    """Zero where the mask is, even if the value there is NaN."""
-    return tf.where(mask > 0, values, tf.zeros_like(values))
+def per_example(what: str, values: tf.Tensor) -> tf.Tensor:
+    if values.shape.rank != 1:
+        raise SpecError(
+            f"{what} must have one value for each example, but it has shape {values.shape}. "
+            "Reduce every axis but the first."
+        )
+    return tf.cast(values, tf.float32)
 
 
-def means(mask: tf.Tensor, **per_example: tf.Tensor) -> dict[str, Any]:
-    """Each value's mean over the real examples, and their count."""
-    mask = tf.cast(tf.reshape(mask, [-1]), tf.float64)
-    count = _Sum(tf.reduce_sum(mask))
+def is_streaming(metric: Any) -> bool:
+    return isinstance(metric, tuple | tf.keras.metrics.Metric)
+
+
+def means(mask: tf.Tensor, weights: tf.Tensor, vectors: Mapping[str, tf.Tensor]) -> dict[str, Any]:
+    """Each vector's weighted mean, and the count of the real examples."""
+    mask, weights = (tf.cast(tf.reshape(x, [-1]), tf.float64) for x in (mask, weights))
+    count, weight = _Sum(tf.reduce_sum(mask)), _Sum(tf.reduce_sum(weights))
     found = {EXAMPLES: (tf.cast(count.read(), tf.int64), count.update)}
-    for name, values in per_example.items():
-        total = _Sum(tf.reduce_sum(masked(tf.cast(tf.reshape(values, [-1]), tf.float64), mask)))
-        mean = tf.math.divide_no_nan(total.read(), count.read())
-        found[name] = (tf.cast(mean, tf.float32), tf.group(total.update, count.update))
+    for name, values in vectors.items():
+        values = tf.cast(tf.reshape(values, [-1]), tf.float64)
+        total = _Sum(tf.reduce_sum(weighted(values, weights)))
+        mean = tf.math.divide_no_nan(total.read(), weight.read())
+        found[name] = (tf.cast(mean, tf.float32), tf.group(total.update, weight.update))
     return found
 
 
-def loss_with_exact_mean(losses: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+def loss_with_exact_mean(losses: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     """A loss for each batch whose plain mean, which the Estimator reports, is that over examples.
 
     It is the change in (batches so far) x (mean over the examples so far).
     """
-    sums = [tf.reduce_sum(masked(losses, mask)), tf.reduce_sum(mask), 1.0]
+    sums = [tf.reduce_sum(weighted(losses, weights)), tf.reduce_sum(weights), 1.0]
     added = tf.cast(tf.stack(sums), tf.float64)
     after = _Sum(added).update
     before = after - added
-    change = after[2] * after[0] / after[1] - before[2] * tf.math.divide_no_nan(
-        before[0], before[1]
-    )
-    return tf.cast(change, tf.float32)
+    now, earlier = (x[2] * tf.math.divide_no_nan(x[0], x[1]) for x in (after, before))
+    return tf.cast(now - earlier, tf.float32)
 
 
 def with_counts(model_fn: ModelFn) -> ModelFn:
@@ -55,22 +66,10 @@ def with_counts(model_fn: ModelFn) -> ModelFn:
         if mode != EVAL or not hasattr(spec, "eval_metric_ops") or EXAMPLES in spec.eval_metric_ops:
             return spec
         mask = mask_of(features)
-        added = means(mask, **{AVERAGE_LOSS: tf.fill(tf.shape(mask), spec.loss)})
+        added = means(mask, mask, {AVERAGE_LOSS: tf.fill(tf.shape(mask), spec.loss)})
         return spec._replace(eval_metric_ops={**added, **spec.eval_metric_ops})
 
     return counting
-
-
-def call_model_fn(
-    model_fn: ModelFn, features: Any, labels: Any, mode: str, params: Any, config: Any
-) -> Any:
-    return call_with(
-        model_fn, features=features, labels=labels, mode=mode, params=params, config=config
-    )
-
-
-def as_named(predictions: Any) -> Mapping[str, tf.Tensor]:
-    return predictions if isinstance(predictions, Mapping) else {"outputs": predictions}
 
 
 def mask_of(features: Any) -> tf.Tensor:

@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from types import EllipsisType
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import gin
 import tensorflow as tf
 
+from input_gen.base.arguments import call_with, parameters_of
 from input_gen.base.errors import SpecError
 from input_gen.base.modes import EVAL, PREDICT, TRAIN
 from input_gen.columns.layouts import gather_rows
@@ -17,7 +19,12 @@ from input_gen.runtime.equality import comparing_values
 from input_gen.specs.structure import SpecStructure, flatten_specs
 from input_gen.training import metrics, optimizers
 from input_gen.training.bridge import load_estimator
+from input_gen.training.gradients import clipping, minimize, over_replicas
+from input_gen.training.model_fns import as_named
+from input_gen.training.options import TrainingOptions
 from input_gen.training.starting_weights import KerasSession
+
+_log = logging.getLogger("input_gen")
 
 
 @gin.configurable(module="input_gen")
@@ -30,10 +37,16 @@ class Model(abc.ABC):
         label_spec: The same for the labels.
         optimizer: A function from a learning rate to a `tf.compat.v1.train.Optimizer`.
         learning_rate: A number, or a function from the global step to one.
+        weight_key: The feature, or else the label, that weighs each example in the loss and the
+            metrics. The network does not get it, and an export does not ask for it.
+        clip_norm: The largest joint norm of a step's gradients. Larger ones are scaled down to it.
+        ema_decay: With it, evaluation, `predict` and exports use a moving average of the weights.
     """
 
     feature_spec: "SpecStructure | None" = None
     label_spec: "SpecStructure | None" = None
+    # Kept apart, as a subclass may have a `clip_norm` of its own, which it applies itself.
+    _training_options = TrainingOptions()
 
     def __init__(
         self,
@@ -42,6 +55,9 @@ class Model(abc.ABC):
         label_spec: "SpecStructure | EllipsisType | None" = ...,
         optimizer: Callable[[Any], Any] = optimizers.adam,
         learning_rate: float | Callable[[tf.Tensor], tf.Tensor] = 1e-3,
+        weight_key: str | None = None,
+        clip_norm: float | None = None,
+        ema_decay: float | None = None,
     ) -> None:
         if feature_spec is not ...:
             self.feature_spec = feature_spec
@@ -49,6 +65,9 @@ class Model(abc.ABC):
             self.label_spec = label_spec
         flatten_specs({"feature_spec": self.feature_spec, "label_spec": self.label_spec}, "model")
         self.optimizer, self.learning_rate = optimizer, learning_rate
+        self._training_options = TrainingOptions(
+            weight_key=weight_key, clip_norm=clip_norm, ema_decay=ema_decay
+        )
 
     def preprocess(self, features: Any, labels: Any, mode: str, seed: tf.Tensor) -> tuple[Any, Any]:
         """Maps a batch in the input pipeline, and in exports. `mode` and `seed` are optional."""
@@ -62,13 +81,18 @@ class Model(abc.ABC):
     def loss(self, outputs: Any, labels: Any) -> tf.Tensor:
         """The loss of each example: a vector."""
 
-    def metrics(self, outputs: Any, labels: Any) -> Mapping[str, tf.Tensor]:
-        """A vector of each example's value, by name. Evaluation reports their means."""
+    def metrics(self, outputs: Any, labels: Any) -> Mapping[str, Any]:
+        """By name, vectors with each example's value, or streaming metrics. It gets no padding.
+
+        Evaluation reports a vector's mean. A streaming metric is a pair from `compat.v1.metrics`,
+        or a Keras metric. One of those that has not been updated gets the labels, outputs and
+        weights. This method gets the examples' `weights` if it has a parameter of that name.
+        """
         return {}
 
     def predictions(self, outputs: Any) -> Mapping[str, tf.Tensor]:
         """What `predict` and exports give."""
-        return metrics.as_named(outputs)
+        return as_named(outputs)
 
     def create_optimizer(self) -> Any:
         """The optimizer, with its learning rate at the current global step."""
@@ -82,7 +106,8 @@ class Model(abc.ABC):
     ) -> Any:
         """For an `Estimator` or a `TPUEstimator`, with input from `generator.for_model(self)`."""
         with comparing_values(allow_identity=True):
-            return self.__estimator_spec(features, labels, mode, params)
+            spec = self.__estimator_spec(features, labels, mode, params)
+        return self._training_options.averaged(spec, config)
 
     def _for_run(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> "Model":
         """The model as it is in one folder, for those that keep more there than weights."""
@@ -98,12 +123,17 @@ class Model(abc.ABC):
         )
         _require_batches(features, labels)
         mask = metrics.mask_of(features)
-        if isinstance(features, Mapping) and MASK in features:
+        if is_padded := isinstance(features, Mapping) and MASK in features:
             features = {key: value for key, value in features.items() if key != MASK}
             if mode == TRAIN and not on_tpu:  # Batch norm would count padding in its statistics.
                 rows = tf.where((mask > 0) | (tf.reduce_max(mask) <= 0))[:, 0]
                 features, mask = gather_rows((features, mask), rows)
                 labels = None if labels is None else gather_rows(labels, rows)
+        options = self._training_options
+        weights = (
+            mask if mode == PREDICT else options.weights(features, labels, mask, on_tpu=on_tpu)
+        )
+        features = options.without_weights(features)
 
         with (
             contextlib.closing(KerasSession()) as session,
@@ -118,80 +148,90 @@ class Model(abc.ABC):
         if mode == PREDICT:
             return make_spec(mode, predictions=dict(self.predictions(outputs)))
 
-        losses = _per_example("The loss", self.loss(outputs, labels))
-        loss = tf.math.divide_no_nan(
-            tf.reduce_sum(metrics.masked(losses, mask)), _over_replicas(tf.reduce_sum(mask), on_tpu)
-        )
+        losses = metrics.per_example("The loss", self.loss(outputs, labels))
+        total = over_replicas(tf.reduce_sum(weights), on_tpu=on_tpu)
+        loss = tf.math.divide_no_nan(tf.reduce_sum(metrics.weighted(losses, weights)), total)
         if mode == EVAL:
-            values = {
-                k: _per_example(f"The metric {k!r}", v)
-                for k, v in self.metrics(outputs, labels).items()
-            }
-            values |= {metrics.AVERAGE_LOSS: losses, "mask": mask}
             if not (on_tpu or tf.distribute.has_strategy()):
-                loss = metrics.loss_with_exact_mean(losses, mask)
+                loss = metrics.loss_with_exact_mean(losses, weights)
+            batch = (outputs, labels, losses, weights, mask if is_padded else None)
             if for_tpu_estimator:
-                return make_spec(
-                    mode, loss=loss, eval_metrics=(lambda **kw: metrics.means(**kw), values)
-                )
-            return make_spec(mode, loss=loss, eval_metric_ops=metrics.means(**values))
+                return make_spec(mode, loss=loss, eval_metrics=_for_the_host(self.__measure, batch))
+            return make_spec(mode, loss=loss, eval_metric_ops=self.__measure(*batch))
 
         if network.losses:
-            loss += tf.add_n([_widen(x) for x in network.losses]) / _over_replicas(
-                tf.ones([]), on_tpu
-            )
-        optimizer = self.create_optimizer()
+            replicas = over_replicas(tf.ones([]), on_tpu=on_tpu)
+            loss += tf.add_n([_widen(x) for x in network.losses]) / replicas
+        optimizer = clipping(self.create_optimizer(), options.clip_norm, on_tpu=on_tpu)
         # Each replica's loss is its part of the global mean, so the gradients must just be summed.
         # `compute_gradients` divides by the replicas, and the Estimator's report then does too.
         if hasattr(optimizer, "compute_gradients") and _takes_the_mean():
             loss *= tf.distribute.get_strategy().num_replicas_in_sync
-        train_op = tf.group(_minimize(optimizer, loss, network, on_tpu), *network.updates)
+        train_op = tf.group(minimize(optimizer, loss, network, on_tpu=on_tpu), *network.updates)
         if for_tpu_estimator:
-            loss = _over_replicas(loss, on_tpu) if on_tpu else loss
+            loss = over_replicas(loss, on_tpu=True) if on_tpu else loss
             return make_spec(
                 mode, loss=loss, train_op=train_op, scaffold_fn=scaffold and (lambda: scaffold)
             )
         return make_spec(mode, loss=loss, train_op=train_op, scaffold=scaffold)
 
+    def __measure(
+        self, outputs: Any, labels: Any, losses: tf.Tensor, weights: tf.Tensor, mask: Any
+    ) -> dict[str, Any]:
+        """A batch's `eval_metric_ops`. Padding goes first, as streaming metrics would count it."""
+        if mask is not None:
+            batch, rows = (outputs, labels, losses, weights), tf.where(mask > 0)[:, 0]
+            outputs, labels, losses, weights = tf.nest.map_structure(
+                lambda x: gather_rows(x, rows) if _has_rows(x, mask) else x, batch
+            )
+        vectors, streams = {metrics.AVERAGE_LOSS: losses}, {}
+        key = self._training_options.weight_key
+        sees_weights = "weights" in parameters_of(self.metrics) or (
+            isinstance(labels, Mapping) and key in labels
+        )
+        for name, metric in call_with(self.metrics, outputs, labels, weights=weights).items():
+            if not metrics.is_streaming(metric):
+                vectors[name] = metrics.per_example(f"The metric {name!r}", metric)
+                continue
+            streams[name] = metric
+            if not (isinstance(metric, tuple) or metric.updates):
+                metric.update_state(labels, outputs, sample_weight=weights)
+            elif key and not sees_weights:
+                _log.warning(
+                    "The metric %r ignores weight_key. Give `metrics` a parameter `weights`, and "
+                    "pass that on.",
+                    name,
+                )
+        return metrics.means(tf.ones_like(weights), weights, vectors) | streams
 
-def _minimize(optimizer: Any, loss: tf.Tensor, network: Any, on_tpu: bool) -> tf.Operation:
-    # A layer that is frozen after it was built stays among the graph's trainable variables.
-    # `non_trainable_weights` would fail on a branch that training never calls, and so never builds.
-    layers = (layer for layer in network._flatten_layers() if layer.built and not layer.trainable)
-    frozen = {x.name for layer in layers for x in layer.weights}
-    variables = [x for x in tf.compat.v1.trainable_variables() if x.name not in frozen]
-    if hasattr(optimizer, "compute_gradients"):
-        gradients = optimizer.compute_gradients(loss, var_list=variables)
-    else:
-        gradients = list(zip(tf.gradients(loss, variables), variables, strict=True))
-    if on_tpu:
-        optimizer = tf.compat.v1.tpu.CrossShardOptimizer(optimizer)
-    return optimizer.apply_gradients(gradients, tf.compat.v1.train.get_global_step())
+
+def _for_the_host(measure: Callable[..., Any], batch: tuple[Any, ...]) -> tuple[Any, list[Any]]:
+    """`eval_metrics`: a TPU sends the tensors that have rows to its host, which measures them."""
+    leaves = tf.nest.flatten(batch)
+    sent = [at for at, x in enumerate(leaves) if _has_rows(x, batch[2])]
+
+    def on_the_host(*tensors: tf.Tensor) -> Any:
+        received = dict(zip(sent, tensors, strict=True))
+        with comparing_values(allow_identity=True):
+            return measure(
+                *tf.nest.pack_sequence_as(batch, list(map(received.get, range(len(leaves)))))
+            )
+
+    return on_the_host, [leaves[at] for at in sent]
+
+
+def _has_rows(leaf: Any, vector: tf.Tensor) -> bool:
+    return tf.is_tensor(leaf) and bool(
+        leaf.shape.rank != 0 and leaf.shape[:1].is_compatible_with(vector.shape)
+    )
 
 
 def _takes_the_mean() -> bool:
     return bool(tf.compat.v1.distribute.get_loss_reduction() == tf.distribute.ReduceOp.MEAN)
 
 
-def _over_replicas(value: tf.Tensor, on_tpu: bool) -> tf.Tensor:
-    if on_tpu:
-        return tf.compat.v1.tpu.cross_replica_sum(value)
-    if tf.distribute.get_strategy().num_replicas_in_sync == 1:
-        return value
-    return tf.distribute.get_replica_context().all_reduce(tf.distribute.ReduceOp.SUM, value)
-
-
 def _widen(tensor: tf.Tensor) -> tf.Tensor:
     return tf.cast(tensor, tf.float32) if tensor.dtype == tf.bfloat16 else tensor
-
-
-def _per_example(what: str, values: tf.Tensor) -> tf.Tensor:
-    if values.shape.rank != 1:
-        raise SpecError(
-            f"{what} must have one value for each example, but it has shape {values.shape}. "
-            "Reduce every axis but the first."
-        )
-    return tf.cast(values, tf.float32)
 
 
 def _require_batches(features: Any, labels: Any) -> None:

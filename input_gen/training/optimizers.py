@@ -6,6 +6,7 @@ schedule is any function from the global step to a learning rate.
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import gin
 import tensorflow as tf
@@ -19,6 +20,18 @@ def adam(
     learning_rate: tf.Tensor, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-7
 ) -> tf.compat.v1.train.Optimizer:
     return _train.AdamOptimizer(learning_rate, beta1, beta2, epsilon)
+
+
+@_configurable
+def adamw(
+    learning_rate: tf.Tensor,
+    weight_decay: float = 0.01,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-7,
+) -> tf.compat.v1.train.Optimizer:
+    """Adam, but each step first takes `learning_rate * weight_decay` of every weight away."""
+    return _AdamW(learning_rate, weight_decay, beta1=beta1, beta2=beta2, epsilon=epsilon)
 
 
 @_configurable
@@ -71,3 +84,26 @@ def piecewise_schedule(
         )
     passed = tf.cast(step, tf.int64) >= tf.constant(boundaries, tf.int64)
     return tf.gather(tf.constant(rates, tf.float32), tf.reduce_sum(tf.cast(passed, tf.int32)))
+
+
+class _AdamW(_train.AdamOptimizer):
+    def __init__(self, learning_rate: tf.Tensor, weight_decay: float, **options: float) -> None:
+        super().__init__(learning_rate, **options)
+        self._decay = learning_rate * weight_decay
+
+    def _apply_dense(self, gradient: tf.Tensor, weight: tf.Variable) -> Any:
+        with self._after_decay(weight, gradient):
+            return super()._apply_dense(gradient, weight)
+
+    def _resource_apply_dense(self, gradient: tf.Tensor, weight: tf.Variable) -> Any:
+        with self._after_decay(weight, gradient):
+            return super()._resource_apply_dense(gradient, weight)
+
+    def _apply_sparse_shared(self, gradient: tf.Tensor, weight: tf.Variable, *args: Any) -> Any:
+        with self._after_decay(weight, gradient):
+            return super()._apply_sparse_shared(gradient, weight, *args)
+
+    def _after_decay(self, weight: tf.Variable, gradient: tf.Tensor) -> Any:
+        with tf.control_dependencies([gradient]):
+            lost = weight.read_value() * tf.cast(self._decay, weight.dtype.base_dtype)
+        return tf.control_dependencies([weight.assign_sub(lost, read_value=False)])

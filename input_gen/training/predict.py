@@ -11,9 +11,9 @@ import tensorflow as tf
 
 from input_gen.base.errors import SpecError, unknown
 from input_gen.base.modes import PREDICT
-from input_gen.base.storage import PathLike, as_path
+from input_gen.base.storage import PathLike
 from input_gen.columns.layouts import parts_of, split_rows
-from input_gen.generator import InputGenerator, open_input
+from input_gen.generator import InputGenerator, open_input, weight_key_of
 from input_gen.order.shares import Shard
 from input_gen.pipeline.job import Job
 from input_gen.pipeline.placement import Placement
@@ -24,36 +24,43 @@ from input_gen.specs.feature_spec import FeatureSpec, unpadded
 from input_gen.specs.schema import FEATURES, Schema
 from input_gen.training import inputs, run_folder
 from input_gen.training.devices import Estimators, choose_device
-from input_gen.training.metrics import ModelFn, as_named, call_model_fn
-from input_gen.training.model import Model
+from input_gen.training.model_fns import as_named, call_model_fn
 
 _PASSED = "passed through"
 _log = logging.getLogger("input_gen")
 
 
 def predict(
-    model: Model | ModelFn,
+    model: inputs.AnyModel,
     predict_input: InputGenerator,
     *,
-    model_dir: PathLike,
+    model_dir: PathLike | None = None,
     passthrough: Sequence[str] | Mapping[str, FeatureSpec] = (),
     params: Mapping[str, Any] | None = None,
+    checkpoint: PathLike = "latest",
 ) -> Iterator[dict[str, Any]]:
-    """Yields a dict of NumPy values for each example, from the latest checkpoint.
+    """Yields a dict of NumPy values for each example.
 
     Args:
         model: The model that was trained.
         predict_input: The examples. They need no labels.
-        model_dir: The run's folder.
+        model_dir: The run's folder. An Estimator has one of its own.
         passthrough: Stored features, such as ids, to copy into each dict. Give their keys, or
             their specs by key if neither the model nor the data describes them.
         params: What a `model_fn` gets as `params`.
+        checkpoint: `"latest"`, `"best"`, or a checkpoint's path.
     """
-    model_dir = as_path(model_dir)
+    model_dir = inputs.folder_of(model, model_dir)
     model = inputs.for_run(model, model_dir)
-    model_fn, checkpoint = inputs.model_fn_of(model), run_folder.require_checkpoint(model_dir)
+    model_fn = inputs.model_fn_of(model)
+    checkpoint = run_folder.require_checkpoint(model_dir, checkpoint)
     bound = inputs.bind(predict_input, model, "predict_input")
     assert isinstance(bound, InputGenerator)
+    if isinstance(specs := bound.feature_spec, Mapping) and (key := weight_key_of(model)) in specs:
+        bound.feature_spec = {
+            **specs,
+            key: specs[key].replace(default=1),
+        }  # New data may have none.
     opened = open_input(bound, PREDICT)
     own, steps = opened.source.schema, opened.steps
     is_bare = isinstance(own.features, FeatureSpec)

@@ -2,37 +2,48 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import math
 import posixpath
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from input_gen.base.modes import EVAL, TRAIN
+from input_gen.base.errors import DataError
+from input_gen.base.modes import TRAIN
 from input_gen.generator import InputGenerator, open_input, pinned
 from input_gen.pipeline.checkpoints import latest_step
+from input_gen.pipeline.history import read_history
 from input_gen.pipeline.resume import record_unknown_data
 from input_gen.specs.files import save_specs
 from input_gen.training import inputs, run_folder
-from input_gen.training.bridge import load_estimator, tpu_shape
+from input_gen.training.best import Judge
+from input_gen.training.bridge import load_estimator
 from input_gen.training.cluster import Cluster
 from input_gen.training.devices import Estimators, session_config
+from input_gen.training.evaluation import Evaluation, Results
 from input_gen.training.progress import ProgressHook
+from input_gen.training.randomness import RandomnessByStep
 from input_gen.training.safeguards import FiniteWeights, StepAdvances
 from input_gen.training.saved_config import save_config
-from input_gen.training.starting_weights import WarmStatistics
-
-Results = dict[str, dict[str, Any]]
+from input_gen.training.stopping import Signals, StopOnRequest
 
 _SECONDS_BETWEEN_LOOKS = 1
 _log = logging.getLogger("input_gen")
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(kw_only=True)
 class Run:
+    """Calling it gives the final results.
+
+    Attributes:
+        hooks: For each trainer's session.
+        judging: With a `best_metric`, the arguments of `Judge` that the user has chosen.
+    """
+
     estimators: Estimators
     cluster: Cluster
     train_input: inputs.Input | None
@@ -40,60 +51,118 @@ class Run:
     max_steps: int | None
     eval_steps: int | None
     eval_every_steps: int | None
+    hooks: Sequence[Any]
+    judging: dict[str, Any] | None
 
     def __call__(self) -> Results:
         if self.cluster.job == "ps":
             self.cluster.serve_until_done(self.cluster.start_server(session_config("cpu")))
             return {}
-        # These look at the data, so a mistake in an eval input shows before training does.
-        self._eval_fns = {name: inputs.input_fn_of(x, EVAL) for name, x in self.eval_inputs.items()}
+        self._evaluation = Evaluation(self.estimators, self.eval_inputs, self.eval_steps)
+        self._saved: tuple[str, Results] | None = None
         if self.cluster.job == "evaluator":
             return self._follow_checkpoints()
         if isinstance(self.train_input, InputGenerator):
             self.train_input = pinned(self.train_input, TRAIN)
         if self.train_input is not None:
             self._train(inputs.input_fn_of(self.train_input, TRAIN))
-        return self._evaluate_and_save() if self.cluster.is_chief else {}
+        if not self.cluster.is_chief:
+            return {}
+        results = self._evaluate_and_save()
+        if self._judge:
+            self._judge.report()
+        return results
 
     @property
     def _model_dir(self) -> str:
         return self.estimators.model_dir
 
+    @functools.cached_property
+    def _judge(self) -> Judge | None:
+        """A run that only evaluates may do so on other data, so it has no say."""
+        if not self.judging or self.train_input is None:
+            return None
+        return Judge(
+            model_dir=self._model_dir,
+            measured_on=self._evaluation.first_input_facts(),
+            training_data=self._training_data,
+            **self.judging,
+        )
+
+    @functools.cached_property
+    def _training_data(self) -> str | None:
+        """Its fingerprint. An evaluator need not be able to read it."""
+        if isinstance(self.train_input, InputGenerator):
+            with contextlib.suppress(OSError, DataError):
+                return open_input(self.train_input, TRAIN).source.fingerprint()
+        return None
+
+    def _is_out_of_patience(self) -> bool:
+        return bool(self._judge and self._judge.is_out_of_patience())
+
     def _train(self, input_fn: Callable[..., Any]) -> None:
-        batch_size = getattr(self.train_input, "batch_size", None)
+        batch_size, cluster = getattr(self.train_input, "batch_size", None), self.cluster
         if self.estimators.device == "tpu" and not (batch_size and self.max_steps):
             raise ValueError("Training on a TPU needs an InputGenerator and max_steps.")
+        if self._judge and cluster.is_chief and self.estimators.device != "tpu":
+            self._judge.require_known_metric(self._evaluation.metric_names())
         # A multi-worker strategy that is made or copied eagerly wants a server of its own.
-        with tf.Graph().as_default(), self._chief_hooks(batch_size) as hooks:
-            hooks = [*hooks, StepAdvances(), FiniteWeights()]
-            if self.estimators.warm_start_from is not None:
-                hooks.append(WarmStatistics(self.estimators.warm_start_from))
-            estimator = self.estimators.for_training(self.cluster, batch_size or 0)
-            if self.cluster.has_servers:
-                server = self.cluster.start_server(session_config(self.estimators.device))
-                estimator.train(input_fn, hooks, max_steps=self.max_steps)
-                self.cluster.report_done(server)
-            elif self.cluster.is_distributed:
-                # The stock estimator starts its servers only this way. Nothing is evaluated here.
-                api = load_estimator()
-                spec = api.TrainSpec(input_fn, self.max_steps, hooks)
-                api.train_and_evaluate(estimator, spec, api.EvalSpec(input_fn))
-            else:
-                for stop in self._stops():
-                    estimator.train(input_fn, hooks, max_steps=stop)
-                    if stop == self.max_steps or latest_step(self._model_dir) < (stop or 0):
-                        break
-                    self._evaluate_and_save()
+        with tf.Graph().as_default(), self._chief_hooks(batch_size) as of_the_chief:
+            estimator = self.estimators.for_training(cluster, batch_size or 0)
 
-    def _stops(self) -> Iterator[int | None]:
-        while self.eval_every_steps:
-            stop = (
-                latest_step(self._model_dir) // self.eval_every_steps + 1
-            ) * self.eval_every_steps
-            if self.max_steps and stop >= self.max_steps:
+            def train(stop: int | None) -> None:
+                with Signals() as signals:
+                    hooks = [*of_the_chief, *self._trainers_hooks(signals, estimator)]
+                    if cluster.is_distributed and not cluster.has_servers:
+                        # Only this call starts the servers. It evaluates nothing here.
+                        api = load_estimator()
+                        spec = api.TrainSpec(input_fn, stop, hooks)
+                        api.train_and_evaluate(estimator, spec, api.EvalSpec(input_fn))
+                    else:
+                        estimator.train(input_fn, hooks, max_steps=stop)
+
+            if cluster.has_servers:
+                server = cluster.start_server(session_config(self.estimators.device))
+            if not cluster.is_distributed:
+                self._train_between_evaluations(train)
+            elif not (cluster.has_servers and self._is_out_of_patience()):  # The others vote.
+                train(self.max_steps)
+            if cluster.has_servers:
+                cluster.report_done(server)
+        if self._judge and cluster.is_chief and self._is_out_of_patience():
+            _log.info(
+                "Training stops at step %s, as %s has not improved in %d evaluations.",
+                f"{latest_step(self._model_dir):,}",
+                self._judge.metric,
+                self._judge.patience,
+            )
+
+    def _trainers_hooks(self, signals: Signals, estimator: Any) -> list[Any]:
+        cluster = self.cluster
+        is_over = self._is_out_of_patience if cluster.is_distributed else lambda: False
+        in_step = cluster.is_distributed and not cluster.has_servers
+        host = cluster.trainers.index((cluster.job, cluster.index)) if cluster.is_distributed else 0
+        return [
+            RandomnessByStep(estimator.config.tf_random_seed, host),
+            StopOnRequest(signals, is_over, in_step=in_step),
+            StepAdvances(),
+            FiniteWeights(),
+            *self.hooks,
+        ]
+
+    def _train_between_evaluations(self, train: Callable[[int | None], None]) -> None:
+        every = self.eval_every_steps
+        step = latest_step(self._model_dir)
+        # A run may have ended between a checkpoint and its evaluation.
+        if self._judge and every and step and not step % every and not self._judge.has_seen(step):
+            self._evaluate_and_save()
+        while not self._is_out_of_patience():
+            stop = min((step // every + 1) * every, self.max_steps or math.inf) if every else None
+            train(int(stop) if stop else self.max_steps)
+            step = latest_step(self._model_dir)
+            if not stop or stop == self.max_steps or step < stop:
                 break
-            yield stop
-        yield self.max_steps
+            self._evaluate_and_save()
 
     @contextlib.contextmanager
     def _chief_hooks(self, batch_size: int | None) -> Iterator[list[Any]]:
@@ -118,6 +187,8 @@ class Run:
                 tf.io.gfile.rmtree(folder)
 
     def _why_no_step(self, step: int) -> str:
+        if self._is_out_of_patience():
+            return "the patience is used up on this data. Raise it, or give new data"
         if self.max_steps and step >= self.max_steps:
             return (
                 f"the model folder is at step {step:,}, and max_steps is {self.max_steps:,}. That "
@@ -127,45 +198,52 @@ class Run:
         return f"{used_up}the input holds too few examples for one batch"
 
     def _evaluate_and_save(self) -> Results:
-        results = self._evaluate(run_folder.require_checkpoint(self._model_dir))
-        run_folder.save_metrics(self._model_dir, results)
-        return results
+        checkpoint = run_folder.require_checkpoint(self._model_dir)
+        if not (self._saved and self._saved[0] == checkpoint):
+            self._saved = checkpoint, self._evaluate(checkpoint)
+            run_folder.save_metrics(self._model_dir, self._saved[1])
+        return self._saved[1]
 
     def _evaluate(self, checkpoint: str) -> Results:
-        results = {}
-        for name, source in self.eval_inputs.items():
-            estimator, steps = self.estimators.local(), self.eval_steps
-            if self.estimators.device == "tpu" and isinstance(source, InputGenerator):
-                estimator = self.estimators.on_tpu(source.batch_size)
-                whole = inputs.tpu_eval_steps(source, *tpu_shape(estimator))
-                steps = min(steps or whole, whole)
-            folder = None if name == "eval" else name
-            found = estimator.evaluate(
-                self._eval_fns[name], steps, checkpoint_path=checkpoint, name=folder
-            )
-            results[name] = run_folder.as_plain(found)
+        results = self._evaluation.of_all(checkpoint)
+        if self._judge:
+            self._judge.note(checkpoint, next(iter(results.values())), self._evaluation.of_first)
         return results
 
     def _follow_checkpoints(self) -> Results:
-        """Evaluates each new checkpoint for TensorBoard, until training has ended."""
+        """Evaluates each new checkpoint, until training has ended."""
         results: Results = {}
         seen, step = None, 0
         while self.eval_inputs:
             checkpoint = tf.train.latest_checkpoint(self._model_dir)
             if checkpoint != seen:
+                keep = self._judge.candidate if self._judge else contextlib.nullcontext
                 try:
-                    results = self._evaluate(checkpoint)
+                    with keep(checkpoint) as kept:
+                        results = self._evaluate(kept)
                     step = next(iter(results.values()))["global_step"]
                 except (ValueError, tf.errors.NotFoundError):
                     if tf.io.gfile.exists(f"{checkpoint}.index"):  # Else newer ones replaced it.
                         raise
                 seen = checkpoint
-            final = (run_folder.saved_metrics(self._model_dir) or {}).values()
-            ends = [each["global_step"] for each in final] if self._data_ends() else []
-            if step and step >= min([self.max_steps or math.inf, *ends]):
+            if step and self._has_ended_by(step):
                 break
             time.sleep(_SECONDS_BETWEEN_LOOKS)
         return results
 
-    def _data_ends(self) -> bool:
-        return self.max_steps is None or bool(getattr(self.train_input, "num_epochs", None))
+    def _has_ended_by(self, step: int) -> bool:
+        if self.max_steps and step >= self.max_steps:
+            return True
+        final = (run_folder.saved_metrics(self._model_dir) or {}).values()
+        if not any(step >= each["global_step"] for each in final):
+            return False
+        # Those results may be an earlier run's, on other data.
+        end = min(each["global_step"] for each in final)
+        trained = [x.content for x in read_history(self._model_dir) if x.step < end][-1:]
+        if self._training_data and trained and trained != [self._training_data]:
+            return False
+        data_ends = self.max_steps is None or getattr(self.train_input, "num_epochs", None)
+        is_endless = (
+            isinstance(self.train_input, InputGenerator) and not self.train_input.num_epochs
+        )
+        return self._is_out_of_patience() or bool(data_ends and not is_endless)

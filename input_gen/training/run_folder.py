@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from input_gen.base.storage import read_text, write_text
+from input_gen.base.errors import did_you_mean
+from input_gen.base.storage import PathLike, as_path, read_text, write_text
 from input_gen.pipeline.checkpoints import latest_step
 from input_gen.pipeline.history import read_history
+from input_gen.training.best import best_checkpoint
 from input_gen.training.metrics import AVERAGE_LOSS
 
 METRICS, INPUT_SPECS, ANALYSIS = "metrics.json", "input_specs.json", "analysis.json"
@@ -28,12 +30,23 @@ def require_plain_name(folder: str) -> str:
     return folder
 
 
-def require_checkpoint(model_dir: str) -> str:
+def require_checkpoint(model_dir: str, which: PathLike = "latest") -> str:
+    """`which` may also be `"best"`, a checkpoint, one of its files, or another folder."""
     require_plain_name(model_dir)
-    checkpoint = tf.train.latest_checkpoint(model_dir)
-    if not checkpoint:
-        raise FileNotFoundError(f"There is no checkpoint in {model_dir}. Train first.")
-    return str(checkpoint)
+    if which == "best":
+        return best_checkpoint(model_dir)
+    path = model_dir if which == "latest" else require_plain_name(as_path(which))
+    if which == "latest" or tf.io.gfile.isdir(path):
+        if not (checkpoint := tf.train.latest_checkpoint(path)):
+            raise FileNotFoundError(f"There is no checkpoint in {path}. Train first.")
+        return str(checkpoint)
+    checkpoint = re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", path)
+    if not tf.io.gfile.exists(f"{checkpoint}.index"):
+        raise FileNotFoundError(
+            f"There is no checkpoint {path!r}.{did_you_mean(path.lower(), ('latest', 'best'))} "
+            f"Give 'latest', 'best', or a path such as {model_dir}/model.ckpt-1000."
+        )
+    return checkpoint
 
 
 def had_preprocess_fn(model_dir: str) -> bool:

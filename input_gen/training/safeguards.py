@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from input_gen.base.errors import listing
 from input_gen.base.modes import TRAIN
-from input_gen.training.metrics import ModelFn, call_model_fn
+from input_gen.training.model_fns import ModelFn, call_model_fn
 from input_gen.training.starting_weights import copies_of
 
 _log = logging.getLogger("input_gen")

@@ -1,7 +1,9 @@
 """`train_eval`: trains a model, evaluates it, and leaves the results in its folder."""
 
+import contextlib
+import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gin
@@ -11,43 +13,55 @@ from input_gen.base.errors import whole_number
 from input_gen.base.storage import PathLike, as_path
 from input_gen.generator import InputGenerator
 from input_gen.runtime.graphs import data_errors
-from input_gen.training import inputs
-from input_gen.training.bridge import load_estimator
+from input_gen.training import adopted, inputs
+from input_gen.training.bridge import internals, load_estimator
 from input_gen.training.cluster import Cluster
 from input_gen.training.devices import Estimators, choose_device, gpus
-from input_gen.training.metrics import ModelFn, with_counts
+from input_gen.training.evaluation import Results
+from input_gen.training.locks import only_trainer_of
+from input_gen.training.metrics import with_counts
 from input_gen.training.model import Model
-from input_gen.training.run import Results, Run
+from input_gen.training.run import Run
 from input_gen.training.run_folder import require_plain_name
 from input_gen.training.safeguards import with_visible_saver
+from input_gen.training.starting_weights import WarmStatistics
+
+_SEED, _SAVE_CHECKPOINTS_STEPS = 0, 1000
+_log = logging.getLogger("input_gen")
 
 
 @gin.configurable(module="input_gen")
 def train_eval(
-    model: Model | ModelFn = gin.REQUIRED,
+    model: inputs.AnyModel = gin.REQUIRED,
     train_input: inputs.Input | None = None,
     eval_input: inputs.EvalInputs = None,
     *,
-    model_dir: PathLike = gin.REQUIRED,
+    model_dir: PathLike | None = None,
     max_steps: int | None = None,
     eval_steps: int | None = None,
     eval_every_steps: int | None = None,
-    save_checkpoints_steps: int = 1000,
+    save_checkpoints_steps: int = _SAVE_CHECKPOINTS_STEPS,
     warm_start_from: PathLike | Any = None,
     params: Mapping[str, Any] | None = None,
-    seed: int = 0,
+    seed: int = _SEED,
     device: str = "auto",
     use_bfloat16: bool = False,
     tpu_address: str | None = None,
     tpu_iterations_per_loop: int = 100,
+    hooks: Sequence[Any] = (),
+    best_metric: str | None = None,
+    higher_is_better: bool = True,
+    patience: int | None = None,
 ) -> Results:
     """Trains from the latest checkpoint in `model_dir`, then evaluates. It obeys `TF_CONFIG`.
 
     Args:
-        model: A `Model`, whose specs and preprocessing the generators take on, or a `model_fn`.
+        model: A `Model`, whose specs and preprocessing the generators take on; an Estimator;
+            or a `model_fn`.
         train_input: A generator or an `input_fn`. Without it, the run only evaluates.
         eval_input: One input, a dict of them by name, or a list of generators that have names.
-        model_dir: The folder for checkpoints, summaries, the gin config and `metrics.json`.
+        model_dir: The folder for checkpoints, summaries, the gin config and `metrics.json`. It
+            replaces an Estimator's own.
         max_steps: The global step to stop at. Without it, training ends with its data.
         eval_steps: The most batches to evaluate on; by default all.
         eval_every_steps: How often to evaluate along the way, when there is no cluster.
@@ -59,6 +73,10 @@ def train_eval(
         use_bfloat16: Whether a `Model`'s network computes in bfloat16.
         tpu_address: The TPU's master, such as `grpc://host:8470`, if it is not on this machine.
         tpu_iterations_per_loop: The steps that a TPU takes between returns to the host.
+        hooks: `SessionRunHook`s for training.
+        best_metric: The metric of the first eval input by which the best checkpoint is kept.
+        higher_is_better: Turn it off for a loss or an error.
+        patience: After how many evaluations in a row that are not the best, training stops.
 
     Returns:
         The final metrics of each eval input, by name. Tasks that do not evaluate give none.
@@ -68,6 +86,7 @@ def train_eval(
         "max_steps": max_steps,
         "eval_steps": eval_steps,
         "eval_every_steps": eval_every_steps,
+        "patience": patience,
     }.items():
         if steps is not None:
             whole_number(name, steps, least=1)
@@ -76,49 +95,110 @@ def train_eval(
         raise ValueError(
             "There is nothing to do. Set train_eval.train_input or train_eval.eval_input."
         )
-    if isinstance(train_input, InputGenerator) and not (max_steps or train_input.num_epochs):
+    judging = _judging(best_metric, higher_is_better, patience, has_eval_input=bool(named))
+    is_endless = isinstance(train_input, InputGenerator) and not train_input.num_epochs
+    if is_endless and not (max_steps or patience):
         raise ValueError(
             "Training would never end. Set train_eval.max_steps, or the input's num_epochs."
         )
-    if "batch_size" in (params or {}):
+    has_generator = any(isinstance(x, InputGenerator) for x in (train_input, *named.values()))
+    if "batch_size" in (params or {}) and has_generator:
         raise ValueError("params['batch_size'] would override every input's. Set it on the inputs.")
+    hooks, warm_start_from = _checked_hooks(hooks), _checked_warm_start(warm_start_from)
+    if warm_start_from is not None:
+        hooks.insert(0, WarmStatistics(warm_start_from))
+
+    own: dict[str, Any] = {}
+    if adopted.is_estimator(model):
+        own["own_config"] = model.config
+        own["own_options"] = adopted.run_options(
+            model,
+            keeps_seed=seed == _SEED,
+            keeps_saving=save_checkpoints_steps == _SAVE_CHECKPOINTS_STEPS,
+        )
+        warm_start_from = warm_start_from or internals.warm_start_of(model)
+        tpu_address = tpu_address or internals.tpu_master_of(model)
+        if isinstance(train_input, InputGenerator):
+            adopted.warn_of_another_batch_size(model, train_input.batch_size)
+    if judging and not eval_every_steps:
+        own_steps = own.get("own_options", {}).get("save_checkpoints_steps")
+        eval_every_steps = own_steps or save_checkpoints_steps
     device, cluster = choose_device(device, tpu_address), Cluster.from_environment()
-    model_dir = require_plain_name(as_path(model_dir))
-    with data_errors():
+    model_dir = require_plain_name(inputs.folder_of(model, model_dir))
+    writes = cluster.is_chief and train_input is not None
+
+    with only_trainer_of(model_dir) if writes else contextlib.nullcontext(), data_errors():
         model = inputs.for_run(model, model_dir, train_input, may_write=cluster.is_chief)
-    named = {name: inputs.bind(x, model, "eval_input") for name, x in named.items()}
-
-    if train_input is not None:
-        train_input = inputs.bind(train_input, model, "train_input")
-        is_mirrored = (cluster.is_distributed and not cluster.has_servers) or (
-            device == "gpu" and len(gpus()) > 1
+        named = {name: inputs.bind(x, model, "eval_input") for name, x in named.items()}
+        if train_input is not None:
+            train_input = _for_training(train_input, model, cluster, device)
+        tf.keras.utils.set_random_seed(seed)  # Keras draws its initializers' seeds from Python's.
+        estimators = Estimators(
+            model_fn=with_visible_saver(with_counts(inputs.model_fn_of(model))),
+            model_dir=model_dir,
+            device=device,
+            params={**(params or {}), **({"use_bfloat16": True} if use_bfloat16 else {})},
+            seed=seed,
+            save_checkpoints_steps=whole_number(
+                "save_checkpoints_steps", save_checkpoints_steps, least=1
+            ),
+            warm_start_from=warm_start_from,
+            tpu_address=tpu_address,
+            tpu_iterations_per_loop=tpu_iterations_per_loop,
+            **own,
         )
-        if is_mirrored and isinstance(model, Model) and getattr(train_input, "num_epochs", None):
-            train_input = inputs.padded(
-                train_input
-            )  # So that no replica waits for another's batch.
-
-    if isinstance(warm_start_from, str | os.PathLike):
-        warm_start_from = as_path(warm_start_from)
-    elif not isinstance(warm_start_from, load_estimator().WarmStartSettings | None):
-        raise TypeError(
-            f"warm_start_from must be a path or WarmStartSettings, not {warm_start_from!r:.60}."
-        )
-
-    load_estimator()
-    tf.keras.utils.set_random_seed(seed)  # Keras draws its initializers' seeds from Python's.
-    estimators = Estimators(
-        with_visible_saver(with_counts(inputs.model_fn_of(model))),
-        model_dir,
-        device,
-        {**(params or {}), **({"use_bfloat16": True} if use_bfloat16 else {})},
-        seed,
-        whole_number("save_checkpoints_steps", save_checkpoints_steps, least=1),
-        warm_start_from,
-        tpu_address,
-        tpu_iterations_per_loop,
-    )
-    with data_errors():
         return Run(
-            estimators, cluster, train_input, named, max_steps, eval_steps, eval_every_steps
+            estimators=estimators,
+            cluster=cluster,
+            train_input=train_input,
+            eval_inputs=named,
+            max_steps=max_steps,
+            eval_steps=eval_steps,
+            eval_every_steps=eval_every_steps,
+            hooks=hooks,
+            judging=judging,
         )()
+
+
+def _judging(
+    metric: str | None, higher_is_better: bool, patience: int | None, *, has_eval_input: bool
+) -> dict[str, Any] | None:
+    if metric is None:
+        if patience:
+            raise ValueError("patience needs a best_metric, such as 'auc' or 'loss'.")
+        return None
+    if not has_eval_input:
+        raise ValueError("best_metric needs an eval_input to be measured on.")
+    metric = "loss" if metric == "average_loss" else metric  # The results hold it by that name.
+    if metric.endswith(("loss", "error")) and higher_is_better:
+        _log.warning("The best %s is taken to be the highest. Set higher_is_better=False.", metric)
+    return {"metric": metric, "higher_is_better": bool(higher_is_better), "patience": patience}
+
+
+def _checked_hooks(hooks: Any) -> list[Any]:
+    listed = list(hooks) if isinstance(hooks, list | tuple) else [hooks] * (hooks is not None)
+    for hook in listed:
+        if not isinstance(hook, tf.compat.v1.train.SessionRunHook):
+            raise TypeError(
+                f"hooks must be SessionRunHooks, but one is {hook!r:.60}. In gin, call the class: "
+                "train_eval.hooks = [@MyHook()]."
+            )
+    return listed
+
+
+def _checked_warm_start(source: Any) -> Any:
+    if isinstance(source, str | os.PathLike):
+        return as_path(source)
+    if not isinstance(source, load_estimator().WarmStartSettings | None):
+        raise TypeError(f"warm_start_from must be a path or WarmStartSettings, not {source!r:.60}.")
+    return source
+
+
+def _for_training(source: inputs.Input, model: Any, cluster: Cluster, device: str) -> inputs.Input:
+    source = inputs.bind(source, model, "train_input")
+    is_mirrored = (cluster.is_distributed and not cluster.has_servers) or (
+        device == "gpu" and len(gpus()) > 1
+    )
+    if is_mirrored and isinstance(model, Model) and getattr(source, "num_epochs", None):
+        return inputs.padded(source)  # So that no replica waits for another's batch.
+    return source

@@ -1,10 +1,12 @@
 """Real processes that talk over loopback."""
 
 import json
+import signal
 import sys
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import input_gen as ig
 from input_gen.training.cluster import Cluster
@@ -30,6 +32,16 @@ TABLE_TASK = """if 1:
     data = ig.TableInputGenerator(sys.argv[2], label_keys="clicked", batch_size=32)
     ig.train_eval(WideAndDeepClassifier(learning_rate=0.05), data, data, model_dir=sys.argv[1],
                   max_steps=100)
+"""
+PATIENT_TASK = """if 1:
+    import sys, input_gen as ig
+    from tests.training import toy
+    model = toy.Line(ema_decay=0.5, clip_norm=100)
+    model.learning_rate = 0.002
+    data = ig.ArrayInputGenerator({"x": toy.POINTS}, toy.TARGETS * int(sys.argv[2]), batch_size=8)
+    halfway = ig.ArrayInputGenerator({"x": toy.POINTS}, toy.TARGETS / 2)
+    print(ig.train_eval(model, data, halfway, model_dir=sys.argv[1], save_checkpoints_steps=50,
+                        best_metric="loss", higher_is_better=False, patience=2))
 """
 
 
@@ -101,6 +113,46 @@ def test_one_task_analyzes_a_table_for_the_whole_cluster(tmp_path, spawn, jobs):
     assert ig.Analysis.load(tmp_path / "run/analysis.json").examples == 301
     results = json.loads((tmp_path / "run/metrics.json").read_text())["eval"]
     assert results["examples"] == 301 and results["auc"] > 0.99
+
+
+@pytest.mark.parametrize(
+    "jobs", [{"worker": 2}, {"chief": 1, "ps": 1}], ids=["in step", "with a server"]
+)
+def test_an_evaluator_stops_the_cluster_early_and_again_on_new_data(tmp_path, spawn, jobs):
+    run, ends = tmp_path / "run", [0]
+    for day in (1, 2):
+        tasks = start(spawn, {**jobs, "evaluator": 1}, run, day, task=PATIENT_TASK)
+        finish(*tasks)
+        ends.append(saved_step(run))
+        record = json.loads((run / "best.json").read_text())
+        since = max(record["step"], ends[-2])
+        assert sum(step > since for step in record["evaluated_steps"]) >= 2
+        assert f"'global_step': {ends[-1]}," in tasks[-1].log.read_text()
+    assert saved_step(run / "best") == record["step"] < ends[1] < ends[2]
+    name = "line/kernel/ExponentialMovingAverage"
+    found = tf.train.load_variable(str(run / "best"), name)[:, 0]
+    assert record["value"] == pytest.approx(
+        np.mean((toy.POINTS @ found - toy.TARGETS / 2) ** 2), rel=1e-4
+    )
+
+
+def test_a_signal_to_one_synchronous_worker_ends_all_at_one_step(tmp_path, spawn):
+    run, rate = tmp_path / "run", 0.0003
+    workers = start(spawn, {"worker": 2}, run, 10**9, rate)
+    wait_until(lambda: saved_step(run) >= 20, *workers)
+    workers[1].terminate()
+    assert [worker.wait(120) for worker in workers] == [-signal.SIGTERM] * 2
+    for worker in workers:
+        assert f"ends training at step {saved_step(run):,}." in worker.log.read_text()
+
+
+def test_a_parameter_server_outlasts_a_signal_for_the_chief_to_save(tmp_path, spawn):
+    tasks = start(spawn, {"chief": 1, "ps": 1}, tmp_path / "run", 10**9, 0.02)
+    wait_until(lambda: saved_step(tmp_path / "run") >= 20, *tasks)
+    for task in reversed(tasks):
+        task.terminate()
+    assert [task.wait(120) for task in tasks] == [-signal.SIGTERM] * 2
+    assert f"at step {saved_step(tmp_path / 'run'):,}." in tasks[0].log.read_text()
 
 
 def test_an_own_estimator_runs_under_the_parameter_server_strategy(tmp_path, spawn):

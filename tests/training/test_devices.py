@@ -1,3 +1,5 @@
+import socket
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,9 +12,9 @@ from input_gen.pipeline.job import Job
 from input_gen.pipeline.placement import Placement
 from input_gen.pipeline.stages import build
 from input_gen.training import devices, inputs
-from input_gen.training.bridge import tpu_shape
+from input_gen.training.bridge.internals import tpu_shape
 from input_gen.training.metrics import with_counts
-from tests.helpers import batches, run_python, write
+from tests.helpers import batches, free_port, run_python, write
 from tests.training import toy
 
 ADDRESS = "grpc://never-connected-to"
@@ -66,7 +68,7 @@ def test_the_real_tpu_graphs_build_with_disjoint_shares(tmp_path, monkeypatch):
         examples_per_file=20,
         compression="GZIP",
     )
-    model = models.ConvClassifier(flip=True)
+    model = models.ConvClassifier(flip=True, clip_norm=1, ema_decay=0.9)
     data = ig.FilePatternInputGenerator(f"{tmp_path}/a-*", batch_size=32).for_model(model)
     estimators = devices.Estimators(
         with_counts(model.model_fn),
@@ -144,3 +146,44 @@ def test_a_graph_without_python_still_places_a_bad_record(tmp_path):
         tf.errors.InvalidArgumentError, match="a, record 25: feature y does not match"
     ):
         list(on_tpu(ig.FilePatternInputGenerator(path, feature_spec=specs)))
+
+
+def test_a_tpu_without_its_runtime_is_refused_before_anything_is_written(tmp_path, monkeypatch):
+    def refusal(**options):
+        with pytest.raises(ValueError, match="StreamExecutor runtime") as caught:
+            ig.train_eval(toy.Line(), toy.data(), model_dir=tmp_path, max_steps=1, **options)
+        return str(caught.value)
+
+    assert "finds no TPU" in refusal(device="tpu")
+    server = tf.distribute.Server({"worker": [f"localhost:{free_port()}"]})
+    assert "has no TPU" in refusal(tpu_address=server.target)
+    monkeypatch.setattr(devices, "_SECONDS_FOR_A_TPU_TO_ANSWER", 1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"grpc://127.0.0.1:{silent.getsockname()[1]}"
+        assert "no TensorFlow server answers" in refusal(tpu_address=address)
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [kind])
+    assert "has no TPU kernels" in refusal()
+    monkeypatch.setenv("NEXT_PLUGGABLE_DEVICE_USE_C_API", "true")
+    assert "set up for PJRT" in refusal()
+    assert not list(tmp_path.iterdir())
+
+
+def test_devices_can_still_be_hidden_after_the_import_and_training_spares_memory(tmp_path):
+    code = """if 1:
+        import os, sys, tensorflow as tf, input_gen as ig
+        os.environ.pop("TF_FORCE_GPU_ALLOW_GROWTH", None)
+        from tests.training import toy
+        model, data = toy.Line(), toy.data()
+        # Like hiding a GPU, this is refused once TensorFlow has made its devices.
+        tf.config.set_logical_device_configuration(
+            tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2)
+        ig.train_eval(model, data, model_dir=sys.argv[1], max_steps=1)
+        print(os.environ["TF_FORCE_GPU_ALLOW_GROWTH"])
+    """
+    assert run_python(code, tmp_path).stdout.split() == ["true"]
+
+
+def test_a_strategy_takes_an_input_fn_as_it_is():
+    strategy, data = tf.distribute.OneDeviceStrategy("CPU"), toy.data(batch_size=8)
+    found = strategy.distribute_datasets_from_function(data.create_dataset_input_fn("eval"))
+    np.testing.assert_array_equal(np.concatenate([labels for _, labels in found]), toy.TARGETS)

@@ -12,12 +12,12 @@ RATE = 0.1
 
 
 class Line(ig.Model):
-    def __init__(self):
+    def __init__(self, **options):
         specs = {
             "feature_spec": {"x": ig.FeatureSpec((3,), "float32")},
             "label_spec": ig.FeatureSpec((), "float32"),
         }
-        super().__init__(optimizer=optimizers.sgd, learning_rate=RATE, **specs)
+        super().__init__(optimizer=optimizers.sgd, learning_rate=RATE, **specs | options)
 
     def network(self):
         return tf.keras.layers.Dense(1, use_bias=False, kernel_initializer="zeros", name="line")

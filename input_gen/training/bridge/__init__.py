@@ -1,6 +1,7 @@
 """Runs `tensorflow-estimator` on a TensorFlow that has dropped it.
 
-This package is the only code that touches TensorFlow's private modules.
+This package is the only code that touches TensorFlow's private modules. `input-gen run` loads it
+under another name, without the rest of input-gen, so its imports are relative.
 """
 
 import functools
@@ -13,7 +14,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.training.bridge import gaps
+from . import gaps
 
 _NEWEST_TESTED = (2, 22)
 _API = "tensorflow_estimator.python.estimator.api._v{}.estimator"
@@ -43,18 +44,15 @@ def load_estimator() -> Any:
             f"The estimator does not load on TensorFlow {tf.__version__} ({error!r}). input-gen is "
             f"tested up to TensorFlow {newest}. Run: pip install {remedy}"
         ) from error
-    for name, module, version in _namespaces():
+    for name, module, version in namespaces():
         module.estimator = sys.modules[f"{name}.estimator"] = apis[version]  # type: ignore[attr-defined]
+    from . import old_names
+
+    old_names.supply([module for _, module, _ in namespaces()])
     return apis[2]
 
 
-def tpu_shape(estimator: Any) -> tuple[int, int]:
-    """The hosts and the cores of a `TPUEstimator`'s system."""
-    with estimator._ctx.with_mode("eval") as context:
-        return (1, 1) if context.is_running_on_cpu() else (context.num_hosts, context.num_replicas)
-
-
-def _namespaces() -> list[tuple[str, ModuleType, int]]:
+def namespaces() -> list[tuple[str, ModuleType, int]]:
     """TensorFlow's top-level modules, each with the version of the API that it shows."""
     names = [name for name in sys.modules if _NAMESPACE.fullmatch(name)]
     return [(name, sys.modules[name], 1 if name.endswith("v1") else 2) for name in names]
@@ -78,7 +76,7 @@ def _use_keras_2() -> None:
             f"Estimators need tf-keras. Run: pip install 'tf-keras=={wanted}.*'"
         ) from error
     # `from tensorflow.keras import ...` searches these paths, set when TensorFlow loaded.
-    for _, module, version in _namespaces():
+    for _, module, version in namespaces():
         folder = os.path.join(os.path.dirname(tf_keras.__file__), "api", f"_v{version}")
         legacy = os.path.join(folder, "keras", "__internal__", "legacy")
         module.__path__ = [folder, *([legacy] if version == 1 else []), *module.__path__]

@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.distribute import distribute_coordinator, distribute_coordinator_context
 
-from input_gen.training.bridge.stand_ins import unsupported
+from .stand_ins import unsupported
 
 _MODE = distribute_coordinator.CoordinatorMode.INDEPENDENT_WORKER
 

@@ -8,7 +8,7 @@ from types import ModuleType
 
 import tensorflow as tf
 
-from input_gen.training.bridge.stand_ins import unsupported
+from .stand_ins import unsupported
 
 _TPU = "tensorflow.python.tpu"
 _EMBEDDING_OPTIMIZERS = ("Adagrad", "Adam", "Ftrl", "StochasticGradientDescent")
@@ -17,7 +17,7 @@ _EMBEDDING_OPTIMIZERS = ("Adagrad", "Adam", "Ftrl", "StochasticGradientDescent")
 def fill() -> None:
     from tensorflow.python.util import tf_export
 
-    from input_gen.training.bridge import coordination
+    from . import coordination
 
     if not hasattr(tf_export, "ESTIMATOR_API_NAME"):
         tf_export.ESTIMATOR_API_NAME = "estimator"

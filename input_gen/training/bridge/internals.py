@@ -1,0 +1,72 @@
+"""What the trainer must know of estimators and graphs, and cannot learn by their public names."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+
+def model_fn_in(estimator: Any) -> Callable[..., Any]:
+    """The function that an Estimator was made with. A `TPUEstimator` keeps it in a wrapper."""
+    if hasattr(estimator.config, "tpu_config") and hasattr(estimator, "_ctx"):
+        return inspect.getclosurevars(estimator._model_fn).nonlocals["model_fn"]  # type: ignore[no-any-return]
+    return estimator._model_fn  # type: ignore[no-any-return]
+
+
+def warm_start_of(estimator: Any) -> Any:
+    return estimator._warm_start_settings
+
+
+def tpu_batch_size(estimator: Any, mode: str) -> int | None:
+    """What a `TPUEstimator` would tell an `input_fn`. Other Estimators have none."""
+    return getattr(getattr(estimator, "_ctx", None), f"_{mode}_batch_size", None)
+
+
+def tpu_master_of(estimator: Any) -> str | None:
+    uses_tpu = getattr(getattr(estimator, "_ctx", None), "_use_tpu", False)
+    return estimator.config.master or None if uses_tpu else None
+
+
+def tpu_shape(estimator: Any) -> tuple[int, int]:
+    """The hosts and the cores of a `TPUEstimator`'s system."""
+    with estimator._ctx.with_mode("eval") as context:
+        return (1, 1) if context.is_running_on_cpu() else (context.num_hosts, context.num_replicas)
+
+
+def has_tpu_kernels() -> bool:
+    """Whether this build has the op with which a `TPUEstimator` starts a TPU."""
+    from tensorflow.python.framework import kernels
+
+    return bool(kernels.get_registered_kernels_for_op("ConfigureDistributedTPU").kernel)
+
+
+def tpu_cores_at(address: str, seconds: float) -> int:
+    """Asks as a `TPUEstimator` does, but not for a whole day. `ValueError` if nothing answers."""
+    from tensorflow.python.tpu import tpu_system_metadata as asking
+
+    usual = asking._PINGING_MASTER_TIMEOUT_IN_MS, asking._RETRY_TIMES
+    asking._PINGING_MASTER_TIMEOUT_IN_MS, asking._RETRY_TIMES = int(seconds * 1000), 0
+    try:
+        with tf.Graph().as_default():
+            return int(asking._query_tpu_system_metadata(address).num_cores)
+    finally:
+        asking._PINGING_MASTER_TIMEOUT_IN_MS, asking._RETRY_TIMES = usual
+
+
+def is_in_control_flow(op: tf.Operation) -> bool:
+    """Whether it lies in a branch or a loop of TensorFlow 1's kind, as all on a TPU does."""
+    return op._get_control_flow_context() is not None
+
+
+def reroute(old: tf.Tensor, new: tf.Tensor) -> None:
+    """Has every op that reads one tensor read the other."""
+    for op in set(old.consumers()):
+        for index in [at for at, given in enumerate(op.inputs) if given is old]:
+            op._update_input(index, new)
+
+
+def saved_name(variable: tf.Variable) -> tuple[str, bool]:
+    """Its name in a checkpoint, and whether it is only a slice of what has that name."""
+    part = getattr(variable, "_save_slice_info", None)
+    return (part.full_name, True) if part else (variable.name.rpartition(":")[0], False)

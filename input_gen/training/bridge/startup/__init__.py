@@ -1,0 +1,1 @@
+"""Put on `PYTHONPATH` by `input-gen run`, so it must hold nothing but `sitecustomize`."""

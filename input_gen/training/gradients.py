@@ -1,0 +1,63 @@
+"""From a loss to a training step, on one replica or on many."""
+
+import copy
+from typing import Any
+
+import tensorflow as tf
+
+
+def minimize(optimizer: Any, loss: tf.Tensor, network: Any, *, on_tpu: bool) -> tf.Operation:
+    # A layer that is frozen after it was built stays among the graph's trainable variables.
+    # `non_trainable_weights` would fail on a branch that training never calls, and so never builds.
+    layers = (layer for layer in network._flatten_layers() if layer.built and not layer.trainable)
+    frozen = {x.name for layer in layers for x in layer.weights}
+    variables = [x for x in tf.compat.v1.trainable_variables() if x.name not in frozen]
+    if hasattr(optimizer, "compute_gradients"):
+        gradients = optimizer.compute_gradients(loss, var_list=variables)
+    else:
+        gradients = list(zip(tf.gradients(loss, variables), variables, strict=True))
+    return _on_all_cores(optimizer, on_tpu).apply_gradients(
+        gradients, tf.compat.v1.train.get_global_step()
+    )
+
+
+def clipping(optimizer: Any, norm: float | None, *, on_tpu: bool = False) -> Any:
+    """The optimizer, but that it scales the whole batch's gradients down to this joint norm."""
+    if norm is None:
+        return optimizer
+
+    def apply_gradients(pairs: Any, *args: Any, **options: Any) -> Any:
+        found = [(gradient, x) for gradient, x in pairs if gradient is not None]
+        # A TPU's gradients have been summed by now. Those of mirrored replicas will be, again.
+        replicas = 1 if on_tpu else tf.distribute.get_strategy().num_replicas_in_sync
+        whole = [_merged(over_replicas(gradient, on_tpu=False)) for gradient, _ in found]
+        scale = norm / tf.maximum(tf.linalg.global_norm(whole), norm) / replicas
+        scaled = [tf.math.scalar_mul(tf.cast(scale, x.dtype), x) for x in whole]
+        clipped = list(zip(scaled, (x for _, x in found), strict=True))
+        return optimizer.apply_gradients(clipped, *args, **options)
+
+    result = copy.copy(optimizer)
+    result.apply_gradients = apply_gradients
+    return result
+
+
+def over_replicas(value: Any, *, on_tpu: bool) -> Any:
+    """The sum."""
+    if on_tpu:
+        return tf.compat.v1.tpu.cross_replica_sum(value)
+    if tf.distribute.get_strategy().num_replicas_in_sync == 1:
+        return value
+    return tf.distribute.get_replica_context().all_reduce(tf.distribute.ReduceOp.SUM, value)
+
+
+def _on_all_cores(optimizer: Any, on_tpu: bool) -> Any:
+    return tf.compat.v1.tpu.CrossShardOptimizer(optimizer) if on_tpu else optimizer
+
+
+def _merged(gradient: Any) -> Any:
+    """An embedding's gradient lists a row once for each use, and its norm is that of their sum."""
+    if not isinstance(gradient, tf.IndexedSlices):
+        return gradient
+    rows, places = tf.unique(gradient.indices)
+    sums = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
+    return tf.IndexedSlices(sums, rows, gradient.dense_shape)

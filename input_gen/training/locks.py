@@ -1,0 +1,39 @@
+"""Locks on a model folder. The system holds them, so they end with their process however it ends.
+
+Object stores have no such locks, and there these do nothing.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import filelock
+
+from input_gen.base.storage import is_local
+
+
+@contextlib.contextmanager
+def only_trainer_of(model_dir: str) -> Iterator[None]:
+    with contextlib.ExitStack() as held:
+        try:
+            held.enter_context(_lock(model_dir, "trainer", timeout=0))
+        except filelock.Timeout:
+            raise RuntimeError(
+                f"Another process is training in {model_dir}, and two would overwrite each "
+                "other's checkpoints. Stop it, or choose another model_dir. The hosts of one run "
+                "need a TF_CONFIG."
+            ) from None
+        yield
+
+
+def waiting_for(model_dir: str, name: str) -> contextlib.AbstractContextManager[Any]:
+    return _lock(model_dir, name, timeout=-1)
+
+
+def _lock(model_dir: str, name: str, *, timeout: int) -> contextlib.AbstractContextManager[Any]:
+    folder = model_dir.removeprefix("file://")
+    if not is_local(folder):
+        return contextlib.nullcontext()
+    os.makedirs(folder, exist_ok=True)
+    return filelock.FileLock(os.path.join(folder, f".{name}.lock"), timeout)

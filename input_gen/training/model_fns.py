@@ -1,0 +1,46 @@
+"""Calls any `model_fn` as an Estimator would, also one that was written for a `TPUEstimator`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.base.arguments import call_with
+from input_gen.columns.layouts import row_count
+
+ModelFn = Callable[..., Any]
+
+
+def call_model_fn(
+    model_fn: ModelFn, features: Any, labels: Any, mode: str, params: Any, config: Any
+) -> Any:
+    is_tpu_estimator = hasattr(config, "tpu_config")
+    if type(params) is dict and not is_tpu_estimator:
+        params = _with_tpu_defaults(params, features)
+    spec = call_with(
+        model_fn, features=features, labels=labels, mode=mode, params=params, config=config
+    )
+    is_for_tpu = isinstance(spec, tf.compat.v1.estimator.tpu.TPUEstimatorSpec)
+    return spec.as_estimator_spec() if is_for_tpu and not is_tpu_estimator else spec
+
+
+def as_named(predictions: Any) -> Mapping[str, tf.Tensor]:
+    return predictions if isinstance(predictions, Mapping) else {"outputs": predictions}
+
+
+def _with_tpu_defaults(params: dict[str, Any], features: Any) -> dict[str, Any]:
+    """The same items. Asked by name, it also gives the two that a `TPUEstimator` adds."""
+
+    class Params(dict[str, Any]):
+        def __missing__(self, key: str) -> Any:
+            if key == "use_tpu":
+                return False
+            if key == "batch_size":
+                rows = tf.nest.flatten(features)[0].shape[0]
+                return rows or tf.cast(row_count(features), tf.int32)
+            raise KeyError(key)
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            return dict, (dict(self),)
+
+    return Params(params)

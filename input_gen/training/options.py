@@ -1,0 +1,66 @@
+"""The options of a `Model` that change how it trains, whichever code builds its network."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.base.errors import SpecError, unknown
+from input_gen.runtime.graphs import require
+from input_gen.training.averaging import with_averages
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainingOptions:
+    """See `Model`."""
+
+    weight_key: str | None = None
+    clip_norm: float | None = None
+    ema_decay: float | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.weight_key, str | None):
+            raise TypeError(f"weight_key must be the key of a feature, not {self.weight_key!r}.")
+        for name, bound in (("clip_norm", math.inf), ("ema_decay", 1)):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, numbers.Real) and 0 < value < bound):  # type: ignore[operator]
+                wanted = "between 0 and 1, such as 0.999" if bound == 1 else "above 0"
+                raise ValueError(f"{name} must be None or a number {wanted}, not {value!r}.")
+
+    def without_weights(self, features: Any) -> Any:
+        if isinstance(features, Mapping) and self.weight_key in features:
+            return {key: x for key, x in features.items() if key != self.weight_key}
+        return features
+
+    def weights(self, features: Any, labels: Any, mask: tf.Tensor, *, on_tpu: bool) -> tf.Tensor:
+        """Each row's weight, which is zero for padding."""
+        if (key := self.weight_key) is None:
+            return mask
+        found = {
+            k: x
+            for each in (labels, features)
+            if isinstance(each, Mapping)
+            for k, x in each.items()
+        }
+        if key not in found:
+            raise SpecError(
+                f"{unknown('weight_key', key, found)} Add it to the model's feature_spec, or make "
+                "it in preprocess."
+            )
+        weights = found[key]
+        is_dense = isinstance(weights, tf.Tensor) and weights.dtype != tf.string
+        if not (is_dense and weights.shape[1:].num_elements() == 1):
+            raise SpecError(
+                f"The weight {key!r} must be one number for each example, not {weights}."
+            )
+        weights = tf.cast(tf.reshape(weights, [-1]), tf.float32)
+        if not on_tpu:  # It runs no assertions.
+            problem = f"The weight {key!r} of an example is negative, NaN or infinite."
+            weights = require((weights >= 0) & tf.math.is_finite(weights), weights, problem)
+        return weights * mask
+
+    def averaged(self, spec: Any, config: Any) -> Any:
+        return spec if self.ema_decay is None else with_averages(spec, self.ema_decay, config)
