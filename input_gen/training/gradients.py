@@ -30,7 +30,8 @@ def clipping(optimizer: Any, norm: float | None, *, on_tpu: bool = False) -> Any
         found = [(gradient, x) for gradient, x in pairs if gradient is not None]
         # A TPU's gradients have been summed by now. Those of mirrored replicas will be, again.
         replicas = 1 if on_tpu else tf.distribute.get_strategy().num_replicas_in_sync
-        whole = [_merged(over_replicas(gradient, on_tpu=False)) for gradient, _ in found]
+        whole = [x for x, _ in found] if replicas == 1 else _summed(found)
+        whole = list(map(_merged, whole))
         scale = norm / tf.maximum(tf.linalg.global_norm(whole), norm) / replicas
         scaled = [tf.math.scalar_mul(tf.cast(scale, x.dtype), x) for x in whole]
         clipped = list(zip(scaled, (x for _, x in found), strict=True))
@@ -48,6 +49,15 @@ def over_replicas(value: Any, *, on_tpu: bool) -> Any:
     if tf.distribute.get_strategy().num_replicas_in_sync == 1:
         return value
     return tf.distribute.get_replica_context().all_reduce(tf.distribute.ReduceOp.SUM, value)
+
+
+def _summed(pairs: list[tuple[Any, tf.Variable]]) -> list[Any]:
+    """`all_reduce` would look for the variables behind gradients, and fail on mirrored ones."""
+
+    def reduce(strategy: Any, own: list[tuple[Any, tf.Variable]]) -> Any:
+        return strategy.extended.batch_reduce_to(tf.distribute.ReduceOp.SUM, own)
+
+    return list(tf.distribute.get_replica_context().merge_call(reduce, (pairs,)))
 
 
 def _on_all_cores(optimizer: Any, on_tpu: bool) -> Any:

@@ -32,6 +32,19 @@ def is_streaming(metric: Any) -> bool:
     return isinstance(metric, tuple | tf.keras.metrics.Metric)
 
 
+def update(metric: Any, labels: Any, outputs: Any, weights: tf.Tensor) -> None:
+    """Gives a batch to a Keras metric."""
+    leaves = [tf.nest.flatten(each) for each in (labels, outputs)]
+    if any(len(each) != 1 for each in leaves):
+        raise SpecError(
+            f"The model has several labels or outputs, so `metrics` must call update_state on "
+            f"{metric.name!r} itself."
+        )
+    # Keras cannot weigh a vector of labels against a column of outputs.
+    truth, guess = (x[:, 0] if x.shape.rank == 2 and x.shape[1] == 1 else x for (x,) in leaves)
+    metric.update_state(truth, guess, sample_weight=weights)
+
+
 def means(mask: tf.Tensor, weights: tf.Tensor, vectors: Mapping[str, tf.Tensor]) -> dict[str, Any]:
     """Each vector's weighted mean, and the count of the real examples."""
     mask, weights = (tf.cast(tf.reshape(x, [-1]), tf.float64) for x in (mask, weights))

@@ -195,7 +195,7 @@ class Model(abc.ABC):
                 continue
             streams[name] = metric
             if not (isinstance(metric, tuple) or metric.updates):
-                metric.update_state(labels, outputs, sample_weight=weights)
+                metrics.update(metric, labels, outputs, weights)
             elif key and not sees_weights:
                 _log.warning(
                     "The metric %r ignores weight_key. Give `metrics` a parameter `weights`, and "

@@ -58,7 +58,7 @@ class TrainingOptions:
             )
         weights = tf.cast(tf.reshape(weights, [-1]), tf.float32)
         if not on_tpu:  # It runs no assertions.
-            problem = f"The weight {key!r} of an example is negative, NaN or infinite."
+            problem = f"The weight of an example, in {key}, is negative, NaN or infinite."
             weights = require((weights >= 0) & tf.math.is_finite(weights), weights, problem)
         return weights * mask
 

@@ -73,7 +73,7 @@ def test_weights_count_in_training_and_evaluation_and_are_not_asked_for_later(tm
 @pytest.mark.parametrize("bad", [-1, np.nan, np.inf])
 def test_a_bad_weight_is_an_error(tmp_path, bad):
     data = weighted_data(np.float32([bad] * 37))
-    with pytest.raises(ig.DataError, match="weight 'w' of an example is negative, NaN"):
+    with pytest.raises(ig.DataError, match="weight of an example, in w, is negative, NaN"):
         ig.train_eval(
             toy.Line(feature_spec=SPECS, weight_key="w"), data, model_dir=tmp_path, max_steps=1
         )
