@@ -8,11 +8,11 @@ import importlib.util
 import os
 import sys
 
-_HELP = ([], ["-h"], ["--help"])
+_HELP = ("-h", "--help")
 
 
 def main() -> int:
-    if sys.argv[1:2] == ["run"] and sys.argv[2:3] not in _HELP:
+    if sys.argv[1:2] == ["run"] and sys.argv[2:] and sys.argv[2] not in _HELP:
         return run_program(sys.argv[2:])
     if not any(arg.lstrip("-").partition("=")[0] in ("verbosity", "v") for arg in sys.argv[1:]):
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

@@ -18,7 +18,8 @@ tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfigur
 strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 
 points = np.random.default_rng(0).normal(size=(100, 3)).astype(np.float32)
-data = ig.ArrayInputGenerator({"x": points}, points @ np.float32([1, -2, 3]), batch_size=16)
+targets = points @ np.array([1, -2, 3], np.float32)
+data = ig.ArrayInputGenerator({"x": points}, targets, batch_size=16)
 
 with strategy.scope():
     weights = tf.Variable(tf.zeros(3))

@@ -19,6 +19,7 @@ from input_gen.cli import scopes
 from input_gen.generator import InputGenerator
 from input_gen.registry import registered
 from input_gen.training import saved_config
+from input_gen.training.adopted import is_estimator
 from input_gen.training.bridge import load_estimator
 from input_gen.training.devices import spare_gpu_memory
 from input_gen.training.model import Model
@@ -83,13 +84,17 @@ def define_checkpoint_flag() -> None:
 
 
 def model_dir() -> str:
-    if folder := FLAGS.model_dir or settings().get("model_dir"):
-        return str(folder)
-    folder = getattr(settings().get("model"), "model_dir", "")
+    if FLAGS.model_dir:
+        return str(FLAGS.model_dir)
+    found = settings()
+    if found.get("model_dir"):
+        return str(found["model_dir"])
     # An Estimator that is given no folder makes a temporary one, another each time.
-    if not folder or folder != settings()["model"].model_dir:
-        raise ValueError("Give --model_dir, the folder for the run.")
-    return str(folder)
+    if is_estimator(found.get("model")):
+        folder = found["model"].model_dir
+        if folder == settings()["model"].model_dir:
+            return str(folder)
+    raise ValueError("Give --model_dir, the folder for the run.")
 
 
 def settings() -> dict[str, Any]:

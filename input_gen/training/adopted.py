@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from input_gen.base.arguments import call_with, parameters_of
+from input_gen.base.modes import PREDICT
 from input_gen.training.bridge import internals, load_estimator
 from input_gen.training.model_fns import ModelFn, call_model_fn
 
@@ -31,6 +32,8 @@ def model_fn_of(estimator: Any) -> ModelFn:
     own = internals.model_fn_in(estimator)
 
     def model_fn(features: Any, labels: Any, mode: str, params: Any, config: Any) -> Any:
+        if mode == PREDICT:  # The `model_fn` of a Keras model tests for this very object.
+            mode = load_estimator().ModeKeys.PREDICT
         return call_model_fn(own, features, labels, mode, _merged(estimator, params), config)
 
     return model_fn

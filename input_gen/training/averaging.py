@@ -36,7 +36,7 @@ def with_averages(spec: Any, decay: float, config: Any) -> Any:
     return spec._replace(train_op=train_op, training_hooks=(*spec.training_hooks, _Start(pairs)))
 
 
-class _Slots(_v1.train.Optimizer):
+class _Slots(tf.compat.v1.train.Optimizer):
     """An optimizer's slot lies on its variable's devices, and is saved in the same slices."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class _Slots(_v1.train.Optimizer):
             return self._zeros_slot(weight, _SUFFIX, _SUFFIX)
 
 
-class _Start(_v1.train.SessionRunHook):
+class _Start(tf.compat.v1.train.SessionRunHook):
     """Starts the averages at the first weights, which may come from a warm start."""
 
     def __init__(self, pairs: list[tuple[tf.Variable, tf.Variable]]) -> None:

@@ -86,7 +86,7 @@ def piecewise_schedule(
     return tf.gather(tf.constant(rates, tf.float32), tf.reduce_sum(tf.cast(passed, tf.int32)))
 
 
-class _AdamW(_train.AdamOptimizer):
+class _AdamW(tf.compat.v1.train.AdamOptimizer):
     def __init__(self, learning_rate: tf.Tensor, weight_decay: float, **options: float) -> None:
         super().__init__(learning_rate, **options)
         self._decay = learning_rate * weight_decay

@@ -56,11 +56,7 @@ def predict(
     checkpoint = run_folder.require_checkpoint(model_dir, checkpoint)
     bound = inputs.bind(predict_input, model, "predict_input")
     assert isinstance(bound, InputGenerator)
-    if isinstance(specs := bound.feature_spec, Mapping) and (key := weight_key_of(model)) in specs:
-        bound.feature_spec = {
-            **specs,
-            key: specs[key].replace(default=1),
-        }  # New data may have none.
+    bound.feature_spec = _with_optional_weight(bound.feature_spec, weight_key_of(model))
     opened = open_input(bound, PREDICT)
     own, steps = opened.source.schema, opened.steps
     is_bare = isinstance(own.features, FeatureSpec)
@@ -110,6 +106,12 @@ def predict(
         options = {"checkpoint_path": checkpoint, "yield_single_examples": False}
         for batch in estimators.local().predict(input_fn, **options):
             yield from _examples(batch)
+
+
+def _with_optional_weight(specs: Any, key: str | None) -> Any:
+    if not (isinstance(specs, Mapping) and key in specs):
+        return specs
+    return {**specs, key: specs[key].replace(default=1)}
 
 
 def _examples(batch: Mapping[tuple[str, str], np.ndarray]) -> Iterator[dict[str, Any]]:

@@ -21,7 +21,7 @@ _STATELESS = {
 }
 
 
-class RandomnessByStep(_v1.train.SessionRunHook):
+class RandomnessByStep(tf.compat.v1.train.SessionRunHook):
     """`stream` tells apart the hosts that must draw other numbers."""
 
     def __init__(self, seed: int, stream: int) -> None:

@@ -47,7 +47,7 @@ class Signals:
         self.received = self.received or number
 
 
-class StopOnRequest(_v1.train.SessionRunHook):
+class StopOnRequest(tf.compat.v1.train.SessionRunHook):
     """Stops the session, whose saver then writes a checkpoint.
 
     Args:

@@ -83,7 +83,7 @@ def test_random_numbers_differ_by_step_and_op_but_not_by_session(tmp_path):
     def model_fn(features, labels, mode):
         draws = [tf.random.uniform([]), tf.random.uniform([]), tf.random.normal([])]
         draws.append(tf.cast(tf.random.uniform([], 0, 2**20, tf.int32), tf.float32))
-        tf.stack([*draws, *(tf.random.uniform([], seed=1) for _ in range(2))], name="draws")
+        tf.stack([*draws, *(tf.random.uniform([], seed=99) for _ in range(2))], name="draws")
         return toy.Line().model_fn(features, labels, mode)
 
     def drawn(name, **options):

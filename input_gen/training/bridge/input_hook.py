@@ -10,7 +10,7 @@ from tensorflow.python.data.ops import iterator_ops
 _train = tf.compat.v1.train
 
 
-class CheckpointInputPipelineHook(_train.SessionRunHook):
+class CheckpointInputPipelineHook(tf.compat.v1.train.SessionRunHook):
     """Saves each iterator's state beside an Estimator's checkpoints, and restores it.
 
     Args:

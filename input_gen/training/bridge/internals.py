@@ -10,8 +10,8 @@ import tensorflow as tf
 def model_fn_in(estimator: Any) -> Callable[..., Any]:
     """The function that an Estimator was made with. A `TPUEstimator` keeps it in a wrapper."""
     if hasattr(estimator.config, "tpu_config") and hasattr(estimator, "_ctx"):
-        return inspect.getclosurevars(estimator._model_fn).nonlocals["model_fn"]  # type: ignore[no-any-return]
-    return estimator._model_fn  # type: ignore[no-any-return]
+        return inspect.getclosurevars(estimator._model_fn).nonlocals["model_fn"]
+    return estimator._model_fn
 
 
 def warm_start_of(estimator: Any) -> Any:
