@@ -1,13 +1,17 @@
 """Takes a user's Estimator apart, so that the trainer can run it as it runs any `model_fn`."""
 
+import contextlib
+import copy
+import functools
 import logging
+import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from input_gen.base.arguments import call_with, parameters_of
-from input_gen.base.modes import PREDICT
+from input_gen.base.modes import PREDICT, TRAIN
 from input_gen.training.bridge import internals, load_estimator
 from input_gen.training.model_fns import ModelFn, call_model_fn
 
@@ -34,7 +38,8 @@ def model_fn_of(estimator: Any) -> ModelFn:
     def model_fn(features: Any, labels: Any, mode: str, params: Any, config: Any) -> Any:
         if mode == PREDICT:  # The `model_fn` of a Keras model tests for this very object.
             mode = load_estimator().ModeKeys.PREDICT
-        return call_model_fn(own, features, labels, mode, _merged(estimator, params), config)
+        function = _with_unused_optimizers(own) if mode == TRAIN else own
+        return call_model_fn(function, features, labels, mode, _merged(estimator, params), config)
 
     return model_fn
 
@@ -81,6 +86,29 @@ def run_options(estimator: Any, *, keeps_seed: bool, keeps_saving: bool) -> dict
         options["save_checkpoints_steps"] = config.save_checkpoints_steps
         options["save_checkpoints_secs"] = config.save_checkpoints_secs
     return options
+
+
+def _with_unused_optimizers(function: ModelFn) -> ModelFn:
+    """A Keras optimizer serves one graph only, and a run builds another after each evaluation.
+
+    A canned Estimator holds the one that it was given in its `model_fn`'s closure.
+    """
+    if not isinstance(function, types.FunctionType) or not function.__closure__:
+        return function
+    optimizers = (tf.keras.optimizers.legacy.Optimizer, tf.keras.optimizers.Optimizer)
+
+    def renewed(cell: types.CellType) -> types.CellType:
+        with contextlib.suppress(ValueError):  # The cell is empty.
+            if isinstance(cell.cell_contents, optimizers):
+                return types.CellType(copy.deepcopy(cell.cell_contents))
+        return cell
+
+    cells = tuple(map(renewed, function.__closure__))
+    made = types.FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, cells
+    )
+    made.__kwdefaults__ = function.__kwdefaults__
+    return functools.update_wrapper(made, function)
 
 
 def _merged(estimator: Any, params: Mapping[str, Any]) -> Any:

@@ -21,6 +21,7 @@ from input_gen.training import metrics, optimizers
 from input_gen.training.bridge import load_estimator
 from input_gen.training.gradients import clipping, minimize, over_replicas
 from input_gen.training.model_fns import as_named
+from input_gen.training.networks import losses_and_updates
 from input_gen.training.options import TrainingOptions
 from input_gen.training.starting_weights import KerasSession
 
@@ -159,15 +160,16 @@ class Model(abc.ABC):
                 return make_spec(mode, loss=loss, eval_metrics=_for_the_host(self.__measure, batch))
             return make_spec(mode, loss=loss, eval_metric_ops=self.__measure(*batch))
 
-        if network.losses:
+        penalties, updates = losses_and_updates(network)
+        if penalties:
             replicas = over_replicas(tf.ones([]), on_tpu=on_tpu)
-            loss += tf.add_n([_widen(x) for x in network.losses]) / replicas
+            loss += tf.add_n([_widen(x) for x in penalties]) / replicas
         optimizer = clipping(self.create_optimizer(), options.clip_norm, on_tpu=on_tpu)
         # Each replica's loss is its part of the global mean, so the gradients must just be summed.
         # `compute_gradients` divides by the replicas, and the Estimator's report then does too.
         if hasattr(optimizer, "compute_gradients") and _takes_the_mean():
             loss *= tf.distribute.get_strategy().num_replicas_in_sync
-        train_op = tf.group(minimize(optimizer, loss, network, on_tpu=on_tpu), *network.updates)
+        train_op = tf.group(minimize(optimizer, loss, network, on_tpu=on_tpu), *updates)
         if for_tpu_estimator:
             loss = over_replicas(loss, on_tpu=True) if on_tpu else loss
             return make_spec(

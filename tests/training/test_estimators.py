@@ -102,6 +102,18 @@ def test_a_canned_estimator_keeps_its_folder_config_and_signatures(tmp_path):
         np.testing.assert_allclose(answer, scores, atol=1e-6)
 
 
+def test_an_optimizer_object_goes_on_after_each_evaluation(tmp_path):
+    def trained(name, **options):
+        column, legacy = tf.feature_column.numeric_column("x", 3), tf.keras.optimizers.legacy
+        model = tf.estimator.DNNLinearCombinedClassifier(
+            str(tmp_path / name), [column], legacy.Ftrl(0.1), [column], legacy.Adam(0.1), [4]
+        )
+        data = ig.ArrayInputGenerator({"x": toy.POINTS}, SIDES, batch_size=8)
+        return ig.train_eval(model, data, data, max_steps=6, **options)["eval"]
+
+    assert trained("interrupted", eval_every_steps=2) == trained("unbroken")
+
+
 def test_a_folder_that_is_given_replaces_the_estimators_own(tmp_path):
     model = canned(model_dir=str(tmp_path / "own"))
     data = ig.ArrayInputGenerator({"x": toy.POINTS}, SIDES)

@@ -56,6 +56,34 @@ def test_batch_norm_is_updated_and_padding_stays_out_of_it(tmp_path):
     )
 
 
+@pytest.mark.parametrize("style", ["functional", "sequential", "nested"])
+def test_a_network_built_on_keras_inputs_trains_as_one_without_them(tmp_path, style):
+    keras = tf.keras
+
+    class Penalized(toy.Line):
+        def network(self):
+            norm = keras.layers.BatchNormalization(momentum=0.5, name="norm")
+            options = {"kernel_regularizer": "l2", "activity_regularizer": "l2", "name": "line"}
+            return self.joined([norm, keras.layers.Dense(1, kernel_initializer="ones", **options)])
+
+        def joined(self, layers):
+            return keras.Sequential(layers)
+
+    class OnInputs(Penalized):
+        def joined(self, layers):
+            given = keras.Input((3,))
+            if style == "sequential":
+                return keras.Sequential([given, *layers])
+            whole = keras.Model(given, layers[1](layers[0](given)))
+            return whole if style == "functional" else keras.Sequential([whole])
+
+    def trained(model):
+        folder = tmp_path / type(model).__name__
+        return ig.train_eval(model, toy.data(), toy.data(), model_dir=folder, max_steps=3)["eval"]
+
+    assert trained(OnInputs()) == pytest.approx(trained(Penalized()), rel=1e-5)
+
+
 def test_an_own_model_fn_gets_an_exact_loss_and_count(tmp_path):
     data = id_files(tmp_path, [10], batch_size=4)
     results = ig.train_eval(

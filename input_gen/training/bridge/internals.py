@@ -54,6 +54,11 @@ def tpu_cores_at(address: str, seconds: float) -> int:
         asking._PINGING_MASTER_TIMEOUT_IN_MS, asking._RETRY_TIMES = usual
 
 
+def layers_in(network: Any) -> list[Any]:
+    """A Keras layer and all within it, also the input layer that a `Sequential` hides."""
+    return list(network._flatten_layers())
+
+
 def is_in_control_flow(op: tf.Operation) -> bool:
     """Whether it lies in a branch or a loop of TensorFlow 1's kind, as all on a TPU does."""
     return op._get_control_flow_context() is not None

@@ -1,0 +1,35 @@
+"""The losses and updates that a Keras network has from its call on the batch.
+
+A network that was built on `tf.keras.Input` has been called on those placeholders too, and Keras
+lists what both calls have added. Nothing feeds the first.
+"""
+
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.training.bridge.internals import layers_in
+
+
+def losses_and_updates(network: Any) -> tuple[list[Any], list[Any]]:
+    stand_ins = [x.output for x in layers_in(network) if isinstance(x, tf.keras.layers.InputLayer)]
+    # Reading them makes the weights' penalties, so it comes before the search.
+    losses, updates = network.losses, network.updates
+    unfed = _all_that_needs([x.op for x in tf.nest.flatten(stand_ins, expand_composites=True)])
+
+    def fed(items: list[Any]) -> list[Any]:
+        return [x for x in items if getattr(x, "op", x) not in unfed]
+
+    return fed(losses), fed(updates)
+
+
+def _all_that_needs(sources: list[tf.Operation]) -> set[tf.Operation]:
+    found = set(sources)
+    # A graph lists each op after its inputs, but for the back edges of loops.
+    ops, before = tf.compat.v1.get_default_graph().get_operations(), 0
+    while len(found) > before:
+        before = len(found)
+        for op in ops:
+            if not found.isdisjoint([*(x.op for x in op.inputs), *op.control_inputs]):
+                found.add(op)
+    return found
