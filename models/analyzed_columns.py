@@ -53,7 +53,7 @@ def columns_for(
         if (tensor := features.get(name)) is None:
             continue
         tensor, key = _as_matrix(tensor), f"feature_{number}"
-        is_list = isinstance(tensor, tf.SparseTensor) or tensor.shape[1] is None
+        is_list = isinstance(tensor, tf.SparseTensor) or tensor.shape.as_list()[1] is None
         is_whole = tensor.dtype.is_integer and (is_list or tensor.shape[1] == 1)
         if tensor.dtype == tf.string or (is_whole and facts["vocabulary"]):
             inputs[key] = tf.cast(tensor, tf.int64) if is_whole else tensor
@@ -64,7 +64,7 @@ def columns_for(
             continue
         numbers = _as_numbers(tensor, is_list)
         inputs[f"{key}_scaled"] = scaled = _scaled(numbers, facts, is_list)
-        deep.append(tf.feature_column.numeric_column(f"{key}_scaled", scaled.shape[1]))
+        deep.append(tf.feature_column.numeric_column(f"{key}_scaled", int(scaled.shape[1])))
         if numbers.shape[1] == 1:
             bounds = _bounds(facts, tensor.dtype)
             places = tf.searchsorted(bounds, tf.reshape(numbers, [-1]), "right", tf.int64)

@@ -192,7 +192,7 @@ class CannedLinearRegressor(_Canned):
 def _spec_of(batch: Any) -> ig.FeatureSpec:
     if isinstance(batch, tf.SparseTensor):
         return ig.FeatureSpec((None,), batch.dtype, layout="sparse")
-    return ig.FeatureSpec(batch.shape[1:], batch.dtype)
+    return ig.FeatureSpec(batch.shape[1:].as_list(), batch.dtype)
 
 
 def _with_valid_names(features: dict[str, tf.Tensor], takes_any: bool) -> dict[str, tf.Tensor]:

@@ -1,6 +1,5 @@
 """What the ready-made models share."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -69,5 +68,5 @@ def _side_by_side(features: Any) -> tf.Tensor:
                 "For strings and lists of ids, use a canned model and layout='sparse'."
             )
     return tf.concat(
-        [tf.reshape(as_float(x), [-1, math.prod(x.shape[1:])]) for x in tensors], axis=1
+        [tf.reshape(as_float(x), [-1, x.shape[1:].num_elements()]) for x in tensors], axis=1
     )

@@ -45,7 +45,7 @@ def from_carriers(block: Block, signature: Signature) -> Block:
             values = tf.strings.substr(data[-1], tf.cumsum(lengths, exclusive=True), lengths)
         else:
             values = from_bytes(data[-1], column.values.dtype)
-        shapes = tf.reshape(shapes, [-1, column.shapes.shape[1]])
+        shapes = tf.reshape(shapes, [-1, int(column.shapes.shape[1])])
         return Varying(tf.reshape(values, [-1]), shapes, tuple(sizes))
 
     return {key: restored(key, x) if _varies(x) else block[key] for key, x in signature.items()}

@@ -20,6 +20,11 @@ def row_count(batch: Any) -> tf.Tensor:
     return tf.shape(first, out_type=tf.int64)[0]
 
 
+def stated_rows(batch: Any) -> int | None:
+    """The first axis of its static shape, as a plain number also under `disable_v2_behavior`."""
+    return tf.compat.dimension_value(batch.shape[0])
+
+
 def gather_rows(batch: Any, rows: tf.Tensor) -> Any:
     def gather(tensor: Any) -> Any:
         return (_gather_sparse if isinstance(tensor, tf.SparseTensor) else tf.gather)(tensor, rows)
@@ -47,12 +52,13 @@ def with_row_count(batch: Any, rows: int) -> Any:
 
 def blank(spec: tf.TypeSpec, rows: int) -> Any:
     """A batch of this spec that holds zeros, or no values. Dense axes that vary have one item."""
+    inner = spec.shape[1:].as_list()
     if isinstance(spec, tf.TensorSpec):
-        sizes = [rows, *(min(rows, 1) if size is None else size for size in spec.shape[1:])]
+        sizes = [rows, *(min(rows, 1) if size is None else size for size in inner)]
         return tf.raw_ops.PlaceholderWithDefault(
             input=tf.zeros(sizes, spec.dtype), shape=spec.shape
         )
-    sizes = [rows, *(size or 0 for size in spec.shape[1:])]
+    sizes = [rows, *(size or 0 for size in inner)]
     if isinstance(spec, tf.SparseTensorSpec):
         parts = [tf.zeros([0, len(sizes)], tf.int64), tf.zeros([0], spec.dtype)]
         parts.append(

@@ -65,7 +65,7 @@ def grouped(items: Column, lengths: tf.Tensor) -> Varying:
     """The items under a new first axis, `lengths` at a time."""
     if isinstance(items, Varying):
         return items._replace(groups=(lengths, *items.groups))
-    shapes = tf.concat([lengths[:, None], same_shapes(lengths, items.shape[1:])], axis=1)
+    shapes = tf.concat([lengths[:, None], same_shapes(lengths, items.shape[1:].as_list())], axis=1)
     return Varying(tf.reshape(items, [-1]), shapes)
 
 
@@ -92,7 +92,7 @@ def example_shapes(column: Varying, spec: FeatureSpec) -> tf.Tensor:
     for lengths in reversed(column.groups):
         owners = repeat(tf.range(tf.size(lengths)), lengths)
         largest = tf.math.unsorted_segment_max(shapes, owners, tf.size(lengths))
-        least = same_shapes(lengths, example_shape(spec)[-shapes.shape[1] :])
+        least = same_shapes(lengths, example_shape(spec)[-int(shapes.shape[1]) :])
         shapes = tf.concat([lengths[:, None], tf.maximum(largest, least)], axis=1)
     return shapes
 

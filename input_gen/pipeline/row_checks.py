@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from input_gen.base.errors import SpecError
+from input_gen.columns.layouts import stated_rows
 from input_gen.runtime import callbacks
 from input_gen.runtime.graphs import require
 
@@ -20,14 +21,15 @@ def require_paired_rows(features: Any, labels: Any) -> Any:
     given, wanted = _batches_in(labels), _batches_in(features)
     if not (given and wanted):
         return labels
-    sizes = {x.shape[0] for x in wanted}
+    sizes = set(map(stated_rows, wanted))
     for label in given:
-        if label.shape[0] is not None and label.shape[0] in sizes:
+        size = stated_rows(label)
+        if size is not None and size in sizes:
             continue
-        if None not in (label.shape[0], *sizes):
+        if None not in (size, *sizes):
             raise SpecError(
-                f"preprocess_fn gives {wanted[0].shape[0]} rows of features, but "
-                f"{label.shape[0]} of labels. {_UNPAIRED}"
+                f"preprocess_fn gives {stated_rows(wanted[0])} rows of features, but "
+                f"{size} of labels. {_UNPAIRED}"
             )
         rows, counts = _rows(label), _row_counts(features)
         message = (
@@ -55,8 +57,8 @@ def warn_of_changed_rows(before: Any, after: Any, *, may_call: bool) -> Any:
         )
         return np.True_
 
-    size, found = _batches_in(before)[0].shape[0], _batches_in(after)
-    sizes = {x.shape[0] for x in found}
+    size, found = stated_rows(_batches_in(before)[0]), _batches_in(after)
+    sizes = set(map(stated_rows, found))
     if size is not None and sizes - {None, size}:
         warn()
     elif may_call and None in sizes:

@@ -17,7 +17,7 @@ def shared_columns(blocks: Sequence[Block]) -> dict[str, dict[int, tf.Tensor]]:
     groups: dict[tuple, dict] = collections.defaultdict(dict)
     for number, block in enumerate(blocks):
         for key, column in block.items():
-            groups[key, column.dtype, tuple(column.shape[1:])][number] = column
+            groups[key, column.dtype, tuple(column.shape[1:].as_list())][number] = column
     return {f"{','.join(map(str, own))}:{key}": own for (key, _, _), own in groups.items()}
 
 

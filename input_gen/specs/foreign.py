@@ -58,12 +58,12 @@ def _spec_of(feature: Any) -> FeatureSpec:
     if isinstance(feature, tf.io.VarLenFeature):
         return FeatureSpec((None,), feature.dtype, layout=SPARSE)
     if isinstance(feature, tf.io.FixedLenFeature):
-        shape, default = tuple(tf.TensorShape(feature.shape)), _plain(feature.default_value)
+        shape, default = _shape_of(feature), _plain(feature.default_value)
         if np.size(default) == np.prod(shape) and default is not None:
             default = np.array(default, object).reshape(shape).tolist()
         return FeatureSpec(shape, feature.dtype, default=default)
     if isinstance(feature, tf.io.FixedLenSequenceFeature):
-        shape, filler = tuple(tf.TensorShape(feature.shape)), _plain(feature.default_value)
+        shape, filler = _shape_of(feature), _plain(feature.default_value)
         # Without `allow_missing`, TensorFlow takes it only as a feature list.
         if not feature.allow_missing:
             return FeatureSpec(shape, feature.dtype, is_sequence=True, pad_value=filler)
@@ -76,6 +76,10 @@ def _spec_of(feature: Any) -> FeatureSpec:
             "each key with layout='ragged', and put them together in preprocess_fn."
         )
     raise SpecError(f"{feature!r:.80} is none of tf.io's kinds of feature.")
+
+
+def _shape_of(feature: Any) -> tuple[int, ...]:
+    return tuple(tf.TensorShape(feature.shape).as_list())
 
 
 def _plain(value: Any) -> Any:

@@ -179,7 +179,7 @@ def _layout_of(batch: Any) -> str:
 
 
 def _spec_of(batch: Any) -> FeatureSpec:
-    shape, layout = tuple(batch.shape[1:]), _layout_of(batch)
+    shape, layout = tuple(batch.shape[1:].as_list()), _layout_of(batch)
     if layout != DENSE and None not in shape:
         return FeatureSpec((None, *shape[1:]), batch.dtype, layout=layout, max_shape=shape)
     return FeatureSpec(shape, batch.dtype, layout=layout)

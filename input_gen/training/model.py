@@ -239,7 +239,10 @@ def _widen(tensor: tf.Tensor) -> tf.Tensor:
 def _require_batches(features: Any, labels: Any) -> None:
     tensors = [x for x in tf.nest.flatten((features, labels)) if isinstance(x, tf.Tensor)]
     shapes = [x.shape for x in tensors if x.shape.rank is not None]
-    if any(shape.rank == 0 for shape in shapes) or len({s[0] for s in shapes} - {None}) > 1:
+    if (
+        any(shape.rank == 0 for shape in shapes)
+        or len({s.as_list()[0] for s in shapes} - {None}) > 1
+    ):
         raise SpecError(
             f"The input is not batched: its tensors, of shapes {', '.join(map(str, shapes))}, do "
             "not share a first axis. Call .batch() on the dataset, or use an InputGenerator."

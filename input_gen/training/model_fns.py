@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from input_gen.base.arguments import call_with
-from input_gen.columns.layouts import row_count
+from input_gen.columns.layouts import row_count, stated_rows
 
 ModelFn = Callable[..., Any]
 
@@ -36,7 +36,7 @@ def _with_tpu_defaults(params: dict[str, Any], features: Any) -> dict[str, Any]:
             if key == "use_tpu":
                 return False
             if key == "batch_size":
-                rows = tf.nest.flatten(features)[0].shape[0]
+                rows = stated_rows(tf.nest.flatten(features)[0])
                 return rows or tf.cast(row_count(features), tf.int32)
             raise KeyError(key)
 

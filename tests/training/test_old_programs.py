@@ -38,6 +38,16 @@ def test_the_estimators_of_deepctr(tmp_path):
     assert len(found) == 13 and min(found.values()) > 0.9, found
 
 
+def test_generators_and_models_work_with_v2_behavior_disabled(tmp_path):
+    def results(behavior):
+        (folder := tmp_path / behavior).mkdir()
+        return last_line(run(sys.executable, PROGRAMS / "with_generators.py", folder, behavior))
+
+    found = results("v1")
+    assert [x[:2] for x in found.values()] == [[30, 30], [60, 60], [30, 30]]
+    assert found == results("v2")
+
+
 @pytest.mark.parametrize("python", sorted({PYTHON, RUN}, key=len), ids=len)
 def test_every_spelling_as_a_module(python):
     result = run(*python, "-m", "spellings", "--help", "-v", cwd=PROGRAMS)
