@@ -24,8 +24,8 @@ from input_gen.specs.schema import Schema
 
 _ROWS_CHECKED, _SAMPLE_ROWS, _SAMPLE_BYTES = 3, 1024, 2**22
 # Each column costs some Python for each block, so blocks are as long as memory allows.
-_BLOCK_ROWS, _BLOCK_BYTES = 2**14, 2**22
-_BYTES_FOR_OPEN_PARTS = 2**28
+_BLOCK_ROWS, _BLOCK_BYTES = 2**15, 2**23
+_BYTES_FOR_OPEN_PARTS = 320 * 2**20
 _log = logging.getLogger("input_gen")
 
 
@@ -44,7 +44,9 @@ class TableSource(PartedSource):
         first = next(table.cells_of(0, wanted, rows), None)
         self._sample = self.decoder.as_rows(first) if first else None
         size = max(_bytes_of_a_row(self._sample), table.stored_row_bytes(wanted))
-        self._block_rows = min(max(_BLOCK_BYTES // size, 1), _BLOCK_ROWS)
+        rows = min(max(_BLOCK_BYTES // size, 1), _BLOCK_ROWS)
+        # Arrow joins masks of nulls fast only if each fills whole bytes.
+        self._block_rows = rows // 8 * 8 or rows
         # A part that is open also holds what is left of its last block.
         most_open = _BYTES_FOR_OPEN_PARTS // (table.bytes_while_open(wanted) + _BLOCK_BYTES)
         self.traits = Traits(

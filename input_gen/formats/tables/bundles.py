@@ -104,7 +104,9 @@ def convert_together(fields: Sequence[Field], cells: Cells) -> Arrays | None:
         return {field.key: array for field, array in zip(fields, strings, strict=True)}
     spelling = Spelling(commas.pop(), first.is_inferred)
     whole = pa.concat_arrays(arrays)
-    data, is_null, flaws = as_values(whole, first.spec.dtype, first.filling, spelling)
+    data, is_null, flaws = as_values(
+        whole, first.spec.dtype, first.filling, spelling, in_place=True
+    )
     if flaws or (not is_optional(first.spec) and is_null.any()):
         return None
     columns = {"": in_arrow(data)}

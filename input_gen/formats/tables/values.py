@@ -50,8 +50,14 @@ def dtype_for(kind: pa.DataType) -> tf.DType | None:
     return tf.bool if pa.types.is_boolean(kind) else None
 
 
-def as_values(array: pa.Array, dtype: tf.DType, filling: Any, spelling: Spelling) -> Values:
-    """`filling` takes the place of nulls. Without one, they are zero or empty."""
+def as_values(
+    array: pa.Array, dtype: tf.DType, filling: Any, spelling: Spelling, *, in_place: bool = False
+) -> Values:
+    """`filling` takes the place of nulls. Without one, they are zero or empty.
+
+    Args:
+        in_place: Whether the array's memory is the caller's own, and may be overwritten.
+    """
     if dtype == tf.string:
         return _as_spans(array, filling or b"")
     array, flaws = _as_numbers(array, dtype, spelling)
@@ -59,7 +65,8 @@ def as_values(array: pa.Array, dtype: tf.DType, filling: Any, spelling: Spelling
     letter = "f" if pa.types.is_floating(kind) else str(kind)[0]
     found = _flat(array.buffers()[1], f"{letter}{kind.byte_width}", array.offset, len(array))
     if array.null_count:  # Any bits may lie under a null.
-        found = (found.view(f"u{kind.byte_width}") * ~is_null).view(found.dtype)
+        bits = found.view(f"u{kind.byte_width}")
+        found = np.multiply(bits, ~is_null, out=bits if in_place else None).view(found.dtype)
     if found.dtype != numpy_dtype(dtype):
         found, lost = cast_numbers(found, dtype)
         if lost.any():
