@@ -12,10 +12,10 @@ from input_gen.training.bridge.internals import layers_in
 
 
 def losses_and_updates(network: Any) -> tuple[list[Any], list[Any]]:
-    stand_ins = [x.output for x in layers_in(network) if isinstance(x, tf.keras.layers.InputLayer)]
-    # Reading them makes the weights' penalties, so it comes before the search.
-    losses, updates = network.losses, network.updates
-    unfed = _all_that_needs([x.op for x in tf.nest.flatten(stand_ins, expand_composites=True)])
+    losses, updates = network.losses, network.updates  # Reading them may add ops.
+    inputs = [x.output for x in layers_in(network) if isinstance(x, tf.keras.layers.InputLayer)]
+    ops = [x.op for x in tf.nest.flatten(inputs, expand_composites=True)]
+    unfed = _all_that_needs([op for op in ops if op.type == "Placeholder"])
 
     def fed(items: list[Any]) -> list[Any]:
         return [x for x in items if getattr(x, "op", x) not in unfed]
