@@ -186,6 +186,8 @@ class ParquetTable(ColumnarTable):
         with opened(part.file) as stream:
             reader = _parquet_reader(stream, _footer_of(part.file))
             leaves, group = _leaves(reader, ways), reader.metadata.row_group(part.group)
+            if rows < group.num_rows < 1.5 * rows:  # A short second block costs nearly as much.
+                rows = group.num_rows
             # A dictionary hides how large the rows are. At worst, each repeats all of it.
             largest = max(group.column(leaf).total_uncompressed_size for leaf in leaves)
             size = min(max(_MOST_HIDDEN_BYTES // max(largest, 1), 1), rows)
