@@ -25,7 +25,7 @@ from input_gen.formats.tables.table import Cells, Wanted
 from input_gen.order.by_chunks import Chunks, Held
 from input_gen.order.sizes import Chunking
 
-_BYTES_PARSED_TOGETHER = 2**21
+_BYTES_PARSED_TOGETHER = 2**22
 _BYTES_QUICK_TO_INDEX = 2**24
 
 

@@ -14,7 +14,7 @@ from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.lines import Dialect, LineTable, Parsed
 from input_gen.formats.tables.nested import Nested
 from input_gen.formats.tables.options import TableOptions
-from input_gen.formats.tables.scanner import Scan, padding, scan_rows
+from input_gen.formats.tables.scanner import QUOTE, Scan, padding, scan_rows
 from input_gen.formats.tables.table import Cells, Wanted, matching
 
 _STRAY_QUOTE = (
@@ -51,6 +51,7 @@ class CsvTable(LineTable):
         dialect = self.dialect_of(file)
         stored = ((name, dialect.names[self._number_of(file, name) or 0]) for name in cells.columns)
         cells.decimal_commas = frozenset(name for name, x in stored if x in dialect.decimal_commas)
+        cells.has_empty_nulls = True
         return cells
 
     def _sniff(self, file: TableFile) -> Dialect:
@@ -107,7 +108,11 @@ def _split(data: bytes, scan: Scan, dialect: Dialect, numbers: set[int]) -> dict
             block_size=len(text) + 1,
             column_names=list(map(str, range(len(dialect.names)))),
         ),
-        pyarrow.csv.ParseOptions(delimiter=dialect.delimiter.decode(), newlines_in_values=True),
+        pyarrow.csv.ParseOptions(
+            delimiter=dialect.delimiter.decode(),
+            quote_char='"' if QUOTE in data else False,  # Without one, it is an eighth faster.
+            newlines_in_values=True,
+        ),
         pyarrow.csv.ConvertOptions(
             include_columns=keys,
             column_types=dict.fromkeys(keys, pa.string()),
