@@ -93,7 +93,7 @@ class _OfParts(Reading):
         return functools.partial(by_parts, streams, window, order, start)
 
     def _streams(self, pieces: Sequence[Slice], block_rows: int, *, needs_counts: bool) -> Streams:
-        source = self._source
+        source, traits = self._source, self._source.traits
 
         def read(number: int, epoch: int) -> Iterator[Rows]:
             visit = dataclasses.replace(self._visit, epoch=epoch, block_rows=block_rows)
@@ -106,8 +106,8 @@ class _OfParts(Reading):
             # Code that yields other examples at each call may yield other numbers of them too.
             counts=counts if counts and source.seems_to_repeat() else None,
             in_an_epoch=sum(counts or ()),
-            threads=reading_threads() if source.traits.stored_bytes else 1,
-            most_open=source.traits.most_open,
+            threads=(traits.most_readers or reading_threads()) if traits.stored_bytes else 1,
+            most_open=traits.most_open,
         )
 
 

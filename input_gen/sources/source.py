@@ -30,6 +30,7 @@ class Traits:
         examples: About how many there are, if that can be told.
         stored_bytes: About their size together, where reading them takes no user's code.
         most_open: How many parts there is memory to have open, if that is less than one a lane.
+        most_readers: How many parts are worth reading at the same time, if fewer than is usual.
         needs_python: Why only Python can read it, or `None` if TensorFlow can too.
         is_remote: Whether its files are named in a way that holds on any machine.
         content_key: Text that changes whenever the data does, or `None` if there is none.
@@ -43,6 +44,7 @@ class Traits:
     examples: int | None
     stored_bytes: int | None = None
     most_open: int | None = None
+    most_readers: int | None = None
     needs_python: str | None = None
     is_remote: bool = False
     content_key: str | None = None

@@ -9,6 +9,8 @@ import numpy as np
 
 from input_gen.base.errors import DataError, Mismatch, did_you_mean
 from input_gen.base.fingerprints import of_values
+from input_gen.base.machine import cores
+from input_gen.base.storage import is_local
 from input_gen.columns.rows import Rows, Spans, cut, length, take, unbundled, with_objects
 from input_gen.formats.digests import files_digest, files_fingerprint
 from input_gen.formats.tables.chunks import LineChunks
@@ -54,6 +56,8 @@ class TableSource(PartedSource):
             examples=table.estimate_rows(),
             stored_bytes=sum(file.size for file in table.files),
             most_open=max(most_open, 1) if most_open < LANES else None,
+            # Each thread keeps the memory that it has freed, so only waiting is worth more of them.
+            most_readers=max(cores(), 2) if all(is_local(x.path) for x in table.files) else None,
             needs_python="tables are read by Arrow, in Python",
             content_key=of_values(files_digest(table.files), repr(table.options), sorted(inferred)),
         )
