@@ -4,12 +4,15 @@ from input_gen import testing
 from input_gen.backends.array import ArrayInputGenerator
 from input_gen.backends.dataset_map import DatasetMapInputGenerator
 from input_gen.backends.file_pattern import FilePatternInputGenerator
+from input_gen.backends.image_folder import ImageFolderInputGenerator
+from input_gen.backends.indexed import IndexedInputGenerator
 from input_gen.backends.mixture import MixtureInputGenerator
 from input_gen.backends.python_generator import GeneratorInputGenerator
 from input_gen.backends.synthetic import ConstantInputGenerator, RandomInputGenerator
 from input_gen.backends.table import TableInputGenerator
 from input_gen.backends.tfds import TFDSInputGenerator
 from input_gen.base.errors import DataError, SpecError
+from input_gen.base.gin_names import give_way_to_users as _give_way_to_users
 from input_gen.formats.tfrecord.writer import write_records
 from input_gen.generator import InputGenerator
 from input_gen.inspection.analysis import Analysis, analyze
@@ -23,34 +26,53 @@ from input_gen.pipeline.service import DataService
 from input_gen.registry import create, register, registered
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.files import load_specs, save_specs
-from input_gen.specs.fit import RandomResizedCrop, Resize
+from input_gen.specs.fit import MaskOf, RandomResizedCrop, Resize
 from input_gen.specs.foreign import specs_from
 from input_gen.training.bridge import load_estimator
 from input_gen.training.export import export
 from input_gen.training.model import Model
 from input_gen.training.predict import predict
 from input_gen.training.train_eval import train_eval
+from input_gen.transforms.bucket import Bucket
+from input_gen.transforms.filter import Filter
+from input_gen.transforms.flat_map import FlatMap
+from input_gen.transforms.map import Map
+from input_gen.transforms.pack import Pack
+from input_gen.transforms.sample import Sample
+from input_gen.transforms.split import Split
+from input_gen.transforms.windows import Windows
 
 __all__ = [
     "Analysis",
     "ArrayInputGenerator",
+    "Bucket",
     "ConstantInputGenerator",
     "DataError",
     "DataService",
     "DatasetMapInputGenerator",
     "FeatureSpec",
     "FilePatternInputGenerator",
+    "Filter",
+    "FlatMap",
     "GeneratorInputGenerator",
+    "ImageFolderInputGenerator",
+    "IndexedInputGenerator",
     "InputGenerator",
+    "Map",
+    "MaskOf",
     "MixtureInputGenerator",
     "Model",
+    "Pack",
     "RandomInputGenerator",
     "RandomResizedCrop",
     "Resize",
+    "Sample",
     "Shard",
     "SpecError",
+    "Split",
     "TFDSInputGenerator",
     "TableInputGenerator",
+    "Windows",
     "analyze",
     "as_dataframe",
     "create",
@@ -73,3 +95,5 @@ __all__ = [
     "validate",
     "write_records",
 ]
+
+_give_way_to_users()

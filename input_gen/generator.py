@@ -6,18 +6,20 @@ import dataclasses
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import gin
 import tensorflow as tf
 
 from input_gen.base.arguments import call_with, parameters_of
-from input_gen.base.errors import unknown, whole_number
+from input_gen.base.errors import NoSpecs, SpecError, unknown, whole_number
 from input_gen.base.modes import PREDICT, TRAIN, as_mode
 from input_gen.base.storage import PathLike, as_path, is_local
+from input_gen.chains.recipe import Recipe
+from input_gen.chains.steps import Steps
 from input_gen.order.options import Order
 from input_gen.order.shares import Shard
-from input_gen.pipeline.bindings import binding_of
+from input_gen.pipeline.bindings import SHARED_OPTIONS, binding_of
 from input_gen.pipeline.job import Job, Opened
 from input_gen.pipeline.placement import find_placement
 from input_gen.pipeline.plan import plan
@@ -28,15 +30,19 @@ from input_gen.pipeline.serving import receive
 from input_gen.pipeline.stages import build
 from input_gen.runtime.graphs import eagerly
 from input_gen.runtime.site import Site
-from input_gen.sources.arrays import ArraySource
 from input_gen.sources.cached import MemoryCaches, SourceToCache
 from input_gen.sources.python import PythonSource
 from input_gen.sources.python_reader import Reader
 from input_gen.sources.source import PartedSource, Source
 from input_gen.sources.tolerant import TolerantSource
 from input_gen.specs.resolve import resolve_schema, stored_as
-from input_gen.specs.schema import Schema
+from input_gen.specs.riders import PASSED, UNSEEN, with_riders
+from input_gen.specs.schema import Schema, Specs
 from input_gen.specs.structure import SpecStructure, flatten_specs
+from input_gen.transforms.bucket import Bucket
+from input_gen.transforms.examples import key_named
+from input_gen.transforms.pack import Pack
+from input_gen.transforms.transform import Transform
 
 _REMAINDERS = ("keep", "drop", "pad")
 _Self = TypeVar("_Self", bound="InputGenerator")
@@ -52,6 +58,9 @@ class InputGenerator(abc.ABC):
         label_spec: The same for the labels.
         label_keys: Which keys are labels when the specs come from the data. A list gives a dict
             of labels, and a string gives that one tensor.
+        transforms: What becomes of each example before it is batched, in this order: any of
+            `Filter`, `Split`, `Sample`, `Map`, `FlatMap` and `Windows`.
+        batching: `Bucket` or `Pack`, for lists whose lengths vary.
         preprocess_fn: Maps a batch's `(features, labels)` to new ones. It also gets `mode` and a
             stateless `seed` if it has parameters of those names.
         out_feature_spec: What the features must be after preprocessing.
@@ -75,6 +84,8 @@ class InputGenerator(abc.ABC):
         feature_spec: "SpecStructure | None" = None,
         label_spec: "SpecStructure | None" = None,
         label_keys: str | Sequence[str] | None = None,
+        transforms: Sequence[Transform] | None = None,
+        batching: Bucket | Pack | None = None,
         preprocess_fn: PreprocessFn | None = None,
         out_feature_spec: "SpecStructure | None" = None,
         out_label_spec: "SpecStructure | None" = None,
@@ -98,9 +109,13 @@ class InputGenerator(abc.ABC):
         self.num_epochs, self.remainder, self.cache = num_epochs, remainder, cache
         self.max_bad_records = whole_number("max_bad_records", max_bad_records, least=0)
         self.service, self.name = service, name
+        # Subclasses that are older than these two options may use their names for something else.
+        self._recipe = self._given_recipe = Recipe.of(transforms, batching)
+        self._transform_seed: int | None = None  # That of a mixture's member.
+        self._passed: Specs = {}  # What `predict` has ride along.
         self._model: Any = None
         self._folder = os.getcwd()  # Relative paths count from here, whatever `chdir` comes later.
-        self._preprocess_binding = binding_of(type(self), "preprocess_fn")
+        self._bindings = {name: binding_of(type(self), name) for name in SHARED_OPTIONS}
         self._caches: MemoryCaches = {}
         self._part_counts: dict[tuple[str, str], dict[int, int]] = {}
         self._pinned: Opened | None = None
@@ -162,7 +177,7 @@ class InputGenerator(abc.ABC):
             data_start_step = operator.index(data_start_step)
         whole_number("batches_per_step", batches_per_step, least=1)
         open_input(self, own_mode).checked()
-        resumer = Resumer(data_start_step, self.preprocess_fn is not None)
+        resumer = Resumer(data_start_step, shapes_requests(self))
 
         def input_fn(
             params: Any = None, config: Any = None, input_context: Any = None, mode: str = TRAIN
@@ -187,10 +202,10 @@ class InputGenerator(abc.ABC):
 
     def create_serving_input_fn(self) -> Callable[[], Any]:
         """For an Estimator's own exporters. It takes serialized records, as `examples`."""
-        specs, steps = open_input(self, PREDICT).source.schema.features, steps_of(self)
+        specs, steps = request_specs(self, PREDICT), steps_of(self)
 
         def serving_input_fn() -> Any:
-            requests = receive(specs, steps, weight_key_of(self._model))
+            requests = receive(specs, transforms_of(self), steps, weight_key_of(self._model))
             # Its constructor would refuse nested features, and wrap a bare one in a dict.
             fields = (requests.features, {"examples": requests.examples}, None)
             return tf.estimator.export.ServingInputReceiver._make(fields)
@@ -205,11 +220,17 @@ class InputGenerator(abc.ABC):
 
     def num_examples(self, mode: str) -> int | None:
         """The examples in one pass over all shards, or `None` where that cannot be known."""
-        return plan(open_input(self, as_mode(mode)).source, Order(), Site.HERE).count()
+        opened = open_input(self, as_mode(mode))
+        is_regrouped = opened.source.traits.is_regrouped
+        order = dataclasses.replace(opened.order, epochs=1) if is_regrouped else Order()
+        return plan(opened.source, order, Site.HERE).count()
 
     def _open(self, mode: str) -> Source:
         """The data of one mode. Built-in backends override this."""
         return self._open_reader(mode)
+
+    def _is_transformed(self) -> bool:
+        return self._recipe.reshapes
 
     def _open_reader(self, mode: str, *, batched: bool = False) -> Source:
         name, wanted = self.name or type(self).__name__, parameters_of(self.read_examples)
@@ -233,19 +254,19 @@ def open_input(generator: InputGenerator, mode: str) -> Opened:
     """Finds a generator's data as it is now, and settles its options for one mode."""
     if generator._pinned and generator._pinned.mode == mode:
         return generator._pinned
-    source, cache = generator._open(mode), generator.cache
-    if isinstance(source, PartedSource):
-        is_in_memory = isinstance(source, ArraySource)
-        if generator.max_bad_records and source.decoder.can_refuse:
-            source = TolerantSource(source, generator.max_bad_records)
-        if cache and not is_in_memory:
-            folder = None if cache is True else as_path(cache, generator._folder)
-            source = SourceToCache(source, mode, folder, generator._caches)
+    source, bucket = generator._open(mode), generator._recipe.bucket(mode)
+    if isinstance(source, PartedSource):  # A mixture leaves all this to its members.
+        source = _wrapped(generator, source, mode)
     order = Order(seed=generator.seed)
     if mode == TRAIN:
         window, epochs = generator.shuffle_buffer_size, generator.num_epochs
         order = dataclasses.replace(
-            order, trains=True, shuffle=generator.shuffle, epochs=epochs, window=window
+            order,
+            trains=True,
+            shuffle=generator.shuffle,
+            epochs=epochs,
+            window=window,
+            keeps_shares=bool(bucket and bucket.tokens_per_batch),
         )
     return Opened(
         mode=mode,
@@ -254,8 +275,79 @@ def open_input(generator: InputGenerator, mode: str) -> Opened:
         order=order,
         batch_size=generator.batch_size,
         remainder=generator.remainder,
+        bucket=bucket,
         service=generator.service if mode == TRAIN else None,
     )
+
+
+def _wrapped(generator: InputGenerator, source: PartedSource, mode: str) -> PartedSource:
+    """The stored rows, within all that happens to them before they are batched."""
+    seed = generator._transform_seed or generator.seed
+    chain, schema = generator._recipe.chain(mode, seed), source.schema
+    keys = chain.keys_beyond(schema.with_every_masks_image())
+    riders = {PASSED: generator._passed, UNSEEN: _stored_specs(generator, keys, mode)}
+    if any(riders.values()):
+        wider = copy.copy(generator)
+        wider.feature_spec, wider.label_spec = with_riders(schema.features, riders), schema.labels
+        wider.label_keys = None
+        source = cast(PartedSource, wider._open(mode))
+    source = chain.selecting(source)
+    if generator.max_bad_records and source.decoder.can_refuse:
+        source = TolerantSource(source, generator.max_bad_records)
+    source = chain.remaking(source)
+    if (cache := generator.cache) and not source.traits.is_in_memory:
+        folder = None if cache is True else as_path(cache, generator._folder)
+        source = SourceToCache(source, mode, folder, generator._caches)
+    return chain.finishing(source)
+
+
+def _stored_specs(generator: InputGenerator, keys: Sequence[str], mode: str) -> Specs:
+    """What the data says of columns that a `Split` or a `Sample` names, and the specs do not."""
+    if not keys:
+        return {}
+    try:
+        stored = described(generator, mode)
+    except NoSpecs:
+        raise SpecError(
+            f"A transform needs {keys[0]!r}, which the specs lack, and the data does not describe "
+            "itself. Add its spec to feature_spec."
+        ) from None
+    found = {key: key_named(key, stored) for key in keys}
+    for key in (key for key in keys if not found[key]):
+        names = (str(spec.name) for spec in stored.specs.values())
+        raise SpecError(f"A transform in {mode} mode: {unknown('key', key, names)}")
+    return {key: stored.specs[str(own)] for key, own in found.items()}
+
+
+def described(generator: InputGenerator, mode: str) -> Schema:
+    """All that the data holds, whatever the generator's specs and transforms are."""
+    unbound = with_recipe(generator, Recipe())
+    unbound.feature_spec = unbound.label_spec = unbound.label_keys = None
+    return unbound._open(mode).schema
+
+
+def with_recipe(generator: _Self, recipe: Recipe) -> _Self:
+    result = copy.copy(generator)
+    if recipe != generator._recipe:
+        result._recipe, result._pinned = recipe, None
+    return result
+
+
+def request_specs(generator: InputGenerator, mode: str) -> Any:
+    """The specs of the features that an export takes."""
+    early = with_recipe(generator, generator._recipe.before_requests())
+    return open_input(early, mode).source.schema.features
+
+
+def transforms_of(generator: InputGenerator) -> Steps:
+    """The transforms that an export applies."""
+    return generator._recipe.for_requests(generator.seed)
+
+
+def shapes_requests(generator: InputGenerator) -> bool:
+    """Whether an export would give the model other values if it lacked this generator."""
+    reshapes = any(step._reshapes for step in transforms_of(generator))
+    return reshapes or generator.preprocess_fn is not None
 
 
 def pinned(generator: _Self, mode: str) -> _Self:
@@ -266,10 +358,11 @@ def pinned(generator: _Self, mode: str) -> _Self:
 
 
 def with_specs(generator: _Self, feature_spec: Any, label_spec: Any) -> _Self:
-    """A copy that gives these specs' tensors, unless its own preprocessing already does."""
-    bound = copy.copy(generator)
-    if not (generator.preprocess_fn and generator.feature_spec):
-        bound.feature_spec = stored_as(feature_spec, generator.feature_spec)
+    """A copy that gives these specs' tensors, unless its own functions are to make those."""
+    bound, recipe = copy.copy(generator), generator._recipe
+    has_own = generator.feature_spec and (generator.preprocess_fn or recipe.reshapes)
+    if not has_own and recipe.could_take(feature_spec, label_spec):
+        bound.feature_spec, bound._recipe = recipe.reading(feature_spec, generator.feature_spec)
         bound.label_spec = stored_as(label_spec, generator.label_spec)
     return bound
 
@@ -281,7 +374,8 @@ def steps_of(generator: InputGenerator) -> list[Step]:
         generator._model,
     )
     if model is not None:
-        steps += [Step(None, model.feature_spec, model.label_spec)] if steps else []
+        if steps or generator._is_transformed():
+            steps.append(Step(None, model.feature_spec, model.label_spec))
         steps.append(Step(model.preprocess))
     if generator.out_feature_spec or generator.out_label_spec:
         steps.append(Step(None, generator.out_feature_spec, generator.out_label_spec))

@@ -1,6 +1,5 @@
 """Generators by name: those that are registered, and those that installed packages offer."""
 
-import contextlib
 import logging
 from collections.abc import Callable
 from importlib import metadata
@@ -13,7 +12,7 @@ from input_gen.generator import InputGenerator
 
 ENTRY_POINT_GROUP = "input_gen.generators"
 
-_NEWER_THAN_0_1 = {"table": "TableInputGenerator"}
+_NEWER_THAN_0_1 = ("table", "indexed", "image_folder")
 
 _Class = TypeVar("_Class", bound=type[InputGenerator])
 _classes: dict[str, type[InputGenerator]] = {}
@@ -34,13 +33,8 @@ def register(name: str) -> Callable[[_Class], _Class]:
             raise ValueError(
                 f"The name {name!r} is taken by {_full_name(earlier)}. Choose another."
             )
-        is_ours = _is_ours(cls)
-        if not is_ours and cls.__name__ in _NEWER_THAN_0_1.values():
-            # Else the bare name would be ambiguous in the user's gin files.
-            with contextlib.suppress(KeyError):
-                gin.config._REGISTRY.pop(f"input_gen.{cls.__name__}")
         with gin.config.interactive_mode():
-            gin.configurable(module="input_gen" if is_ours else None)(cls)
+            gin.configurable(module="input_gen" if _is_ours(cls) else None)(cls)
         _classes[name] = cls
         return cls
 

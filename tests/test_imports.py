@@ -4,8 +4,18 @@ import graphlib
 from tests.helpers import ROOT, run_python
 
 LAYERS = [
-    *("base", "specs", "runtime", "columns", "order", "formats", "sources", "pipeline"),
-    *("generator", "registry", "backends", "training", "inspection", "testing", "cli"),
+    *("base", "specs", "runtime", "columns", "order", "formats", "sources", "transforms"),
+    *(
+        "chains",
+        "pipeline",
+        "generator",
+        "registry",
+        "backends",
+        "training",
+        "inspection",
+        "testing",
+        "cli",
+    ),
 ]
 
 

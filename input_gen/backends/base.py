@@ -24,6 +24,8 @@ class Backend(InputGenerator):
     def read_examples(self, mode: str = EVAL) -> Iterator[Any]:
         """Yields one pass of single examples as NumPy values, before any preprocessing."""
         opened = open_input(self, as_mode(mode))
-        opened = dataclasses.replace(opened, steps=[], order=Order(), remainder=None, service=None)
+        opened = dataclasses.replace(
+            opened, steps=[], order=Order(), remainder=None, bucket=None, service=None
+        )
         job = Job(opened.checked(), Placement(Shard(), 1))
         return (each for batch in iterate(lambda: build(job)) for each in examples_in(batch))

@@ -12,8 +12,8 @@ from input_gen.registry import register
 from input_gen.sources.joined import JoinedSource
 from input_gen.sources.records import RecordSource
 from input_gen.sources.source import Source
-from input_gen.specs.feature_spec import FeatureSpec
-from input_gen.specs.schema import Schema
+from input_gen.specs.feature_spec import FeatureSpec, is_mask
+from input_gen.specs.schema import Schema, image_of
 from input_gen.specs.structure import flatten, unflatten
 
 
@@ -38,7 +38,10 @@ class DatasetMapInputGenerator(Backend):
         find = functools.cache(lambda key: find_records(self.dataset_map[key], self._folder))
         schema = self._schema(mode, lambda: _describe({key: find(key) for key in self.dataset_map}))
         specs: dict[str, dict[str, FeatureSpec]] = {}
+        masks = filter(is_mask, schema.with_every_masks_image().specs.values())
+        masked = {image_of(spec, schema.specs) for spec in masks}
         for column, spec in schema.specs.items():
+            spec = spec.replace(keep_box=True) if column in masked and spec.fit else spec
             specs.setdefault(_member_of(spec, list(self.dataset_map), find), {})[column] = spec
         members = {key: RecordSource(find(key), Schema(own), mode) for key, own in specs.items()}
         return JoinedSource(members, schema, mode)

@@ -1,6 +1,7 @@
 """Weighted sampling over other generators."""
 
 import copy
+import dataclasses
 import functools
 import math
 from collections.abc import Mapping
@@ -10,15 +11,21 @@ import tensorflow as tf
 
 from input_gen.backends.base import Backend
 from input_gen.base.errors import DataError, SpecError, listing
-from input_gen.generator import InputGenerator, open_input, with_specs
-from input_gen.pipeline.bindings import is_same_preprocessing
+from input_gen.chains.recipe import Recipe
+from input_gen.generator import InputGenerator, open_input, with_recipe, with_specs
+from input_gen.order.seeds import derive
+from input_gen.pipeline.bindings import is_same_option, is_same_preprocessing
 from input_gen.pipeline.job import Opened
 from input_gen.pipeline.preprocess import output_schema, preprocess
 from input_gen.registry import register
 from input_gen.sources.mixture import Member, MixedSource
 from input_gen.sources.source import Source
 from input_gen.specs.feature_spec import FeatureSpec, padded_shape
+from input_gen.specs.riders import PASSED, seen_part, with_riders, without_riders
 from input_gen.specs.schema import Schema
+from input_gen.transforms.bucket import Bucket
+
+_RECIPE: dict[str, Any] = {"transforms": (), "batching": None}
 
 
 @register("mixture")
@@ -26,7 +33,8 @@ class MixtureInputGenerator(Backend):
     """Trains on examples drawn from several generators, and evaluates on each of them once.
 
     A member keeps its own specs, preprocessing, seed and shuffle window. It takes the mixture's
-    specs, `label_keys`, `cache` and `max_bad_records` where it has none.
+    specs, `label_keys`, `cache` and `max_bad_records` where it has none. The mixture's `transforms`
+    and its `Pack` run on each member, after that member's own transforms.
 
     Args:
         generators: The members by name. They may be mixtures.
@@ -69,7 +77,15 @@ class MixtureInputGenerator(Backend):
             )
             for name, each in opened.items()
         ]
-        return MixedSource(members, self._schema(mode, lambda: _common_schema(opened)), mode)
+        if any(each.source.traits.made_by for each in opened.values()):
+            schema = _common_schema(opened)  # The mixture's own specs say only what is read.
+        else:
+            schema = self._schema(mode, lambda: _common_schema(opened))
+        whole = Schema(with_riders(schema.features, {PASSED: self._passed}), schema.labels)
+        return MixedSource(members, whole, mode)
+
+    def _is_transformed(self) -> bool:
+        return self._recipe.reshapes or any(x._is_transformed() for x in self.generators.values())
 
     def _open_member(self, name: str, mode: str) -> Opened:
         member, mixtures = self.generators[name], (*self._outer, self)
@@ -77,7 +93,12 @@ class MixtureInputGenerator(Backend):
         if any(is_same_preprocessing(mixture, member) for mixture in mixtures):
             member = copy.copy(member)
             member.preprocess_fn = member.out_feature_spec = member.out_label_spec = None
-        member = with_specs(member, self.feature_spec, self.label_spec)
+        shared = [x for x in _RECIPE if any(is_same_option(each, member, x) for each in mixtures)]
+        own = dataclasses.replace(member._recipe, **{name: _RECIPE[name] for name in shared})
+        member = with_specs(with_recipe(member, own), self.feature_spec, self.label_spec)
+        member._recipe, member._passed = self._followed(member._recipe, name), self._passed
+        if member._recipe.transforms:  # Members that have one seed still draw apart.
+            member._transform_seed = derive(self._transform_seed or self.seed, name, member.seed)
         if isinstance(member, MixtureInputGenerator):
             member._outer = mixtures
         for option in ("label_keys", "cache", "max_bad_records"):
@@ -87,14 +108,25 @@ class MixtureInputGenerator(Backend):
         except (DataError, SpecError) as error:
             raise type(error)(f"mixture member {name!r}: {error}") from None
 
+    def _followed(self, own: Recipe, name: str) -> Recipe:
+        """A member's recipe, and then this one's. `Bucket` alone acts on the mixed examples."""
+        if isinstance(own.batching, Bucket) or (own.pack and self._recipe != Recipe()):
+            raise ValueError(
+                f"Mixture member {name!r} has batching={own.batching}, but its examples are not "
+                "batched until they have been mixed. Give that option to the mixture."
+            )
+        return Recipe((*own.transforms, *self._recipe.transforms), own.pack or self._recipe.pack)
+
 
 def _prepare(member: Opened, features: Any, labels: Any, seed: tf.Tensor) -> tuple[Any, Any]:
-    return preprocess(member.steps, features, labels, member.mode, seed)
+    own, riders = without_riders(features)
+    own, labels = preprocess(member.steps, own, labels, member.mode, seed)
+    return with_riders(own, riders), labels
 
 
 def _common_schema(members: Mapping[str, Opened]) -> Schema:
     """What every member gives, with the axes that they differ in as varying ones."""
-    schemas = [output_schema(x.source.schema, x.steps, x.mode) for x in members.values()]
+    schemas = [output_schema(seen_part(x.source.schema), x.steps, x.mode) for x in members.values()]
     for name, schema in zip(members, schemas, strict=True):
         if _kinds(schema) != _kinds(schemas[0]):
             raise SpecError(

@@ -75,4 +75,9 @@ class TableInputGenerator(Backend):
             self._readers.clear()
             self._readers[facts] = reader = TableReader(*facts)
         settle = functools.partial(self._schema, mode)
-        return reader.source(settle, mode, has_features=self.feature_spec is not None)
+        return reader.source(
+            settle,
+            mode,
+            has_features=self.feature_spec is not None,
+            may_lack=self._recipe.weight_keys,
+        )

@@ -10,7 +10,8 @@ import tensorflow as tf
 from input_gen.base.errors import Mismatch
 from input_gen.columns import images
 from input_gen.runtime.graphs import compile_op
-from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.casting import cast
+from input_gen.specs.feature_spec import FeatureSpec, holds_ids
 from input_gen.specs.values import check_shape
 
 _JPEG_QUALITY = 95
@@ -45,20 +46,31 @@ def check_image(data: bytes, spec: FeatureSpec, *, convert: bool = False) -> tup
     if image_format(data) == "png":
         kind = data[images.PNG_COLOUR_BYTE]
         has_colour, has_alpha = bool(kind & images.HAS_COLOUR), bool(kind & images.HAS_ALPHA)
+        if kind == images.HAS_PALETTE and holds_ids(spec):
+            has_colour = False
     depth, wanted = pixels.itemsize * 8, spec.shape[-1]
+    convert = (convert or spec.convert) and not holds_ids(spec)
     if not convert and images.wants_depth(spec) not in (None, depth):
         problem = f"is a {depth}-bit image, but its spec says {spec.dtype.name}."
-        raise Mismatch("dtype", key, f"{problem} Use {pixels.dtype}.")
+        raise Mismatch("dtype", key, f"{problem} Use {pixels.dtype}{_or_convert(spec)}.")
     if not convert and ((has_alpha and wanted in (1, 3)) or (has_colour and wanted == 1)):
         problem = f"is an image with {channels} channels, but its spec has {wanted}."
-        remedy = f"Read it with {4 if has_alpha else 3} and convert it in preprocess_fn."
+        remedy = f"Read it with {4 if has_alpha else 3}{_or_convert(spec)}."
+        if wanted == 1 and image_format(data) == "png" and kind == images.HAS_PALETTE:
+            remedy += " If it is a mask, fit=MaskOf('image') gives its palette's indices."
         raise Mismatch("shape", key, f"{problem} {remedy}")
     shape = (height, width, wanted or channels)
     check_shape(shape, spec if len(spec.shape) == 3 else _one_of_list(spec))
     return shape
 
 
+def _or_convert(spec: FeatureSpec) -> str:
+    return "" if holds_ids(spec) else ", or set convert=True"
+
+
 def encode_image(pixels: np.ndarray, data_format: str, key: str) -> bytes:
+    if pixels.dtype.kind == "i":  # Only a mask's ids are.
+        pixels = cast(pixels, tf.uint8 if pixels.max(initial=0) < 256 else tf.uint16, key)
     if pixels.dtype not in (np.uint8, np.uint16):
         values = pixels.astype(np.float64)
         if not np.all((values >= 0) & (values <= 1)):

@@ -6,7 +6,15 @@ from typing import Any
 import tensorflow as tf
 
 from input_gen.columns.layouts import row_count
-from input_gen.columns.varying import Varying, example_shapes, offsets_at, repeat, same_shapes
+from input_gen.columns.varying import (
+    Column,
+    Varying,
+    example_shapes,
+    from_ragged,
+    offsets_at,
+    repeat,
+    same_shapes,
+)
 from input_gen.runtime.graphs import require
 from input_gen.specs.feature_spec import (
     DENSE,
@@ -16,7 +24,7 @@ from input_gen.specs.feature_spec import (
     filler,
     padded_shape,
 )
-from input_gen.specs.schema import SHAPE, Columns, Specs
+from input_gen.specs.schema import BOX, SHAPE, Columns, Specs
 
 TOO_MUCH_PADDING = (
     "Padding the batch to that would take over 1 GiB, more than 99% of it padding, which is the "
@@ -36,6 +44,8 @@ def collate(columns: Columns, specs: Specs) -> Columns:
     for key, spec in specs.items():
         column = columns[key]
         batch[key] = _laid_out(column, spec) if isinstance(column, Varying) else column
+        if spec.keep_box:
+            batch[key + BOX] = columns[key + BOX]
         if not spec.keep_shape:
             continue
         if key + SHAPE in columns:
@@ -45,6 +55,26 @@ def collate(columns: Columns, specs: Specs) -> Columns:
         else:
             batch[key + SHAPE] = same_shapes(column, spec.shape)
     return batch
+
+
+def uncollated(batch: Any, shapes: tf.Tensor | None, like: Column) -> Column:
+    """A batch as a column of the same build as another. Without `shapes`, none of it is padding.
+
+    A batch that is sparse or ragged, or that has `shapes`, may vary only in its first axis.
+    """
+    if not isinstance(like, Varying):
+        return batch
+    if isinstance(batch, tf.SparseTensor):
+        batch = tf.RaggedTensor.from_sparse(batch)
+    elif isinstance(batch, tf.Tensor) and shapes is not None:
+        batch = tf.RaggedTensor.from_tensor(batch, shapes[:, 0])
+    if isinstance(batch, tf.RaggedTensor):
+        return from_ragged(batch)
+    sizes, depth = tf.shape(batch, tf.int64), len(like.groups)
+    counts = tf.math.cumprod(sizes)
+    groups = tuple(tf.fill(counts[at : at + 1], sizes[at + 1]) for at in range(depth))
+    inner = tf.tile(sizes[None, depth + 1 :], [counts[depth], 1])
+    return Varying(tf.reshape(batch, [-1]), inner, groups)
 
 
 def is_same_in_every_batch(spec: FeatureSpec) -> bool:
@@ -57,15 +87,27 @@ def within_limits(column: Varying, spec: FeatureSpec) -> Varying:
     if spec.truncate or not spec.max_shape:
         return column
     fits = example_shapes(column, spec) <= _limits(spec)
-    return require(fits, column, "an example is beyond its max_shape")
+    return require(
+        fits,
+        column,
+        f"feature {spec.name!r} is beyond its max_shape {spec.max_shape}. Raise that, or set "
+        "truncate=True.",
+    )
 
 
 def with_modest_padding(
-    columns: Columns, specs: Specs, batch_size: int | None = None, refuse: Refuse | None = None
+    columns: Columns,
+    specs: Specs,
+    batches: int | tf.Tensor | None = None,
+    refuse: Refuse | None = None,
 ) -> Columns:
-    """The columns, unless padding them, `batch_size` rows at a time, would exhaust the memory."""
+    """The columns, unless padding them would exhaust the memory.
+
+    Args:
+        batches: The size of the batches that they will be cut into, or the edges of those.
+    """
     return columns | {
-        key: _modest(columns[key], spec, batch_size, refuse or _refuse)
+        key: _modest(columns[key], spec, batches, refuse or _refuse)
         for key, spec in specs.items()
         if isinstance(columns[key], Varying) and spec.layout == DENSE and None in padded_shape(spec)
     }
@@ -77,12 +119,15 @@ def require_modest_padding(sizes: tf.Tensor, rows: Any, real: Any, spec: Feature
     return require(is_modest, sizes, *_too_large(spec, sizes))
 
 
-def _modest(column: Varying, spec: FeatureSpec, batch_size: int | None, refuse: Refuse) -> Varying:
+def _modest(column: Varying, spec: FeatureSpec, edges: Any, refuse: Refuse) -> Varying:
     shapes = tf.minimum(example_shapes(column, spec), _limits(spec))
     count = row_count(shapes)
-    size = tf.constant(batch_size or tf.int32.max, tf.int64)
-    edges = tf.concat([tf.range(0, count, size), [count]], axis=0)
-    batches = tf.range(count) // size
+    if tf.is_tensor(edges):
+        batches = tf.searchsorted(edges[1:], tf.range(count), "right")
+    else:
+        size = tf.constant(edges or tf.int32.max, tf.int64)
+        edges = tf.concat([tf.range(0, count, size), [count]], axis=0)
+        batches = tf.range(count) // size
     largest = tf.math.unsorted_segment_max(shapes, batches, tf.size(edges) - 1)
     values = offsets_at(column, edges)[-1]
     too_much = _is_mostly_padding(largest, edges[1:] - edges[:-1], values[1:] - values[:-1], spec)
@@ -121,7 +166,7 @@ def _limits(spec: FeatureSpec) -> tf.Tensor:
 def _laid_out(column: Varying, spec: FeatureSpec) -> Any:
     if spec.layout == DENSE:
         return _padded(column, spec)
-    ragged = _ragged(column, spec, keeps_fixed_axes=spec.layout != SPARSE)
+    ragged = as_ragged(column, spec, keeps_fixed_axes=spec.layout != SPARSE)
     if spec.truncate:
         ragged = ragged[(slice(None), *map(slice, padded_shape(spec)[: ragged.ragged_rank]))]
     if spec.layout != SPARSE:
@@ -141,13 +186,15 @@ def _padded(column: Varying, spec: FeatureSpec) -> tf.Tensor:
     largest = [tf.reduce_max(lengths) for lengths in column.groups]
     largest += tf.unstack(tf.reduce_max(column.shapes, axis=0))
     sizes = [size or tf.maximum(found, 0) for size, found in zip(wanted, largest, strict=True)]
-    ragged = _ragged(column, spec, keeps_fixed_axes=False)
+    ragged = as_ragged(column, spec, keeps_fixed_axes=False)
     batch = ragged.to_tensor(filler(spec), shape=[row_count(column.leaves), *sizes])
     batch.set_shape([None, *wanted])
     return batch
 
 
-def _ragged(column: Varying, spec: FeatureSpec, *, keeps_fixed_axes: bool) -> tf.RaggedTensor:
+def as_ragged(
+    column: Varying, spec: FeatureSpec, *, keeps_fixed_axes: bool = True
+) -> tf.RaggedTensor:
     shape = example_shape(spec)
     # Fixed axes at the end move as whole rows, and need no lengths of their own.
     depth = len(shape) - shape[::-1].index(None)

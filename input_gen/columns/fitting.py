@@ -1,16 +1,39 @@
 """Crop boxes and resizing for specs that have a `fit`."""
 
 import math
+from typing import NamedTuple
 
 import tensorflow as tf
 
-from input_gen.columns.varying import Varying
-from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.columns.masks import nearest
+from input_gen.columns.varying import Varying, repeat
+from input_gen.runtime.site import Site
+from input_gen.specs.feature_spec import FeatureSpec, is_mask
 from input_gen.specs.fit import RandomResizedCrop
 
 DRAWS = 4
 """Random numbers for each example: area, aspect ratio, top and left."""
 _MOST_SHRINKING_FOR_A_CAST = 3
+
+
+class Decoding(NamedTuple):
+    """How to decode some images.
+
+    Attributes:
+        draws: The random numbers for a `fit`, a row for each image.
+        convert: Whether colour, alpha and depth may be dropped, whatever the spec says.
+        windows: For masks, the window of each one's image.
+    """
+
+    draws: tf.Tensor | None
+    convert: bool
+    site: Site
+    windows: tf.Tensor | None = None
+
+    def for_items(self, counts: tf.Tensor) -> "Decoding":
+        """For the frames or steps of examples, which share their example's window."""
+        both = (None if x is None else repeat(x, counts) for x in (self.draws, self.windows))
+        return self._replace(draws=next(both), windows=next(both))
 
 
 def crop_boxes(sizes: tf.Tensor, spec: FeatureSpec, draws: tf.Tensor | None) -> tf.Tensor:
@@ -27,7 +50,8 @@ def crop_boxes(sizes: tf.Tensor, spec: FeatureSpec, draws: tf.Tensor | None) -> 
     full = tf.cast(sizes, tf.float32)
     target = tf.constant(spec.shape[-3:-1], tf.float32)
     if draws is None:
-        box, corner = target * tf.reduce_min(full / target, axis=1, keepdims=True), 0.5
+        largest = target * tf.reduce_min(full / target, axis=1, keepdims=True)
+        box, corner = largest * spec.fit.eval_fraction, 0.5
     else:
         least, most = spec.fit.area
         narrowest, widest = (math.log(ratio) for ratio in spec.fit.aspect_ratio)
@@ -40,6 +64,12 @@ def crop_boxes(sizes: tf.Tensor, spec: FeatureSpec, draws: tf.Tensor | None) -> 
     extent = tf.clip_by_value(tf.cast(tf.round(box), tf.int32), 1, sizes)
     offset = tf.cast(corner * tf.cast(sizes - extent + 1, tf.float32), tf.int32)
     return tf.concat([tf.minimum(offset, sizes - extent), extent], axis=1)
+
+
+def as_shares(boxes: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
+    """`crop_boxes` as windows: top, left, bottom and right, in shares of the images."""
+    corners = tf.concat([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], axis=1)
+    return tf.cast(corners, tf.float32) / tf.tile(tf.cast(sizes, tf.float32), [1, 2])
 
 
 def crop(image: tf.Tensor, box: tf.Tensor) -> tf.Tensor:
@@ -58,21 +88,27 @@ def resize(image: tf.Tensor, spec: FeatureSpec, dtype: tf.DType) -> tf.Tensor:
     # The op is quicker on floats, which pays for a cast unless it skips most of the pixels.
     values = math.prod(filter(None, spec.shape[-3:]))
     is_near = tf.size(image, tf.int64) <= _MOST_SHRINKING_FOR_A_CAST * values
-    resized = tf.cond(is_near, lambda: resized_as(tf.float32), lambda: resized_as(image.dtype))
+    if getattr(spec.fit, "antialias", False):
+        resized = tf.image.resize(tf.ensure_shape(image, [None] * 3), size, antialias=True)
+    else:
+        resized = tf.cond(is_near, lambda: resized_as(tf.float32), lambda: resized_as(image.dtype))
     if dtype.is_integer:
         resized = resized + 0.5 if dtype.is_unsigned else tf.round(resized)
     return tf.cast(resized, dtype)
 
 
-def fit_pixels(images: Varying, spec: FeatureSpec, draws: tf.Tensor | None) -> tf.Tensor:
+def fit_pixels(images: Varying, spec: FeatureSpec, how: Decoding) -> tf.Tensor:
     """Fits images that are already decoded."""
 
     def fit(place: tuple[tf.Tensor, ...]) -> tf.Tensor:
         start, size, shape, box = place
         image = tf.reshape(images.values[start : start + size], shape)
+        if is_mask(spec):
+            return tf.ensure_shape(nearest(image, box, spec), spec.shape)
         return resize(tf.cast(crop(image, box), tf.float32), spec, spec.dtype)
 
-    sizes, boxes = tf.reduce_prod(images.shapes, 1), crop_boxes(images.shapes[:, :2], spec, draws)
+    sizes = tf.reduce_prod(images.shapes, 1)
+    boxes = how.windows if is_mask(spec) else crop_boxes(images.shapes[:, :2], spec, how.draws)
     return tf.map_fn(
         fit,
         (tf.cumsum(sizes, exclusive=True), sizes, images.shapes, boxes),

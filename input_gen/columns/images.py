@@ -2,47 +2,36 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import tensorflow as tf
 
 from input_gen.base.machine import cores
 from input_gen.columns import fitting
-from input_gen.columns.varying import Column, Varying, repeat
+from input_gen.columns.fitting import Decoding
+from input_gen.columns.masks import (
+    HAS_PALETTE,
+    PNG_COLOUR_BYTE,
+    PNG_DEPTH_BYTE,
+    decode_ids,
+    nearest,
+)
+from input_gen.columns.varying import Column, Varying
 from input_gen.runtime.buffers import unfilled_batch
 from input_gen.runtime.graphs import require
 from input_gen.runtime.site import Site
-from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.feature_spec import FeatureSpec, holds_ids, is_mask
 
 JPEG_MAGIC, PNG_MAGIC = b"\xff\xd8\xff", b"\x89PNG"
-PNG_DEPTH_BYTE, PNG_COLOUR_BYTE = 24, 25
 HAS_COLOUR, HAS_ALPHA = 2, 4
 
 _SMALL_IMAGE_VALUES = 64 * 64 * 3
 _SMALL_IMAGES_PER_TURN = 8
 
 
-class Decoding(NamedTuple):
-    """How to decode some images.
-
-    Attributes:
-        draws: The random numbers for a `fit`, a row for each image.
-        convert: Whether colour, alpha and depth may be dropped to meet the spec.
-    """
-
-    draws: tf.Tensor | None
-    convert: bool
-    site: Site
-
-    def for_items(self, counts: tf.Tensor) -> "Decoding":
-        """For the frames or steps of examples, which share their example's random numbers."""
-        return self if self.draws is None else self._replace(draws=repeat(self.draws, counts))
-
-
 def decode_images(encoded: tf.Tensor, spec: FeatureSpec, how: Decoding) -> Column:
     """A vector of images, each in either format. Only the spec's last three axes count here."""
     shape = spec.shape[-3:]
-    if not how.convert:
+    if holds_ids(spec) or not (how.convert or spec.convert):
         encoded = _require_nothing_lost(encoded, spec)
     # Eight bits widen to sixteen exactly, so floats can take PNGs of either depth.
     is_deep = spec.dtype == tf.uint16 or (spec.dtype.is_floating and spec.data_format == "png")
@@ -66,6 +55,8 @@ def decode_images(encoded: tf.Tensor, spec: FeatureSpec, how: Decoding) -> Colum
         values, shapes = _decode_flat(encoded, decode, pixel)
         shapes = require(_matches(shapes, spec), shapes, "an image has another size")
         return Varying(_scale(values, pixel, spec), tf.reshape(shapes, [-1, 3]))
+    if is_mask(spec):
+        return _decode_masks(encoded, spec, how, decode, pixel)
     if spec.fit:
         return _decode_and_fit(encoded, spec, how, decode, pixel)
     return _scale(_decode_alike(encoded, spec, decode, pixel, how.site), pixel, spec)
@@ -88,11 +79,12 @@ def _require_nothing_lost(encoded: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:
     head = tf.io.decode_raw(encoded, tf.uint8, fixed_length=PNG_COLOUR_BYTE + 1)
     depth, colour = head[:, PNG_DEPTH_BYTE], head[:, PNG_COLOUR_BYTE]
     unwanted = {1: HAS_COLOUR | HAS_ALPHA, 3: HAS_ALPHA}.get(spec.shape[-1] or 4, 0)
-    png_ok = tf.equal(head[:, 0], PNG_MAGIC[0]) & tf.equal(colour & unwanted, 0)
+    colour_ok = tf.equal(colour & unwanted, 0) | (tf.equal(colour, HAS_PALETTE) & holds_ids(spec))
+    png_ok = tf.equal(head[:, 0], PNG_MAGIC[0]) & colour_ok
     if wants_depth(spec):
         png_ok &= tf.equal(tf.equal(depth, 16), wants_depth(spec) == 16)
     is_jpeg = _is_jpeg(encoded)
-    jpeg_ok = is_jpeg & (spec.dtype != tf.uint16)
+    jpeg_ok = is_jpeg & (wants_depth(spec) != 16)
     if spec.shape[-1] == 1:
         jpegs = tf.gather(encoded, tf.where(is_jpeg)[:, 0])
         shapes = tf.map_fn(tf.io.extract_jpeg_shape, jpegs, fn_output_signature=tf.int32)
@@ -102,7 +94,8 @@ def _require_nothing_lost(encoded: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:
 
 def wants_depth(spec: FeatureSpec) -> int | None:
     """The bits for each channel that a spec takes, or `None` if it takes both."""
-    if spec.dtype.is_floating and spec.data_format == "png":
+    is_wide_enough = holds_ids(spec) and spec.dtype != tf.uint8
+    if is_wide_enough or (spec.dtype.is_floating and spec.data_format == "png"):
         return None
     return 16 if spec.dtype == tf.uint16 else 8
 
@@ -202,6 +195,35 @@ def map_to_flat(
     return values.concat(), shapes.stack()
 
 
+def sizes_of(encoded: tf.Tensor) -> tf.Tensor:
+    """`[images, 2]`: the heights and widths that their headers give."""
+
+    def size_of(image: tf.Tensor) -> tf.Tensor:
+        def of_png() -> tf.Tensor:
+            sizes = tf.strings.substr(image, 16, 8)
+            return tf.io.decode_raw(sizes, tf.int32, little_endian=False)[::-1]
+
+        return tf.cond(_is_jpeg(image), lambda: tf.io.extract_jpeg_shape(image)[:2], of_png)
+
+    return tf.map_fn(size_of, encoded, fn_output_signature=tf.TensorSpec([2], tf.int32))
+
+
+def _decode_masks(
+    encoded: tf.Tensor,
+    spec: FeatureSpec,
+    how: Decoding,
+    decode: Callable[..., tf.Tensor],
+    pixel: tf.DType,
+) -> tf.Tensor:
+    def fit(index: tf.Tensor) -> tf.Tensor:
+        image, window = encoded[index], tf.gather(how.windows, index)
+        if holds_ids(spec):
+            return nearest(decode_ids(image, ~_is_jpeg(image), spec), window, spec)
+        return _scale(nearest(decode(image), window, spec), pixel, spec)
+
+    return _stack_each(fit, tf.size(encoded), tf.TensorSpec(spec.shape[-3:], spec.dtype), how.site)
+
+
 def _decode_and_fit(
     encoded: tf.Tensor,
     spec: FeatureSpec,
@@ -213,16 +235,7 @@ def _decode_and_fit(
 
     can_fuse = pixel == tf.uint8 and spec.shape[-1] != 4
 
-    def size_of(image: tf.Tensor) -> tf.Tensor:
-        def of_png() -> tf.Tensor:
-            return tf.io.decode_raw(tf.strings.substr(image, 16, 8), tf.int32, little_endian=False)[
-                ::-1
-            ]
-
-        return tf.cond(_is_jpeg(image), lambda: tf.io.extract_jpeg_shape(image)[:2], of_png)
-
-    sizes = tf.map_fn(size_of, encoded, fn_output_signature=tf.TensorSpec([2], tf.int32))
-    boxes = fitting.crop_boxes(sizes, spec, how.draws)
+    boxes = fitting.crop_boxes(sizes_of(encoded), spec, how.draws)
 
     def fit(index: tf.Tensor) -> tf.Tensor:
         image, box = encoded[index], boxes[index]

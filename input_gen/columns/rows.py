@@ -1,7 +1,7 @@
 """Rows in Python, between reading and the graph: NumPy columns by name. It needs no TensorFlow."""
 
 import abc
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ Rows = dict[str, Any]
 
 ID = "id"
 """The column that says where each row came from: its part, then its index in that part."""
+EPOCH = "epoch"
+"""The column that says which epoch each row is in, where a transform's seed needs that."""
 RECORD = "record"
 """The column of serialized records."""
 
@@ -103,6 +105,27 @@ def concatenate(pieces: Sequence[Rows]) -> Rows:
     if len(pieces) == 1:
         return pieces[0]
     return {key: whole([piece[key] for piece in pieces]) for key in pieces[0]}
+
+
+def in_pieces(rows: Rows, most: int) -> Iterator[Rows]:
+    """Pieces of about equal length."""
+    count = length(rows)
+    pieces = -(-count // most)
+    return (cut(rows, n * count // pieces, (n + 1) * count // pieces) for n in range(pieces))
+
+
+def in_groups(blocks: Iterable[Rows], size: int) -> Iterator[Rows]:
+    """The same rows, `size` at a time, and then the rest."""
+    waiting: list[Rows] = []
+    count = 0
+    for rows in blocks:
+        while count + length(rows) >= size:
+            yield concatenate([*waiting, cut(rows, 0, size - count)])
+            rows, waiting, count = cut(rows, size - count, length(rows)), [], 0
+        if length(rows):
+            waiting, count = [*waiting, rows], count + length(rows)
+    if waiting:
+        yield concatenate(waiting)
 
 
 def with_objects(rows: Rows) -> Rows:

@@ -69,6 +69,26 @@ def grouped(items: Column, lengths: tf.Tensor) -> Varying:
     return Varying(tf.reshape(items, [-1]), shapes)
 
 
+def ungrouped(column: Column, shape: Sequence[int | None]) -> tuple[Column, tf.Tensor]:
+    """The inverse of `grouped`, for examples of this shape."""
+    if not isinstance(column, Varying):
+        lengths = tf.fill(tf.shape(column)[:1], tf.constant(shape[0], tf.int64))
+        return tf.reshape(column, [-1, *shape[1:]]), lengths
+    if column.groups:
+        return column._replace(groups=column.groups[1:]), column.groups[0]
+    lengths = column.shapes[:, 0]
+    if None in shape[1:]:
+        return Varying(column.values, repeat(column.shapes[:, 1:], lengths)), lengths
+    return tf.reshape(column.values, [-1, *shape[1:]]), lengths
+
+
+def lists_of(column: Varying) -> tf.RaggedTensor:
+    """Each example's values, as one flat list."""
+    rows = tf.range(tf.shape(column.leaves[0], tf.int64)[0] + 1)
+    splits = offsets_at(column, rows)[-1]
+    return tf.RaggedTensor.from_row_splits(column.values, splits, validate=False)
+
+
 def where_there(values: tf.Tensor, is_there: tf.Tensor) -> Varying:
     """A list of one value for each row that has it, and an empty one for the others."""
     return Varying(tf.gather_nd(values, tf.where(is_there)), tf.cast(is_there, tf.int64)[:, None])
@@ -104,6 +124,10 @@ def gather(column: Varying, rows: tf.Tensor) -> Varying:
         starts = tf.gather(_offsets(sizes), rows)
         rows = tf.ragged.range(starts, starts + tf.gather(sizes, rows)).values
     return Varying.from_leaves([*leaves, tf.gather(column.values, rows)])
+
+
+def take(column: Column, rows: tf.Tensor) -> Column:
+    return gather(column, rows) if isinstance(column, Varying) else tf.gather(column, rows)
 
 
 def repeat(values: tf.Tensor, repeats: tf.Tensor) -> tf.Tensor:

@@ -1,7 +1,6 @@
 """`analyze`: counts, moments, quantiles and vocabularies of a generator's features, in one pass."""
 
 import collections
-import copy
 import dataclasses
 import math
 from typing import Any
@@ -13,8 +12,9 @@ from input_gen.base.errors import DataError, whole_number
 from input_gen.base.fingerprints import of_values
 from input_gen.base.modes import TRAIN, as_mode
 from input_gen.base.storage import PathLike, as_path, read_document, write_document
+from input_gen.chains.recipe import Recipe
 from input_gen.columns.layouts import parts_of, row_count
-from input_gen.generator import InputGenerator, open_input
+from input_gen.generator import InputGenerator, open_input, with_recipe
 from input_gen.inspection.sketches import Moments, Quantiles, Vocabulary
 from input_gen.order.options import Order
 from input_gen.order.shares import Shard
@@ -27,6 +27,7 @@ from input_gen.specs.feature_spec import unpadded
 from input_gen.specs.files import from_json, to_json
 from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, stored_name
 from input_gen.specs.values import as_pair
+from input_gen.transforms.schema_steps import Unpadded
 
 _VERSION = 1
 _BATCH_EXAMPLES, _BATCH_BYTES = 4096, 2**23
@@ -89,7 +90,9 @@ def analyze(
         max_vocabulary: How many of a feature's commonest values to list.
     """
     whole_number("max_vocabulary", max_vocabulary, least=1)
+    generator = with_recipe(generator, Recipe(generator._recipe.transforms))  # With no batching.
     opened = open_input(generator, as_mode(mode)).checked()
+    is_as_stored = not (opened.steps or generator._is_transformed())
     schema, traits = opened.source.schema, opened.source.traits
     if max_examples is None and traits.seems_endless:
         raise ValueError("This generator loops without end, so analyze needs max_examples.")
@@ -118,8 +121,8 @@ def analyze(
         examples=examples,
         features=features,
         labels=labels,
-        feature_spec=None if opened.steps else schema.features,
-        label_spec=None if opened.steps else schema.labels,
+        feature_spec=schema.features if is_as_stored else None,
+        label_spec=schema.labels if is_as_stored else None,
         origin=origin_of(opened),
     )
 
@@ -133,10 +136,8 @@ def _one_pass(generator: InputGenerator, opened: Opened) -> Job:
     if not opened.steps:  # Preprocessing expects the batches that it gets in training.
         fitting = _BATCH_BYTES // example_bytes(source.decoder, source.traits)
         size = max(min(fitting, _BATCH_EXAMPLES, source.traits.examples or size), 1)
-        if (schema := source.schema.map(lambda _, x: unpadded(x))).specs != source.schema.specs:
-            reader = copy.copy(generator)
-            reader.feature_spec, reader.label_spec = schema.features, schema.labels
-            reader.label_keys = reader._pinned = None
+        if any(unpadded(spec) != spec for spec in source.schema.specs.values()):
+            reader = with_recipe(generator, generator._recipe.then(Unpadded()))
             opened = open_input(reader, opened.mode)
     order = Order(seed=opened.order.seed)
     opened = dataclasses.replace(opened, order=order, remainder="keep", service=None)

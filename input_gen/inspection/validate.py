@@ -9,8 +9,9 @@ from tqdm.auto import tqdm
 
 from input_gen.base.errors import DataError
 from input_gen.base.modes import as_mode
+from input_gen.chains.recipe import Recipe
 from input_gen.formats.tfrecord.record_set import RecordSet
-from input_gen.generator import InputGenerator, open_input
+from input_gen.generator import InputGenerator, open_input, with_recipe
 from input_gen.inspection.screening import faults_by_block
 from input_gen.sources.joined import JoinedSource
 from input_gen.sources.mixture import MixedSource
@@ -52,6 +53,7 @@ def validate(
         if len(problem.first) < _PLACES_KEPT:
             problem.first.append(message)
 
+    generator = with_recipe(generator, Recipe())  # It is the stored data that is checked.
     lenient = copy.copy(generator)
     lenient.max_bad_records, lenient.cache = sys.maxsize, False
     whole = open_input(lenient, mode).source

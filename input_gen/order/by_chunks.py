@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from input_gen.columns.rows import Rows
+from input_gen.columns.rows import Rows, concatenate, take
 from input_gen.order.ahead import read_ahead
 from input_gen.order.options import Order
 from input_gen.order.seeds import derive, permutation
@@ -23,6 +23,11 @@ class Held(NamedTuple):
 
     sizes: np.ndarray
     take: Callable[[np.ndarray], Rows]
+
+
+def held_together(sizes: np.ndarray, pieces: list[Rows]) -> Held:
+    rows = concatenate(pieces) if pieces else {}
+    return Held(sizes, lambda numbers: take(rows, numbers))
 
 
 class Chunks(abc.ABC):
@@ -37,7 +42,8 @@ class Chunks(abc.ABC):
     per_window: int
 
     @abc.abstractmethod
-    def read(self, chunks: np.ndarray) -> Held: ...
+    def read(self, chunks: np.ndarray, epoch: int = 0) -> Held:
+        """Stored rows are the same in every epoch. Those that transforms make need not be."""
 
     @abc.abstractmethod
     def sizes(self) -> np.ndarray:
@@ -46,6 +52,11 @@ class Chunks(abc.ABC):
     @abc.abstractmethod
     def first_ids(self) -> np.ndarray:
         """For every chunk, the id at which its rows begin. It costs what `sizes` does."""
+
+    @property
+    def has_fixed_sizes(self) -> bool:
+        """Whether each holds equally many rows in every epoch. If not, there are no `sizes`."""
+        return True
 
     def unreadable(self) -> Rows | None:
         """Rows that stand for damaged data, which is in no chunk."""
@@ -72,7 +83,7 @@ def _read_windows(
         shuffled = permutation(chunks.count, derive(order.seed, "chunks", epoch))
         windows = np.array_split(shuffled, max(round(chunks.count / chunks.per_window), 1))
         for number, window in enumerate(windows):
-            held = chunks.read(window) if sizes is None else None
+            held = chunks.read(window, epoch) if sizes is None else None
             ends = np.cumsum(held.sizes if held else np.take(sizes, window))  # type: ignore[arg-type]
             rows = order.rows_of_window(position, int(ends[-1]), start, epoch, number)
             position += int(ends[-1])
@@ -80,7 +91,11 @@ def _read_windows(
                 continue
             if held is None:
                 first, last = np.searchsorted(ends, [rows.min(), rows.max()], "right")
-                held = chunks.read(window[first : last + 1])
+                held = chunks.read(window[first : last + 1], epoch)
                 rows -= ends[first - 1] if first else 0
-            yield functools.partial(held.take, rows)
+            yield functools.partial(_in_order, held, rows, order, epoch)
         order.require_examples(position - begun)
+
+
+def _in_order(held: Held, rows: np.ndarray, order: Order, epoch: int) -> Rows:
+    return order.marked(held.take(rows), epoch)

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
+from input_gen.columns.rows import Rows
+from input_gen.order.by_chunks import Held
 from input_gen.order.options import Order
 from input_gen.order.seeds import derive, permutation
 
 _MOST_NUMBERS = 2**25  # They take 256 MiB.
 
 
-def by_numbers(count: int, order: Order, start: int) -> Iterator[np.ndarray]:
-    """The numbers of this host's rows from position `start` on, a window at a time."""
+def by_numbers(held: Held, order: Order, start: int) -> Iterator[Rows]:
+    """This host's rows from position `start` on, a window at a time."""
+    count = int(held.sizes.sum())
     order.require_examples(count)
     if not count:
         return
@@ -33,4 +34,4 @@ def by_numbers(count: int, order: Order, start: int) -> Iterator[np.ndarray]:
             if not order.lanes.serves_all:
                 numbers = numbers[order.lanes.own_among(begun + done, len(numbers))]
             if len(numbers):
-                yield numbers * rows.step + rows.start
+                yield order.marked(held.take(numbers * rows.step + rows.start), epoch)

@@ -64,7 +64,7 @@ def in_stored_order(streams: Streams, order: Order, start: int) -> Iterator[Rows
             for rows in streams.read(part, epoch):
                 done, position = max(start - position, 0), position + length(rows)
                 if done < length(rows):
-                    yield cut(rows, done, length(rows))
+                    yield order.marked(cut(rows, done, length(rows)), epoch)
         order.require_examples(position - begun)
 
 
@@ -109,16 +109,16 @@ def _read_windows(
                 low, high = (np.clip(x - before, 0, sizes) for x in (first, rows.max() + 1))
                 pieces, rows = read(cursors, done + low, done + high), rows - first
             if len(rows):
-                yield functools.partial(_in_order, pieces, rows)
+                yield functools.partial(_in_order, pieces, rows, order, epoch)
             weights[sizes < wanted] = 0
             done, position = done + sizes, position + int(sizes.sum())
         order.require_examples(position - begun)
 
 
-def _in_order(pieces: list[list[Rows]], rows: np.ndarray) -> Rows:
+def _in_order(pieces: list[list[Rows]], rows: np.ndarray, order: Order, epoch: int) -> Rows:
     whole = concatenate([x for each in pieces for x in each])
     pieces.clear()  # Whoever has read them still holds this list.
-    return take(whole, rows)
+    return order.marked(take(whole, rows), epoch)
 
 
 def _deal(weights: Sequence[int], width: int, seed: int) -> list[list[int]]:

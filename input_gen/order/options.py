@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from input_gen.base.errors import DataError
+from input_gen.columns.rows import EPOCH, Rows, length
 from input_gen.order.lanes import Lanes
 from input_gen.order.seeds import derive
 from input_gen.order.shares import Shard
@@ -25,6 +26,8 @@ class Order:
         epochs: How many passes there are, or `None` for no end.
         window: How many examples are shuffled together, or `None` for the default.
         member_lanes: For a member of a mixture, the lanes that its examples land in.
+        marks_epochs: Whether rows get the column `EPOCH`, and the ids of their stored order.
+        keeps_shares: Whether each of several hosts must have the same examples in every epoch.
     """
 
     shard: Shard = dataclasses.field(default_factory=Shard)
@@ -34,6 +37,8 @@ class Order:
     epochs: int | None = 1
     window: int | None = None
     member_lanes: Lanes | None = None
+    marks_epochs: bool = False
+    keeps_shares: bool = False
 
     @functools.cached_property
     def lanes(self) -> Lanes:
@@ -50,6 +55,9 @@ class Order:
 
     def epochs_from(self, first: int) -> Iterable[int]:
         return itertools.count(first) if self.epochs is None else range(first, self.epochs)
+
+    def marked(self, rows: Rows, epoch: int) -> Rows:
+        return {**rows, EPOCH: np.full(length(rows), epoch)} if self.marks_epochs else rows
 
     def rows_of_window(self, position: int, count: int, start: int, *window: int) -> np.ndarray:
         """This host's rows of the window that begins at `position`, for positions from `start`.

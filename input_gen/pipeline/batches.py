@@ -36,13 +36,21 @@ def stored_blocks(job: Job, start: Start) -> tf.data.Dataset:
     return WithReadingThreads(blocks) if waits_in_python else blocks
 
 
-def decoded(job: Job, start: Start, blocks: tf.data.Dataset) -> tf.data.Dataset:
-    """Runs of columns. Those that do not depend on how the run is cut are collated already."""
+def decoded(
+    job: Job, start: Start, blocks: tf.data.Dataset, sizes: np.ndarray | None = None
+) -> tf.data.Dataset:
+    """Runs of columns. Those that do not depend on how the run is cut are collated already.
+
+    Args:
+        sizes: The runs' sizes, for a stage that sorts their rows before anything is collated.
+    """
     decoder, size = job.reading.decoder, job.placement.batch_size
     specs = decoder.schema.specs
     ready = {k: s for k, s in specs.items() if job.run_size == size or is_same_in_every_batch(s)}
 
     def finish(columns: Columns, run: Block) -> Columns:
+        if sizes is not None:
+            return columns
         refuse = _naming_the_place(decoder, run) if job.site.explains_in_python else None
         columns = with_modest_padding(columns, specs, size, refuse)
         return columns | collate(columns, ready)
@@ -53,6 +61,7 @@ def decoded(job: Job, start: Start, blocks: tf.data.Dataset) -> tf.data.Dataset:
         job.opened.source.traits,
         size=job.run_size,
         site=job.site,
+        sizes=sizes,
         seed_for=lambda number: job.seed("decode", start.first_batch + number),
         finish=finish,
     )
@@ -62,36 +71,56 @@ def collated(job: Job, runs: tf.data.Dataset) -> tf.data.Dataset:
     """Batches of `(features, labels)`."""
     schema, size = job.reading.decoder.schema, job.placement.batch_size
 
-    def as_batch(columns: Columns) -> tuple[Any, Any]:
-        features, labels = schema.nest(collate(columns, schema.specs))
-        return features, NO_LABELS if labels is None else labels
-
-    def as_whole_batch(columns: Columns) -> tuple[Any, Any]:
-        return (
-            with_row_count(as_batch(columns), size) if job.has_full_batches else as_batch(columns)
-        )
+    def with_edges(run: Columns) -> tuple[Columns, tf.Tensor]:
+        count = _rows_in(run)
+        stop = count + (1 if job.has_full_batches else size)
+        return run, tf.minimum(tf.range(0, stop, size), count)
 
     if all(map(is_same_in_every_batch, schema.specs.values())):
-        return runs.map(as_batch).rebatch(size, drop_remainder=job.has_full_batches)
+        batches = runs.map(lambda run: _as_batch(job, run))
+        return batches.rebatch(size, drop_remainder=job.has_full_batches)
     if job.run_size == size:
         if job.has_full_batches:
             runs = runs.filter(lambda run: tf.equal(_rows_in(run), size))
-        return runs.map(as_whole_batch)
-    pieces = runs.flat_map(lambda run: _with_bounds(run, size, whole_only=job.has_full_batches))
+        return runs.map(lambda run: _as_whole_batch(job, run))
+    return _batches_of(job, runs.flat_map(lambda run: _with_bounds(*with_edges(run))))
+
+
+def cut_at(job: Job, runs_and_edges: tf.data.Dataset, *, skip: Any) -> tf.data.Dataset:
+    """The same for runs whose batches have been chosen, without the first `skip` of those."""
+
+    def pieces(run: Columns, edges: tf.Tensor) -> tf.data.Dataset:
+        return _with_bounds(
+            with_modest_padding(run, job.reading.decoder.schema.specs, edges), edges
+        )
+
+    return _batches_of(job, runs_and_edges.flat_map(pieces).skip(skip))
+
+
+def _batches_of(job: Job, pieces: tf.data.Dataset) -> tf.data.Dataset:
     return pieces.map(
-        lambda run, bounds: as_whole_batch(_cut(run, bounds)),
+        lambda run, bounds: _as_whole_batch(job, _cut(run, bounds)),
         num_parallel_calls=parallelism(job.batch_bytes) * _BATCHES_COLLATED_AHEAD,
     )
 
 
-def _with_bounds(run: Columns, size: int, *, whole_only: bool) -> tf.data.Dataset:
+def _as_batch(job: Job, columns: Columns) -> tuple[Any, Any]:
+    schema = job.reading.decoder.schema
+    features, labels = schema.nest(collate(columns, schema.specs))
+    return features, NO_LABELS if labels is None else labels
+
+
+def _as_whole_batch(job: Job, columns: Columns) -> tuple[Any, Any]:
+    batch, size = _as_batch(job, columns), job.placement.batch_size
+    return with_row_count(batch, size) if job.has_full_batches else batch  # type: ignore[no-any-return]
+
+
+def _with_bounds(run: Columns, edges: tf.Tensor) -> tf.data.Dataset:
     """The run, once for each of its batches, with that batch's bounds.
 
     Those are starts and then as many stops: for the rows, and then for the later leaves of each
     varying column, in the order of the keys.
     """
-    count = _rows_in(run)
-    edges = tf.minimum(tf.range(0, count + (1 if whole_only else size), size), count)
     offsets = [edges]
     for _, column in sorted(run.items()):
         offsets += offsets_at(column, edges)[1:] if isinstance(column, Varying) else []

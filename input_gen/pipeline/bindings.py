@@ -1,8 +1,11 @@
-"""Tells whether two generators got their `preprocess_fn` from one gin binding."""
+"""Tells whether two generators got an option from one gin binding."""
 
 from typing import Any
 
 import gin
+
+SHARED_OPTIONS = ("preprocess_fn", "transforms", "batching")
+"""gin binds these to a mixture and to its members alike, but each must apply only once."""
 
 
 def binding_of(cls: type, parameter: str) -> Any:
@@ -24,7 +27,18 @@ def is_same_preprocessing(first: Any, second: Any) -> bool:
         return one is not None
     # The code is compared too, since an argument in Python wins over the binding.
     return (
-        first._preprocess_binding is second._preprocess_binding is not None
+        _share_a_binding(first, second, "preprocess_fn")
         and type(one) is type(other)
         and getattr(one, "__code__", None) is getattr(other, "__code__", None)
     )
+
+
+def is_same_option(first: Any, second: Any, name: str) -> bool:
+    """The same for `transforms` and `batching`."""
+    one, other = getattr(first._given_recipe, name), getattr(second._given_recipe, name)
+    is_bound_alike = _share_a_binding(first, second, name) and repr(one) == repr(other)
+    return bool(one) and (one == other or is_bound_alike)
+
+
+def _share_a_binding(first: Any, second: Any, name: str) -> bool:
+    return first._bindings[name] is second._bindings[name] is not None

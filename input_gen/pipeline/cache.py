@@ -5,7 +5,7 @@ import functools
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 from filelock import FileLock
@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 
 from input_gen.base.errors import DataError
 from input_gen.base.machine import free_memory
+from input_gen.chains.steps import Steps
 from input_gen.columns import store as stores
 from input_gen.columns.handover import Signature
 from input_gen.columns.rows import ID, RECORD, Rows
@@ -29,6 +30,7 @@ from input_gen.sources.cached import (
     serialized_by_release_0_1,
 )
 from input_gen.sources.decoder import Decoder, no_seed
+from input_gen.transforms.transform import OfFunction
 
 _USABLE_MEMORY = 0.8
 _USABLE_DISK = 0.9
@@ -46,7 +48,9 @@ class Cached(Reading):
     def __init__(self, source: SourceToCache, order: Order, site: Site, plan: Plan) -> None:
         self._source, self._order, self._site, self._plan = source, order, site, plan
         self._is_dealt = order.shuffle and order.shard.count > 1
-        one_pass = dataclasses.replace(order, shuffle=self._is_dealt, epochs=1, member_lanes=None)
+        one_pass = dataclasses.replace(
+            order, shuffle=self._is_dealt, epochs=1, member_lanes=None, marks_epochs=False
+        )
         self._filling = plan(source.inner, one_pass, site)
 
     @property
@@ -71,13 +75,16 @@ class Cached(Reading):
             source.kept.pop(slot, None)
             source.kept[slot] = key, self._fill(key)
         store = source.kept[slot][1]
-        if self._is_dealt:
-            return InLanes(CachedInAnyOrder(source, store), self._order.alone())
+        if self._is_dealt or (self._order.shuffle and source.traits.is_regrouped):
+            return InLanes(
+                CachedInAnyOrder(source, store),
+                self._order.alone() if self._is_dealt else self._order,
+            )
         return self._plan(CachedSource(source, store), self._order, Site.HERE)
 
     def _key(self) -> str:
         source, order = self._source, self._order
-        content = source.traits.content_key or source.identity()
+        content = source.traits.content_key or (source.identity(), _known_by(source.traits.made_by))
         facts = (content, source.schema.specs, order.shard, source.decoder.is_random)
         share: object = (ORDER_VERSION, order.seed, order.window)
         if isinstance(self._filling, OwnShare) and not self._is_dealt:
@@ -158,6 +165,16 @@ class Cached(Reading):
                 if (needed := size * max(expected_rows / rows, 1)) > room:
                     raise _no_room(needed, room, folder)
                 yield block
+
+
+def _known_by(made_by: Sequence[object]) -> list[object]:
+    """Two functions may have one name, so each transform counts as the object that it is."""
+    steps = [each for each in made_by if isinstance(each, Steps)]
+    return [
+        *made_by,
+        *map(vars, steps),
+        *(id(step.fn) for x in steps for step in x if isinstance(step, OfFunction)),
+    ]
 
 
 def _no_room(needed: float, room: float, folder: str | None) -> Exception:

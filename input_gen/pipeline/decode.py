@@ -6,6 +6,7 @@ Every step through `tf.data` has a fixed cost, so small batches are decoded many
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from input_gen.base.errors import DataError
@@ -34,6 +35,7 @@ def decoded_runs(
     *,
     size: int,
     site: Site,
+    sizes: np.ndarray | None = None,
     seed_for: Callable[[tf.Tensor], tf.Tensor],
     finish: Callable[[Columns, Block], Any],
 ) -> tf.data.Dataset:
@@ -41,6 +43,7 @@ def decoded_runs(
 
     Args:
         size: The rows in a run.
+        sizes: The rows in each run of a cycle that repeats, where they are not all `size`.
         seed_for: From a run's number to its seed.
     """
 
@@ -62,7 +65,7 @@ def decoded_runs(
         return ways[-1](number, run | {FAULTS: marks})
 
     ways = [way(each) for each in (decoder.shortcut, decoder.decode) if each]
-    runs = blocks.prefetch(1).rebatch(size).enumerate()
+    runs = blocks.prefetch(1).rebatch(size if sizes is None else sizes).enumerate()
     width = parallelism(size * example_bytes(decoder, traits))
     if not decoder.may_fail:
         return runs.map(ways[-1], num_parallel_calls=width)
@@ -75,8 +78,7 @@ def decoded_runs(
 
 def batches_in_a_run(decoder: Decoder, traits: Traits, batch_size: int) -> int:
     images = [spec for spec in decoder.schema.specs.values() if is_image(spec)]
-    # Nothing tells how large an image of any size will be once it is decoded.
-    if decoder.needs_single_batches or any(None in s.shape or s.is_sequence for s in images):
+    if decoder.needs_single_batches or not decoder.knows_row_bytes:
         return 1
     # A run must not span many epochs of a small source, nor of one that may be small.
     examples = traits.examples or _BATCHES_IF_SIZE_UNKNOWN * batch_size

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from input_gen.columns.blocks import Block, slice_rows, without_empty
 from input_gen.columns.layouts import gather_rows, row_count
-from input_gen.columns.rows import ID, split_id
+from input_gen.columns.rows import EPOCH, ID, split_id
 from input_gen.order.options import Order
 from input_gen.order.shares import Slice
 from input_gen.order.sizes import window_examples
@@ -66,7 +66,13 @@ def read_in_graph(
             seed = seed_at(order.host_seed("windows"), number, index)
             return dict(gather_rows(window, shuffled(tf.range(row_count(window)), seed)))
 
-        return blocks.rebatch(sizes.window).enumerate().map(shuffle)
+        return marked(blocks.rebatch(sizes.window).enumerate().map(shuffle), number)
+
+    def marked(blocks: tf.data.Dataset, group: tf.Tensor) -> tf.data.Dataset:
+        def mark(block: Block) -> Block:
+            return {**block, EPOCH: tf.zeros_like(block[ID]) + group // sizes.groups}
+
+        return blocks.map(mark) if order.marks_epochs else blocks
 
     first, skip = 0, start
     if counts and sum(counts):
@@ -82,7 +88,9 @@ def read_in_graph(
     if order.shuffle:
         blocks = numbers.flat_map(read_group)
     else:  # This opens the next files ahead of time, which hides the wait on slow storage.
-        blocks = numbers.interleave(lambda n: read(n % sizes.groups), 1, num_parallel_calls=1)
+        blocks = numbers.interleave(
+            lambda n: marked(read(n % sizes.groups), n), 1, num_parallel_calls=1
+        )
     # Each remote worker would skip rows of its own, so they start with the whole group.
     return slice_rows(blocks, skip) if start and site is not Site.SERVICE else blocks
 

@@ -18,6 +18,7 @@ from input_gen.pipeline.service import DataService
 from input_gen.runtime.seeds import seed_at
 from input_gen.runtime.site import Site
 from input_gen.sources.source import Source
+from input_gen.transforms.bucket import Bucket
 
 NO_LABELS = ()
 """Stands for absent labels between the stages, as not all of `tf.data` can carry a `None`."""
@@ -51,6 +52,7 @@ class Opened:
     Attributes:
         steps: Its preprocessing, and its model's.
         order: Its order, for a host that is alone.
+        bucket: What puts examples of like length in a batch, if anything does.
         service: The service that does this mode's work, if any does.
     """
 
@@ -60,18 +62,23 @@ class Opened:
     order: Order
     batch_size: int
     remainder: str | None
+    bucket: Bucket | None
     service: DataService | None
 
     def checked(self) -> "Opened":
         """Itself, unless a look at the first examples shows that it cannot work."""
         for fault in self.source.first_faults():
             raise DataError(str(fault))
-        if self.service and (reason := self.source.traits.needs_python):
+        if self.service and (reason := self.source.traits.needs_python or self._sorts_here):
             raise ValueError(
                 f"This input cannot run on a data service, because {reason}. Write the examples "
                 "with write_records and read those files, or leave `service` out."
             )
         return self
+
+    @property
+    def _sorts_here(self) -> str | None:
+        return self.bucket and f"{self.bucket} runs in the trainer's process"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +96,8 @@ class Job:
     def site(self) -> Site:
         if self.opened.service:
             return Site.SERVICE
+        if self.opened.bucket:
+            return Site.HERE
         return site_of(self.opened.source, on_tpu=self.placement.on_tpu)
 
     @functools.cached_property
@@ -101,7 +110,13 @@ class Job:
 
     @property
     def has_full_batches(self) -> bool:
-        return self.order.epochs is None or self.remainder == "drop"
+        has_no_partial = self.order.epochs is None or self.remainder == "drop"
+        return has_no_partial and not self.counts_tokens
+
+    @property
+    def counts_tokens(self) -> bool:
+        """Whether `tokens_per_batch` decides the batches' sizes."""
+        return bool(self.opened.bucket and self.opened.bucket.tokens_per_batch)
 
     @property
     def run_size(self) -> int:

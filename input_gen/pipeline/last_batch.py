@@ -9,7 +9,8 @@ import tensorflow as tf
 from input_gen.base.errors import SpecError
 from input_gen.columns.layouts import blank, gather_rows, row_count, with_row_count
 from input_gen.order.shares import Shard
-from input_gen.pipeline.job import Job, Start
+from input_gen.pipeline.buckets import Bucketing
+from input_gen.pipeline.job import BEGINNING, Job, Start
 
 MASK = "example_mask"
 
@@ -31,28 +32,34 @@ def padded(job: Job, start: Start, batches: tf.data.Dataset) -> tf.data.Dataset:
         mask = {MASK: tf.cast(rows < size, tf.float32)}
         return with_row_count(({**features, **mask}, labels), placement.batch_size)
 
-    def no_example(_: tf.Tensor) -> Any:
-        zeros = tf.nest.map_structure(lambda x: blank(x, placement.batch_size), full.element_spec)
-        return with_row_count(zeros, placement.batch_size)
+    def mark(features: Any, labels: Any) -> Any:
+        return {**features, MASK: tf.ones([row_count(features)])}, labels
 
-    full, per_step = batches.map(pad), placement.batches_per_step
+    def no_example(_: tf.Tensor) -> Any:
+        size = 1 if job.counts_tokens else placement.batch_size
+        zeros = tf.nest.map_structure(lambda x: blank(x, size), full.element_spec)
+        return zeros if job.counts_tokens else with_row_count(zeros, size)
+
+    full, per_step = batches.map(mark if job.counts_tokens else pad), placement.batches_per_step
     if job.order.epochs is None or job.opened.service or placement.shard.count == per_step == 1:
         return full
-    taken = tf.constant(_batches_left(job, start.position), tf.int64)
+    taken = tf.constant(_batches_left(job, start), tf.int64)
     taken = taken if start.read_past is None else tf.maximum(taken, start.read_past)
-    blanks = tf.data.Dataset.range(padded_steps(job, start.position) * per_step - taken)
+    blanks = tf.data.Dataset.range(padded_steps(job, start) * per_step - taken)
     return full.concatenate(blanks.map(no_example))
 
 
-def padded_steps(job: Job, position: int = 0) -> int:
-    """The steps that every host takes from a position on, in a padded stream that ends."""
+def padded_steps(job: Job, start: Start = BEGINNING) -> int:
+    """The steps that every host takes from a start on, in a padded stream that ends."""
     hosts = job.placement.shard.count
     placements = (dataclasses.replace(job.placement, shard=Shard(n, hosts)) for n in range(hosts))
     jobs = (job if each == job.placement else Job(job.opened, each) for each in placements)
-    most = max(_batches_left(each, position) for each in jobs)
+    most = max(_batches_left(each, start) for each in jobs)
     return -(-most // job.placement.batches_per_step)
 
 
-def _batches_left(job: Job, position: int) -> int:
-    rows = max(job.reading.length() - job.order.lanes.own_before(position), 0)
+def _batches_left(job: Job, start: Start) -> int:
+    if job.counts_tokens or (job.opened.bucket and not job.order.trains):
+        return max(Bucketing(job).count() - start.batch, 0)
+    rows = max(job.reading.length() - job.order.lanes.own_before(start.position), 0)
     return -(-rows // job.placement.batch_size)

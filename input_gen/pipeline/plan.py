@@ -1,8 +1,10 @@
 """Chooses where a source's graph runs, and how its rows are ordered and divided among hosts."""
 
 from input_gen.base.modes import TRAIN
+from input_gen.chains.finished import FinishedSource
 from input_gen.order.options import Order
 from input_gen.pipeline.cache import Cached
+from input_gen.pipeline.finishing import Finishing
 from input_gen.pipeline.mix import InTurn, Mixed
 from input_gen.pipeline.read import InLanes, OwnShare, Reading
 from input_gen.runtime.site import Site
@@ -24,6 +26,8 @@ def plan(source: Source, order: Order, site: Site) -> Reading:
         if source.mode != TRAIN:
             return InTurn(source, order, site, plan)
         return Mixed(source, order, site, plan, uses_lanes=uses_lanes(source, order, site))
+    if isinstance(source, FinishedSource):
+        return Finishing(source, order, site, plan)
     if isinstance(source, SourceToCache):
         return Cached(source, order, site_of(source.inner), plan)
     assert isinstance(source, PartedSource)
@@ -36,6 +40,10 @@ def uses_lanes(source: Source, order: Order, site: Site) -> bool:
     """Whether all hosts take their examples from one stream, and not each from its own share."""
     if not order.shuffle or site is not Site.HERE:
         return False
+    if order.keeps_shares and order.shard.count > 1:
+        return False
+    if isinstance(source, FinishedSource):
+        return uses_lanes(source.inner, order, site)
     if isinstance(source, MixedSource):
         return all(x.order.shuffle and uses_lanes(x.source, order, site) for x in source.members)
     if isinstance(source, SourceToCache) and order.shard.count > 1:

@@ -1,7 +1,6 @@
 """Applies users' preprocessing to batches, and checks what it gives."""
 
 import dataclasses
-import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,15 +10,12 @@ from input_gen.base.arguments import call_with
 from input_gen.base.errors import SpecError
 from input_gen.base.modes import PREDICT
 from input_gen.pipeline.row_checks import require_paired_rows
-from input_gen.runtime.equality import comparing_values
 from input_gen.runtime.graphs import untraced
 from input_gen.runtime.seeds import seed_at
+from input_gen.runtime.user_code import Traced
 from input_gen.specs.schema import FEATURES, LABELS, Schema, checked
 
 PreprocessFn = Callable[..., Any]
-
-_log = logging.getLogger("input_gen")
-_STATEFUL_RANDOM_OPS = ("Random", "TruncatedNormal", "Multinomial", "SampleDistorted")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,36 +60,14 @@ def output_schema(schema: Schema, steps: Sequence[Step], mode: str) -> Schema:
 def _call(
     function: PreprocessFn, features: Any, labels: Any, mode: str, seed: tf.Tensor
 ) -> tuple[Any, Any]:
-    # `tf.function` lets the user write `if` and `for` on tensors.
-    wrapped = tf.function(lambda *batch, seed: call_with(function, *batch, mode=mode, seed=seed))
-    with comparing_values():
-        traced = wrapped.get_concrete_function(features, labels, seed=seed)
-    if not tf.compat.v1.executing_eagerly_outside_functions():
-        traced.set_external_captures([_in_this_graph(x) for x in traced.captured_inputs])
-    result = traced(features, labels, seed=seed)
-    graph = traced.graph.as_graph_def()
-    nodes = [*graph.node, *(node for inner in graph.library.function for node in inner.node_def)]
-    for op in sorted({node.op for node in nodes if node.op.startswith(_STATEFUL_RANDOM_OPS)}):
-        _log.warning(
-            "preprocess_fn uses %s, so reruns and resumed runs will see other batches. Give it a "
-            "`seed` parameter, and pass that to tf.random.stateless_* or tf.image.stateless_*.",
-            op,
-        )
+    def call(features: Any, labels: Any, seed: tf.Tensor) -> Any:
+        return call_with(function, features, labels, mode=mode, seed=seed)
+
+    traced = Traced("preprocess_fn", call, features, labels, seed)
+    traced.warn_of_random_ops()
+    result = traced(features, labels, seed)
     if isinstance(result, tuple | list) and len(result) == 2:
         return result[0], require_paired_rows(*result)
     if labels is None and result is not None and not isinstance(result, tuple | list):
         return result, None
     raise SpecError(f"preprocess_fn must return (features, labels), but it gives {result!r:.80}.")
-
-
-def _in_this_graph(captured: tf.Tensor) -> tf.Tensor:
-    """A tensor that preprocessing uses. A graph can copy an eager value, but not a resource."""
-    if not hasattr(captured, "numpy"):
-        return captured
-    if captured.dtype in (tf.resource, tf.variant):
-        raise SpecError(
-            "preprocess_fn uses a lookup table, a layer or a variable that was made outside it, "
-            "but an Estimator and an export each build a graph of their own. Make it inside "
-            "preprocess_fn (or a Model's preprocess), anew at each call."
-        )
-    return tf.constant(captured.numpy())

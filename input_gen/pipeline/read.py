@@ -3,13 +3,14 @@
 import abc
 import dataclasses
 import functools
+import logging
 from collections.abc import Callable, Iterator, Sequence
 
 import tensorflow as tf
 
 from input_gen.base.buffers import reuse_freed_buffers
-from input_gen.columns.handover import blocks_from, in_larger_pieces
-from input_gen.columns.rows import Rows, length
+from input_gen.columns.handover import NUMBERS, blocks_from, in_larger_pieces
+from input_gen.columns.rows import EPOCH, Rows, length
 from input_gen.order.by_chunks import Chunks, Held, by_chunks
 from input_gen.order.by_numbers import by_numbers
 from input_gen.order.by_parts import Streams, by_parts, in_stored_order
@@ -29,6 +30,7 @@ _MOST_MADE_ROWS, _MOST_STORED_ROWS, _LEAST_ROWS = 1024, 8192, 16
 _MOST_MADE_BYTES, _MOST_STORED_BYTES = 2**20, 2**22
 _LEAST_HANDED_OVER = 256
 FEW_FOR_A_HOST = 64
+_log = logging.getLogger("input_gen")
 
 
 class Reading(abc.ABC):
@@ -71,7 +73,11 @@ class _OfParts(Reading):
         rows = self._rows_from(start)
         # Tiny data has tiny epochs. Python code is not waited for, as it may be slow or live.
         least = 1 if self._source.traits.examples is None else min(size, _LEAST_HANDED_OVER)
-        return blocks_from(lambda: in_larger_pieces(rows(), least), self._source.signature, size)
+        signature = {
+            **self._source.signature,
+            **({EPOCH: NUMBERS} if self._order.marks_epochs else {}),
+        }
+        return blocks_from(lambda: in_larger_pieces(rows(), least), signature, size)
 
     def length(self) -> int:
         if (count := self.count()) is not None:
@@ -89,10 +95,12 @@ class _OfParts(Reading):
         traits = self._source.traits
         window = order.window or window_examples(traits.example_bytes, traits.stored_bytes)
         rows = min(self._visit.block_rows, max(window // min(len(pieces), LANES), _LEAST_ROWS))
-        streams = self._streams(pieces, rows, needs_counts=needs_counts)
+        streams = self._streams(pieces, rows, start, needs_counts=needs_counts)
         return functools.partial(by_parts, streams, window, order, start)
 
-    def _streams(self, pieces: Sequence[Slice], block_rows: int, *, needs_counts: bool) -> Streams:
+    def _streams(
+        self, pieces: Sequence[Slice], block_rows: int, start: int, *, needs_counts: bool
+    ) -> Streams:
         source, traits = self._source, self._source.traits
 
         def read(number: int, epoch: int) -> Iterator[Rows]:
@@ -100,6 +108,8 @@ class _OfParts(Reading):
             return source.read(pieces[number], visit)
 
         counts = source.count(pieces, self._visit) if needs_counts else None
+        if start and counts is None:
+            _warn_of_replay(start)
         return Streams(
             read=read,
             weights=[source.sizes[piece.part] // piece.stride for piece in pieces],
@@ -121,6 +131,8 @@ class InLanes(_OfParts):
         if self._numbered:
             counts = self._numbered.sizes
         elif self._chunks:
+            if not self._chunks.has_fixed_sizes:
+                return None
             counts = self._chunks.sizes()
         elif (counts := self._source.count(self._source.whole_parts(), self._visit)) is None:  # type: ignore[assignment]
             return None
@@ -129,10 +141,14 @@ class InLanes(_OfParts):
     def _rows_from(self, start: int) -> Callable[[], Iterator[Rows]]:
         order, needs_counts = self._order, start > 0 or not self._order.lanes.serves_all
         if held := self._numbered:
-            order.require_examples(count := int(held.sizes[0]))
-            return lambda: map(held.take, by_numbers(count, order, start))
+            order.require_examples(int(held.sizes[0]))
+            return functools.partial(by_numbers, held, order, start)
         if chunks := self._chunks:
-            sizes = chunks.sizes() if needs_counts else None
+            sizes = chunks.sizes() if needs_counts and chunks.has_fixed_sizes else None
+            if order.marks_epochs and not self._source.traits.is_regrouped:
+                chunks.first_ids()  # Rows have lasting ids only once these are known.
+            if start and sizes is None:
+                _warn_of_replay(start)
             return functools.partial(by_chunks, chunks, sizes, order, start)
         return self._shuffled(self._source.whole_parts(), order, start, needs_counts=needs_counts)
 
@@ -176,8 +192,16 @@ class OwnShare(_OfParts):
         start, order = self._order.lanes.own_before(start), self._order.alone()
         if order.shuffle and self.share:
             return self._shuffled(self.share, order, start, needs_counts=start > 0)
-        streams = self._streams(self.share, self._visit.block_rows, needs_counts=start > 0)
+        streams = self._streams(self.share, self._visit.block_rows, start, needs_counts=start > 0)
         return functools.partial(in_stored_order, streams, order, start)
+
+
+def _warn_of_replay(start: int) -> None:
+    _log.warning(
+        "To resume, the input is replayed from its beginning, past %s examples. That is so for "
+        "Python code without parts, and where a seed decides how many examples there are.",
+        f"{start:,}",
+    )
 
 
 def _block_rows(source: PartedSource) -> int:

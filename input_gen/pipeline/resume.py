@@ -134,9 +134,19 @@ def _order_facts(job: Job) -> dict[str, Any]:
         "shuffle": order.shuffle,
         "shuffle buffer size": order.window,
         "arrangement of the data": of_values(source.arrangement())[:8],
+        "chain of transforms": _chain_of(job),
         "order version": 1 if is_stored_order else ORDER_VERSION,
     }
     return dict(json.loads(json.dumps(facts)))
+
+
+def _chain_of(job: Job) -> str:
+    """With `Bucket`, the examples of a step also depend on the batch size and the host count."""
+    names = list(map(repr, job.opened.source.traits.made_by))
+    if bucket := job.opened.bucket:
+        sizes = "" if job.counts_tokens else f" in batches of {job.placement.batch_size}"
+        names.append(f"{bucket}{sizes} on {job.order.shard.count} host(s)")
+    return ", ".join(filter(None, names)) or "none"
 
 
 def _examples_in_a_step(facts: dict[str, Any], job: Job) -> int:
@@ -150,5 +160,6 @@ def _batches_in(steps: Any, job: Job) -> Any:
 
 
 def _is_used_up(position: int, job: Job) -> bool:
-    count = job.reading.count() if position > 0 and job.order.epochs else None
+    may_tell = position > 0 and job.order.epochs and not job.counts_tokens
+    count = job.reading.count() if may_tell else None
     return count is not None and job.order.lanes.own_before(position) >= count

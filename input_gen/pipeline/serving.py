@@ -9,13 +9,17 @@ import tensorflow as tf
 
 from input_gen.base.errors import SpecError
 from input_gen.base.modes import PREDICT
-from input_gen.columns.collate import collate, with_modest_padding
-from input_gen.columns.layouts import parts_of, row_count
+from input_gen.chains.steps import Steps
+from input_gen.columns.collate import collate, uncollated, with_modest_padding
+from input_gen.columns.layouts import blank, parts_of, row_count
 from input_gen.formats.example.encode import storable
 from input_gen.formats.example.parse import Parser
 from input_gen.pipeline.preprocess import Step, preprocess
-from input_gen.specs.feature_spec import FeatureSpec
-from input_gen.specs.schema import SHAPE, Columns, Schema, stored_name
+from input_gen.specs.feature_spec import DENSE, SPARSE, FeatureSpec, example_shape
+from input_gen.specs.schema import FEATURES, SHAPE, Columns, Schema, beside, stored_name
+
+_Taken = tuple[tf.Tensor, Columns, dict[str, tf.Tensor]]
+"""The input for records, the requests' columns, and the inputs for tensors."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -26,36 +30,42 @@ class Requests:
         specs: What a request holds.
         examples: The placeholder for serialized records.
         tensors: By name, what can be fed in its place.
-        columns: The batch that either gives.
-        features: The same after preprocessing.
+        rows: A number for each request that either gives.
+        features: What the model gets of those.
     """
 
     specs: Any
     examples: tf.Tensor
     tensors: dict[str, tf.Tensor]
-    columns: Columns
+    rows: tf.Tensor
     features: Any
 
 
-def receive(feature_spec: Any, steps: Sequence[Step], weight_key: str | None) -> Requests:
+def receive(
+    feature_spec: Any, transforms: Steps, steps: Sequence[Step], weight_key: str | None
+) -> Requests:
     """Builds them in the default graph. A request needs no example weight: that is 1."""
     weight = feature_spec.get(weight_key) if isinstance(feature_spec, Mapping) else None
     if weight:
         feature_spec = {key: x for key, x in feature_spec.items() if key != weight_key}
     schema = Schema(feature_spec).map(lambda _, spec: _servable(spec))
-    examples = tf.compat.v1.placeholder(tf.string, [None], "examples")
-    parsed = with_modest_padding(Parser(schema.specs)(examples), schema.specs)
-    columns, tensors = _feedable(collate(parsed, schema.specs), schema)
-    features, _ = schema.nest(columns)
+    take = _unpadded if any(step._reshapes for step in transforms) else _collated
+    examples, columns, tensors = take(schema)
+    whole, rows = schema, tf.zeros([row_count(columns[next(iter(schema.specs))])], tf.int64)
     if weight:
-        features[weight_key] = tf.ones([row_count(columns), *weight.shape], weight.dtype)
+        whole = Schema({**schema.features, weight_key: weight})
+        columns[f"{FEATURES}/{weight_key}"] = tf.ones([tf.size(rows), *weight.shape], weight.dtype)
     with vocabularies_as_assets():
+        # Every request has the same seed, so that none depends on its place in a batch.
+        found = transforms.stages(whole, columns, rows, tf.zeros([], tf.int64))[-1]
+        specs = found.schema.specs
+        features, _ = found.schema.nest(collate(with_modest_padding(found.columns, specs), specs))
         features, _ = preprocess(steps, features, None, PREDICT, tf.zeros([2], tf.int64))
     return Requests(
         specs=schema.features,
         examples=examples,
         tensors=tensors,
-        columns=columns,
+        rows=rows,
         features=features,
     )
 
@@ -86,12 +96,45 @@ def _servable(spec: FeatureSpec) -> FeatureSpec:
     return stored if spec.dtype.is_complex else stored.replace(data_format=spec.data_format)
 
 
-def _feedable(parsed: Columns, schema: Schema) -> tuple[Columns, dict[str, tf.Tensor]]:
+def _collated(schema: Schema) -> _Taken:
+    """A batch that is made of records, out of tensors that can be fed in their place."""
+    examples = tf.compat.v1.placeholder(tf.string, [None], "examples")
+    parsed = with_modest_padding(Parser(schema.specs)(examples), schema.specs)
+    return examples, *_feedable(collate(parsed, schema.specs), schema)
+
+
+def _unpadded(schema: Schema) -> _Taken:
+    """The columns of the records and of the tensors, of which those that are not fed are empty."""
+    examples = tf.compat.v1.placeholder_with_default(tf.zeros([0], tf.string), [None], "examples")
+    parsed, fed_schema = Parser(schema.specs)(examples), schema.map(lambda _, spec: _as_fed(spec))
+    nothing = {key: blank(kind, 0) for key, kind in fed_schema.signature().items()}
+    fed, tensors = _feedable(nothing, fed_schema)
+    columns = {
+        key: tf.nest.map_structure(
+            lambda *both: tf.concat(both, axis=0),
+            column,
+            uncollated(fed[key], fed.get(key + SHAPE), column),
+        )
+        for key, column in parsed.items()
+    }
+    return examples, columns, tensors
+
+
+def _as_fed(spec: FeatureSpec) -> FeatureSpec:
+    """Transforms see an example whole. A plain list may come ragged, or with its length."""
+    spec, shape = spec.replace(max_shape=None, truncate=False), example_shape(spec)
+    is_list = shape[:1] == (None,) and None not in shape[1:]
+    if is_list and (spec.layout != SPARSE or len(shape) == 1):
+        return spec
+    return spec.replace(layout=DENSE, keep_shape=False)
+
+
+def _feedable(batch: Columns, schema: Schema) -> tuple[Columns, dict[str, tf.Tensor]]:
     """The batch, made of tensors that can be fed in its place, and those tensors by name."""
     columns: Columns = {}
     tensors: dict[str, tf.Tensor] = {}
     for key, kind in schema.signature().items():
-        parts = zip(parts_of(parsed[key]).items(), tf.nest.flatten(kind, True), strict=True)
+        parts = zip(parts_of(batch[key]).items(), tf.nest.flatten(kind, True), strict=True)
         own = {
             _input_name(key, schema) + suffix: tf.compat.v1.placeholder_with_default(x, spec.shape)
             for (suffix, x), spec in parts
@@ -104,5 +147,5 @@ def _feedable(parsed: Columns, schema: Schema) -> tuple[Columns, dict[str, tf.Te
 
 
 def _input_name(key: str, schema: Schema) -> str:
-    name = stored_name(schema.paths[key.removesuffix(SHAPE)])
-    return f"{name}_shape" if key.endswith(SHAPE) else name
+    own, _, kept = (key, "", "") if key in schema.paths else key.rpartition("#")
+    return stored_name(beside(schema.paths[own], kept) if kept else schema.paths[own])

@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from input_gen.pipeline.batches import collated, decoded, stored_blocks
+from input_gen.pipeline.buckets import Bucketing
 from input_gen.pipeline.delivery import delivered, remote
 from input_gen.pipeline.infeed import for_infeed, require_dense
 from input_gen.pipeline.job import BEGINNING, Job, Start
@@ -14,9 +15,12 @@ from input_gen.runtime.graphs import untraced
 @untraced
 def build(job: Job, start: Start = BEGINNING) -> tf.data.Dataset:
     def make_batches() -> tf.data.Dataset:
-        blocks = stored_blocks(job, start)  # Plan, read and shuffle.
-        runs = decoded(job, start, blocks)
-        batches = collated(job, runs)
+        if job.opened.bucket:  # The same three stages, with runs sorted before they are collated.
+            batches = Bucketing(job).batches(start)
+        else:
+            blocks = stored_blocks(job, start)  # Plan, read, select and shuffle.
+            runs = decoded(job, start, blocks)  # With the steps for each example.
+            batches = collated(job, runs)
         return preprocessed(job, start, batches)
 
     if job.placement.on_tpu:

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from input_gen.base.errors import DataError
 
-_MARKER = "DataError: "
+_MARKER, _SKETCH = "DataError: ", "input_gen_sketch"
 
 
 def compile_op(op: Callable[..., Any], *inputs: Any) -> Callable[..., Any]:
@@ -21,17 +21,44 @@ def compile_op(op: Callable[..., Any], *inputs: Any) -> Callable[..., Any]:
     Args:
         inputs: For each argument, a dtype or a structure of `TensorSpec`s.
     """
+    with tf.Graph().as_default() as graph:
+        arguments = placeholders(inputs)
+        output, tables = untraced(op)(*arguments), tf.compat.v1.tables_initializer()
+    # It has threads of its own, as the shared ones may all be waiting for its caller.
+    session, fed = cpu_session(graph, use_per_session_threads=True), tf.nest.flatten(arguments)
+    if tables.control_inputs:
+        session.run(tables)
+    return lambda *values: session.run(output, dict(zip(fed, tf.nest.flatten(values), strict=True)))
 
+
+def placeholders(inputs: Any) -> Any:
     def placeholder(spec: tf.DType | tf.TensorSpec) -> tf.Tensor:
         is_dtype = isinstance(spec, tf.DType)
         return tf.compat.v1.placeholder(*((spec,) if is_dtype else (spec.dtype, spec.shape)))
 
+    return tf.nest.map_structure(placeholder, inputs)
+
+
+@contextlib.contextmanager
+def sketch() -> Iterator[None]:
+    """A graph that never runs. It only shows what some code would compute, and from what."""
     with tf.Graph().as_default() as graph:
-        arguments = tf.nest.map_structure(placeholder, inputs)
-        output = untraced(op)(*arguments)
-    # It has threads of its own, as the shared ones may all be waiting for its caller.
-    session, fed = cpu_session(graph, use_per_session_threads=True), tf.nest.flatten(arguments)
-    return lambda *values: session.run(output, dict(zip(fed, tf.nest.flatten(values), strict=True)))
+        graph.add_to_collection(_SKETCH, True)
+        yield
+
+
+def is_sketch() -> bool:
+    return bool(tf.compat.v1.get_collection(_SKETCH))
+
+
+def depends_on(tensors: Any, source: tf.Tensor) -> bool:
+    """Whether any of these is computed from `source`. An op that only checks does not count."""
+    waiting, seen = [each.op for each in tf.nest.flatten(tensors)], set()
+    while waiting:
+        if (op := waiting.pop()) not in seen:
+            seen.add(op)
+            waiting += [each.op for each in op.inputs]
+    return source.op in seen
 
 
 def iterate(make_dataset: Callable[[], tf.data.Dataset]) -> Iterator[Any]:
@@ -69,11 +96,19 @@ def data_errors() -> Iterator[None]:
     try:
         yield
     except tf.errors.OpError as error:
-        before, marker, after = error.message.partition(_MARKER)
-        if not marker:
+        if _MARKER not in error.message:
             raise
+        raise DataError(message_of(error)) from None
+
+
+def message_of(error: Exception) -> str:
+    """What an op has said, without the trace of nodes and calls around that."""
+    text = str(getattr(error, "message", error))
+    before, marker, after = text.partition(_MARKER)
+    if marker:
         message = after.splitlines()[0]
-        raise DataError(message.removesuffix("]") if before.endswith("[") else message) from None
+        return message.removesuffix("]") if before.endswith("[") else message
+    return text.partition("\n\t [[")[0].strip().rpartition("\n")[2]
 
 
 def cpu_session(graph: tf.Graph, **options: bool) -> tf.compat.v1.Session:

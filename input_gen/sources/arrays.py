@@ -31,20 +31,37 @@ _SAMPLE_ROWS, _SAMPLE_BYTES = 1024, 2**23
 
 
 class ArraySource(PartedSource):
-    """Its rows are only numbers. The values are fetched as they are decoded."""
+    """Its rows are only numbers. The values are fetched as they are decoded.
 
-    def __init__(self, take: Take, size: int, schema: Schema, mode: str) -> None:
-        some = take(np.array(fingerprints.spread(size, _ROWS_MEASURED)))
+    Args:
+        place: From a row's number to words for where it is.
+        fingerprint: Gives its digest, if that is not one of some rows' values.
+    """
+
+    def __init__(
+        self,
+        take: Take,
+        size: int,
+        schema: Schema,
+        mode: str,
+        *,
+        packer: Packer | None = None,
+        place: Callable[[int], str] = "row {}".format,
+        fingerprint: Callable[[], str] | None = None,
+    ) -> None:
+        rows = readable(take, fingerprints.spread(size, _ROWS_MEASURED), place)
+        some, self._fingerprint = take(np.array(rows)), fingerprint
         first = {key: values[0] for key, values in some.items()}
         self._take, self._size = take, size
         self.sizes, self.signature = [size], {ID: NUMBERS}
         self.traits = Traits(
-            example_bytes=max(value_bytes(first), value_bytes(some) // min(size, _ROWS_MEASURED)),
+            example_bytes=max(value_bytes(first), value_bytes(some) // len(rows)),
             examples=size,
             needs_python="its rows are in this process's memory",
+            is_in_memory=True,
         )
-        packer = Packer(schema.specs, encoded_keys(schema.specs, first))
-        self.decoder = _Fetcher(schema, mode, take, packer)
+        packer = packer or Packer(schema.specs, encoded_keys(schema.specs, first))
+        self.decoder = _Fetcher(schema, mode, take, packer, place)
         self.decoder.can_refuse = packer.has_records or not all(
             _always_fits(some[key], spec) for key, spec in schema.specs.items()
         )
@@ -69,6 +86,8 @@ class ArraySource(PartedSource):
         return f"{self._size} rows"
 
     def fingerprint(self) -> str:
+        if self._fingerprint:
+            return self._fingerprint()
         count = min(_SAMPLE_ROWS, max(_SAMPLE_BYTES // self.traits.example_bytes, 2))
         rows = np.array(fingerprints.spread(self._size, count))
         return fingerprints.of_values(self._size, self._take(rows))
@@ -78,16 +97,19 @@ class ArraySource(PartedSource):
 
 
 class _Fetcher(Decoder):
-    def __init__(self, schema: Schema, mode: str, take: Take, packer: Packer) -> None:
+    def __init__(
+        self, schema: Schema, mode: str, take: Take, packer: Packer, place: Callable[[int], str]
+    ) -> None:
         super().__init__(schema, mode)
+        self._place = place
         self._take, self._packer, self.may_fail = take, packer, packer.has_records
 
-    def decode(self, block: Block, seed: tf.Tensor, site: Site) -> Columns:
+    def decode(self, block: Block, seed: tf.Tensor | None, site: Site) -> Columns:
         packed = fetched(self._fetch, block[ID], self._packer.signature)
         return self._packer.unpack(packed, seed if self.is_random else None, site)
 
     def place(self, block: Block, row: int) -> str:
-        return f"row {block[ID][row]}"
+        return self._place(int(block[ID][row]))
 
     def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
         for row, number in enumerate(block[ID]):
@@ -111,6 +133,21 @@ class _Fetcher(Decoder):
             return self._packer.pack(self._take(numbers))
         except Mismatch as unplaced:
             raise DataError(str(next(self.faults({ID: numbers}), (0, unplaced))[1])) from None
+
+
+def readable(
+    take: Callable[[np.ndarray], Any], rows: list[int], place: Callable[[int], str]
+) -> list[int]:
+    """Those of these rows that can be taken. The others are refused, or skipped, in their turn."""
+    faults = {}
+    for row in rows:
+        try:
+            take(np.array([row]))
+        except Mismatch as fault:
+            faults[row] = fault
+    if len(faults) == len(rows):
+        raise DataError(str(faults[rows[0]].at(place(rows[0])))) from faults[rows[0]].__cause__
+    return [row for row in rows if row not in faults]
 
 
 def _always_fits(values: Sequence[Any], spec: FeatureSpec) -> bool:

@@ -5,7 +5,7 @@ stream does not change.
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -44,9 +44,12 @@ class SourceToCache(WrappedSource):
     ) -> None:
         super().__init__(inner)
         if not inner.traits.repeats_itself:
+            what = (
+                "random transforms" if inner.traits.made_by else "a generator that takes a `seed`"
+            )
             raise ValueError(
-                "cache would freeze a generator that takes a `seed`, whose epochs differ. Leave "
-                "cache out, or move the randomness to preprocess_fn."
+                f"cache would freeze {what}, whose epochs differ. Leave cache out, or move the "
+                "randomness to preprocess_fn, or to a Map after all that changes the count."
             )
         reason = "cache keeps its examples in the trainer's process"
         self.traits = dataclasses.replace(inner.traits, needs_python=reason)
@@ -59,20 +62,29 @@ class CachedSource(WrappedSource):
     def __init__(self, wanted: SourceToCache, store: ColumnStore) -> None:
         super().__init__(wanted.inner)
         self._ids = store.column(ID)
-        self.traits, self.signature = wanted.traits, {_NUMBER: NUMBERS}
+        self.traits, self.signature = wanted.traits, {_NUMBER: NUMBERS, ID: NUMBERS}
         self.decoder = _StoreDecoder(wanted.decoder, wanted.mode, store)
 
     def read(self, piece: Slice, visit: Visit) -> Iterator[Rows]:
         low, high = self._numbers_of(piece)
         for first in range(low, high, visit.block_rows):
-            yield {_NUMBER: np.arange(first, min(first + visit.block_rows, high), dtype=np.int64)}
+            yield self.rows(np.arange(first, min(first + visit.block_rows, high), dtype=np.int64))
 
     def count(self, pieces: Sequence[Slice], visit: Visit) -> list[int]:
         return [high - low for low, high in map(self._numbers_of, pieces)]
 
     def chunks(self, order: Order) -> Chunks | None:
         inner = self.inner.chunks(order)
-        return inner and _CachedChunks(inner, self._ids)
+        return inner and _CachedChunks(inner, self._ids, self.rows)
+
+    def numbered(self, visit: Visit) -> Held | None:
+        return self.inner.numbered(visit) and self._all()
+
+    def _all(self) -> Held:
+        return Held(np.array([len(self._ids)]), self.rows)
+
+    def rows(self, numbers: np.ndarray) -> Rows:
+        return {_NUMBER: numbers, ID: self._ids[numbers]}
 
     def _numbers_of(self, piece: Slice) -> tuple[int, int]:
         low, high = np.searchsorted(self._ids, [first_id(piece.part), first_id(piece.part + 1)])
@@ -83,11 +95,12 @@ class CachedInAnyOrder(CachedSource):
     """Reads a store of shuffled rows. It has no parts any more, so only `numbered` may be used."""
 
     def numbered(self, visit: Visit) -> Held:
-        return Held(np.array([len(self._ids)]), lambda numbers: {_NUMBER: numbers})
+        return self._all()
 
 
 class _CachedChunks(Chunks):
-    def __init__(self, inner: Chunks, ids: np.ndarray) -> None:
+    def __init__(self, inner: Chunks, ids: np.ndarray, rows: Callable[[np.ndarray], Rows]) -> None:
+        self._rows = rows
         self.count, self.per_window, self._ids = inner.count, inner.per_window, inner.first_ids()
         self._edges = np.append(np.searchsorted(ids, self._ids), len(ids))
 
@@ -97,10 +110,10 @@ class _CachedChunks(Chunks):
     def sizes(self) -> np.ndarray:
         return np.diff(self._edges)
 
-    def read(self, chunks: np.ndarray) -> Held:
+    def read(self, chunks: np.ndarray, epoch: int = 0) -> Held:
         sizes = self._edges[chunks + 1] - self._edges[chunks]
         numbers = ranges(self._edges[chunks], sizes)
-        return Held(sizes, lambda rows: {_NUMBER: numbers[rows]})
+        return Held(sizes, lambda rows: self._rows(numbers[rows]))
 
 
 class _StoreDecoder(Decoder):
@@ -109,15 +122,16 @@ class _StoreDecoder(Decoder):
     def __init__(self, inner: Decoder, mode: str, store: ColumnStore) -> None:
         super().__init__(inner.schema, mode)
         self._inner, self._store, self.may_fail = inner, store, inner.is_random
-        self.nests_lists = inner.nests_lists
+        self.nests_lists, self.knows_row_bytes = inner.nests_lists, inner.knows_row_bytes
+        self.is_random = self.needs_single_batches = inner.is_random
 
-    def decode(self, block: Block, seed: tf.Tensor, site: Site) -> Columns:
+    def decode(self, block: Block, seed: tf.Tensor | None, site: Site) -> Columns:
         rows = fetched(self._store.take, block[_NUMBER], self._store.signature)
         if self.is_random:
             return self._inner.decode(rows, seed, site)
         if RECORD in rows:
             rows |= Parser(serialized_by_release_0_1(self.schema.specs))(rows[RECORD])
-        return {key: rows[key] for key in self.schema.specs}
+        return {key: rows[key] for key in self.schema.column_keys()}
 
     def place(self, block: Block, row: int) -> str:
         return self._inner.place(self._store.take(block[_NUMBER][row : row + 1]), 0)

@@ -12,10 +12,10 @@ from input_gen.base.modes import TRAIN
 from input_gen.columns.blocks import Block
 from input_gen.formats.example.parse import Parser, has_random_fit
 from input_gen.runtime.site import Site
-from input_gen.specs.feature_spec import padded_shape
+from input_gen.specs.feature_spec import example_shape, is_image, padded_shape
 from input_gen.specs.schema import Columns, Schema
 
-Decode = Callable[[Block, tf.Tensor, Site], Columns]
+Decode = Callable[[Block, tf.Tensor | None, Site], Columns]
 
 
 class StoredRows(NamedTuple):
@@ -36,6 +36,7 @@ class Decoder(abc.ABC):
         nests_lists: Whether its varying columns may have more groups than another decoder's.
         shortcut: A quicker `decode` that is tried first, and may refuse good rows; or `None`.
         needs_single_batches: Whether a row's values depend on the seed, or on the rows beside it.
+        knows_row_bytes: Whether `row_bytes` is near the truth. Images of any size belie it.
         may_fail: Whether `decode` can raise errors that do not say where the fault is.
         refuses_only_marked_rows: Whether a block's column `FAULTS` shows all its bad rows.
         can_refuse: Whether any row can be bad at all.
@@ -48,6 +49,8 @@ class Decoder(abc.ABC):
         self.collates = self.nests_lists = self.refuses_only_marked_rows = False
         self.shortcut: Decode | None = None
         self.may_fail = self.can_refuse = True
+        images = filter(is_image, schema.specs.values())
+        self.knows_row_bytes = not any(None in example_shape(spec) for spec in images)
 
     @property
     def row_bytes(self) -> int:
@@ -56,8 +59,12 @@ class Decoder(abc.ABC):
         return sum(math.prod(filter(None, padded_shape(s))) * s.dtype.size for s in specs)
 
     @abc.abstractmethod
-    def decode(self, block: Block, seed: tf.Tensor, site: Site) -> Columns:
-        """The rows of a block as columns, with no padding."""
+    def decode(self, block: Block, seed: tf.Tensor | None, site: Site) -> Columns:
+        """The rows of a block as columns, with no padding.
+
+        Args:
+            seed: One for the block, or one for each row. Without it, crops are the centre.
+        """
 
     @abc.abstractmethod
     def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:

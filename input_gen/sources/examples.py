@@ -17,7 +17,7 @@ from input_gen.formats.example.parse import Parser, has_dense_defaults
 from input_gen.runtime.attempts import first_failure
 from input_gen.runtime.site import Site
 from input_gen.sources.decoder import Decoder, StoredRows
-from input_gen.specs.schema import Columns, Schema
+from input_gen.specs.schema import BOX, Columns, Schema
 
 _log = logging.getLogger("input_gen")
 
@@ -32,6 +32,8 @@ class Places(Protocol):
 
 class ExampleDecoder(Decoder):
     """Takes blocks of `ID` and `RECORD`, and of the cutter's columns if there is one.
+
+    Where a mask's image is in other records, the block has its windows too, as the mask's `BOX`.
 
     Args:
         sample: Some of the records, which show whether the quick way is likely to work.
@@ -56,7 +58,7 @@ class ExampleDecoder(Decoder):
         for mistake in likely_mistakes(sample, parser):
             _log.warning("%s", mistake)
 
-    def decode(self, block: Block, seed: tf.Tensor, site: Site) -> Columns:
+    def decode(self, block: Block, seed: tf.Tensor | None, site: Site) -> Columns:
         return self._decode_with(self.parser, block, seed, site)
 
     def decodes_like(self, other: Decoder) -> bool:
@@ -107,7 +109,10 @@ class ExampleDecoder(Decoder):
     def records_in(self, block: Block) -> Iterator[StoredRows]:
         yield StoredRows(self.parser, block[RECORD], functools.partial(self.place, block))
 
-    def _decode_with(self, parser: Parser, block: Block, seed: tf.Tensor, site: Site) -> Columns:
+    def _decode_with(
+        self, parser: Parser, block: Block, seed: tf.Tensor | None, site: Site
+    ) -> Columns:
         if self._cutter and IS_CUT in block:
             return self._cutter.decode(block, parser)
-        return parser(block[RECORD], seed if self.is_random else None, site)
+        windows = {key: block[key + BOX] for key in parser.specs if key + BOX in block}
+        return parser(block[RECORD], seed if self.is_random else None, site, windows)

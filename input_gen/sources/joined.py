@@ -21,7 +21,8 @@ from input_gen.sources.decoder import Decoder, StoredRows
 from input_gen.sources.members import as_member, of_member
 from input_gen.sources.records import RecordSource
 from input_gen.sources.source import PartedSource, ReadInGraph, Traits, Visit, rows_of, sizes_of
-from input_gen.specs.schema import Columns, Schema
+from input_gen.specs.feature_spec import is_mask
+from input_gen.specs.schema import BOX, Columns, Schema, image_of
 
 _MEMBER_CHUNKS_IN_A_CHUNK = 8  # Their edges fall anywhere, so about one more is read than is used.
 
@@ -54,9 +55,8 @@ class JoinedSource(PartedSource):
         )
         stored = {key: s for x in sources for key, s in _columns(x.schema.specs).items()}
         decoders = [source.decoder for source in sources]
-        self.decoder = _JoinedDecoder(
-            schema.map(lambda key, _: stored[key]), mode, decoders, self._leader
-        )
+        whole = schema.map(lambda key, own: stored[key].replace(keep_box=own.keep_box))
+        self.decoder = _JoinedDecoder(whole, mode, decoders, self._leader)
 
     def read(self, piece: Slice, visit: Visit) -> Iterator[Rows]:
         def cursor(source: RecordSource, counts: list[int]) -> Cursor:
@@ -137,7 +137,7 @@ class _JoinedChunks(Chunks):
         parts = np.searchsorted(starts, self._edges[:-1], "right") - 1
         return first_id(parts) + self._edges[:-1] - starts[parts]
 
-    def read(self, chunks: np.ndarray) -> Held:
+    def read(self, chunks: np.ndarray, epoch: int = 0) -> Held:
         starts, stops = self._edges[chunks], self._edges[chunks + 1]
         members = []
         for member, edges in zip(self._members, self._member_edges, strict=True):
@@ -158,9 +158,19 @@ class _JoinedDecoder(Decoder):
         super().__init__(schema, mode)
         self._members, self._leader = list(enumerate(members)), members[leader]
 
-    def decode(self, block: Block, seed: tf.Tensor, site: Site) -> Columns:
-        own = (member.decode(of_member(n, block), seed, site) for n, member in self._members)
-        return functools.reduce(dict.__or__, map(_columns, own))
+    def decode(self, block: Block, seed: tf.Tensor | None, site: Site) -> Columns:
+        def decoded(windows: Columns) -> Columns:
+            own = (x.decode(of_member(n, block) | windows, seed, site) for n, x in self._members)
+            return functools.reduce(dict.__or__, map(_columns, own))
+
+        columns, specs = decoded({}), self.schema.specs
+        images = {key: str(image_of(spec, specs)) for key, spec in specs.items() if is_mask(spec)}
+        windows = {
+            f"features/{k}{BOX}": columns[x + BOX] for k, x in images.items() if specs[x].fit
+        }
+        # A mask needs its image's window first. Of that first decoding, only the window is run.
+        columns = decoded(windows) if windows else columns
+        return {key: columns[key] for key in self.schema.column_keys()}
 
     def place(self, block: Block, row: int) -> str:
         return self._leader.place(block, row)

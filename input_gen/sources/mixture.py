@@ -60,6 +60,7 @@ class MixedSource(Source):
             needs_python=next((each.needs_python for each in traits if each.needs_python), None),
             is_remote=all(each.is_remote for each in traits),
             class_names=traits[0].class_names,
+            made_by=[steps for each in traits for steps in each.made_by],
         )
         decoders = [member.source.decoder for member in self.members]
         self.decoder = MixtureDecoder(schema, mode, self.members, decoders)
@@ -118,11 +119,13 @@ class MixtureDecoder(Decoder):
             has_steps or pads or any(x.needs_single_batches for x in decoders)
         )
         self.is_random = has_steps or any(each.is_random for each in decoders)
+        self.knows_row_bytes = all(each.knows_row_bytes for each in decoders)
         self.may_fail = any(each.may_fail for each in decoders)
 
-    def decode(self, block: Block, seed: tf.Tensor, site: Site) -> Columns:
+    def decode(self, block: Block, seed: tf.Tensor | None, site: Site) -> Columns:
         if self._are_alike:
             return self._decoders[0].decode(of_member(0, block), seed, site)
+        assert seed is not None  # Transforms run on the members, so only the pipeline calls this.
         places = [tf.where(tf.equal(block[MEMBER], n))[:, 0] for n in range(len(self._members))]
         pieces = [
             self._of_member(n, gather_rows(of_member(n, block), rows), seed_at(n, seed[0]), site)
@@ -194,6 +197,7 @@ def _batching(schema: Schema) -> dict[str, tuple[Any, ...]]:
             s.max_shape,
             s.truncate,
             s.pad_value,
+            s.keep_box,
         )
         for key, s in schema.specs.items()
     }

@@ -80,7 +80,7 @@ class Packer:
 
     def unpack(self, block: Block, seed: tf.Tensor | None, site: Site) -> Columns:
         images = self.parser(block[RECORD], seed, site) if self.has_records else {}
-        return {key: images[key] if key in images else block[key] for key in self.specs}
+        return {key: block[key] for key in self.specs if key not in images} | images
 
     def faults(self, block: Block, row: int) -> Iterator[Mismatch]:
         """What packing cannot see: the faults inside encoded images."""
@@ -97,6 +97,18 @@ class Packer:
                 )
             values[key] = value
         return encode_example(values, self.parser.specs, verify_images=False)
+
+
+class RecordPacker(Packer):
+    """For examples that are serialized records already. Their one value is under `RECORD`."""
+
+    def __init__(self, specs: Specs) -> None:
+        super().__init__({})
+        self.specs, self.parser, self.has_records = specs, Parser(specs), True
+        self.signature = {RECORD: tf.TensorSpec([None], tf.string)}
+
+    def pack(self, values: Mapping[str, Sequence[Any]]) -> Rows:
+        return {RECORD: object_array(values[RECORD])}
 
 
 def as_stored(spec: FeatureSpec) -> FeatureSpec:

@@ -258,7 +258,7 @@ class _Unpacker(Decoder):
         super().__init__(schema, mode)
         self._packer, self._place_of_part = packer, place_of_part
 
-    def decode(self, block: Block, seed: tf.Tensor, site: Site) -> Columns:
+    def decode(self, block: Block, seed: tf.Tensor | None, site: Site) -> Columns:
         block = without_faults(block)
         packed = from_carriers(block, self._packer.signature)
         return self._packer.unpack(packed, seed if self.is_random else None, site)

@@ -38,6 +38,9 @@ class Traits:
         repeats_itself: Whether every pass holds the same examples.
         shards_itself: Whether it gives each host its share by itself.
         seems_endless: Whether a pass gives signs that it will never end.
+        is_in_memory: Whether it is as quick to read as a cache would be.
+        made_by: The transforms that its rows have been through.
+        is_regrouped: Whether it has other rows when it is shuffled than in stored order.
     """
 
     example_bytes: int
@@ -52,6 +55,9 @@ class Traits:
     repeats_itself: bool = True
     shards_itself: bool = False
     seems_endless: bool = False
+    is_in_memory: bool = False
+    made_by: Sequence[object] = ()
+    is_regrouped: bool = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -9,12 +9,12 @@ import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch, SpecError, missing
 from input_gen.columns.blocks import Block
+from input_gen.columns.fitting import Decoding
 from input_gen.columns.handover import NUMBERS, SPANS
-from input_gen.columns.images import Decoding
 from input_gen.columns.layouts import row_count
 from input_gen.columns.rows import ID, Rows, Spans, as_spans, object_array, split_id
 from input_gen.formats.example.diagnose import check_item
-from input_gen.formats.example.parse import decode_feature, draws_for
+from input_gen.formats.example.parse import Lists, decode_features, draws_for
 from input_gen.formats.tables.bundles import ArrowBundle, convert_together, in_arrow
 from input_gen.formats.tables.fields import Field
 from input_gen.formats.tables.files import TableFile
@@ -25,7 +25,7 @@ from input_gen.runtime.site import Site
 from input_gen.sources.decoder import Decoder
 from input_gen.sources.faults import FAULTS, as_text, from_text, without_faults
 from input_gen.specs.casting import numpy_dtype
-from input_gen.specs.feature_spec import WHOLE_RECORD, FeatureSpec, is_optional
+from input_gen.specs.feature_spec import WHOLE_RECORD, FeatureSpec, holds_ids, is_optional
 from input_gen.specs.schema import Columns, Schema
 
 _FLAT = "flat"
@@ -92,21 +92,19 @@ class TableDecoder(Decoder):
         starts[list(faults)], lengths[list(faults)] = texts.starts, texts.lengths
         return rows | {FAULTS: Spans(texts.data, starts, lengths)}
 
-    def decode(self, block: Block, seed: tf.Tensor, site: Site) -> Columns:
+    def decode(self, block: Block, seed: tf.Tensor | None, site: Site) -> Columns:
         block, specs = without_faults(block), self.schema.specs
         columns = {key: field.decode(block) for key, field in self._fields.items()}
         draws = draws_for(specs, row_count(block), seed if self.is_random else None)
+        stored = {}
         for key, spec in specs.items():
             if spec.data_format:
                 lengths = columns[key].shapes[:, 0]
                 lists = tf.RaggedTensor.from_row_lengths(
                     columns[key].values, lengths, validate=False
                 )
-                is_null = tf.equal(lengths, 0) & is_optional(spec)
-                columns[key] = decode_feature(
-                    lists, None, is_null, spec, Decoding(draws, False, site)
-                )
-        return columns
+                stored[key] = Lists(lists, None, tf.equal(lengths, 0) & is_optional(spec))
+        return columns | decode_features(stored, specs, Decoding(draws, False, site))
 
     def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
         encoded = [(key, spec) for key, spec in self.schema.specs.items() if spec.data_format]
@@ -139,7 +137,7 @@ def _as_stored(spec: FeatureSpec, table: Table) -> FeatureSpec:
     """A model's spec of an image does not say how it is stored, but bytes can only be encoded."""
     kinds = (table.type_of(file, str(spec.name)) for file in table.described_files())
     is_like_an_image = len(spec.shape) == 3 and spec.shape[-1] in (1, 3, 4)
-    has_pixels = spec.dtype == tf.uint8 or spec.dtype.is_floating
+    has_pixels = spec.dtype == tf.uint8 or spec.dtype.is_floating or holds_ids(spec)
     if is_like_an_image and has_pixels and not spec.data_format:
         return (
             spec.replace(data_format="png")

@@ -1,7 +1,7 @@
 """`TableReader`: opens a generator's table, and infers the specs that it does not give."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from input_gen.base.errors import DataError, SpecError, listing, unknown
 from input_gen.formats.tables.files import TableFile
@@ -38,9 +38,18 @@ class TableReader:
         self._has_told = False
 
     def source(
-        self, settle: Callable[[Callable[[], Schema]], Schema], mode: str, *, has_features: bool
+        self,
+        settle: Callable[[Callable[[], Schema]], Schema],
+        mode: str,
+        *,
+        has_features: bool,
+        may_lack: Collection[str],
     ) -> TableSource:
-        """`settle` makes the schema, and is given the way to what the data says of itself."""
+        """`settle` makes the schema, and is given the way to what the data says of itself.
+
+        Args:
+            may_lack: The columns that are not missed if the table lacks them.
+        """
         schema = settle(lambda: self._described(only_labels=has_features))
         inferred = {str(spec.name) for spec in schema.specs.values()} - set(self._names)
 
@@ -51,7 +60,9 @@ class TableReader:
         schema = schema.map(unfilled)
         if not (has_features or self._has_told):
             self._tell({str(x.name) for x in schema.specs.values() if x.default is not None})
-        return TableSource(self._table, schema, mode, inferred)
+        source = TableSource(self._table, schema, mode, inferred)
+        source.warn_of_absent_columns(may_lack)
+        return source
 
     def _described(self, *, only_labels: bool) -> Schema:
         if only_labels not in self._surveys:

@@ -61,7 +61,6 @@ class TableSource(PartedSource):
             needs_python="tables are read by Arrow, in Python",
             content_key=of_values(files_digest(table.files), repr(table.options), sorted(inferred)),
         )
-        self._warn_of_absent_columns()
 
     def read(self, piece: Slice, visit: Visit) -> Iterator[Rows]:
         done = 0
@@ -121,12 +120,12 @@ class TableSource(PartedSource):
                 f"{window:,}",
             )
 
-    def _warn_of_absent_columns(self) -> None:
+    def warn_of_absent_columns(self, may_lack: Collection[str]) -> None:
         """A spec that has a default, or is sparse, would hide a wrong name."""
         table, files = self.table, self.table.described_files()
         for name in self.decoder.wanted if self._sample else ():
             is_stored = any(table.type_of(file, name) is not None for file in files)
-            if not (is_stored or table.partition_key(name)):
+            if not (is_stored or name in may_lack or table.partition_key(name)):
                 near = did_you_mean(name, table.columns_of(files[0]))
                 _log.warning(
                     "%s has no column %r, so it is null there.%s", files[0].path, name, near

@@ -205,7 +205,7 @@ class _GoodChunks(Chunks):
         owners = np.searchsorted(self.first_ids(), self._bad, "right") - 1
         return self._inner.sizes() - np.bincount(owners, minlength=self.count)
 
-    def read(self, chunks: np.ndarray) -> Held:
+    def read(self, chunks: np.ndarray, epoch: int = 0) -> Held:
         held = self._inner.read(chunks)
         rows = held.take(np.arange(held.sizes.sum()))
         known = self._bad if self._are_screened[chunks].all() else None

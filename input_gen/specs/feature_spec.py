@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from input_gen.base.errors import Mismatch, SpecError, unknown
 from input_gen.specs.casting import cast, numpy_dtype
-from input_gen.specs.fit import Fit
+from input_gen.specs.fit import Fit, MaskOf
 
 Shape = tuple[int | None, ...]
 
@@ -48,6 +48,9 @@ class FeatureSpec:
         fit: How an image of another size becomes `shape`.
         layout: How a batch holds axes that vary: `"dense"` pads them, `"sparse"` gives a
             `SparseTensor`, and `"ragged"` a `RaggedTensor`. For those two, absent means empty.
+        convert: Whether an image may lose colour, alpha or depth to meet the spec.
+        keep_box: Whether batches also hold the window that `fit` took, as `<key>_box`: its top,
+            left, bottom and right, in shares of the stored image.
     """
 
     shape: Shape
@@ -65,6 +68,8 @@ class FeatureSpec:
     dataset_key: str | None = None
     fit: Fit | None = None
     layout: str = DENSE
+    convert: bool = False
+    keep_box: bool = False
 
     def __post_init__(self) -> None:
         self._set("shape", _as_shape("shape", self.shape))
@@ -105,6 +110,15 @@ def set_options(spec: FeatureSpec) -> dict[str, Any]:
 
 def is_image(spec: FeatureSpec) -> bool:
     return spec.data_format in IMAGE_FORMATS
+
+
+def is_mask(spec: FeatureSpec) -> bool:
+    return isinstance(spec.fit, MaskOf)
+
+
+def holds_ids(spec: FeatureSpec) -> bool:
+    """Whether it is a mask that gives the stored numbers as they are, and a palette's indices."""
+    return is_mask(spec) and spec.dtype.is_integer and spec.shape[-1] == 1
 
 
 def is_optional(spec: FeatureSpec) -> bool:
@@ -258,7 +272,8 @@ def _check_image(spec: FeatureSpec) -> None:
             f"A {spec.data_format} spec needs the shape (height, width, channels), or (count, "
             f"height, width, channels) for a list, with channels in {channels}; got {spec.shape}."
         )
-    integers = ("uint8", "uint16") if is_png else ("uint8",)
+    integers: tuple[str, ...] = ("uint8", "uint16") if is_png else ("uint8",)
+    integers += ("int32", "int64") if holds_ids(spec) else ()
     if not (spec.dtype.is_floating or spec.dtype.name in integers):
         raise SpecError(
             f"A {spec.data_format} image decodes to {', '.join(integers)} or floats in [0, 1], "
@@ -269,10 +284,16 @@ def _check_image(spec: FeatureSpec) -> None:
 
 
 def _check_fit(spec: FeatureSpec) -> None:
+    if spec.convert and len(spec.shape) not in (3, 4):
+        raise SpecError(f"convert is for images, but the spec has the shape {spec.shape}.")
     if spec.fit is None:
+        if spec.keep_box:
+            raise SpecError("keep_box gives the window that a fit takes, so the spec needs a fit.")
         return
     if not isinstance(spec.fit, Fit):
-        raise SpecError(f"fit must be Resize() or RandomResizedCrop(), but it is {spec.fit!r}.")
+        raise SpecError(
+            f"fit must be Resize(), RandomResizedCrop() or MaskOf(key), but it is {spec.fit!r}."
+        )
     ranks = (3, 4) if is_image(spec) else (3,)
     is_real = spec.dtype.is_floating or spec.dtype.is_integer
     if len(spec.shape) not in ranks or None in spec.shape[-3:] or not is_real:

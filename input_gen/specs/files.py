@@ -11,11 +11,11 @@ from input_gen.base.errors import SpecError, unknown
 from input_gen.base.storage import PathLike, as_path, read_document, write_document
 from input_gen.specs.data_info import read_data_info
 from input_gen.specs.feature_spec import FeatureSpec, require_shallow, set_options
-from input_gen.specs.fit import RandomResizedCrop, Resize
+from input_gen.specs.fit import MaskOf, RandomResizedCrop, Resize, options_of
 from input_gen.specs.structure import MOST_LEVELS, SpecStructure, flatten_specs, unflatten
 
 _VERSION = 1
-_FITS = {fit.__name__: fit for fit in (Resize, RandomResizedCrop)}
+_FITS = {fit.__name__: fit for fit in (Resize, RandomResizedCrop, MaskOf)}
 _FIELDS = ("path", *(field.name for field in dataclasses.fields(FeatureSpec)))
 _CONSTANTS = ("default", "pad_value")
 
@@ -41,7 +41,7 @@ def to_json(specs: "SpecStructure | None") -> list[dict[str, Any]]:
     for path, spec in flatten_specs(specs, "specs").items():
         entry = {"path": path, "shape": spec.shape, "dtype": spec.dtype.name, **set_options(spec)}
         if spec.fit:
-            entry["fit"] = {"kind": type(spec.fit).__name__, **dataclasses.asdict(spec.fit)}
+            entry["fit"] = {"kind": type(spec.fit).__name__, **options_of(spec.fit)}
         entry.update({key: _to_plain(entry[key]) for key in _CONSTANTS if key in entry})
         entries.append(entry)
     return entries

@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,20 @@ def infer_spec(value: Any, name: str, *, batch_axes: int = 0) -> FeatureSpec:
             f"No spec can be made for {name!r} from {value!r:.80}. Give numbers or strings of one "
             "shape, or set feature_spec and label_spec."
         ) from None
+
+
+def schema_of_examples(examples: Sequence[Any]) -> Schema:
+    """The specs of the first, in which the axes that differ among them all vary."""
+    schema = infer_schema(examples[0], examples)
+    leaves = [flatten_pair(*as_pair(each)) for each in examples]
+
+    def widened(key: str, spec: FeatureSpec) -> FeatureSpec:
+        shapes = [np.shape(x[schema.paths[key]]) for x in leaves if schema.paths[key] in x]
+        shapes = [each for each in shapes if len(each) == len(spec.shape)]
+        sizes = zip(spec.shape, *shapes, strict=True)
+        return spec.replace(shape=tuple(x[0] if len(set(x)) == 1 else None for x in sizes))
+
+    return schema.map(widened)
 
 
 def infer_schema(first: Any, later: Iterable[Any], *, batch_axes: int = 0) -> Schema:

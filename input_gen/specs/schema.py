@@ -15,17 +15,21 @@ from input_gen.specs.feature_spec import (
     FeatureSpec,
     example_shape,
     is_image,
+    is_mask,
     padded_shape,
     shape_fits,
 )
+from input_gen.specs.fit import MaskOf
 from input_gen.specs.structure import Path, SpecStructure, flatten, flatten_specs, unflatten
 
 Specs = Mapping[str, FeatureSpec]
 """Specs by column key, each with its `name` filled in."""
 Columns = dict[str, Any]
-"""Values by column key. In a batch, unpadded shapes are under the key followed by `SHAPE`."""
+"""Values by column key. The key followed by `BOX` has a fit's windows, and by `SHAPE` a batch's
+unpadded shapes."""
 
-SHAPE = "#shape"
+SHAPE, BOX = "#shape", "#box"
+BOX_SPEC = FeatureSpec((4,), tf.float32)
 FEATURES, LABELS = "features", "labels"
 _BARE_NAMES = {FEATURES: "features", LABELS: "label"}
 
@@ -33,6 +37,18 @@ _BARE_NAMES = {FEATURES: "features", LABELS: "label"}
 def stored_name(path: Path) -> str:
     """The default stored key for a path that starts with `FEATURES` or `LABELS`."""
     return "/".join(path[1:]) or _BARE_NAMES[path[0]]
+
+
+def beside(path: Path, suffix: str) -> Path:
+    return (*path[:-1], f"{path[-1]}_{suffix}")
+
+
+def image_of(mask: FeatureSpec, specs: Specs) -> str | None:
+    """The column whose window a mask takes, if it is among these."""
+    assert isinstance(mask.fit, MaskOf)
+    by_path = (key for key in specs if (key.partition("/")[2] or key) == mask.fit.key)
+    by_name = (key for key, spec in specs.items() if spec.name == mask.fit.key)
+    return next(by_path, None) or next(by_name, None)
 
 
 def flatten_pair(features: Any, labels: Any) -> dict[Path, Any]:
@@ -54,11 +70,12 @@ class Schema:
             key = "/".join(path)
             if key in self.specs:
                 raise SpecError(f"Two specs have the path {stored_name(path)!r}. Rename one.")
-            if spec.keep_shape and (len(path) == 1 or _shape_path(path) in leaves):
-                raise SpecError(
-                    f"keep_shape on {stored_name(path)!r} adds a key next to it, so it must be in "
-                    f"a dict that has no {_shape_path(path)[-1]!r} yet."
-                )
+            for kind in (suffix[1:] for suffix in _kept_beside(spec)):
+                if len(path) == 1 or beside(path, kind) in leaves:
+                    raise SpecError(
+                        f"keep_{kind} on {stored_name(path)!r} adds a key next to it, so it must "
+                        f"be in a dict that has no {beside(path, kind)[-1]!r} yet."
+                    )
             self.paths[key] = path
             self.specs[key] = spec if spec.name else spec.replace(name=stored_name(path))
 
@@ -96,13 +113,27 @@ class Schema:
             raise SpecError(unknown("label key", min(unmatched), known))
         return self.from_leaves(leaves)
 
+    def column_keys(self) -> list[str]:
+        """The columns that decoding gives."""
+        return [*self.specs, *(key + BOX for key, spec in self.specs.items() if spec.keep_box)]
+
+    def with_every_masks_image(self) -> "Schema":
+        """Itself, unless a `MaskOf` names no image."""
+        images = {k: x for k, x in self.specs.items() if len(x.shape) > 2 and not is_mask(x)}
+        for spec in filter(is_mask, self.specs.values()):
+            if not image_of(spec, images):
+                names = (stored_name(self.paths[key]) for key in images)
+                raise SpecError(
+                    f"The fit of {spec.name!r}: {unknown('image', spec.fit.key, names)}"  # type: ignore[union-attr]
+                )
+        return self
+
     def signature(self) -> dict[str, tf.TypeSpec]:
         """The columns that `nest` needs."""
         signature = {}
         for key, spec in self.specs.items():
             signature[key] = _batch_type(spec)
-            if spec.keep_shape:
-                signature[key + SHAPE] = tf.TensorSpec((None, len(padded_shape(spec))), tf.int64)
+            signature |= {key + suffix: _batch_type(x) for suffix, x in _kept_beside(spec).items()}
         return signature
 
     def nest(self, columns: Columns) -> tuple[Any, Any]:
@@ -110,8 +141,8 @@ class Schema:
         leaves = {}
         for key, path in self.paths.items():
             leaves[path] = columns[key]
-            if self.specs[key].keep_shape:
-                leaves[_shape_path(path)] = columns[key + SHAPE]
+            for suffix in _kept_beside(self.specs[key]):
+                leaves[beside(path, suffix[1:])] = columns[key + suffix]
         pair = unflatten(leaves)
         return pair[FEATURES], pair.get(LABELS)
 
@@ -122,9 +153,8 @@ class Schema:
         for key, path in self.paths.items():
             spec = self.specs[key]
             columns[key] = _checked(found, path, spec, origin)
-            if spec.keep_shape:
-                rank = FeatureSpec((len(padded_shape(spec)),), "int64")
-                columns[key + SHAPE] = _checked(found, _shape_path(path), rank, origin)
+            for suffix, own in _kept_beside(spec).items():
+                columns[key + suffix] = _checked(found, beside(path, suffix[1:]), own, origin)
         return columns
 
 
@@ -193,8 +223,12 @@ def _batch_type(spec: FeatureSpec) -> tf.TypeSpec:
     return tf.RaggedTensorSpec((None, *shape), spec.dtype, len(shape) - shape[::-1].index(None))
 
 
-def _shape_path(path: Path) -> Path:
-    return (*path[:-1], f"{path[-1]}_shape")
+def _kept_beside(spec: FeatureSpec) -> dict[str, FeatureSpec]:
+    """The specs of what a batch holds next to this feature, by the suffix of their columns."""
+    kept = {BOX: BOX_SPEC} if spec.keep_box else {}
+    if spec.keep_shape:
+        kept[SHAPE] = FeatureSpec((len(padded_shape(spec)) or None,), tf.int64)
+    return kept
 
 
 def _checked(found: Mapping[Path, Any], path: Path, spec: FeatureSpec, origin: str) -> tf.Tensor:

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from input_gen.base.errors import Mismatch
 from input_gen.specs.casting import cast
 from input_gen.specs.feature_spec import FeatureSpec, is_image, shape_fits, stored_shape
+
+_LUMA = np.array([[0.299], [0.587], [0.114]])
 
 
 def as_pair(example: Any) -> tuple[Any, Any]:
@@ -18,6 +21,7 @@ def as_pair(example: Any) -> tuple[Any, Any]:
 def conform(value: Any, spec: FeatureSpec, *, batch_axes: int = 0) -> np.ndarray:
     """One example's value (one step's, for a sequence) as its spec's array, or `Mismatch`."""
     name = str(spec.name)
+    value = _narrowed(np.asarray(value), spec, batch_axes) if spec.convert else value
     array = cast(value, spec.dtype, name)
     if is_image(spec) and spec.dtype.is_floating:
         given = np.asarray(value).dtype
@@ -57,6 +61,19 @@ def one_hot_hint(spec: FeatureSpec) -> str:
     if spec.shape or not spec.dtype.is_integer:
         return ""
     return " If these are one-hot labels, give class ids (their argmax) instead."
+
+
+def _narrowed(pixels: np.ndarray, spec: FeatureSpec, batch_axes: int) -> np.ndarray:
+    """Drops depth, alpha and colour, as the decoders of image files do under `convert`."""
+    if pixels.dtype == np.uint16 and spec.dtype == tf.uint8:
+        pixels = (pixels >> 8).astype(np.uint8)
+    if pixels.ndim - batch_axes != len(spec.shape) or spec.shape[-1] not in (1, 3):
+        return pixels
+    pixels = pixels[..., :-1] if pixels.shape[-1] in (2, 4) else pixels
+    if pixels.shape[-1] == 3 and spec.shape[-1] == 1:
+        grey = pixels @ _LUMA
+        return np.asarray(grey if pixels.dtype.kind == "f" else grey.round(), pixels.dtype)
+    return pixels
 
 
 def _with_channels(pixels: np.ndarray, spec: FeatureSpec, batch_axes: int) -> np.ndarray:

@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from input_gen.base.fingerprints import of_values
 from input_gen.base.modes import EVAL
 from input_gen.generator import InputGenerator, open_input
 from input_gen.training import inputs, run_folder
@@ -36,7 +37,9 @@ class Evaluation:
         source = self._inputs[self._first]
         data = None
         if isinstance(source, InputGenerator):
-            data = open_input(source, EVAL).source.fingerprint()
+            found = open_input(source, EVAL).source
+            steps = ", ".join(filter(None, map(repr, found.traits.made_by)))
+            data = of_values(found.fingerprint(), steps) if steps else found.fingerprint()
         return [data, self._steps]
 
     def metric_names(self) -> set[str]:

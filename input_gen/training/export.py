@@ -9,7 +9,14 @@ import tensorflow as tf
 
 from input_gen.base.modes import PREDICT
 from input_gen.base.storage import PathLike, as_path, staging_folder
-from input_gen.generator import InputGenerator, open_input, steps_of, weight_key_of
+from input_gen.chains.recipe import Recipe
+from input_gen.generator import (
+    InputGenerator,
+    request_specs,
+    steps_of,
+    transforms_of,
+    weight_key_of,
+)
 from input_gen.pipeline.preprocess import Step
 from input_gen.pipeline.row_checks import require_an_answer_for_each
 from input_gen.pipeline.serving import Requests, receive, vocabularies_as_assets
@@ -44,7 +51,8 @@ def export(
 
     Args:
         model: The model that was trained.
-        train_input: The training generator, for its `preprocess_fn`. Its data is not needed.
+        train_input: The training generator, for its transforms and its `preprocess_fn`. Its data
+            is not needed.
         model_dir: The run's folder. An Estimator has one of its own.
         export_dir: A folder that does not exist yet.
         params: What a `model_fn` gets as `params`.
@@ -59,15 +67,16 @@ def export(
         raise FileExistsError(f"{export_dir} exists already. Choose a new folder for the export.")
     if train_input is None and run_folder.had_preprocess_fn(model_dir):
         raise ValueError(
-            f"{model_dir} was trained on a generator that has a preprocess_fn, which the export "
-            "must apply too. Pass that generator as train_input."
+            f"{model_dir} was trained on a generator that has a preprocess_fn, a Map or a Pack, "
+            "which the export must apply too. Pass that generator as train_input."
         )
     model = inputs.for_run(model, model_dir)
     bound = None if train_input is None else inputs.bind(train_input, model, "train_input")
     specs = _feature_specs(model, bound, model_dir)
     if isinstance(bound, InputGenerator):
-        steps = steps_of(bound)
+        transforms, steps = transforms_of(bound), steps_of(bound)
     else:
+        transforms = Recipe().for_requests(0)
         steps = [Step(model.preprocess)] if isinstance(model, Model) else []
     estimator = Estimators(
         with_counts(inputs.model_fn_of(model)), model_dir, params=dict(params or {})
@@ -75,7 +84,7 @@ def export(
 
     with tf.Graph().as_default() as graph, staging_folder(export_dir) as staging:
         tf.compat.v1.train.create_global_step()
-        requests = receive(specs, steps, weight_key_of(model))
+        requests = receive(specs, transforms, steps, weight_key_of(model))
         with vocabularies_as_assets():
             spec = estimator.model_fn(requests.features, None, PREDICT, estimator.config)
         signatures = _signatures(requests, spec)
@@ -102,7 +111,7 @@ def export(
 
 def _signatures(requests: Requests, spec: Any) -> dict[str, Any]:
     records, predictions = {"examples": requests.examples}, as_named(spec.predictions)
-    outputs = require_an_answer_for_each(requests.columns, requests.features, predictions)
+    outputs = require_an_answer_for_each(requests.rows, requests.features, predictions)
     signatures = {
         _DEFAULT: _saved_model.predict_signature_def(records, outputs),
         "tensors": _saved_model.predict_signature_def(requests.tensors, outputs),
@@ -144,7 +153,7 @@ def _feature_specs(model: inputs.AnyModel, bound: inputs.Input | None, model_dir
     if tf.io.gfile.exists(saved):
         return load_specs(saved)
     if isinstance(bound, InputGenerator):
-        return open_input(bound, PREDICT).source.schema.features
+        return request_specs(bound, PREDICT)
     if isinstance(model, Model) and model.feature_spec:
         return model.feature_spec
     raise ValueError(f"{model_dir} has no {run_folder.INPUT_SPECS}, so export needs train_input.")

@@ -1,6 +1,5 @@
 """Predictions for every example of an input, in stored order."""
 
-import copy
 import dataclasses
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,8 +11,17 @@ import tensorflow as tf
 from input_gen.base.errors import SpecError, unknown
 from input_gen.base.modes import PREDICT
 from input_gen.base.storage import PathLike
+from input_gen.chains.flows import flows
+from input_gen.chains.recipe import Recipe
 from input_gen.columns.layouts import parts_of, split_rows
-from input_gen.generator import InputGenerator, open_input, weight_key_of
+from input_gen.generator import (
+    InputGenerator,
+    described,
+    open_input,
+    shapes_requests,
+    weight_key_of,
+    with_recipe,
+)
 from input_gen.order.shares import Shard
 from input_gen.pipeline.job import Job
 from input_gen.pipeline.placement import Placement
@@ -21,12 +29,11 @@ from input_gen.pipeline.preprocess import Step, preprocess
 from input_gen.pipeline.stages import build
 from input_gen.runtime.graphs import data_errors
 from input_gen.specs.feature_spec import FeatureSpec, unpadded
-from input_gen.specs.schema import FEATURES, Schema
+from input_gen.specs.riders import PASSED, without_riders
 from input_gen.training import inputs, run_folder
 from input_gen.training.devices import Estimators, choose_device
 from input_gen.training.model_fns import as_named, call_model_fn
 
-_PASSED = "passed through"
 _log = logging.getLogger("input_gen")
 
 
@@ -57,47 +64,30 @@ def predict(
     bound = inputs.bind(predict_input, model, "predict_input")
     assert isinstance(bound, InputGenerator)
     bound.feature_spec = _with_optional_weight(bound.feature_spec, weight_key_of(model))
-    opened = open_input(bound, PREDICT)
-    own, steps = opened.source.schema, opened.steps
-    is_bare = isinstance(own.features, FeatureSpec)
-    copied = _specs_to_copy(passthrough, own, predict_input)
+    bound._passed = copied = _specs_to_copy(passthrough, bound, predict_input)
+    opened = open_input(bound, PREDICT).checked()
 
-    if run_folder.had_preprocess_fn(model_dir) and bound.preprocess_fn is None:
+    if run_folder.had_preprocess_fn(model_dir) and not shapes_requests(bound):
         _log.warning(
-            "%s was trained on a generator that has a preprocess_fn, but predict_input has none.",
+            "%s was trained on a generator that has a preprocess_fn, a Map or a Pack, but "
+            "predict_input has none.",
             model_dir,
         )
 
     def prepare(features: Any, _: None, seed: tf.Tensor) -> Any:
-        passed = {}
-        if copied:
-            passed, features = (
-                features[_PASSED],
-                {k: x for k, x in features.items() if k != _PASSED},
-            )
-            features = features[FEATURES] if is_bare else features
-        prepared = preprocess(steps, features, None, PREDICT, seed)[0]
-        return {"model": prepared, **({_PASSED: passed} if passed else {})}, None
+        own, riders = without_riders(features)
+        return {"model": preprocess(opened.steps, own, None, PREDICT, seed)[0], **riders}, None
 
     def input_fn() -> tf.data.Dataset:
-        wider = opened
-        if copied:  # The model's specs keep their paths, by which a mixture's members know them.
-            reader = copy.copy(bound)
-            reader.feature_spec = {
-                **({FEATURES: own.features} if is_bare else own.features),
-                _PASSED: copied,
-            }
-            reader.label_spec = reader.label_keys = None
-            wider = open_input(reader, PREDICT)
-        wider = dataclasses.replace(wider.checked(), steps=[Step(prepare)], remainder="keep")
-        return build(Job(wider, Placement(Shard(), bound.batch_size)))
+        plain = dataclasses.replace(opened, steps=[Step(prepare)], remainder="keep")
+        return build(Job(plain, Placement(Shard(), bound.batch_size)))
 
     def predicting(features: Any, mode: str, params: Any, config: Any) -> Any:
         spec = call_model_fn(model_fn, features["model"], None, mode, params, config)
         outputs = as_named(spec.predictions)
         for key in outputs.keys() & copied.keys():
             raise SpecError(f"{key!r} cannot be passed through, as a prediction has that name.")
-        named = {**features.get(_PASSED, {}), **outputs}.items()
+        named = {**features.get(PASSED, {}), **outputs}.items()
         parts = {(key, part): x for key, each in named for part, x in parts_of(each).items()}
         return spec._replace(predictions=parts)
 
@@ -106,6 +96,12 @@ def predict(
         options = {"checkpoint_path": checkpoint, "yield_single_examples": False}
         for batch in estimators.local().predict(input_fn, **options):
             yield from _examples(batch)
+    for step, taken, given in flows(opened.source):
+        if step._drops and given < taken:
+            _log.warning(
+                "%s dropped %s of %s rows, which have no prediction.",
+                *(step, f"{taken - given:,}", f"{taken:,}"),
+            )
 
 
 def _with_optional_weight(specs: Any, key: str | None) -> Any:
@@ -129,17 +125,18 @@ def _examples(batch: Mapping[tuple[str, str], np.ndarray]) -> Iterator[dict[str,
 
 
 def _specs_to_copy(
-    passthrough: Sequence[str] | Mapping[str, FeatureSpec], own: Schema, data: InputGenerator
+    passthrough: Sequence[str] | Mapping[str, FeatureSpec],
+    bound: InputGenerator,
+    data: InputGenerator,
 ) -> dict[str, FeatureSpec]:
     if isinstance(passthrough, Mapping):
         return {key: spec.replace(name=spec.name or key) for key, spec in passthrough.items()}
-    keys = [passthrough] if isinstance(passthrough, str) else passthrough
-    known = {str(spec.name): spec for spec in own.specs.values()}
+    if not (keys := [passthrough] if isinstance(passthrough, str) else passthrough):
+        return {}
+    read = open_input(with_recipe(bound, Recipe()), PREDICT).source.schema
+    known = {str(spec.name): spec for spec in read.specs.values()}
     if not known.keys() >= set(keys):
-        unbound = copy.copy(data)
-        unbound.feature_spec = unbound.label_spec = unbound.label_keys = None
-        stored = open_input(unbound, PREDICT).source.schema.specs.values()
-        known = {str(spec.name): spec for spec in stored} | known
+        known = {str(spec.name): spec for spec in described(data, PREDICT).specs.values()} | known
     for key in set(keys) - known.keys():
         raise SpecError(unknown("feature to pass through", key, known))
-    return {key: unpadded(known[key].replace(keep_shape=False)) for key in keys}
+    return {key: unpadded(known[key].replace(keep_shape=False, keep_box=False)) for key in keys}

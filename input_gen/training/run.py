@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from input_gen.base.errors import DataError
 from input_gen.base.modes import TRAIN
-from input_gen.generator import InputGenerator, open_input, pinned
+from input_gen.generator import InputGenerator, open_input, pinned, request_specs
 from input_gen.pipeline.checkpoints import latest_step
 from input_gen.pipeline.history import read_history
 from input_gen.pipeline.resume import record_unknown_data
@@ -171,7 +171,7 @@ class Run:
             return
         save_config(self._model_dir, warn=True)
         if isinstance(self.train_input, InputGenerator):
-            features = open_input(self.train_input, TRAIN).source.schema.features
+            features = request_specs(self.train_input, TRAIN)
             save_specs(features, posixpath.join(self._model_dir, run_folder.INPUT_SPECS))
         else:
             record_unknown_data(self._model_dir)

@@ -30,7 +30,7 @@ class Numbered(Chunks):
         self.counts, self.edges = np.array(counts), offsets_of(counts)
         self.count, self.per_window, self.rows_read = len(counts), per_window, 0
 
-    def read(self, chunks):
+    def read(self, chunks, epoch=0):
         rows = ranges(self.edges[chunks], self.counts[chunks])
         self.rows_read += len(rows)
         return Held(self.counts[chunks], lambda numbers: {"id": rows[numbers]})
@@ -58,7 +58,7 @@ def stream(kind, counts, window, seed, *, shard=None, start=0, are_counted=True,
     options = {"seed": seed, "shuffle": True, "epochs": EPOCHS, "member_lanes": lanes}
     order = Order(shard=shard or Shard(), window=window, **options)
     if kind == "numbers":
-        found = ({"id": each} for each in by_numbers(sum(counts), order, start))
+        found = by_numbers(Held(np.array(counts), lambda each: {"id": each}), order, start)
     elif kind == "parts":
         found = by_parts(streams(counts, are_counted=are_counted), window, order, start)
     else:

@@ -5,10 +5,12 @@ The checks here only stop a bad batch. `diagnose` then finds the record and says
 
 import math
 
+import numpy as np
 import tensorflow as tf
 
 from input_gen.columns import carriers, fitting
-from input_gen.columns.images import Decoding, decode_images
+from input_gen.columns.fitting import Decoding
+from input_gen.columns.images import decode_images, sizes_of
 from input_gen.columns.varying import Column, Varying, grouped
 from input_gen.formats.example.encode import stored_values
 from input_gen.runtime.graphs import require
@@ -57,11 +59,31 @@ def decode_lists(
         values = from_list(lists.values, spec.dtype)
     column = Varying(values, _shapes(lengths, sizes, spec))
     if spec.fit:
-        return fitting.fit_pixels(column, spec, how.draws)
+        return fitting.fit_pixels(column, spec, how)
     if None in spec.shape:
         return column
     with tf.control_dependencies([column.shapes]):
         return tf.reshape(values, [-1, *spec.shape])
+
+
+def windows_of(
+    lists: tf.RaggedTensor, sizes: tf.RaggedTensor | None, spec: FeatureSpec, how: Decoding
+) -> tf.Tensor:
+    """The window that a fit takes of each example's first image. Without an image, it is whole."""
+    stored = (lists if sizes is None else sizes).merge_dims(1, -1)
+    rows = tf.where(stored.row_lengths() > 0)
+    firsts = tf.gather(stored.row_starts(), rows)
+    if sizes is None:
+        found = sizes_of(tf.gather(stored.values, firsts[:, 0]))
+    else:
+        found = tf.gather(stored.values, firsts + np.arange(2))
+    draws = None if how.draws is None else tf.gather(how.draws, rows[:, 0])
+    windows = fitting.as_shares(fitting.crop_boxes(found, spec, draws), found)
+    return tf.tensor_scatter_nd_update(whole_windows(stored.nrows()), rows, windows)
+
+
+def whole_windows(count: tf.Tensor) -> tf.Tensor:
+    return tf.tile([[0.0, 0.0, 1.0, 1.0]], [count, 1])
 
 
 def decode_fixed(values: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:

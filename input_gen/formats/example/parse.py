@@ -1,7 +1,8 @@
 """Parses a vector of serialized records into columns, with one parsing op for all features."""
 
+import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -9,25 +10,27 @@ import tensorflow as tf
 from input_gen.base.errors import SpecError
 from input_gen.columns import fitting
 from input_gen.columns.collate import within_limits
-from input_gen.columns.images import Decoding
+from input_gen.columns.fitting import Decoding
 from input_gen.columns.varying import Column, Varying, grouped
 from input_gen.formats.example import decode
 from input_gen.formats.example.encode import LIST_DTYPES, list_kind, stored_values
 from input_gen.formats.example.presence import absent_keys
 from input_gen.formats.tfrecord.files import DAMAGE_MARK
 from input_gen.runtime.graphs import require
+from input_gen.runtime.hashes import as_share, mixed
 from input_gen.runtime.site import Site
 from input_gen.specs.feature_spec import (
     WHOLE_RECORD,
     FeatureSpec,
     default_value,
     is_image,
+    is_mask,
     is_optional,
     stored_shape,
     takes_default,
 )
 from input_gen.specs.fit import RandomResizedCrop
-from input_gen.specs.schema import Columns, Specs
+from input_gen.specs.schema import BOX, Columns, Specs, image_of
 
 _Stored = tuple[bool, str]
 """A stored feature: whether it is a feature list, and its key."""
@@ -45,6 +48,8 @@ def draws_for(specs: Specs, examples: tf.Tensor, seed: tf.Tensor | None) -> tf.T
     """The numbers for one box for each example, so that its frames and masks stay aligned."""
     if seed is None or not has_random_fit(specs):
         return None
+    if seed.shape.rank == 2:  # Each example has a seed of its own.
+        return tf.cast(as_share(mixed(seed[:, :1], np.arange(fitting.DRAWS))), tf.float32)
     return tf.random.stateless_uniform([examples, fitting.DRAWS], seed)
 
 
@@ -71,9 +76,17 @@ class Parser:
                 self._request(spec, spec.shape_key, tf.int64, as_dense=False)
 
     def __call__(
-        self, records: tf.Tensor, seed: tf.Tensor | None = None, site: Site = Site.ANYWHERE
+        self,
+        records: tf.Tensor,
+        seed: tf.Tensor | None = None,
+        site: Site = Site.ANYWHERE,
+        windows: Columns | None = None,
     ) -> Columns:
-        """The columns, with no padding. Random fits need `seed`, and centre without it."""
+        """The columns, with no padding. Random fits need `seed`, and centre without it.
+
+        Args:
+            windows: By the key of each mask whose image is in other records, that image's windows.
+        """
         columns = {
             key: require(tf.not_equal(records, DAMAGE_MARK), records, "a file is damaged")
             for key in self.specs.keys() - self.parsed.keys()
@@ -87,14 +100,15 @@ class Parser:
         parsed = self._parse(records)
         absent = self._find_absent(records, parsed)
         how = Decoding(draws_for(self.specs, tf.size(records), seed), self.convert_images, site)
+        lists = {}
         for key, spec in self.parsed.items():
             stored = spec.is_sequence, str(spec.name)
             if isinstance(parsed[stored], tf.Tensor):
                 columns[key] = decode.decode_fixed(parsed[stored], spec)
             else:
                 sizes = parsed[spec.is_sequence, spec.shape_key] if spec.shape_key else None
-                columns[key] = decode_feature(parsed[stored], sizes, absent.get(stored), spec, how)
-        return columns
+                lists[key] = Lists(parsed[stored], sizes, absent.get(stored))
+        return columns | decode_features(lists, self.parsed, how, windows)
 
     def _request(self, spec: FeatureSpec, name: str, dtype: tf.DType, as_dense: bool) -> None:
         earlier = self._requests.get((spec.is_sequence, name))
@@ -145,7 +159,39 @@ class Parser:
         return found
 
 
-def decode_feature(
+class Lists(NamedTuple):
+    """A feature as it is stored: its values, its shapes if it has a key for those, and its gaps."""
+
+    values: tf.RaggedTensor
+    sizes: tf.RaggedTensor | None
+    lacks_key: Any
+
+
+def decode_features(
+    stored: Mapping[str, Lists], specs: Specs, how: Decoding, given: Columns | None = None
+) -> Columns:
+    """The columns of these features, and their boxes. `given` has some masks' windows."""
+
+    @functools.cache
+    def windows(key: str) -> tf.Tensor:
+        own = image_of(specs[key], specs) if is_mask(specs[key]) else key
+        if given and key in given:
+            return given[key]
+        if own is None or not specs[own].fit:
+            return decode.whole_windows(stored[key].values.nrows())
+        return decode.windows_of(*stored[own][:2], specs[own], how)
+
+    columns = {}
+    for key, lists in stored.items():
+        spec = specs[key]
+        own = how._replace(windows=windows(key)) if is_mask(spec) else how
+        columns[key] = _decode_feature(*lists, spec, own)
+        if spec.keep_box:
+            columns[key + BOX] = windows(key)
+    return columns
+
+
+def _decode_feature(
     lists: tf.RaggedTensor,
     sizes: tf.RaggedTensor | None,
     lacks_key: Any,

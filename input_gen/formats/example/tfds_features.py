@@ -11,7 +11,6 @@ from input_gen.columns.collate import within_limits
 from input_gen.columns.images import map_to_flat
 from input_gen.columns.varying import Column, Varying, from_ragged
 from input_gen.formats.example.parse import Parser
-from input_gen.runtime.site import Site
 from input_gen.specs.feature_spec import FeatureSpec, Shape, is_image
 from input_gen.specs.schema import Columns, Specs
 from input_gen.specs.structure import Path, unflatten
@@ -72,10 +71,8 @@ class _Parser(Parser):
         usual = {key: spec for key, spec in specs.items() if key not in self._others}
         super().__init__(usual, convert_images=convert_images)
 
-    def __call__(
-        self, records: tf.Tensor, seed: tf.Tensor | None = None, site: Site = Site.ANYWHERE
-    ) -> Columns:
-        columns = super().__call__(records, seed, site)
+    def __call__(self, records: tf.Tensor, *arguments: Any, **options: Any) -> Columns:
+        columns = super().__call__(records, *arguments, **options)
         return columns | {key: _decode_each(records, *own) for key, own in self._others.items()}
 
 

@@ -55,7 +55,7 @@ class LineChunks(Chunks):
     def first_ids(self) -> np.ndarray:
         return first_id(self._files) + self._offsets
 
-    def read(self, chunks: np.ndarray) -> Held:
+    def read(self, chunks: np.ndarray, epoch: int = 0) -> Held:
         order = np.argsort(chunks)
         try:
             pieces = self._read_sorted(chunks[order])

@@ -60,7 +60,7 @@ class RecordChunks(Chunks):
         ids = first_id(files) + index.indexes[self._edges.first_chunks[files + 1] + files]
         return {**concatenate([self._as_rows(DAMAGE_PIECE)] * len(ids)), ID: ids}
 
-    def read(self, chunks: np.ndarray) -> Held:
+    def read(self, chunks: np.ndarray, epoch: int = 0) -> Held:
         stored_order = np.argsort(chunks)
         while True:
             try:

@@ -1,0 +1,91 @@
+"""Image files in a folder for each class."""
+
+import dataclasses
+import os
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.backends.base import Backend
+from input_gen.base.errors import SpecError, unknown
+from input_gen.base.fingerprints import of_values
+from input_gen.base.modes import PREDICT
+from input_gen.base.storage import PathLike, as_path
+from input_gen.formats.image_folders import ImageFile, find_images, read_image
+from input_gen.registry import register
+from input_gen.sources.arrays import ArraySource
+from input_gen.sources.source import Source
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.schema import FEATURES, Schema
+
+_IMAGE = FeatureSpec((None, None, 3), tf.uint8, data_format="jpeg", convert=True)
+_STORED = Schema(
+    {"image": _IMAGE, "path": FeatureSpec((), tf.string)}, {"label": FeatureSpec((), tf.int64)}
+)
+_KEYS = ("image", "label", "path")
+
+
+@register("image_folder")
+class ImageFolderInputGenerator(Backend):
+    """Reads `image`, `label` and `path`. Labels number the subfolders in the order of their names.
+
+    Args:
+        folder: It has a subfolder for each class, with image files at any depth.
+        **options: See `InputGenerator`. By default, images are RGB and keep their sizes.
+    """
+
+    def __init__(self, folder: PathLike, **options: Any) -> None:
+        super().__init__(**options)
+        self.folder = os.fspath(folder)
+        self._listed: set[str] = set()  # So that it warns only once.
+
+    def _open(self, mode: str) -> Source:
+        folder = as_path(self.folder, self._folder)
+        classes, files = find_images(folder, warn=folder not in self._listed)
+        self._listed.add(folder)
+        schema = self._schema(mode, lambda: _STORED)
+        if schema.labels is None and mode != PREDICT and self.label_keys is None:
+            schema = Schema(schema.features, _STORED.labels)
+        schema = schema.map(_as_stored)
+
+        def value(file: ImageFile, spec: FeatureSpec) -> Any:
+            if spec.name == "image":
+                return read_image(os.path.join(folder, file.path))
+            if spec.name not in _KEYS:
+                return None
+            text = file.path if spec.name == "path" else classes[file.label]
+            return os.fsencode(text) if spec.dtype == tf.string else file.label
+
+        def take(rows: np.ndarray) -> dict[str, list[Any]]:
+            own = [files[row] for row in rows.tolist()]
+            return {key: [value(x, spec) for x in own] for key, spec in schema.specs.items()}
+
+        facts = [(os.fsencode(file.path), file.size) for file in files]
+        source = ArraySource(
+            take,
+            len(files),
+            schema,
+            mode,
+            place=lambda row: os.path.join(folder, files[row].path),
+            fingerprint=lambda: of_values(facts),
+        )
+        source.traits = dataclasses.replace(
+            source.traits,
+            needs_python="its files are read in Python",
+            is_in_memory=False,
+            content_key=of_values(folder, facts, [file.modified for file in files]),
+            class_names={"label": classes},
+        )
+        return source
+
+
+def _as_stored(key: str, spec: FeatureSpec) -> FeatureSpec:
+    spec = spec.replace(name="image") if key == spec.name == FEATURES else spec
+    if spec.name not in _KEYS and spec.default is None:
+        raise SpecError(f"An image folder: {unknown('key', spec.name, _KEYS)}")
+    if spec.name != "image" or spec.dtype == tf.string or spec.data_format:
+        return spec
+    # Either format's spec decodes both, but only a PNG's allows for alpha and for 16 bits.
+    is_plain = spec.shape[-1:] != (4,) and spec.dtype != tf.uint16
+    return spec.replace(data_format="jpeg" if is_plain else "png")

@@ -1,0 +1,1 @@
+"""Where a generator's transforms run: as sources around its own. `chain.py` has the overview."""

@@ -1,0 +1,81 @@
+"""`Chain`: a generator's transforms in one mode, and the three places where they run.
+
+1. Those at the front that only drop rows look at stored rows, and decode no more than they read.
+2. From there to the last that changes the count, and for `Pack`, rows are decoded and made anew.
+   Both of these come before the shuffle, so to all later stages the results are simply the data.
+3. The rest make one example of each. They run after the shuffle, as part of decoding.
+"""
+
+import dataclasses
+
+from input_gen.chains.finished import FinishedSource
+from input_gen.chains.packed import PackedSource
+from input_gen.chains.remade import RemadeSource
+from input_gen.chains.selected import SelectedSource
+from input_gen.chains.steps import Steps
+from input_gen.sources.source import PartedSource
+from input_gen.specs.riders import UNSEEN, without_riders
+from input_gen.specs.schema import Schema
+from input_gen.transforms.examples import key_named
+from input_gen.transforms.pack import Pack
+from input_gen.transforms.sample import Weight
+
+
+@dataclasses.dataclass(frozen=True)
+class Chain:
+    """All the steps, and the `Pack` that fills rows after them, if one does."""
+
+    steps: Steps
+    pack: Pack | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.steps or self.pack)
+
+    def keys_beyond(self, schema: Schema) -> list[str]:
+        """The stored columns that it names, and that these specs do not read."""
+        keys: list[str] = []
+        made = {each._weight_key for each in self.steps}
+        for step in self.steps:
+            if step._reshapes:  # A later key may be one that it makes.
+                break
+            keys += [key for key in step._keys if not (key in made or key_named(key, schema))]
+        return keys
+
+    def selecting(self, source: PartedSource) -> PartedSource:
+        """Each step gets a source of its own, so that none decodes what an earlier one drops."""
+        for at, step in enumerate(self.steps[: self._selecting]):
+            if step._drops:
+                source = SelectedSource(source, self._weights_before(at) + self.steps[at : at + 1])
+        return source
+
+    def remaking(self, source: PartedSource) -> PartedSource:
+        if self.pack:
+            return PackedSource(source, self._after_selecting(len(self.steps)), self.pack)
+        if self._remaking > self._selecting:
+            return RemadeSource(source, self._after_selecting(self._remaking))
+        return source
+
+    def finishing(self, source: PartedSource) -> PartedSource:
+        if self.pack or not self.steps:
+            return source
+        if self._remaking > self._selecting:
+            return FinishedSource(source, self.steps[self._remaking :])
+        rest = self._after_selecting(len(self.steps))
+        is_plain = not rest and UNSEEN not in without_riders(source.schema.features)[1]
+        return source if is_plain else FinishedSource(source, rest)
+
+    @property
+    def _selecting(self) -> int:
+        others = (at for at, x in enumerate(self.steps) if not (x._drops or isinstance(x, Weight)))
+        return next(others, len(self.steps))
+
+    @property
+    def _remaking(self) -> int:
+        return max((at + 1 for at, x in enumerate(self.steps) if x._drops or x._cuts), default=0)
+
+    def _weights_before(self, at: int) -> Steps:
+        return self.steps[:at].only(lambda step: isinstance(step, Weight))
+
+    def _after_selecting(self, stop: int) -> Steps:
+        """Stored rows cannot take up a weight, so it is worked out again when they are decoded."""
+        return self._weights_before(self._selecting) + self.steps[self._selecting : stop]

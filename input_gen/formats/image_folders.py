@@ -1,0 +1,111 @@
+"""A folder with a subfolder of image files for each class."""
+
+import dataclasses
+import io
+import logging
+import os
+from collections.abc import Iterator
+
+import PIL.Image
+import PIL.ImageOps
+
+from input_gen.base.errors import DataError, Mismatch, listing
+from input_gen.columns.codec import image_format
+
+_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"),
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".heic", ".heif"),
+)
+_LEFT_BY_SYSTEMS = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir")
+_SPLITS = {"train", "training", "val", "valid", "validation", "eval", "test", "testing"}
+_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+_ORIENTATION, _UPRIGHT = 0x0112, 1
+_log = logging.getLogger("input_gen")
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageFile:
+    """`path` counts from the folder, and has forward slashes."""
+
+    path: str
+    label: int
+    size: int
+    modified: int
+
+
+def find_images(folder: str, *, warn: bool) -> tuple[list[str], list[ImageFile]]:
+    """The classes and the files, each in the order of their names."""
+    if not os.path.isdir(folder):
+        raise DataError(
+            f"{folder} is no folder on a local disk. Give the one that has the classes."
+        )
+    top = _entries(folder)
+    classes = [each for each in top if each.is_dir()]
+    files, strays = [], [each.name for each in top if not each.is_dir()]
+    for label, own in enumerate(classes):
+        for path, entry in _files_under(own, own.name, ()):
+            if not entry.name.lower().endswith(_SUFFIXES):
+                strays.append(path)
+                continue
+            try:
+                files.append(ImageFile(path, label, entry.stat().st_size, entry.stat().st_mtime_ns))
+            except OSError as error:
+                raise DataError(f"{entry.path} cannot be read: {error.strerror}.") from None
+    names = [each.name for each in classes]
+    if not files:
+        raise DataError(
+            f"{folder} has no images in subfolders. Give the folder that has a subfolder for each "
+            "class, as in FOLDER/cat/1.jpg."
+        )
+    if _SPLITS.issuperset(map(str.lower, names)) and any(x.path.count("/") > 1 for x in files):
+        raise DataError(
+            f"The subfolders of {folder} are {listing(names)}, which look like splits and not "
+            f"like classes. Give one of them, such as {os.path.join(folder, names[-1])}."
+        )
+    if warn and strays:
+        _log.warning(
+            "Passed over %d file(s) in %s that are no images, or in no class's folder, such as %r.",
+            *(len(strays), folder, strays[0]),
+        )
+    if warn and (empty := set(names) - {names[each.label] for each in files}):
+        _log.warning("%s has no image of %s, which keeps its label.", folder, listing(empty))
+    return names, files
+
+
+def read_image(path: str) -> bytes:
+    """A JPEG or a PNG that is upright. Only other files are decoded here."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read()
+    except OSError as error:
+        raise Mismatch("damaged", "", f"the file cannot be read: {error.strerror}.") from None
+    if image_format(data) == "png" or (image_format(data) and b"Exif\0\0" not in data[: 2**16]):
+        return data
+    try:
+        with PIL.Image.open(io.BytesIO(data)) as image:
+            if image_format(data) and image.getexif().get(_ORIENTATION, _UPRIGHT) == _UPRIGHT:
+                return data
+            upright = PIL.ImageOps.exif_transpose(image)
+            upright = upright if upright.mode in _PNG_MODES else upright.convert("RGB")
+            upright.save(result := io.BytesIO(), "png", compress_level=0)
+    except (OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError):
+        return data  # Decoding will refuse it, and say why.
+    return result.getvalue()
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as found:
+        own = [x for x in found if x.name[0] != "." and x.name.lower() not in _LEFT_BY_SYSTEMS]
+    return sorted(own, key=lambda each: each.name)
+
+
+def _files_under(
+    folder: os.DirEntry[str], path: str, above: tuple[str, ...]
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    if (real := os.path.realpath(folder)) in above:  # A link that leads back up.
+        return
+    for entry in _entries(folder.path):
+        if entry.is_dir():
+            yield from _files_under(entry, f"{path}/{entry.name}", (*above, real))
+        else:
+            yield f"{path}/{entry.name}", entry

@@ -1,0 +1,60 @@
+"""Which examples share a packed row."""
+
+import bisect
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Packing(NamedTuple):
+    """Where each example goes.
+
+    Attributes:
+        rows: Its row. Rows are numbered by their first examples.
+        segments: Its number within that, from 1, in the examples' order.
+        starts: `[examples, keys]`: where in the row each of its lists begins.
+    """
+
+    rows: np.ndarray
+    segments: np.ndarray
+    starts: np.ndarray
+
+
+def packing(lengths: np.ndarray, room: int) -> Packing:
+    """`lengths` is `[examples, keys]`, and a row has `room` for each key. Longest go first."""
+    are_alike = (lengths == lengths[:, :1]).all()
+    rows = _by_one_length(lengths[:, 0], room) if are_alike else _by_several(lengths, room)
+    _, firsts = np.unique(rows, return_index=True)
+    rows = np.argsort(np.argsort(firsts))[rows]
+    order = np.argsort(rows, kind="stable")
+    leaders = np.searchsorted(rows[order], rows[order])
+    before = np.cumsum(lengths[order], axis=0) - lengths[order]
+    segments, starts = np.empty_like(rows), np.empty_like(lengths)
+    segments[order], starts[order] = np.arange(len(rows)) - leaders + 1, before - before[leaders]
+    return Packing(rows, segments, starts)
+
+
+def _by_one_length(lengths: np.ndarray, room: int) -> np.ndarray:
+    """Fills one row after the other, each time with the longest example that still fits."""
+    order = np.argsort(lengths, kind="stable")
+    waiting, sizes, rows = order.tolist(), lengths[order].tolist(), [0] * len(order)
+    row, left = 0, room
+    while sizes:
+        if fitting := bisect.bisect_right(sizes, left):
+            left -= sizes.pop(fitting - 1)
+            rows[waiting.pop(fitting - 1)] = row
+        else:
+            row, left = row + 1, room
+    return np.array(rows, np.int64)
+
+
+def _by_several(lengths: np.ndarray, room: int) -> np.ndarray:
+    """Puts each example in the first row that has room for all its lists."""
+    left, rows = np.full(lengths.shape[::-1], room), np.empty(len(lengths), np.int64)
+    opened = 0
+    for example in np.argsort(-lengths.sum(axis=1), kind="stable").tolist():
+        own = lengths[example]
+        row = rows[example] = (left[:, : opened + 1] >= own[:, None]).all(axis=0).argmax()
+        left[:, row] -= own
+        opened = max(opened, int(row) + 1)
+    return rows

@@ -1,0 +1,150 @@
+"""`Bucket`: the stage that sorts decoded runs into batches by length, and where it resumes."""
+
+import dataclasses
+import functools
+import logging
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.base.errors import DataError, SpecError, unknown
+from input_gen.chains.finished import FinishedSource
+from input_gen.columns import varying
+from input_gen.columns.layouts import blank
+from input_gen.columns.varying import Varying
+from input_gen.order.buckets import BATCHES_IN_A_PERIOD, Buckets, Leftovers
+from input_gen.pipeline.batches import cut_at, decoded, stored_blocks
+from input_gen.pipeline.job import BEGINNING, Job, Start
+from input_gen.runtime import callbacks
+from input_gen.runtime.graphs import iterate
+from input_gen.sources.mixture import MixedSource
+from input_gen.specs.feature_spec import example_shape, padded_shape
+from input_gen.specs.schema import Columns, stored_name
+from input_gen.transforms.examples import key_named
+
+_log = logging.getLogger("input_gen")
+
+
+class Bucketing:
+    """One host's batches. `order/buckets.py` says what a period is."""
+
+    def __init__(self, job: Job) -> None:
+        assert job.opened.bucket
+        self._job, self._bucket, self._key = job, job.opened.bucket, _key_of(job)
+        boundaries, self._tokens = self._bucket.boundaries, self._bucket.tokens_per_batch
+        sizes = [job.placement.batch_size] * (len(boundaries) + 1)
+        self._buckets = Buckets(boundaries, sizes)
+        if self._tokens:
+            self._buckets = Buckets.by_tokens(boundaries, self._tokens)
+
+    def batches(self, start: Start) -> tf.data.Dataset:
+        """The batches from `start` on."""
+        period, done = self._place_of(start)
+        skipped = done if start.read_past is None else done + start.read_past
+        return cut_at(self._job, self._dealt(period), skip=skipped)
+
+    def count(self) -> int:
+        """The batches in a stream that ends."""
+        sizes = iterate(lambda: self._dealt(0).map(lambda _, edges: tf.size(edges) - 1))
+        return int(sum(sizes))
+
+    def _place_of(self, start: Start) -> tuple[int, int]:
+        """The period in which a start lies, and how many of its batches come before that."""
+        if not self._tokens:
+            rows = self._job.order.lanes.own_before(start.position)
+            return divmod(-(-rows // self._job.placement.batch_size), BATCHES_IN_A_PERIOD)
+        if not start.batch:
+            return 0, 0
+        if self._epochs_in_a_period is None:
+            _log.warning(
+                "With tokens_per_batch, nothing tells how many examples %s batches of this input "
+                "hold, so it is replayed from its beginning to resume.",
+                f"{start.batch:,}",
+            )
+            return 0, start.batch
+        return divmod(start.batch, Bucketing(self._of_epochs(self._epochs_in_a_period[0])).count())
+
+    @functools.cached_property
+    def _epochs_in_a_period(self) -> tuple[int, int] | None:
+        """With `tokens_per_batch`: so many epochs, of so many rows, give equally many batches."""
+        source = self._job.opened.source
+        is_seeded = isinstance(source, FinishedSource) and self._key in source.seeded_keys
+        if is_seeded or isinstance(source, MixedSource) or not source.traits.repeats_itself:
+            return None
+        rows = self._of_epochs(1).reading.count()
+        return (-(-self._usual_period // rows), rows) if rows else None
+
+    @property
+    def _usual_period(self) -> int:
+        return BATCHES_IN_A_PERIOD * max(self._buckets.sizes)
+
+    def _of_epochs(self, epochs: int) -> Job:
+        opened = self._job.opened
+        order = dataclasses.replace(opened.order, epochs=epochs)
+        return Job(dataclasses.replace(opened, order=order), self._job.placement)
+
+    def _dealt(self, period: int) -> tf.data.Dataset:
+        """From a period on: columns in the order of their batches, and those batches' edges."""
+        job, rows = self._job, self._usual_period
+        if self._tokens and job.order.trains and self._epochs_in_a_period:
+            rows = int(np.prod(self._epochs_in_a_period))
+        sizes = np.diff(np.append(np.arange(0, rows, job.run_size), rows))
+        first = Start(period * rows * job.order.shard.count, period * len(sizes))
+        runs = decoded(job, first if period else BEGINNING, stored_blocks(job, first), sizes)
+        nothing = tf.nest.map_structure(lambda spec: blank(_any_rows(spec), 0), runs.element_spec)
+
+        def deal(waiting: Columns, step: tuple[tf.Tensor, Columns]) -> tuple[Columns, Any]:
+            is_the_end, run = step
+            known = tf.nest.map_structure(lambda *both: tf.concat(both, axis=0), waiting, run)
+            inputs = [self._lengths(known[self._key]), is_the_end]
+            found = callbacks.numpy_function(self._deal, inputs, [tf.int64] * 3)
+            going, edges, staying = (tf.reshape(each, [-1]) for each in found)
+            return _gathered(known, staying), (known, going, edges)
+
+        steps = runs.enumerate(1).map(lambda n, run: (tf.equal(n % len(sizes), 0), run))
+        steps = steps.concatenate(tf.data.Dataset.from_tensors((True, nothing)))
+        dealt = steps.scan(nothing, deal).prefetch(1)
+        return dealt.map(lambda known, going, edges: (_gathered(known, going), edges)).prefetch(1)
+
+    def _lengths(self, column: Varying) -> tf.Tensor:
+        lengths = column.groups[0] if column.groups else column.shapes[:, 0]
+        most = padded_shape(self._job.reading.decoder.schema.specs[self._key])[0]
+        return tf.minimum(lengths, most) if most else lengths
+
+    def _deal(self, lengths: np.ndarray, is_the_end: bool) -> tuple[np.ndarray, ...]:
+        if self._tokens and lengths.max(initial=0) > self._tokens:
+            raise DataError(
+                f"An example's {self._bucket.key!r} has {lengths.max():,} items, more than "
+                f"tokens_per_batch={self._tokens}. Raise that, drop such examples with a Filter, "
+                "or give the spec a max_shape and truncate=True."
+            )
+        leftovers = Leftovers.TOGETHER if self._job.order.trains else Leftovers.APART
+        leftovers = Leftovers.ONLY_FULL if self._job.remainder == "drop" else leftovers
+        return self._buckets.deal(lengths, leftovers if is_the_end else Leftovers.WAIT)
+
+
+def _key_of(job: Job) -> str:
+    bucket, decoder = job.opened.bucket, job.reading.decoder
+    assert bucket
+    if not (key := key_named(bucket.key, decoder.schema)):
+        names = map(stored_name, decoder.schema.paths.values())
+        raise SpecError(f"{bucket}: {unknown('key', bucket.key, names)}")
+    if (shape := example_shape(decoder.schema.specs[key]))[:1] != (None,):
+        raise SpecError(
+            f"{bucket} needs a list whose length varies, but that key has the shape {shape}."
+        )
+    if decoder.collates:
+        raise SpecError(
+            f"{bucket} needs the members of a mixture to give examples alike, and unpadded. Give "
+            "them the same specs, and a Map in place of a preprocess_fn of their own."
+        )
+    return key
+
+
+def _any_rows(spec: tf.TensorSpec) -> tf.TensorSpec:
+    return tf.TensorSpec([None, *spec.shape[1:].as_list()], spec.dtype)
+
+
+def _gathered(columns: Columns, rows: tf.Tensor) -> Columns:
+    return {key: varying.take(column, rows) for key, column in columns.items()}

@@ -1,0 +1,138 @@
+"""`Examples`: decoded rows with no padding, as one transform hands them to the next."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.base.errors import SpecError, unknown
+from input_gen.columns import varying
+from input_gen.columns.layouts import row_count
+from input_gen.columns.varying import Column
+from input_gen.order.seeds import derive
+from input_gen.runtime.hashes import mixed, row_seeds
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.riders import BARE, UNSEEN, Riders, with_riders, without_riders
+from input_gen.specs.schema import BOX, BOX_SPEC, FEATURES, Columns, Schema, beside, stored_name
+from input_gen.specs.structure import Path, flatten
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Examples:
+    """The same rows of every column.
+
+    Attributes:
+        schema: What users' functions see.
+        riders: The specs of the columns that they do not see.
+        columns: Those of both, by key.
+        seed: The generator's.
+        identities: What tells each example from all others, in every epoch and on every host.
+        epochs: The epoch of each, or of all.
+        origins: For each, the number of the stored row that it comes from.
+    """
+
+    schema: Schema
+    riders: Riders
+    columns: Columns
+    mode: str
+    seed: int
+    identities: tf.Tensor
+    epochs: tf.Tensor
+    origins: tf.Tensor
+
+    @classmethod
+    def of(cls, whole: Schema, columns: Columns, identities: tf.Tensor, **rest: Any) -> "Examples":
+        """`whole` has the riders among its features, as a source reads them."""
+        features, riders = without_riders(whole.features)
+        schema = Schema(features, whole.labels)
+        own = {_key_of(key): column for key, column in columns.items()}
+        origins = tf.range(row_count(identities))
+        return cls(
+            schema=schema,
+            riders=riders,
+            columns=own,
+            identities=identities,
+            origins=origins,
+            **rest,
+        )
+
+    def whole(self) -> tuple[Schema, Columns]:
+        """The inverse of `of`."""
+        whole = Schema(with_riders(self.schema.features, self.riders), self.schema.labels)
+        return whole, {key: self.columns[_key_of(key)] for key in whole.column_keys()}
+
+    @property
+    def count(self) -> tf.Tensor:
+        return row_count(self.origins)
+
+    def replace(self, **changes: Any) -> "Examples":
+        return dataclasses.replace(self, **changes)
+
+    def with_features(self, leaves: Mapping[Path, tuple[FeatureSpec, Column]]) -> "Examples":
+        """These in place of all that functions see."""
+        schema = Schema.from_leaves({path: spec for path, (spec, _) in leaves.items()})
+        columns = {key: leaves[path][1] for key, path in schema.paths.items()}
+        return self.replace(schema=schema, columns=self._rider_columns() | columns)
+
+    def features(self) -> dict[Path, tuple[FeatureSpec, Column]]:
+        """All that functions see. A kept box is then a feature like any other."""
+        leaves = {}
+        for key, path in self.schema.paths.items():
+            spec = self.schema.specs[key]
+            leaves[path] = spec.replace(keep_box=False), self.columns[key]
+            if spec.keep_box:
+                leaves[beside(path, "box")] = BOX_SPEC, self.columns[key + BOX]
+        return leaves
+
+    def with_rider(self, name: str, spec: FeatureSpec, column: Column) -> "Examples":
+        riders = {**self.riders, UNSEEN: {**self.riders.get(UNSEEN, {}), name: spec}}
+        return self.replace(riders=riders, columns=self.columns | {rider_key(name): column})
+
+    def without_unseen(self) -> "Examples":
+        return self.replace(riders={k: own for k, own in self.riders.items() if k != UNSEEN})
+
+    def take(self, rows: tf.Tensor) -> "Examples":
+        return self.replace(
+            columns={key: varying.take(column, rows) for key, column in self.columns.items()},
+            identities=tf.gather(self.identities, rows),
+            origins=tf.gather(self.origins, rows),
+        )
+
+    def repeated(self, counts: tf.Tensor) -> tuple["Examples", tf.Tensor]:
+        """Each as so many examples, and the number of each of those among its siblings."""
+        numbers = tf.ragged.range(counts).values
+        copies = self.take(varying.repeat(tf.range(self.count), counts))
+        return copies.replace(identities=mixed(copies.identities, numbers)), numbers
+
+    def seeds(self, place: int) -> tf.Tensor:
+        """A seed for each example, for the transform at this place in the chain."""
+        return row_seeds(derive(self.seed, "transform", place), self.identities, self.epochs)
+
+    def column_named(self, name: str, who: str) -> tuple[FeatureSpec, Column]:
+        if key := key_named(name, self.schema):
+            return self.schema.specs[key], self.columns[key]
+        if name in self.riders.get(UNSEEN, {}):
+            return self.riders[UNSEEN][name], self.columns[rider_key(name)]
+        names = map(stored_name, self.schema.paths.values())
+        raise SpecError(f"{who}: {unknown('key', name, names)}")
+
+    def _rider_columns(self) -> Columns:
+        keys = map("/".join, flatten(self.riders, (FEATURES,)))
+        return {key: self.columns[key] for key in keys}
+
+
+def key_named(name: str, schema: Schema) -> str | None:
+    """The column that has this path, or else this stored name. Features come before labels."""
+    by_path = (key for key, path in schema.paths.items() if stored_name(path) == name)
+    by_name = (key for key, spec in schema.specs.items() if spec.name == name)
+    return next(by_path, None) or next(by_name, None)
+
+
+def rider_key(name: str) -> str:
+    return f"{FEATURES}/{UNSEEN}/{name}"
+
+
+def _key_of(key: str) -> str:
+    """A bare feature has another key beside riders than alone."""
+    return FEATURES if key == f"{FEATURES}/{BARE}" else key

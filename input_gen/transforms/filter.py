@@ -1,0 +1,51 @@
+"""`Filter`: keeps the examples that a function picks."""
+
+from typing import Any
+
+import gin
+import tensorflow as tf
+
+from input_gen.base.errors import SpecError
+from input_gen.columns.collate import collate, with_modest_padding
+from input_gen.runtime.graphs import require
+from input_gen.transforms.examples import Examples
+from input_gen.transforms.functions import only_used, traced
+from input_gen.transforms.transform import OfFunction
+
+_WANTED = "must return a bool for each example"
+
+
+@gin.register(module="input_gen")
+class Filter(OfFunction):
+    """Keeps the examples for which `fn` is true.
+
+    Args:
+        fn: Gets `(features, labels)` of many examples, as `preprocess_fn` does, and returns a bool
+            for each. It also gets `mode` if it has a parameter of that name.
+        modes: Where it applies.
+    """
+
+    _drops = True
+
+    def _apply(self, examples: Examples, place: int) -> Examples:
+        if self._is_seeded:
+            raise SpecError(f"{self} gets no seed. To keep examples at random, use Sample.")
+        specs = examples.schema.specs
+        batch = examples.schema.nest(collate(with_modest_padding(examples.columns, specs), specs))
+        function = traced(self, examples, batch, None, self._as_verdicts)
+        if function.random_ops:
+            raise SpecError(
+                f"{self} uses {function.random_ops[0]}, so no two hosts or runs would keep the "
+                "same rows. Use Sample, or draw the number in a Map that takes `seed`."
+            )
+        verdicts = tf.reshape(function(*only_used(function, batch, None)), [-1])
+        is_whole = tf.equal(tf.size(verdicts, tf.int64), examples.count)
+        return examples.take(tf.where(require(is_whole, verdicts, f"{self} {_WANTED}."))[:, 0])
+
+    def _as_verdicts(self, result: Any, *_: Any) -> tf.Tensor:
+        is_bools = isinstance(result, tf.Tensor) and result.dtype == tf.bool
+        if not (is_bools and result.shape.rank in (None, 1, 2)):
+            raise SpecError(
+                f"{self} {_WANTED}, but it gives {result!r:.80}. It gets many examples at once."
+            )
+        return result

@@ -1,0 +1,51 @@
+"""`Map`: changes each example by itself."""
+
+import gin
+
+from input_gen.columns.collate import within_limits
+from input_gen.columns.varying import Column, Varying
+from input_gen.specs.feature_spec import FeatureSpec, Shape, shape_fits
+from input_gen.specs.schema import stored_name
+from input_gen.specs.structure import Path
+from input_gen.transforms.each import Result, on_each
+from input_gen.transforms.examples import Examples
+from input_gen.transforms.transform import OfFunction
+
+
+@gin.register(module="input_gen")
+class Map(OfFunction):
+    """Makes one example of each.
+
+    Args:
+        fn: Maps one example's `(features, labels)`, with no padding, to new ones. It also gets
+            `mode`, and a stateless `seed` that follows from the epoch and the example, if it has
+            parameters of those names.
+        modes: Where it applies.
+    """
+
+    _reshapes = True
+
+    def _apply(self, examples: Examples, place: int) -> Examples:
+        results = on_each(self, examples, place).items()
+        return examples.with_features(
+            {path: as_feature(path, x, x.shape, x.column, examples) for path, x in results}
+        )
+
+
+def as_feature(
+    path: Path, result: Result, shape: Shape, column: Column, given: Examples
+) -> tuple[FeatureSpec, Column]:
+    """It is batched as the feature was that it comes from, or that had its key, where that fits."""
+    spec, paths = FeatureSpec(shape, result.dtype), given.schema.paths
+    known = {paths[key]: each for key, each in given.schema.specs.items()}
+    if (before := known.get(result.taken_from or path)) is None:
+        return spec, column
+    options = {"keep_shape": before.keep_shape and len(path) > 1}
+    if None in shape:
+        options["layout"] = before.layout
+        if before.dtype == spec.dtype:
+            options["pad_value"] = before.pad_value
+        if before.max_shape and shape_fits(before.max_shape, shape):
+            options |= {"max_shape": before.max_shape, "truncate": before.truncate}
+    spec = spec.replace(name=stored_name(path), **options)
+    return spec, within_limits(column, spec) if isinstance(column, Varying) else column

@@ -1,0 +1,116 @@
+"""`Sample`: keeps a share of the examples that have some value, and weighs those up."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import gin
+import numpy as np
+import tensorflow as tf
+
+from input_gen.base.errors import Mismatch, SpecError
+from input_gen.columns.varying import Varying, lists_of
+from input_gen.order.seeds import derive
+from input_gen.runtime.graphs import require
+from input_gen.runtime.hashes import as_share, mixed
+from input_gen.specs.casting import cast
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.schema import FEATURES, Schema
+from input_gen.transforms.examples import Examples
+from input_gen.transforms.transform import EVERY_MODE, Modes, Transform, as_key
+
+
+@gin.register(module="input_gen")
+class Sample(Transform):
+    """Keeps a seeded share of the examples with each listed value, the same in every epoch.
+
+    Args:
+        key: A feature or a label with one value for each example. The specs need not have it.
+        rates: The share to keep, by value. Examples with other values are all kept.
+        weight_key: A feature to add: one over the rate, and 1 where nothing is sampled. If the
+            examples have that feature already, it is multiplied.
+        modes: Where it applies.
+    """
+
+    _drops = _is_seeded = True
+
+    def __init__(
+        self,
+        key: str,
+        rates: Mapping[Any, float],
+        *,
+        weight_key: str | None = None,
+        modes: Modes = "train",
+    ) -> None:
+        super().__init__(modes)
+        if not (isinstance(rates, Mapping) and rates) or not all(
+            isinstance(rate, numbers.Real) and 0 <= float(rate) <= 1 for rate in rates.values()
+        ):
+            raise ValueError(
+                f"Sample needs a share from 0 to 1 for each value, as in {{0: 0.1}}, not {rates!r}."
+            )
+        self.key, self.rates = as_key(key, "Sample"), dict(rates)
+        self.weight_key = None if weight_key is None else as_key(weight_key, "weight_key")
+        self._keys, self._weight_key = (key,), weight_key
+
+    def _arguments(self) -> list[str]:
+        return [repr(self.key), repr(self.rates)]
+
+    def _steps(self, mode: str) -> list[Transform]:
+        own = super()._steps(mode)
+        return [*own, Weight(self.weight_key, self if own else None)] if self.weight_key else own
+
+    def _apply(self, examples: Examples, place: int) -> Examples:
+        draws = as_share(mixed(derive(examples.seed, "sample", place), examples.identities))
+        return examples.take(tf.where(draws < self._rates_of(examples))[:, 0])
+
+    def _rates_of(self, examples: Examples) -> tf.Tensor:
+        spec, column = examples.column_named(self.key, str(self))
+        try:
+            listed = cast(list(self.rates), spec.dtype, self.key)
+        except Mismatch as fault:
+            raise SpecError(
+                f"{self} lists values that its key, of {spec.dtype.name}, cannot have: its list "
+                f"{fault.problem}"
+            ) from None
+        several = f"{self} needs one value for each example, but that key has several."
+        if isinstance(column, Varying):  # Feature columns read even single ids as lists.
+            lists = lists_of(column)
+            lengths = require(lists.row_lengths() <= 1, lists.row_lengths(), several)
+            is_listed = tf.equal(lists.to_tensor(shape=[None, 1]), listed) & (lengths > 0)[:, None]
+        elif column.shape[1:].num_elements() == 1:
+            is_listed = tf.equal(tf.reshape(column, [-1, 1]), listed)
+        else:
+            raise SpecError(several)
+        rates = np.array(list(self.rates.values()), np.float64)
+        return tf.reduce_min(tf.where(is_listed, rates, np.float64(1)), axis=1)
+
+
+class Weight(Transform):
+    """Gives the examples that a `Sample` has kept their weights, or else 1."""
+
+    def __init__(self, key: str, sample: Sample | None) -> None:
+        super().__init__(EVERY_MODE)
+        self._weight_key, self._sample = key, sample
+
+    def _arguments(self) -> list[str]:
+        return [repr(self._weight_key)]
+
+    def _apply(self, examples: Examples, place: int) -> Examples:
+        schema, key = examples.schema, f"{FEATURES}/{self._weight_key}"
+        if not isinstance(schema.features, Mapping):
+            raise SpecError("Sample's weight_key adds a feature, so the features must be a dict.")
+        ones = tf.ones([examples.count], tf.float64)
+        weights = ones / self._sample._rates_of(examples) if self._sample else ones
+        if (spec := schema.specs.get(key)) is None:
+            spec = FeatureSpec((), tf.float32)
+            schema = Schema({**schema.features, self._weight_key: spec}, schema.labels)
+        elif spec.dtype.is_floating and spec.shape in ((), (1,)) and not spec.is_sequence:
+            weights *= tf.cast(tf.reshape(examples.columns[key], [-1]), tf.float64)
+        else:
+            raise SpecError(
+                f"Sample's weight_key is {self._weight_key!r}, but the examples have that feature "
+                "already, and it is not one float. Choose another key."
+            )
+        column = tf.reshape(tf.cast(weights, spec.dtype), [-1, *spec.shape])
+        return examples.replace(schema=schema, columns=examples.columns | {key: column})

@@ -1,0 +1,35 @@
+"""Steps that only change which features there are, or how they are batched."""
+
+from collections.abc import Collection
+
+from input_gen.specs.feature_spec import unpadded
+from input_gen.specs.schema import Schema, stored_name
+from input_gen.specs.structure import Path
+from input_gen.transforms.examples import Examples
+from input_gen.transforms.transform import EVERY_MODE, Transform
+
+
+class Without(Transform):
+    """Leaves out the features that were read only for a `Filter` or as a key."""
+
+    def __init__(self, paths: Collection[Path]) -> None:
+        super().__init__(EVERY_MODE)
+        self.paths = sorted(paths)
+
+    def _arguments(self) -> list[str]:
+        return [repr(stored_name(path)) for path in self.paths]
+
+    def _apply(self, examples: Examples, place: int) -> Examples:
+        schema = examples.schema
+        kept = {x: schema.specs[key] for key, x in schema.paths.items() if x not in self.paths}
+        return examples.replace(schema=Schema.from_leaves(kept))
+
+
+class Unpadded(Transform):
+    """Has lists come as ragged batches, so that padding is not taken for values."""
+
+    def __init__(self) -> None:
+        super().__init__(EVERY_MODE)
+
+    def _apply(self, examples: Examples, place: int) -> Examples:
+        return examples.replace(schema=examples.schema.map(lambda _, spec: unpadded(spec)))

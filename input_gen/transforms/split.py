@@ -1,0 +1,71 @@
+"""`Split`: keeps a range of the hashes of a key."""
+
+import numbers
+
+import gin
+import tensorflow as tf
+
+from input_gen.base.errors import SpecError
+from input_gen.columns.layouts import row_count
+from input_gen.columns.varying import Column, Varying, lists_of
+from input_gen.runtime.hashes import as_share
+from input_gen.transforms.examples import Examples
+from input_gen.transforms.transform import EVERY_MODE, Modes, Transform, as_key
+
+_BETWEEN_ITEMS = "\0"
+
+
+@gin.register(module="input_gen")
+class Split(Transform):
+    """Keeps the examples whose hash of `key` lies from `start` up to `stop`, within 0 and 1.
+
+    Equal keys fall on the same side, in every format, with every seed and in every release.
+
+    Args:
+        key: A feature or a label of integers or strings. The specs need not have it.
+        modes: Where it applies.
+    """
+
+    _drops = True
+
+    def __init__(self, key: str, start: float, stop: float, *, modes: Modes = EVERY_MODE) -> None:
+        super().__init__(modes)
+        are_numbers = all(isinstance(each, numbers.Real) for each in (start, stop))
+        if not (are_numbers and 0 <= start < stop <= 1):
+            raise ValueError(
+                f"Split needs shares with 0 <= start < stop <= 1, such as 0 and 0.9, but they are "
+                f"{start!r} and {stop!r}."
+            )
+        self.key, self.start, self.stop = as_key(key, "Split"), float(start), float(stop)
+        self._keys = (key,)
+
+    def _arguments(self) -> list[str]:
+        return [repr(self.key), f"{self.start:.15g}", f"{self.stop:.15g}"]
+
+    def _apply(self, examples: Examples, place: int) -> Examples:
+        spec, column = examples.column_named(self.key, str(self))
+        if not (spec.dtype.is_integer or spec.dtype in (tf.string, tf.bool)):
+            raise SpecError(
+                f"{self} needs integers or strings, but that key is {spec.dtype.name}, whose "
+                "digits depend on how it is stored. Give its spec the dtype 'int64' or 'string'."
+            )
+        texts = _as_texts(column)
+        shares = as_share(tf.bitcast(tf.fingerprint(texts, "farmhash64"), tf.int64))
+        return examples.take(tf.where((shares >= self.start) & (shares < self.stop))[:, 0])
+
+
+def _as_texts(column: Column) -> tf.Tensor:
+    """Each row's text. An integer is its digits, so that a CSV's ids agree with Parquet's."""
+
+    def text(values: tf.Tensor) -> tf.Tensor:
+        if values.dtype == tf.string:
+            return values
+        return tf.as_string(values if values.dtype == tf.uint64 else tf.cast(values, tf.int64))
+
+    if isinstance(column, Varying):
+        lists = lists_of(column._replace(values=text(column.values)))
+        return tf.strings.reduce_join(lists, axis=1, separator=_BETWEEN_ITEMS)
+    if column.shape.rank == 1:
+        return text(column)
+    items = tf.reshape(text(column), [row_count(column), column.shape[1:].num_elements()])
+    return tf.strings.reduce_join(items, axis=1, separator=_BETWEEN_ITEMS)

@@ -1,0 +1,90 @@
+"""`Windows`: cuts episodes into stretches of steps."""
+
+import gin
+import tensorflow as tf
+
+from input_gen.base.errors import SpecError, whole_number
+from input_gen.columns import varying
+from input_gen.columns.varying import Column, Varying
+from input_gen.specs.feature_spec import DENSE, FeatureSpec, example_shape, is_image
+from input_gen.transforms.examples import Examples
+from input_gen.transforms.flat_map import common_length
+from input_gen.transforms.transform import EVERY_MODE, Modes, Transform
+
+_REMEDY = "If only some features are steps in time, give their specs is_sequence=True."
+
+
+@gin.register(module="input_gen")
+class Windows(Transform):
+    """Makes an example of every `size` steps in a row. Other features are repeated.
+
+    The steps are the first axis of the features with `is_sequence`. Where there are none, they are
+    that of the lists whose length varies.
+
+    Args:
+        shift: How many steps lie between the beginnings of two windows.
+        modes: Where it applies.
+    """
+
+    _cuts = _reshapes = True
+
+    def __init__(self, size: int, shift: int = 1, *, modes: Modes = EVERY_MODE) -> None:
+        super().__init__(modes)
+        self.size = whole_number("Windows' size", size, least=1)
+        self.shift = whole_number("Windows' shift", shift, least=1)
+
+    def _arguments(self) -> list[str]:
+        return [str(self.size), f"shift={self.shift}"]
+
+    def _apply(self, examples: Examples, place: int) -> Examples:
+        features = examples.features()
+        timed = [path for path, (spec, _) in features.items() if spec.is_sequence]
+        timed = timed or [path for path, (spec, _) in features.items() if is_list(spec)]
+        if not timed:
+            raise SpecError(
+                f"{self} finds no steps to cut. Give the specs of the episodes' features "
+                "is_sequence=True, or None as their first axis."
+            )
+        steps = {x: varying.ungrouped(features[x][1], example_shape(features[x][0])) for x in timed}
+        found = {path: lengths for path, (_, lengths) in steps.items()}
+        lengths = common_length(found, f"{self} finds", "steps", _REMEDY)
+        counts = tf.maximum((lengths - self.size) // self.shift + 1, 0)
+        copies, numbers = examples.repeated(counts)
+        starts = varying.repeat(tf.cumsum(lengths, exclusive=True), counts) + numbers * self.shift
+        windows = {
+            path: (self._spec(features[path][0]), self._cut(items, starts))
+            for path, (items, _) in steps.items()
+        }
+        return copies.with_features(copies.features() | windows)
+
+    def _cut(self, items: Column, starts: tf.Tensor) -> Column:
+        rows = starts[:, None] + tf.range(self.size, dtype=tf.int64)
+        if not isinstance(items, Varying):
+            return tf.gather(items, rows)
+        sizes = tf.zeros_like(starts) + self.size
+        return varying.grouped(varying.gather(items, tf.reshape(rows, [-1])), sizes)
+
+    def _spec(self, spec: FeatureSpec) -> FeatureSpec:
+        step = example_shape(spec)[1:]
+        varies, holds_frames = None in step, is_image(spec) and len(step) == 3
+        limits = spec.max_shape and varies and (self.size, *spec.max_shape[1:])
+        return FeatureSpec(
+            (self.size, *step),
+            spec.dtype,
+            name=spec.name,
+            # These say how an export's requests hold a window.
+            data_format=spec.data_format if holds_frames else None,
+            fit=spec.fit if holds_frames else None,
+            convert=spec.convert and holds_frames,
+            pad_value=spec.pad_value,
+            max_shape=limits or None,
+            truncate=bool(limits) and spec.truncate,
+            keep_shape=spec.keep_shape,
+            layout=spec.layout if varies else DENSE,
+        )
+
+
+def is_list(spec: FeatureSpec) -> bool:
+    """Whether its first axis varies, and is not one image's height."""
+    is_one_image = is_image(spec) and len(example_shape(spec)) == 3
+    return example_shape(spec)[:1] == (None,) and not is_one_image
