@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from input_gen.chains.packed import PackedSource
 from input_gen.chains.transformed import TransformedSource
 from input_gen.sources.mixture import MixedSource
 from input_gen.sources.source import Source, WrappedSource
+from input_gen.transforms.pack import Pack
 from input_gen.transforms.transform import Transform
 
 
 class Flow(NamedTuple):
-    step: Transform
+    step: Transform | Pack
     taken: int
     given: int
 
@@ -20,7 +22,7 @@ def flows(source: Source) -> list[Flow]:
 
     A mixture's step runs on each member, and counts once.
     """
-    totals: dict[Transform, tuple[int, int]] = {}
+    totals: dict[Transform | Pack, tuple[int, int]] = {}
     for step, taken, given in _each(source):
         before = totals.get(step, (0, 0))
         totals[step] = before[0] + taken, before[1] + given
@@ -38,3 +40,5 @@ def _each(source: Source) -> Iterator[Flow]:
         for step, taken, given in zip(source.runner.steps, counts, counts[1:], strict=False):
             if step._drops or step._cuts:
                 yield Flow(step, taken, given)
+    if isinstance(source, PackedSource):
+        yield Flow(source.pack, *source.flow.tolist())

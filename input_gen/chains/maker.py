@@ -1,5 +1,6 @@
 """`Maker`: the columns that some steps make of stored rows, as arrays."""
 
+import functools
 import logging
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -48,12 +49,7 @@ class Maker:
         for step, own in lost.items():
             if len(own) and not self._has_warned:
                 self._has_warned = True
-                _log.warning(
-                    "%s has too few steps for %s, so it gives no example, and nor will others "
-                    "as short. To use them, lower the size, or pad them in a Map.",
-                    self.runner.place(rows, int(own[0])),
-                    step,
-                )
+                _warn_of_a_short_episode(self.runner.place(rows, int(own[0])), step)
         return columns, origins
 
     def first_results(self, most_rows: int) -> Iterator[tuple[int, Any, int]]:
@@ -76,3 +72,13 @@ class Maker:
             for step, before, after in zip(self.runner.steps, stages, stages[1:], strict=False)
             if isinstance(step, Windows)
         }
+
+
+@functools.lru_cache(64)  # A generator opens its data many times.
+def _warn_of_a_short_episode(place: str, step: str) -> None:
+    _log.warning(
+        "%s has too few steps for %s, so it gives no example, and nor will others as short. To use "
+        "them, lower the size, or pad them in a Map.",
+        place,
+        step,
+    )

@@ -40,7 +40,12 @@ _MEASURED_ROWS, _LEAST_GROUPS_IN_A_WINDOW = 63, 2
 
 
 class PackedSource(TransformedSource):
-    """Its parts are runs of the stored ones, each long enough for a group."""
+    """Its parts are runs of the stored ones, each long enough for a group.
+
+    Attributes:
+        group_rows: How many stored rows make a group.
+        flow: How many examples it has packed so far, and into how many rows.
+    """
 
     def __init__(self, stored: PartedSource, steps: Steps, pack: Pack) -> None:
         def finish(examples: Examples) -> tuple[dict[Path, FeatureSpec], dict[str, Varying]]:
@@ -50,7 +55,7 @@ class PackedSource(TransformedSource):
         self._make = maker = Maker(stored, steps, finish)
         lengths_vary = maker.varies([each.shapes for each in maker.sketched.values()])
         super().__init__(maker.runner, has_fixed_counts=not lengths_vary, also=[pack])
-        self._pack, self._lists = pack, maker.specs
+        self.pack, self._lists, self.flow = pack, maker.specs, np.zeros(2, np.int64)
         marks = {mark: marks_spec(pack) for path in self._lists for mark in marks_of(path)}
         schema = Schema.from_leaves(self._lists | marks)
         columns = {key: tf.TensorSpec([None, *x.shape], x.dtype) for key, x in schema.specs.items()}
@@ -70,7 +75,8 @@ class PackedSource(TransformedSource):
         lists, lengths, places = self._planned(rows, epoch)
         if places is None:
             return None, np.zeros(0, np.int64)
-        count, room = int(places.rows.max()) + 1, self._pack.length
+        count, room = int(places.rows.max()) + 1, self.pack.length
+        self.flow += len(lengths), count
         packed = {ID: np.full(count, rows[ID][0])}
         for number, (path, spec) in enumerate(self._lists.items()):
             own, firsts = lengths[:, number], places.rows * room + places.starts[:, number]
@@ -129,14 +135,14 @@ class PackedSource(TransformedSource):
         """The lists, their lengths, and their places. An example with no item takes no place."""
         lists, origins = self._make(rows, epoch)
         lengths = self._lengths(lists)
-        for row, number in np.argwhere(lengths > self._pack.length)[:1].tolist():
+        for row, number in np.argwhere(lengths > self.pack.length)[:1].tolist():
             raise DataError(
                 f"{self.runner.place(rows, int(origins[row]))}: feature "
                 f"{stored_name(list(self._lists)[number])!r} has {lengths[row, number]:,} items, "
-                f"more than {self._pack} holds. {TOO_LONG}"
+                f"more than {self.pack} holds. {TOO_LONG}"
             )
         lengths = lengths[lengths.any(axis=1)]
-        return lists, lengths, packing(lengths, self._pack.length) if len(lengths) else None
+        return lists, lengths, packing(lengths, self.pack.length) if len(lengths) else None
 
     def _lengths(self, lists: Rows) -> np.ndarray:
         return np.stack([lists["/".join(path)].shapes[:, 0] for path in self._lists], axis=1)
@@ -148,7 +154,7 @@ class PackedSource(TransformedSource):
             for stored, lists, made in self._make.first_results(_MEASURED_ROWS)
         ]
         stored, made, items, size = np.maximum(np.sum(sizes or [(1,) * 4], axis=0), 1).tolist()
-        rows = items / self._pack.length
+        rows = items / self.pack.length
         groups = min(made / _EXAMPLES_IN_A_GROUP, rows / _ROWS_IN_A_GROUP)
         group_rows = max(round(stored / max(groups, size / _MOST_GROUP_BYTES)), 1)
         return Growth(rows / stored, rows * self.decoder.row_bytes / stored), group_rows

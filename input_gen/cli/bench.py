@@ -36,11 +36,13 @@ def run(args: list[str]) -> None:
         f"then {result.examples_per_second:,.0f} examples/s\n"
     )
     total = sum(result.stage_microseconds.values())
+    header = ("stage", "µs/example", "share", "rows kept")[: 4 if result.kept else 3]
+    kept = {name: f"{share:.1%}" for name, share in result.kept.items()}
     rows = [
-        (name, f"{cost:.2f}", f"{cost / total:.0%}")
+        (name, f"{cost:.2f}", f"{cost / total:.0%}", kept.get(name, ""))[: len(header)]
         for name, cost in result.stage_microseconds.items()
     ]
-    terminal.print_table(("stage", "µs/example", "share"), rows)
+    terminal.print_table(header, rows)
     if result.model_examples_per_second:
         verdict = (
             "The input is the bottleneck."

@@ -2,6 +2,8 @@
 
 import copy
 import dataclasses
+import itertools
+import math
 import tempfile
 import time
 from collections.abc import Callable
@@ -11,11 +13,13 @@ import tensorflow as tf
 
 from input_gen.base.machine import cores
 from input_gen.base.modes import TRAIN, as_mode
+from input_gen.chains.flows import flows
+from input_gen.chains.recipe import Recipe
 from input_gen.columns.blocks import Block
 from input_gen.columns.layouts import row_count
 from input_gen.columns.rows import ID, RECORD
 from input_gen.formats.example.parse import Parser
-from input_gen.generator import InputGenerator, open_input, steps_of
+from input_gen.generator import InputGenerator, open_input, steps_of, with_recipe
 from input_gen.order.shares import Shard
 from input_gen.pipeline.batches import stored_blocks
 from input_gen.pipeline.job import Job, Start
@@ -29,6 +33,7 @@ from input_gen.training.devices import Estimators, choose_device
 from input_gen.training.metrics import with_counts
 from input_gen.training.model import Model
 from input_gen.training.model_fns import ModelFn
+from input_gen.transforms.schema_steps import Without
 
 _BATCHES_IN_A_FETCH = 4
 _WARM_UP_SHARE = 0.3
@@ -40,6 +45,10 @@ _ADVICE = {
     "preprocess": "Use whole-batch TensorFlow ops in preprocess_fn, or add machines with "
     "service=DataService(...).",
 }
+_ADVICE_FOR_A_TRANSFORM = (
+    "Drop rows first, do in preprocess_fn what a whole batch can do at once, or store the results "
+    "with write_records."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,10 +56,11 @@ class Profile:
     """What `profile` measured.
 
     Attributes:
-        stage_microseconds: The time that each stage adds for each example.
+        stage_microseconds: The time that each stage adds for each example. Transforms are stages.
         model_examples_per_second: The model's rate on a constant batch, if there is a model.
         is_input_bound: Whether the input is too slow for that model.
         advice: The option that would help the slowest stage.
+        kept: For each transform's stage, the rows that it gave for each that it took.
     """
 
     first_batch_seconds: float
@@ -60,6 +70,7 @@ class Profile:
     model_examples_per_second: float | None
     is_input_bound: bool | None
     advice: str
+    kept: dict[str, float] = dataclasses.field(default_factory=dict)
 
 
 def profile(
@@ -77,28 +88,63 @@ def profile(
     )
     bound.num_epochs = None
 
-    def job(**changes: Any) -> Job:
-        opened = dataclasses.replace(open_input(bound, mode).checked(), **changes)
-        return Job(opened, Placement(Shard(), bound.batch_size))
+    def job(recipe: Recipe, **changes: Any) -> Job:
+        opened = open_input(with_recipe(bound, recipe), mode).checked()
+        return Job(dataclasses.replace(opened, **changes), Placement(Shard(), bound.batch_size))
 
-    first_batch, rate = _measure(lambda: build(job()), seconds)
-    plain = job(steps=[], service=None)
-    decoded = _measure(lambda: build(plain), seconds)[1] if steps_of(bound) else rate
-    parse_only = _without_images(plain)
-    rates = {
-        "read": _measure(lambda: stored_blocks(plain, Start()), seconds)[1],
-        "parse": _measure(parse_only, seconds)[1] if parse_only else decoded,
-        "decode": decoded,
-        "preprocess": rate,
-    }
-    costs, so_far = {}, 0.0
-    for stage, stage_rate in rates.items():
-        costs[stage] = max(1e6 / stage_rate - so_far, 0.0)
-        so_far += costs[stage]
+    def plain(transforms: int, batching: Any = None) -> Job:
+        return job(Recipe(recipe.transforms[:transforms], batching), steps=[], service=None)
+
+    def reading(of: Job) -> float:
+        return _measure(lambda: stored_blocks(of, Start()), seconds)[1]
+
+    def batching(of: Job) -> float:
+        is_all = not (steps_of(bound) or whole.opened.service) and _is_like(of, whole)
+        return rate if is_all else _measure(lambda: build(of), seconds)[1]
+
+    recipe, whole = bound._recipe, job(bound._recipe)
+    first_batch, rate = _measure(lambda: build(whole), seconds)
+    shares = {x.step: x.given / x.taken for x in flows(whole.opened.source) if x.taken}
+    own = [
+        (n, x)
+        for n, x in enumerate(recipe.transforms, 1)
+        if mode in x.modes and not isinstance(x, Without)
+    ]
+    # Those that only drop rows come before decoding, if nothing else comes before them.
+    early = list(itertools.takewhile(lambda each: each[1]._drops, own))
+    selected = plain(early[-1][0] if early else 0)
+    decoded, parse_only = batching(selected), _without_images(selected)
+    stages = [("read", reading(plain(0)), None)]
+    stages += [(f"{n}. {step}", reading(plain(n)), step) for n, step in early]
+    stages.append(("parse", _measure(parse_only, seconds)[1] if parse_only else decoded, None))
+    stages.append(("decode", decoded, None))
+    stages += [(f"{n}. {step}", batching(plain(n)), step) for n, step in own[len(early) :]]
+    if recipe.batching:
+        last = plain(len(recipe.transforms), recipe.batching)
+        stages.append((str(recipe.batching), batching(last), recipe.batching))
+    stages.append(("preprocess", rate, None))
+    kept = {name: shares.get(step, 1.0) for name, _, step in stages if step}
+    costs = _costs({name: stage_rate for name, stage_rate, _ in stages}, kept)
     slowest = max(costs, key=costs.__getitem__)
     model_rate = None if model is None else _model_rate(model, bound, params, seconds)
     is_input_bound = None if model_rate is None else rate < model_rate * _HEADROOM
-    return Profile(first_batch, rate, costs, slowest, model_rate, is_input_bound, _ADVICE[slowest])
+    advice = _ADVICE.get(slowest, _ADVICE_FOR_A_TRANSFORM)
+    return Profile(first_batch, rate, costs, slowest, model_rate, is_input_bound, advice, kept)
+
+
+def _is_like(one: Job, other: Job) -> bool:
+    made_by = (list(map(repr, each.opened.source.traits.made_by)) for each in (one, other))
+    return next(made_by) == next(made_by) and one.opened.bucket is other.opened.bucket
+
+
+def _costs(rates: dict[str, float], kept: dict[str, float]) -> dict[str, float]:
+    """What each stage adds for each example that comes out of the last."""
+    costs, so_far, rows = {}, 0.0, 1 / math.prod(filter(None, kept.values()))
+    for stage, rate in rates.items():
+        rows *= kept.get(stage) or 1
+        costs[stage] = max(rows * 1e6 / rate - so_far, 0.0)
+        so_far += costs[stage]
+    return costs
 
 
 def _measure(make_dataset: Callable[[], tf.data.Dataset], seconds: float) -> tuple[float, float]:

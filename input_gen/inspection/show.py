@@ -12,15 +12,16 @@ from input_gen.base.errors import SpecError, whole_number
 from input_gen.base.extras import import_extra
 from input_gen.base.modes import as_mode
 from input_gen.base.storage import PathLike, replacing
+from input_gen.chains.recipe import Recipe
 from input_gen.columns.layouts import examples_in
-from input_gen.generator import InputGenerator, open_input
+from input_gen.generator import InputGenerator, open_input, with_recipe
+from input_gen.inspection.overlays import Example, boxes_in, draw_boxes, draw_mask, masks_in
 from input_gen.pipeline.last_batch import MASK
 from input_gen.runtime.graphs import iterate
-from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, stored_name
+from input_gen.specs.feature_spec import is_mask
+from input_gen.specs.schema import FEATURES, LABELS, beside, flatten_pair, stored_name
 from input_gen.specs.structure import Path
 from input_gen.specs.values import as_pair
-
-Example = dict[Path, Any]
 
 _MOST_IMAGES, _MOST_COLUMNS, _INCHES = 400, 8, 1.3
 _LEAST_IMAGE_SIDE = 8
@@ -35,18 +36,21 @@ def as_dataframe(generator: InputGenerator, mode: str = "eval", n: int = 10) -> 
 def show(
     generator: InputGenerator, mode: str = "train", n: int = 24, *, path: PathLike | None = None
 ) -> Any:
-    """Draws the first `n` images after preprocessing, each with its label.
+    """Draws the first `n` images after preprocessing, each with its label, masks and boxes.
 
     Returns the matplotlib figure, and writes it to `path` as a PNG if that is given.
     """
     if n > _MOST_IMAGES:
         raise ValueError(f"show draws at most {_MOST_IMAGES} images, not {n}.")
     examples = first_examples(generator, mode, n)
-    key = image_key(examples[0])
+    source = open_input(with_recipe(generator, Recipe()), as_mode(mode)).source
+    specs = {source.schema.paths[key]: spec for key, spec in source.schema.specs.items()}
+    masks = [path for path, spec in specs.items() if is_mask(spec)]
+    windows = [beside(path, "box") for path, spec in specs.items() if spec.keep_box]
+    key = image_key({path: value for path, value in examples[0].items() if path not in masks})
     if key is None:
         raise SpecError("No feature looks like an image. as_dataframe shows other data as a table.")
-    source = open_input(generator, as_mode(mode)).source
-    stored = {source.schema.paths[k]: str(spec.name) for k, spec in source.schema.specs.items()}
+    stored = {path: str(spec.name) for path, spec in specs.items()}
     class_names = {
         p: source.traits.class_names.get(stored.get(p, stored_name(p)), ()) for p in examples[0]
     }
@@ -62,6 +66,10 @@ def show(
         axes = figure.add_subplot(rows, columns, number)
         pixels = (image - low) / ((high - low) or 1)  # Any normalization is undone for the eye.
         axes.imshow(pixels, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
+        for ids in masks_in(example, key, masks):
+            draw_mask(axes, ids, image.shape[:2])
+        for boxes in boxes_in(example, windows):
+            draw_boxes(axes, boxes, image.shape[:2])
         axes.set_title(_caption(example, class_names), fontsize=9, parse_math=False)
         axes.set_axis_off()
     sample = examples[0][key]

@@ -81,7 +81,9 @@ def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def require(condition: tf.Tensor, value: Any, *message: Any) -> Any:
     """`value`, available only once all of `condition` has been found to hold."""
-    parts = [tf.convert_to_tensor(part) for part in (_MARKER, *message)]
+    # The op would put a backslash before each quote.
+    plain = (part.replace("'", "") if isinstance(part, str) else part for part in message)
+    parts = [tf.convert_to_tensor(part) for part in (_MARKER, *plain)]
     text = [part if part.dtype == tf.string else tf.as_string(part) for part in parts]
     holds = condition if condition.shape.rank == 0 else tf.reduce_all(condition)
     with tf.control_dependencies(

@@ -8,16 +8,24 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import tensorflow as tf
+
 from input_gen.base.errors import DataError, SpecError
 from input_gen.base.modes import EVAL, PREDICT, TRAIN
+from input_gen.chains.recipe import Recipe
+from input_gen.columns.collate import collate
+from input_gen.columns.handover import as_block
 from input_gen.columns.layouts import examples_in, parts_of
+from input_gen.columns.rows import EPOCH
 from input_gen.generator import InputGenerator, open_input
 from input_gen.order.shares import Shard
-from input_gen.runtime.graphs import iterate
-from input_gen.sources.source import PartedSource
-from input_gen.specs.fit import RandomResizedCrop
+from input_gen.runtime.graphs import depends_on, iterate, placeholders, sketch, untraced
+from input_gen.runtime.site import Site
+from input_gen.sources.source import PartedSource, Source
 from input_gen.specs.schema import flatten_pair
+from input_gen.specs.structure import Path
 from input_gen.specs.values import as_pair
+from input_gen.transforms.pack import Pack, marks_of
 
 _MOST_EXAMPLES = 5000
 _HOSTS, _BATCHES_IN_AN_EPOCH = 3, 3
@@ -64,13 +72,11 @@ class _Trial:
         source = open_input(self._make(), TRAIN).checked().source
         # A mixture samples, and a generator that takes a seed may make up new examples.
         self._has_epochs = isinstance(source, PartedSource) and source.traits.repeats_itself
-        self._cropped = {
-            source.schema.paths[key]
-            for key, spec in source.schema.specs.items()
-            if isinstance(spec.fit, RandomResizedCrop)
-        }
+        self._random = _random_paths(source)
+        self._is_packed = any(isinstance(each, Pack) for each in source.traits.made_by)
         self._stored = {TRAIN: self._examples(TRAIN, shuffle=False), EVAL: self._examples(EVAL)}
-        self._batch_size = math.ceil(len(self._stored[TRAIN]) / (_BATCHES_IN_AN_EPOCH - 0.5))
+        rows = len(self._rows(TRAIN, shuffle=False) if self._is_packed else self._stored[TRAIN])
+        self._batch_size = math.ceil(rows / (_BATCHES_IN_AN_EPOCH - 0.5))
 
     def reproducible(self) -> None:
         _expect(
@@ -83,9 +89,10 @@ class _Trial:
         )
 
     def modes(self) -> None:
-        generator, count = self._generator(), len(self._stored[EVAL])
+        generator = self._generator()
+        count = len(self._rows(EVAL) if self._is_packed else self._stored[EVAL])
         again = [list(iterate(lambda: generator.create_dataset(EVAL))) for _ in range(2)]
-        sizes = [sum(map(_rows, each)) for each in again]
+        sizes = [sum(map(_size_of, each)) for each in again]
         _expect(
             sizes == [count, count], f"two passes of one object hold {sizes} examples, not {count}."
         )
@@ -97,8 +104,12 @@ class _Trial:
             _expect(not isinstance(batch, tuple), "predict yields labels.")
         endless, steps = self._generator(num_epochs=None), 3 * _BATCHES_IN_AN_EPOCH
         batches = itertools.islice(iterate(lambda: endless.create_dataset(TRAIN)), steps)
-        found = list(map(_rows, batches))
-        _expect(found == [self._batch_size] * steps, f"endless training gives batches of {found}.")
+        found = list(map(_size_of, batches))
+        bucket = generator._recipe.bucket(TRAIN)
+        wanted = found if bucket and bucket.tokens_per_batch else [self._batch_size] * steps
+        _expect(
+            len(found) == steps and found == wanted, f"endless training gives batches of {found}."
+        )
 
     def epochs(self) -> None:
         if not self._has_epochs:
@@ -143,8 +154,16 @@ class _Trial:
 
     def _examples(self, mode: str, shard: Shard | None = None, **options: Any) -> list[str]:
         """Each example's digest, free of padding and of all that is meant to be random."""
+        rows = self._rows(mode, shard, **options)
+        examples = [x for row in rows for x in _segments(row)] if self._is_packed else rows
+        return [
+            _digest({k: x for k, x in each.items() if k not in self._random}) for each in examples
+        ]
+
+    def _rows(self, mode: str, shard: Shard | None = None, **options: Any) -> list[dict[Path, Any]]:
         plain = dict.fromkeys(("preprocess_fn", "out_feature_spec", "out_label_spec", "_model"))
         generator = self._generator(batch_size=1, **plain, **options)
+        generator._recipe = Recipe(generator._recipe.transforms, generator._recipe.pack)
         most = _MOST_EXAMPLES * (generator.num_epochs or 1)
         batches = iterate(lambda: generator.create_dataset(mode, shard=shard).take(most + 1))
         leaves = [flatten_pair(*as_pair(batch)) for batch in batches]
@@ -152,12 +171,30 @@ class _Trial:
             raise ValueError(
                 f"check_generator needs data that ends within {_MOST_EXAMPLES:,} examples."
             )
-        return [
-            _digest({k: x for k, x in each.items() if k not in self._cropped}) for each in leaves
-        ]
+        return leaves
 
 
-def _rows(batch: Any) -> int:
+@untraced
+def _random_paths(source: Source) -> set[Path]:
+    """What a seed decides: random crops, and all that is computed from those or in a seeded Map."""
+    schema = source.schema
+    if not isinstance(source, PartedSource):
+        return {schema.paths[key] for key, spec in schema.specs.items() if spec.fit}
+    with sketch():
+        rows, seed = placeholders((dict(source.signature), tf.TensorSpec([2], tf.int64)))
+        columns = source.decoder.decode(as_block(rows) | {EPOCH: seed[0]}, seed, Site.ANYWHERE)
+        batch = flatten_pair(*schema.nest(collate(columns, schema.specs)))
+        return {path for path, x in batch.items() if depends_on(list(parts_of(x).values()), seed)}
+
+
+def _segments(row: dict[Path, Any]) -> list[dict[Path, Any]]:
+    """The examples in a packed row."""
+    ids = {path: row[marks_of(path)[0]] for path in row if marks_of(path)[0] in row}
+    count = max(int(each.max()) for each in ids.values())
+    return [{path: row[path][own == n] for path, own in ids.items()} for n in range(1, count + 1)]
+
+
+def _size_of(batch: Any) -> int:
     return sum(1 for _ in examples_in(batch))
 
 

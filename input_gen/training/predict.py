@@ -33,6 +33,7 @@ from input_gen.specs.riders import PASSED, without_riders
 from input_gen.training import inputs, run_folder
 from input_gen.training.devices import Estimators, choose_device
 from input_gen.training.model_fns import as_named, call_model_fn
+from input_gen.transforms.transform import Transform
 
 _log = logging.getLogger("input_gen")
 
@@ -97,7 +98,7 @@ def predict(
         for batch in estimators.local().predict(input_fn, **options):
             yield from _examples(batch)
     for step, taken, given in flows(opened.source):
-        if step._drops and given < taken:
+        if isinstance(step, Transform) and step._drops and given < taken:
             _log.warning(
                 "%s dropped %s of %s rows, which have no prediction.",
                 *(step, f"{taken - given:,}", f"{taken:,}"),

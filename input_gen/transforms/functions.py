@@ -24,16 +24,23 @@ def traced(
     finish: Callable[[Any, Any, Any], Any],
 ) -> Traced:
     """A function of `(pair, seed)`. `finish` gets its result, its features and its labels."""
-    function, mode, finish = transform.fn, examples.mode, untraced(finish)
+    function, mode, faults = transform.fn, examples.mode, []
+
+    @untraced
+    def finished(*arguments: Any) -> Any:
+        try:
+            return finish(*arguments)
+        except SpecError as fault:  # AutoGraph would wrap it in an error of its own.
+            faults.append(fault)
 
     def call(given: tuple[Any, Any], seed: tf.Tensor | None) -> Any:
         # The function may change its dicts.
         features, labels = tf.nest.map_structure(lambda x: x, given)
         offered = {"mode": mode} if seed is None else {"mode": mode, "seed": seed}
-        return finish(call_with(function, features, labels, **offered), *given)
+        return finished(call_with(function, features, labels, **offered), *given)
 
     try:
-        return Traced(str(transform), call, pair, seed)
+        result = Traced(str(transform), call, pair, seed)
     except KeyError as error:
         names = listing(map(stored_name, examples.schema.paths.values()))
         raise SpecError(
@@ -41,12 +48,15 @@ def traced(
             "that key, add it to the generator's feature_spec."
         ) from error
     except (TypeError, ValueError) as error:
-        if mode == PREDICT and "None" in str(error) and not isinstance(error, SpecError):
+        if mode == PREDICT and "None" in str(error):
             raise SpecError(
                 f"{transform} fails in predict mode, where the labels are None. Let it allow "
                 "for that, or give it modes=['train', 'eval']."
             ) from error
         raise
+    for fault in faults:
+        raise fault
+    return result
 
 
 def only_used(function: Traced, *arguments: Any) -> Any:
