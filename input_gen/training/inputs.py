@@ -1,13 +1,14 @@
 """Binds the inputs of a run to its model, and turns them into `input_fn`s."""
 
 import copy
+import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from input_gen.base.modes import EVAL
 from input_gen.base.storage import PathLike, as_path
-from input_gen.generator import InputGenerator, open_input
+from input_gen.generator import InputGenerator, open_input, weight_key_of
 from input_gen.order.shares import Shard
 from input_gen.pipeline.job import Job
 from input_gen.pipeline.last_batch import padded_steps
@@ -15,6 +16,8 @@ from input_gen.pipeline.placement import Placement
 from input_gen.training import adopted
 from input_gen.training.model import Model
 from input_gen.training.model_fns import ModelFn
+
+_log = logging.getLogger("input_gen")
 
 AnyModel = Any
 """A `Model`, a `model_fn`, or an Estimator, whose class is there only once that has loaded."""
@@ -58,10 +61,22 @@ def bind(source: Input, model: AnyModel, what: str) -> Input:
             "call the class: @train/FilePatternInputGenerator()."
         )
     if isinstance(source, InputGenerator) and isinstance(model, Model):
+        if what == "train_input":
+            _warn_of_unused_weights(source, model)
         return source.for_model(model)
     if not isinstance(source, InputGenerator) and adopted.is_estimator(model):
         return adopted.input_fn_for(model, source)
     return source
+
+
+def _warn_of_unused_weights(source: InputGenerator, model: Model) -> None:
+    keys = source._recipe.weight_keys
+    if keys and weight_key_of(model) is None:
+        _log.warning(
+            "Sample adds weights, but the model has no weight_key. It may take them for a feature, "
+            "which gives the sampled value away. Give the model weight_key=%r.",
+            min(keys),
+        )
 
 
 def by_name(inputs: EvalInputs) -> dict[str, Input]:

@@ -147,7 +147,7 @@ def test_rows_are_dropped_before_their_images_are_decoded(tmp_path):
         )
         assert ids(generator) == sorted(ids(generator, "train")) == list(range(2, 40, 2))
     with pytest.raises(ig.DataError, match="record 0: feature 'image' starts with b'junk'"):
-        ids(reading(path, feature_spec=specs, transforms=[bright, EVEN]))
+        ids(reading(path, feature_spec=specs, transforms=[bright]))
 
 
 def test_a_row_that_cannot_be_judged_is_a_bad_record(tmp_path):

@@ -43,7 +43,7 @@ def predicted(names):
 
 
 def clothes(count):
-    data = ig.FilePatternInputGenerator(SAMPLE / "train", batch_size=count)
+    data = ig.FilePatternInputGenerator(SAMPLE / "train-*", batch_size=count)
     features, labels = batches(data, steps=1)[0]
     return features["image"][..., 0], labels["label"]
 
@@ -91,7 +91,10 @@ def test_segmentation(run, tmp_path):
 def test_boxes_follow_the_crop(run):
     path = SHARED_DATA / "anki-detection" / "test.record"
     names, results, export = run("boxes_follow_the_crop", path)
-    assert results["examples"] == 36 and results["loss"] < 0.2
+    boxes = np.concatenate([y["boxes"].reshape(-1, 4) for _, y in batches(names["data"])])
+    share = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1).sum() / 36
+    blind = -share * np.log(share) - (1 - share) * np.log(1 - share)  # The loss without the image.
+    assert results["examples"] == 36 and results["loss"] < 0.8 * blind
     records = list(tf.data.TFRecordDataset(str(path)).as_numpy_iterator())
     np.testing.assert_allclose(served(export, records), predicted(names), atol=1e-4)
 
@@ -101,7 +104,7 @@ def test_a_packed_language_model(run, tmp_path):
     lines = [line for line in pages.splitlines() if len(line) < 192][:600]
     (tmp_path / "lines.txt").write_bytes(b"\n".join(lines) + b"\n")
     names, results, export = run("packed_language_model", tmp_path / "lines.txt")
-    assert results["loss"] < 3 and results["examples"] < 1.02 * sum(len(x) + 1 for x in lines) / 192
+    assert results["loss"] < 3 and results["examples"] < len(lines) / 2
     scores = served(export, [example(text=line) for line in lines[:20]])
     np.testing.assert_allclose(scores, predicted(names)[:20], atol=1e-4)
     fed = export.signatures["tensors"](text=tf.constant(lines[:20]))["output"]

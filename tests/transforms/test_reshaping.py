@@ -122,7 +122,7 @@ def test_a_flat_map_makes_any_number_of_examples():
 
 
 def test_random_crops_that_are_cut_up_differ_by_epoch_and_resume(tmp_path, caplog):
-    path = write(tmp_path / "r", ({"image": png(gradient(20, 30))} for _ in range(12)))
+    path = write(tmp_path / "r", ({"image": png(gradient(200, 300))} for _ in range(12)))
     specs = {
         "image": ig.FeatureSpec((4, 4, 3), "uint8", data_format="png", fit=ig.RandomResizedCrop())
     }
