@@ -5,7 +5,7 @@ import pathlib
 import tensorflow as tf
 from absl import app, flags
 
-from benchmarks import report, table_memory
+from benchmarks import report, table_memory, token_lists
 from benchmarks.data import Data
 from benchmarks.guarantees import measure_guarantees
 from benchmarks.race import race
@@ -18,7 +18,7 @@ IDX_DIR = flags.DEFINE_string(
 FOLDER = flags.DEFINE_string("folder", "build/benchmark", "Where the data is built.")
 ONLY = flags.DEFINE_list("only", None, "Workloads to run; by default all.")
 PARTS = flags.DEFINE_list(
-    "parts", "speed,footprint,table_memory,guarantees", "Which tables to make."
+    "parts", "speed,footprint,fill,table_memory,guarantees", "Which tables to make."
 )
 ROUNDS = flags.DEFINE_integer("rounds", 7, "How often each pipeline is timed.")
 SECONDS = flags.DEFINE_float("seconds", 0.6, "For how long.")
@@ -47,6 +47,8 @@ def main(_: list[str]) -> None:
     if found and with_more_data:
         rows = [report.footprint_row(x, found[name]) for name, x in chosen.items() if not x.trains]
         print("", report.table(report.FOOTPRINT_HEADER, rows), sep="\n", flush=True)
+    if "fill" in PARTS.value:
+        print("", report.table(token_lists.FILL_HEADER, token_lists.fill_rows(data)), sep="\n")
     if "table_memory" in PARTS.value:
         print("", report.table(table_memory.HEADER, []), sep="\n")
         for row in table_memory.measure_table_memory(data):

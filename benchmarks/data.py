@@ -20,6 +20,7 @@ import input_gen as ig
 RAW = ig.FeatureSpec((28, 28, 1), "uint8", data_format="raw")
 PNG = RAW.replace(data_format="png")
 OWN_SHAPE = ig.FeatureSpec((None, None, 1), "float32", data_format="raw", shape_key="image_shape")
+TOKENS = {"tokens": ig.FeatureSpec((None,), "int64")}
 LABEL = {"label": ig.FeatureSpec((), "int64")}
 # The columns of TFX's Chicago taxi sample. Any may be missing, and the values here are random.
 TAXI = {
@@ -131,7 +132,10 @@ class Data:
         images, labels = dataclasses.replace(self, copies=1).arrays
         examples: Iterable[Any] = {"image": images, "label": labels}
         specs, count = {"image": PNG if name == "png" else RAW, **LABEL}, len(labels)
-        if name == "by_class":
+        if name == "tokens":
+            examples = ({"tokens": x} for x in dataclasses.replace(self, copies=1).token_lists)
+            specs, count = TOKENS, _TOKEN_LISTS
+        elif name == "by_class":
             examples = {"image": images[np.argsort(labels)], "label": np.sort(labels)}
         elif name == "uneven":  # A label from 128 on takes a second byte.
             examples = {"image": images, "label": labels * 100}

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 import input_gen as ig
-from benchmarks import baselines, peers
+from benchmarks import baselines, peers, token_lists
 from benchmarks.baselines import scale
 from benchmarks.click_tables import click_files, click_specs
 from benchmarks.data import COUNTS, ID_KEYS, LABEL, OWN_SHAPE, PNG, RAW, TAXI, Data, jpegs
@@ -109,9 +109,19 @@ def workloads(data: Data) -> dict[str, Workload]:
         }
         return [rival for package, rival in rivals.items() if importlib.util.find_spec(package)]
 
+    def on_token_lists(title: str, rivals: list[Rival], options: Callable[[], Any]) -> Workload:
+        return Workload(
+            f"token lists, {title}",
+            token_lists.BATCH_SIZE,
+            lambda: token_lists.ours(data, **options()),
+            rivals,
+            over_release=None,
+        )
+
     def train(generator: ig.InputGenerator) -> tf.data.Dataset:
         return generator.create_dataset("train")
 
+    long_epoch = {"copies": token_lists.ONE_LONG_EPOCH}
     crop = ig.RandomResizedCrop((baselines.CROP_AREA,) * 2, (1, 1))
     photo = ig.FeatureSpec((224, 224, 3), "float32", data_format="jpeg", fit=crop)
     png_each = Rival("decoding each", lambda: baselines.png_each(data.records("png"), 256), 2.5, 4)
@@ -312,6 +322,54 @@ def workloads(data: Data) -> dict[str, Workload]:
             lambda: ig.ArrayInputGenerator({"tokens": data.token_lists}, batch_size=64),
             [Rival("a ragged tf.gather", lambda: baselines.ragged_gather(data.token_lists, 64))],
             over_release=4,
+        ),
+        "pack": on_token_lists(
+            "packed in rows of 512",
+            [
+                Rival(
+                    f"Grain's {x.lower()} fit",
+                    lambda x=x: token_lists.grain_packing(data, x),
+                    5,
+                    12,
+                )  # type: ignore[misc]
+                for x in ("First", "Best")
+                if importlib.util.find_spec("grain")
+            ],
+            lambda: {"batching": ig.Pack(token_lists.ROW_LENGTH)},
+        ),
+        "bucket": on_token_lists(
+            "in 11 buckets",
+            [
+                Rival(
+                    "bucket_by_sequence_length",
+                    lambda: token_lists.bucket_by_sequence_length(data),
+                    4,
+                    10,
+                )
+            ],
+            lambda: {"batching": ig.Bucket("tokens", token_lists.BOUNDARIES)},
+        ),
+        "filter": on_token_lists(
+            "nine in ten kept",
+            [Rival("no Filter", lambda: train(token_lists.ours(data)), 0.7, is_limit=True)],
+            lambda: {"transforms": [ig.Filter(token_lists.nine_in_ten)]},
+        ),
+        "filter_once": on_token_lists(
+            "nine in ten kept, in the first epoch",
+            [
+                Rival(
+                    "no Filter",
+                    lambda: train(token_lists.ours(data, **long_epoch)),
+                    0.7,
+                    is_limit=True,
+                )
+            ],
+            lambda: {"transforms": [ig.Filter(token_lists.nine_in_ten)], **long_epoch},
+        ),
+        "map": on_token_lists(
+            "each mapped",
+            [Rival("Dataset.map", lambda: token_lists.dataset_map(data), 1)],
+            lambda: {"transforms": [ig.Map(token_lists.with_ends)]},
         ),
         "dnn_records": Workload(
             "DNNClassifier on records", 32, lambda: files("raw", RAW, 32), [constant], trains=True

@@ -1,6 +1,7 @@
 """`SelectedSource`: the stored rows that a `Filter`, a `Split` or a `Sample` keeps, undecoded."""
 
 import functools
+import threading
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,14 +14,14 @@ from input_gen.chains.steps import Steps
 from input_gen.chains.transformed import TransformedSource
 from input_gen.columns.blocks import Block, without_empty
 from input_gen.columns.layouts import gather_rows
-from input_gen.columns.rows import Rows, cut, length, take, with_objects
+from input_gen.columns.rows import Rows, cut, length, offsets_of, ranges, take, with_objects
 from input_gen.order.by_chunks import Chunks, Held
 from input_gen.order.options import Order
 from input_gen.runtime.graphs import eagerly
 from input_gen.runtime.site import Site
 from input_gen.sources.source import PartedSource, ReadInGraph
 
-_ROWS_CHECKED = 3
+_ROWS_CHECKED, _MOST_ROWS_REMEMBERED = 3, 2**26
 
 
 class SelectedSource(TransformedSource):
@@ -47,7 +48,7 @@ class SelectedSource(TransformedSource):
 
     def chunks(self, order: Order) -> Chunks | None:
         stored = chunks_of(self.inner, order, order.window, order.window or self.runner.piece_rows)
-        return stored and _SelectedChunks(self, stored, needs_ids=self.runner.steps.needs_ids)
+        return stored and _SelectedChunks(self, stored)
 
     def reader_in_graph(self, site: Site, block_rows: int) -> ReadInGraph:
         def select(block: Block) -> Block:
@@ -73,6 +74,14 @@ class SelectedSource(TransformedSource):
 
 
 class _SelectedChunks(TransformedChunks):
+    """It remembers which rows it keeps, as far as memory allows, so each is judged only once."""
+
+    def __init__(self, source: SelectedSource, stored: Chunks) -> None:
+        super().__init__(source, stored, needs_ids=source.runner.steps.needs_ids)
+        self._is_kept = bytearray()  # For each row of each chunk that has been judged.
+        self._first_rows = np.full(stored.count, -1)  # Where those are in it.
+        self._lock = threading.Lock()
+
     def unreadable(self) -> Rows | None:
         return self._stored.unreadable()
 
@@ -80,3 +89,21 @@ class _SelectedChunks(TransformedChunks):
         """The kept rows stay where they were read."""
         stored, kept = self._origins(chunks)
         return Held(by_chunk(stored, kept), lambda numbers: stored.take(kept[numbers]))
+
+    def _origins(self, chunks: np.ndarray) -> tuple[Held, np.ndarray]:
+        with self._lock:  # Two iterators may share it.
+            return self._remembered_origins(chunks)
+
+    def _remembered_origins(self, chunks: np.ndarray) -> tuple[Held, np.ndarray]:
+        if (self._first_rows[chunks] >= 0).all():
+            stored = self._stored.read(chunks)
+            rows = ranges(self._first_rows[chunks], stored.sizes)
+            return stored, np.flatnonzero(np.frombuffer(self._is_kept, bool)[rows])
+        stored, kept = super()._origins(chunks)
+        if (done := len(self._is_kept)) < _MOST_ROWS_REMEMBERED:
+            edges = offsets_of(stored.sizes)
+            is_kept = np.zeros(edges[-1], bool)
+            is_kept[kept] = True
+            self._is_kept += is_kept.tobytes()
+            self._first_rows[chunks] = done + edges[:-1]
+        return stored, kept

@@ -61,7 +61,8 @@ def _call(
     function: PreprocessFn, features: Any, labels: Any, mode: str, seed: tf.Tensor
 ) -> tuple[Any, Any]:
     def call(features: Any, labels: Any, seed: tf.Tensor) -> Any:
-        return call_with(function, features, labels, mode=mode, seed=seed)
+        own = tf.nest.map_structure(lambda x: x, (features, labels))  # It may change its dicts.
+        return call_with(function, *own, mode=mode, seed=seed)
 
     traced = Traced("preprocess_fn", call, features, labels, seed)
     traced.warn_of_random_ops()

@@ -16,7 +16,7 @@ from input_gen.chains.recipe import Recipe
 from input_gen.columns.collate import collate
 from input_gen.columns.handover import as_block
 from input_gen.columns.layouts import examples_in, parts_of
-from input_gen.columns.rows import EPOCH
+from input_gen.columns.rows import EPOCH, ID
 from input_gen.generator import InputGenerator, open_input
 from input_gen.order.shares import Shard
 from input_gen.runtime.graphs import depends_on, iterate, placeholders, sketch, untraced
@@ -182,7 +182,8 @@ def _random_paths(source: Source) -> set[Path]:
         return {schema.paths[key] for key, spec in schema.specs.items() if spec.fit}
     with sketch():
         rows, seed = placeholders((dict(source.signature), tf.TensorSpec([2], tf.int64)))
-        columns = source.decoder.decode(as_block(rows) | {EPOCH: seed[0]}, seed, Site.ANYWHERE)
+        block = as_block(rows) | {EPOCH: rows[ID] + seed[0]}
+        columns = source.decoder.decode(block, seed, Site.ANYWHERE)
         batch = flatten_pair(*schema.nest(collate(columns, schema.specs)))
         return {path for path, x in batch.items() if depends_on(list(parts_of(x).values()), seed)}
 

@@ -37,7 +37,9 @@ def test_a_folder_as_people_keep_it(folder, caplog):
     assert [each.decode() for each in features["path"]] == list(FILES)
     assert labels["label"].tolist() == [0] * 4 + [2] * 4
     wanted = np.stack([PIL.Image.open(folder / name).convert("RGB") for name in FILES])
-    assert abs(features["image"].astype(int) - wanted).mean(axis=(1, 2, 3)).max() < 3  # JPEG decoders round differently.
+    assert (
+        abs(features["image"].astype(int) - wanted).mean(axis=(1, 2, 3)).max() < 3
+    )  # JPEG decoders round differently.
     assert "Passed over 2 file(s)" in caplog.text and "no image of 'bird'" in caplog.text
 
 

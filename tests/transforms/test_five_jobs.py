@@ -32,20 +32,20 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def served(export, records):
-    return export.signatures["serving_default"](examples=tf.constant(records))["output"].numpy()
+    return export.signatures["serving_default"](examples=tf.constant(records))["outputs"].numpy()
 
 
 def predicted(names):
     data = names.get("data") or names["test"]
     return np.stack(
-        [x["output"] for x in ig.predict(names["model"], data, model_dir=names["model_dir"])]
+        [x["outputs"] for x in ig.predict(names["model"], data, model_dir=names["model_dir"])]
     )
 
 
 def clothes(count):
-    data = ig.FilePatternInputGenerator(SAMPLE / "train-*", batch_size=count)
+    data = ig.FilePatternInputGenerator(SAMPLE / "train-*", label_keys="label", batch_size=count)
     features, labels = batches(data, steps=1)[0]
-    return features["image"][..., 0], labels["label"]
+    return features["image"][..., 0], labels
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -67,7 +67,7 @@ def test_classification_from_a_folder(run, tmp_path):
     rows = [row for row in rows if row["path"].endswith((b"JPEG", b"png"))]
     files = [(tmp_path / "clothes" / row["path"].decode()).read_bytes() for row in rows]
     scores = served(export, [example(image=each) for each in files])
-    np.testing.assert_allclose(scores, [row["output"] for row in rows], atol=1e-4)
+    np.testing.assert_allclose(scores, [row["outputs"] for row in rows], atol=1e-4)
 
 
 def test_segmentation(run, tmp_path):
@@ -107,7 +107,7 @@ def test_a_packed_language_model(run, tmp_path):
     assert results["loss"] < 3 and results["examples"] < len(lines) / 2
     scores = served(export, [example(text=line) for line in lines[:20]])
     np.testing.assert_allclose(scores, predicted(names)[:20], atol=1e-4)
-    fed = export.signatures["tensors"](text=tf.constant(lines[:20]))["output"]
+    fed = export.signatures["tensors"](text=tf.constant(lines[:20]))["outputs"]
     np.testing.assert_allclose(fed, scores, atol=1e-4)
 
 
