@@ -64,7 +64,7 @@ def fill_rows(data: Data) -> Iterator[list[str]]:
     for batching, least in kinds:
         batches = ours(data, batching=batching).create_dataset("train").take(_BATCHES_FOR_A_FILL)
         counts = [(np.count_nonzero(x["tokens"]), np.size(x["tokens"])) for x in batches]
-        share = np.divide(*np.sum(counts, axis=0))
+        share = np.divide(*np.array(counts).sum(axis=0))
         verdict = f"{least:.0%} {'met' if share >= least else '**missed**'}" if least else ""
         yield [type(batching).__name__ if batching else "none", f"{share:.1%}", verdict]
 

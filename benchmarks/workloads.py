@@ -1,6 +1,7 @@
 """The workloads: input-gen with default options, its rivals, and the ratios to reach."""
 
 import dataclasses
+import functools
 import importlib.util
 from collections.abc import Callable
 from typing import Any
@@ -328,10 +329,10 @@ def workloads(data: Data) -> dict[str, Workload]:
             [
                 Rival(
                     f"Grain's {x.lower()} fit",
-                    lambda x=x: token_lists.grain_packing(data, x),
+                    functools.partial(token_lists.grain_packing, data, x),
                     5,
                     12,
-                )  # type: ignore[misc]
+                )
                 for x in ("First", "Best")
                 if importlib.util.find_spec("grain")
             ],
@@ -360,7 +361,6 @@ def workloads(data: Data) -> dict[str, Workload]:
                 Rival(
                     "no Filter",
                     lambda: train(token_lists.ours(data, **long_epoch)),
-                    0.7,
                     is_limit=True,
                 )
             ],

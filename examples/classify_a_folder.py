@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import Any
 
 import tensorflow as tf
 
@@ -15,15 +16,15 @@ class Classifier(ig.Model):
     feature_spec = {"image": ig.FeatureSpec((24, 24, 3), "float32", fit=crop, convert=True)}
     label_spec = ig.FeatureSpec((), "int64")
 
-    def network(self):
+    def network(self) -> Any:
         layers, classes = tf.keras.layers, sum(each.is_dir() for each in os.scandir(folder))
         hidden = [layers.Conv2D(16, 3, 2, activation="relu"), layers.Flatten()]
         return tf.keras.Sequential([*hidden, layers.Dense(classes)])
 
-    def loss(self, outputs, labels):
+    def loss(self, outputs: Any, labels: Any) -> Any:
         return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, outputs)
 
-    def metrics(self, outputs, labels):
+    def metrics(self, outputs: Any, labels: Any) -> Any:
         return {"accuracy": tf.argmax(outputs, axis=1) == labels}
 
 

@@ -1,6 +1,7 @@
 """A robot's action from its last three frames: python episode_windows.py TFDS_FOLDER DIR"""
 
 import sys
+from typing import Any
 
 import tensorflow as tf
 
@@ -14,15 +15,15 @@ class Policy(ig.Model):
     feature_spec = {"frames": frames, "states": states}
     label_spec = ig.FeatureSpec((None, 7), "float32", name="steps/action")
 
-    def network(self):
+    def network(self) -> Any:
         layers = tf.keras.layers
         inputs = {"frames": layers.Input((3, 64, 64, 3)), "states": layers.Input((3, 7))}
-        seen = layers.Conv3D(8, (1, 8, 8), (1, 8, 8), activation="relu")(inputs["frames"])
+        seen = layers.Conv2D(8, 8, 8, activation="relu")(inputs["frames"])
         both = [layers.GlobalAveragePooling3D()(seen), layers.Flatten()(inputs["states"])]
         hidden = layers.Dense(64, "relu")(layers.Concatenate()(both))
         return tf.keras.Model(inputs, layers.Dense(7)(hidden))
 
-    def loss(self, outputs, labels):
+    def loss(self, outputs: Any, labels: Any) -> Any:
         return tf.reduce_mean((outputs - labels[:, -1]) ** 2, axis=1)
 
 

@@ -2,6 +2,7 @@
 
 import pathlib
 import sys
+from typing import Any
 
 import tensorflow as tf
 
@@ -18,15 +19,15 @@ class Segmenter(ig.Model):
     }
     label_spec = ig.FeatureSpec((32, 32, 1), "int32", data_format="png", fit=ig.MaskOf("image"))
 
-    def network(self):
+    def network(self) -> Any:
         conv = tf.keras.layers.Conv2D
         return tf.keras.Sequential([conv(16, 3, 1, "same", activation="relu"), conv(CLASSES, 1)])
 
-    def loss(self, outputs, labels):
+    def loss(self, outputs: Any, labels: Any) -> Any:
         wanted = tf.one_hot(labels[..., 0], CLASSES)  # All zeros where a pixel is ignored.
         return tf.reduce_mean(-tf.reduce_sum(wanted * tf.nn.log_softmax(outputs), -1), [1, 2])
 
-    def metrics(self, outputs, labels):
+    def metrics(self, outputs: Any, labels: Any) -> Any:
         is_right = tf.argmax(outputs, -1, tf.int32)[..., None] == labels
         counts = [tf.math.count_nonzero(x, [1, 2, 3]) for x in (is_right, labels != IGNORED)]
         return {"pixel_accuracy": counts[0] / counts[1]}

@@ -49,6 +49,7 @@ class IndexedInputGenerator(Backend):
             )
             holds_records = isinstance(some[0], bytes) and not is_value
             schema = self._schema(mode, _no_specs if holds_records else self._described)
+            take: Take
             if holds_records:
                 take, packer = self._take_records, RecordPacker(schema.specs)
             else:

@@ -79,5 +79,5 @@ class TableInputGenerator(Backend):
             settle,
             mode,
             has_features=self.feature_spec is not None,
-            may_lack=self._recipe.weight_keys,
+            may_lack=self._recipe.weight_keys | self._given_recipe.weight_keys,
         )

@@ -1,6 +1,6 @@
 """How many rows each transform has taken and given, for `predict` and `bench` to report."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from input_gen.chains.packed import PackedSource
@@ -17,11 +17,19 @@ class Flow(NamedTuple):
     given: int
 
 
-def flows(source: Source) -> list[Flow]:
-    """Those of the steps that may change the count, in their order, since the source was opened.
+def flows_from_now(source: Source) -> Callable[[], list[Flow]]:
+    """A function that gives those of the steps that may change the count, in their order."""
 
-    A mixture's step runs on each member, and counts once.
-    """
+    def since() -> list[Flow]:
+        pairs = zip(_totals(source), before, strict=True)
+        return [Flow(x.step, x.taken - old.taken, x.given - old.given) for x, old in pairs]
+
+    before = _totals(source)
+    return since
+
+
+def _totals(source: Source) -> list[Flow]:
+    """A mixture's step runs on each member, and counts once."""
     totals: dict[Transform | Pack, tuple[int, int]] = {}
     for step, taken, given in _each(source):
         before = totals.get(step, (0, 0))

@@ -63,7 +63,7 @@ class Maker:
                     yield length(rows), columns, len(origins)
                 if stored >= most_rows or size >= _MEASURED_BYTES:
                     break
-        self.runner.end_the_look(has_found=stored > 0)
+        self.runner.require_results(has_found=stored > 0)
 
     def _lost(self, stages: list[Examples]) -> dict[str, tf.Tensor]:
         """For each `Windows`, the stored rows that it makes nothing of."""

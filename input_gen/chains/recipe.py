@@ -28,7 +28,7 @@ class Recipe:
     @classmethod
     def of(cls, transforms: Sequence[Transform] | None, batching: Any) -> "Recipe":
         """Checks what a user has given."""
-        listed = transforms if isinstance(transforms, list | tuple) else [transforms]
+        listed: Any = transforms if isinstance(transforms, list | tuple) else [transforms]
         for each in listed if transforms is not None else ():
             if isinstance(each, Pack | Bucket):
                 raise TypeError(

@@ -117,7 +117,7 @@ class Runner:
             if (done := done + length(rows)) >= _MOST_PROBED_IF_ENDLESS and self.may_be_endless:
                 return
 
-    def end_the_look(self, *, has_found: bool) -> None:
+    def require_results(self, *, has_found: bool) -> None:
         """Follows `first_rows`. It is an error if a step has left nothing of all of them."""
         if not has_found and self.flow[0]:
             step = list(self.steps)[int(np.argmin(self.flow)) - 1]
@@ -126,7 +126,6 @@ class Runner:
                 f"{step} leaves nothing of the {among}. Check it against the values that "
                 "`input-gen inspect` shows, or give it only the `modes` that it is meant for."
             )
-        self.flow[:] = 0
 
     @property
     def may_be_endless(self) -> bool:

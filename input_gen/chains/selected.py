@@ -69,7 +69,7 @@ class SelectedSource(TransformedSource):
             kept = next(filter(None, found), None)
         if isinstance(self.inner, SelectedSource):  # That may be the one which leaves nothing.
             list(self.inner.first_faults())
-        self.runner.end_the_look(has_found=kept is not None)
+        self.runner.require_results(has_found=kept is not None)
         return kept and with_objects(cut(kept, 0, _ROWS_CHECKED))
 
 

@@ -112,4 +112,4 @@ class TransformedSource(WrappedSource):
 
 
 def counting(items: Sequence[_Item]) -> Iterable[_Item]:
-    return tqdm(items, "Counting examples", delay=2, disable=None, leave=False)  # type: ignore[no-any-return]
+    return tqdm(items, "Counting examples", delay=2, disable=None, leave=False)

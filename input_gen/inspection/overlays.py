@@ -36,7 +36,7 @@ def boxes_in(example: Example, windows: Collection[Path]) -> Iterator[np.ndarray
             continue
         if "box" in name.lower() and value.shape[-1:] == (4,) and not name.endswith(_SIDES):
             yield value.reshape(-1, 4)
-        sides = [named.get(name.removesuffix(_SIDES[0]) + side) for side in _SIDES]
+        sides: list[Any] = [named.get(name.removesuffix(_SIDES[0]) + side) for side in _SIDES]
         if name.endswith(_SIDES[0]) and all(np.shape(x) == value.shape for x in sides):
             yield np.stack([np.ravel(np.asarray(x)) for x in sides], axis=1)
 

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from input_gen.base.machine import cores
 from input_gen.base.modes import TRAIN, as_mode
-from input_gen.chains.flows import flows
+from input_gen.chains.flows import flows_from_now
 from input_gen.chains.recipe import Recipe
 from input_gen.columns.blocks import Block
 from input_gen.columns.layouts import row_count
@@ -103,8 +103,9 @@ def profile(
         return rate if is_all else _measure(lambda: build(of), seconds)[1]
 
     recipe, whole = bound._recipe, job(bound._recipe)
+    flows = flows_from_now(whole.opened.source)
     first_batch, rate = _measure(lambda: build(whole), seconds)
-    shares = {x.step: x.given / x.taken for x in flows(whole.opened.source) if x.taken}
+    shares = {x.step: x.given / x.taken for x in flows() if x.taken}
     own = [
         (n, x)
         for n, x in enumerate(recipe.transforms, 1)
@@ -114,7 +115,7 @@ def profile(
     early = list(itertools.takewhile(lambda each: each[1]._drops, own))
     selected = plain(early[-1][0] if early else 0)
     decoded, parse_only = batching(selected), _without_images(selected)
-    stages = [("read", reading(plain(0)), None)]
+    stages: list[tuple[str, float, Any]] = [("read", reading(plain(0)), None)]
     stages += [(f"{n}. {step}", reading(plain(n)), step) for n, step in early]
     stages.append(("parse", _measure(parse_only, seconds)[1] if parse_only else decoded, None))
     stages.append(("decode", decoded, None))

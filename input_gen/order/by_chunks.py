@@ -14,6 +14,7 @@ import numpy as np
 
 from input_gen.columns.rows import Rows, concatenate, take
 from input_gen.order.ahead import read_ahead
+from input_gen.order.lanes import LANES
 from input_gen.order.options import Order
 from input_gen.order.seeds import derive, permutation
 
@@ -85,8 +86,10 @@ def _read_windows(
         for number, window in enumerate(windows):
             held = chunks.read(window, epoch) if sizes is None else None
             ends = np.cumsum(held.sizes if held else np.take(sizes, window))  # type: ignore[arg-type]
-            rows = order.rows_of_window(position, int(ends[-1]), start, epoch, number)
-            position += int(ends[-1])
+            count = int(ends[-1])
+            is_all = len(windows) == 1 and chunks.count < LANES
+            rows = order.rows_of_window(position, count, start, epoch, number, is_all=is_all)
+            position += count
             if not len(rows):
                 continue
             if held is None:

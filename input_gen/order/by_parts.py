@@ -103,7 +103,8 @@ def _read_windows(
                 sizes = np.array([sum(map(length, each)) for each in pieces])
             else:
                 sizes = np.minimum(wanted, [cursor.total for cursor in cursors] - done)
-            rows = order.rows_of_window(position, int(sizes.sum()), start, epoch, number)
+            count, is_all = int(sizes.sum()), not number and bool((sizes < wanted).all())
+            rows = order.rows_of_window(position, count, start, epoch, number, is_all=is_all)
             if len(rows) and streams.counts is not None:
                 before, first = np.cumsum(sizes) - sizes, rows.min()
                 low, high = (np.clip(x - before, 0, sizes) for x in (first, rows.max() + 1))
@@ -111,7 +112,7 @@ def _read_windows(
             if len(rows):
                 yield functools.partial(_in_order, pieces, rows, order, epoch)
             weights[sizes < wanted] = 0
-            done, position = done + sizes, position + int(sizes.sum())
+            done, position = done + sizes, position + count
         order.require_examples(position - begun)
 
 

@@ -10,11 +10,13 @@ import numpy as np
 from input_gen.base.errors import DataError
 from input_gen.columns.rows import EPOCH, Rows, length
 from input_gen.order.lanes import Lanes
-from input_gen.order.seeds import derive
+from input_gen.order.seeds import derive, permutation
 from input_gen.order.shares import Shard
 
 ORDER_VERSION = 2
 """Goes up with any change that gives a seed another order, so that resumed runs are told."""
+
+_FEW_ROWS = 1024
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -59,15 +61,20 @@ class Order:
     def marked(self, rows: Rows, epoch: int) -> Rows:
         return {**rows, EPOCH: np.full(length(rows), epoch)} if self.marks_epochs else rows
 
-    def rows_of_window(self, position: int, count: int, start: int, *window: int) -> np.ndarray:
+    def rows_of_window(
+        self, position: int, count: int, start: int, *window: int, is_all: bool = False
+    ) -> np.ndarray:
         """This host's rows of the window that begins at `position`, for positions from `start`.
 
         Args:
             window: Its epoch, and its number in that.
+            is_all: Whether it holds the whole epoch, in pieces that are too few to mix it.
         """
         if position + count <= start:
             return np.zeros(0, np.int64)
         rows = self.lanes.deal(position, count, derive(self.seed, "window", *window))
+        if is_all and count <= _FEW_ROWS:  # Else each lane would have the same few in every epoch.
+            rows = permutation(count, derive(self.seed, "all", *window))[rows]
         return rows[max(self.lanes.own_before(start) - self.lanes.own_before(position), 0) :]
 
     def require_examples(self, in_an_epoch: int) -> None:

@@ -112,7 +112,7 @@ def _as_batch(job: Job, columns: Columns) -> tuple[Any, Any]:
 
 def _as_whole_batch(job: Job, columns: Columns) -> tuple[Any, Any]:
     batch, size = _as_batch(job, columns), job.placement.batch_size
-    return with_row_count(batch, size) if job.has_full_batches else batch  # type: ignore[no-any-return]
+    return with_row_count(batch, size) if job.has_full_batches else batch
 
 
 def _with_bounds(run: Columns, edges: tf.Tensor) -> tf.data.Dataset:

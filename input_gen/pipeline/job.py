@@ -78,7 +78,7 @@ class Opened:
 
     @property
     def _sorts_here(self) -> str | None:
-        return self.bucket and f"{self.bucket} runs in the trainer's process"
+        return f"{self.bucket} runs in the trainer's process" if self.bucket else None
 
 
 @dataclasses.dataclass(frozen=True)

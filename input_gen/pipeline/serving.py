@@ -12,6 +12,7 @@ from input_gen.base.modes import PREDICT
 from input_gen.chains.steps import Steps
 from input_gen.columns.collate import collate, uncollated, with_modest_padding
 from input_gen.columns.layouts import blank, parts_of, row_count
+from input_gen.columns.varying import Varying
 from input_gen.formats.example.encode import storable
 from input_gen.formats.example.parse import Parser
 from input_gen.pipeline.preprocess import Step, preprocess
@@ -51,10 +52,12 @@ def receive(
     schema = Schema(feature_spec).map(lambda _, spec: _servable(spec))
     take = _unpadded if any(step._reshapes for step in transforms) else _collated
     examples, columns, tensors = take(schema)
-    whole, rows = schema, tf.zeros([row_count(columns[next(iter(schema.specs))])], tf.int64)
+    first = columns[next(iter(schema.specs))]
+    count = row_count(first.leaves if isinstance(first, Varying) else first)
+    whole, rows = schema, tf.zeros([count], tf.int64)
     if weight:
-        whole = Schema({**schema.features, weight_key: weight})
-        columns[f"{FEATURES}/{weight_key}"] = tf.ones([tf.size(rows), *weight.shape], weight.dtype)
+        whole = Schema({**schema.features, str(weight_key): weight})
+        columns[f"{FEATURES}/{weight_key}"] = tf.ones([count, *weight.shape], weight.dtype)
     with vocabularies_as_assets():
         # Every request has the same seed, so that none depends on its place in a batch.
         found = transforms.stages(whole, columns, rows, tf.zeros([], tf.int64))[-1]

@@ -1,5 +1,6 @@
 """Predictions for every example of an input, in stored order."""
 
+import copy
 import dataclasses
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ import tensorflow as tf
 from input_gen.base.errors import SpecError, unknown
 from input_gen.base.modes import PREDICT
 from input_gen.base.storage import PathLike
-from input_gen.chains.flows import flows
+from input_gen.chains.flows import flows_from_now
 from input_gen.chains.recipe import Recipe
 from input_gen.columns.layouts import parts_of, split_rows
 from input_gen.generator import (
@@ -62,11 +63,12 @@ def predict(
     model = inputs.for_run(model, model_dir)
     model_fn = inputs.model_fn_of(model)
     checkpoint = run_folder.require_checkpoint(model_dir, checkpoint)
-    bound = inputs.bind(predict_input, model, "predict_input")
+    bound = copy.copy(inputs.bind(predict_input, model, "predict_input"))
     assert isinstance(bound, InputGenerator)
     bound.feature_spec = _with_optional_weight(bound.feature_spec, weight_key_of(model))
     bound._passed = copied = _specs_to_copy(passthrough, bound, predict_input)
     opened = open_input(bound, PREDICT).checked()
+    flows = flows_from_now(opened.source)
 
     if run_folder.had_preprocess_fn(model_dir) and not shapes_requests(bound):
         _log.warning(
@@ -97,7 +99,7 @@ def predict(
         options = {"checkpoint_path": checkpoint, "yield_single_examples": False}
         for batch in estimators.local().predict(input_fn, **options):
             yield from _examples(batch)
-    for step, taken, given in flows(opened.source):
+    for step, taken, given in flows():
         if isinstance(step, Transform) and step._drops and given < taken:
             _log.warning(
                 "%s dropped %s of %s rows, which have no prediction.",

@@ -64,6 +64,7 @@ class Run:
             return self._follow_checkpoints()
         if isinstance(self.train_input, InputGenerator):
             self.train_input = pinned(self.train_input, TRAIN)
+            inputs.require_the_same_classes(self.train_input, self.eval_inputs)
         if self.train_input is not None:
             self._train(inputs.input_fn_of(self.train_input, TRAIN))
         if not self.cluster.is_chief:

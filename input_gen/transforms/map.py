@@ -1,5 +1,7 @@
 """`Map`: changes each example by itself."""
 
+from typing import Any
+
 import gin
 
 from input_gen.columns.collate import within_limits
@@ -40,7 +42,7 @@ def as_feature(
     known = {paths[key]: each for key, each in given.schema.specs.items()}
     if (before := known.get(result.taken_from or path)) is None:
         return spec, column
-    options = {"keep_shape": before.keep_shape and len(path) > 1}
+    options: dict[str, Any] = {"keep_shape": before.keep_shape and len(path) > 1}
     if None in shape:
         options["layout"] = before.layout
         if before.dtype == spec.dtype:

@@ -4,7 +4,7 @@ import PIL.ImageOps
 import pytest
 
 import input_gen as ig
-from tests.helpers import DATA_ERRORS, batches, gradient
+from tests.helpers import DATA_ERRORS, Recorder, batches, gradient
 
 PICTURE = PIL.Image.fromarray(gradient(16, 24, 4))
 FILES = {
@@ -79,3 +79,13 @@ def test_the_wrong_level_is_explained(folder):
         PICTURE.save(folder / "all" / split / "cat" / "x.png")
     with pytest.raises(ig.DataError, match="look like splits"):
         batches(ig.ImageFolderInputGenerator(folder / "all"))
+
+
+def test_folders_whose_labels_would_not_agree_are_refused(folder, tmp_path_factory):
+    (other := tmp_path_factory.mktemp("other") / "dog, ü").mkdir()
+    PICTURE.save(other / "x.png")
+    train, test = (ig.ImageFolderInputGenerator(each) for each in (folder, other.parent))
+    with pytest.raises(ig.DataError, match="differ in the classes 'Cat', 'bird'"):
+        ig.train_eval(
+            Recorder().model_fn, train, test, model_dir=other.parent.with_name("run"), max_steps=1
+        )

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -163,3 +164,11 @@ def test_shares_are_fair_for_any_sizes(weights, hosts):
 def test_shares_are_whole_parts_when_there_are_enough():
     shares = [share_of(np.arange(100, 108).tolist(), Shard(index, 4)) for index in range(4)]
     assert sorted(piece.part for share in shares for piece in share) == list(range(8))
+
+
+@pytest.mark.parametrize("kind", ["parts", "chunks"])
+@pytest.mark.parametrize("count", [16, 32, 64])
+def test_a_tiny_part_is_shuffled_anew_in_each_epoch_and_by_each_seed(kind, count):
+    firsts = {stream(kind, [count], 1000, seed)[0] for seed in range(20)}
+    found = stream(kind, [count], 1000, 0)
+    assert len(firsts) > 8 and list(found[:count]) != list(found[count : 2 * count])

@@ -111,6 +111,7 @@ def test_predict_reports_what_it_drops_and_passes_ids_through(tmp_path, caplog):
     wanted = [n for n in (0, 2, 4, 10, 12, 14) for _ in range(1 + n % 5)]
     assert [row["id"] for row in rows] == [row["token"] for row in rows] == wanted
     assert "Filter(<lambda>) dropped 4 of 10 rows" in caplog.text
+    assert list(batches(generator, "predict")[0]) == ["token"]
 
 
 def test_a_model_gets_its_own_features_and_a_samples_weight(tmp_path, caplog):
@@ -323,6 +324,6 @@ def test_an_analysis_describes_what_the_transforms_give(tmp_path):
     options = {"transforms": [EVEN, more], "batching": ig.Bucket("more", [2])}
     analysis = ig.analyze(reading(token_file(tmp_path / "r", 10), feature_spec=SPECS, **options))
     values = [n + 1 for n in range(0, 10, 2) for _ in range(1 + n % 5)]
-    assert analysis.examples == 5 and analysis.features["more"].mean == pytest.approx(
+    assert analysis.examples == 5 and analysis.features["more"]["mean"] == pytest.approx(
         np.mean(values)
     )
