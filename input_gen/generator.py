@@ -12,7 +12,7 @@ import gin
 import tensorflow as tf
 
 from input_gen.base.arguments import call_with, parameters_of
-from input_gen.base.errors import NoSpecs, SpecError, unknown, whole_number
+from input_gen.base.errors import unknown, whole_number
 from input_gen.base.modes import PREDICT, TRAIN, as_mode
 from input_gen.base.storage import PathLike, as_path, is_local
 from input_gen.chains.recipe import Recipe
@@ -40,7 +40,6 @@ from input_gen.specs.riders import PASSED, UNSEEN, with_riders
 from input_gen.specs.schema import Schema, Specs
 from input_gen.specs.structure import SpecStructure, flatten_specs
 from input_gen.transforms.bucket import Bucket
-from input_gen.transforms.examples import key_named
 from input_gen.transforms.pack import Pack
 from input_gen.transforms.transform import Transform
 
@@ -284,8 +283,8 @@ def _wrapped(generator: InputGenerator, source: PartedSource, mode: str) -> Part
     """The stored rows, within all that happens to them before they are batched."""
     seed = generator._transform_seed or generator.seed
     chain, schema = generator._recipe.chain(mode, seed), source.schema
-    keys = chain.keys_beyond(schema.with_every_masks_image())
-    riders = {PASSED: generator._passed, UNSEEN: _stored_specs(generator, keys, mode)}
+    keys = chain.keys_beyond(schema.with_every_masks_image(), lambda: described(generator, mode))
+    riders = {PASSED: generator._passed, UNSEEN: keys}
     if any(riders.values()):
         wider = copy.copy(generator)
         wider.feature_spec, wider.label_spec = with_riders(schema.features, riders), schema.labels
@@ -299,24 +298,6 @@ def _wrapped(generator: InputGenerator, source: PartedSource, mode: str) -> Part
         folder = None if cache is True else as_path(cache, generator._folder)
         source = SourceToCache(source, mode, folder, generator._caches)
     return chain.finishing(source)
-
-
-def _stored_specs(generator: InputGenerator, keys: Sequence[str], mode: str) -> Specs:
-    """What the data says of columns that a `Split` or a `Sample` names, and the specs do not."""
-    if not keys:
-        return {}
-    try:
-        stored = described(generator, mode)
-    except NoSpecs:
-        raise SpecError(
-            f"A transform needs {keys[0]!r}, which the specs lack, and the data does not describe "
-            "itself. Add its spec to feature_spec."
-        ) from None
-    found = {key: key_named(key, stored) for key in keys}
-    for key in (key for key in keys if not found[key]):
-        names = (str(spec.name) for spec in stored.specs.values())
-        raise SpecError(f"A transform in {mode} mode: {unknown('key', key, names)}")
-    return {key: stored.specs[str(own)] for key, own in found.items()}
 
 
 def described(generator: InputGenerator, mode: str) -> Schema:

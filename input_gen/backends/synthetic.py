@@ -12,7 +12,7 @@ from input_gen.registry import register
 from input_gen.sources.arrays import ArraySource
 from input_gen.sources.source import Source
 from input_gen.specs.casting import cast, numpy_dtype
-from input_gen.specs.feature_spec import FeatureSpec, example_shape, is_image
+from input_gen.specs.feature_spec import FeatureSpec, example_shape, is_image, is_mask
 
 _LONGEST_AXIS, _LONGEST_IMAGE_SIDE = 8, 32
 
@@ -59,7 +59,8 @@ class RandomInputGenerator(_Synthetic):
             values: Any = random.random(shape)
         else:  # 0 and 1 are valid as any class id or embedding row.
             is_pixels = is_image(spec) or (spec.dtype == tf.uint8 and len(spec.shape) > 1)
-            values = random.integers(0, spec.dtype.max + 1 if is_pixels else 2, shape)
+            stop = spec.dtype.max + 1 if is_pixels and not is_mask(spec) else 2
+            values = random.integers(0, stop, shape)
         return np.asarray(values).astype(numpy_dtype(spec.dtype))
 
 

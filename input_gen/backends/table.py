@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from input_gen.backends.base import Backend
+from input_gen.base.modes import TRAIN
 from input_gen.formats.patterns import FilePatterns, as_list
 from input_gen.formats.tables.files import TableFile, find_tables
 from input_gen.formats.tables.options import TableOptions
 from input_gen.formats.tables.partitions import Choice
+from input_gen.generator import weight_key_of
 from input_gen.registry import register
 from input_gen.sources.source import Source
 from input_gen.specs.schema import flatten_pair, stored_name
@@ -75,9 +77,8 @@ class TableInputGenerator(Backend):
             self._readers.clear()
             self._readers[facts] = reader = TableReader(*facts)
         settle = functools.partial(self._schema, mode)
-        return reader.source(
-            settle,
-            mode,
-            has_features=self.feature_spec is not None,
-            may_lack=self._recipe.weight_keys | self._given_recipe.weight_keys,
-        )
+        weights = self._recipe.weight_keys | self._given_recipe.weight_keys
+        if mode != TRAIN and (key := weight_key_of(self._model)):
+            weights.add(key)
+        has_features = self.feature_spec is not None
+        return reader.source(settle, mode, has_features=has_features, may_lack=weights)

@@ -7,7 +7,9 @@
 """
 
 import dataclasses
+from collections.abc import Callable
 
+from input_gen.base.errors import NoSpecs, SpecError, unknown
 from input_gen.chains.finished import FinishedSource
 from input_gen.chains.packed import PackedSource
 from input_gen.chains.remade import RemadeSource
@@ -15,7 +17,7 @@ from input_gen.chains.selected import SelectedSource
 from input_gen.chains.steps import Steps
 from input_gen.sources.source import PartedSource
 from input_gen.specs.riders import UNSEEN, without_riders
-from input_gen.specs.schema import Schema
+from input_gen.specs.schema import Schema, Specs
 from input_gen.transforms.examples import key_named
 from input_gen.transforms.pack import Pack
 from input_gen.transforms.sample import Weight
@@ -31,7 +33,7 @@ class Chain:
     def __bool__(self) -> bool:
         return bool(self.steps or self.pack)
 
-    def keys_beyond(self, schema: Schema) -> list[str]:
+    def keys_beyond(self, schema: Schema, describe_data: Callable[[], Schema]) -> Specs:
         """The stored columns that it names, and that these specs do not read."""
         keys: list[str] = []
         made = {each._weight_key for each in self.steps}
@@ -39,7 +41,17 @@ class Chain:
             if step._reshapes:  # A later key may be one that it makes.
                 break
             keys += [key for key in step._keys if not (key in made or key_named(key, schema))]
-        return keys
+        try:
+            stored = describe_data() if keys else schema
+        except NoSpecs:
+            raise SpecError(
+                f"A transform needs {keys[0]!r}, which the specs lack, and the data does not "
+                "describe itself. Add its spec to feature_spec."
+            ) from None
+        for key in (key for key in keys if not key_named(key, stored)):
+            names = (str(spec.name) for spec in stored.specs.values())
+            raise SpecError(f"A transform in {self.steps.mode} mode: {unknown('key', key, names)}")
+        return {key: stored.specs[str(key_named(key, stored))] for key in keys}
 
     def selecting(self, source: PartedSource) -> PartedSource:
         """Each step gets a source of its own, so that none decodes what an earlier one drops."""

@@ -73,6 +73,10 @@ class Recipe:
     def then(self, *transforms: Transform) -> "Recipe":
         return Recipe((*self.transforms, *transforms), self.batching)
 
+    def without_dropping(self) -> "Recipe":
+        weights = (Weight(key, None) for key in sorted(self.weight_keys))
+        return Recipe((*weights, *(x for x in self.transforms if not x._drops)), self.batching)
+
     def before_requests(self) -> "Recipe":
         """What an export's requests have been through: all up to the last step that cuts."""
         early = (x for x in self.transforms[: self._cut] if PREDICT in x.modes and not x._drops)

@@ -79,7 +79,8 @@ def chosen_inputs(
 ) -> tuple[list[tuple[str, str, InputGenerator]], dict[str, Any]]:
     """Each input as (name, mode, generator), bound to any model, and `train_eval`'s settings.
 
-    With `like_training`, data named on the command line takes the run's specs and `preprocess_fn`.
+    With `like_training`, data named on the command line takes the run's specs, its `preprocess_fn`,
+    and those of its transforms that drop nothing.
     """
     settings = {}
     if has_config():
@@ -117,7 +118,13 @@ def chosen_inputs(
 
 
 def _options_of_training(settings: dict[str, Any]) -> dict[str, Any]:
-    options = {"preprocess_fn": getattr(settings.get("train_input"), "preprocess_fn", None)}
+    train = settings.get("train_input")
+    options = {"preprocess_fn": getattr(train, "preprocess_fn", None)}
+    if isinstance(train, InputGenerator):  # Its split or its filter says nothing of other data.
+        transforms = train._recipe.without_dropping().transforms
+        options |= {"transforms": transforms, "batching": train._recipe.batching}
+        if any(each._cuts for each in transforms):  # The saved specs are those of the pieces.
+            return {**options, "feature_spec": train.feature_spec}
     saved = posixpath.join(configuration.model_dir(), run_folder.INPUT_SPECS)
     return {**options, "feature_spec": load_specs(saved)} if tf.io.gfile.exists(saved) else options
 
@@ -139,7 +146,7 @@ def _named_data(
             options |= {name: getattr(train_input, name) for name in kept}
         return table.TableInputGenerator(list(patterns), **options | given)
     if not (
-        "feature_spec" in options
+        options.get("feature_spec")
         or has_specs
         or find_records(patterns, max_bad_files=math.inf).specs
     ):

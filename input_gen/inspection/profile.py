@@ -33,6 +33,7 @@ from input_gen.training.devices import Estimators, choose_device
 from input_gen.training.metrics import with_counts
 from input_gen.training.model import Model
 from input_gen.training.model_fns import ModelFn
+from input_gen.transforms.sample import Weight
 from input_gen.transforms.schema_steps import Without
 
 _BATCHES_IN_A_FETCH = 4
@@ -109,7 +110,7 @@ def profile(
     own = [
         (n, x)
         for n, x in enumerate(recipe.transforms, 1)
-        if mode in x.modes and not isinstance(x, Without)
+        if mode in x.modes and not isinstance(x, Without | Weight)
     ]
     # Those that only drop rows come before decoding, if nothing else comes before them.
     early = list(itertools.takewhile(lambda each: each[1]._drops, own))

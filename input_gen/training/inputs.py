@@ -10,7 +10,7 @@ from input_gen.backends.image_folder import ImageFolderInputGenerator
 from input_gen.base.errors import DataError, listing
 from input_gen.base.modes import EVAL, TRAIN
 from input_gen.base.storage import PathLike, as_path
-from input_gen.generator import InputGenerator, open_input, weight_key_of
+from input_gen.generator import InputGenerator, open_input, weight_key_of, with_recipe
 from input_gen.order.shares import Shard
 from input_gen.pipeline.job import Job
 from input_gen.pipeline.last_batch import padded_steps
@@ -18,6 +18,7 @@ from input_gen.pipeline.placement import Placement
 from input_gen.training import adopted
 from input_gen.training.model import Model
 from input_gen.training.model_fns import ModelFn
+from input_gen.transforms.sample import Weight
 
 _log = logging.getLogger("input_gen")
 
@@ -79,6 +80,16 @@ def _warn_of_unused_weights(source: InputGenerator, model: Model) -> None:
             "which gives the sampled value away. Give the model weight_key=%r.",
             min(keys),
         )
+
+
+def weighted_like(source: Input, train: Input | None) -> Input:
+    """An input with the weights that training's `Sample` adds: 1, unless it has its own."""
+    if not (isinstance(source, InputGenerator) and isinstance(train, InputGenerator)):
+        return source
+    lacking = sorted(train._recipe.weight_keys - source._recipe.weight_keys)
+    if not lacking:
+        return source
+    return with_recipe(source, source._recipe.then(*(Weight(key, None) for key in lacking)))
 
 
 def by_name(inputs: EvalInputs) -> dict[str, Input]:

@@ -129,6 +129,7 @@ def train_eval(
 
     with only_trainer_of(model_dir) if writes else contextlib.nullcontext(), data_errors():
         model = inputs.for_run(model, model_dir, train_input, may_write=cluster.is_chief)
+        named = {name: inputs.weighted_like(x, train_input) for name, x in named.items()}
         named = {name: inputs.bind(x, model, "eval_input") for name, x in named.items()}
         if train_input is not None:
             train_input = _for_training(train_input, model, cluster, device)

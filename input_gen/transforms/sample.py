@@ -103,7 +103,7 @@ class Weight(Transform):
         ones = tf.ones([examples.count], tf.float64)
         weights = ones / self._sample._rates_of(examples) if self._sample else ones
         if (spec := schema.specs.get(key)) is None:
-            spec = FeatureSpec((), tf.float32)
+            spec = FeatureSpec((), tf.float32, default=1)  # For a model that adopts the spec.
             schema = Schema({**schema.features, str(self._weight_key): spec}, schema.labels)
         elif spec.dtype.is_floating and spec.shape in ((), (1,)) and not spec.is_sequence:
             weights *= tf.cast(tf.reshape(examples.columns[key], [-1]), tf.float64)

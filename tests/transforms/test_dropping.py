@@ -28,7 +28,7 @@ def arrays(*transforms, columns=None, **options):
     )
 
 
-# FarmHash's Fingerprint64 of these, as the manual of BigQuery's FARM_FINGERPRINT gives them.
+# Known values of FarmHash's Fingerprint64, as signed numbers.
 @pytest.mark.parametrize(
     ("key", "fingerprint"),
     [

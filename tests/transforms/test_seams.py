@@ -327,3 +327,43 @@ def test_an_analysis_describes_what_the_transforms_give(tmp_path):
     assert analysis.examples == 5 and analysis.features["more"]["mean"] == pytest.approx(
         np.mean(values)
     )
+
+
+def test_commands_on_a_table_that_is_split_sampled_and_mapped(tmp_path, cli):
+    def squared(features, labels):
+        return {**features, "x": features["x"] ** 2}, labels
+
+    gin.external_configurable(squared, "squared", "tests")
+    points = np.random.default_rng(0).normal(size=2000)
+    lines = (f"{n},{x},{int(abs(x) > 1)}\n" for n, x in enumerate(points))
+    (tmp_path / "t.csv").write_text("user,x,far\n" + "".join(lines))
+    (tmp_path / "my.gin").write_text("""
+include 'table.gin'
+DATA = 't.csv'
+EVAL_DATA = 't.csv'
+LABEL = 'far'
+train/InputGenerator.transforms = [@Split(), @Sample(), @Map()]
+eval/InputGenerator.transforms = [@Split(), @Map()]
+Split.key = 'user'
+train/Split.start = 0
+train/Split.stop = 0.8
+eval/Split.start = 0.8
+eval/Split.stop = 1
+Sample.key = %LABEL
+Sample.rates = {0: 0.5}
+Sample.weight_key = 'w'
+Map.fn = @squared
+WideAndDeepClassifier.weight_key = 'w'
+train/TableInputGenerator.num_epochs = 20
+""")
+    assert "has no column" not in cli("train", "--gin_file=my.gin", "--model_dir=run").err
+    held_out, everything = (
+        cli("predict", "--model_dir=run", "--passthrough=user", *data) for data in ([], ["t.csv"])
+    )
+    rows = [json.loads(line) for line in everything.out.splitlines()]
+    assert np.mean([x["class_ids"] == [abs(points[x["user"]]) > 1] for x in rows]) > 0.9
+    some = [json.loads(line) for line in held_out.out.splitlines()]
+    scores = [[x["logistic"] for x in some], [rows[x["user"]]["logistic"] for x in some]]
+    np.testing.assert_allclose(*scores, atol=1e-5)
+    assert len(rows) == 2000 and 300 < len(some) < 500
+    assert f"dropped {2000 - len(some):,} of 2,000 rows" in held_out.err
