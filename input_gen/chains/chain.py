@@ -46,7 +46,8 @@ class Chain:
         except NoSpecs:
             raise SpecError(
                 f"A transform needs {keys[0]!r}, which the specs lack, and the data does not "
-                "describe itself. Add its spec to feature_spec."
+                "describe itself. Add its spec to feature_spec. If it is a label, which prediction "
+                "does not read, give the transform modes=['train', 'eval']."
             ) from None
         for key in (key for key in keys if not key_named(key, stored)):
             names = (str(spec.name) for spec in stored.specs.values())

@@ -42,7 +42,12 @@ class Filter(OfFunction):
         is_whole = tf.equal(tf.size(verdicts, tf.int64), examples.count)
         return examples.take(tf.where(require(is_whole, verdicts, f"{self} {_WANTED}."))[:, 0])
 
-    def _as_verdicts(self, result: Any, *_: Any) -> tf.Tensor:
+    def _as_verdicts(self, result: Any, _: Any, labels: Any) -> tf.Tensor:
+        if isinstance(result, bool) and labels is None:  # As `None != 3` is.
+            raise SpecError(
+                f"{self} {_WANTED}, but it gives {result}. If it looks at the labels, which are "
+                "None in predict mode, give it modes=['train', 'eval']."
+            )
         is_bools = isinstance(result, tf.Tensor) and result.dtype == tf.bool
         if not (is_bools and result.shape.rank in (None, 1, 2)):
             raise SpecError(

@@ -200,6 +200,7 @@ def test_keeping_nothing_is_an_error(tmp_path, mode):
         ),
         (ig.Filter(lambda x, _: tf.random.uniform(tf.shape(x["id"])) < 0.5), "Use Sample"),
         (ig.Filter(lambda x, labels: labels["y"] > 0), "labels are None.*modes="),
+        (ig.Filter(lambda x, labels: labels != 3), "None in predict mode, give it modes="),
         (ig.Split("x", 0, 0.5), "needs integers or strings"),
         (ig.Split("ix", 0, 0.5), "Unknown key 'ix'"),
         (ig.Sample("id", {"one": 0.5}, modes="predict"), "lists values that its key"),
