@@ -65,6 +65,6 @@ class Traced:
             return tf.compat.v1.placeholder(captured.dtype, captured.shape)
         raise SpecError(
             f"{self._name} uses a lookup table, a layer or a variable that was made outside it, "
-            "but it runs in a graph of its own, as in an Estimator and an export. Make that "
-            "inside the function, anew at each call."
+            "but it runs in a graph of its own, as in an Estimator and an export. Make it "
+            f"inside {self._name}, anew at each call."
         )
