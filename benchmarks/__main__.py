@@ -22,6 +22,7 @@ PARTS = flags.DEFINE_list(
 )
 ROUNDS = flags.DEFINE_integer("rounds", 7, "How often each pipeline is timed.")
 SECONDS = flags.DEFINE_float("seconds", 0.6, "For how long.")
+RELEASE = flags.DEFINE_bool("release", False, "Whether release 0.1 runs too.")
 CHART = flags.DEFINE_string("chart", None, "A PNG to draw the chart in.")
 
 
@@ -40,6 +41,7 @@ def main(_: list[str]) -> None:
                 rounds=ROUNDS.value,
                 seconds=SECONDS.value,
                 with_more_data=with_more_data,
+                with_release=RELEASE.value,
             )
             print(report.lines(report.speed_rows(workload, found[name].rates)), flush=True)
     if found and CHART.value:

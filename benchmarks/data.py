@@ -37,7 +37,10 @@ TAXI = {
 # Click logs as in Criteo's set. A fifth of the counts and a tenth of the ids are missing.
 COUNTS = {f"count{n}": ig.FeatureSpec((), "int64", default=0) for n in range(13)}
 ID_KEYS = [f"id{n}" for n in range(26)]
-_FILES, _PHOTOS, _TOKEN_LISTS = 10, 2000, 40_000
+PHOTO_SIZES = {"jpeg": (500, 375), "large": (4000, 3000), "detailed": (4000, 3000)}
+_PHOTOS = {"jpeg": 2000, "large": 200, "detailed": 100}
+_FILES, _TOKEN_LISTS, _DISTINCT_LARGE_PHOTOS = 10, 40_000, 12
+_TILE = (400, 300)
 _RELEASE = "fe36ea2"
 
 
@@ -94,6 +97,15 @@ class Data:
                     os.link(path, folder / f"part-{copy}-{path.name}")
 
         return f"{original if times == 1 else self.built(f'{name}-x{times}', link)}/part-*"
+
+    def offsets_file(self, path: str) -> str:
+        """The index that DALI needs of a record file: each frame's offset and size."""
+
+        def write(folder: pathlib.Path) -> None:
+            sizes = [len(x) + 16 for x in tf.data.TFRecordDataset(path).as_numpy_iterator()]
+            np.savetxt(folder / "index", np.c_[np.cumsum(sizes) - sizes, sizes], "%d")
+
+        return str(self.built(f"offsets/{os.path.relpath(path, self.folder)}", write) / "index")
 
     def tfds_folder(self) -> pathlib.Path:
         import tensorflow_datasets as tfds
@@ -153,9 +165,9 @@ class Data:
             examples, specs = clicks(count), {**COUNTS, **ids, **LABEL}
         elif name == "taxi":
             examples, specs = _trips(count), TAXI
-        elif name == "jpeg":
-            examples = ({"image": x, "label": n % 10} for n, x in enumerate(jpegs(_PHOTOS)))
-            specs, count = {"image": ig.FeatureSpec((), "string"), **LABEL}, _PHOTOS
+        elif name in PHOTO_SIZES:
+            examples = ({"image": x, "label": n % 10} for n, x in enumerate(_jpegs(name)))
+            specs, count = {"image": ig.FeatureSpec((), "string"), **LABEL}, _PHOTOS[name]
         ig.write_records(
             examples,
             folder / "part",
@@ -192,10 +204,24 @@ def photographs(count: int, size: tuple[int, int]) -> Iterator[Image.Image]:
         yield photo.resize(size, Image.Resampling.LANCZOS, box)
 
 
-def jpegs(count: int) -> Iterator[bytes]:
-    for photo in photographs(count, (500, 375)):
+def _mosaics(count: int, size: tuple[int, int]) -> Iterator[Image.Image]:
+    """Small photographs side by side, so that every pixel has detail, as in a sharp large one."""
+    tiles = itertools.cycle(photographs(37, _TILE))
+    for _ in range(count):
+        mosaic = Image.new("RGB", size)
+        for corner in itertools.product(*map(range, (0, 0), size, _TILE)):
+            mosaic.paste(next(tiles), corner)
+        yield mosaic
+
+
+def _jpegs(name: str) -> Iterator[bytes]:
+    def encoded(photo: Image.Image) -> bytes:
         photo.save(file := io.BytesIO(), "jpeg", quality=90)
-        yield file.getvalue()
+        return file.getvalue()
+
+    count, make = _PHOTOS[name], _mosaics if name == "detailed" else photographs
+    distinct = make(count if name == "jpeg" else _DISTINCT_LARGE_PHOTOS, PHOTO_SIZES[name])
+    return itertools.islice(itertools.cycle(map(encoded, distinct)), count)
 
 
 def clicks(count: int) -> Iterator[dict[str, Any]]:

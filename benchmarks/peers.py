@@ -4,29 +4,21 @@ import io
 import itertools
 import os
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 from PIL import Image
 
 _CORES = os.cpu_count() or 1
 
 
-class Arrays:
-    def __init__(self, images: np.ndarray, labels: np.ndarray) -> None:
-        self._images, self._labels = images, labels
-
-    def __len__(self) -> int:
-        return len(self._labels)
-
-    def __getitem__(self, index: int) -> Any:
-        return self._images[index], self._labels[index]
-
-
 class Photographs:
-    def __init__(self, encoded: Sequence[bytes]) -> None:
-        self._encoded = encoded
+    def __init__(self, pattern: str) -> None:
+        records = tf.data.TFRecordDataset(tf.io.gfile.glob(pattern)).as_numpy_iterator()
+        examples = map(tf.train.Example.FromString, records)
+        self._encoded = [x.features.feature["image"].bytes_list.value[0] for x in examples]
 
     def __len__(self) -> int:
         return len(self._encoded)
@@ -38,26 +30,18 @@ class Photographs:
         return np.array(photo.resize((224, 224), Image.Resampling.BILINEAR, box)), index % 10
 
 
-def pytorch(source: Arrays | Photographs, batch_size: int) -> Iterable[Any]:
+def pytorch(source: Photographs, batch_size: int) -> Iterable[Any]:
     from torch.utils.data import DataLoader
 
-    # Worker processes pay only where an example is costly.
-    workers = _CORES if isinstance(source, Photographs) else 0
     loader = DataLoader(
-        source,
-        batch_size,
-        True,
-        num_workers=workers,
-        drop_last=True,
-        persistent_workers=workers > 0,
+        source, batch_size, True, num_workers=_CORES, drop_last=True, persistent_workers=True
     )
     return ((x.float().div_(255), y) for _ in itertools.count() for x, y in loader)
 
 
-def grain(source: Arrays | Photographs, batch_size: int) -> Iterable[Any]:
+def grain(source: Photographs, batch_size: int) -> Iterable[Any]:
     import grain
 
     batches = grain.MapDataset.source(source).shuffle(0).repeat().batch(batch_size)
     scaled = batches.map(lambda batch: (batch[0] / np.float32(255), batch[1]))
-    threads = _CORES if isinstance(source, Photographs) else 0
-    return scaled.to_iter_dataset(grain.ReadOptions(threads, 4 * threads))
+    return scaled.to_iter_dataset(grain.ReadOptions(_CORES, 4 * _CORES))

@@ -21,11 +21,13 @@ class Result:
     starts: dict[str, dict[str, Any]]
 
 
-def race(data: Data, name: str, *, rounds: int, seconds: float, with_more_data: bool) -> Result:
+def race(
+    data: Data, name: str, *, rounds: int, seconds: float, with_more_data: bool, with_release: bool
+) -> Result:
     workload = workloads(data)[name]
     entries: dict[str, tuple[Data, str | None]] = {OURS: (data, None)}
     entries |= {rival.name: (data, rival.name) for rival in workload.rivals}
-    if workload.over_release:
+    if with_release and workload.over_release:
         entries[RELEASE] = (data, None)
     if with_more_data and not workload.trains:
         entries[OURS_ON_MORE] = (dataclasses.replace(data, copies=10), None)

@@ -1,17 +1,17 @@
 """The results as Markdown tables and as a chart."""
 
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from matplotlib.figure import Figure
 
 from benchmarks.race import OURS, OURS_ON_MORE, RELEASE, Result
-from benchmarks.workloads import Rival, Workload
+from benchmarks.workloads import Workload
 
 Rates = Mapping[str, Sequence[float]]
 
 
-SPEED_HEADER = ("workload", "input-gen", "against", "its rate", "ratio", "must reach", "aim")
+SPEED_HEADER = ("workload", "batch", "input-gen", "rival", "its rate", "ratio")
 FOOTPRINT_HEADER = (
     "workload",
     "rate",
@@ -40,28 +40,24 @@ def speed_rows(workload: Workload, rates: Rates) -> list[list[str]]:
     def rate(name: str) -> str:
         middle = statistics.median(rates[name])
         spread = (max(rates[name]) - min(rates[name])) / 2 / middle
-        return f"{middle / 1000:,.{1 if middle < 1e5 else 0}f}k ±{spread:.0%}"
+        return f"{float(f'{middle:.3g}'):,.0f} ±{spread:.0%}"
 
-    def verdict(target: float | None, rival: Rival) -> str:
-        return (
-            ""
-            if target is None
-            else f"{target:g} {'met' if ratio(rates, rival.name) >= target else '**missed**'}"
-        )
-
-    release = [Rival(RELEASE, workload.ours, workload.over_release)] * (RELEASE in rates)
-    own = [f"{workload.title}, batch {workload.batch_size:,}", rate(OURS)]
+    own = [workload.title, f"{workload.batch_size:,}", rate(OURS)]
     return [
-        [
-            *(own if index == 0 else ["", ""]),
-            rival.name,
-            rate(rival.name),
-            f"{ratio(rates, rival.name):.2f}",
-            verdict(rival.must, rival),
-            verdict(rival.aim, rival),
-        ]
-        for index, rival in enumerate([*workload.rivals, *release])
+        [*(own if index == 0 else [""] * 3), name, rate(name), f"{ratio(rates, name):.2f}"]
+        for index, name in enumerate(_targets(workload, rates))
     ]
+
+
+def shortfalls(workload: Workload, rates: Rates) -> Iterator[str]:
+    for name, target in _targets(workload, rates).items():
+        if target and (found := ratio(rates, name)) < target:
+            yield f"{workload.title}: {found:.2f} times {name}, below {target:g}"
+
+
+def _targets(workload: Workload, rates: Rates) -> dict[str, float | None]:
+    targets = {rival.name: rival.target for rival in workload.rivals}
+    return targets | {RELEASE: workload.over_release} if RELEASE in rates else targets
 
 
 def footprint_row(workload: Workload, result: Result) -> list[str]:

@@ -17,6 +17,7 @@ ONE_LONG_EPOCH = 500
 FILL_HEADER = ("batching", "places that hold a token", "must reach")
 
 _PARSED_TOGETHER, _BATCHES_FOR_A_FILL = 1024, 2048
+_PADDED = tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True)
 
 
 def ours(data: Data, *, copies: int | None = None, **options: Any) -> ig.InputGenerator:
@@ -31,6 +32,14 @@ def nine_in_ten(features: Any, labels: Any) -> tf.Tensor:
 
 def with_ends(features: Any, labels: Any) -> Any:
     return {"tokens": tf.concat([[1], features["tokens"][:254], [2]], axis=0)}, labels
+
+
+def padded(data: Data) -> Dataset:
+    def parse(records: tf.Tensor) -> Any:
+        return tf.io.parse_example(records, {"tokens": _PADDED})
+
+    batches = shuffled_records(data.records("tokens")).batch(BATCH_SIZE, True)
+    return batches.map(parse, AUTOTUNE).prefetch(AUTOTUNE)
 
 
 def bucket_by_sequence_length(data: Data) -> Dataset:

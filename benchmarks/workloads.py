@@ -9,21 +9,26 @@ from typing import Any
 import tensorflow as tf
 
 import input_gen as ig
-from benchmarks import baselines, peers, token_lists
+from benchmarks import baselines, peers, photographs, token_lists
 from benchmarks.baselines import scale
 from benchmarks.click_tables import click_files, click_specs
-from benchmarks.data import COUNTS, ID_KEYS, LABEL, OWN_SHAPE, PNG, RAW, TAXI, Data, jpegs
+from benchmarks.data import COUNTS, ID_KEYS, LABEL, OWN_SHAPE, PHOTO_SIZES, PNG, RAW, TAXI, Data
 
 
 @dataclasses.dataclass(frozen=True)
 class Rival:
-    """Another way to the same batches. A limit does less than that."""
+    """Another way to the same batches. A limit does less than that.
+
+    Attributes:
+        target: The least ratio of input-gen's rate to this one's.
+        package: What it needs installed.
+    """
 
     name: str
     make: Callable[[], Any]
-    must: float | None = None
-    aim: float | None = None
+    target: float | None = 1
     is_limit: bool = False
+    package: str = "tensorflow"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,81 +41,188 @@ class Workload:
     title: str
     batch_size: int
     ours: Callable[[], ig.InputGenerator]
-    rivals: list[Rival]
+    all_rivals: list[Rival]
     trains: bool = False
     over_release: float | None = 0.9
 
+    @property
+    def rivals(self) -> list[Rival]:
+        return [each for each in self.all_rivals if importlib.util.find_spec(each.package)]
+
 
 def workloads(data: Data) -> dict[str, Workload]:
-    def files(
-        name: str, spec: ig.FeatureSpec, batch_size: int = 256, **options: Any
-    ) -> ig.InputGenerator:
-        options = {
-            "feature_spec": {"image": spec},
-            "label_spec": LABEL,
-            "preprocess_fn": scale,
-            **options,
-        }
-        return ig.FilePatternInputGenerator(data.records(name), batch_size=batch_size, **options)
+    kinds = (_records, _tables, _small_images, _photographs, _token_lists, _from_python, _limits)
+    return {name: each for kind in kinds for name, each in kind(data).items()}
 
-    def arrays(batch_size: int = 256) -> ig.InputGenerator:
-        images, labels = data.arrays
-        return ig.ArrayInputGenerator(
-            {"image": images}, {"label": labels}, batch_size=batch_size, preprocess_fn=scale
-        )
 
-    def generator() -> ig.InputGenerator:
-        images, labels = data.arrays
+def _files(
+    data: Data, name: str, spec: ig.FeatureSpec, batch_size: int = 256, **options: Any
+) -> ig.InputGenerator:
+    options = {"label_spec": LABEL, "preprocess_fn": scale, **options}
+    return ig.FilePatternInputGenerator(
+        data.records(name), feature_spec={"image": spec}, batch_size=batch_size, **options
+    )
 
-        def examples() -> Any:
-            return (({"image": x}, {"label": y}) for x, y in zip(images, labels, strict=True))
 
-        return ig.GeneratorInputGenerator(examples, batch_size=256, preprocess_fn=scale)
+def _arrays(data: Data, batch_size: int = 256) -> ig.InputGenerator:
+    images, labels = data.arrays
+    return ig.ArrayInputGenerator(
+        {"image": images}, {"label": labels}, batch_size=batch_size, preprocess_fn=scale
+    )
 
-    def joined() -> ig.InputGenerator:
-        halves = {key: RAW.replace(shape=(14, 28, 1), dataset_key=key) for key in ("top", "bottom")}
-        label = {"label": LABEL["label"].replace(dataset_key="top")}
-        return ig.DatasetMapInputGenerator(
-            {key: data.records(key) for key in halves},
-            feature_spec=halves,
-            label_spec=label,
-            batch_size=256,
-            preprocess_fn=scale,
-        )
 
-    def mixture() -> ig.InputGenerator:
-        members = {name: files(name, RAW, preprocess_fn=None) for name in ("raw", "by_class")}
-        return ig.MixtureInputGenerator(members, batch_size=256, preprocess_fn=scale)
+def _train(generator: ig.InputGenerator) -> tf.data.Dataset:
+    return generator.create_dataset("train")
 
-    def clicks(name: str, id_spec: ig.FeatureSpec) -> ig.InputGenerator:
-        specs = {**COUNTS, **dict.fromkeys(ID_KEYS, id_spec)}
+
+def _records(data: Data) -> dict[str, Workload]:
+    def clicks(title: str, name: str, target: float, *, sparse: bool = False) -> Workload:
+        spec = ig.FeatureSpec((), "string", default=b"")
+        ids = ig.FeatureSpec((None,), "string", layout="sparse") if sparse else spec
+
+        def ours() -> ig.InputGenerator:
+            specs = {**COUNTS, **dict.fromkeys(ID_KEYS, ids)}
+            return ig.FilePatternInputGenerator(
+                data.records(name), feature_spec=specs, label_spec=LABEL, batch_size=1024
+            )
+
+        def theirs() -> tf.data.Dataset:
+            kind = tf.io.VarLenFeature(tf.string) if sparse else baselines.TEXT_ID
+            compression = "GZIP" if name.endswith("gzip") else ""
+            return baselines.clicks(data.records(name), 1024, kind, compression=compression)
+
+        rivals = [Rival("hand-tuned", theirs, target)]
+        return Workload(title, 1024, ours, rivals, over_release=None if sparse else 0.9)
+
+    def taxi() -> ig.InputGenerator:
         return ig.FilePatternInputGenerator(
-            data.records(name), feature_spec=specs, label_spec=LABEL, batch_size=1024
+            data.records("taxi"), feature_spec=TAXI, batch_size=1024
         )
 
-    def table(kind: str, *, int_ids: bool = False) -> ig.InputGenerator:
-        return ig.TableInputGenerator(
-            click_files(data, kind, int_ids=int_ids),
-            feature_spec=click_specs(int_ids=int_ids),
-            label_spec=LABEL,
-            batch_size=1024,
-        )
+    return {
+        "clicks": clicks("click logs, records", "clicks", 2.1),
+        "gzip": clicks("click logs, GZIP records", "clicks_gzip", 1.8),
+        "sparse": clicks("click logs, records with sparse ids", "clicks", 1.5, sparse=True),
+        "taxi": Workload(
+            "taxi trips, records",
+            1024,
+            taxi,
+            [Rival("hand-tuned", lambda: baselines.tabular(data.records("taxi"), 1024))],
+        ),
+    }
 
-    def same_records(must: float, aim: float, *, int_ids: bool = False) -> Rival:
+
+def _tables(data: Data) -> dict[str, Workload]:
+    def table(title: str, kind: str, rival: Rival, *, int_ids: bool = False) -> Workload:
+        def ours() -> ig.InputGenerator:
+            return ig.TableInputGenerator(
+                click_files(data, kind, int_ids=int_ids),
+                feature_spec=click_specs(int_ids=int_ids),
+                label_spec=LABEL,
+                batch_size=1024,
+            )
+
+        return Workload(f"click logs, {title}", 1024, ours, [rival], over_release=None)
+
+    def same_records(target: float, *, int_ids: bool = False) -> Rival:
         def make() -> tf.data.Dataset:
             kind = baselines.INT_ID if int_ids else baselines.TEXT_ID
             return baselines.clicks(click_files(data, "records", int_ids=int_ids), 1024, kind)
 
-        return Rival("hand-tuned TFRecords", make, must, aim)
+        return Rival("hand-tuned records", make, target)
 
-    def of_peers(source: Callable[[], Any], batch_size: int, must: float) -> list[Rival]:
-        rivals = {
-            "torch": Rival("PyTorch", lambda: peers.pytorch(source(), batch_size), must),
-            "grain": Rival("Grain", lambda: peers.grain(source(), batch_size), must),
-        }
-        return [rival for package, rival in rivals.items() if importlib.util.find_spec(package)]
+    lines = Rival("decode_csv", lambda: baselines.decode_csv(click_files(data, "csv"), 1024), 2)
+    return {
+        "csv": table("CSV", "csv", lines),
+        "parquet": table("Parquet", "parquet", same_records(4)),
+        "parquet_ints": table(
+            "Parquet with integer ids", "parquet", same_records(8, int_ids=True), int_ids=True
+        ),
+    }
 
-    def on_token_lists(title: str, rivals: list[Rival], options: Callable[[], Any]) -> Workload:
+
+def _small_images(data: Data) -> dict[str, Workload]:
+    def raw(title: str, name: str) -> Workload:
+        rival = Rival("hand-tuned", lambda: baselines.raw(data.records(name), 256), 1.1)
+        return Workload(title, 256, lambda: _files(data, name, RAW), [rival])
+
+    png_each = Rival("decoding each", lambda: baselines.png_each(data.records("png"), 256), 2.5)
+    return {
+        "raw": raw("28x28 raw records", "raw"),
+        "uneven": raw("28x28 raw records of unequal lengths", "uneven"),
+        "png": Workload("28x28 PNG records", 256, lambda: _files(data, "png", PNG), [png_each]),
+        "tfds": Workload(
+            "28x28 PNG through TFDS",
+            256,
+            lambda: ig.TFDSInputGenerator(data.tfds_folder(), batch_size=256, preprocess_fn=scale),
+            [Rival("tfds.load", lambda: baselines.tfds_load(data.tfds_folder(), 256), 2), png_each],
+        ),
+        "cache": Workload(
+            "28x28 PNG with cache",
+            256,
+            lambda: _files(data, "png", PNG, cache=True),
+            [Rival("Dataset.cache()", lambda: baselines.png_cached(data.records("png"), 256))],
+        ),
+        "shapes": Workload(
+            "raw images, padded",
+            256,
+            lambda: _files(data, "own_shapes", OWN_SHAPE, preprocess_fn=None),
+            [
+                Rival(
+                    "padded_batch", lambda: baselines.own_shapes(data.records("own_shapes"), 256), 2
+                )
+            ],
+        ),
+    }
+
+
+def _photographs(data: Data) -> dict[str, Workload]:
+    def of(title: str, name: str, rivals: list[Rival], dtype: str = "uint8", **how: Any) -> Any:
+        spec, size = photographs.spec(dtype), photographs.BATCH_SIZE
+        ours = functools.partial(_files, data, name, spec, size, preprocess_fn=None, **how)
+        return Workload(title, size, ours, rivals)
+
+    def on(name: str, pipeline: Callable[..., Any], *options: Any) -> Callable[[], Any]:
+        side = photographs.side_of_a_crop(*PHOTO_SIZES[name])
+        return lambda: pipeline(data.records(name), side, *options)
+
+    def fused(name: str, target: float | None, dtype: str = "uint8") -> Rival:
+        return Rival("fused", on(name, photographs.fused, dtype), target)
+
+    def alone(name: str) -> Rival:
+        return Rival("decoding alone", on(name, photographs.decoding_alone), None, is_limit=True)
+
+    def peer(name: str, package: str, pipeline: Callable[..., Any]) -> Rival:
+        def make() -> Any:
+            return pipeline(peers.Photographs(data.records("jpeg")), photographs.BATCH_SIZE)
+
+        return Rival(name, make, package=package)
+
+    def dali() -> Any:
+        return photographs.dali(data.records("jpeg"), data.offsets_file)
+
+    small = [
+        fused("jpeg", 1.1),
+        Rival("DALI", dali, 1.2, package="nvidia"),
+        alone("jpeg"),
+    ]
+    as_floats = [
+        fused("jpeg", 1.1, "float32"),
+        peer("PyTorch", "torch", peers.pytorch),
+        peer("Grain", "grain", peers.grain),
+    ]
+    cached = Rival("Dataset.cache()", on("jpeg", photographs.cached), 1.5)
+    return {
+        "jpeg": of("500x375 JPEG crops", "jpeg", small),
+        "jpeg_floats": of("500x375 JPEG crops, float32", "jpeg", as_floats, "float32"),
+        "jpeg_cache": of("500x375 JPEG crops with cache", "jpeg", [cached], cache=True),
+        "large": of("4000x3000 JPEG crops", "large", [fused("large", 2), alone("large")]),
+        "detailed": of("4000x3000 JPEG crops, full of detail", "detailed", [fused("detailed", 1)]),
+    }
+
+
+def _token_lists(data: Data) -> dict[str, Workload]:
+    def of(title: str, rivals: list[Rival], options: Callable[[], Any] = dict) -> Workload:
         return Workload(
             f"token lists, {title}",
             token_lists.BATCH_SIZE,
@@ -119,264 +231,101 @@ def workloads(data: Data) -> dict[str, Workload]:
             over_release=None,
         )
 
-    def train(generator: ig.InputGenerator) -> tf.data.Dataset:
-        return generator.create_dataset("train")
+    def unfiltered(target: float | None, **options: Any) -> list[Rival]:
+        return [Rival("no Filter", lambda: _train(token_lists.ours(data, **options)), target, True)]
+
+    def grain(kind: str) -> Rival:
+        make = functools.partial(token_lists.grain_packing, data, kind)
+        return Rival(f"Grain's {kind.lower()} fit", make, 5, package="grain")
 
     long_epoch = {"copies": token_lists.ONE_LONG_EPOCH}
-    crop = ig.RandomResizedCrop((baselines.CROP_AREA,) * 2, (1, 1))
-    photo = ig.FeatureSpec((224, 224, 3), "float32", data_format="jpeg", fit=crop)
-    png_each = Rival("decoding each", lambda: baselines.png_each(data.records("png"), 256), 2.5, 4)
-    one_pattern = Rival(
-        "one file_pattern", lambda: train(files("raw", RAW)), 0.7, 0.9, is_limit=True
-    )
-    constant = Rival(
-        "a constant batch",
-        lambda: train(arrays(32)).take(1).cache().repeat(),
-        0.8,
-        0.95,
-        is_limit=True,
-    )
+    by_length = functools.partial(token_lists.bucket_by_sequence_length, data)
     return {
-        "raw": Workload(
-            "raw 28x28 records",
-            256,
-            lambda: files("raw", RAW),
-            [
-                Rival(
-                    "hand-tuned",
-                    lambda: baselines.raw(data.records("raw"), 256, parallel=False),
-                    1.1,
-                    1.5,
-                ),
-                Rival("guide", lambda: baselines.raw(data.records("raw"), 256, parallel=True), 5),
-                Rival(
-                    "reading only",
-                    lambda: baselines.read_only(data.records("raw"), 256),
-                    aim=0.7,
-                    is_limit=True,
-                ),
-            ],
+        "tokens": of("padded", [Rival("hand-tuned", lambda: token_lists.padded(data), 2)]),
+        "pack": of(
+            "packed in rows of 512",
+            [grain("First"), grain("Best")],
+            lambda: {"batching": ig.Pack(token_lists.ROW_LENGTH)},
         ),
-        "uneven": Workload(
-            "raw records of unequal lengths",
-            256,
-            lambda: files("uneven", RAW),
-            [
-                Rival(
-                    "hand-tuned", lambda: baselines.raw(data.records("uneven"), 256, parallel=False)
-                ),
-                Rival("guide", lambda: baselines.raw(data.records("uneven"), 256, parallel=True)),
-            ],
+        "bucket": of(
+            "in 11 buckets",
+            [Rival("bucket_by_sequence_length", by_length, 4)],
+            lambda: {"batching": ig.Bucket("tokens", token_lists.BOUNDARIES)},
         ),
-        "taxi": Workload(
-            "tabular records",
-            1024,
-            lambda: ig.FilePatternInputGenerator(
-                data.records("taxi"), feature_spec=TAXI, batch_size=1024
-            ),
-            [
-                Rival(
-                    "make_batched_features_dataset",
-                    lambda: baselines.tabular(data.records("taxi"), 1024),
-                    3,
-                    5,
-                )
-            ],
+        "map": of(
+            "each mapped",
+            [Rival("Dataset.map", lambda: token_lists.dataset_map(data))],
+            lambda: {"transforms": [ig.Map(token_lists.with_ends)]},
         ),
-        "sparse": Workload(
-            "click logs with sparse ids",
-            1024,
-            lambda: clicks("clicks", ig.FeatureSpec((None,), "string", layout="sparse")),
-            [
-                Rival(
-                    "hand-tuned",
-                    lambda: baselines.clicks(
-                        data.records("clicks"), 1024, tf.io.VarLenFeature(tf.string)
-                    ),
-                    1.5,
-                    3,
-                )
-            ],
-            over_release=None,
+        "filter": of(
+            "nine in ten kept",
+            unfiltered(0.7),
+            lambda: {"transforms": [ig.Filter(token_lists.nine_in_ten)]},
         ),
-        "gzip": Workload(
-            "click logs, GZIP",
-            1024,
-            lambda: clicks("clicks_gzip", ig.FeatureSpec((), "string", default=b"")),
-            [
-                Rival(
-                    "hand-tuned",
-                    lambda: baselines.clicks(data.records("clicks_gzip"), 1024, compression="GZIP"),
-                )
-            ],
+        "filter_once": of(
+            "nine in ten kept, first epoch",
+            unfiltered(None, **long_epoch),
+            lambda: {"transforms": [ig.Filter(token_lists.nine_in_ten)], **long_epoch},
         ),
-        "csv": Workload(
-            "click logs, CSV",
-            1024,
-            lambda: table("csv"),
-            [
-                Rival(
-                    "hand-tuned", lambda: baselines.decode_csv(click_files(data, "csv"), 1024), 2, 3
-                ),
-                Rival(
-                    "make_csv_dataset",
-                    lambda: baselines.make_csv_dataset(click_files(data, "csv"), 1024),
-                    15,
-                ),
-            ],
-            over_release=None,
-        ),
-        "parquet": Workload(
-            "click logs, Parquet",
-            1024,
-            lambda: table("parquet"),
-            [same_records(4, 6)],
-            over_release=None,
-        ),
-        "parquet_ints": Workload(
-            "click logs, Parquet with integer ids",
-            1024,
-            lambda: table("parquet", int_ids=True),
-            [same_records(8, 12, int_ids=True)],
-            over_release=None,
-        ),
-        "png": Workload("28x28 PNG records", 256, lambda: files("png", PNG), [png_each]),
-        "tfds": Workload(
-            "28x28 PNG through TFDS",
-            256,
-            lambda: ig.TFDSInputGenerator(data.tfds_folder(), batch_size=256, preprocess_fn=scale),
-            [
-                Rival("tfds.load", lambda: baselines.tfds_load(data.tfds_folder(), 256), 2, 4),
-                png_each,
-            ],
-        ),
-        "cache": Workload(
-            "28x28 PNG with cache",
-            256,
-            lambda: files("png", PNG, cache=True),
-            [
-                dataclasses.replace(png_each, must=15, aim=None),
-                Rival("the array backend", lambda: train(arrays()), aim=1, is_limit=True),
-            ],
-        ),
-        "jpeg": Workload(
-            "500x375 JPEG to 224x224",
-            64,
-            lambda: files("jpeg", photo, 64, preprocess_fn=None),
-            [
-                Rival(
-                    "decoding whole", lambda: baselines.jpeg_whole(data.records("jpeg"), 64), 1.3
-                ),
-                *of_peers(lambda: peers.Photographs(list(jpegs(200)) * 10), 64, 2.5),
-                Rival(
-                    "decoding the crop only",
-                    lambda: baselines.jpeg_decode_only(data.records("jpeg"), 64),
-                    aim=0.95,
-                    is_limit=True,
-                ),
-            ],
-        ),
-        "shapes": Workload(
-            "raw images, padded",
-            256,
-            lambda: files("own_shapes", OWN_SHAPE, preprocess_fn=None),
-            [
-                Rival(
-                    "padded_batch",
-                    lambda: baselines.own_shapes(data.records("own_shapes"), 256),
-                    2,
-                    5,
-                )
-            ],
-        ),
+    }
+
+
+def _from_python(data: Data) -> dict[str, Workload]:
+    def examples() -> Any:
+        return (({"image": x}, {"label": y}) for x, y in zip(*data.arrays, strict=True))
+
+    return {
         "generator": Workload(
             "Python generator",
             256,
-            generator,
-            [
-                Rival(
-                    "two from_generators",
-                    lambda: baselines.zipped_generators(*data.arrays, 256),
-                    25,
-                    50,
-                )
-            ],
+            lambda: ig.GeneratorInputGenerator(examples, batch_size=256, preprocess_fn=scale),
+            [Rival("batched in Python", lambda: baselines.batched_in_python(examples, 256))],
         ),
         "arrays": Workload(
             "arrays",
             256,
-            arrays,
-            [
-                Rival("slices", lambda: baselines.slices(*data.arrays, 256), 3),
-                *of_peers(lambda: peers.Arrays(*data.arrays), 256, 2),
-                Rival(
-                    "a bare tf.gather",
-                    lambda: baselines.gather(*data.arrays, 256),
-                    aim=0.9,
-                    is_limit=True,
-                ),
-            ],
+            lambda: _arrays(data),
+            [Rival("tf.gather", lambda: baselines.gather(*data.arrays, 256), 0.9)],
         ),
-        "tokens": Workload(
+        "token_arrays": Workload(
             "token lists from arrays, padded",
             64,
             lambda: ig.ArrayInputGenerator({"tokens": data.token_lists}, batch_size=64),
-            [Rival("a ragged tf.gather", lambda: baselines.ragged_gather(data.token_lists, 64))],
+            [Rival("tf.gather", lambda: baselines.ragged_gather(data.token_lists, 64))],
             over_release=4,
         ),
-        "pack": on_token_lists(
-            "packed in rows of 512",
-            [
-                Rival(
-                    f"Grain's {x.lower()} fit",
-                    functools.partial(token_lists.grain_packing, data, x),
-                    5,
-                    12,
-                )
-                for x in ("First", "Best")
-                if importlib.util.find_spec("grain")
-            ],
-            lambda: {"batching": ig.Pack(token_lists.ROW_LENGTH)},
-        ),
-        "bucket": on_token_lists(
-            "in 11 buckets",
-            [
-                Rival(
-                    "bucket_by_sequence_length",
-                    lambda: token_lists.bucket_by_sequence_length(data),
-                    4,
-                    10,
-                )
-            ],
-            lambda: {"batching": ig.Bucket("tokens", token_lists.BOUNDARIES)},
-        ),
-        "filter": on_token_lists(
-            "nine in ten kept",
-            [Rival("no Filter", lambda: train(token_lists.ours(data)), 0.7, is_limit=True)],
-            lambda: {"transforms": [ig.Filter(token_lists.nine_in_ten)]},
-        ),
-        "filter_once": on_token_lists(
-            "nine in ten kept, in the first epoch",
-            [
-                Rival(
-                    "no Filter",
-                    lambda: train(token_lists.ours(data, **long_epoch)),
-                    is_limit=True,
-                )
-            ],
-            lambda: {"transforms": [ig.Filter(token_lists.nine_in_ten)], **long_epoch},
-        ),
-        "map": on_token_lists(
-            "each mapped",
-            [Rival("Dataset.map", lambda: token_lists.dataset_map(data), 1)],
-            lambda: {"transforms": [ig.Map(token_lists.with_ends)]},
-        ),
+    }
+
+
+def _limits(data: Data) -> dict[str, Workload]:
+    """What a model, a mixture and a join cost, beside input that does less."""
+
+    def joined() -> ig.InputGenerator:
+        halves = {key: RAW.replace(shape=(14, 28, 1), dataset_key=key) for key in ("top", "bottom")}
+        return ig.DatasetMapInputGenerator(
+            {key: data.records(key) for key in halves},
+            feature_spec=halves,
+            label_spec={"label": LABEL["label"].replace(dataset_key="top")},
+            batch_size=256,
+            preprocess_fn=scale,
+        )
+
+    def mixture() -> ig.InputGenerator:
+        members = {x: _files(data, x, RAW, preprocess_fn=None) for x in ("raw", "by_class")}
+        return ig.MixtureInputGenerator(members, batch_size=256, preprocess_fn=scale)
+
+    def repeated() -> tf.data.Dataset:
+        return _train(_arrays(data, 32)).take(1).cache().repeat()
+
+    plain = [Rival("one file pattern", lambda: _train(_files(data, "raw", RAW)), 0.7, True)]
+    constant = [Rival("a constant batch", repeated, 0.8, True)]
+    return {
         "dnn_records": Workload(
-            "DNNClassifier on records", 32, lambda: files("raw", RAW, 32), [constant], trains=True
+            "DNNClassifier on records", 32, lambda: _files(data, "raw", RAW, 32), constant, True
         ),
         "dnn_arrays": Workload(
-            "DNNClassifier on arrays", 32, lambda: arrays(32), [constant], trains=True
+            "DNNClassifier on arrays", 32, lambda: _arrays(data, 32), constant, True
         ),
-        "mixture": Workload("mixture of two", 256, mixture, [one_pattern]),
-        "dataset_map": Workload("dataset map of two", 256, joined, [one_pattern]),
+        "mixture": Workload("mixture of two", 256, mixture, plain),
+        "dataset_map": Workload("dataset map of two", 256, joined, plain),
     }

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from input_gen.base.errors import Mismatch
 from input_gen.columns import images
+from input_gen.columns.headers import JPEG_MAGIC, PNG_MAGIC
 from input_gen.runtime.graphs import compile_op
 from input_gen.specs.casting import cast
 from input_gen.specs.feature_spec import FeatureSpec, holds_ids
@@ -18,9 +19,9 @@ _JPEG_QUALITY = 95
 
 
 def image_format(data: bytes) -> str | None:
-    if data.startswith(images.JPEG_MAGIC):
+    if data.startswith(JPEG_MAGIC):
         return "jpeg"
-    return "png" if data.startswith(images.PNG_MAGIC) else None
+    return "png" if data.startswith(PNG_MAGIC) else None
 
 
 def decode_image(data: bytes, key: str) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from input_gen.columns.kept_pixels import KeptPixels
 from input_gen.columns.masks import nearest
 from input_gen.columns.varying import Varying, repeat
 from input_gen.runtime.site import Site
@@ -23,12 +24,14 @@ class Decoding(NamedTuple):
         draws: The random numbers for a `fit`, a row for each image.
         convert: Whether colour, alpha and depth may be dropped, whatever the spec says.
         windows: For masks, the window of each one's image.
+        kept: Where decoded images may be kept for later epochs.
     """
 
     draws: tf.Tensor | None
     convert: bool
     site: Site
     windows: tf.Tensor | None = None
+    kept: KeptPixels | None = None
 
     def for_items(self, counts: tf.Tensor) -> "Decoding":
         """For the frames or steps of examples, which share their example's window."""
@@ -95,6 +98,13 @@ def resize(image: tf.Tensor, spec: FeatureSpec, dtype: tf.DType) -> tf.Tensor:
     if dtype.is_integer:
         resized = resized + 0.5 if dtype.is_unsigned else tf.round(resized)
     return tf.cast(resized, dtype)
+
+
+def scaled(images: tf.Tensor, pixel: tf.DType, spec: FeatureSpec) -> tf.Tensor:
+    """A spec of floats gets values from 0 to 1."""
+    if not spec.dtype.is_floating:
+        return images
+    return tf.cast(tf.cast(images, tf.float32) / pixel.max, spec.dtype)
 
 
 def fit_pixels(images: Varying, spec: FeatureSpec, how: Decoding) -> tf.Tensor:

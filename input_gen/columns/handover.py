@@ -1,5 +1,6 @@
 """Hands rows from Python over to the graph, where spans become strings."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -7,7 +8,16 @@ import numpy as np
 import tensorflow as tf
 
 from input_gen.columns.blocks import Block
-from input_gen.columns.rows import Rows, Spans, concatenate, length, trimmed, unbundled
+from input_gen.columns.rows import (
+    Rows,
+    Spans,
+    compacted,
+    concatenate,
+    in_pieces,
+    length,
+    trimmed,
+    unbundled,
+)
 from input_gen.runtime import callbacks
 from input_gen.runtime.generators import from_generator
 
@@ -16,6 +26,8 @@ Signature = Mapping[str, Any]
 
 NUMBERS = tf.TensorSpec([None], tf.int64)
 SPANS = Spans(tf.TensorSpec([], tf.string), NUMBERS, NUMBERS)
+
+_LONG_SPAN_BYTES, _BYTES_IN_A_LOAD = 2**13, 2**22
 
 
 def blocks_from(
@@ -29,7 +41,7 @@ def blocks_from(
 
     def with_edges() -> Iterator[tuple[Rows, np.ndarray]]:
         done = 0
-        for rows in generate():
+        for rows in itertools.chain.from_iterable(map(_in_loads, generate())):
             count = length(rows)
             edges = np.array([0, *range(size - done % size, count, size), count], np.int64)
             done, rows = done + count, feedable(rows)
@@ -40,6 +52,16 @@ def blocks_from(
         return bounds.map(lambda low, high: as_block(rows, lambda x: stretch(x, low, high)))
 
     return from_generator(with_edges, (dict(signature), NUMBERS)).prefetch(1).flat_map(cut)
+
+
+def _in_loads(rows: Rows) -> Iterator[Rows]:
+    """Long strings go over a few at a time, as copies of a whole window would take fresh memory."""
+    size = sum(int(x.lengths.sum()) for x in rows.values() if isinstance(x, Spans))
+    if size < max(_LONG_SPAN_BYTES * length(rows), _BYTES_IN_A_LOAD):
+        yield rows
+        return
+    for load in in_pieces(rows, max(_BYTES_IN_A_LOAD * length(rows) // size, 1)):
+        yield {key: compacted(x) if isinstance(x, Spans) else x for key, x in load.items()}
 
 
 def in_larger_pieces(pieces: Iterator[Rows], least: int) -> Iterator[Rows]:

@@ -153,6 +153,16 @@ def trimmed(spans: Spans) -> Spans:
     return Spans(memoryview(spans.data)[low:high], spans.starts - low, spans.lengths)
 
 
+def compacted(spans: Spans) -> Spans:
+    """The same strings, end to end in bytes of their own."""
+    data, pairs = (
+        memoryview(spans.data),
+        zip(spans.starts.tolist(), spans.lengths.tolist(), strict=True),
+    )
+    joined = b"".join([data[start : start + size] for start, size in pairs])
+    return Spans(joined, offsets_of(spans.lengths)[:-1], spans.lengths)
+
+
 def _joined(columns: Sequence[Spans]) -> Spans:
     columns = [trimmed(each) for each in columns]
     offsets = offsets_of([len(each.data) for each in columns])

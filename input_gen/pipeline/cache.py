@@ -16,6 +16,7 @@ from input_gen.base.machine import free_memory
 from input_gen.chains.steps import Steps
 from input_gen.columns import store as stores
 from input_gen.columns.handover import Signature
+from input_gen.columns.kept_pixels import KeptPixels
 from input_gen.columns.rows import ID, RECORD, Rows
 from input_gen.columns.store import ColumnStore
 from input_gen.order.options import ORDER_VERSION, Order
@@ -73,8 +74,10 @@ class Cached(Reading):
         source, slot, key = self._source, (self._source.mode, self._order.shard), self._key()
         if source.kept.get(slot, ("",))[0] != key:
             source.kept.pop(slot, None)
-            source.kept[slot] = key, self._fill(key)
-        store = source.kept[slot][1]
+            source.kept[slot] = key, self._fill(key), KeptPixels()
+        _, store, pixels = source.kept[slot]
+        if source.decoder.is_random and source.folder is None:
+            source.decoder.keep_pixels(pixels)
         if self._is_dealt or (self._order.shuffle and source.traits.is_regrouped):
             return InLanes(
                 CachedInAnyOrder(source, store),

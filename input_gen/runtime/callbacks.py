@@ -47,9 +47,13 @@ _activity = _Activity()
 atexit.register(_activity.wait_until_quiet)
 
 
-def numpy_function(function: Callable[..., Any], inputs: Sequence[Any], dtypes: Any) -> Any:
+def numpy_function(
+    function: Callable[..., Any], inputs: Sequence[Any], dtypes: Any, *, is_pure: bool = False
+) -> Any:
+    """A call that `is_pure` need not be made if nothing depends on its result."""
+
     def tracked(*values: Any) -> Any:
         with _activity.call():
             return function(*values)
 
-    return tf.numpy_function(tracked, inputs, dtypes)
+    return tf.numpy_function(tracked, inputs, dtypes, stateful=not is_pure)

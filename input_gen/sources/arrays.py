@@ -11,6 +11,7 @@ from input_gen.base import fingerprints
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.columns.blocks import Block
 from input_gen.columns.handover import NUMBERS, fetched
+from input_gen.columns.kept_pixels import KeptPixels
 from input_gen.columns.rows import ID, RECORD, Rows
 from input_gen.columns.values import value_bytes
 from input_gen.order.by_chunks import Held
@@ -107,6 +108,9 @@ class _Fetcher(Decoder):
     def decode(self, block: Block, seed: tf.Tensor | None, site: Site) -> Columns:
         packed = fetched(self._fetch, block[ID], self._packer.signature)
         return self._packer.unpack(packed, seed if self.is_random else None, site)
+
+    def keep_pixels(self, kept: KeptPixels) -> None:
+        self._packer.parser.kept = kept
 
     def place(self, block: Block, row: int) -> str:
         return self._place(int(block[ID][row]))

@@ -13,6 +13,7 @@ import tensorflow as tf
 from input_gen.base.errors import Mismatch
 from input_gen.columns.blocks import Block
 from input_gen.columns.handover import NUMBERS, fetched
+from input_gen.columns.kept_pixels import KeptPixels
 from input_gen.columns.rows import ID, RECORD, Rows, first_id, ranges
 from input_gen.columns.store import ColumnStore
 from input_gen.formats.example.parse import Parser
@@ -26,8 +27,8 @@ from input_gen.sources.source import PartedSource, Visit, WrappedSource
 from input_gen.specs.feature_spec import example_shape
 from input_gen.specs.schema import Columns, Specs
 
-MemoryCaches = dict[tuple[str, Shard], tuple[str, ColumnStore]]
-"""What a generator keeps between its datasets: a key and a store for each mode and shard."""
+MemoryCaches = dict[tuple[str, Shard], tuple[str, ColumnStore, KeptPixels]]
+"""What a generator keeps between its datasets for each mode and shard, under a key."""
 
 _NUMBER = "number"
 
@@ -117,7 +118,7 @@ class _CachedChunks(Chunks):
 
 
 class _StoreDecoder(Decoder):
-    """A random crop is taken from the encoded image, so then the store holds stored rows."""
+    """Where crops are random the store holds stored rows, as their pixels may not fit."""
 
     def __init__(self, inner: Decoder, mode: str, store: ColumnStore) -> None:
         super().__init__(inner.schema, mode)

@@ -10,6 +10,7 @@ import tensorflow as tf
 from input_gen.base.errors import Mismatch
 from input_gen.base.modes import TRAIN
 from input_gen.columns.blocks import Block
+from input_gen.columns.kept_pixels import KeptPixels
 from input_gen.formats.example.parse import Parser, has_random_fit
 from input_gen.runtime.site import Site
 from input_gen.specs.feature_spec import example_shape, is_image, padded_shape
@@ -73,6 +74,10 @@ class Decoder(abc.ABC):
     @abc.abstractmethod
     def place(self, block: Block, row: int) -> str:
         """Where a row is stored, in words."""
+
+    def keep_pixels(self, kept: KeptPixels) -> None:
+        """From now on, `decode` may keep the images that it fits there."""
+        return
 
     def decodes_like(self, other: "Decoder") -> bool:
         """Whether its blocks have the same columns as another's, and `decode` does the same."""

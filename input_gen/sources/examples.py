@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from input_gen.base.errors import Mismatch
 from input_gen.columns.blocks import Block
+from input_gen.columns.kept_pixels import KeptPixels
 from input_gen.columns.layouts import row_count
 from input_gen.columns.rows import ID, RECORD
 from input_gen.formats.example.cutter import IS_CUT, Cutter
@@ -60,6 +61,9 @@ class ExampleDecoder(Decoder):
 
     def decode(self, block: Block, seed: tf.Tensor | None, site: Site) -> Columns:
         return self._decode_with(self.parser, block, seed, site)
+
+    def keep_pixels(self, kept: KeptPixels) -> None:
+        self.parser.kept = kept
 
     def decodes_like(self, other: Decoder) -> bool:
         return (

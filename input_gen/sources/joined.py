@@ -11,6 +11,7 @@ from input_gen.base import fingerprints
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.columns.blocks import Block, slice_rows
 from input_gen.columns.cursor import Cursor
+from input_gen.columns.kept_pixels import KeptPixels
 from input_gen.columns.rows import ID, Rows, concatenate, first_id, offsets_of, ranges
 from input_gen.order.by_chunks import Chunks, Held
 from input_gen.order.options import Order
@@ -171,6 +172,10 @@ class _JoinedDecoder(Decoder):
         # A mask needs its image's window first. Of that first decoding, only the window is run.
         columns = decoded(windows) if windows else columns
         return {key: columns[key] for key in self.schema.column_keys()}
+
+    def keep_pixels(self, kept: KeptPixels) -> None:
+        for _, member in self._members:
+            member.keep_pixels(kept)
 
     def place(self, block: Block, row: int) -> str:
         return self._leader.place(block, row)

@@ -16,6 +16,7 @@ from input_gen.base.errors import DataError, Mismatch, SpecError, listing
 from input_gen.columns.blocks import Block
 from input_gen.columns.carriers import carrier_signature, from_carriers, to_carriers
 from input_gen.columns.handover import NUMBERS
+from input_gen.columns.kept_pixels import KeptPixels
 from input_gen.columns.lookup import Lookup
 from input_gen.columns.rows import (
     ID,
@@ -262,6 +263,9 @@ class _Unpacker(Decoder):
         block = without_faults(block)
         packed = from_carriers(block, self._packer.signature)
         return self._packer.unpack(packed, seed if self.is_random else None, site)
+
+    def keep_pixels(self, kept: KeptPixels) -> None:
+        self._packer.parser.kept = kept
 
     def place(self, block: Block, row: int) -> str:
         part, index = split_id(int(block[ID][row]))

@@ -11,6 +11,7 @@ from input_gen.base.errors import DataError, Mismatch, SpecError, missing
 from input_gen.columns.blocks import Block
 from input_gen.columns.fitting import Decoding
 from input_gen.columns.handover import NUMBERS, SPANS
+from input_gen.columns.kept_pixels import KeptPixels
 from input_gen.columns.layouts import row_count
 from input_gen.columns.rows import ID, Rows, Spans, as_spans, object_array, split_id
 from input_gen.formats.example.diagnose import check_item
@@ -49,6 +50,7 @@ class TableDecoder(Decoder):
         self.signature = {ID: NUMBERS, FAULTS: SPANS}
         self._alike: dict[object, list[Field]] = collections.defaultdict(list)
         self._others: list[Field] = []
+        self._kept: KeptPixels | None = None
         self._dtypes: dict[str, np.dtype] = {}
         for field in self._fields.values():
             self.signature |= field.signature
@@ -104,7 +106,12 @@ class TableDecoder(Decoder):
                     columns[key].values, lengths, validate=False
                 )
                 stored[key] = Lists(lists, None, tf.equal(lengths, 0) & is_optional(spec))
-        return columns | decode_features(stored, specs, Decoding(draws, False, site))
+        return columns | decode_features(
+            stored, specs, Decoding(draws, False, site, kept=self._kept)
+        )
+
+    def keep_pixels(self, kept: KeptPixels) -> None:
+        self._kept = kept
 
     def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
         encoded = [(key, spec) for key, spec in self.schema.specs.items() if spec.data_format]

@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from input_gen.columns import carriers, fitting
 from input_gen.columns.fitting import Decoding
-from input_gen.columns.images import decode_images, sizes_of
+from input_gen.columns.headers import sizes_of
+from input_gen.columns.images import decode_images
 from input_gen.columns.varying import Column, Varying, grouped
 from input_gen.formats.example.encode import stored_values
 from input_gen.runtime.graphs import require

@@ -11,6 +11,7 @@ from input_gen.base.errors import SpecError
 from input_gen.columns import fitting
 from input_gen.columns.collate import within_limits
 from input_gen.columns.fitting import Decoding
+from input_gen.columns.kept_pixels import KeptPixels
 from input_gen.columns.varying import Column, Varying, grouped
 from input_gen.formats.example import decode
 from input_gen.formats.example.encode import LIST_DTYPES, list_kind, stored_values
@@ -60,12 +61,16 @@ class Parser:
         specs: What to read.
         convert_images: Whether images may lose channels or depth to meet their specs.
         dense_defaults: Whether to fill in defaults the quick way, which refuses empty lists.
+
+    Attributes:
+        kept: See `Decoding`.
     """
 
     def __init__(
         self, specs: Specs, *, convert_images: bool = False, dense_defaults: bool = False
     ) -> None:
         self.specs, self.convert_images = specs, convert_images
+        self.kept: KeptPixels | None = None
         self.parsed = {key: s for key, s in specs.items() if s.data_format != WHOLE_RECORD}
         self._requests: dict[_Stored, Any] = {}
         for spec in self.parsed.values():
@@ -99,7 +104,8 @@ class Parser:
             records = require(is_example, records, f"a record is no Example. {ANOTHER_PROTO}")
         parsed = self._parse(records)
         absent = self._find_absent(records, parsed)
-        how = Decoding(draws_for(self.specs, tf.size(records), seed), self.convert_images, site)
+        draws = draws_for(self.specs, tf.size(records), seed)
+        how = Decoding(draws, self.convert_images, site, kept=self.kept)
         lists = {}
         for key, spec in self.parsed.items():
             stored = spec.is_sequence, str(spec.name)

@@ -5,12 +5,12 @@ and cannot tell a graph whether a read has failed or the file is damaged. This o
 """
 
 import functools
-import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from isal import isal_zlib
 
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.fingerprints import MOST_FILES, spread
@@ -29,7 +29,7 @@ from input_gen.formats.tfrecord.frames import intact_bounds
 BUFFER_OF_TENSORFLOW = 2**18
 
 _PIECE_BYTES = 2**19
-_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+_GZIP_OR_ZLIB = isal_zlib.MAX_WBITS | 32
 _BYTES_CHECKED_FOR_TENSORFLOW = 2**25
 
 
@@ -110,7 +110,7 @@ def _pieces(content: "_Content") -> Iterator[Piece]:
                 raise EOFError
         if size:
             raise EOFError
-    except (Mismatch, EOFError, zlib.error) as error:
+    except (Mismatch, EOFError, isal_zlib.error) as error:
         fault = error if isinstance(error, Mismatch) else Mismatch("damaged", "", DAMAGED)
         raise fault.at(f"{file.path}, record {index}") from None
     except OSError as error:
@@ -141,7 +141,7 @@ class _Content:
         require_unchanged(self.file)
 
     def _inflated(self) -> Iterator[bytes]:
-        inflater, is_empty, left = zlib.decompressobj(_GZIP_OR_ZLIB), True, self.file.size
+        inflater, is_empty, left = isal_zlib.decompressobj(_GZIP_OR_ZLIB), True, self.file.size
         for data in self._stored(self._size // 4):
             left -= len(data)
             while data:
@@ -152,7 +152,7 @@ class _Content:
                     self.stops_tensorflow |= self.file.compression == "ZLIB" or (
                         is_empty and is_late
                     )
-                    inflater, is_empty = zlib.decompressobj(_GZIP_OR_ZLIB), True
+                    inflater, is_empty = isal_zlib.decompressobj(_GZIP_OR_ZLIB), True
                 if inflated := inflater.decompress(data, self._size):
                     is_empty = False
                     yield inflated
