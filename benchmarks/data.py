@@ -209,8 +209,8 @@ def _mosaics(count: int, size: tuple[int, int]) -> Iterator[Image.Image]:
     tiles = itertools.cycle(photographs(37, _TILE))
     for _ in range(count):
         mosaic = Image.new("RGB", size)
-        for corner in itertools.product(*map(range, (0, 0), size, _TILE)):
-            mosaic.paste(next(tiles), corner)
+        for left, top in itertools.product(*map(range, (0, 0), size, _TILE)):
+            mosaic.paste(next(tiles), (left, top))
         yield mosaic
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,7 +10,6 @@ import tensorflow as tf
 
 import input_gen as ig
 from benchmarks.baselines import AUTOTUNE, IMAGE_AND_LABEL, Dataset, each
-from input_gen.base.machine import cores
 
 BATCH_SIZE = 64
 CROP_AREA = 280 * 280 / (500 * 375)
@@ -60,7 +60,7 @@ def dali(pattern: str, index_of: Callable[[str], str]) -> Iterator[Any]:
         "label": tfrecord.FixedLenFeature((), tfrecord.int64, 0),
     }
 
-    @pipeline_def(batch_size=BATCH_SIZE, num_threads=cores(), device_id=None)
+    @pipeline_def(batch_size=BATCH_SIZE, num_threads=os.cpu_count(), device_id=None)
     def crops() -> Any:
         found = fn.readers.tfrecord(
             path=paths,

@@ -77,10 +77,9 @@ def _train(generator: ig.InputGenerator) -> tf.data.Dataset:
 
 def _records(data: Data) -> dict[str, Workload]:
     def clicks(title: str, name: str, target: float, *, sparse: bool = False) -> Workload:
-        spec = ig.FeatureSpec((), "string", default=b"")
-        ids = ig.FeatureSpec((None,), "string", layout="sparse") if sparse else spec
-
         def ours() -> ig.InputGenerator:
+            ids = ig.FeatureSpec((), "string", default=b"")
+            ids = ig.FeatureSpec((None,), "string", layout="sparse") if sparse else ids
             specs = {**COUNTS, **dict.fromkeys(ID_KEYS, ids)}
             return ig.FilePatternInputGenerator(
                 data.records(name), feature_spec=specs, label_spec=LABEL, batch_size=1024

@@ -13,8 +13,10 @@ import tensorflow as tf
 
 from input_gen.base.arguments import call_with, parameters_of
 from input_gen.base.errors import unknown, whole_number
+from input_gen.base.filesystems import is_local
 from input_gen.base.modes import PREDICT, TRAIN, as_mode
-from input_gen.base.storage import PathLike, as_path, is_local
+from input_gen.base.storage import PathLike, as_path
+from input_gen.base.stores.look import looking
 from input_gen.chains.recipe import Recipe
 from input_gen.chains.steps import Steps
 from input_gen.order.options import Order
@@ -139,6 +141,7 @@ class InputGenerator(abc.ABC):
         """Optional: a part's size, which saves reading it through when a count is needed."""
         return None
 
+    @looking()
     def create_dataset(
         self,
         mode: str,
@@ -185,15 +188,22 @@ class InputGenerator(abc.ABC):
                 params, input_context = None, params
             placement = find_placement(own_mode, self.batch_size, params, config, input_context)
             per_step = placement.batches_per_step * batches_per_step
-            placement = dataclasses.replace(placement, batches_per_step=per_step)
-            job = Job(open_input(self, own_mode).checked(), placement)
+            placement = dataclasses.replace(
+                placement, batches_per_step=per_step, is_for_an_estimator=config is not None
+            )
+            with looking():
+                return dataset_for(
+                    Job(open_input(self, own_mode).checked(), placement), config, mode
+                )
+
+        def dataset_for(job: Job, config: Any, mode: str) -> tf.data.Dataset:
             if own_mode != TRAIN or config is None or not config.model_dir:
                 return build(job)
             # An Estimator may also evaluate on a training input, which takes no step.
             is_training = mode == TRAIN
             if resume:
                 return build(job, resumer.start(job, config.model_dir, records=is_training))
-            if is_training and placement.shard.index == 0:
+            if is_training and job.placement.shard.index == 0:
                 record_unknown_data(config.model_dir, resumer.has_preprocess_fn)
             return build(job)
 
@@ -249,6 +259,7 @@ class InputGenerator(abc.ABC):
         return resolve_schema(*specs, describe_data, wants_labels=mode != PREDICT)
 
 
+@looking()
 def open_input(generator: InputGenerator, mode: str) -> Opened:
     """Finds a generator's data as it is now, and settles its options for one mode."""
     if generator._pinned and generator._pinned.mode == mode:

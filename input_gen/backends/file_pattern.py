@@ -15,7 +15,7 @@ from input_gen.specs.schema import Schema
 
 @register("file_pattern")
 class FilePatternInputGenerator(Backend):
-    """Reads TFRecord files: plain, GZIP or ZLIB, on any filesystem that `tf.io.gfile` knows.
+    """Reads TFRecord files: plain, GZIP or ZLIB, on a disk or in an object store.
 
     Args:
         file_patterns: A pattern, a path, a folder or `name@N`; or several, in a list or joined by

@@ -1,4 +1,4 @@
-"""Small files on any filesystem that `tf.io.gfile` knows, written whole or not at all."""
+"""Small files on any filesystem, written whole or not at all."""
 
 import contextlib
 import json
@@ -10,7 +10,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from input_gen.base import filesystems
 from input_gen.base.errors import DataError
+from input_gen.base.filesystems import is_local
+from input_gen.base.stores.connections import refuse_credentials
 
 PathLike = str | os.PathLike[str]
 
@@ -19,12 +22,8 @@ _MOST_BYTES = 64 * 2**20
 
 def as_path(path: PathLike, folder: str = "") -> str:
     """The path as a string, counted from `folder` if it is relative."""
-    text = os.path.expanduser(os.fspath(path))
+    refuse_credentials(text := os.path.expanduser(os.fspath(path)))
     return os.path.join(folder, text) if is_local(text) else text
-
-
-def is_local(path: str) -> bool:
-    return "://" not in path
 
 
 def temporary_name(path: str) -> str:
@@ -37,37 +36,33 @@ def temporary_name(path: str) -> str:
 def replacing(path: PathLike) -> Iterator[tf.io.gfile.GFile]:
     """A binary file that takes the place of `path` only if the block ends without an error."""
     path = as_path(path)
-    tf.io.gfile.makedirs(posixpath.dirname(path) or ".")
+    filesystems.make_folder(posixpath.dirname(path) or ".")
     temporary = temporary_name(path)
     try:
-        with tf.io.gfile.GFile(temporary, "wb") as file:
+        with filesystems.writable(temporary) as name, tf.io.gfile.GFile(name, "wb") as file:
             file.write(b"")  # A GFile is only created by its first write.
             yield file
-        tf.io.gfile.rename(temporary, path, overwrite=True)
+        filesystems.rename(temporary, path)
     finally:
-        if tf.io.gfile.exists(temporary):
-            tf.io.gfile.remove(temporary)
+        filesystems.remove(temporary)
 
 
 @contextlib.contextmanager
 def staging_folder(path: str) -> Iterator[str]:
     """A hidden folder beside `path`, removed at the end unless it has been renamed."""
-    folder = temporary_name(path)
-    tf.io.gfile.makedirs(folder)
+    filesystems.make_folder(folder := temporary_name(path))
     try:
         yield folder
     finally:
-        if tf.io.gfile.exists(folder):
-            tf.io.gfile.rmtree(folder)
+        filesystems.remove(folder)
 
 
 def read_small_file(path: str) -> bytes:
-    if not tf.io.gfile.exists(path) or tf.io.gfile.isdir(path):
+    if not filesystems.exists(path) or filesystems.is_folder(path):
         raise FileNotFoundError(f"There is no file {path!r}.")
-    if tf.io.gfile.stat(path).length > _MOST_BYTES:
+    if filesystems.size_of(path) > _MOST_BYTES:
         raise DataError(f"{path} is larger than {_MOST_BYTES >> 20} MiB, the limit for metadata.")
-    with tf.io.gfile.GFile(path, "rb") as file:
-        return bytes(file.read())
+    return filesystems.read_whole(path)
 
 
 def read_text(path: str) -> str:

@@ -10,9 +10,9 @@ from importlib import metadata
 from typing import Any
 
 import gin
-import tensorflow as tf
 from absl import flags
 
+from input_gen.base import filesystems
 from input_gen.base.errors import did_you_mean, listing, unknown
 from input_gen.base.storage import as_path, read_text
 from input_gen.cli import scopes
@@ -56,7 +56,7 @@ def parse_config() -> None:
     paths = [_find(name, known) for name in FLAGS.gin_file]
     run = FLAGS.model_dir and as_path(FLAGS.model_dir, os.getcwd())
     saved = run and posixpath.join(run, saved_config.CONFIG)
-    if is_saved := not paths and saved and tf.io.gfile.exists(saved):
+    if is_saved := not paths and saved and filesystems.exists(saved):
         paths = [saved]
     if not paths and not FLAGS.gin_param:
         there = f"{FLAGS.model_dir} has no saved config. " if saved else ""
@@ -129,7 +129,7 @@ def parameter_names(target: Any) -> set[str]:
 
 
 def _find(name: str, known: dict[str, pathlib.Path]) -> str:
-    if tf.io.gfile.exists(as_path(name)):
+    if filesystems.exists(as_path(name)):
         return as_path(name, os.getcwd())  # gin takes a relative folder for a package.
     for preset in (name, f"{name}.gin", name.removeprefix("configs/")):
         if preset in known:

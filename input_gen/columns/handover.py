@@ -13,7 +13,7 @@ from input_gen.columns.rows import (
     Spans,
     compacted,
     concatenate,
-    in_pieces,
+    cut,
     length,
     trimmed,
     unbundled,
@@ -27,7 +27,7 @@ Signature = Mapping[str, Any]
 NUMBERS = tf.TensorSpec([None], tf.int64)
 SPANS = Spans(tf.TensorSpec([], tf.string), NUMBERS, NUMBERS)
 
-_LONG_SPAN_BYTES, _BYTES_IN_A_LOAD = 2**13, 2**22
+_LONG_SPAN_BYTES, _BYTES_IN_A_LOAD = 2**13, 2**23
 
 
 def blocks_from(
@@ -41,27 +41,34 @@ def blocks_from(
 
     def with_edges() -> Iterator[tuple[Rows, np.ndarray]]:
         done = 0
-        for rows in itertools.chain.from_iterable(map(_in_loads, generate())):
-            count = length(rows)
-            edges = np.array([0, *range(size - done % size, count, size), count], np.int64)
-            done, rows = done + count, feedable(rows)
-            yield rows, edges
+        for window in generate():
+            for rows in _in_loads(window, size, size - done % size):
+                count = length(rows)
+                edges = np.array([0, *range(size - done % size, count, size), count], np.int64)
+                done, rows = done + count, feedable(rows)
+                yield rows, edges
 
-    def cut(rows: Rows, edges: tf.Tensor) -> tf.data.Dataset:
+    def as_blocks(rows: Rows, edges: tf.Tensor) -> tf.data.Dataset:
         bounds = tf.data.Dataset.from_tensor_slices((edges[:-1, None], edges[1:, None]))
         return bounds.map(lambda low, high: as_block(rows, lambda x: stretch(x, low, high)))
 
-    return from_generator(with_edges, (dict(signature), NUMBERS)).prefetch(1).flat_map(cut)
+    return from_generator(with_edges, (dict(signature), NUMBERS)).prefetch(1).flat_map(as_blocks)
 
 
-def _in_loads(rows: Rows) -> Iterator[Rows]:
-    """Long strings go over a few at a time, as copies of a whole window would take fresh memory."""
-    size = sum(int(x.lengths.sum()) for x in rows.values() if isinstance(x, Spans))
-    if size < max(_LONG_SPAN_BYTES * length(rows), _BYTES_IN_A_LOAD):
+def _in_loads(rows: Rows, block_size: int, first_edge: int) -> Iterator[Rows]:
+    """Long strings go over a few blocks at a time, as a window's copies would need new memory."""
+    count, size = (
+        length(rows),
+        sum(int(x.lengths.sum()) for x in rows.values() if isinstance(x, Spans)),
+    )
+    if size <= max(_LONG_SPAN_BYTES * count, _BYTES_IN_A_LOAD):
         yield rows
         return
-    for load in in_pieces(rows, max(_BYTES_IN_A_LOAD * length(rows) // size, 1)):
-        yield {key: compacted(x) if isinstance(x, Spans) else x for key, x in load.items()}
+    most = max(_BYTES_IN_A_LOAD * count // size, 1)
+    step = most // block_size * block_size or most
+    for low, high in itertools.pairwise([0, *range(first_edge % step or step, count, step), count]):
+        load = cut(rows, low, high).items()
+        yield {key: compacted(x) if isinstance(x, Spans) else x for key, x in load}
 
 
 def in_larger_pieces(pieces: Iterator[Rows], least: int) -> Iterator[Rows]:

@@ -3,14 +3,14 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from input_gen.base.filesystems import is_local
 from input_gen.base.fingerprints import MOST_FILES, of_values, spread
-from input_gen.base.storage import is_local
-from input_gen.formats.stored_files import StoredFile, read_bytes
+from input_gen.formats.stored_files import StoredFile, for_each, read_bytes
 
 _PLACES_IN_A_FILE, _BYTES_AT_A_PLACE = 4, 2**14
+_MANY_FILES, _SAMPLES_OF_MANY = 1000, 4  # Their sizes tell much, and requests may be slow.
 
 
 def files_digest(files: Sequence[StoredFile]) -> str:
@@ -35,12 +35,12 @@ def files_fingerprint(files: Sequence[StoredFile]) -> str:
 
     # Sorted, because the same files are the same data in whatever order they are listed.
     files = sorted(files, key=lambda file: (extent(file), file.path))
-    with ThreadPoolExecutor(MOST_FILES) as pool:
-        samples = pool.map(_of_file, (files[at] for at in spread(len(files), MOST_FILES)))
-        return of_values([extent(file) for file in files], sorted(samples))
+    most = MOST_FILES if len(files) <= _MANY_FILES else _SAMPLES_OF_MANY
+    samples = for_each(_of_file, [files[at] for at in spread(len(files), most)])
+    return of_values([extent(file) for file in files], sorted(samples))
 
 
 def _of_file(file: StoredFile) -> str:
     size = min(file.size, _BYTES_AT_A_PLACE)
     starts = spread(file.size - size + 1, _PLACES_IN_A_FILE)
-    return of_values([read_bytes(file.path, start, size) for start in starts])
+    return of_values([read_bytes(file, start, size) for start in starts])

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 
 import tensorflow as tf
 
+from input_gen.base import filesystems
 from input_gen.base.errors import DataError
 
 _log = logging.getLogger("input_gen")
@@ -20,7 +21,7 @@ _MOST_EXPANSIONS, _MOST_LEVELS = 10_000, 32
 def is_literal(pattern: str, position: int) -> bool:
     """Whether the character at `position` belongs to the name of a file or folder that exists."""
     rest = pattern[position:].partition("/")[0]
-    return not rest.endswith(":") and bool(tf.io.gfile.exists(pattern[:position] + rest))
+    return not rest.endswith(":") and filesystems.exists(pattern[:position] + rest)
 
 
 def expand_braces(pattern: str) -> list[str]:
@@ -56,7 +57,7 @@ def fixed_start(pattern: str) -> str:
 def glob(pattern: str) -> list[str]:
     """The files and folders that match an absolute pattern."""
     if (cut := len(fixed_start(pattern))) == len(pattern):
-        return [pattern] if tf.io.gfile.exists(pattern) else []
+        return [pattern] if filesystems.exists(pattern) else []
     paths = [pattern[:cut]]
     *folders, last = pattern[cut:].rstrip("/").split("/")
     for name in (*folders, "**", "*") if last == "**" else (*folders, last):
@@ -66,13 +67,13 @@ def glob(pattern: str) -> list[str]:
 
 def children(folder: str) -> list[str]:
     try:
-        names = tf.io.gfile.listdir(folder)
+        names = filesystems.names_in(folder)
     except (tf.errors.NotFoundError, tf.errors.FailedPreconditionError):  # It is no folder.
         return []
     except tf.errors.PermissionDeniedError:
         _log.warning("The folder %s is left out, as reading it is not permitted.", folder)
         return []
-    return [posixpath.join(folder, name.rstrip("/")) for name in names]
+    return [posixpath.join(folder, name) for name in names]
 
 
 def is_hidden(path: str) -> bool:
@@ -84,7 +85,7 @@ def _matches(folder: str, name: str) -> list[str]:
     if name == "**":
         return list(folders_within(folder))
     with contextlib.suppress(tf.errors.PermissionDeniedError):  # `children` tells of that.
-        if tf.io.gfile.exists(path := posixpath.join(folder, name)):
+        if filesystems.exists(path := posixpath.join(folder, name)):
             return [path]
     # TensorFlow's patterns negate with ^ and escape with a backslash.
     name = re.sub(r"\\(.)", r"[\1]", name.replace("[^", "[!"))
@@ -102,5 +103,5 @@ def folders_within(
         )
     yield folder
     for path in children(folder):
-        if enters(path) and tf.io.gfile.isdir(path):
+        if enters(path) and filesystems.is_folder(path):
             yield from folders_within(path, enters, level + 1)

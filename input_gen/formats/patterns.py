@@ -7,13 +7,13 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-import tensorflow as tf
-
+from input_gen.base import filesystems
 from input_gen.base.errors import DataError, did_you_mean, listing
 from input_gen.base.storage import PathLike, as_path
+from input_gen.base.stores.connections import refuse_credentials
 from input_gen.formats.globs import children, expand_braces, glob, is_hidden, is_literal
-from input_gen.formats.tfrecord.files import describe_file
-from input_gen.formats.tfrecord.other_formats import refuse_other_format
+from input_gen.formats.tfrecord.files import list_file
+from input_gen.formats.tfrecord.other_formats import inspected
 
 FilePatterns = PathLike | Sequence[PathLike]
 
@@ -33,6 +33,8 @@ def as_list(file_patterns: FilePatterns) -> Sequence[PathLike]:
     given = [file_patterns] if isinstance(file_patterns, str | os.PathLike) else file_patterns
     if not isinstance(given, Sequence) or not all(isinstance(x, str | os.PathLike) for x in given):
         raise TypeError(f"File patterns must be strings or paths, but they are {file_patterns!r}.")
+    for each in given:
+        refuse_credentials(os.fspath(each))
     if not any(os.fspath(x).replace("tfrecord:", "").strip(", ") for x in given):
         raise DataError(
             f"The file pattern {file_patterns!r} is empty. Give one like 'data/train-*'."
@@ -52,15 +54,15 @@ def split_patterns(file_patterns: FilePatterns, folder: str) -> list[str]:
 def match_pattern(pattern: str) -> list[str]:
     """The record files that one pattern stands for, sorted. There is at least one."""
     shards = _SHARDED.fullmatch(pattern)
-    if tf.io.gfile.isdir(pattern):
+    if filesystems.is_folder(pattern):
         matches = children(pattern)
-    elif tf.io.gfile.exists(pattern):
+    elif filesystems.exists(pattern):
         matches = [pattern]
     elif shards:
         matches = _all_shards(pattern, shards["name"], int(shards["count"]), shards["suffix"])
     else:
         matches = glob(pattern)
-    folders = set(filter(tf.io.gfile.isdir, matches))
+    folders = set(filter(filesystems.is_folder, matches))
     paths = [path for path in matches if path not in folders and not _is_metadata(path)]
     if not paths:
         raise DataError(
@@ -145,10 +147,10 @@ def natural_order(path: str) -> tuple[list[str | int], str]:
 
 def _why_none(pattern: str, matches: list[str]) -> str:
     for path in sorted(matches)[:1]:
-        if tf.io.gfile.isdir(path):
+        if filesystems.is_folder(path):
             return f" It finds folders, such as {path!r}. To read those, write ** for any depth."
         if not path.endswith(".json"):
-            refuse_other_format(describe_file(path))
+            inspected(list_file(path))
         return f" It finds only metadata, such as {path!r}."
     return why_nothing_matches(pattern)
 
@@ -156,7 +158,7 @@ def _why_none(pattern: str, matches: list[str]) -> str:
 def why_nothing_matches(pattern: str) -> str:
     """A sentence with a leading space, or nothing."""
     folder, name = posixpath.split(pattern)
-    if not tf.io.gfile.isdir(folder):
+    if not filesystems.is_folder(folder):
         return f" There is no folder {as_typed(folder)!r}."
-    names = tf.io.gfile.listdir(folder)
+    names = filesystems.names_in(folder)
     return did_you_mean(name, {re.sub(r"\d+-of-\d+.*", "*", each) for each in names})

@@ -21,6 +21,8 @@ from input_gen.order.lanes import LANES
 from input_gen.order.options import Order
 from input_gen.order.seeds import derive, permutation
 
+_PARTS_AHEAD, _SHORT_WINDOWS = 32, 2
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Streams:
@@ -33,6 +35,8 @@ class Streams:
         in_an_epoch: The rows of all. Without that, every epoch is read, from the first on.
         threads: How many parts may be read at the same time.
         most_open: How many there is memory to have open, if that is a limit.
+        expect: Says that a part will soon be read, if it is worth saying.
+        first_window: The size of the very first windows, if it is smaller. The later ones double.
     """
 
     read: Callable[[int, int], Iterator[Rows]]
@@ -41,10 +45,28 @@ class Streams:
     in_an_epoch: int = 0
     threads: int = 1
     most_open: int | None = None
+    expect: Callable[[int], None] | None = None
+    first_window: int | None = None
 
-    def cursor(self, parts: Sequence[int], epoch: int) -> Cursor:
+    def cursor(self, parts: Sequence[int], epoch: int, afterwards: Sequence[int]) -> Cursor:
+        """`afterwards` are the parts that follow in the next epoch."""
+
+        def read(at: int) -> Iterator[Rows]:
+            is_starting = self.first_window and not epoch and at < _SHORT_WINDOWS
+            if self.expect and not is_starting:
+                for part in parts[at + 1 : at + 2] or afterwards[:1]:
+                    self.expect(part)
+            return self.read(parts[at], epoch)
+
         counts = None if self.counts is None else [self.counts[part] for part in parts]
-        return Cursor(lambda at: self.read(parts[at], epoch), len(parts), counts)
+        return Cursor(read, len(parts), counts)
+
+    def window_at(self, epoch: int, number: int, usual: int) -> int:
+        if epoch or not self.first_window:
+            return usual
+        return min(
+            self.first_window << min(max(number + 1 - _SHORT_WINDOWS, 0), usual.bit_length()), usual
+        )
 
     def epoch_at(self, position: int) -> tuple[int, int]:
         """The latest epoch that is known to begin by a position, and where it does."""
@@ -54,13 +76,18 @@ class Streams:
 
 def in_stored_order(streams: Streams, order: Order, start: int) -> Iterator[Rows]:
     """All the rows from position `start` on."""
-    first_epoch, position = streams.epoch_at(start)
+    (first_epoch, position), parts = streams.epoch_at(start), len(streams.weights)
     for epoch in order.epochs_from(first_epoch):
-        begun = position
-        for part in range(len(streams.weights)):
+        begun, expected = position, 0
+        for part in range(parts):
             if streams.counts and start and position + streams.counts[part] <= start:
                 position += streams.counts[part]
                 continue
+            if streams.expect:
+                for coming in range(
+                    max(expected, part + 1), expected := min(part + _PARTS_AHEAD, parts)
+                ):
+                    streams.expect(coming)
             for rows in streams.read(part, epoch):
                 done, position = max(start - position, 0), position + length(rows)
                 if done < length(rows):
@@ -86,18 +113,24 @@ def _read_windows(
     def read(cursors: list[Cursor], starts: np.ndarray, stops: np.ndarray) -> list[list[Rows]]:
         return list(map_over(Cursor.take, cursors, starts.tolist(), stops.tolist()))
 
+    def queues_of(epoch: int) -> list[list[int]]:
+        width = streams.most_open or max(order.lanes.count, LANES)
+        return _deal(streams.weights, width, derive(order.seed, "parts", epoch))
+
     first_epoch, position = streams.epoch_at(start)
     for epoch in order.epochs_from(first_epoch):
         begun = position
-        width = streams.most_open or max(order.lanes.count, LANES)
-        queues = _deal(streams.weights, width, derive(order.seed, "parts", epoch))
-        cursors = [streams.cursor(queue, epoch) for queue in queues]
+        queues = queues_of(epoch)
+        goes_on = streams.expect and order.lanes.serves_all and epoch + 1 != order.epochs
+        following = queues_of(epoch + 1) if goes_on else [[] for _ in queues]
+        cursors = [streams.cursor(x, epoch, y) for x, y in zip(queues, following, strict=True)]
         weights = np.array([sum(streams.weights[part] for part in queue) for queue in queues])
         weights, done = np.maximum(weights, 1).astype(float), np.zeros(len(queues), np.int64)
         for number in itertools.count():
             if not weights.any():
                 break
-            wanted = np.ceil(window * weights / weights.sum()).astype(np.int64)
+            size = streams.window_at(epoch, number, window)
+            wanted = np.ceil(size * weights / weights.sum()).astype(np.int64)
             if streams.counts is None:
                 pieces = read(cursors, done, done + wanted)
                 sizes = np.array([sum(map(length, each)) for each in pieces])

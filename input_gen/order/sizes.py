@@ -27,6 +27,8 @@ _EXAMPLES_IN_A_CHUNK = 8
 # The plan keeps a few numbers for each chunk, so very large data gets larger ones.
 _MANY_CHUNKS, _LARGE_CHUNK_BYTES = 2**20, 2**21
 
+_MANY_OBJECTS, _SHORT_READ_BYTES = 256, 2**20
+
 _LAST_EXAMPLES = 5
 _LEAST_FACTOR, _LEAST_BYTES = 8, 2**16
 
@@ -44,6 +46,13 @@ def window_examples(
     if total_bytes is not None:
         size = max(size, usual_bytes, total_bytes // _WINDOWS_BEFORE_THEY_GROW)
     return min(max(min(size, _MOST_WINDOW_BYTES) // example_bytes, 2), _MOST_WINDOW_EXAMPLES)
+
+
+def first_window(examples: int, parts: int, example_bytes: int) -> int | None:
+    """The window that many objects begin with: a short read of one object for each lane."""
+    if parts <= _MANY_OBJECTS:
+        return None
+    return LANES * max(min(examples // parts, _SHORT_READ_BYTES // example_bytes), 1)
 
 
 def buffer_examples(example_bytes: int, total_bytes: int) -> int:

@@ -72,6 +72,9 @@ def decoded_runs(
     if decoder.refuses_only_marked_rows and site.explains_in_python:
         # An attempt is a dataset of its own for each run, which costs much with many columns.
         return runs.map(explain_or_decode, num_parallel_calls=width)
+    if traits.first_window and traits.first_window * traits.example_bytes <= _RUN_BYTES:
+        # Tiny objects come slowly, and `interleave` gives nothing until it has several runs.
+        return runs.flat_map(decode_or_explain)
     width = -(-width // 2)  # `interleave` also works on twice as many runs to come.
     return runs.interleave(decode_or_explain, width, block_length=2, num_parallel_calls=width)
 
@@ -82,6 +85,8 @@ def batches_in_a_run(decoder: Decoder, traits: Traits, batch_size: int) -> int:
         return 1
     # A run must not span many epochs of a small source, nor of one that may be small.
     examples = traits.examples or _BATCHES_IF_SIZE_UNKNOWN * batch_size
+    if traits.first_window:  # Nor may the first few runs reach beyond the first window.
+        examples = traits.first_window // (_RUNS_BUFFERED_BY_TF + 1)
     most = _RUN_IMAGES if images and decoder.may_fail else _RUN_EXAMPLES
     return max(min(examples, most, _RUN_BYTES // example_bytes(decoder, traits)) // batch_size, 1)
 

@@ -1,5 +1,6 @@
 """Gets batches to the model: from a data service, and ready ahead of time."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -7,21 +8,30 @@ import tensorflow as tf
 
 from input_gen.base.machine import cores
 from input_gen.pipeline.decode import parallelism
-from input_gen.pipeline.job import NO_LABELS, Job
+from input_gen.pipeline.job import NO_LABELS, Job, Start
 from input_gen.pipeline.service import through_service
 from input_gen.specs.schema import flatten_pair
 
 _MOST_BATCHES_AHEAD, _BYTES_AHEAD = 32, 2**23
 _BATCHES_TAKEN_TOGETHER, _LARGEST_SMALL_BATCH = 16, 2**17
+_BYTES_QUICK_TO_COUNT = 2**30
 
 
-def remote(job: Job, make_batches: Callable[[], tf.data.Dataset]) -> tf.data.Dataset:
+def remote(job: Job, start: Start, make_batches: Callable[[], tf.data.Dataset]) -> tf.data.Dataset:
     opened = job.opened
     assert opened.service
     specs = flatten_pair(opened.source.schema.features, opened.source.schema.labels)
     for step in opened.steps:
         specs.update(flatten_pair(step.feature_spec, step.label_spec))
-    return through_service(opened.service, make_batches, specs, watch=not job.placement.on_tpu)
+    owed = None if job.order.epochs is None else functools.partial(_examples_owed, job, start)
+    watch = not job.placement.on_tpu
+    return through_service(opened.service, make_batches, specs, watch=watch, owed=owed)
+
+
+def _examples_owed(job: Job, start: Start) -> int | None:
+    is_small = (job.opened.source.traits.stored_bytes or math.inf) < _BYTES_QUICK_TO_COUNT
+    is_whole = not start.position and job.remainder != "drop"
+    return job.reading.count() if is_small and is_whole else None
 
 
 def delivered(job: Job, batches: tf.data.Dataset) -> tf.data.Dataset:

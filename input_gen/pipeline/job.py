@@ -98,7 +98,11 @@ class Job:
             return Site.SERVICE
         if self.opened.bucket:
             return Site.HERE
-        return site_of(self.opened.source, on_tpu=self.placement.on_tpu)
+        return site_of(
+            self.opened.source,
+            on_tpu=self.placement.on_tpu,
+            is_for_an_estimator=self.placement.is_for_an_estimator,
+        )
 
     @functools.cached_property
     def reading(self) -> Reading:

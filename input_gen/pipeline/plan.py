@@ -13,12 +13,14 @@ from input_gen.sources.mixture import MixedSource
 from input_gen.sources.source import PartedSource, Source
 
 
-def site_of(source: Source, *, on_tpu: bool = False) -> Site:
+def site_of(source: Source, *, on_tpu: bool = False, is_for_an_estimator: bool = False) -> Site:
     if source.traits.needs_python:
         return Site.HERE
     if on_tpu:
         return Site.TPU_HOST
-    return Site.ANYWHERE if source.traits.is_remote else Site.HERE
+    # Whoever asks for a dataset may send it elsewhere. An Estimator runs it where it is built.
+    stays = is_for_an_estimator and source.traits.is_in_store
+    return Site.ANYWHERE if source.traits.is_remote and not stays else Site.HERE
 
 
 def plan(source: Source, order: Order, site: Site) -> Reading:

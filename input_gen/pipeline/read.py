@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 import tensorflow as tf
 
 from input_gen.base.buffers import reuse_freed_buffers
+from input_gen.base.stores.connections import REQUESTS_AT_ONCE
 from input_gen.columns.handover import NUMBERS, blocks_from, in_larger_pieces
 from input_gen.columns.rows import EPOCH, Rows, length
 from input_gen.order.by_chunks import Chunks, Held, by_chunks
@@ -23,7 +24,7 @@ from input_gen.runtime.graphs import eagerly
 from input_gen.runtime.site import Site
 from input_gen.runtime.threads import reading_threads
 from input_gen.sources.decoder import Decoder
-from input_gen.sources.source import PartedSource, Source, Visit
+from input_gen.sources.source import PartedSource, Source, Traits, Visit
 
 # Python code gives its examples one by one, and each block of them is waited for.
 _MOST_MADE_ROWS, _MOST_STORED_ROWS, _LEAST_ROWS = 1024, 8192, 16
@@ -116,8 +117,10 @@ class _OfParts(Reading):
             # Code that yields other examples at each call may yield other numbers of them too.
             counts=counts if counts and source.seems_to_repeat() else None,
             in_an_epoch=sum(counts or ()),
-            threads=(traits.most_readers or reading_threads()) if traits.stored_bytes else 1,
+            threads=_readers(traits),
             most_open=traits.most_open,
+            expect=(lambda at: source.expect(pieces[at].part)) if traits.is_in_store else None,
+            first_window=traits.first_window,
         )
 
 
@@ -202,6 +205,12 @@ def _warn_of_replay(start: int) -> None:
         "Python code without parts, and where a seed decides how many examples there are.",
         f"{start:,}",
     )
+
+
+def _readers(traits: Traits) -> int:
+    if traits.is_in_store:
+        return REQUESTS_AT_ONCE
+    return (traits.most_readers or reading_threads()) if traits.stored_bytes else 1
 
 
 def _block_rows(source: PartedSource) -> int:

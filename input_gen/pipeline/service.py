@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 import posixpath
 import queue
 import socket
@@ -16,6 +17,7 @@ import tensorflow as tf
 from input_gen.base.errors import SpecError, whole_number
 from input_gen.base.machine import cores
 from input_gen.base.storage import PathLike, as_path, write_text
+from input_gen.columns.layouts import row_count
 from input_gen.pipeline.compress import create_compress_fn, create_decompress_fn, is_compressible
 from input_gen.runtime.generators import from_generator
 from input_gen.runtime.graphs import cpu_session, data_errors, untraced
@@ -23,6 +25,10 @@ from input_gen.specs.feature_spec import FeatureSpec, padded_shape
 from input_gen.specs.schema import FEATURES, LABELS, flatten_pair
 from input_gen.specs.structure import Path, unflatten
 
+Owed = Callable[[], int | None]
+"""How many examples a stream should hold, if that is quick to tell."""
+
+_log = logging.getLogger("input_gen")
 _GRAPH_FILE = "worker_graph.pbtxt"
 _PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 _PROBE_SHARE = 0.05
@@ -60,6 +66,7 @@ def through_service(
     specs: dict[Path, FeatureSpec],
     *,
     watch: bool,
+    owed: Owed | None,
 ) -> tf.data.Dataset:
     """The batches, made remotely. Each iterator is a job of its own, so none finds its data spent.
 
@@ -68,6 +75,7 @@ def through_service(
         make_batches: Builds the workers' dataset in the current graph.
         specs: The specs that may describe its tensors.
         watch: Whether to fetch through Python, which alone can give up on a dead dispatcher.
+        owed: `None` if the stream has no end.
     """
     images: Any = None
 
@@ -86,7 +94,9 @@ def through_service(
     with tf.Graph().as_default() as graph:
         signature = remote().element_spec
     _check_and_save(graph.as_graph_def(), service)
-    batches = from_generator(lambda: _fetch(service, remote), signature) if watch else remote()
+    batches = (
+        from_generator(lambda: _fetch(service, remote, owed), signature) if watch else remote()
+    )
     if service.use_compression:
         batches = batches.map(create_decompress_fn(*images), num_parallel_calls=cores())
     return batches
@@ -121,13 +131,16 @@ def _check_and_save(graph: tf.compat.v1.GraphDef, service: DataService) -> None:
         write_text(posixpath.join(as_path(service.output_dir), _GRAPH_FILE), str(graph))
 
 
-def _fetch(service: DataService, make_dataset: Callable[[], tf.data.Dataset]) -> Iterator[Any]:
+def _fetch(
+    service: DataService, make_dataset: Callable[[], tf.data.Dataset], owed: Owed | None
+) -> Iterator[Any]:
     """Yields the batches. TensorFlow waits for a dispatcher forever, so it does so on a thread."""
     with tf.Graph().as_default() as graph:
         iterator = tf.compat.v1.data.make_initializable_iterator(untraced(make_dataset)())
-        element = tf.nest.flatten(iterator.get_next(), expand_composites=True)
+        batch = iterator.get_next()
+        element = row_count(batch), tf.nest.flatten(batch, expand_composites=True)
         tables = tf.compat.v1.tables_initializer()
-    session = cpu_session(graph)
+    session, arrived = cpu_session(graph), 0
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
@@ -143,7 +156,9 @@ def _fetch(service: DataService, make_dataset: Callable[[], tf.data.Dataset]) ->
         try:
             answer = answers.get(timeout=service.timeout_ms / 1000 * (1 - _PROBE_SHARE))
         except queue.Empty:
-            raise TimeoutError(_why_no_batch(service)) from None
+            if arrived and owed and arrived == owed():  # It waits for a worker that held nothing.
+                raise tf.errors.OutOfRangeError(None, None, "Every example has come.") from None
+            raise TimeoutError(_why_no_batch(service, arrived, owed)) from None
         if isinstance(answer, tf.errors.OpError):
             raise answer
         return answer
@@ -154,13 +169,17 @@ def _fetch(service: DataService, make_dataset: Callable[[], tf.data.Dataset]) ->
             run(tables)
             run(iterator.initializer)
             while True:
-                yield run(element)
+                rows, leaves = run(element)
+                arrived += int(rows)
+                yield leaves
+        if owed and arrived < (owed() or 0):
+            _log.warning("Training has ended early. %s", _what_is_lost(arrived, owed))
     finally:
         requests.put(None)
         threading.Thread(target=session.close, daemon=True).start()
 
 
-def _why_no_batch(service: DataService) -> str:
+def _why_no_batch(service: DataService, arrived: int, owed: Owed | None) -> str:
     waited = f"No batch came from the data service at {service.address} in {service.timeout_ms} ms"
     try:
         seconds = service.timeout_ms / 1000 * _PROBE_SHARE
@@ -170,9 +189,24 @@ def _why_no_batch(service: DataService) -> str:
             f"{waited}, and no dispatcher answers there. "
             "Start one with `input-gen serve dispatcher`."
         )
+    if arrived and owed:
+        return (
+            f"{waited}. {_what_is_lost(arrived, owed)} Train again to go on from the latest "
+            "checkpoint, or raise timeout_ms if the workers are only slow."
+        )
     return (
         f"{waited}. The dispatcher answers, but no worker delivers. Start workers with "
         "`input-gen serve worker`, or raise timeout_ms if they are only slow."
+    )
+
+
+def _what_is_lost(arrived: int, owed: Owed) -> str:
+    missing = f"Only {arrived:,} examples have come"
+    if total := owed():
+        missing = f"{total - arrived:,} of {total:,} examples have not come"
+    return (
+        f"{missing}. A worker seems to have "
+        "ended, and the rest of the files that it had taken is lost for this pass."
     )
 
 

@@ -25,7 +25,7 @@ def build(job: Job, start: Start = BEGINNING) -> tf.data.Dataset:
 
     if job.placement.on_tpu:
         require_dense(job.opened)
-    batches = remote(job, make_batches) if job.opened.service else make_batches()
+    batches = remote(job, start, make_batches) if job.opened.service else make_batches()
     if job.remainder == "pad":
         batches = padded(job, start, batches)
     if job.placement.on_tpu:

@@ -74,6 +74,9 @@ class CachedSource(WrappedSource):
     def count(self, pieces: Sequence[Slice], visit: Visit) -> list[int]:
         return [high - low for low, high in map(self._numbers_of, pieces)]
 
+    def expect(self, part: int) -> None:
+        return
+
     def chunks(self, order: Order) -> Chunks | None:
         inner = self.inner.chunks(order)
         return inner and _CachedChunks(inner, self._ids, self.rows)

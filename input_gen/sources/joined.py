@@ -50,6 +50,8 @@ class JoinedSource(PartedSource):
             example_bytes=sum(source.traits.example_bytes for source in sources),
             examples=sum(self.sizes),
             stored_bytes=sum(sum(source.sizes) for source in sources),
+            needs_python=next(filter(None, (x.traits.needs_python for x in sources)), None),
+            is_in_store=any(source.traits.is_in_store for source in sources),
             is_remote=all(source.traits.is_remote for source in sources),
             content_key=repr({name: x.traits.content_key for name, x in members.items()}),
             class_names={k: v for x in sources for k, v in x.traits.class_names.items()},

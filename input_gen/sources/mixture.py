@@ -59,6 +59,7 @@ class MixedSource(Source):
             examples=None if None in sizes else sum(filter(None, sizes)),
             needs_python=next((each.needs_python for each in traits if each.needs_python), None),
             is_remote=all(each.is_remote for each in traits),
+            is_in_store=any(each.is_in_store for each in traits),
             class_names=traits[0].class_names,
             made_by=[steps for each in traits for steps in each.made_by],
         )

@@ -10,7 +10,8 @@ import tensorflow as tf
 from numpy.lib.stride_tricks import sliding_window_view
 
 from input_gen.base.errors import DataError, Mismatch
-from input_gen.base.storage import is_local
+from input_gen.base.filesystems import is_local
+from input_gen.base.stores.connections import is_known_to_tensorflow
 from input_gen.base.user_cache import BYTES_WORTH_SAVING
 from input_gen.columns.handover import NUMBERS, SPANS
 from input_gen.columns.rows import ID, RECORD, Rows, Spans, first_id, split_id
@@ -18,6 +19,7 @@ from input_gen.formats.digests import files_digest, files_fingerprint
 from input_gen.formats.example.cutter import choose_cutter
 from input_gen.formats.example.diagnose import diagnose
 from input_gen.formats.example.parse import Parser
+from input_gen.formats.stored_files import are_in_store, expect
 from input_gen.formats.tfrecord.chunks import DAMAGE_PIECE, RecordChunks
 from input_gen.formats.tfrecord.counts import count_records
 from input_gen.formats.tfrecord.files import FRAME_BYTES, RecordFile
@@ -30,7 +32,7 @@ from input_gen.formats.tfrecord.streams import Piece, damage_at, read_pieces
 from input_gen.order.lanes import LANES
 from input_gen.order.options import Order
 from input_gen.order.shares import Slice
-from input_gen.order.sizes import buffer_examples, chunking, window_examples
+from input_gen.order.sizes import buffer_examples, chunking, first_window, window_examples
 from input_gen.runtime.site import Site
 from input_gen.sources.examples import ExampleDecoder
 from input_gen.sources.source import PartedSource, ReadInGraph, Traits, Visit, rows_of, sizes_of
@@ -69,13 +71,16 @@ class RecordSource(PartedSource):
         is_plain = not any(file.compression for file in files)
         is_all_local = all(is_local(file.path) for file in files)
         self.is_seekable = is_plain and is_all_local
+        examples = max(sum(self.sizes) // size, 1) if None in counts else sum(filter(None, counts))
+        is_in_store = are_in_store(files)
         self.traits = Traits(
             example_bytes=size,
-            examples=max(sum(self.sizes) // size, 1)
-            if None in counts
-            else sum(filter(None, counts)),
+            examples=examples,
             stored_bytes=sum(self.sizes),
+            needs_python=_why_only_python(files),
             is_remote=is_plain and not (is_all_local or mark_damage),
+            is_in_store=is_in_store,
+            first_window=first_window(examples, len(files), size) if is_in_store else None,
             content_key=files_digest(files),
             class_names=records.class_names,
         )
@@ -105,10 +110,14 @@ class RecordSource(PartedSource):
         files = [self.files[piece.part] for piece in pieces]
         return sizes_of(pieces, count_records(files, mark_damage=self._mark_damage))
 
+    def expect(self, part: int) -> None:
+        expect(self.files[part])
+
     def weights(self, *, exact: bool) -> Sequence[int]:
         # Bytes are a poor measure of few records, or of files that are compressed differently.
         is_mixed = len({bool(file.compression) for file in self.files}) > 1
-        is_cheap = sum(self.sizes) < BYTES_WORTH_SAVING or None not in (x.count for x in self.files)
+        is_small = sum(self.sizes) < BYTES_WORTH_SAVING and not self.traits.first_window
+        is_cheap = is_small or None not in (x.count for x in self.files)
         return (
             self.count(self.whole_parts(), Visit()) if exact or is_mixed or is_cheap else self.sizes
         )
@@ -201,6 +210,12 @@ class RecordSource(PartedSource):
                 len(self.files),
                 f"{window:,}",
             )
+
+
+def _why_only_python(files: Sequence[RecordFile]) -> str | None:
+    schemes = {"".join(file.path.partition("://")[:2]) for file in files if not is_local(file.path)}
+    unknown = sorted(scheme for scheme in schemes if not is_known_to_tensorflow(scheme))
+    return f"TensorFlow itself cannot read {unknown[0]}" if unknown else None
 
 
 class _Places:

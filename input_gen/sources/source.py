@@ -33,6 +33,8 @@ class Traits:
         most_readers: How many parts are worth reading at the same time, if fewer than is usual.
         needs_python: Why only Python can read it, or `None` if TensorFlow can too.
         is_remote: Whether its files are named in a way that holds on any machine.
+        is_in_store: Whether reading it takes requests to a store.
+        first_window: How many examples to begin with, if a whole window takes many requests.
         content_key: Text that changes whenever the data does, or `None` if there is none.
         class_names: The names of the classes, by stored key.
         repeats_itself: Whether every pass holds the same examples.
@@ -50,6 +52,8 @@ class Traits:
     most_readers: int | None = None
     needs_python: str | None = None
     is_remote: bool = False
+    is_in_store: bool = False
+    first_window: int | None = None
     content_key: str | None = None
     class_names: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     repeats_itself: bool = True
@@ -123,6 +127,10 @@ class PartedSource(Source):
     def count(self, pieces: Sequence[Slice], visit: Visit) -> list[int] | None:
         """The rows in each of these, or `None` if only reading them as a run does would tell."""
 
+    def expect(self, part: int) -> None:
+        """Says that a part will soon be read."""
+        return
+
     def weights(self, *, exact: bool) -> Sequence[int]:
         """What to divide the parts among hosts by. With `exact`, their counts are worth a pass."""
         return self.sizes
@@ -161,6 +169,9 @@ class WrappedSource(PartedSource):
 
     def count(self, pieces: Sequence[Slice], visit: Visit) -> list[int] | None:
         return self.inner.count(pieces, visit)
+
+    def expect(self, part: int) -> None:
+        self.inner.expect(part)
 
     def weights(self, *, exact: bool) -> Sequence[int]:
         return self.inner.weights(exact=exact)

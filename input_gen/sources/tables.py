@@ -8,18 +8,19 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from input_gen.base.errors import DataError, Mismatch, did_you_mean
+from input_gen.base.filesystems import is_local
 from input_gen.base.fingerprints import of_values
 from input_gen.base.machine import cores
-from input_gen.base.storage import is_local
 from input_gen.columns.rows import Rows, Spans, cut, length, take, unbundled, with_objects
 from input_gen.formats.digests import files_digest, files_fingerprint
+from input_gen.formats.stored_files import are_in_store
 from input_gen.formats.tables.chunks import LineChunks
 from input_gen.formats.tables.lines import LineTable
 from input_gen.formats.tables.table import Table
 from input_gen.order.lanes import LANES
 from input_gen.order.options import Order
 from input_gen.order.shares import Slice
-from input_gen.order.sizes import chunking, window_examples
+from input_gen.order.sizes import chunking, first_window, window_examples
 from input_gen.sources.source import PartedSource, Traits, Visit, sizes_of
 from input_gen.sources.table_decoder import TableDecoder
 from input_gen.specs.schema import Schema
@@ -51,14 +52,17 @@ class TableSource(PartedSource):
         self._block_rows = rows // 8 * 8 or rows
         # A part that is open also holds what is left of its last block.
         most_open = _BYTES_FOR_OPEN_PARTS // (table.bytes_while_open(wanted) + _BLOCK_BYTES)
+        examples, is_in_store = table.estimate_rows(), are_in_store(table.files)
         self.traits = Traits(
             example_bytes=size,
-            examples=table.estimate_rows(),
+            examples=examples,
             stored_bytes=sum(file.size for file in table.files),
             most_open=max(most_open, 1) if most_open < LANES else None,
             # Each thread keeps the memory that it has freed, so only waiting is worth more of them.
             most_readers=max(cores(), 2) if all(is_local(x.path) for x in table.files) else None,
             needs_python="tables are read by Arrow, in Python",
+            is_in_store=is_in_store,
+            first_window=first_window(examples, len(self.sizes), size) if is_in_store else None,
             content_key=of_values(files_digest(table.files), repr(table.options), sorted(inferred)),
         )
 
@@ -74,9 +78,12 @@ class TableSource(PartedSource):
     def count(self, pieces: Sequence[Slice], visit: Visit) -> list[int]:
         return sizes_of(pieces, self.table.count([piece.part for piece in pieces]))
 
+    def expect(self, part: int) -> None:
+        self.table.expect(part)
+
     def weights(self, *, exact: bool) -> Sequence[int]:
         # Bytes are a poor measure of a few rows, as a header may be most of them.
-        is_cheap = (self.traits.stored_bytes or 0) < _SAMPLE_BYTES
+        is_cheap = (self.traits.stored_bytes or 0) < _SAMPLE_BYTES and not self.traits.first_window
         return self.count(self.whole_parts(), Visit()) if exact or is_cheap else self.sizes
 
     def chunks(self, order: Order) -> LineChunks | None:

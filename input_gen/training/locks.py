@@ -10,7 +10,7 @@ from typing import Any
 
 import filelock
 
-from input_gen.base.storage import is_local
+from input_gen.base.filesystems import is_local
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from input_gen.base.errors import did_you_mean
 from input_gen.base.storage import PathLike, as_path, read_text, write_text
+from input_gen.base.stores.connections import is_known_to_tensorflow
 from input_gen.pipeline.checkpoints import latest_step
 from input_gen.pipeline.history import read_history
 from input_gen.training.best import best_checkpoint
@@ -22,6 +23,11 @@ POSITIVE_LABELS = "positive_labels.json"
 
 
 def require_plain_name(folder: str) -> str:
+    if not is_known_to_tensorflow(folder):
+        raise ValueError(
+            f"TensorFlow cannot keep checkpoints or exports in {folder!r}, as it has no filesystem "
+            "for that scheme. Use a local or a mounted folder, or gs://, and copy it afterwards."
+        )
     if re.search(r"\[.+\]|\\", folder):
         raise ValueError(
             f"TensorFlow looks for checkpoints by pattern, so it finds none in {folder!r}. Use a "

@@ -109,8 +109,13 @@ def test_the_life_of_a_service(tmp_path, spawn):
         return sum(1 for _ in itertools.islice(stream, 250)) == 250
 
     assert goes_on()
+    finite = iter(remote(20, timeout_ms=5000).create_dataset("train"))
+    taken = [len(batch["id"]) for batch in itertools.islice(finite, 100)]
     workers[0].kill()
     assert goes_on()
+    with pytest.raises(tf.errors.OpError, match="A worker seems to have ended") as error:
+        taken.extend(len(batch["id"]) for batch in finite)
+    assert f"{8000 - sum(taken):,} of 8,000 examples have not come" in error.value.message
     dispatcher.kill()
     dispatcher.wait()
     dispatcher = serve(spawn, *dispatch)

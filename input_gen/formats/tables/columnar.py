@@ -13,8 +13,10 @@ import pyarrow.orc
 import pyarrow.parquet as pq
 
 from input_gen.base.errors import DataError
+from input_gen.base.fingerprints import MOST_FILES
+from input_gen.base.stores.objects import SMALL_BYTES
 from input_gen.columns.rows import first_id, split_id
-from input_gen.formats.stored_files import read_bytes
+from input_gen.formats.stored_files import are_in_store, for_each, looked_at, read_bytes
 from input_gen.formats.tables import nested
 from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.nested import Nested, Steps
@@ -24,6 +26,8 @@ from input_gen.formats.tables.table import Cells, Part, Table, Wanted, matching
 
 _INDEX, _STORED_INDEX = "index", "__index_level_0__"
 _MOST_BYTES_AT_ONCE, _MOST_HIDDEN_BYTES = 2**24, 2**31
+_ALL = -1
+"""The group of a part that is a whole file."""
 _BUFFER_BYTES = 2**16
 _USUAL_COMPRESSION = 3
 # Of each column, a reader holds its dictionary, and a page both as stored and inflated.
@@ -49,13 +53,13 @@ class ColumnarTable(Table):
     _has_empty_nulls = False
 
     def __init__(self, files: Sequence[TableFile], options: TableOptions) -> None:
-        self._contents = {file: _contents_of(type(self), file) for file in files}
-        parts = [
-            Part(file, group, size)
-            for file, contents in self._contents.items()
-            for group, size in enumerate(contents.sizes)
-            if contents.rows is None or contents.rows[group]
-        ]
+        self._described = looked_at(files)
+        self._contents = functools.cache(functools.partial(_contents_of, type(self)))
+        for_each(self._contents, self._described)
+        if len(self._described) == len(files):
+            parts = [part for file in files for part in self._groups(Part(file, _ALL, 0))]
+        else:  # There are enough files to mix, and their footers would take many requests.
+            parts = [Part(file, _ALL, file.size) for file in files]
         super().__init__(files, parts, options)
         self._ways: dict[tuple[int, str], Steps | _Range] = {}
         self._counts: dict[tuple[TableFile, int], int] = {}
@@ -70,14 +74,14 @@ class ColumnarTable(Table):
         """A part's rows, with at least the fields that these ways begin at."""
 
     def columns_of(self, file: TableFile) -> Mapping[str, pa.DataType]:
-        schema = self._contents[file].schema
+        schema = self._contents(file).schema
         named = {name: pa.int64() for name in _ranges_in(schema) if name != _INDEX}
         fields = (x for x in schema if not x.name.startswith("__index_level_"))
         found = (each for x in fields for each in nested.columns_in(x.type, (x.name,)))
         return {"/".join(steps): kind for steps, kind in found} | named
 
     def type_of(self, file: TableFile, name: str) -> pa.DataType | None:
-        schema, way = self._contents[file].schema, self._way(file, name)
+        schema, way = self._contents(file).schema, self._way(file, name)
         if isinstance(way, _Range) or not way:
             return pa.int64() if way else None
         if (key := (id(schema), name)) not in self._types:
@@ -86,7 +90,8 @@ class ColumnarTable(Table):
 
     def described_files(self) -> Sequence[TableFile]:
         by_schema: dict[int, TableFile] = {}
-        for file, contents in self._contents.items():
+        for file in self._described:
+            contents = self._contents(file)
             if any(contents.rows or contents.sizes):  # Spark's empty parts may lack columns.
                 by_schema.setdefault(id(contents.schema), file)
         return list(by_schema.values())
@@ -96,9 +101,9 @@ class ColumnarTable(Table):
         ways = {name: way for name in wanted if (way := self._way(own.file, name))}
         stored = [way for way in ways.values() if not isinstance(way, _Range)]
         # With no column at all, Arrow could not tell how many rows there are.
-        stored = stored or [(self._contents[own.file].schema.names[0],)]
+        stored = stored or [(self._contents(own.file).schema.names[0],)]
         before = self._rows_before(own) if _has_range(ways) else 0
-        for batch in self._batches(own, stored, rows):
+        for batch in (x for each in self._groups(own) for x in self._batches(each, stored, rows)):
             numbers = np.arange(done, done := done + len(batch))
             columns = {}
             for name, way in ways.items():
@@ -114,7 +119,13 @@ class ColumnarTable(Table):
                 yield Cells(ids=ids, columns=columns, has_empty_nulls=self._has_empty_nulls)
 
     def count(self, parts: Sequence[int]) -> list[int]:
-        return [self._count(self.parts[part]) for part in parts]
+        own = [self.parts[part] for part in parts]
+        for_each(self._contents, list({part.file: None for part in own if part.group == _ALL}))
+        return [sum(map(self._count, self._groups(part))) for part in own]
+
+    def expect(self, part: int) -> None:
+        if self.parts[part].file.size <= SMALL_BYTES:  # Of a larger one, only some is wanted.
+            super().expect(part)
 
     def place(self, row_id: int) -> str:
         part, index = split_id(row_id)
@@ -122,20 +133,35 @@ class ColumnarTable(Table):
         return f"{own.file.path}, row {self._rows_before(own) + index}"
 
     def estimate_rows(self) -> int:
-        first = self.parts[0]
-        return max(self._count(first) * sum(x.size for x in self.parts) // max(first.size, 1), 1)
+        rows = self.count([0])[0] * sum(part.size for part in self.parts)
+        return max(rows // max(self.parts[0].size, 1), 1)
 
     def stored_row_bytes(self, wanted: Wanted) -> int:
         return 1
 
     def bytes_while_open(self, wanted: Wanted) -> int:
-        return _USUAL_COMPRESSION * max(part.size for part in self.parts)  # It is read whole.
+        return _USUAL_COMPRESSION * self._largest_group().size  # It is read whole.
+
+    def _groups(self, part: Part) -> list[Part]:
+        """Those that may hold rows."""
+        if part.group != _ALL:
+            return [part]
+        _, sizes, rows = self._contents(part.file)
+        groups = (Part(part.file, group, size) for group, size in enumerate(sizes))
+        return [each for each in groups if rows is None or rows[each.group]]
+
+    def _largest_group(self) -> Part:
+        parts = self.parts
+        if parts[0].group == _ALL:
+            files = [*self._described, max(self.files, key=lambda file: file.size)]
+            parts = [group for file in files for group in self._groups(Part(file, _ALL, 0))]
+        return max(parts, key=lambda each: each.size)
 
     def _rows_before(self, part: Part) -> int:
         return sum(self._count(Part(part.file, group, 0)) for group in range(part.group))
 
     def _count(self, part: Part) -> int:
-        schema, _, rows = self._contents[part.file]
+        schema, _, rows = self._contents(part.file)
         if rows is not None:
             return rows[part.group]
         if (key := (part.file, part.group)) not in self._counts:
@@ -143,7 +169,7 @@ class ColumnarTable(Table):
         return self._counts[key]
 
     def _way(self, file: TableFile, name: str) -> Steps | _Range:
-        schema = self._contents[file].schema
+        schema = self._contents(file).schema
         if (key := (id(schema), name)) not in self._ways:
             match = functools.partial(matching, file=file)
             way = nested.find(pa.struct(schema), name, match) or _ranges_in(schema).get(name, ())
@@ -159,22 +185,24 @@ class ParquetTable(ColumnarTable):
     @staticmethod
     def read_contents(file: TableFile) -> _Contents:
         with opened(file) as stream:
-            reader = _parquet_reader(stream, None)
+            reader = _parquet_reader(stream, _footer_of(file))
             groups = list(map(reader.metadata.row_group, range(reader.num_row_groups)))
             # Parts are weighed by their rows, so that a window takes evenly from all.
             rows = [group.num_rows for group in groups]
             return _Contents(reader.schema_arrow, rows, rows)
 
     def stored_row_bytes(self, wanted: Wanted) -> int:
-        return max(sum(self._largest_columns(wanted)) // max(x.size for x in self.parts), 1)
+        return max(sum(self._largest_columns(wanted)) // self._largest_group().size, 1)
 
     def bytes_while_open(self, wanted: Wanted) -> int:
         sizes = self._largest_columns(wanted)
+        if are_in_store(self.files):  # A row group is fetched before it is read.
+            return sum(sizes)
         return sum(min(size, _MOST_BYTES_HELD_OF_A_COLUMN) for size in sizes)
 
     def _largest_columns(self, wanted: Wanted) -> list[int]:
         """The inflated sizes of the wanted columns in the row group that has the most rows."""
-        part = max(self.parts, key=lambda each: each.size)
+        part = self._largest_group()
         ways = [way for name in wanted if (way := self._way(part.file, name))]
         with opened(part.file) as stream:
             reader = _parquet_reader(stream, _footer_of(part.file))
@@ -183,9 +211,11 @@ class ParquetTable(ColumnarTable):
         return [group.column(leaf).total_uncompressed_size for leaf in leaves]
 
     def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
-        with opened(part.file) as stream:
-            reader = _parquet_reader(stream, _footer_of(part.file))
-            leaves, group = _leaves(reader, ways), reader.metadata.row_group(part.group)
+        footer = _footer_of(part.file)
+        leaves = _leaves(_parquet_reader(pa.BufferReader(b""), footer), ways)
+        group = footer.row_group(part.group)
+        with opened(part.file, (_range_of(group.column(leaf)) for leaf in leaves)) as stream:
+            reader = _parquet_reader(stream, footer)
             if rows < group.num_rows < 1.5 * rows:  # A short second block costs nearly as much.
                 rows = group.num_rows
             # A dictionary hides how large the rows are. At worst, each repeats all of it.
@@ -209,7 +239,7 @@ class ArrowTable(ColumnarTable):
             return _Contents(reader.schema, [file.size // max(groups, 1)] * groups, None)
 
     def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
-        names, wanted = self._contents[part.file].schema.names, {way[0] for way in ways}
+        names, wanted = self._contents(part.file).schema.names, {way[0] for way in ways}
         fields = [number for number, name in enumerate(names) if name in wanted]
         with opened(part.file) as stream:
             reader = _arrow_reader(part.file, stream, fields)
@@ -246,7 +276,9 @@ def _contents_of(kind: type[ColumnarTable], file: TableFile) -> _Contents:
     return contents._replace(schema=_schemas.setdefault(key, contents.schema))
 
 
-@functools.lru_cache(8)  # It is for large files, whose long footers are needed for each group.
+@functools.lru_cache(
+    MOST_FILES
+)  # It is for large files, whose long footers are needed for each group.
 def _footer_of(file: TableFile) -> pq.FileMetaData:
     with opened(file) as stream:
         return _parquet_reader(stream, None).metadata
@@ -261,6 +293,11 @@ def _parquet_reader(stream: Any, footer: pq.FileMetaData | None) -> pq.ParquetFi
         page_checksum_verification=True,
         coerce_int96_timestamp_unit="us",  # Nanoseconds reach only from 1677 to 2262.
     )
+
+
+def _range_of(column: pq.ColumnChunkMetaData) -> tuple[int, int]:
+    start = min(column.dictionary_page_offset or column.data_page_offset, column.data_page_offset)
+    return start, start + column.total_compressed_size
 
 
 def _leaves(reader: pq.ParquetFile, ways: Sequence[Steps]) -> list[int]:
@@ -280,7 +317,7 @@ def _leaves(reader: pq.ParquetFile, ways: Sequence[Steps]) -> list[int]:
 
 def _arrow_reader(file: TableFile, stream: Any, fields: list[int] | None) -> Any:
     options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
-    is_stream = read_bytes(file.path, 0, 1) != b"A"
+    is_stream = read_bytes(file, 0, 1) != b"A"
     return (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(stream, options=options)
 
 

@@ -10,8 +10,10 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
+from input_gen.base import filesystems
 from input_gen.base.errors import DataError, listing, unknown
 from input_gen.base.fingerprints import MOST_FILES, spread
+from input_gen.base.stores.look import looking
 from input_gen.formats.globs import children, fixed_start, folders_within, glob, is_hidden
 from input_gen.formats.patterns import (
     FilePatterns,
@@ -20,7 +22,7 @@ from input_gen.formats.patterns import (
     split_patterns,
     why_nothing_matches,
 )
-from input_gen.formats.stored_files import StoredFile, read_bytes, status_of
+from input_gen.formats.stored_files import StoredFile, looked_at, read_bytes, status_of
 from input_gen.formats.tables.options import ARROW, ORC, PARQUET
 from input_gen.formats.tables.partitions import Choice, Partition, in_folder_name, partition_of
 from input_gen.formats.tfrecord.files import is_header
@@ -58,6 +60,7 @@ class TableFile(StoredFile):
         return tuple(f"{key}={value}" for key, value in self.partition)
 
 
+@looking()
 def find_tables(file_patterns: FilePatterns, folder: str, choice: Choice) -> list[TableFile]:
     """The files that are chosen and not empty, pattern by pattern. None is opened."""
     files: dict[str, TableFile] = {}
@@ -79,15 +82,15 @@ def find_tables(file_patterns: FilePatterns, folder: str, choice: Choice) -> lis
         return is_chosen(*pair) if pair else not is_hidden(path)
 
     def files_in(match: str) -> Iterator[str]:
-        if not tf.io.gfile.isdir(match):
+        if not filesystems.is_folder(match):
             yield match
         elif enters(match):
             yield from (x for each in folders_within(match, enters) for x in _files_of(each))
 
     patterns = split_patterns(file_patterns, folder)
     for pattern in patterns:
-        is_named = tf.io.gfile.exists(pattern)
-        if is_named and not tf.io.gfile.isdir(pattern):
+        is_named = filesystems.exists(pattern)
+        if is_named and not filesystems.is_folder(pattern):
             root, paths = posixpath.dirname(pattern), [pattern]
         elif is_named:
             inside = (x for each in folders_within(pattern, enters) for x in _files_of(each))
@@ -114,20 +117,22 @@ def find_tables(file_patterns: FilePatterns, folder: str, choice: Choice) -> lis
     return filled
 
 
+@looking()
 def holds_tables(file_patterns: FilePatterns, folder: str = "") -> bool:
     """Whether patterns that a command was given stand for tables, and not for record files."""
     try:
         files = find_tables(file_patterns, folder, Choice(None))
     except (DataError, OSError, tf.errors.OpError) as error:
         return any(name in str(error) for name in _LOGS_OF_TRANSACTIONS.values())
-    kinds = {kind_of(files[at])[0] for at in spread(len(files), MOST_FILES)}
+    sample = looked_at(files)
+    kinds = {kind_of(sample[at])[0] for at in spread(len(sample), MOST_FILES)}
     return not kinds & {RECORDS, BINARY}
 
 
 @functools.lru_cache(2**16)
 def kind_of(file: TableFile) -> tuple[str, str | None]:
     """Its kind, and the compression of the file as a whole."""
-    head = read_bytes(file.path, 0, min(file.size, _HEAD_BYTES))
+    head = read_bytes(file, 0, min(file.size, _HEAD_BYTES))
     if is_header(head):
         return RECORDS, None
     for magic, kind in _MAGIC:
@@ -146,7 +151,7 @@ def kind_of(file: TableFile) -> tuple[str, str | None]:
 
 
 def _files_of(folder: str) -> list[str]:
-    return [path for path in children(folder) if not tf.io.gfile.isdir(path)]
+    return [path for path in children(folder) if not filesystems.is_folder(path)]
 
 
 def _holds_data(path: str) -> bool:

@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from input_gen.base import user_cache
 from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.filesystems import is_local
 from input_gen.base.fingerprints import of_values, spread
-from input_gen.base.storage import is_local
 from input_gen.columns.rows import first_id, offsets_of, split_id
 from input_gen.formats.digests import files_digest
-from input_gen.formats.stored_files import for_each_file, read_bytes
+from input_gen.formats.stored_files import for_each_file, held, looked_at, read_bytes
 from input_gen.formats.tables.decoding import UTF_8, head_of, text_of, wrong_encoding
 from input_gen.formats.tables.files import TableFile, kind_of
 from input_gen.formats.tables.nested import Nested
@@ -96,11 +96,14 @@ class LineTable(Table):
         return self.line_bytes
 
     def estimate_rows(self) -> int:
-        sizes = (x.size * (_USUAL_COMPRESSION if kind_of(x)[1] else 1) for x in self.files)
-        return max(sum(sizes) // self.line_bytes, 1)
+        sample = looked_at(self.files)
+        inflated = sum(x.size * (_USUAL_COMPRESSION if kind_of(x)[1] else 1) for x in sample)
+        size = inflated * sum(x.size for x in self.files) // sum(x.size for x in sample)
+        return max(size // self.line_bytes, 1)
 
     def described_files(self) -> Sequence[TableFile]:
-        return [self.files[at] for at in spread(len(self.files), _FILES_DESCRIBED)]
+        files = looked_at(self.files)
+        return [files[at] for at in spread(len(files), _FILES_DESCRIBED)]
 
     def read(self, part: int, wanted: Wanted, rows: int) -> Iterator[Cells]:
         file = self.files[part]
@@ -149,7 +152,8 @@ class LineTable(Table):
 
     def count(self, parts: Sequence[int]) -> list[int]:
         def count(file: TableFile) -> int:
-            return sum(len(scan.starts) for _, _, scan in self.blocks(file, _BLOCK_BYTES))
+            with held(file):
+                return sum(len(scan.starts) for _, _, scan in self.blocks(file, _BLOCK_BYTES))
 
         files = [self.files[part] for part in parts]
         if unknown := [file for file in files if file not in self._counts]:
@@ -180,7 +184,7 @@ class LineTable(Table):
                 blocks = iter(lambda: read(_LINE_INDEX_BYTES), b"")
                 self._lines_before[file] = offsets_of([each.count(newline) for each in blocks])
         before = int(self._lines_before[file][block]) if block else 0
-        return before + read_bytes(file.path, offset - rest, rest).count(newline) + 1
+        return before + read_bytes(file, offset - rest, rest).count(newline) + 1
 
 
 class TextTable(LineTable):

@@ -3,36 +3,40 @@
 import contextlib
 import io
 import lzma
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 import tensorflow as tf
 
 from input_gen.base.errors import DataError
-from input_gen.base.storage import is_local
-from input_gen.formats.stored_files import require_unchanged
+from input_gen.base.filesystems import is_local
+from input_gen.base.stores.connections import StoreError
+from input_gen.base.stores.object_files import InOrder, Seekable
+from input_gen.formats.stored_files import as_object, held, require_unchanged
 from input_gen.formats.tables.files import TableFile, kind_of
+from input_gen.formats.tables.options import COLUMNAR
 
 
 @contextlib.contextmanager
-def opened(file: TableFile) -> Iterator[Any]:
-    """The file's bytes, inflated if they are compressed as a whole."""
-    compression = kind_of(file)[1]
+def opened(file: TableFile, ranges: Iterable[tuple[int, int]] = ()) -> Iterator[Any]:
+    """The file's bytes, inflated if they are compressed as a whole.
+
+    Args:
+        ranges: The starts and stops of what will be read, if that is known.
+    """
     try:
-        require_unchanged(file)
         with contextlib.ExitStack() as stack:
-            if is_local(file.path):
-                stream = pa.OSFile(file.path)
-            else:
-                stream = pa.PythonFile(_Remote(file.path), "r")
-            stack.enter_context(stream)
+            stack.enter_context(held(file))
+            kind, compression = kind_of(file)
+            stream = stack.enter_context(_stored(file, ranges if kind in COLUMNAR else None))
             if compression == "xz":
                 stream = stack.enter_context(lzma.open(stream))
             elif compression:
                 stream = stack.enter_context(pa.CompressedInputStream(stream, compression))
             yield stream
-        require_unchanged(file)
+    except StoreError as error:
+        raise DataError(str(error)) from None
     except (OSError, EOFError, lzma.LZMAError, pa.ArrowException, tf.errors.OpError) as error:
         # Arrow reports a wrong checksum as an OSError too, but one without a number.
         remedy = (
@@ -40,6 +44,20 @@ def opened(file: TableFile) -> Iterator[Any]:
         )
         cause = " ".join(str(error).split()).rstrip(".")
         raise DataError(f"{file.path} cannot be read: {cause}.{remedy}") from None
+
+
+@contextlib.contextmanager
+def _stored(file: TableFile, ranges: Iterable[tuple[int, int]] | None) -> Iterator[pa.NativeFile]:
+    """Without `ranges`, it can only be read in order."""
+    if stored := as_object(file):  # It looks for changes by itself.
+        reader = InOrder(stored.blocks()) if ranges is None else Seekable(stored, ranges)
+        yield pa.PythonFile(reader, "r")
+        return
+    require_unchanged(file)
+    path = file.path
+    with pa.OSFile(path) if is_local(path) else pa.PythonFile(_Remote(path), "r") as stream:
+        yield stream
+    require_unchanged(file)
 
 
 class _Remote(io.RawIOBase):

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from input_gen.base.errors import DataError, Mismatch, listing
 from input_gen.columns.rows import split_id
+from input_gen.formats.stored_files import expect, held
 from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.nested import Nested
 from input_gen.formats.tables.options import TableOptions
@@ -93,7 +94,12 @@ class Table(abc.ABC):
 
     def cells_of(self, part: int, wanted: Wanted, rows: int) -> Iterator[Cells]:
         """What `read` gives, with the partitions' columns."""
-        return (self.with_partitions(each, wanted) for each in self.read(part, wanted, rows))
+        with held(self.parts[part].file):
+            yield from (self.with_partitions(x, wanted) for x in self.read(part, wanted, rows))
+
+    def expect(self, part: int) -> None:
+        """Says that a part will soon be read."""
+        expect(self.parts[part].file)
 
     def with_partitions(self, cells: Cells, wanted: Wanted) -> Cells:
         """A file's own column wins over a folder of the same name."""

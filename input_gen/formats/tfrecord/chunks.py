@@ -86,10 +86,13 @@ class RecordChunks(Chunks):
         is_last, range_of = np.roll(is_first, -1), np.cumsum(is_first) - 1
         borders = self._edges.offsets(np.concatenate([edges[is_first], edges[is_last] + 1]))
         lows, highs = borders.reshape(2, -1)
-        buffer, places, bounds = self._read_frames(files[is_first], lows, highs)
-
+        places = offsets_of(np.maximum(highs - lows, 0))
         # A chunk's `shift` turns its places in the buffer into offsets in its file.
         shift = (lows - places[:-1])[range_of]
+        are_known, known = self._edges.known(edges)
+        hints = np.union1d(places, (known - shift)[are_known].clip(0, places[-1]))
+        buffer, bounds = self._read_frames(files[is_first], lows, highs, hints)
+
         begins = np.clip(self._edges.nominal[edges] - shift, places[range_of], places[range_of + 1])
         first_rows = np.append(np.searchsorted(bounds, begins), len(bounds) - 1)
         if index := self._edges.index:
@@ -102,18 +105,18 @@ class RecordChunks(Chunks):
         return {**self._as_rows(piece), ID: ids}, first_rows
 
     def _read_frames(
-        self, files: np.ndarray, lows: np.ndarray, highs: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A buffer of these byte ranges, with the bounds of the ranges and of the frames in it."""
+        self, files: np.ndarray, lows: np.ndarray, highs: np.ndarray, hints: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A buffer of these byte ranges, and the bounds of its frames. `hints` are likely ones."""
         sizes = np.maximum(highs - lows, 0)
         places = offsets_of(sizes)
         buffer = np.empty(places[-1], np.uint8)
         read_ranges(self._files, np.stack([files, lows, sizes, places[:-1]], axis=1), buffer)
-        bounds = intact_bounds(buffer)
+        bounds = intact_bounds(buffer, hints)
         reached = bounds[np.minimum(np.searchsorted(bounds, places[1:]), len(bounds) - 1)]
         if len(misfits := files[(reached != places[1:]) | (highs < lows)]):
             raise Misfit(int(misfits[0]))
-        return buffer, places, bounds
+        return buffer, bounds
 
     def _require_promised_counts(self, chunks: np.ndarray, sizes: np.ndarray) -> None:
         """A file that is cut between two records shows only once all its chunks have been read."""

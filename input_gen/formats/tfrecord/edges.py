@@ -70,6 +70,10 @@ class Edges:
         self._search(np.unique(edges[self._offsets[edges] == _UNKNOWN]))
         return self._offsets[edges]
 
+    def known(self, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of these edges' offsets need no search, and the offsets."""
+        return self._offsets[edges] != _UNKNOWN, self._offsets[edges]
+
     def confirm(self, edges: np.ndarray, offsets: np.ndarray) -> None:
         """Notes what reading has shown, unless that is not as it was guessed."""
         known = self._offsets[edges]

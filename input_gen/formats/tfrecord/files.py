@@ -49,10 +49,20 @@ class RecordFile(StoredFile):
         return self.count if self.is_whole else None
 
 
-def describe_file(path: str) -> RecordFile:
+def list_file(path: str) -> RecordFile:
+    """The file without a look inside, and so as if it were not compressed."""
     size, modified_ns, inode = status_of(path)
-    head = read_bytes(path, 0, min(size, HEADER_BYTES))
-    return RecordFile(path, size, modified_ns, _compression(head), inode=inode)
+    return RecordFile(path, size, modified_ns, "", inode=inode)
+
+
+def describe_file(path: str) -> RecordFile:
+    return with_compression(file := list_file(path), read_bytes(file, 0, HEADER_BYTES))
+
+
+def with_compression(file: RecordFile, head: bytes) -> RecordFile:
+    """The file as its first bytes show it."""
+    found = _compression(head)
+    return file if found == file.compression else dataclasses.replace(file, compression=found)
 
 
 def _compression(head: bytes) -> str:

@@ -19,13 +19,20 @@ from input_gen.formats.tfrecord.files import (
 
 _LENGTH = struct.Struct("<Q")
 _CHECKSUM_BYTES = FRAME_BYTES - HEADER_BYTES
+_LEAST_WALKS = 32  # Fewer are quicker one by one.
 _RESTART = np.uint32(0x9BE09BAB)
 """The four bytes whose CRC-32C is 0, as that of no bytes is."""
 
 
-def intact_bounds(data: np.ndarray) -> np.ndarray:
-    """The bounds of the whole, sound frames that the bytes begin with. It overwrites checksums."""
+def intact_bounds(data: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
+    """The bounds of the whole, sound frames that the bytes begin with. It overwrites checksums.
+
+    Args:
+        known: Some of the bounds, if the data is sound, the first and the last among them.
+    """
     bounds = _equal_bounds(data)
+    if bounds is None and known is not None:
+        bounds = _walk_side_by_side(data, known)
     if bounds is None:
         bounds = _walk(data.data)
     return bounds[: _count_intact(data, bounds) + 1] if len(bounds) > 1 else bounds
@@ -79,6 +86,27 @@ def _walk(data: memoryview) -> np.ndarray:
         while (end := end + length_at(data, end)[0] + FRAME_BYTES) <= size:
             bounds.append(end)
     return np.array(bounds, np.int64)
+
+
+def _walk_side_by_side(data: np.ndarray, known: np.ndarray) -> np.ndarray | None:
+    """Walks from every known bound at once. It gives `None` unless each walk ends at the next."""
+    is_filled = known[:-1] < known[1:]
+    places, stops, found = known[:-1][is_filled], known[1:][is_filled], [known[-1:]]
+    if len(places) < _LEAST_WALKS:
+        return None
+    length_at = np.ndarray(len(data) - _LENGTH.size + 1, "<i8", data, strides=1)
+    while len(places) >= _LEAST_WALKS:
+        found.append(places)
+        room = stops - places - FRAME_BYTES
+        if room.min() < 0 or (lengths := length_at[places]).min() < 0 or (lengths > room).any():
+            return None
+        goes_on = lengths < room
+        places, stops = (places + lengths + FRAME_BYTES)[goes_on], stops[goes_on]
+    for place, stop in zip(places.tolist(), stops.tolist(), strict=True):
+        if (bounds := place + _walk(data.data[place:stop]))[-1] != stop:
+            return None
+        found.append(bounds[:-1])
+    return np.sort(np.concatenate(found))
 
 
 def _count_intact(data: np.ndarray, bounds: np.ndarray) -> int:

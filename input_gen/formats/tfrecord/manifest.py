@@ -46,7 +46,7 @@ def prefix_of(path: str) -> str | None:
 
 
 def entry_for(file: RecordFile, records: int) -> Entry:
-    tail = read_bytes(file.path, max(file.size - _TAIL_BYTES, 0), _TAIL_BYTES)
+    tail = read_bytes(file, max(file.size - _TAIL_BYTES, 0), _TAIL_BYTES)
     return Entry(records, file.size, tail.hex())
 
 
@@ -71,11 +71,12 @@ def read_manifest(path: str) -> Manifest:
         ) from None
 
 
-def disagreement(manifest: Manifest, file: RecordFile) -> str | None:
-    """How a file differs from what the manifest says of it, if it does."""
+def disagreement(manifest: Manifest, file: RecordFile, *, opens: bool) -> str | None:
+    """How a file differs from what the manifest says of it. Unless it `opens`, only in size."""
     listed = manifest.files.get(posixpath.basename(file.path))
     if listed is None:
         return f"{file.path} is not in it"
     if listed.size != file.size:
         return f"{file.path} has {file.size:,} bytes, not {listed.size:,}"
-    return None if listed == entry_for(file, listed.records) else f"{file.path} has changed"
+    is_same = not opens or listed == entry_for(file, listed.records)
+    return None if is_same else f"{file.path} has changed"

@@ -10,7 +10,9 @@ from input_gen.base.errors import DataError, Mismatch
 from input_gen.columns.blocks import Block, slice_rows, without_empty
 from input_gen.columns.layouts import row_count
 from input_gen.columns.rows import ID, RECORD, first_id
+from input_gen.formats.stored_files import are_in_store, for_each
 from input_gen.formats.tfrecord.files import DAMAGED, FRAME_BYTES, RecordFile
+from input_gen.formats.tfrecord.other_formats import inspected
 from input_gen.formats.tfrecord.streams import (
     BUFFER_OF_TENSORFLOW,
     check_for_tensorflow,
@@ -28,6 +30,8 @@ class NativeReader:
     """The files as constants of the current graph, so that a tensor can pick the one to read."""
 
     def __init__(self, files: Sequence[RecordFile], site: Site) -> None:
+        if are_in_store(files):  # Only a few of them may have been opened so far.
+            files = for_each(inspected, files)
         self._files, self._site = files, site
         try:
             check_for_tensorflow(tuple(files))

@@ -6,7 +6,7 @@ import zlib
 
 from input_gen.base.errors import DataError
 from input_gen.formats.stored_files import read_bytes
-from input_gen.formats.tfrecord.files import RecordFile, is_header
+from input_gen.formats.tfrecord.files import RecordFile, is_header, with_compression
 
 _HEAD_BYTES = 1024
 _TABLE = "Read it with TableInputGenerator"
@@ -33,11 +33,13 @@ _FORMATS = (
 )
 
 
-def refuse_other_format(file: RecordFile) -> None:
-    head = read_bytes(file.path, 0, min(file.size, _HEAD_BYTES))
+def inspected(file: RecordFile) -> RecordFile:
+    """The file with its compression, unless it is of another format."""
+    file = with_compression(file, head := read_bytes(file, 0, _HEAD_BYTES))
     if file.compression:
         with contextlib.suppress(zlib.error):
             head = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(head, _HEAD_BYTES)
     for pattern, name, remedy in () if is_header(head) else _FORMATS:
         if re.match(pattern, head):
             raise DataError(f"{file.path} is {name}, not a TFRecord file. {remedy}.")
+    return file

@@ -5,19 +5,19 @@ import dataclasses
 import logging
 import os
 import posixpath
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Mapping, Sequence
 
-import tensorflow as tf
-
+from input_gen.base import filesystems
 from input_gen.base.errors import DataError, Mismatch, NoSpecs, SpecError
-from input_gen.base.storage import is_local
+from input_gen.base.filesystems import is_local
+from input_gen.base.stores.connections import is_in_store
+from input_gen.base.stores.look import looking
 from input_gen.formats.example.diagnose import parse_proto
 from input_gen.formats.patterns import FilePatterns, match_pattern, missing_shards, split_patterns
+from input_gen.formats.stored_files import for_each, looked_at, side_by_side
 from input_gen.formats.tfrecord import manifest as manifests
-from input_gen.formats.tfrecord.files import RecordFile, describe_file
-from input_gen.formats.tfrecord.other_formats import refuse_other_format
+from input_gen.formats.tfrecord.files import RecordFile, list_file
+from input_gen.formats.tfrecord.other_formats import inspected
 from input_gen.formats.tfrecord.streams import read_records
 from input_gen.specs import data_info
 from input_gen.specs.feature_spec import FeatureSpec
@@ -25,8 +25,6 @@ from input_gen.specs.schema import is_rearranged
 from input_gen.specs.structure import SpecStructure, flatten
 
 _log = logging.getLogger("input_gen")
-_REMOTE_REQUESTS = 32
-_Result = TypeVar("_Result")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +48,7 @@ class RecordSet:
         return {spec.name or "/".join(path): spec for path, spec in flatten(self.specs).items()}
 
 
+@looking()
 def find_records(
     file_patterns: FilePatterns, folder: str | None = None, *, max_bad_files: float = 0
 ) -> RecordSet:
@@ -63,12 +62,13 @@ def find_records(
     files: dict[str, RecordFile] = {}
     repeated = []
     for pattern in split_patterns(file_patterns, folder or os.getcwd()):
-        found = _for_each(_describe_records, match_pattern(pattern))
+        found = _listed(match_pattern(pattern))
         if not any(file.size for file in found):
             raise DataError(f"Every file that matches {pattern!r} is empty, at zero bytes.")
         for file in found:
             if files.setdefault(posixpath.normpath(file.path), file) is not file:
                 repeated.append(file.path)
+    files = dict(zip(files, _with_compression(list(files.values())), strict=True))
     if repeated:
         _log.warning(
             "Each file is read once, though the patterns list some again, such as %s. To give "
@@ -81,7 +81,7 @@ def find_records(
         by_prefix.setdefault(manifests.prefix_of(file.path), []).append(key)
     described, unlisted = [], []
     for prefix, keys in by_prefix.items():
-        if prefix and tf.io.gfile.exists(path := prefix + manifests.SUFFIX):
+        if prefix and filesystems.exists(path := prefix + manifests.SUFFIX):
             manifest = manifests.read_manifest(path)
             counted = _with_counts(path, manifest, [files[key] for key in keys], max_bad_files)
             files.update(zip(keys, counted, strict=True))
@@ -99,25 +99,25 @@ def find_records(
     return RecordSet(kept, _specs_from_table(kept[0]), gaps=gaps)
 
 
-def _describe_records(path: str) -> RecordFile:
-    file = describe_file(path)
-    refuse_other_format(file)
-    return file
+def _listed(paths: Sequence[str]) -> list[RecordFile]:
+    is_quick = is_local(paths[0]) or is_in_store(paths[0])  # A store's listing has told all.
+    return list(map(list_file, paths)) if is_quick else side_by_side(list_file, paths)
 
 
-def _for_each(work: Callable[[str], _Result], paths: Sequence[str]) -> list[_Result]:
-    if is_local(paths[0]):
-        return [work(path) for path in paths]
-    with ThreadPoolExecutor(_REMOTE_REQUESTS) as pool:
-        return list(pool.map(work, paths))
+def _with_compression(files: list[RecordFile]) -> list[RecordFile]:
+    """Many objects are taken to be like a few of them. Reading each shows if it is not."""
+    sample = for_each(inspected, looked_at([file for file in files if file.size]))
+    by_path = {file.path: file for file in sample}
+    usual = sample[-1].compression
+    return [by_path.get(x.path) or dataclasses.replace(x, compression=usual) for x in files]
 
 
 def _with_counts(
     path: str, manifest: manifests.Manifest, files: list[RecordFile], max_bad_files: float
 ) -> list[RecordFile]:
-    by_path = {file.path: file for file in files}
-    faults = _for_each(lambda each: manifests.disagreement(manifest, by_path[each]), list(by_path))
-    absent = manifest.files.keys() - tf.io.gfile.listdir(posixpath.dirname(path) or ".")
+    opened = {file.path for file in looked_at(files)}
+    faults = for_each(lambda x: manifests.disagreement(manifest, x, opens=x.path in opened), files)
+    absent = manifest.files.keys() - filesystems.names_in(posixpath.dirname(path) or ".")
     reasons = [fault for fault in faults if fault] + [f"{name} is gone" for name in sorted(absent)]
     if len(reasons) > max_bad_files:
         raise DataError(
@@ -160,7 +160,7 @@ def _agreed(described: list[manifests.Manifest]) -> manifests.Manifest:
 def _specs_from_table(file: RecordFile) -> "SpecStructure | None":
     folder = posixpath.dirname(posixpath.abspath(file.path) if is_local(file.path) else file.path)
     for place in (folder, posixpath.dirname(folder)):
-        if tf.io.gfile.exists(path := posixpath.join(place, data_info.FILE_NAME)):
+        if filesystems.exists(path := posixpath.join(place, data_info.FILE_NAME)):
             try:
                 specs = data_info.read_data_info(path)
             except (SpecError, DataError) as error:

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Sequence
 
 from input_gen.base.errors import DataError, Mismatch
+from input_gen.formats.stored_files import for_each
 from input_gen.formats.tfrecord.files import DAMAGE_MARK, FRAME_BYTES, RecordFile
 from input_gen.formats.tfrecord.streams import read_pieces, read_records
 from input_gen.order.sizes import PROBE_BYTES, revised_size
@@ -27,7 +28,8 @@ def sample_of(files: Sequence[RecordFile]) -> list[Beginning]:
     """The beginnings of a few files that are spread over the set."""
     step = -(-len(files) // _FILES)
     for start in range(step):  # Later rounds are needed only if those files hold no records.
-        if sample := [x for x in map(_beginning, files[start::step]) if x.records or x.damage]:
+        found = for_each(_beginning, files[start::step])
+        if sample := [each for each in found if each.records or each.damage]:
             return sample
     raise DataError(f"There are no records in {files[0].path}, nor in any file beside it.")
 

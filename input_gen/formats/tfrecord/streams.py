@@ -5,17 +5,17 @@ and cannot tell a graph whether a read has failed or the file is damaged. This o
 """
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 from isal import isal_zlib
 
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.fingerprints import MOST_FILES, spread
-from input_gen.base.storage import is_local
-from input_gen.formats.stored_files import require_unchanged
+from input_gen.base.stores.connections import StoreError
+from input_gen.formats.stored_files import read_through, require_unchanged
 from input_gen.formats.tfrecord.files import (
     DAMAGED,
     FRAME_BYTES,
@@ -23,6 +23,7 @@ from input_gen.formats.tfrecord.files import (
     MOST_RECORD_BYTES,
     RecordFile,
     is_header,
+    with_compression,
 )
 from input_gen.formats.tfrecord.frames import intact_bounds
 
@@ -89,7 +90,20 @@ def frame_width(header: bytes, file: RecordFile) -> int:
 
 
 def _pieces(content: "_Content") -> Iterator[Piece]:
-    file, index = content.file, 0
+    try:
+        try:
+            yield from _checked_pieces(content)
+        except Mismatch:
+            require_unchanged(content.file)  # A part of another version looks like damage.
+            raise
+    except StoreError as error:
+        raise DataError(str(error)) from None
+    except OSError as error:
+        raise DataError(f"{content.file.path} cannot be read: {error.strerror or error}.") from None
+
+
+def _checked_pieces(content: "_Content") -> Iterator[Piece]:
+    index = 0
     waiting: list[bytes] = []
     size, wanted = 0, HEADER_BYTES
     try:
@@ -104,7 +118,9 @@ def _pieces(content: "_Content") -> Iterator[Piece]:
             index, rest = index + len(bounds) - 1, data[bounds[-1] :]
             waiting, size = [rest], len(rest)
             wanted = (
-                frame_width(rest[:HEADER_BYTES], file) if size >= HEADER_BYTES else HEADER_BYTES
+                frame_width(rest[:HEADER_BYTES], content.file)
+                if size >= HEADER_BYTES
+                else HEADER_BYTES
             )
             if size >= wanted:  # The frame is all there, so it has failed its checksum.
                 raise EOFError
@@ -112,9 +128,7 @@ def _pieces(content: "_Content") -> Iterator[Piece]:
             raise EOFError
     except (Mismatch, EOFError, isal_zlib.error) as error:
         fault = error if isinstance(error, Mismatch) else Mismatch("damaged", "", DAMAGED)
-        raise fault.at(f"{file.path}, record {index}") from None
-    except OSError as error:
-        raise DataError(f"{file.path} cannot be read: {error.strerror or error}.") from None
+        raise fault.at(f"{content.file.path}, record {index}") from None
 
 
 class _Content:
@@ -128,21 +142,14 @@ class _Content:
         self.file, self._size, self.stops_tensorflow = file, size, False
 
     def pieces(self) -> Iterator[bytes]:
-        return self._inflated() if self.file.compression else self._stored(self._size)
+        stored = read_through(self.file, self._size // 4 if self.file.compression else self._size)
+        self.file = with_compression(self.file, first := next(stored, b""))
+        stored = itertools.chain([first], stored)
+        return self._inflated(stored) if self.file.compression else stored
 
-    def _stored(self, size: int) -> Iterator[bytes]:
-        path = self.file.path
-        require_unchanged(self.file)
-        with open(path, "rb", 0) if is_local(path) else tf.io.gfile.GFile(path, "rb") as source:
-            while data := source.read(size):
-                if is_local(path):  # Elsewhere, each look is a request.
-                    require_unchanged(self.file)
-                yield data
-        require_unchanged(self.file)
-
-    def _inflated(self) -> Iterator[bytes]:
+    def _inflated(self, stored: Iterator[bytes]) -> Iterator[bytes]:
         inflater, is_empty, left = isal_zlib.decompressobj(_GZIP_OR_ZLIB), True, self.file.size
-        for data in self._stored(self._size // 4):
+        for data in stored:
             left -= len(data)
             while data:
                 if inflater.eof:

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 from tqdm.auto import tqdm
 
+from input_gen.base import filesystems
 from input_gen.base.errors import DataError, Mismatch, SpecError, unknown, whole_number
 from input_gen.base.storage import PathLike, as_path, staging_folder
 from input_gen.columns.arrays import as_columns, schema_of_columns
@@ -112,9 +113,9 @@ def _write(
             stale.discard(prefix + manifests.SUFFIX)
         paths = [posixpath.join(posixpath.dirname(prefix), each) for each in names]
         for index, path in enumerate(paths):
-            tf.io.gfile.rename(posixpath.join(staging, str(index)), path, overwrite=True)
+            filesystems.rename(posixpath.join(staging, str(index)), path)
         for path in stale - set(paths):
-            tf.io.gfile.remove(path)
+            filesystems.remove(path)
     return paths
 
 
@@ -128,7 +129,7 @@ def refuse_existing(prefix: str) -> None:
 
 def _existing(prefix: str) -> list[str]:
     folder, name = posixpath.split(prefix)
-    names = tf.io.gfile.listdir(folder or ".") if tf.io.gfile.isdir(folder or ".") else []
+    names = filesystems.names_in(folder or ".") if filesystems.is_folder(folder or ".") else []
     ours = (x for x in names if manifests.prefix_of(x) == name or x == name + manifests.SUFFIX)
     return sorted(posixpath.join(folder, each) for each in ours)
 
@@ -202,11 +203,12 @@ def _write_files(
     entries: list[manifests.Entry] = []
     for first in records:
         path, count = posixpath.join(folder, str(len(entries))), 0
-        with tf.io.TFRecordWriter(path, (compression or "").upper()) as writer:
-            for record in itertools.chain([first], itertools.islice(records, per_file - 1)):
-                writer.write(record)
-                count += 1
-        entries.append(manifests.entry_for(describe_file(path), count))
+        with filesystems.writable(path) as name:
+            with tf.io.TFRecordWriter(name, (compression or "").upper()) as writer:
+                for record in itertools.chain([first], itertools.islice(records, per_file - 1)):
+                    writer.write(record)
+                    count += 1
+            entries.append(manifests.entry_for(describe_file(name), count))
     return entries
 
 

@@ -1,0 +1,87 @@
+"""Files and folders wherever they lie: in a store through Arrow, and elsewhere through `gfile`."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+
+import tensorflow as tf
+
+from input_gen.base.stores import folders
+from input_gen.base.stores.connections import is_in_store, request
+
+
+def is_local(path: str) -> bool:
+    return "://" not in path
+
+
+def exists(path: str) -> bool:
+    return bool(folders.status(path) if is_in_store(path) else tf.io.gfile.exists(path))
+
+
+def is_folder(path: str) -> bool:
+    if is_in_store(path):
+        return bool((found := folders.status(path)) and found.is_folder)
+    return os.path.isdir(path) if is_local(path) else bool(tf.io.gfile.isdir(path))
+
+
+def names_in(folder: str) -> list[str]:
+    if is_in_store(folder):
+        return list(folders.listing(folder))
+    return [name.rstrip("/") for name in tf.io.gfile.listdir(folder)]
+
+
+def size_of(path: str) -> int:
+    if is_in_store(path):
+        return found.size if (found := folders.status(path)) else 0
+    return int(tf.io.gfile.stat(path).length)
+
+
+def read_whole(path: str) -> bytes:
+    if is_in_store(path):
+        with request(path) as (filesystem, key), filesystem.open_input_file(key) as file:
+            return bytes(file.read())
+    with tf.io.gfile.GFile(path, "rb") as file:
+        return bytes(file.read())
+
+
+@contextlib.contextmanager
+def writable(path: str) -> Iterator[str]:
+    """A name under which TensorFlow can write what is to be at `path` once the block has ended."""
+    if not is_in_store(path):
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="input-gen-") as folder:
+        yield (local := os.path.join(folder, "upload"))
+        with (
+            open(local, "rb") as source,
+            request(path) as (filesystem, key),
+            filesystem.open_output_stream(key, compression=None) as target,
+        ):
+            shutil.copyfileobj(source, target)
+
+
+def make_folder(path: str) -> None:
+    if not is_in_store(path):  # In a store, writing a file makes its folders.
+        tf.io.gfile.makedirs(path)
+
+
+def rename(path: str, target: str) -> None:
+    """It replaces the target."""
+    if not is_in_store(path):
+        tf.io.gfile.rename(path, target, overwrite=True)
+        return
+    with request(path) as (_, source), request(target) as (filesystem, key):
+        filesystem.move(source, key)
+
+
+def remove(path: str) -> None:
+    """A file, or a folder with all in it, if it is there."""
+    if not exists(path):
+        return
+    if not is_in_store(path):
+        (tf.io.gfile.rmtree if is_folder(path) else tf.io.gfile.remove)(path)
+        return
+    with request(path) as (filesystem, key):
+        (filesystem.delete_dir if is_folder(path) else filesystem.delete_file)(key)

@@ -1,0 +1,70 @@
+"""What a store holds: listings and the status of paths."""
+
+import contextlib
+import posixpath
+from typing import Any, NamedTuple
+
+from input_gen.base.stores import look
+from input_gen.base.stores.connections import StoreError, request
+
+_REQUESTS_BEFORE_A_LISTING = 16
+
+
+class Status(NamedTuple):
+    """A store tells times to the second only in some of its answers, so they are cut to that."""
+
+    is_folder: bool
+    size: int = 0
+    modified_ns: int = 0
+
+
+def status(path: str) -> Status | None:
+    seen, path = look.current() or look.Look(), path.rstrip("/")
+    folder, name = posixpath.split(path)
+    if path not in seen.statuses:
+        if folder not in seen.listings and _is_asked_often(seen, folder):
+            with contextlib.suppress(StoreError):  # Reading may be allowed, and listing not.
+                listing(folder)
+        if folder in seen.listings:
+            return seen.listings[folder].get(name)
+        with request(path) as (filesystem, key):
+            seen.statuses[path] = _status_of(filesystem.get_file_info(key))
+    return seen.statuses[path]
+
+
+def listing(folder: str) -> dict[str, Status]:
+    """It is empty for what is no folder."""
+    seen, folder = look.current() or look.Look(), folder.rstrip("/")
+    if folder not in seen.listings and _is_asked_often(seen, parent := posixpath.dirname(folder)):
+        with contextlib.suppress(StoreError):
+            seen.listings |= _listings(parent, recursive=True)
+    if folder not in seen.listings:
+        seen.listings |= _listings(folder, recursive=False)
+    return seen.listings[folder]
+
+
+def _is_asked_often(seen: look.Look, folder: str) -> bool:
+    """True once, when one request about all of a folder is likely to save many about its parts."""
+    seen.requests[folder] += 1
+    return seen.requests[folder] == _REQUESTS_BEFORE_A_LISTING and "://" in folder
+
+
+def _listings(folder: str, *, recursive: bool) -> dict[str, dict[str, Status]]:
+    from pyarrow.fs import FileSelector
+
+    with request(folder) as (filesystem, key):
+        selector = FileSelector(key, allow_not_found=True, recursive=recursive)
+        found = filesystem.get_file_info(selector)
+    listings: dict[str, dict[str, Status]] = {folder: {}}
+    for info in found:
+        below = info.path.partition(key.rstrip("/") + "/")[2].rstrip("/")
+        if below and (own := _status_of(info)):
+            parent, name = posixpath.split(f"{folder}/{below}")
+            listings.setdefault(parent, {})[name] = own
+    return listings
+
+
+def _status_of(info: Any) -> Status | None:
+    if info.is_file:
+        return Status(False, info.size, (info.mtime_ns or 0) // 10**9 * 10**9)
+    return None if info.type.name == "NotFound" else Status(True)

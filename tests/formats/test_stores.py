@@ -1,0 +1,281 @@
+"""Object stores, against moto's S3 server on loopback."""
+
+import functools
+import gzip
+import itertools
+import logging
+import os
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.feather
+import pyarrow.orc
+import pyarrow.parquet as pq
+import pytest
+import tensorflow as tf
+
+import input_gen as ig
+from benchmarks import s3_server
+from input_gen.base.stores import connections, objects
+from input_gen.pipeline.plan import site_of
+from input_gen.runtime.site import Site
+from input_gen.testing import check_generator
+from tests.helpers import DATA_ERRORS, ID_SPEC, ids, reading, trained_on, write, write_ids
+
+_buckets = (f"bucket-{number}" for number in itertools.count())
+_NOISE = np.random.default_rng(0)
+
+
+@pytest.fixture(scope="module")
+def server():
+    with s3_server.serving() as running, pytest.MonkeyPatch.context() as patch:
+        for name, value in running.environment.items():
+            patch.setenv(name, value)
+        patch.setattr(connections, "_S3_ATTEMPTS", 4)
+        yield running
+
+
+@pytest.fixture
+def upload(server, tmp_path):
+    """Copies the test's folder into a bucket of its own, and gives that one's URL."""
+    bucket = next(_buckets)
+    server.behave()
+    server.take_counts()
+    return lambda: server.upload(tmp_path, bucket)
+
+
+def large_records(path, count=1200, first=0):
+    """About 5 MB, which is three blocks."""
+    return write(path, ({"id": first + n, "noise": _NOISE.bytes(4000)} for n in range(count)))
+
+
+def large_table(count=1200, first=0):
+    noise = [_NOISE.bytes(2000).hex() for _ in range(count)]
+    return pa.table({"id": first + np.arange(count), "noise": noise})
+
+
+def save(table, path):
+    kind = path.name.partition(".")[2]
+    if kind.startswith("csv"):
+        text = table.to_pandas().to_csv(index=False).encode()
+        path.write_bytes(gzip.compress(text, 1) if kind.endswith("gz") else text)
+    elif kind == "parquet":
+        pq.write_table(table, path, row_group_size=400)
+    else:
+        {"arrow": pyarrow.feather.write_feather, "orc": pyarrow.orc.write_table}[kind](table, path)
+
+
+def table(url, **options):
+    return ig.TableInputGenerator(url, **{"feature_spec": ID_SPEC, **options})
+
+
+@pytest.mark.parametrize("compression", [None, "GZIP"])
+def test_records_are_written_and_read_back(upload, compression):
+    url = upload()
+    rows = {"id": np.arange(50)}
+    paths = ig.write_records(rows, f"{url}/a/b", examples_per_file=20, compression=compression)
+    assert paths == [f"{url}/a/b-0000{n}-of-00003" for n in range(3)]
+    for pattern in (f"{url}/a/b-*", f"{url}/a", f"{url}/a/b@3", f"{url}/**", paths):
+        assert ids(ig.FilePatternInputGenerator(pattern)) == list(range(50))
+    with pytest.raises(FileExistsError, match="b-00000-of-00003 exists already"):
+        ig.write_records(rows, f"{url}/a/b")
+    ig.write_records({"id": np.arange(5)}, f"{url}/a/b", overwrite=True)
+    with connections.request(url) as (filesystem, bucket):
+        found = filesystem.get_file_info(pa.fs.FileSelector(bucket, recursive=True))
+    assert {each.base_name for each in found} == {"a", "b-00000-of-00001", "b.manifest.json"}
+
+
+def test_a_failed_write_leaves_no_object(upload):
+    url = upload()
+    with pytest.raises(ig.DataError, match="example 3"):
+        ig.write_records([*[{"id": 1}] * 3, {"id": "x"}], f"{url}/a", examples_per_file=1)
+    with pytest.raises(ig.DataError, match="No record file matches"):
+        ids(reading(f"{url}/**"))
+
+
+def test_records_keep_every_promise(upload, tmp_path):
+    write_ids(tmp_path, [30, 10, 25])
+    check_generator(functools.partial(reading, f"{upload()}/part*"))
+
+
+@pytest.mark.parametrize("kind", ["parquet", "arrow", "orc", "csv", "csv.gz"])
+def test_large_tables_are_read_whole_and_once(upload, server, tmp_path, kind):
+    stored = [large_table(first=first) for first in (0, 1200)]
+    for number, each in enumerate(stored):
+        save(each, tmp_path / f"{number}.{kind}")
+    specs = {**ID_SPEC, "noise": ig.FeatureSpec((), "string")}
+    generator = table(upload(), feature_spec=specs, num_epochs=1, batch_size=2400)
+    (batch,) = generator.create_dataset("train").as_numpy_iterator()
+    noise = [each.decode() for each in batch["noise"][np.argsort(batch["id"])]]
+    assert noise == pa.concat_tables(stored)["noise"].to_pylist()
+    assert server.take_counts()["bytes"] <= 1.1 * sum(x.stat().st_size for x in tmp_path.iterdir())
+
+
+def test_partitions_take_few_listings(upload, server, tmp_path):
+    for day in range(60):
+        (tmp_path / f"day={day}").mkdir()
+        pq.write_table(pa.table({"id": [day]}), tmp_path / f"day={day}" / "part.parquet")
+    specs = {**ID_SPEC, "day": ig.FeatureSpec((), "int64")}
+    generator = table(upload(), feature_spec=specs, partitions={"day": (10, 49)}, batch_size=64)
+    batches = generator.create_dataset("eval")
+    assert server.take_counts()["requests"] < 40
+    (batch,) = batches.as_numpy_iterator()
+    assert batch["id"].tolist() == batch["day"].tolist() == list(range(10, 50))
+
+
+@pytest.mark.parametrize("is_table", [False, True])
+def test_many_objects_open_with_few_requests_and_resume(upload, server, tmp_path, is_table):
+    if is_table:
+        for part in range(300):
+            rows = pa.table({"id": [2 * part, 2 * part + 1]})
+            pq.write_table(rows, tmp_path / f"{part}.parquet", row_group_size=1)
+    else:
+        write_ids(tmp_path, [2] * 300)
+    generator = (table if is_table else reading)(upload(), num_epochs=1, batch_size=20)
+    generator.create_dataset("train")
+    assert server.take_counts()["requests"] < 30
+    stream = ids(generator, "train")
+    assert sorted(stream) == list(range(600)) != stream
+    assert ids(generator, "train", start_step=27) == stream[540:]
+
+
+def test_each_of_many_objects_shows_its_own_compression(upload, tmp_path):
+    for part in range(40):
+        write(tmp_path / f"part-{part}", [{"id": part}], "GZIP" * (part % 7 == 3))
+    assert ids(reading(upload())) == list(range(40))
+
+
+def test_an_epoch_of_large_objects_reads_their_bytes_once(upload, server, tmp_path):
+    for part in range(3):
+        large_records(tmp_path / f"part-{part}", first=1200 * part)
+    assert sorted(ids(reading(upload(), num_epochs=1), "train")) == list(range(3600))
+    assert server.take_counts()["bytes"] <= 1.1 * sum(x.stat().st_size for x in tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("fault", [503, "drop"])
+@pytest.mark.parametrize("name", ["part", "part.parquet"])
+def test_a_passing_fault_is_retried_and_a_lasting_one_named(
+    upload, server, tmp_path, monkeypatch, fault, name
+):
+    monkeypatch.setattr(objects, "_MOST_KEPT_BYTES", 0)
+    save(large_table(), tmp_path / name) if "." in name else large_records(tmp_path / name)
+    url = f"{upload()}/{name}"
+    generator = (table if "." in name else reading)(url, max_bad_records=10)
+    batches, at = generator.create_dataset("eval"), f"GET {url[4:]}"
+    server.behave(fault=fault, times=2, at=at)
+    assert [n for x in batches for n in x["id"].numpy()] == list(range(1200))
+    assert server.take_counts()["faults"] == 2
+    server.behave(fault=fault, at=at)
+    with pytest.raises(DATA_ERRORS, match=f"A request for {url} has failed") as error:
+        list(batches)
+    assert "damage" not in str(error.value)
+    assert server.take_counts()["faults"] < 60
+
+
+@pytest.mark.parametrize("is_table", [False, True])
+def test_a_refusal_is_named(upload, server, tmp_path, is_table):
+    (tmp_path / "a.csv").write_text("id\n1\n") if is_table else write(tmp_path / "a", [{"id": 1}])
+    generator = (table if is_table else reading)(url := upload(), max_bad_records=10)
+    batches = generator.create_dataset("eval")
+    server.behave(fault=403)
+    with pytest.raises(DATA_ERRORS, match=f"Access to {url}/a.* is refused") as error:
+        list(batches)
+    assert "damage" not in str(error.value) and s3_server.SECRET not in str(error.value)
+    with pytest.raises(OSError, match=f"Access to {url}.* is refused"):
+        generator.create_dataset("eval")
+
+
+@pytest.mark.parametrize("count", [5, 4, 6])
+def test_a_replaced_object_is_named(upload, tmp_path, count):
+    write(tmp_path / "a", [{"id": 1}] * 5)
+    batches = reading(url := upload(), max_bad_records=10).create_dataset("eval")
+    write(tmp_path / "a", [{"id": 2}] * count)
+    upload()
+    with pytest.raises(DATA_ERRORS, match=f"{url}/a has been replaced"):
+        list(batches)
+    assert ids(reading(url)) == [2] * count
+
+
+def test_an_object_that_is_replaced_between_two_blocks_is_named(upload, tmp_path):
+    (tmp_path / "a").write_bytes(bytes(5 * objects.BLOCK_BYTES))
+    url = f"{upload()}/a"
+    blocks = objects.open_object(objects.Version(url, *objects.folders.status(url)[1:])).blocks()
+    assert not any(next(blocks))
+    (tmp_path / "a").write_bytes(b"x" * 5 * objects.BLOCK_BYTES)
+    upload()
+    with pytest.raises(OSError, match="has been replaced"):
+        for block in blocks:
+            assert not any(block)
+
+
+def test_damage_is_still_damage(upload, tmp_path):
+    os.truncate(write(tmp_path / "a", [{"id": n} for n in range(20)]), 300)
+    with pytest.raises(DATA_ERRORS, match=r"/a, record \d+: the file is cut off or damaged"):
+        ids(reading(upload()))
+
+
+def test_an_estimator_goes_on_where_it_stopped(upload, tmp_path, tmp_path_factory):
+    write_ids(tmp_path, [30, 30])
+    generator, folder = reading(upload(), batch_size=4), tmp_path_factory.mktemp("model")
+    taken = [*trained_on(generator, folder, 3), *trained_on(generator, folder, 4)]
+    assert taken == ids(generator, "train", 7)
+
+
+def test_commands_read_and_write_a_store_and_keep_no_secret(upload, tmp_path, cli, caplog):
+    rows = "".join(f"{n % 7},{'ab'[n % 2]},{n % 2}\n" for n in range(64))
+    (tmp_path / "t.csv").write_text(f"x,c,y\n{rows}")
+    url = upload()
+    caplog.set_level(logging.DEBUG)
+    settings = [f"DATA='{url}/t.csv'", f"EVAL_DATA='{url}/t.csv'", "LABEL='y'"]
+    said = [
+        cli("convert", f"--table={url}/t.csv", f"--output={url}/records"),
+        cli("inspect", f"{url}/records"),
+        cli(
+            "train",
+            "--gin_file=table.gin",
+            "--model_dir=run",
+            *(f"--gin_param={each}" for each in (*settings, "train_eval.max_steps=2")),
+        ),
+        cli("export", "--model_dir=run"),
+        cli("predict", "--model_dir=run", f"{url}/t.csv", f"--output={url}/p.parquet"),
+    ]
+    assert "64" in said[1].out
+    assert ig.TableInputGenerator(f"{url}/p.parquet").num_examples("eval") == 64
+    texts = [x.read_bytes() for x in (tmp_path / "run").rglob("*") if x.is_file()]
+    texts += [(each.out + each.err + caplog.text).encode() for each in said]
+    assert not any(s3_server.SECRET.encode() in text for text in texts)
+
+
+@pytest.mark.parametrize("url", ["s3://id:se/cret@bucket/a", "a,gs://anonymous:secret@bucket/a"])
+def test_credentials_in_a_path_are_refused_and_not_repeated(url):
+    for attempt in (reading, table, lambda path: ig.write_records({"id": np.arange(2)}, path)):
+        with pytest.raises(ValueError, match="bucket's name alone") as error:
+            attempt(url)
+        assert "cret" not in str(error.value)
+
+
+def test_what_needs_tensorflows_own_reader_says_so(upload, tmp_path):
+    write_ids(tmp_path, [5])
+    url = upload()
+    with pytest.raises(ValueError, match="because TensorFlow itself cannot read s3://"):
+        reading(url, service=ig.DataService("127.0.0.1:1")).create_dataset("train")
+    with pytest.raises(ValueError, match="cannot keep checkpoints or exports in 's3://"):
+        ig.export(lambda: None, model_dir=f"{url}/run", export_dir=tmp_path / "export")
+
+
+def test_a_scheme_that_a_plugin_gives_tensorflow_stays_with_it(monkeypatch):
+    assert connections.is_in_store("hdfs://host/a")
+    monkeypatch.setattr(tf.io.gfile, "get_registered_schemes", lambda: ["hdfs", "gs"])
+    assert not connections.is_in_store("hdfs://host/a")
+    assert connections.is_in_store("gs://bucket/a")
+
+
+def test_a_store_that_tensorflow_reads_too_is_portable_only_as_a_dataset(
+    upload, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("input_gen.sources.records.is_known_to_tensorflow", lambda _: True)
+    write_ids(tmp_path, [5])
+    source = reading(upload())._open("train")
+    assert site_of(source) is Site.ANYWHERE
+    assert site_of(source, on_tpu=True, is_for_an_estimator=True) is Site.TPU_HOST
+    assert site_of(source, is_for_an_estimator=True) is Site.HERE

@@ -1,0 +1,138 @@
+"""How far fitted pixels differ between the ways to decode them."""
+
+import io
+
+import hypothesis
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import strategies as st
+from PIL import Image
+
+import input_gen as ig
+from input_gen.columns import kept_pixels
+from input_gen.formats.example.parse import Parser
+from input_gen.runtime.graphs import compile_op
+from input_gen.runtime.site import Site
+from tests.helpers import assert_same, batches, example, png, reading, write
+
+CROP = ig.RandomResizedCrop((0.3, 1))
+_NOISE = np.random.default_rng(0)
+
+
+def noise(height, width, channels=3, dtype=np.uint8):
+    return _NOISE.integers(0, np.iinfo(dtype).max, (height, width, channels), dtype, endpoint=True)
+
+
+def as_jpeg(pixels, **options):
+    Image.fromarray(pixels.squeeze()).save(file := io.BytesIO(), "jpeg", quality=95, **options)
+    return file.getvalue()
+
+
+def waves(height, width):
+    """Each channel changes by up to 2 levels a pixel, so a shift by a few pixels shows."""
+    rows, columns = np.mgrid[:height, :width] / 64
+    planes = np.sin([rows, columns, (rows + columns) / 2])
+    return np.round(127.5 + 127 * planes.transpose(1, 2, 0)).astype(np.uint8)
+
+
+def decoder(specs, site):
+    parse = compile_op(lambda x, seed: Parser(specs)(x, seed, site), *_RECORDS_AND_SEED)
+    return lambda images, seed=0: parse([example(**each) for each in images], [seed, 0])
+
+
+_RECORDS_AND_SEED = tf.TensorSpec([None], tf.string), tf.TensorSpec([2], tf.int64)
+_MIXED = [
+    *(as_jpeg(noise(20 + 7 * n, 90 - 3 * n), subsampling=n % 3) for n in range(11)),
+    as_jpeg(noise(33, 47), progressive=True),
+    as_jpeg(noise(33, 47, 1)),
+    png(noise(9, 70)),
+]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "channels", "stored", "most"),
+    [
+        ("uint8", 3, "jpeg", 1),
+        ("uint8", 1, "jpeg", 1),
+        ("uint8", 4, "png", 1),
+        ("uint16", 3, "png", 1),
+        ("float32", 3, "jpeg", 1e-4),
+        ("float32", 3, "png", 1e-4),
+    ],
+)
+def test_the_tuned_path_differs_from_the_portable_one_only_in_rounding(
+    dtype, channels, stored, most
+):
+    spec = ig.FeatureSpec(
+        (24, 40, channels), dtype, "x", data_format=stored, fit=CROP, convert=True
+    )
+    tuned, portable = (decoder({"x": spec}, site) for site in (Site.HERE, Site.TPU_HOST))
+    deep = [png(noise(50, 30, 3, np.uint16))] * (stored == "png")
+
+    @hypothesis.given(st.lists(st.sampled_from(_MIXED + deep), max_size=20), st.integers(0, 99))
+    @hypothesis.example(_MIXED + deep, 0)
+    def compare(encoded, seed):
+        found, wanted = (each([{"x": x} for x in encoded], seed)["x"] for each in (tuned, portable))
+        assert found.dtype == wanted.dtype and found.shape == (len(encoded), *spec.shape)
+        assert np.abs(found.astype(float) - wanted).max(initial=0) <= most
+        assert dtype != "float32" or found.max(initial=0) <= 1
+
+    compare()
+
+
+@pytest.mark.parametrize("site", [Site.HERE, Site.TPU_HOST])
+def test_a_large_jpeg_is_reduced_and_its_mask_lines_up(site):
+    height, width = 1501, 2003  # No scale divides these.
+    pixels = waves(height, width)
+    images = {
+        size: ig.FeatureSpec((size, size, 3), "uint8", "x", data_format="jpeg")
+        for size in (96, 200, 500)
+    }
+    crop = ig.RandomResizedCrop((0.4, 1))
+    specs = {f"x{size}": x.replace(fit=crop, keep_box=True) for size, x in images.items()}
+    specs["whole"] = images[96].replace(fit=ig.Resize(), keep_box=True)
+    mask = ig.FeatureSpec((96, 96, 1), "uint8", "mask", data_format="png", fit=ig.MaskOf("x96"))
+    stored = {"x": as_jpeg(pixels, subsampling=0), "mask": png(pixels[..., 2:])}
+    found = decoder(specs | {"mask": mask}, site)([stored] * 4)
+    for key, spec in specs.items():
+        for image, box in zip(found[key], found[f"{key}_box"], strict=True):
+            top, left, bottom, right = np.round(box * [height, width, height, width]).astype(int)
+            wanted = tf.image.resize(pixels[top:bottom, left:right], spec.shape[:2]).numpy()
+            # A shift by one stored pixel would add 1.3 to this.
+            assert np.abs(image - wanted).mean() < 1, key
+            assert np.abs(image - wanted).max() < 8, key
+    assert np.abs(found["mask"][..., 0].astype(int) - found["x96"][..., 2]).mean() < 1
+
+
+def test_only_a_large_jpeg_is_averaged_as_it_is_reduced():
+    spec = ig.FeatureSpec((64, 64, 1), "uint8", "x", data_format="jpeg", fit=ig.Resize())
+    images = [{"x": as_jpeg(noise(side, side, 1))} for side in (1023, 1024)]
+    sampled, averaged = decoder({"x": spec}, Site.HERE)(images)["x"]
+    assert sampled.std() > 30 and averaged.std() < 10
+
+
+def test_evaluation_and_an_export_give_the_same_pixels_but_for_rounding(tmp_path):
+    spec = ig.FeatureSpec((32, 32, 3), "uint8", data_format="jpeg", fit=CROP, convert=True)
+    records = [example(x=each) for each in (as_jpeg(noise(1100, 1200)), *_MIXED)]
+    generator = reading(write(tmp_path / "a", records), feature_spec={"x": spec})
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        receiver = generator.create_serving_input_fn()()
+        served = session.run(receiver.features, {receiver.receiver_tensors["examples"]: records})
+    (evaluated,) = batches(generator)
+    difference = np.abs(evaluated["x"].astype(int) - served["x"])
+    assert difference.max() <= 1 and not difference[0].any()
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_cache_keeps_pixels_and_changes_no_crop(tmp_path, monkeypatch, has_room):
+    monkeypatch.setattr(kept_pixels.KeptPixels, "has_room", lambda _: has_room)
+    spec = ig.FeatureSpec((16, 16, 3), "uint8", "x", data_format="jpeg", fit=CROP, convert=True)
+    specs = {"bytes": spec, "floats": spec.replace(dtype=tf.float32, data_format="png")}
+    path = write(tmp_path / "a", [{"x": x} for x in (as_jpeg(noise(1100, 1200)), *_MIXED)])
+    plain, cached = (
+        reading(path, feature_spec=specs, batch_size=15, cache=x) for x in (False, True)
+    )
+    assert_same(batches(cached, "train", 8), batches(plain, "train", 8))
+    ((_, _, kept),) = cached._caches.values()
+    assert len(kept.images) == 2 * 15 * has_room
