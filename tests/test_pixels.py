@@ -14,6 +14,7 @@ from input_gen.columns import kept_pixels
 from input_gen.formats.example.parse import Parser
 from input_gen.runtime.graphs import compile_op
 from input_gen.runtime.site import Site
+from input_gen.specs.schema import BOX
 from tests.helpers import assert_same, batches, example, png, reading, write
 
 CROP = ig.RandomResizedCrop((0.3, 1))
@@ -38,7 +39,9 @@ def waves(height, width):
 
 def decoder(specs, site):
     parse = compile_op(lambda x, seed: Parser(specs)(x, seed, site), *_RECORDS_AND_SEED)
-    return lambda images, seed=0: parse([example(**each) for each in images], [seed, 0])
+    return lambda images, seed=0: parse(
+        np.array([example(**each) for each in images], object), np.array([seed, 0])
+    )
 
 
 _RECORDS_AND_SEED = tf.TensorSpec([None], tf.string), tf.TensorSpec([2], tf.int64)
@@ -65,7 +68,7 @@ def test_the_tuned_path_differs_from_the_portable_one_only_in_rounding(
     dtype, channels, stored, most
 ):
     spec = ig.FeatureSpec(
-        (24, 40, channels), dtype, "x", data_format=stored, fit=CROP, convert=True
+        (24, 40, channels), dtype, name="x", data_format=stored, fit=CROP, convert=True
     )
     tuned, portable = (decoder({"x": spec}, site) for site in (Site.HERE, Site.TPU_HOST))
     deep = [png(noise(50, 30, 3, np.uint16))] * (stored == "png")
@@ -86,17 +89,19 @@ def test_a_large_jpeg_is_reduced_and_its_mask_lines_up(site):
     height, width = 1501, 2003  # No scale divides these.
     pixels = waves(height, width)
     images = {
-        size: ig.FeatureSpec((size, size, 3), "uint8", "x", data_format="jpeg")
+        size: ig.FeatureSpec((size, size, 3), "uint8", name="x", data_format="jpeg")
         for size in (96, 200, 500)
     }
     crop = ig.RandomResizedCrop((0.4, 1))
     specs = {f"x{size}": x.replace(fit=crop, keep_box=True) for size, x in images.items()}
     specs["whole"] = images[96].replace(fit=ig.Resize(), keep_box=True)
-    mask = ig.FeatureSpec((96, 96, 1), "uint8", "mask", data_format="png", fit=ig.MaskOf("x96"))
+    mask = ig.FeatureSpec(
+        (96, 96, 1), "uint8", name="mask", data_format="png", fit=ig.MaskOf("x96")
+    )
     stored = {"x": as_jpeg(pixels, subsampling=0), "mask": png(pixels[..., 2:])}
     found = decoder(specs | {"mask": mask}, site)([stored] * 4)
     for key, spec in specs.items():
-        for image, box in zip(found[key], found[f"{key}_box"], strict=True):
+        for image, box in zip(found[key], found[key + BOX], strict=True):
             top, left, bottom, right = np.round(box * [height, width, height, width]).astype(int)
             wanted = tf.image.resize(pixels[top:bottom, left:right], spec.shape[:2]).numpy()
             # A shift by one stored pixel would add 1.3 to this.
@@ -106,7 +111,7 @@ def test_a_large_jpeg_is_reduced_and_its_mask_lines_up(site):
 
 
 def test_only_a_large_jpeg_is_averaged_as_it_is_reduced():
-    spec = ig.FeatureSpec((64, 64, 1), "uint8", "x", data_format="jpeg", fit=ig.Resize())
+    spec = ig.FeatureSpec((64, 64, 1), "uint8", name="x", data_format="jpeg", fit=ig.Resize())
     images = [{"x": as_jpeg(noise(side, side, 1))} for side in (1023, 1024)]
     sampled, averaged = decoder({"x": spec}, Site.HERE)(images)["x"]
     assert sampled.std() > 30 and averaged.std() < 10
@@ -127,7 +132,9 @@ def test_evaluation_and_an_export_give_the_same_pixels_but_for_rounding(tmp_path
 @pytest.mark.parametrize("has_room", [True, False])
 def test_a_cache_keeps_pixels_and_changes_no_crop(tmp_path, monkeypatch, has_room):
     monkeypatch.setattr(kept_pixels.KeptPixels, "has_room", lambda _: has_room)
-    spec = ig.FeatureSpec((16, 16, 3), "uint8", "x", data_format="jpeg", fit=CROP, convert=True)
+    spec = ig.FeatureSpec(
+        (16, 16, 3), "uint8", name="x", data_format="jpeg", fit=CROP, convert=True
+    )
     specs = {"bytes": spec, "floats": spec.replace(dtype=tf.float32, data_format="png")}
     path = write(tmp_path / "a", [{"x": x} for x in (as_jpeg(noise(1100, 1200)), *_MIXED)])
     plain, cached = (

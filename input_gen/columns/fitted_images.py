@@ -101,7 +101,7 @@ class _ResizedInPython:
 
     def __init__(self, images: _Images, item: tf.TensorSpec) -> None:
         self._images, self._loan = images, unfilled_batch(tf.size(images.encoded), item)
-        self._item, self._written = item, tf.constant(0)
+        self._written = tf.constant(0)
 
     def batch(self, kept: KeptPixels | None) -> tf.Tensor:
         images = self._images
@@ -113,8 +113,9 @@ class _ResizedInPython:
             self._write(_resize, in_groups, _JPEGS_IN_A_CALL, images.cropped_jpegs)
             rows = tf.concat([others, rest], axis=0)
         self._write(_resize, rows, 1, lambda row: [images.box(tf.squeeze(row))])
-        # This waits for every write, and fails if a row is left out.
-        return tf.reshape(self._loan.batch, [self._written, *self._item.shape])
+        # The slice waits for every write. The graph's optimizer would drop a reshape or a control
+        # dependency, and the writes with it.
+        return self._loan.batch[: self._written]
 
     def _from_kept(self, kept: KeptPixels) -> tf.Tensor:
         """Fills the rows whose images are kept, or can be now. Returns the others."""
