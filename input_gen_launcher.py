@@ -4,6 +4,8 @@ TensorFlow reads its log level as it loads, and importing `input_gen` loads it, 
 outside the package. `run` does not load it at all.
 """
 
+import gc
+import importlib.metadata
 import importlib.util
 import os
 import sys
@@ -16,8 +18,14 @@ def main() -> int:
         return run_program(sys.argv[2:])
     if not any(arg.lstrip("-").partition("=")[0] in ("verbosity", "v") for arg in sys.argv[1:]):
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # TensorFlow would load Keras 3, which estimators cannot use. Its 2.15 has Keras 2 already.
+    if not importlib.metadata.version("keras").startswith("2."):
+        os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
+    gc.disable()  # All that loads now will stay, and looking through it for garbage takes seconds.
     from input_gen.cli.main import main as run
 
+    gc.freeze()
+    gc.enable()
     return run(sys.argv)
 
 
