@@ -24,7 +24,7 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 
 bench: $(VENV)/installed
-	$(BIN)/pip install --quiet -r requirements/bench.txt -c $(LOCK)
+	$(BIN)/pip install --quiet -r requirements/bench.txt
 	TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python -m benchmarks --chart=docs/speed.png $(BENCH_FLAGS)
 
 matrix:

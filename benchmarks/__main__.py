@@ -1,11 +1,12 @@
 """Runs the benchmarks, and prints the tables of docs/performance.md."""
 
 import pathlib
+from collections.abc import Callable, Iterable, Sequence
 
 import tensorflow as tf
 from absl import app, flags
 
-from benchmarks import report, table_memory, token_lists
+from benchmarks import many_files, report, table_memory, targets, token_lists
 from benchmarks.data import Data
 from benchmarks.guarantees import measure_guarantees
 from benchmarks.race import race
@@ -18,12 +19,14 @@ IDX_DIR = flags.DEFINE_string(
 FOLDER = flags.DEFINE_string("folder", "build/benchmark", "Where the data is built.")
 ONLY = flags.DEFINE_list("only", None, "Workloads to run; by default all.")
 PARTS = flags.DEFINE_list(
-    "parts", "speed,footprint,fill,table_memory,guarantees", "Which tables to make."
+    "parts", "speed,footprint,fill,files,store,table_memory,guarantees", "Which tables to make."
 )
 ROUNDS = flags.DEFINE_integer("rounds", 7, "How often each pipeline is timed.")
 SECONDS = flags.DEFINE_float("seconds", 0.6, "For how long.")
 RELEASE = flags.DEFINE_bool("release", False, "Whether release 0.1 runs too.")
 CHART = flags.DEFINE_string("chart", None, "A PNG to draw the chart in.")
+
+_WITH_FOOTPRINT = ("clicks", "gzip", "raw", "png", "cache", "jpeg", "arrays")
 
 
 def main(_: list[str]) -> None:
@@ -31,8 +34,8 @@ def main(_: list[str]) -> None:
     caption = f"TensorFlow {tf.__version__}, {cores()} cores"
     print(caption, end="\n\n")
     chosen = {name: x for name, x in workloads(data).items() if name in (ONLY.value or [name])}
-    found, with_more_data = {}, "footprint" in PARTS.value
-    if "speed" in PARTS.value:
+    found, parts = {}, PARTS.value
+    if "speed" in parts:
         print(report.table(report.SPEED_HEADER, []))
         for name, workload in chosen.items():
             found[name] = race(
@@ -40,24 +43,29 @@ def main(_: list[str]) -> None:
                 name,
                 rounds=ROUNDS.value,
                 seconds=SECONDS.value,
-                with_more_data=with_more_data,
+                with_more_data="footprint" in parts and name in _WITH_FOOTPRINT,
                 with_release=RELEASE.value,
             )
             print(report.lines(report.speed_rows(workload, found[name].rates)), flush=True)
+            report.check_targets(workload, found[name].rates)
     if found and CHART.value:
         report.draw([(chosen[k], each.rates) for k, each in found.items()], CHART.value, caption)
-    if found and with_more_data:
-        rows = [report.footprint_row(x, found[name]) for name, x in chosen.items() if not x.trains]
-        print("", report.table(report.FOOTPRINT_HEADER, rows), sep="\n", flush=True)
-    if "fill" in PARTS.value:
-        print("", report.table(token_lists.FILL_HEADER, token_lists.fill_rows(data)), sep="\n")
-    if "table_memory" in PARTS.value:
-        print("", report.table(table_memory.HEADER, []), sep="\n")
-        for row in table_memory.measure_table_memory(data):
-            print(report.lines([row]), flush=True)
-    if "guarantees" in PARTS.value:
-        bounds = measure_guarantees(data, ROUNDS.value, SECONDS.value)
-        print("", report.table(["measure", "result", "target"], bounds), sep="\n")
+    footprints = (report.footprint_row(chosen[k], found[k]) for k in _WITH_FOOTPRINT if k in found)
+    tables: dict[str, tuple[Sequence[str], Callable[[], Iterable[Sequence[str]]]]] = {
+        "footprint": (report.FOOTPRINT_HEADER, lambda: footprints),
+        "fill": (token_lists.FILL_HEADER, lambda: token_lists.fill_rows(data)),
+        "files": (many_files.FILES_HEADER, lambda: many_files.on_a_disk(data)),
+        "store": (many_files.STORE_HEADER, lambda: many_files.in_a_store(data)),
+        "table_memory": (table_memory.HEADER, lambda: table_memory.measure_table_memory(data)),
+        "guarantees": (
+            ("measure", "result"),
+            lambda: measure_guarantees(data, ROUNDS.value, SECONDS.value),
+        ),
+    }
+    for part, (header, measure) in tables.items():
+        if part in parts:
+            print("", report.table(header, measure()), sep="\n", flush=True)
+    print("", "Short of their targets:", *targets.shortfalls or ["none"], sep="\n")
 
 
 if __name__ == "__main__":

@@ -52,8 +52,15 @@ def tabular(pattern: str, batch_size: int) -> Dataset:
     return batches.map(lambda x: tf.io.parse_example(x, features), AUTOTUNE).prefetch(AUTOTUNE)
 
 
-def clicks(pattern: str, batch_size: int, kind: Any = TEXT_ID, *, compression: str = "") -> Dataset:
-    """`kind` says how to parse the ids."""
+def clicks(
+    pattern: str,
+    batch_size: int,
+    kind: Any = TEXT_ID,
+    *,
+    compression: str = "",
+    in_memory: bool = False,
+) -> Dataset:
+    """`kind` says how to parse the ids. With `in_memory`, the same few batches are parsed again."""
     counts = dict.fromkeys(COUNTS, tf.io.FixedLenFeature([], tf.int64, 0))
     features = {**dict.fromkeys(ID_KEYS, kind), **counts, "label": IMAGE_AND_LABEL["label"]}
 
@@ -61,8 +68,9 @@ def clicks(pattern: str, batch_size: int, kind: Any = TEXT_ID, *, compression: s
         found = tf.io.parse_example(records, features)
         return found, {"label": found.pop("label")}
 
-    records = shuffled_records(pattern, compression=compression)
-    return records.batch(batch_size, True).map(parse, AUTOTUNE).prefetch(AUTOTUNE)
+    batches = shuffled_records(pattern, compression=compression).batch(batch_size, True)
+    batches = batches.take(32).cache().repeat() if in_memory else batches
+    return batches.map(parse, AUTOTUNE).prefetch(AUTOTUNE)
 
 
 def decode_csv(pattern: str, batch_size: int) -> Dataset:

@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 import input_gen as ig
+from benchmarks import targets
 from benchmarks.baselines import scale
 from benchmarks.data import LABEL, RAW, Data, photographs
 from benchmarks.measure import batches_per_second, consumer, seconds_to_first_batch
@@ -20,7 +21,7 @@ from input_gen.pipeline.placement import Placement
 from input_gen.pipeline.stages import build
 
 
-def measure_guarantees(data: Data, rounds: int, seconds: float) -> list[tuple[str, str, str]]:
+def measure_guarantees(data: Data, rounds: int, seconds: float) -> list[tuple[str, str]]:
     def reading(pattern: str) -> ig.InputGenerator:
         return ig.FilePatternInputGenerator(
             pattern,
@@ -52,14 +53,17 @@ def measure_guarantees(data: Data, rounds: int, seconds: float) -> list[tuple[st
     classes = np.mean([len(set(labels["label"].numpy())) for _, labels in by_class])
     many_files = median(lambda: seconds_to_first_batch(lambda: many.create_dataset("train")))
     share = _reporting_share(reading(data.records("raw")), 3 * rounds, seconds / 2)
-    limit = f"at most {2 * fresh + 1:.2f} s"
+    targets.at_most(2 * fresh + 1, max(uncounted, counted), "Seconds to resume")
+    targets.at_most(5, many_files, "Seconds to the first batch of 10,000 files")
+    targets.at_least(8, float(classes), "Classes in the first batches")
+    targets.at_least(0.95, share, "The rate with error reports")
     return [
-        ("first batch at step 0, of 600,000 records in 100 files", f"{fresh:.2f} s", ""),
-        ("at step 10,000,000, indexing the files first", f"{uncounted:.2f} s", limit),
-        ("at step 10,000,000, with the index stored", f"{counted:.2f} s", limit),
-        ("first batch of 10,000 files", f"{many_files:.2f} s", "under 5 s"),
-        ("classes in the first 20 batches, of ten one-class files", f"{classes:.1f}", "8 or more"),
-        ("raw records' rate with error reports, over that without", f"{share:.0%}", "95% or more"),
+        ("first batch at step 0, of 600,000 records in 100 files", f"{fresh:.2f} s"),
+        ("at step 10,000,000, indexing the files first", f"{uncounted:.2f} s"),
+        ("at step 10,000,000, with the index stored", f"{counted:.2f} s"),
+        ("first batch of 10,000 files", f"{many_files:.2f} s"),
+        ("classes in the first 20 batches, of ten one-class files", f"{classes:.1f}"),
+        ("raw records' rate with error reports, over that without", f"{share:.0%}"),
         *_compression(),
     ]
 
@@ -74,7 +78,7 @@ def _reporting_share(generator: ig.InputGenerator, rounds: int, seconds: float) 
     )
 
 
-def _compression() -> list[tuple[str, str, str]]:
+def _compression() -> list[tuple[str, str]]:
     images = np.stack([np.asarray(photo) for photo in photographs(256, (224, 224))])
     spec = ig.FeatureSpec((224, 224, 3), "uint8", data_format="jpeg")
 
@@ -91,10 +95,12 @@ def _compression() -> list[tuple[str, str, str]]:
         255**2 / np.mean((decoded.numpy() - images.astype(float)) ** 2, axis=(1, 2, 3))
     )
     ratio = images[0].size / size
+    targets.at_least(8, ratio, "The compression of a photograph")
+    targets.at_least(35, psnr.mean(), "Its PSNR")
     return [
-        ("a 224x224 photograph at quality 90", f"{size / 1000:.1f} kB", ""),
-        ("its size as uint8, over that", f"{ratio:.1f}", "8 or more"),
-        ("its PSNR", f"{psnr.mean():.1f} dB", "35 dB or more"),
-        ("CPU time to compress it", f"{encoding:.2f} ms", ""),
-        ("CPU time to decompress it", f"{decoding:.2f} ms", ""),
+        ("a 224x224 photograph at quality 90", f"{size / 1000:.1f} kB"),
+        ("its size as uint8, over that", f"{ratio:.1f}"),
+        ("its PSNR", f"{psnr.mean():.1f} dB"),
+        ("CPU time to compress it", f"{encoding:.2f} ms"),
+        ("CPU time to decompress it", f"{decoding:.2f} ms"),
     ]

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import tensorflow as tf
 
 import input_gen as ig
-from benchmarks import baselines, s3_server
+from benchmarks import baselines, s3_server, targets
 from benchmarks.click_tables import click_files, click_specs
 from benchmarks.data import LABEL, RAW, Data
 from benchmarks.measure import consumer
@@ -42,6 +42,7 @@ def on_a_disk(data: Data) -> Iterator[list[str]]:
         np.transpose(rounds),
         strict=True,
     ):
+        targets.at_most(1.5, np.median(ours / plain), title)
         yield [
             title,
             *(f"{np.median(each):.2f} s" for each in (ours, plain)),
@@ -65,6 +66,11 @@ def in_a_store(data: Data) -> Iterator[list[str]]:
                 _alone(_epoch_from_a_store, server, url, is_table, delay)
                 for delay in (0, _DELAY_SECONDS)
             )
+        if len(sizes) == _FILES:
+            targets.at_most(5, near.first_batch, f"{title} in S3, seconds to the first batch")
+            targets.at_most(200, near.first_requests, f"{title} in S3, requests until then")
+        targets.at_most(1.1, near.bytes_read / sum(sizes), f"{title} in S3, bytes read")
+        targets.at_least(0.8, far.rate / near.rate, f"{title} in S3, the rate with a delay")
         yield [
             f"{title} of {np.mean(sizes) / 1000:,.0f} kB",
             f"{near.first_batch:.1f} s",

@@ -29,7 +29,7 @@ def race(
     entries |= {rival.name: (data, rival.name) for rival in workload.rivals}
     if with_release and workload.over_release:
         entries[RELEASE] = (data, None)
-    if with_more_data and not workload.trains:
+    if with_more_data:
         entries[OURS_ON_MORE] = (dataclasses.replace(data, copies=10), None)
     with contextlib.ExitStack() as stack:
         contenders = {}

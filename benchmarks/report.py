@@ -1,10 +1,11 @@
 """The results as Markdown tables and as a chart."""
 
 import statistics
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from matplotlib.figure import Figure
 
+from benchmarks import targets
 from benchmarks.race import OURS, OURS_ON_MORE, RELEASE, Result
 from benchmarks.workloads import Workload
 
@@ -14,8 +15,7 @@ Rates = Mapping[str, Sequence[float]]
 SPEED_HEADER = ("workload", "batch", "input-gen", "rival", "its rate", "ratio")
 FOOTPRINT_HEADER = (
     "workload",
-    "rate",
-    "with 10x data",
+    "rate with 10x data",
     "first batch",
     "with 10x data",
     "peak memory",
@@ -49,22 +49,20 @@ def speed_rows(workload: Workload, rates: Rates) -> list[list[str]]:
     ]
 
 
-def shortfalls(workload: Workload, rates: Rates) -> Iterator[str]:
+def check_targets(workload: Workload, rates: Rates) -> None:
     for name, target in _targets(workload, rates).items():
-        if target and (found := ratio(rates, name)) < target:
-            yield f"{workload.title}: {found:.2f} times {name}, below {target:g}"
+        targets.at_least(target or 0, ratio(rates, name), f"{workload.title}, over {name}")
 
 
 def _targets(workload: Workload, rates: Rates) -> dict[str, float | None]:
-    targets = {rival.name: rival.target for rival in workload.rivals}
-    return targets | {RELEASE: workload.over_release} if RELEASE in rates else targets
+    own = {rival.name: rival.target for rival in workload.rivals}
+    return own | {RELEASE: workload.over_release} if RELEASE in rates else own
 
 
 def footprint_row(workload: Workload, result: Result) -> list[str]:
     small, large = result.starts[OURS], result.starts[OURS_ON_MORE]
     return [
         workload.title,
-        f"{statistics.median(result.rates[OURS]) / 1000:,.1f}k",
         f"{ratio(result.rates, OURS, OURS_ON_MORE) - 1:+.0%}",
         *(f"{each['first_batch']:.2f} s" for each in (small, large)),
         f"{small['peak_mb']:,.0f} MB",
@@ -79,7 +77,7 @@ def draw(results: Sequence[tuple[Workload, Rates]], path: str, caption: str) -> 
         if rivals := [rival for rival in workload.rivals if not rival.is_limit]:
             best = min(rivals, key=lambda rival: ratio(rates, rival.name))
             bars.append((ratio(rates, best.name), workload.title, best.name))
-    figure = Figure(figsize=(8, 0.9 + 0.36 * len(bars)), layout="constrained")
+    figure = Figure(figsize=(8, 0.8 + 0.26 * len(bars)), layout="constrained")
     axes = figure.add_subplot()
     drawn = axes.barh(
         [title for _, title, _ in bars], [times for times, _, _ in bars], color="#2a6fb0"
@@ -90,10 +88,10 @@ def draw(results: Sequence[tuple[Workload, Rates]], path: str, caption: str) -> 
     axes.axvline(1, color="#444444", linewidth=1)
     axes.set(
         xscale="log",
-        xlim=(0.8, max(bars)[0] * 6),
-        xlabel=f"examples a second, over the best usual pipeline's ({caption})",
+        xlim=(0.7, max(bars)[0] * 5),
+        xlabel=f"examples a second, over the best rival's ({caption})",
     )
-    axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50], [f"{tick}x" for tick in ticks])
+    axes.set_xticks(ticks := [1, 2, 5, 10, 20], [f"{tick}x" for tick in ticks])
     axes.minorticks_off()
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)

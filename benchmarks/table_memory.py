@@ -5,11 +5,12 @@ import pathlib
 from collections.abc import Iterator
 
 import input_gen as ig
+from benchmarks import targets
 from benchmarks.click_tables import click_specs, large_table
 from benchmarks.contender import peak_megabytes
 from benchmarks.data import LABEL, Data
 
-HEADER = ("table", "input", "peak memory", "input", "peak memory", "growth", "must stay under")
+HEADER = ("table", "input", "peak memory", "input", "peak memory", "growth")
 
 _SIZES, _MOST_GROWTH = (200 * 10**6, 2000 * 10**6), 0.15
 _BUILDS = {
@@ -29,8 +30,8 @@ def measure_table_memory(data: Data) -> Iterator[list[str]]:
                 stored = sum(path.stat().st_size for path in folder.iterdir())
                 row += [f"{stored / 1e6:,.0f} MB", f"{peaks[-1]:,.0f} MB"]
             growth = peaks[1] / peaks[0] - 1
-            verdict = "met" if growth < _MOST_GROWTH else "**missed**"
-            yield [*row, f"{growth:+.0%}", f"{_MOST_GROWTH:.0%} {verdict}"]
+            targets.at_most(_MOST_GROWTH, growth, f"The growth in memory for {row[0]}")
+            yield [*row, f"{growth:+.0%}"]
 
 
 def _peak_of_an_epoch(folder: pathlib.Path) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 import input_gen as ig
+from benchmarks import targets
 from benchmarks.baselines import AUTOTUNE, Dataset, shuffled_records
 from benchmarks.data import TOKENS, Data
 
@@ -14,7 +15,7 @@ BATCH_SIZE, ROW_LENGTH = 64, 512
 BOUNDARIES = [16, 24, 32, 48, 64, 96, 128, 192, 256, 384]
 ONE_LONG_EPOCH = 500
 """So many copies of the lists outlast a race."""
-FILL_HEADER = ("batching", "places that hold a token", "must reach")
+FILL_HEADER = ("batching", "places that hold a token")
 
 _PARSED_TOGETHER, _BATCHES_FOR_A_FILL = 1024, 2048
 _PADDED = tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True)
@@ -69,13 +70,14 @@ def grain_packing(data: Data, kind: str) -> Iterable[Any]:
 
 def fill_rows(data: Data) -> Iterator[list[str]]:
     """The share of a batch's places that hold a token."""
-    kinds = [(None, None), (ig.Bucket("tokens", BOUNDARIES), 0.8), (ig.Pack(ROW_LENGTH), 0.99)]
+    kinds = [(None, 0.0), (ig.Bucket("tokens", BOUNDARIES), 0.8), (ig.Pack(ROW_LENGTH), 0.99)]
     for batching, least in kinds:
         batches = ours(data, batching=batching).create_dataset("train").take(_BATCHES_FOR_A_FILL)
         counts = [(np.count_nonzero(x["tokens"]), np.size(x["tokens"])) for x in batches]
         share = np.divide(*np.array(counts).sum(axis=0))
-        verdict = f"{least:.0%} {'met' if share >= least else '**missed**'}" if least else ""
-        yield [type(batching).__name__ if batching else "none", f"{share:.1%}", verdict]
+        name = type(batching).__name__ if batching else "none"
+        targets.at_least(least, share, f"The share of places that {name} fills")
+        yield [name, f"{share:.1%}"]
 
 
 def _lists(data: Data) -> Dataset:

@@ -90,7 +90,12 @@ def _records(data: Data) -> dict[str, Workload]:
             compression = "GZIP" if name.endswith("gzip") else ""
             return baselines.clicks(data.records(name), 1024, kind, compression=compression)
 
+        def parsing() -> tf.data.Dataset:
+            return baselines.clicks(data.records(name), 1024, in_memory=True)
+
         rivals = [Rival("hand-tuned", theirs, target)]
+        if name == "clicks" and not sparse:
+            rivals.append(Rival("parsing alone", parsing, None, is_limit=True))
         return Workload(title, 1024, ours, rivals, over_release=None if sparse else 0.9)
 
     def taxi() -> ig.InputGenerator:
