@@ -95,7 +95,7 @@ def test_the_real_tpu_graphs_build_with_disjoint_shares(tmp_path, monkeypatch):
             for n in hook.nodes
         )
     assert [each.placement for each in built] == [
-        Placement(ig.Shard(n, 2), 2, 8, on_tpu=True) for n in (0, 1)
+        Placement(ig.Shard(n, 2), 2, 8, on_tpu=True, is_for_an_estimator=True) for n in (0, 1)
     ] * 2
 
     shares = [list(build(each).as_numpy_iterator()) for each in built[2:]]
