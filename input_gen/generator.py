@@ -192,9 +192,8 @@ class InputGenerator(abc.ABC):
                 placement, batches_per_step=per_step, is_for_an_estimator=config is not None
             )
             with looking():
-                return dataset_for(
-                    Job(open_input(self, own_mode).checked(), placement), config, mode
-                )
+                job = Job(open_input(self, own_mode).checked(), placement)
+                return dataset_for(job, config, mode)
 
         def dataset_for(job: Job, config: Any, mode: str) -> tf.data.Dataset:
             if own_mode != TRAIN or config is None or not config.model_dir:

@@ -123,7 +123,7 @@ class _ResizedInPython:
         digests = tf.bitcast(tf.fingerprint(images.encoded), tf.int64)
 
         def look_up(number: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
-            batch, new, others = lent(number), [], []
+            new, others = [], []
             rows = enumerate(zip(*(each.tolist() for each in columns), strict=True))
             for row, (digest, box, is_reduced) in rows:
                 if is_reduced:  # Its pixels depend on its box.
@@ -131,7 +131,7 @@ class _ResizedInPython:
                 elif (pixels := kept.images.get((digest, manner))) is None:
                     new.append(row)
                 else:
-                    resize_into(batch[row], box_of(pixels, box))
+                    resize_into(lent(number)[row], box_of(pixels, box))
             if new and not kept.has_room():
                 new, others = [], others + new
             return [np.array(new, np.int32), np.array(others, np.int32)]

@@ -57,10 +57,8 @@ def blocks_from(
 
 def _in_loads(rows: Rows, block_size: int, first_edge: int) -> Iterator[Rows]:
     """Long strings go over a few blocks at a time, as a window's copies would need new memory."""
-    count, size = (
-        length(rows),
-        sum(int(x.lengths.sum()) for x in rows.values() if isinstance(x, Spans)),
-    )
+    count = length(rows)
+    size = sum(int(x.lengths.sum()) for x in rows.values() if isinstance(x, Spans))
     if size <= max(_LONG_SPAN_BYTES * count, _BYTES_IN_A_LOAD):
         yield rows
         return

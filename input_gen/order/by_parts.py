@@ -64,9 +64,8 @@ class Streams:
     def window_at(self, epoch: int, number: int, usual: int) -> int:
         if epoch or not self.first_window:
             return usual
-        return min(
-            self.first_window << min(max(number + 1 - _SHORT_WINDOWS, 0), usual.bit_length()), usual
-        )
+        doublings = min(max(number + 1 - _SHORT_WINDOWS, 0), usual.bit_length())
+        return min(self.first_window << doublings, usual)
 
     def epoch_at(self, position: int) -> tuple[int, int]:
         """The latest epoch that is known to begin by a position, and where it does."""
@@ -84,10 +83,10 @@ def in_stored_order(streams: Streams, order: Order, start: int) -> Iterator[Rows
                 position += streams.counts[part]
                 continue
             if streams.expect:
-                for coming in range(
-                    max(expected, part + 1), expected := min(part + _PARTS_AHEAD, parts)
-                ):
-                    streams.expect(coming)
+                coming = range(max(expected, part + 1), min(part + _PARTS_AHEAD, parts))
+                for each in coming:
+                    streams.expect(each)
+                expected = coming.stop
             for rows in streams.read(part, epoch):
                 done, position = max(start - position, 0), position + length(rows)
                 if done < length(rows):

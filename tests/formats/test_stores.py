@@ -111,6 +111,13 @@ def test_large_tables_are_read_whole_and_once(upload, server, tmp_path, kind):
     assert server.take_counts()["bytes"] <= 1.1 * sum(x.stat().st_size for x in tmp_path.iterdir())
 
 
+def test_text_that_is_sniffed_as_it_is_read_is_fetched_once(upload, server, tmp_path):
+    for part in range(34):
+        (tmp_path / f"{part}.csv").write_text("id,text\n" + f"{part},{'x' * 4000}\n" * 300)
+    assert ids(table(upload(), batch_size=300)) == np.repeat(range(34), 300).tolist()
+    assert server.take_counts()["bytes"] <= 1.1 * sum(x.stat().st_size for x in tmp_path.iterdir())
+
+
 def test_partitions_take_few_listings(upload, server, tmp_path):
     for day in range(60):
         (tmp_path / f"day={day}").mkdir()

@@ -49,7 +49,7 @@ class StoredObject:
 
     def blocks(self) -> Iterator[bytes]:
         """All its bytes. The fewer objects are read at once, the further each is read ahead."""
-        _streams.add(stream := threading.Event())
+        _streams.add(stream := threading.Event())  # Any object will do that ends with this reader.
         for index in range(-(-self.version.size // BLOCK_BYTES)):
             if not look.current():
                 ahead = min(2 << index, _BLOCKS_AHEAD_IN_ALL // len(_streams), _MOST_BLOCKS_AHEAD)
@@ -74,7 +74,7 @@ class StoredObject:
         else:
             now = folders.status(path)
         # Only the tag shows a new version of the same size that has come within the same second.
-        tag = facts.get("ETag")
+        tag = facts.get("ETag") or facts.get("generation")
         if now != (False, size, modified_ns) or _tags.setdefault(path, tag) != tag:
             raise StoreError(
                 f"{path} has been replaced while in use. Start again once it is whole."
@@ -93,8 +93,7 @@ class StoredObject:
         except StoreError:
             self._blocks.pop(index, None)  # The next reader asks anew.
             raise
-        if self.version.size > SMALL_BYTES:
-            self._blocks.pop(index, None)
+        self._blocks.pop(index - 1, None)  # The first block stays for a reader that begins anew.
         return data
 
     def _get(self, start: int, stop: int, keeps: bool) -> bytes:
