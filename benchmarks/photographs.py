@@ -26,14 +26,19 @@ def side_of_a_crop(width: int, height: int) -> int:
     return round(math.sqrt(CROP_AREA * width * height))
 
 
+def batch_size(side: int) -> int:
+    """A round takes some dozens of batches, which would be minutes of large photographs."""
+    return BATCH_SIZE if side < 1000 else 8
+
+
 def fused(pattern: str, side: int, dtype: str) -> Dataset:
-    return _each(pattern, lambda data: _resized(_decode_a_crop(data, side), dtype))
+    return _each(pattern, side, lambda data: _resized(_decode_a_crop(data, side), dtype))
 
 
 def decoding_alone(pattern: str, side: int) -> Dataset:
     """At the smallest scale that leaves enough pixels."""
     ratio = max(each for each in (1, 2, 4, 8) if side // each >= _SIZE[0])
-    return _each(pattern, lambda data: _decode_a_crop(data, side, ratio))
+    return _each(pattern, side, lambda data: _decode_a_crop(data, side, ratio))
 
 
 def cached(pattern: str, side: int) -> Dataset:
@@ -80,8 +85,10 @@ def dali(pattern: str, index_of: Callable[[str], str]) -> Iterator[Any]:
     return (pipeline.run() for _ in itertools.count())
 
 
-def _each(pattern: str, decode: Callable[[tf.Tensor], tf.Tensor]) -> Dataset:
-    return each(pattern, decode, BATCH_SIZE, shuffled=2048).prefetch(AUTOTUNE)
+def _each(pattern: str, side: int, decode: Callable[[tf.Tensor], tf.Tensor]) -> Dataset:
+    return each(pattern, decode, batch_size(side), shuffled=32 * batch_size(side)).prefetch(
+        AUTOTUNE
+    )
 
 
 def _random_box(shape: tf.Tensor, side: int) -> tf.Tensor:

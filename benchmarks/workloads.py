@@ -182,7 +182,8 @@ def _small_images(data: Data) -> dict[str, Workload]:
 
 def _photographs(data: Data) -> dict[str, Workload]:
     def of(title: str, name: str, rivals: list[Rival], dtype: str = "uint8", **how: Any) -> Any:
-        spec, size = photographs.spec(dtype), photographs.BATCH_SIZE
+        side = photographs.side_of_a_crop(*PHOTO_SIZES[name])
+        spec, size = photographs.spec(dtype), photographs.batch_size(side)
         ours = functools.partial(_files, data, name, spec, size, preprocess_fn=None, **how)
         return Workload(title, size, ours, rivals)
 
