@@ -1,3 +1,4 @@
+import functools
 import gc
 import logging
 import os
@@ -19,6 +20,7 @@ from absl import flags
 
 import input_gen as ig
 from input_gen.cli.main import main
+from tests.forks import Fork
 from tests.helpers import fresh_environment
 
 hypothesis.settings.register_profile(
@@ -35,6 +37,7 @@ hypothesis.settings.load_profile("quick")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 ig.load_estimator()
 gc.freeze()  # Else every full collection walks all of TensorFlow.
+gc.set_threshold(50_000)  # Building a graph makes many objects, and next to no garbage.
 
 
 @pytest.fixture(autouse=True)
@@ -48,15 +51,14 @@ def spawn(tmp_path):
     """Starts processes, each with a log file as `log`, and ends those that are left."""
     started = []
 
-    def start(*command, **environment):
-        log = tmp_path / f"process-{len(started)}.log"
+    def start(*command, forked=False, **environment):
+        command, log = list(map(str, command)), tmp_path / f"process-{len(started)}.log"
         with log.open("w") as file:
-            process = subprocess.Popen(
-                list(map(str, command)),
-                env=fresh_environment(**environment),
-                stdout=file,
-                stderr=file,
-            )
+            if forked:
+                process = Fork(command, environment, log)
+            else:
+                environment = fresh_environment(**environment)
+                process = subprocess.Popen(command, env=environment, stdout=file, stderr=file)
         process.log = log
         started.append(process)
         return process
@@ -65,6 +67,12 @@ def spawn(tmp_path):
     for process in started:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def fork(spawn):
+    """The same, for `python -c` or `python -m`, without the seconds that imports take."""
+    return functools.partial(spawn, forked=True)
 
 
 @pytest.fixture

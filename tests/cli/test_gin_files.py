@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
-from tests.helpers import COMMAND, run, saved_step, wait_until, write
+from tests.helpers import COMMAND, finish, run, saved_step, wait_until, write
 
 MODULE = '''
 import os, time
@@ -54,7 +54,7 @@ def place(path, text):
     path.write_text(text)
 
 
-def test_four_days_are_each_killed_once_and_every_row_counts_once(tmp_path, spawn):
+def test_four_days_are_each_killed_once_and_every_row_counts_once(tmp_path, spawn, fork):
     place(tmp_path / "daily.py", MODULE)
     place(
         tmp_path / "daily.gin",
@@ -81,13 +81,15 @@ FeatureSpec.dtype = 'int64'
         command = [*COMMAND, "train", f"--gin_file={tmp_path}/daily.gin", f"--model_dir={folder}"]
         command.append(f"--gin_param=DAY='{data}/part-*'")
         halt = max(saved_step(folder), 0) + steps_before_the_kill
-        process = spawn(*command, HALT_AT=str(halt))
+        process = fork(*command, HALT_AT=str(halt))
         wait_until(lambda process=process: "halted" in process.log.read_text(), process)
         process.kill()
         assert process.wait() == -signal.SIGKILL
-        assert "Warning" not in run(*command).stderr
+        finish(process := spawn(*command, forked=day > 0))
+        assert "Warning" not in process.log.read_text()
     assert tf.train.load_variable(str(folder), "counts").tolist() == [1] * 430
-    assert "No step was trained" in run(*command).stderr
+    finish(process := fork(*command))
+    assert "No step was trained" in process.log.read_text()
 
 
 def test_a_relative_file_may_include_a_preset(cli):

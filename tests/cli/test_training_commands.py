@@ -85,6 +85,7 @@ def test_three_kills_leave_the_very_same_weights(tmp_path, spawn):
             "--gin_file=quickstart",
             f"--model_dir={tmp_path / name}",
             *params(*bindings),
+            forked=name == "killed",
         )
 
     unbroken, rng = train("unbroken"), random.Random(0)

@@ -87,7 +87,7 @@ def test_recovery_under_a_strategy_and_on_the_path_of_a_tpu(tmp_path):
         np.testing.assert_allclose(toy.weights(estimator.model_dir), wanted, rtol=1e-4)
 
 
-def test_a_parameter_server_is_killed_and_restarted_under_the_chief(tmp_path, spawn, monkeypatch):
+def test_a_parameter_server_is_killed_and_restarted_under_the_chief(tmp_path, fork, monkeypatch):
     code = """if 1:
         import sys, time, tensorflow as tf, input_gen as ig
         from tests.training import toy
@@ -104,7 +104,7 @@ def test_a_parameter_server_is_killed_and_restarted_under_the_chief(tmp_path, sp
 
     def start(job):
         config = json.dumps({"cluster": cluster, "task": {"type": job, "index": 0}})
-        return spawn(sys.executable, "-c", code, run, TF_CONFIG=config)
+        return fork(sys.executable, "-c", code, run, TF_CONFIG=config)
 
     chief, server = start("chief"), start("ps")
     wait_until(lambda: saved_step(run) >= 50, chief, server)

@@ -30,7 +30,7 @@ def serve(spawn, *flags):
     return process
 
 
-def test_the_life_of_a_service(tmp_path, spawn):
+def test_the_life_of_a_service(tmp_path, spawn, fork):
     """One test, as starting the servers takes longer than all that it does with them."""
     port = free_port()
     address, dispatch = (
@@ -55,12 +55,12 @@ def test_the_life_of_a_service(tmp_path, spawn):
             tmp_path / files, service=service, feature_spec=specs, **common
         )
 
-    dispatcher = serve(spawn, *dispatch)
+    dispatcher = serve(fork, *dispatch)
     wait_until(dispatcher.is_up, dispatcher)
     assert "no authentication" in dispatcher.log.read_text()
     with pytest.raises(tf.errors.OpError, match="no worker delivers"):
         ids(remote(timeout_ms=2000), "train", 1)
-    workers = [serve(spawn, "worker", f"--dispatcher={address}") for _ in range(2)]
+    workers = [serve(start, "worker", f"--dispatcher={address}") for start in (fork, spawn)]
     wait_until(lambda: all(worker.is_up() for worker in workers), *workers)
 
     for use_compression in (False, True):
@@ -118,7 +118,7 @@ def test_the_life_of_a_service(tmp_path, spawn):
     assert f"{8000 - sum(taken):,} of 8,000 examples have not come" in error.value.message
     dispatcher.kill()
     dispatcher.wait()
-    dispatcher = serve(spawn, *dispatch)
+    dispatcher = serve(fork, *dispatch)
     assert goes_on()
 
     impatient = iter(remote(timeout_ms=10_000).create_dataset("train"))

@@ -61,20 +61,20 @@ def start(spawn, jobs, *args, task=TASK):
     ]
 
 
-def test_two_workers_are_killed_and_go_on_as_four_and_then_as_one(tmp_path, spawn, monkeypatch):
+def test_two_workers_are_killed_and_go_on_as_four_and_then_as_one(tmp_path, fork, monkeypatch):
     run, steps = tmp_path / "run", 900
     ig.write_records({"x": toy.POINTS, "label": toy.TARGETS}, tmp_path / "a", examples_per_file=9)
     monkeypatch.setattr(toy, "RATE", 0.0003)  # So slow that every batch still shows in the end.
     for count in (2, 4):
         begun = max(saved_step(run), 0)
-        workers = start(spawn, {"worker": count}, run, steps, toy.RATE, tmp_path / "a-*")
+        workers = start(fork, {"worker": count}, run, steps, toy.RATE, tmp_path / "a-*")
         wait_until(lambda begun=begun: saved_step(run) >= begun + 40, *workers)
         for worker in workers:
             worker.kill()
             worker.wait()
             assert "no longer exact" not in worker.log.read_text()
         assert saved_step(run) < steps
-    finish(*start(spawn, {"worker": 1}, run, steps, toy.RATE, tmp_path / "a-*"))
+    finish(*start(fork, {"worker": 1}, run, steps, toy.RATE, tmp_path / "a-*"))
 
     unbroken = ig.FilePatternInputGenerator(tmp_path / "a-*", label_keys="label", batch_size=8)
     wanted = toy.descend(batches(unbroken, "train", steps))
@@ -104,10 +104,10 @@ def test_a_chief_a_worker_a_parameter_server_and_an_evaluator_finish(tmp_path, s
 @pytest.mark.parametrize(
     "jobs", [{"worker": 2}, {"chief": 1, "worker": 1, "ps": 1}], ids=["in step", "with a server"]
 )
-def test_one_task_analyzes_a_table_for_the_whole_cluster(tmp_path, spawn, jobs):
+def test_one_task_analyzes_a_table_for_the_whole_cluster(tmp_path, fork, jobs):
     tags = [["a", "b"][: n % 3] for n in range(301)]
     save(tmp_path / "a.parquet", {"tags": tags, "clicked": ["b" in each for each in tags]})
-    tasks = start(spawn, jobs, tmp_path / "run", tmp_path / "a.parquet", task=TABLE_TASK)
+    tasks = start(fork, jobs, tmp_path / "run", tmp_path / "a.parquet", task=TABLE_TASK)
     finish(*tasks)
     assert ["Analyzing" in each.log.read_text() for each in tasks[:2]] == [True, False]
     assert ig.Analysis.load(tmp_path / "run/analysis.json").examples == 301
@@ -118,10 +118,10 @@ def test_one_task_analyzes_a_table_for_the_whole_cluster(tmp_path, spawn, jobs):
 @pytest.mark.parametrize(
     "jobs", [{"worker": 2}, {"chief": 1, "ps": 1}], ids=["in step", "with a server"]
 )
-def test_an_evaluator_stops_the_cluster_early_and_again_on_new_data(tmp_path, spawn, jobs):
+def test_an_evaluator_stops_the_cluster_early_and_again_on_new_data(tmp_path, fork, jobs):
     run, ends = tmp_path / "run", [0]
     for day in (1, 2):
-        tasks = start(spawn, {**jobs, "evaluator": 1}, run, day, task=PATIENT_TASK)
+        tasks = start(fork, {**jobs, "evaluator": 1}, run, day, task=PATIENT_TASK)
         finish(*tasks)
         ends.append(saved_step(run))
         record = json.loads((run / "best.json").read_text())
@@ -136,9 +136,9 @@ def test_an_evaluator_stops_the_cluster_early_and_again_on_new_data(tmp_path, sp
     )
 
 
-def test_a_signal_to_one_synchronous_worker_ends_all_at_one_step(tmp_path, spawn):
+def test_a_signal_to_one_synchronous_worker_ends_all_at_one_step(tmp_path, fork):
     run, rate = tmp_path / "run", 0.0003
-    workers = start(spawn, {"worker": 2}, run, 10**9, rate)
+    workers = start(fork, {"worker": 2}, run, 10**9, rate)
     wait_until(lambda: saved_step(run) >= 20, *workers)
     workers[1].terminate()
     assert [worker.wait(120) for worker in workers] == [-signal.SIGTERM] * 2
@@ -146,8 +146,8 @@ def test_a_signal_to_one_synchronous_worker_ends_all_at_one_step(tmp_path, spawn
         assert f"ends training at step {saved_step(run):,}." in worker.log.read_text()
 
 
-def test_a_parameter_server_outlasts_a_signal_for_the_chief_to_save(tmp_path, spawn):
-    tasks = start(spawn, {"chief": 1, "ps": 1}, tmp_path / "run", 10**9, 0.02)
+def test_a_parameter_server_outlasts_a_signal_for_the_chief_to_save(tmp_path, fork):
+    tasks = start(fork, {"chief": 1, "ps": 1}, tmp_path / "run", 10**9, 0.02)
     wait_until(lambda: saved_step(tmp_path / "run") >= 20, *tasks)
     for task in reversed(tasks):
         task.terminate()
@@ -155,7 +155,7 @@ def test_a_parameter_server_outlasts_a_signal_for_the_chief_to_save(tmp_path, sp
     assert f"at step {saved_step(tmp_path / 'run'):,}." in tasks[0].log.read_text()
 
 
-def test_an_own_estimator_runs_under_the_parameter_server_strategy(tmp_path, spawn):
+def test_an_own_estimator_runs_under_the_parameter_server_strategy(tmp_path, fork):
     code = """if 1:
         import sys, tensorflow as tf, input_gen as ig
         from tests.training import toy
@@ -172,9 +172,7 @@ def test_an_own_estimator_runs_under_the_parameter_server_strategy(tmp_path, spa
         json.dumps({"cluster": cluster, "task": {"type": job, "index": 0}})
         for job in ("chief", "evaluator", "ps")
     ]
-    tasks = [
-        spawn(sys.executable, "-c", code, tmp_path / "run", TF_CONFIG=each) for each in configs
-    ]
+    tasks = [fork(sys.executable, "-c", code, tmp_path / "run", TF_CONFIG=each) for each in configs]
     finish(*tasks[:2])
     assert toy.loss_at(toy.weights(tmp_path / "run")) < 0.01 and any(
         (tmp_path / "run/eval").iterdir()

@@ -1,6 +1,5 @@
 """Real processes that are told to end, or find their folder in use."""
 
-import pathlib
 import re
 import signal
 import sys
@@ -10,10 +9,9 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
-from tests.helpers import finish, saved_step, wait_until
+from tests.helpers import COMMAND, finish, saved_step, wait_until
 from tests.training import toy
 
-COMMAND = pathlib.Path(sys.executable).with_name("input-gen")
 MARKING = """
 import os, pathlib, time, gin, tensorflow as tf
 
@@ -48,7 +46,8 @@ def test_three_sigterms_and_a_ctrl_c_lose_no_step_and_change_no_bit(tmp_path, sp
 
     def start(name, pause=0.0):
         flags = (f"--gin_file={tmp_path}/a.gin", f"--model_dir={tmp_path / name}")
-        return spawn(COMMAND, "train", *flags, MARKS=f"{tmp_path / name}.marks", PAUSE=str(pause))
+        settings = {"MARKS": f"{tmp_path / name}.marks", "PAUSE": str(pause)}
+        return spawn(*COMMAND, "train", *flags, forked=name == "broken", **settings)
 
     marks = tmp_path / "broken.marks"
     marks.touch()

@@ -326,7 +326,8 @@ def test_a_packed_run_that_is_killed_three_times_ends_with_the_same_weights(tmp_
     make("records", stored([300, 200]), tmp_path / "data")
 
     def start(name, pause):
-        return spawn(sys.executable, "-c", TRAINER, tmp_path / "data", tmp_path / name, pause)
+        args = (tmp_path / "data", tmp_path / name, pause)
+        return spawn(sys.executable, "-c", TRAINER, *args, forked=name == "broken")
 
     whole = start("whole", 0)
     for _ in range(3):
