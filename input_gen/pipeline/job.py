@@ -101,7 +101,7 @@ class Job:
         return site_of(
             self.opened.source,
             on_tpu=self.placement.on_tpu,
-            is_for_an_estimator=self.placement.is_for_an_estimator,
+            stays_here=self.placement.is_for_an_estimator,
         )
 
     @functools.cached_property

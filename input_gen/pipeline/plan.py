@@ -13,14 +13,14 @@ from input_gen.sources.mixture import MixedSource
 from input_gen.sources.source import PartedSource, Source
 
 
-def site_of(source: Source, *, on_tpu: bool = False, is_for_an_estimator: bool = False) -> Site:
+def site_of(source: Source, *, on_tpu: bool = False, stays_here: bool = False) -> Site:
+    """Whoever asks for a dataset may send it elsewhere, unless it is known that it `stays_here`."""
     if source.traits.needs_python:
         return Site.HERE
     if on_tpu:
         return Site.TPU_HOST
-    # Whoever asks for a dataset may send it elsewhere. An Estimator runs it where it is built.
-    stays = is_for_an_estimator and source.traits.is_in_store
-    return Site.ANYWHERE if source.traits.is_remote and not stays else Site.HERE
+    is_read_by_arrow = stays_here and source.traits.is_in_store
+    return Site.ANYWHERE if source.traits.is_remote and not is_read_by_arrow else Site.HERE
 
 
 def plan(source: Source, order: Order, site: Site) -> Reading:
@@ -31,7 +31,7 @@ def plan(source: Source, order: Order, site: Site) -> Reading:
     if isinstance(source, FinishedSource):
         return Finishing(source, order, site, plan)
     if isinstance(source, SourceToCache):
-        return Cached(source, order, site_of(source.inner), plan)
+        return Cached(source, order, site_of(source.inner, stays_here=True), plan)
     assert isinstance(source, PartedSource)
     return (
         InLanes(source, order) if uses_lanes(source, order, site) else OwnShare(source, order, site)

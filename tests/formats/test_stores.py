@@ -16,7 +16,7 @@ import tensorflow as tf
 
 import input_gen as ig
 from benchmarks import s3_server
-from input_gen.base.stores import connections, objects
+from input_gen.base.stores import connections, folders, objects
 from input_gen.pipeline.plan import site_of
 from input_gen.runtime.site import Site
 from input_gen.testing import check_generator
@@ -128,6 +128,22 @@ def test_partitions_take_few_listings(upload, server, tmp_path):
     assert server.take_counts()["requests"] < 40
     (batch,) = batches.as_numpy_iterator()
     assert batch["id"].tolist() == batch["day"].tolist() == list(range(10, 50))
+
+
+def test_a_few_partitions_of_many_are_listed_alone(upload, tmp_path, monkeypatch):
+    for day in range(100):
+        (tmp_path / f"day={day}").mkdir()
+        (tmp_path / f"day={day}" / "part.csv").write_text(f"id\n{day}\n")
+    listed, usual = set(), folders._listings
+
+    def noting(*args, **options):
+        listed.update(found := usual(*args, **options))
+        return found
+
+    monkeypatch.setattr(folders, "_listings", noting)
+    monkeypatch.setattr(folders, "_NAMES_IN_AN_ANSWER", 1)  # As if each day had 1,000 files.
+    assert ids(table(url := upload(), partitions={"day": (10, 29)})) == list(range(10, 30))
+    assert listed == {url, *(f"{url}/day={day}" for day in range(10, 30))}
 
 
 @pytest.mark.parametrize("is_table", [False, True])
@@ -284,5 +300,7 @@ def test_a_store_that_tensorflow_reads_too_is_portable_only_as_a_dataset(
     write_ids(tmp_path, [5])
     source = reading(upload())._open("train")
     assert site_of(source) is Site.ANYWHERE
-    assert site_of(source, on_tpu=True, is_for_an_estimator=True) is Site.TPU_HOST
-    assert site_of(source, is_for_an_estimator=True) is Site.HERE
+    assert site_of(source, on_tpu=True, stays_here=True) is Site.TPU_HOST
+    assert site_of(source, stays_here=True) is Site.HERE
+    monkeypatch.delattr("input_gen.pipeline.read.read_in_graph")
+    assert ids(reading(upload(), cache=True)) == list(range(5))

@@ -1,5 +1,6 @@
 """What a store holds: listings and the status of paths."""
 
+import collections
 import contextlib
 import posixpath
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from input_gen.base.stores import look
 from input_gen.base.stores.connections import StoreError, request
 
 _REQUESTS_BEFORE_A_LISTING = 16
+_NAMES_IN_AN_ANSWER = 1000
 
 
 class Status(NamedTuple):
@@ -22,7 +24,7 @@ def status(path: str) -> Status | None:
     seen, path = look.current() or look.Look(), path.rstrip("/")
     folder, name = posixpath.split(path)
     if path not in seen.statuses:
-        if folder not in seen.listings and _is_asked_often(seen, folder):
+        if folder not in seen.listings and _is_asked_often(seen.status_requests, folder):
             with contextlib.suppress(StoreError):  # Reading may be allowed, and listing not.
                 listing(folder)
         if folder in seen.listings:
@@ -35,18 +37,26 @@ def status(path: str) -> Status | None:
 def listing(folder: str) -> dict[str, Status]:
     """It is empty for what is no folder."""
     seen, folder = look.current() or look.Look(), folder.rstrip("/")
-    if folder not in seen.listings and _is_asked_often(seen, parent := posixpath.dirname(folder)):
+    parent = posixpath.dirname(folder)
+    if folder not in seen.listings and _is_asked_often(seen.listing_requests, parent):
         with contextlib.suppress(StoreError):
-            seen.listings |= _listings(parent, recursive=True)
+            if _requests_for_all_of(parent, seen) <= _REQUESTS_BEFORE_A_LISTING:
+                seen.listings |= _listings(parent, recursive=True)
     if folder not in seen.listings:
         seen.listings |= _listings(folder, recursive=False)
     return seen.listings[folder]
 
 
-def _is_asked_often(seen: look.Look, folder: str) -> bool:
+def _is_asked_often(requests: collections.Counter[str], folder: str) -> bool:
     """True once, when one request about all of a folder is likely to save many about its parts."""
-    seen.requests[folder] += 1
-    return seen.requests[folder] == _REQUESTS_BEFORE_A_LISTING and "://" in folder
+    requests[folder] += 1
+    return requests[folder] == _REQUESTS_BEFORE_A_LISTING and "://" in folder
+
+
+def _requests_for_all_of(parent: str, seen: look.Look) -> float:
+    """An estimate, from the subfolders listed so far. They may be a few days out of years."""
+    names = sum(len(own) for path, own in seen.listings.items() if path.startswith(f"{parent}/"))
+    return len(listing(parent)) * names / _REQUESTS_BEFORE_A_LISTING / _NAMES_IN_AN_ANSWER
 
 
 def _listings(folder: str, *, recursive: bool) -> dict[str, dict[str, Status]]:

@@ -1,9 +1,9 @@
 """A look: the time in which an input is opened. It asks a store for nothing twice."""
 
-import collections
 import contextlib
 import dataclasses
 import threading
+from collections import Counter, deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,16 +15,16 @@ class Look:
     Attributes:
         listings: By folder, the status of each name in it.
         statuses: By path, for those that were asked for alone.
-        requests: By folder, how many requests were about one thing in it.
+        status_requests: By folder, how many were about one name in it.
+        listing_requests: By folder, how many were about one of its subfolders.
         objects: Those that were opened, so that they stay open.
     """
 
     listings: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
     statuses: dict[str, Any] = dataclasses.field(default_factory=dict)
-    requests: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
-    objects: collections.deque[Any] = dataclasses.field(
-        default_factory=lambda: collections.deque(maxlen=64)
-    )
+    status_requests: Counter[str] = dataclasses.field(default_factory=Counter)
+    listing_requests: Counter[str] = dataclasses.field(default_factory=Counter)
+    objects: deque[Any] = dataclasses.field(default_factory=lambda: deque(maxlen=64))
 
 
 _own = threading.local()
