@@ -94,6 +94,18 @@ def require_unchanged(file: StoredFile) -> None:
         raise DataError(f"{file.path} has changed while in use. Start again once it is whole.")
 
 
+@contextlib.contextmanager
+def unless_changed(file: StoredFile, *damage: type[Exception]) -> Iterator[None]:
+    """A part of another version looks like damage, so these errors give way to one that says so."""
+    try:
+        yield
+    except StoreError:
+        raise
+    except damage:
+        require_unchanged(file)
+        raise
+
+
 def read_bytes(file: StoredFile, offset: int, size: int) -> bytes:
     if stored := as_object(file):
         return stored.read(offset, offset + size) if file.size else b""

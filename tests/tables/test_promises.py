@@ -1,4 +1,7 @@
+import pathlib
+
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import input_gen as ig
@@ -84,6 +87,22 @@ def test_a_file_that_is_rewritten_while_in_use_is_an_error(tmp_path):
     with pytest.raises(Exception, match="0.parquet has changed while in use"):
         list(dataset)
     assert columns(tmp_path) == {"id": [1], "word": ["a"]}
+
+
+@pytest.mark.parametrize("kind", ["parquet", "orc", "arrow", "csv.gz"])
+def test_a_file_that_is_rewritten_under_its_reader_is_not_called_damaged(
+    tmp_path, monkeypatch, kind
+):
+    dataset, usual = id_table(tmp_path, kind, [500]).create_dataset("eval"), pa.OSFile
+
+    def rewriting(path):
+        stream = usual(path)
+        pathlib.Path(path).write_bytes(b"Another version is being written.")
+        return stream
+
+    monkeypatch.setattr(pa, "OSFile", rewriting)
+    with pytest.raises(Exception, match=f"0.{kind} has changed while in use"):
+        list(dataset)
 
 
 def test_a_data_service_is_refused_with_the_remedy(tmp_path):

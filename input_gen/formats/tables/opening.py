@@ -13,9 +13,11 @@ from input_gen.base.errors import DataError
 from input_gen.base.filesystems import is_local
 from input_gen.base.stores.connections import StoreError
 from input_gen.base.stores.object_files import InOrder, Seekable
-from input_gen.formats.stored_files import as_object, held, require_unchanged
+from input_gen.formats.stored_files import as_object, held, require_unchanged, unless_changed
 from input_gen.formats.tables.files import TableFile, kind_of
 from input_gen.formats.tables.options import COLUMNAR
+
+_UNREADABLE = (OSError, EOFError, lzma.LZMAError, pa.ArrowException, tf.errors.OpError)
 
 
 @contextlib.contextmanager
@@ -26,8 +28,11 @@ def opened(file: TableFile, ranges: Iterable[tuple[int, int]] = ()) -> Iterator[
         ranges: The starts and stops of what will be read, if that is known.
     """
     try:
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(held(file))
+        with (
+            held(file),
+            unless_changed(file, DataError, *_UNREADABLE),
+            contextlib.ExitStack() as stack,
+        ):
             kind, compression = kind_of(file)
             stream = stack.enter_context(_stored(file, ranges if kind in COLUMNAR else None))
             if compression == "xz":
@@ -37,7 +42,7 @@ def opened(file: TableFile, ranges: Iterable[tuple[int, int]] = ()) -> Iterator[
             yield stream
     except StoreError as error:
         raise DataError(str(error)) from None
-    except (OSError, EOFError, lzma.LZMAError, pa.ArrowException, tf.errors.OpError) as error:
+    except _UNREADABLE as error:
         # Arrow reports a wrong checksum as an OSError too, but one without a number.
         remedy = (
             "" if getattr(error, "errno", None) else " If it is damaged, copy or write it again."

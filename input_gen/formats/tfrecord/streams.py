@@ -15,7 +15,7 @@ from isal import isal_zlib
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.fingerprints import MOST_FILES, spread
 from input_gen.base.stores.connections import StoreError
-from input_gen.formats.stored_files import read_through, require_unchanged
+from input_gen.formats.stored_files import read_through, unless_changed
 from input_gen.formats.tfrecord.files import (
     DAMAGED,
     FRAME_BYTES,
@@ -91,11 +91,8 @@ def frame_width(header: bytes, file: RecordFile) -> int:
 
 def _pieces(content: "_Content") -> Iterator[Piece]:
     try:
-        try:
+        with unless_changed(content.file, Mismatch):
             yield from _checked_pieces(content)
-        except Mismatch:
-            require_unchanged(content.file)  # A part of another version looks like damage.
-            raise
     except StoreError as error:
         raise DataError(str(error)) from None
     except OSError as error:
