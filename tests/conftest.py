@@ -19,6 +19,7 @@ import pytest
 from absl import flags
 
 import input_gen as ig
+from input_gen.base.machine import cores
 from input_gen.cli.main import main
 from tests.forks import Fork
 from tests.helpers import fresh_environment
@@ -38,6 +39,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 ig.load_estimator()
 gc.freeze()  # Else every full collection walks all of TensorFlow.
 gc.set_threshold(50_000)  # Building a graph makes many objects, and next to no garbage.
+
+
+def pytest_xdist_auto_num_workers():
+    return cores() + 1  # Tests of clusters and time limits spend much of their time waiting.
 
 
 @pytest.fixture(autouse=True)

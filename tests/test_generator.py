@@ -25,7 +25,7 @@ class Ranges(ig.InputGenerator):
         yield from ({"id": n} for n in part)
 
 
-def test_case_26_gin_reaches_every_subclass_and_scopes_keep_their_own():
+def test_gin_reaches_every_subclass_and_scopes_keep_their_own():
     gin.parse_config("""
         InputGenerator.batch_size = 5
         train/InputGenerator.batch_size = 6

@@ -7,7 +7,7 @@ import input_gen as ig
 from tests.helpers import DATA_ERRORS, assert_same, batches, gradient, id_batches
 
 
-def test_case_25_a_large_array_stays_out_of_the_graph(tmp_path):
+def test_a_large_array_stays_out_of_the_graph(tmp_path):
     array = np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.float32, (25_000, 1000))
     array[:, 0] = np.arange(25_000)
     generator = ig.ArrayInputGenerator({"x": array, "id": np.arange(25_000)})

@@ -15,7 +15,7 @@ def joined(folder, a, b, specs=SPECS, **options):
     return ig.DatasetMapInputGenerator(members, feature_spec=specs, **options)
 
 
-def test_case_13_rows_stay_aligned(tmp_path):
+def test_rows_stay_aligned(tmp_path):
     generator = joined(
         tmp_path,
         [25, 25, 0, 25, 25],
@@ -30,7 +30,7 @@ def test_case_13_rows_stay_aligned(tmp_path):
     assert_same(batches(generator, "train", shard=ig.Shard(1, 2), start_step=3), shards[1][3:])
 
 
-def test_case_13_unequal_totals_and_unknown_keys(tmp_path):
+def test_unequal_totals_and_unknown_keys(tmp_path):
     with pytest.raises(ig.DataError, match="'a' has 5, 'b' has 6"):
         joined(tmp_path, [5], [6]).create_dataset_input_fn("train")
     with pytest.raises(ig.SpecError, match="Unknown dataset_key 'c'"):

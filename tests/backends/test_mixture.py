@@ -19,7 +19,7 @@ def span(start, stop, **options):
     return ig.ArrayInputGenerator({"id": np.arange(start, stop)}, **options)
 
 
-def test_case_12_shares_hold_however_unequal_the_sizes(tmp_path):
+def test_shares_hold_however_unequal_the_sizes(tmp_path):
     members = {"few": id_files(tmp_path, [5]), "many": span(1000, 2000), "never": span(5000, 5002)}
     mixture = ig.MixtureInputGenerator(members, {"few": 1, "many": 1, "never": 0}, batch_size=500)
     drawn = np.array(id_batches(mixture, "train", 8))
@@ -31,7 +31,7 @@ def test_case_12_shares_hold_however_unequal_the_sizes(tmp_path):
         ig.MixtureInputGenerator(members).create_dataset_input_fn("train")
 
 
-def test_case_8_a_rare_members_fault_shows_before_the_first_step(tmp_path):
+def test_a_rare_members_fault_shows_before_the_first_step(tmp_path):
     rare = ig.FilePatternInputGenerator(write(tmp_path / "a", [{"other": 1}]))
     mixture = ig.MixtureInputGenerator(
         {"big": span(0, 9), "rare": rare}, {"big": 1, "rare": 0.001}, feature_spec=ID_SPEC

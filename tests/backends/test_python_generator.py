@@ -21,7 +21,7 @@ def test_specs_come_from_the_first_example():
 
 
 @pytest.mark.parametrize("batched", [False, True])
-def test_case_23_one_buffer_that_is_refilled(batched):
+def test_one_buffer_that_is_refilled(batched):
     def examples():
         buffer = np.zeros([1] if batched else [], np.int64)
         for n in range(50):
@@ -93,7 +93,7 @@ def test_encoded_images_are_decoded_and_checked():
         ({"id": [0, 1]}, "has shape"),
     ],
 )
-def test_case_5_a_late_mismatch_names_the_example(late, message):
+def test_a_late_mismatch_names_the_example(late, message):
     generator = ig.GeneratorInputGenerator(lambda: iter([{"id": 1}] * 2000 + [late]))
     with pytest.raises(DATA_ERRORS, match=f"example 2000: feature 'id' {message}"):
         batches(generator)

@@ -49,7 +49,7 @@ def test_file_fraction_takes_the_first_files(tmp_path):
     assert ids(id_files(tmp_path, [1] * 10, file_fraction=0.01)) == [0]
 
 
-def test_case_9_patterns_that_find_nothing(tmp_path):
+def test_patterns_that_find_nothing(tmp_path):
     good = write_ids(tmp_path, [2, 0, 1], name="good")
     write(tmp_path / "void-0", [])
     write(tmp_path / "zipped-0", [], "GZIP")
@@ -64,7 +64,7 @@ def test_case_9_patterns_that_find_nothing(tmp_path):
             reading(patterns).create_dataset_input_fn("train")
 
 
-def test_case_21_compression_is_found_in_the_bytes(tmp_path):
+def test_compression_is_found_in_the_bytes(tmp_path):
     for index, compression in enumerate(["", "GZIP", "ZLIB"]):
         write(tmp_path / f"{index}.tfrecord", [{"id": 1}, {"id": 2}], compression)
     (tmp_path / "3.tfrecord").write_bytes(gzip.compress((tmp_path / "0.tfrecord").read_bytes()) * 2)
@@ -78,7 +78,7 @@ def test_a_plain_file_may_start_like_a_compressed_one(tmp_path, length):
     assert ids(reading(write(tmp_path / "a", [record]))) == [7]
 
 
-def test_case_22_a_file_that_is_cut_off(tmp_path, caplog):
+def test_a_file_that_is_cut_off(tmp_path, caplog):
     pattern = write_ids(tmp_path, [30, 30, 30])
     middle = tmp_path / "part-001"
     middle.write_bytes(middle.read_bytes()[: middle.stat().st_size * 20 // 30 + 20])

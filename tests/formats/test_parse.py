@@ -21,7 +21,7 @@ def pillow(data):
     return np.asarray(Image.open(io.BytesIO(data)))
 
 
-def test_case_2_raw_float64_is_exact(tmp_path):
+def test_raw_float64_is_exact(tmp_path):
     values = np.array([0.1, 1e300, -3])
     batch = read(
         tmp_path, [{"x": values.tobytes()}], {"x": Spec((3,), "float64", data_format="raw")}
@@ -29,7 +29,7 @@ def test_case_2_raw_float64_is_exact(tmp_path):
     assert batch["x"].tolist() == [values.tolist()]
 
 
-def test_case_3_sixteen_bit_png(tmp_path):
+def test_sixteen_bit_png(tmp_path):
     pixels = np.array([[0, 256], [40000, 65535]], np.uint16)
     Image.fromarray(pixels).save(data := io.BytesIO(), "png")
     batch = read(
@@ -38,7 +38,7 @@ def test_case_3_sixteen_bit_png(tmp_path):
     assert_same(batch["x"][0, ..., 0], pixels)
 
 
-def test_case_4_every_way_to_be_missing_gives_the_default(tmp_path):
+def test_every_way_to_be_missing_gives_the_default(tmp_path):
     records = [{"x": 5}, {}, {"x": NO_KIND}, {"x": NO_INTEGERS}]
     assert read(tmp_path, records, {"x": Spec((), "int64", default=0)})["x"].tolist() == [
         5,
@@ -159,17 +159,17 @@ def test_random_crops_cover_the_asked_area_and_keep_a_pair_aligned(tmp_path):
 IMAGE = Spec((28, 28, 1), "uint8", data_format="png")
 GOOD_IMAGE = png(gradient(28, 28, 1))
 FAULTS = {
-    "case 1": (Spec((4,), "float32"), [1.0] * 4, [1.0] * 6, r"has 6 values.*\(4,\)"),
-    "case 2": (
+    "too many values": (Spec((4,), "float32"), [1.0] * 4, [1.0] * 6, r"has 6 values.*\(4,\)"),
+    "raw bytes": (
         Spec((3,), "float32", data_format="raw"),
         bytes(12),
         bytes(24),
         "24 bytes.*takes 12",
     ),
-    "case 5": (Spec((), "uint8"), 3, 300, "holds 300"),
-    "case 6 empty": (IMAGE, GOOD_IMAGE, b"", "is empty"),
-    "case 6 cut": (IMAGE, GOOD_IMAGE, GOOD_IMAGE[:70], "cut off"),
-    "case 6 size": (IMAGE, GOOD_IMAGE, png(gradient(32, 32, 1)), r"\(32, 32, 1\).*fit"),
+    "out of range": (Spec((), "uint8"), 3, 300, "holds 300"),
+    "empty image": (IMAGE, GOOD_IMAGE, b"", "is empty"),
+    "cut image": (IMAGE, GOOD_IMAGE, GOOD_IMAGE[:70], "cut off"),
+    "image size": (IMAGE, GOOD_IMAGE, png(gradient(32, 32, 1)), r"\(32, 32, 1\).*fit"),
     "cut jpeg under a crop": (
         Spec((8, 8, 3), "uint8", data_format="jpeg", fit=ig.Resize()),
         jpeg(gradient(64, 64)),

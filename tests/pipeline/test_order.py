@@ -101,7 +101,7 @@ def test_the_order_of_version_2_is_fixed(tmp_path, name):
     assert order_digest(make(tmp_path)) == digest
 
 
-def test_case_14_seeds_epochs_and_processes(tmp_path):
+def test_seeds_epochs_and_processes(tmp_path):
     found = {
         seed: ids(id_files(tmp_path, [20, 20], seed=seed, num_epochs=2), "train") for seed in (0, 7)
     }
@@ -119,7 +119,7 @@ def test_case_14_seeds_epochs_and_processes(tmp_path):
     assert json.loads(run_python(code, tmp_path).stdout) == [found[0], found[7]]
 
 
-def test_case_15_noise_is_new_each_epoch_and_the_same_on_a_rerun(tmp_path):
+def test_noise_is_new_each_epoch_and_the_same_on_a_rerun(tmp_path):
     generator = id_files(tmp_path, [4], batch_size=4, shuffle=False, preprocess_fn=add_noise)
     first = batches(generator, "train", 3)
     assert len({tuple(batch["noise"]) for batch in first}) == 3
@@ -131,14 +131,14 @@ def test_case_15_noise_is_new_each_epoch_and_the_same_on_a_rerun(tmp_path):
     assert hosts[0] != hosts[1]
 
 
-def test_case_16_files_of_one_class_each_are_mixed(tmp_path):
+def test_files_of_one_class_each_are_mixed(tmp_path):
     for label in range(10):
         write(tmp_path / str(label), [{"id": label}] * 3000)
     generator = ig.FilePatternInputGenerator(tmp_path, feature_spec=ID_SPEC, batch_size=256)
     assert np.mean([len(set(batch)) for batch in id_batches(generator, "train", 20)]) >= 9.5
 
 
-def test_case_19_one_file_for_four_hosts(tmp_path):
+def test_one_file_for_four_hosts(tmp_path):
     generator = id_files(tmp_path, [10], num_epochs=1)
     shards = [ids(generator, "train", shard=ig.Shard(index, 4)) for index in range(4)]
     assert all(shards) and sorted(n for shard in shards for n in shard) == list(range(10))

@@ -18,7 +18,7 @@ from tests.helpers import (
 )
 
 
-def test_cases_17_and_24_train_and_evaluate_in_turn(tmp_path):
+def test_train_and_evaluate_in_turn(tmp_path):
     generator, recorder = (
         id_files(tmp_path, [9, 14], batch_size=3, preprocess_fn=add_noise),
         Recorder(),
@@ -37,7 +37,7 @@ def test_cases_17_and_24_train_and_evaluate_in_turn(tmp_path):
 
 
 @pytest.mark.parametrize(("size", "sizes"), [(10, [4, 4, 2]), (3, [3])])
-def test_cases_10_and_11_few_examples(tmp_path, size, sizes):
+def test_few_examples(tmp_path, size, sizes):
     generator = id_files(tmp_path, [size], batch_size=4)
     estimator = Recorder().estimator(tmp_path / "run")
     estimator.train(generator.create_dataset_input_fn("train"), max_steps=20)
@@ -66,7 +66,7 @@ def test_a_changed_order_is_named_and_training_goes_on(tmp_path, caplog):
     assert len(recorder.seen) == 3
 
 
-def test_case_18_a_chief_two_workers_and_an_evaluator(tmp_path, monkeypatch):
+def test_a_chief_two_workers_and_an_evaluator(tmp_path, monkeypatch):
     generator = id_files(tmp_path, [20, 10], num_epochs=1)
 
     def seen_by(job, index, mode):

@@ -125,7 +125,7 @@ def on_tpu(generator):
     return build(Job(open_input(generator, "eval"), Placement(ig.Shard(), 2, on_tpu=True)))
 
 
-def test_case_20_what_infeed_does_not_take():
+def test_what_infeed_does_not_take():
     arrays = {"a": np.float64([0.5]), "b": np.uint16([9]), "c": np.float16([1]), "d": np.uint8([1])}
     (batch,) = on_tpu(ig.ArrayInputGenerator(arrays))
     assert [batch[key].dtype for key in arrays] == [tf.float32, tf.int32, tf.float32, tf.uint8]

@@ -114,7 +114,7 @@ def test_warm_start_takes_the_weights_and_starts_the_data_afresh(tmp_path):
     )
 
 
-def test_case_7_one_hot_labels_and_unbatched_data(tmp_path):
+def test_one_hot_labels_and_unbatched_data(tmp_path):
     images, one_hot = np.zeros((4, 28, 28, 1), np.uint8), np.eye(10, dtype=np.int64)[:4]
     for model, data, message in [
         (models.MLPClassifier(), ig.ArrayInputGenerator(images, one_hot), "one-hot"),
