@@ -1,11 +1,10 @@
 """The cost of many small files on a disk, and of reading from an object store."""
 
 import dataclasses
-import multiprocessing
 import os
 import pathlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -17,7 +16,7 @@ import input_gen as ig
 from benchmarks import baselines, s3_server, targets
 from benchmarks.click_tables import click_files, click_specs
 from benchmarks.data import LABEL, RAW, Data
-from benchmarks.measure import consumer
+from benchmarks.measure import alone, consumer
 
 FILES_HEADER = ("10,000 files of ten records", "input-gen", "plain tf.data", "ratio")
 STORE_HEADER = ("in S3", "first batch", "its requests", "bytes read", "rate", "with 30 ms added")
@@ -36,7 +35,7 @@ class _Epoch(NamedTuple):
 def on_a_disk(data: Data) -> Iterator[list[str]]:
     """The CPU time of a new process, from making the pipeline to the end of each epoch."""
     pattern = f"{_small_records(data)}/part-*"
-    rounds = [[_alone(_cpu_of_epochs, pattern, x) for x in (True, False)] for _ in range(_ROUNDS)]
+    rounds = [[alone(_cpu_of_epochs, pattern, x) for x in (True, False)] for _ in range(_ROUNDS)]
     for title, (ours, plain) in zip(
         ("CPU for the first epoch, with opening", "CPU for the second"),
         np.transpose(rounds),
@@ -63,7 +62,7 @@ def in_a_store(data: Data) -> Iterator[list[str]]:
         with s3_server.serving() as server, mock.patch.dict(os.environ, server.environment):
             url, sizes = server.upload(folder, "data"), [x.stat().st_size for x in folder.iterdir()]
             near, far = (
-                _alone(_epoch_from_a_store, server, url, is_table, delay)
+                alone(_epoch_from_a_store, server, url, is_table, delay)
                 for delay in (0, _DELAY_SECONDS)
             )
         if len(sizes) == _FILES:
@@ -79,11 +78,6 @@ def in_a_store(data: Data) -> Iterator[list[str]]:
             f"{near.rate:,.0f}",
             f"{far.rate / near.rate:.0%}",
         ]
-
-
-def _alone(work: Callable[..., Any], *arguments: Any) -> Any:
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(work, arguments)
 
 
 def _generator(place: str, is_table: bool, **options: Any) -> ig.InputGenerator:

@@ -1,5 +1,6 @@
 """Times streams of batches."""
 
+import multiprocessing
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -56,3 +57,9 @@ def seconds_to_first_batch(make_dataset: Callable[[], tf.data.Dataset]) -> float
     iterator = iter(make_dataset())
     next(iterator)
     return time.perf_counter() - start
+
+
+def alone(work: Callable[..., Any], *arguments: Any) -> Any:
+    """Does the work in a new process."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(work, arguments)

@@ -1,6 +1,5 @@
 """The peak memory of a whole shuffled epoch, on a table and on one ten times as large."""
 
-import multiprocessing
 import pathlib
 from collections.abc import Iterator
 
@@ -9,6 +8,7 @@ from benchmarks import targets
 from benchmarks.click_tables import click_specs, large_table
 from benchmarks.contender import peak_megabytes
 from benchmarks.data import LABEL, Data
+from benchmarks.measure import alone
 
 HEADER = ("table", "input", "peak memory", "input", "peak memory", "growth")
 
@@ -25,8 +25,7 @@ def measure_table_memory(data: Data) -> Iterator[list[str]]:
             row, peaks = [f"{kind}, {build}"], []
             for size in _SIZES:
                 folder = large_table(data, kind, size, build)
-                with multiprocessing.get_context("spawn").Pool(1) as pool:
-                    peaks.append(pool.apply(_peak_of_an_epoch, (folder,)))
+                peaks.append(alone(_peak_of_an_epoch, folder))
                 stored = sum(path.stat().st_size for path in folder.iterdir())
                 row += [f"{stored / 1e6:,.0f} MB", f"{peaks[-1]:,.0f} MB"]
             growth = peaks[1] / peaks[0] - 1

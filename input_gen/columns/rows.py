@@ -132,8 +132,7 @@ def with_objects(rows: Rows) -> Rows:
     """The same rows with a bytes object for each span, as a block from the graph has."""
 
     def objects(spans: Spans) -> np.ndarray:
-        pairs = zip(spans.starts.tolist(), spans.lengths.tolist(), strict=True)
-        return object_array(bytes(spans.data[start : start + size]) for start, size in pairs)
+        return object_array(map(bytes, _views(spans)))
 
     return {key: objects(x) if isinstance(x, Spans) else x for key, x in unbundled(rows).items()}
 
@@ -155,12 +154,13 @@ def trimmed(spans: Spans) -> Spans:
 
 def compacted(spans: Spans) -> Spans:
     """The same strings, end to end in bytes of their own."""
-    data, pairs = (
-        memoryview(spans.data),
-        zip(spans.starts.tolist(), spans.lengths.tolist(), strict=True),
-    )
-    joined = b"".join([data[start : start + size] for start, size in pairs])
-    return Spans(joined, offsets_of(spans.lengths)[:-1], spans.lengths)
+    return Spans(b"".join(_views(spans)), offsets_of(spans.lengths)[:-1], spans.lengths)
+
+
+def _views(spans: Spans) -> Iterator[memoryview]:
+    data = memoryview(spans.data)
+    for start, size in zip(spans.starts.tolist(), spans.lengths.tolist(), strict=True):
+        yield data[start : start + size]
 
 
 def _joined(columns: Sequence[Spans]) -> Spans:

@@ -116,7 +116,7 @@ class RecordSource(PartedSource):
     def weights(self, *, exact: bool) -> Sequence[int]:
         # Bytes are a poor measure of few records, or of files that are compressed differently.
         is_mixed = len({bool(file.compression) for file in self.files}) > 1
-        is_small = sum(self.sizes) < BYTES_WORTH_SAVING and not self.traits.first_window
+        is_small = sum(self.sizes) < BYTES_WORTH_SAVING and not self.traits.is_many_objects
         is_cheap = is_small or None not in (x.count for x in self.files)
         return (
             self.count(self.whole_parts(), Visit()) if exact or is_mixed or is_cheap else self.sizes

@@ -63,6 +63,11 @@ class Traits:
     made_by: Sequence[object] = ()
     is_regrouped: bool = False
 
+    @property
+    def is_many_objects(self) -> bool:
+        """Whether a look at each part would take too many requests."""
+        return self.first_window is not None
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Visit:

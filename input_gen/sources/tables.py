@@ -83,7 +83,9 @@ class TableSource(PartedSource):
 
     def weights(self, *, exact: bool) -> Sequence[int]:
         # Bytes are a poor measure of a few rows, as a header may be most of them.
-        is_cheap = (self.traits.stored_bytes or 0) < _SAMPLE_BYTES and not self.traits.first_window
+        is_cheap = (
+            self.traits.stored_bytes or 0
+        ) < _SAMPLE_BYTES and not self.traits.is_many_objects
         return self.count(self.whole_parts(), Visit()) if exact or is_cheap else self.sizes
 
     def chunks(self, order: Order) -> LineChunks | None:

@@ -276,10 +276,9 @@ def _contents_of(kind: type[ColumnarTable], file: TableFile) -> _Contents:
     return contents._replace(schema=_schemas.setdefault(key, contents.schema))
 
 
-@functools.lru_cache(
-    MOST_FILES
-)  # It is for large files, whose long footers are needed for each group.
+@functools.lru_cache(MOST_FILES)
 def _footer_of(file: TableFile) -> pq.FileMetaData:
+    """A large file has a long footer, which is needed for each of its groups."""
     with opened(file) as stream:
         return _parquet_reader(stream, None).metadata
 

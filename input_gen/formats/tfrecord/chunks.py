@@ -91,7 +91,7 @@ class RecordChunks(Chunks):
         shift = (lows - places[:-1])[range_of]
         are_known, known = self._edges.known(edges)
         hints = np.union1d(places, (known - shift)[are_known].clip(0, places[-1]))
-        buffer, bounds = self._read_frames(files[is_first], lows, highs, hints)
+        buffer, bounds = self._read_frames(files[is_first], lows, highs, places, hints)
 
         begins = np.clip(self._edges.nominal[edges] - shift, places[range_of], places[range_of + 1])
         first_rows = np.append(np.searchsorted(bounds, begins), len(bounds) - 1)
@@ -105,12 +105,15 @@ class RecordChunks(Chunks):
         return {**self._as_rows(piece), ID: ids}, first_rows
 
     def _read_frames(
-        self, files: np.ndarray, lows: np.ndarray, highs: np.ndarray, hints: np.ndarray
+        self,
+        files: np.ndarray,
+        lows: np.ndarray,
+        highs: np.ndarray,
+        places: np.ndarray,
+        hints: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """A buffer of these byte ranges, and the bounds of its frames. `hints` are likely ones."""
-        sizes = np.maximum(highs - lows, 0)
-        places = offsets_of(sizes)
-        buffer = np.empty(places[-1], np.uint8)
+        """These ranges at their `places`, and its frames' bounds. `hints` are likely ones."""
+        sizes, buffer = np.diff(places), np.empty(places[-1], np.uint8)
         read_ranges(self._files, np.stack([files, lows, sizes, places[:-1]], axis=1), buffer)
         bounds = intact_bounds(buffer, hints)
         reached = bounds[np.minimum(np.searchsorted(bounds, places[1:]), len(bounds) - 1)]

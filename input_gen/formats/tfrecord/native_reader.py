@@ -1,5 +1,6 @@
 """TensorFlow's own reader, for graphs that run where there may be no Python."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ from input_gen.runtime.graphs import require
 from input_gen.runtime.site import Site
 
 _OR_A_FAILED_READ = "If `input-gen validate` finds it sound, a read has failed."
+_inspected_once = functools.lru_cache(2**16)(inspected)
 
 
 class NativeReader:
@@ -31,7 +33,7 @@ class NativeReader:
 
     def __init__(self, files: Sequence[RecordFile], site: Site) -> None:
         if are_in_store(files):  # Only a few of them may have been opened so far.
-            files = for_each(inspected, files)
+            files = for_each(_inspected_once, files)
         self._files, self._site = files, site
         try:
             check_for_tensorflow(tuple(files))
