@@ -38,7 +38,6 @@ hypothesis.settings.load_profile("quick")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 ig.load_estimator()
 gc.freeze()  # Else every full collection walks all of TensorFlow.
-gc.set_threshold(50_000)  # Building a graph makes many objects, and next to no garbage.
 
 
 def pytest_xdist_auto_num_workers():
