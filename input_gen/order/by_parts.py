@@ -61,11 +61,14 @@ class Streams:
         counts = None if self.counts is None else [self.counts[part] for part in parts]
         return Cursor(read, len(parts), counts)
 
-    def window_at(self, epoch: int, number: int, usual: int) -> int:
-        if epoch or not self.first_window:
-            return usual
+    def shares(self, weights: np.ndarray, epoch: int, number: int, usual: int) -> np.ndarray:
+        """How many rows a window takes from each of the queues that have these weights."""
         doublings = min(max(number + 1 - _SHORT_WINDOWS, 0), usual.bit_length())
-        return min(self.first_window << doublings, usual)
+        if epoch or not self.first_window or (size := self.first_window << doublings) >= usual:
+            return np.ceil(usual * weights / weights.sum()).astype(np.int64)
+        # Rounding up would make many queues open one more part, for a single row.
+        nearest = np.rint(size * weights / weights.sum()).astype(np.int64)
+        return np.maximum(nearest, weights > 0)
 
     def epoch_at(self, position: int) -> tuple[int, int]:
         """The latest epoch that is known to begin by a position, and where it does."""
@@ -128,8 +131,7 @@ def _read_windows(
         for number in itertools.count():
             if not weights.any():
                 break
-            size = streams.window_at(epoch, number, window)
-            wanted = np.ceil(size * weights / weights.sum()).astype(np.int64)
+            wanted = streams.shares(weights, epoch, number, window)
             if streams.counts is None:
                 pieces = read(cursors, done, done + wanted)
                 sizes = np.array([sum(map(length, each)) for each in pieces])

@@ -1,5 +1,6 @@
 """The plans, on made-up data. `test_imports.py` runs this file where TensorFlow cannot load."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -133,6 +134,18 @@ def test_a_far_position_opens_only_the_parts_that_it_needs():
     source = streams([100] * 640, are_counted=True, opened=opened)
     next(by_parts(source, 320, order, 10**15 + 33_333))
     assert 0 < len(opened) <= 20
+
+
+@pytest.mark.parametrize("parts", [320, 1000, 10_000])
+def test_a_short_first_window_opens_one_part_for_each_lane(parts):
+    opened = []
+    source = streams([10] * parts, are_counted=False, opened=opened)
+    source = dataclasses.replace(source, first_window=10 * LANES)
+    windows = by_parts(source, 10_240, Order(shuffle=True), 0)
+    first = next(windows)["id"].tolist()
+    assert len(opened) == LANES
+    rest = [row for rows in windows for row in rows["id"].tolist()]
+    assert sorted(first + rest) == list(range(10 * parts))
 
 
 @settings(quick, max_examples=15)
