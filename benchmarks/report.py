@@ -95,4 +95,4 @@ def draw(results: Sequence[tuple[Workload, Rates]], path: str, caption: str) -> 
     axes.minorticks_off()
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=110)
+    figure.savefig(path, dpi=110, bbox_inches="tight")
