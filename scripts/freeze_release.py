@@ -1,10 +1,12 @@
 """Saves what the installed release offers and writes, for the tests to hold later releases to.
 
-    python -m scripts.freeze_release tests/releases/0.1
+    python -m scripts.freeze_release tests/releases/X.Y
 
 Run it once for each release, with that release's code, and commit the folder.
 """
 
+import contextlib
+import csv
 import json
 import os
 import pathlib
@@ -12,10 +14,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 import input_gen as ig
 from scripts.surface import surface
@@ -54,55 +56,93 @@ point/FeatureSpec.dtype = 'float64'
 id/FeatureSpec.shape = ()
 id/FeatureSpec.dtype = 'int64'
 """
-LARGE_RECORDS = 5
-
-
-def large_file(first_id: int, **options: Any) -> ig.FilePatternInputGenerator:
-    """Records whose counts are worth saving.
-
-    Counts and caches are keyed by path and time, and only `ram://` has the same on any machine.
-    """
-    path = "ram://release/large"
-    if tf.io.gfile.exists(path):  # This filesystem would append.
-        tf.io.gfile.remove(path)
-    with tf.io.TFRecordWriter(path) as writer:
-        for number in range(first_id, first_id + LARGE_RECORDS):
-            example = tf.train.Example()
-            example.features.feature["id"].int64_list.value.append(number)
-            example.features.feature["filler"].bytes_list.value.append(bytes(2**20))
-            writer.write(example.SerializeToString(deterministic=True))
-    return ig.FilePatternInputGenerator(path, feature_spec={"id": SPECS["id"]}, **options)
+TABLE_CONFIG = """
+include 'table.gin'
+EVAL_DATA = 'table/holdout.csv'
+LABEL = 'clicked'
+InputGenerator.batch_size = 32
+WideAndDeepClassifier.hidden_units = (4,)
+Model.learning_rate = 0.05
+TableInputGenerator.list_separator = '|'
+train_eval.best_metric = 'auc'
+train_eval.eval_every_steps = 10
+"""
+TABLE_ROWS, TABLE_STEPS_A_DAY, TABLE_MID_RUN = 320, 20, 26
 
 
 def _command(*args: str) -> None:
     subprocess.run([sys.executable, "-m", "input_gen_launcher", *args], check=True)
 
 
-def _freeze() -> None:
-    pathlib.Path("surface.json").write_text(json.dumps(surface()).replace("]], ", "]],\n") + "\n")
+@contextlib.contextmanager
+def _gin_file(text: str) -> Iterator[str]:
+    with tempfile.NamedTemporaryFile("w", suffix=".gin") as file:
+        file.write(text)
+        file.flush()
+        yield f"--gin_file={file.name}"
+
+
+def _freeze_records() -> None:
     ig.write_records(
         EXAMPLES, "records/train", specs=SPECS, examples_per_file=12, class_names={"id": ["a", "b"]}
     )
     ig.save_specs(SPECS, "specs.json")
-
-    with tempfile.NamedTemporaryFile("w", suffix=".gin") as config:
-        config.write(CONFIG)
-        config.flush()
-        train = ("train", f"--gin_file={config.name}")
-        _command(*train, "--model_dir=finished")
-        _command(*train, "--model_dir=mid_run", "--gin_param=train_eval.max_steps=6")
+    with _gin_file(CONFIG) as config:
+        _command("train", config, "--model_dir=finished")
+        _command("train", config, "--model_dir=mid_run", "--gin_param=train_eval.max_steps=6")
     _command("export", "--model_dir=finished", "--export_dir=export")
     _command("predict", "--model_dir=finished", "--output=predictions.jsonl")
 
-    os.environ["XDG_CACHE_HOME"] = os.path.abspath("user_cache")
-    large_file(0).num_examples("eval")
-    large_file(0, cache="cache").create_dataset("eval")
+
+def _write_table(path: str, seed: int) -> None:
+    """Made-up clicks, with columns of the kinds whose inferred specs a release may change."""
+    random = np.random.default_rng(seed)
+    with open(path, "w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["user", "item", "price", "fee", "seen", "tags", "clicked"])
+        for _ in range(TABLE_ROWS):
+            user, item, price = random.integers(12), random.integers(9), random.gamma(2, 5)
+            odds = (user % 3 - 1) * 2 + (item % 2) - price / 10 + random.normal()
+            writer.writerow(
+                [
+                    f"u{user:03d}",
+                    f"{item}.0",
+                    f"{price:.2f}" if random.random() < 0.9 else "",
+                    f"${random.integers(3)}.50",
+                    f"2026-03-01 {random.integers(4):02d}:00:00",
+                    "|".join(random.choice(["new", "größe", "sale"], random.integers(3))),
+                    "yes" if odds > 0 else "no",
+                ]
+            )
+
+
+def _freeze_table() -> None:
+    """Two days in one folder. The other folder stops within the second."""
+    os.mkdir("table")
+    for seed, name in enumerate(("day1", "day2", "holdout")):
+        _write_table(f"table/{name}.csv", seed)
+    with _gin_file(TABLE_CONFIG) as config:
+        for folder, steps in (("finished", None), ("mid_run", TABLE_MID_RUN)):
+            for day in (1, 2):
+                bindings = (f"DATA='table/day{day}.csv'", f"train_eval.max_steps={steps}")
+                flags = (f"--gin_param={each}" for each in bindings)
+                _command("train", config, f"--model_dir=table/{folder}", *flags)
+    _command("export", "--model_dir=table/finished", "--export_dir=table/export")
+    for which in ("latest", "best"):
+        output = f"--output=table/{which}.jsonl"
+        _command("predict", "--model_dir=table/finished", f"--checkpoint={which}", output)
+
+
+def _freeze() -> None:
+    pathlib.Path("surface.json").write_text(json.dumps(surface()).replace("]], ", "]],\n") + "\n")
+    _freeze_records()
+    _freeze_table()
 
     # Nothing reads these again, and they name the machine.
-    for pattern in ("*/events.*", "*/graph.pbtxt", "*/*.meta", "*/model.ckpt-0.*", "*/*.lock"):
-        for path in pathlib.Path().glob(pattern):
+    for pattern in ("events.*", "graph.pbtxt", "*.meta", "model.ckpt-0.*", "*.lock"):
+        for path in list(pathlib.Path().rglob(pattern)):
             path.unlink()
-    for path in pathlib.Path().glob("*/eval"):
+    for path in list(pathlib.Path().rglob("eval")):
         shutil.rmtree(path)
 
 
