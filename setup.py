@@ -6,7 +6,7 @@ from setuptools import find_packages, setup
 
 setup(
     name="input-gen",
-    version="0.2.0",
+    version="0.3.0",
     description="Fast, exact input_fns for estimator models, on today's TensorFlow",
     long_description=pathlib.Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

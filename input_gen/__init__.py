@@ -12,7 +12,6 @@ from input_gen.backends.synthetic import ConstantInputGenerator, RandomInputGene
 from input_gen.backends.table import TableInputGenerator
 from input_gen.backends.tfds import TFDSInputGenerator
 from input_gen.base.errors import DataError, SpecError
-from input_gen.base.gin_names import give_way_to_users as _give_way_to_users
 from input_gen.formats.tfrecord.writer import write_records
 from input_gen.generator import InputGenerator
 from input_gen.inspection.analysis import Analysis, analyze
@@ -95,5 +94,3 @@ __all__ = [
     "validate",
     "write_records",
 ]
-
-_give_way_to_users()

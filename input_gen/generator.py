@@ -110,8 +110,8 @@ class InputGenerator(abc.ABC):
         self.num_epochs, self.remainder, self.cache = num_epochs, remainder, cache
         self.max_bad_records = whole_number("max_bad_records", max_bad_records, least=0)
         self.service, self.name = service, name
-        # Subclasses that are older than these two options may use their names for something else.
-        self._recipe = self._given_recipe = Recipe.of(transforms, batching)
+        self.transforms, self.batching = transforms, batching
+        self._original_recipe: Recipe | None = None  # In a copy whose transforms have been changed.
         self._transform_seed: int | None = None  # That of a mixture's member.
         self._passed: Specs = {}  # What `predict` has ride along.
         self._model: Any = None
@@ -233,6 +233,14 @@ class InputGenerator(abc.ABC):
         order = dataclasses.replace(opened.order, epochs=1) if is_regrouped else Order()
         return plan(opened.source, order, Site.HERE).count()
 
+    @property
+    def _recipe(self) -> Recipe:
+        return Recipe.of(self.transforms, self.batching)
+
+    @property
+    def _given_recipe(self) -> Recipe:
+        return self._original_recipe or self._recipe
+
     def _open(self, mode: str) -> Source:
         """The data of one mode. Built-in backends override this."""
         return self._open_reader(mode)
@@ -320,7 +328,8 @@ def described(generator: InputGenerator, mode: str) -> Schema:
 def with_recipe(generator: _Self, recipe: Recipe) -> _Self:
     result = copy.copy(generator)
     if recipe != generator._recipe:
-        result._recipe, result._pinned = recipe, None
+        result.transforms, result.batching = recipe.transforms, recipe.batching
+        result._original_recipe, result._pinned = generator._given_recipe, None
     return result
 
 
@@ -350,11 +359,13 @@ def pinned(generator: _Self, mode: str) -> _Self:
 
 def with_specs(generator: _Self, feature_spec: Any, label_spec: Any) -> _Self:
     """A copy that gives these specs' tensors, unless its own functions are to make those."""
-    bound, recipe = copy.copy(generator), generator._recipe
+    recipe = generator._recipe
     has_own = generator.feature_spec and (generator.preprocess_fn or recipe.reshapes)
-    if not has_own and recipe.could_take(feature_spec, label_spec):
-        bound.feature_spec, bound._recipe = recipe.reading(feature_spec, generator.feature_spec)
-        bound.label_spec = stored_as(label_spec, generator.label_spec)
+    if has_own or not recipe.could_take(feature_spec, label_spec):
+        return copy.copy(generator)
+    specs, recipe = recipe.reading(feature_spec, generator.feature_spec)
+    bound = with_recipe(generator, recipe)
+    bound.feature_spec, bound.label_spec = specs, stored_as(label_spec, generator.label_spec)
     return bound
 
 
@@ -375,10 +386,11 @@ def steps_of(generator: InputGenerator) -> list[Step]:
 
 def weight_key_of(model: Any) -> str | None:
     """Only a `Model` has one."""
-    return getattr(getattr(model, "_training_options", None), "weight_key", None)
+    return getattr(model, "weight_key", None)
 
 
 def _check_options(generator: InputGenerator) -> None:
+    Recipe.of(generator.transforms, generator.batching)
     for option in ("feature_spec", "label_spec", "out_feature_spec", "out_label_spec"):
         flatten_specs(getattr(generator, option), option)
     for option in ("shuffle_buffer_size", "num_epochs"):

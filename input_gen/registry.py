@@ -12,8 +12,6 @@ from input_gen.generator import InputGenerator
 
 ENTRY_POINT_GROUP = "input_gen.generators"
 
-_NEWER_THAN_0_1 = ("table", "indexed", "image_folder")
-
 _Class = TypeVar("_Class", bound=type[InputGenerator])
 _classes: dict[str, type[InputGenerator]] = {}
 _log = logging.getLogger("input_gen")
@@ -29,7 +27,7 @@ def register(name: str) -> Callable[[_Class], _Class]:
             raise TypeError(f"Only a subclass of InputGenerator can be registered, not {cls!r}.")
         earlier = _classes.get(name, cls)
         # A notebook cell that runs again defines the same class anew, and that is no clash.
-        if _full_name(earlier) != _full_name(cls) and not _gives_way(name):
+        if _full_name(earlier) != _full_name(cls):
             raise ValueError(
                 f"The name {name!r} is taken by {_full_name(earlier)}. Choose another."
             )
@@ -44,32 +42,23 @@ def register(name: str) -> Callable[[_Class], _Class]:
 def registered() -> dict[str, type[InputGenerator]]:
     """Every generator class by name, those of the `input_gen.generators` entry points included."""
     for entry in metadata.entry_points(group=ENTRY_POINT_GROUP):
-        if _gives_way(entry.name):
-            try:
-                loaded = entry.load()
-            except Exception as error:  # Whatever it is, one broken package must not stop the rest.
-                _log.warning(
-                    "The generator %r (%s) does not load: %r", entry.name, entry.value, error
-                )
-                continue
-            if isinstance(loaded, type) and _gives_way(entry.name):
-                _classes[entry.name] = (
-                    loaded if loaded in _classes.values() else register(entry.name)(loaded)
-                )
+        try:
+            loaded = entry.load()
+            # Importing its module may have registered it already.
+            if isinstance(loaded, type) and _classes.get(entry.name) is not loaded:
+                is_alias = loaded in _classes.values() and entry.name not in _classes
+                _classes[entry.name] = loaded if is_alias else register(entry.name)(loaded)
+        except Exception as error:  # Whatever it is, one broken package must not stop the rest.
+            _log.warning("The generator %r (%s) does not load: %r", entry.name, entry.value, error)
     return dict(sorted(_classes.items()))
 
 
 def create(name: str, /, *args: Any, **options: Any) -> InputGenerator:
     """Makes the generator that is registered under `name`."""
-    classes = registered() if _gives_way(name) else _classes
+    classes = _classes if name in _classes else registered()
     if name not in classes:
         raise ValueError(unknown("generator", name, classes))
     return classes[name](*args, **options)
-
-
-def _gives_way(name: str) -> bool:
-    """Whether a name is free, or one of ours that users may have had first."""
-    return name not in _classes or (name in _NEWER_THAN_0_1 and _is_ours(_classes[name]))
 
 
 def _is_ours(cls: type) -> bool:

@@ -12,6 +12,7 @@ import tensorflow as tf
 import input_gen as ig
 from input_gen.training.gradients import clipping
 from input_gen.training.metrics import mask_of
+from input_gen.training.options import TrainingOptions
 
 from .common import CLASS_SPEC, IMAGE_SPEC, as_float, class_ids, the_label
 
@@ -84,11 +85,11 @@ class _Canned(ig.Model):
                 "Canned estimators do not run on a TPU. Use MLPClassifier or MLPRegressor."
             )
         ig.load_estimator()
-        flat = _flatten(self._training_options.without_weights(features), "")
+        options, weights = TrainingOptions.of(self), None
+        flat = _flatten(options.without_weights(features), "")
         flat = _with_valid_names(flat, self._takes_any_name)
         if labels is not None and the_label(labels).shape.rank == 0:
             raise ig.SpecError("The input is not batched. Call .batch() on the dataset.")
-        options, weights = self._training_options, None
         if labels is not None and (options.weight_key or _MASK in flat):
             weights = options.weights(features, labels, mask_of(flat), on_tpu=False)
         specs = {k: _spec_of(x) for k, x in flat.items() if k != _MASK}

@@ -15,6 +15,7 @@ from input_gen.base.errors import listing
 from input_gen.base.storage import read_document, write_document
 from input_gen.generator import open_input
 from input_gen.inspection.analysis import origin_of
+from input_gen.training.options import TrainingOptions
 from input_gen.training.run_folder import ANALYSIS, POSITIVE_LABELS
 
 from .analyzed_columns import columns_for, spec_for_columns
@@ -70,7 +71,7 @@ class WideAndDeepClassifier(_Canned):
                 "make it with analysis=ig.analyze(generator)."
             )
         flat = _flatten(features, "")
-        options = self._training_options
+        options = TrainingOptions.of(self)
         facts = options.without_weights(self.analysis.features)
         inputs, self._wide, self._deep = columns_for(flat, facts)
         if options.weight_key in flat:

@@ -2,6 +2,7 @@ import functools
 import gc
 import logging
 import os
+import pathlib
 import signal
 import subprocess
 import sys
@@ -10,6 +11,8 @@ import types
 import warnings
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# oneDNN is on for some processors only, and its pass over each graph takes a tenth of the time.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(prefix="input-gen-tests-")
 os.environ.pop("TF_CONFIG", None)
 
@@ -82,7 +85,8 @@ def fork(spawn):
 @pytest.fixture
 def cli(capsys, monkeypatch, tmp_path):
     """Runs a command in this process, which saves loading TensorFlow each time."""
-    monkeypatch.chdir(tmp_path)
+    if not pathlib.Path.cwd().is_relative_to(tmp_path):
+        monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     logger = logging.getLogger("input_gen")
 

@@ -1,4 +1,4 @@
-"""Python processes that start at once, as forks of a server that has imported TensorFlow.
+"""Python processes that start at once, as forks of a server that has loaded the estimator.
 
 They share a hash seed, and skip the imports and the interpreter's shutdown. So tests of those, and
 one process in each test of reproducibility, use a new interpreter.
@@ -12,15 +12,16 @@ import runpy
 import sys
 
 _SERVER = multiprocessing.get_context("forkserver")
-_SERVER.set_forkserver_preload(["input_gen.cli.main", "input_gen_models"])
+_SERVER.set_forkserver_preload(["tests.preloaded"])
 
 
 class Fork:
     """What the tests use of `subprocess.Popen`, for a command that begins with Python."""
 
-    def __init__(self, command, environment, log):
+    def __init__(self, command, environment, log, errors=None, cwd=None):
         assert command[0] == sys.executable
-        self._process = _SERVER.Process(target=_run, args=(command[1:], environment, log))
+        args = (command[1:], environment, log, errors or log, cwd or os.getcwd())
+        self._process = _SERVER.Process(target=_run, args=args)
         self._process.start()
 
     def poll(self):
@@ -40,18 +41,23 @@ class Fork:
         self._process.kill()
 
 
-def _run(args, environment, log):
+def _run(args, environment, log, errors, cwd):
     gc.freeze()
     os.environ.update(environment)
-    with open(log, "a") as file:
-        os.dup2(file.fileno(), 1)
-        os.dup2(file.fileno(), 2)
-    option, target, *rest = args
-    sys.argv = [option, *rest]
+    for number, path in enumerate((log, errors), 1):
+        with open(path, "a") as file:
+            os.dup2(file.fileno(), number)
+    os.chdir(cwd)
     try:
-        if option == "-m":
-            runpy.run_module(target, run_name="__main__")
+        if args[0] == "-m":
+            sys.argv = [args[0], *args[2:]]
+            runpy.run_module(args[1], run_name="__main__")
+        elif args[0] == "-c":
+            sys.argv = [args[0], *args[2:]]
+            exec(args[1], {"__name__": "__main__"})
         else:
-            exec(target, {"__name__": "__main__"})
+            sys.argv = args
+            sys.path.insert(0, os.path.dirname(args[0]))
+            runpy.run_path(args[0], run_name="__main__")
     finally:
         atexit._run_exitfuncs()

@@ -5,6 +5,7 @@ import pathlib
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 
 import google_crc32c
@@ -13,6 +14,7 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
+from tests.forks import Fork
 
 ROOT = pathlib.Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
@@ -180,6 +182,18 @@ def run(*command, cwd=None, check=True, **extra):
         timeout=600,
     )
     assert not check or result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def run_forked(*command, cwd=None, **extra):
+    """The same for a command that begins with Python, without the seconds that imports take."""
+    with tempfile.TemporaryDirectory() as folder:
+        out, err = (pathlib.Path(folder, name) for name in ("out", "err"))
+        process = Fork(list(map(str, command)), extra, out, err, cwd)
+        status = process.wait(600)
+        process.kill()
+        result = subprocess.CompletedProcess(command, status, out.read_text(), err.read_text())
+    assert result.returncode == 0, result.stdout + result.stderr
     return result
 
 

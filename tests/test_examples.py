@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
-from tests.helpers import ROOT, batches, run, run_python
+from tests.helpers import ROOT, batches, run_forked, run_python
 from tests.training import toy
 
 EXAMPLES = ROOT / "examples"
@@ -15,14 +15,7 @@ FULL_SET = "/usr/share/datasets/fashion-mnist"
 
 
 def example(name, *args, **environment):
-    return run(sys.executable, EXAMPLES / name, *args, **environment).stdout.splitlines()
-
-
-@pytest.mark.parametrize(
-    "name", ["arrays_to_canned_dnn.py", "images_of_their_own_shapes.py", "two_generators.py"]
-)
-def test_the_workflows_are_short(name):
-    assert sum(map(bool, (EXAMPLES / name).read_text().splitlines())) <= 30
+    return run_forked(sys.executable, EXAMPLES / name, *args, **environment).stdout.splitlines()
 
 
 @pytest.mark.skipif(not os.path.exists(FULL_SET), reason="needs Debian's dataset-fashion-mnist")

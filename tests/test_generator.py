@@ -78,7 +78,7 @@ def test_the_base_class_is_abstract_and_bad_options_are_refused():
         Ranges().create_dataset("training")
 
 
-def test_the_registry(tmp_path, monkeypatch):
+def test_the_registry(tmp_path, monkeypatch, caplog):
     (tmp_path / "plugged.py").write_text(
         "import input_gen\nclass Plugged(input_gen.InputGenerator):\n"
         "    def read_examples(self):\n        yield {'id': 4}\n"
@@ -87,9 +87,11 @@ def test_the_registry(tmp_path, monkeypatch):
     (tmp_path / "plugged-1.dist-info/METADATA").write_text("Name: plugged\nVersion: 1\n")
     (tmp_path / "plugged-1.dist-info/entry_points.txt").write_text(
         "[input_gen.generators]\nbroken = no_such_module:X\nplugged = plugged:Plugged\n"
+        "table = plugged:Plugged\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
     assert ids(ig.create("plugged")) == [4]
+    assert ig.registered()["table"] is ig.TableInputGenerator and "'table' is taken" in caplog.text
     assert {
         "file_pattern",
         "dataset_map",

@@ -1,9 +1,11 @@
-"""What each release offered still works, and what it wrote still opens.
+"""What each release offered still works, unless the changelog says so, and what it wrote opens.
 
 `scripts/freeze_release.py` made each folder in `releases/`, with that release's own code.
 """
 
+import csv
 import json
+import re
 import shutil
 
 import numpy as np
@@ -11,50 +13,76 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
-from scripts.freeze_release import EXAMPLES, LARGE_RECORDS, SPECS, large_file
+from scripts.freeze_release import EXAMPLES, SPECS, TABLE_MID_RUN, TABLE_STEPS_A_DAY
 from scripts.surface import surface
-from tests.helpers import ROOT, batches, ids, saved_step
+from tests.helpers import ID_SPEC, ROOT, batches, example, ids, reading, saved_step, write
 
 RELEASES = sorted((ROOT / "tests" / "releases").iterdir())
-# In a folder that holds one set of data, the new default does what the old one did.
-CHANGED_DEFAULTS = {("data_start_step", "0"): "None"}
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
 def release(request, tmp_path, monkeypatch):
-    shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
+    copy = shutil.copytree(request.param, tmp_path / request.param.name)
+    monkeypatch.chdir(copy)
+    return copy
+
+
+def only(*names):
+    folders = [each for each in RELEASES if each.name in names]
+    return pytest.mark.parametrize("release", folders, indirect=True, ids=lambda each: each.name)
+
+
+with_tables = only(*(each.name for each in RELEASES if (each / "table").exists()))
 
 
 def broken_parameters(old, new):
-    """How a call that fits the old parameters could fail, or mean something else, with the new."""
+    """Those by which a call that fits the old could fail, or mean something else, with the new."""
     by_name = {name: (index, kind, default) for index, (name, kind, default) in enumerate(new)}
     for index, (name, kind, default) in enumerate(old):
-        default = CHANGED_DEFAULTS.get((name, default), default)
-        if name not in by_name:
-            yield f"{name} is gone"
-        elif kind.startswith("POSITIONAL") and by_name[name][:2] != (index, kind):
-            yield f"{name} has moved"
-        elif default not in (None, by_name[name][2]):
-            yield f"{name} has another default"
+        if (
+            name not in by_name
+            or (kind.startswith("POSITIONAL") and by_name[name][:2] != (index, kind))
+            or default not in (None, by_name[name][2])
+        ):
+            yield name
     for name in by_name.keys() - {name for name, _, _ in old}:
         if by_name[name][2] is None and not by_name[name][1].startswith("VAR"):
-            yield f"{name} is new and required"
+            yield name
 
 
-def test_names_signatures_gin_names_registry_names_and_flags_stay(release):
-    old, new = json.loads((release / "surface.json").read_text()), surface()
-    for table in ("names", "gin"):
-        for name, parameters in old[table].items():
-            assert not list(broken_parameters(parameters, new[table][name])), name
-    for table in ("bases", "results"):
-        for name, members in old[table].items():
-            assert set(members) <= set(new[table][name]), name
-    for command, own in old["flags"].items():
-        assert {name: new["flags"][command].get(name) for name in own} == own
-    assert old["registry"].items() <= new["registry"].items()
-    assert set(old["presets"]) <= set(new["presets"])
+def breaks(old, new):
+    """For each, the names that a line of the changelog must have."""
+    for table in ("names", "gin", "bases", "results", "flags"):
+        for full_name, members in old[table].items():
+            name, now = full_name.rpartition(".")[2], new[table].get(full_name)
+            if now is None:
+                yield (name,)
+            elif table == "flags":
+                yield from ((name, key) for key in members if now.get(key) != members[key])
+            elif table in ("names", "gin"):
+                yield from ((name, each) for each in broken_parameters(members, now))
+            else:
+                yield from ((name, each) for each in members if each not in now)
+    yield from ((name,) for name, _ in old["registry"].items() - new["registry"].items())
+    yield from ((name,) for name in set(old["presets"]) - set(new["presets"]))
+
+
+def unannounced(found, changelog, release):
+    """Those that no upgrade step after a release names, in backticks."""
+    later = re.split(rf"(?m)^## {re.escape(release)}\b", changelog)[0]
+    sections = re.findall(r"(?ms)^### Upgrading\n(.*?)(?=^#|\Z)", later)
+    steps = [step for section in sections for step in re.split(r"(?m)^- ", section)]
+    code = [" ".join(re.findall(r"`([^`]*)`", step)) for step in steps]
+
+    def is_named(names):
+        return any(all(re.search(rf"\b{re.escape(x)}\b", each) for x in names) for each in code)
+
+    return sorted({names for names in found if not is_named(names)})
+
+
+def test_names_signatures_gin_names_and_flags_stay_unless_the_changelog_says_so(release):
+    found = breaks(json.loads((release / "surface.json").read_text()), surface())
+    assert not unannounced(found, (ROOT / "CHANGELOG.md").read_text("utf-8"), release.name)
 
 
 def test_the_comparison_of_signatures_finds_each_kind_of_break():
@@ -62,6 +90,19 @@ def test_the_comparison_of_signatures_finds_each_kind_of_break():
     assert not list(broken_parameters([a, b], [a, b, ["c", "KEYWORD_ONLY", "2"]]))
     for new in ([a], [b, a], [a, [*b[:2], "2"]], [a, b, ["c", "KEYWORD_ONLY", None]]):
         assert list(broken_parameters([a, b], new))
+
+
+def test_only_an_upgrade_step_of_a_later_release_allows_a_break():
+    old, new = (json.loads((RELEASES[-1] / "surface.json").read_text()) for _ in range(2))
+    del new["names"]["input_gen.show"], new["flags"]["predict"]["output"], new["registry"]["tfds"]
+    found = list(breaks(old, new))
+    assert sorted(found) == [("predict", "output"), ("show",), ("tfds",)]
+    changelog = (
+        "## 9.0\n- `show` is quicker.\n### Upgrading\n- `predict` is new.\n- So is `--output`.\n"
+        "- `tfds` is gone.\n## 8.0\n### Upgrading\n- `show` is gone.\n- `predict --output` too.\n"
+    )
+    assert unannounced(found, changelog, "8.0") == [("predict", "output"), ("show",)]
+    assert unannounced(found, changelog, "7.0") == []
 
 
 def test_records_open_by_their_manifest(release):
@@ -78,27 +119,18 @@ def test_a_spec_file_opens(release):
     assert ig.load_specs("specs.json") == SPECS
 
 
-def test_saved_counts_are_used(release, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(release / "user_cache"))
-    (path,) = release.glob("user_cache/input-gen/counts/*")
-    before = path.stat().st_mtime_ns
-    generator = large_file(0)
-    with tf.io.gfile.GFile(generator.file_patterns, "rb") as file:
-        data = file.read()
-    tf.io.gfile.remove(generator.file_patterns)
-    with tf.io.gfile.GFile(generator.file_patterns, "wb") as file:
-        file.write(data[:-4] + bytes(4))  # Counting again would meet this damage.
-    assert generator.num_examples("eval") == LARGE_RECORDS
-    assert path.stat().st_mtime_ns == before
+@only("0.1")
+def test_a_disk_cache_of_an_old_version_is_filled_anew(release):
+    """That release filled it from a file of this name and size, whose ids count from 0."""
+    records = (example(id=n, filler=bytes(2**20)) for n in range(100, 105))
+    generator = reading(write("ram://release/large", records), feature_spec=ID_SPEC, cache="cache")
+    assert ids(generator) == list(range(100, 105))
+    (index,) = release.glob("cache/*/index.json")
+    assert json.loads(index.read_text())["version"] == 2
 
 
-def test_a_disk_cache_is_used(release):
-    assert ids(large_file(100)) == list(range(100, 100 + LARGE_RECORDS))
-    assert ids(large_file(100, cache="cache")) == list(range(LARGE_RECORDS))
-
-
-def outputs_in(path):
-    return [json.loads(line)["outputs"] for line in path.read_text().splitlines()]
+def outputs_in(path, key="outputs"):
+    return [json.loads(line)[key] for line in path.read_text().splitlines()]
 
 
 def test_an_export_serves_and_a_finished_run_gives_the_same_again(release, cli):
@@ -120,6 +152,7 @@ def test_an_export_serves_and_a_finished_run_gives_the_same_again(release, cli):
     assert again == pytest.approx(metrics, rel=1e-5)
 
 
+@only("0.1")
 def test_a_run_goes_on_from_its_middle_and_is_warned_once_of_another_order(release, cli):
     first = cli("train", "--model_dir=mid_run", "--gin_param=train_eval.max_steps=7")
     assert "goes on at step 6, after 6 steps of this data" in first.err
@@ -133,3 +166,59 @@ def test_a_run_goes_on_from_its_middle_and_is_warned_once_of_another_order(relea
         not in cli("train", "--model_dir=mid_run", "--gin_param=train_eval.max_steps=None").err
     )
     assert saved_step("mid_run") == saved_step("finished")
+
+
+def variables(folder):
+    return {
+        name: tf.train.load_variable(folder, name) for name, _ in tf.train.list_variables(folder)
+    }
+
+
+@only("0.2")
+@pytest.mark.parametrize("within", [".", "table"])
+def test_a_run_goes_on_from_its_middle_to_the_weights_of_the_unbroken_one(release, cli, within):
+    run = f"{within}/mid_run"
+    said = cli("train", f"--model_dir={run}", "--gin_param=train_eval.max_steps=None").err
+    assert "Warning" not in said
+    found, wanted = variables(run), variables(f"{within}/finished")
+    assert found.keys() == wanted.keys()
+    for name in wanted:
+        np.testing.assert_allclose(found[name], wanted[name], rtol=1e-3, atol=1e-4, err_msg=name)
+    if within == "table":
+        assert f"after {TABLE_MID_RUN - TABLE_STEPS_A_DAY} steps of this data" in said
+        assert "The positive labels are 'yes'" in said and "Analyzing" not in said
+
+
+@with_tables
+def test_a_table_model_and_its_export_score_the_same(release, cli):
+    for which in ("best", "latest"):
+        cli("predict", "--model_dir=table/finished", f"--checkpoint={which}", "--output=a.jsonl")
+        wanted = outputs_in(release / f"table/{which}.jsonl", "logistic")
+        np.testing.assert_allclose(outputs_in(release / "a.jsonl", "logistic"), wanted, atol=1e-5)
+
+    def as_request(row):
+        tags = [tag.encode() for tag in row["tags"].split("|") if tag]
+        texts = {key: row[key].encode() for key in ("user", "fee", "seen")}
+        numbers = {key: float(row[key]) for key in ("item", "price") if row[key]}
+        return example(**texts, **numbers, **({"tags": tags} if tags else {}))
+
+    with open("table/holdout.csv", encoding="utf-8", newline="") as file:
+        requests = tf.constant(list(map(as_request, csv.DictReader(file))))
+    cli("export", "--model_dir=table/finished", "--export_dir=again")
+    for folder in ("table/export", "again"):
+        loaded = tf.saved_model.load(folder)
+        found = loaded.signatures["serving_default"](examples=requests)["logistic"]
+        np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+@with_tables
+def test_a_table_model_knows_its_days_and_its_best_and_trains_on_a_new_one(release, cli):
+    def train(data):
+        return cli("train", "--model_dir=table/finished", f"--gin_param=DATA='table/{data}'").err
+
+    best = json.loads((release / "table/finished/best.json").read_text())
+    said = train("day1.csv")
+    assert "No step was trained" in said and f"at step {best['step']}." in said
+    assert "Warning" not in train("holdout.csv")
+    assert saved_step("table/finished") == 3 * TABLE_STEPS_A_DAY
+    assert json.loads((release / "table/finished/best.json").read_text())["value"] > best["value"]

@@ -259,6 +259,8 @@ def test_a_flipped_bit_in_saved_counts_is_not_believed(tmp_path, monkeypatch):
     path = write(tmp_path / "a", [{"id": 1, "filler": bytes(2**20)}] * 4)
     assert ig.FilePatternInputGenerator(path, feature_spec=ID_SPEC).num_examples("eval") == 4
     (saved_counts,) = tmp_path.glob("user/input-gen/counts/*")
-    saved_counts.write_text(saved_counts.read_text().replace(" 4\n", " 5\n"))
+    before, after = (b"\n" + n.to_bytes(8, "little") for n in (4, 5))  # NumPy's header ends so.
+    assert before in saved_counts.read_bytes()
+    saved_counts.write_bytes(saved_counts.read_bytes().replace(before, after))
     monkeypatch.setattr(counts, "_remembered", {})  # As in a new process.
     assert ig.FilePatternInputGenerator(path, feature_spec=ID_SPEC).num_examples("eval") == 4

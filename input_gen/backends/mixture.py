@@ -96,7 +96,8 @@ class MixtureInputGenerator(Backend):
         shared = [x for x in _RECIPE if any(is_same_option(each, member, x) for each in mixtures)]
         own = dataclasses.replace(member._recipe, **{name: _RECIPE[name] for name in shared})
         member = with_specs(with_recipe(member, own), self.feature_spec, self.label_spec)
-        member._recipe, member._passed = self._followed(member._recipe, name), self._passed
+        member = with_recipe(member, self._followed(member._recipe, name))
+        member._passed = self._passed
         if member._recipe.transforms:  # Members that have one seed still draw apart.
             member._transform_seed = derive(self._transform_seed or self.seed, name, member.seed)
         if isinstance(member, MixtureInputGenerator):

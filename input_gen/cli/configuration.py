@@ -1,5 +1,6 @@
 """The gin flags that several commands share, and the presets that installed packages offer."""
 
+import contextlib
 import inspect
 import io
 import os
@@ -70,7 +71,8 @@ def parse_config() -> None:
     for path in paths:
         text = io.StringIO(read_text(path), newline=None)
         text.name = path
-        gin.parse_config(text)
+        with saved_config.names_as_saved(run) if is_saved else contextlib.nullcontext():
+            gin.parse_config(text)
     gin.parse_config(FLAGS.gin_param)
     if is_saved:
         saved_config.require_unsaved_bindings(run)

@@ -108,23 +108,22 @@ def write_store(folder: str, signature: Signature, blocks: Iterable[Rows]) -> No
 
 
 def open_store(folder: str, signature: Signature) -> ColumnStore | None:
-    """Maps a written store into memory, unless it is absent, damaged or has other columns."""
+    """Maps a written store into memory, unless it is absent, old, damaged or has other columns."""
     try:
         index = read_document(os.path.join(folder, _INDEX), "cache", _VERSION)
         paths = {name: os.path.join(folder, name) for name in _buffer_names(signature)}
         sizes = {name: os.path.getsize(path) for name, path in paths.items()}
     except (FileNotFoundError, DataError):
         return None
-    if index.get("sizes") != sizes:
+    if index["version"] != _VERSION or index.get("sizes") != sizes:
         return None
     buffers = {
         name: np.memmap(path, mode="r") if sizes[name] else b"" for name, path in paths.items()
     }
-    if index["version"] > 1:  # Version 1 has no checksums.
-        checksums = {name: google_crc32c.value(data) for name, data in buffers.items()}
-        if index.get("checksums") != checksums:
-            _log.warning("The cache in %s is damaged, so it is filled anew.", folder)
-            return None
+    checksums = {name: google_crc32c.value(data) for name, data in buffers.items()}
+    if index.get("checksums") != checksums:
+        _log.warning("The cache in %s is damaged, so it is filled anew.", folder)
+        return None
     return ColumnStore(signature, buffers)
 
 

@@ -17,7 +17,7 @@ from input_gen.chains.steps import Steps
 from input_gen.columns import store as stores
 from input_gen.columns.handover import Signature
 from input_gen.columns.kept_pixels import KeptPixels
-from input_gen.columns.rows import ID, RECORD, Rows
+from input_gen.columns.rows import ID, Rows
 from input_gen.columns.store import ColumnStore
 from input_gen.order.options import ORDER_VERSION, Order
 from input_gen.pipeline.decode import decoded_runs, example_bytes
@@ -28,7 +28,6 @@ from input_gen.sources.cached import (
     CachedInAnyOrder,
     CachedSource,
     SourceToCache,
-    serialized_by_release_0_1,
 )
 from input_gen.sources.decoder import Decoder, no_seed
 from input_gen.transforms.transform import OfFunction
@@ -121,12 +120,7 @@ class Cached(Reading):
         # Nothing tells whether Python code still yields the same, so it is stored anew in each run.
         if not self._source.traits.content_key:
             return None
-        store = stores.open_store(folder, signature)
-        serialized = serialized_by_release_0_1(self._source.schema.specs)
-        if store or not serialized or self._source.decoder.is_random:
-            return store
-        others = {key: column for key, column in signature.items() if key not in serialized}
-        return stores.open_store(folder, {**others, RECORD: tf.TensorSpec([None], tf.string)})
+        return stores.open_store(folder, signature)
 
     def _to_keep(self) -> tf.data.Dataset:
         decoder, traits = self._source.decoder, self._source.traits

@@ -83,11 +83,12 @@ class Resumer:
             elif before[-1] == period.order["data"]:
                 level = logging.WARNING
                 text += f". The last data was also {before[-1]}, but its content differs"
-        if _is_used_up(period.position or 0, job):
+        # An Estimator that evaluates now and then calls the `input_fn` each time that it goes on.
+        is_first_call = self._announced != (model_dir, period.content)
+        if _is_used_up(period.position or 0, job) and is_first_call:
             level = logging.WARNING
             text += ". That was all of it, so no step is left"
-        # An Estimator that evaluates now and then calls the `input_fn` each time that it goes on.
-        if level > logging.INFO or self._announced != (model_dir, period.content):
+        if level > logging.INFO or is_first_call:
             _log.log(level, "%s.", text)
         self._announced = model_dir, period.content
 

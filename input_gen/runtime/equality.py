@@ -7,76 +7,78 @@ them, but only where it finds the source, which lambdas, notebooks and `python -
 import contextlib
 import contextvars
 import functools
-import logging
 import re
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
 
+from input_gen.base.errors import SpecError
+
 # These packages rely on identity when they find themselves in such a graph.
 _FRAMEWORKS = re.compile(r"-packages[/\\](tensorflow|keras|tf_)\w*[/\\]")
-_IDENTITY = "_input_gen_identity"
+_OPERATORS = {"__eq__": tf.equal, "__ne__": tf.not_equal}
 
-_log = logging.getLogger("input_gen")
-_allows_identity: contextvars.ContextVar[bool | None] = contextvars.ContextVar(
-    "allows_identity", default=None
-)
-"""`None` outside users' code."""
+_in_users_code = contextvars.ContextVar("in_users_code", default=False)
+
+
+class _WrappedOperators:
+    """Wraps them while any thread is inside. Each replica builds its graph on its own thread."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+        self._usual: dict[tuple[type, str], Any] = {}
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                kinds = (tf.Tensor, tf.RaggedTensor, tf.Variable)
+                self._usual = {(x, name): getattr(x, name) for x in kinds for name in _OPERATORS}
+                for (kind, name), usual in self._usual.items():
+                    setattr(kind, name, _comparison(usual, _OPERATORS[name]))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                for (kind, name), usual in self._usual.items():
+                    setattr(kind, name, usual)
+
+
+_wrapped_operators = _WrappedOperators()
 
 
 @contextlib.contextmanager
-def comparing_values(*, allow_identity: bool = False) -> Iterator[None]:
-    """Within this, comparing tensors gives tensors.
-
-    Args:
-        allow_identity: Whether identity still answers where no tensor can, as in `x in a_list`.
-            That is for code which has only ever run in graphs.
-    """
-    _wrap_operators()
-    token = _allows_identity.set(allow_identity)
+def comparing_values() -> Iterator[None]:
+    """Within this, comparing tensors gives tensors."""
+    token = _in_users_code.set(True)
     try:
-        yield
+        with _wrapped_operators:
+            yield
+    except tf.errors.OperatorNotAllowedInGraphError as error:
+        if "Python `bool`" not in str(error):
+            raise
+        raise SpecError(
+            "A tensor is used where Python needs a bool, as in `if x == y` or `x in a_list`. Write "
+            "`is` to test which tensor it is, and tf.where or tf.cond to branch on its values."
+        ).with_traceback(error.__traceback__) from None
     finally:
-        _allows_identity.reset(token)
-
-
-@functools.cache
-def _wrap_operators() -> None:
-    # They stay wrapped, because replicas build their graphs on threads that take turns.
-    for kind in (tf.Tensor, tf.RaggedTensor, tf.Variable):
-        kind.__eq__ = _comparison(kind.__eq__, tf.equal)
-        kind.__ne__ = _comparison(kind.__ne__, tf.not_equal)
-    usual = tf.Tensor.__bool__
-
-    def truth(tensor: tf.Tensor) -> bool:
-        if not hasattr(tensor, _IDENTITY):
-            return bool(usual(tensor))
-        _log.warning(
-            "The model uses == or != on a tensor where Python needs a bool, so it tests identity, "
-            "not values. Write `is` if that is meant, and tf.where or tf.cond if not."
-        )
-        return bool(getattr(tensor, _IDENTITY))
-
-    tf.Tensor.__bool__ = truth
+        _in_users_code.reset(token)
 
 
 def _comparison(usual: Callable[..., Any], compare: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(usual)
     def operator(tensor: Any, other: Any) -> Any:
-        result, allows_identity = usual(tensor, other), _allows_identity.get()
-        if allows_identity is None or not isinstance(result, bool) or other is None:
+        result = usual(tensor, other)
+        if not (_in_users_code.get() and isinstance(result, bool)) or other is None:
             return result
         caller = sys._getframe(1).f_globals
         package = caller.get("__name__", "").partition(".")[0]
         if _FRAMEWORKS.search(caller.get("__file__") or "") or package in sys.stdlib_module_names:
             return result
-        if not allows_identity:
-            return compare(tensor, other)
-        with contextlib.suppress(TypeError, ValueError):  # Their dtypes or shapes differ.
-            setattr(compared := compare(tensor, other), _IDENTITY, result)
-            return compared
-        return result
+        return compare(tensor, other)
 
     return operator

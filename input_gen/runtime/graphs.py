@@ -66,7 +66,10 @@ def iterate(make_dataset: Callable[[], tf.data.Dataset]) -> Iterator[Any]:
     with tf.Graph().as_default() as graph:
         iterator = tf.compat.v1.data.make_initializable_iterator(untraced(make_dataset)())
         element, tables = iterator.get_next(), tf.compat.v1.tables_initializer()
-    with contextlib.closing(cpu_session(graph)) as session, data_errors():
+    # Rewriting the graph takes a third of a short pass.
+    unoptimized = {"rewrite_options": {"disable_meta_optimizer": True}}
+    session = cpu_session(graph, graph_options=unoptimized)
+    with contextlib.closing(session), data_errors():
         session.run(tables)
         session.run(iterator.initializer)
         with contextlib.suppress(tf.errors.OutOfRangeError):
@@ -113,7 +116,7 @@ def message_of(error: Exception) -> str:
     return text.partition("\n\t [[")[0].strip().rpartition("\n")[2]
 
 
-def cpu_session(graph: tf.Graph, **options: bool) -> tf.compat.v1.Session:
+def cpu_session(graph: tf.Graph, **options: Any) -> tf.compat.v1.Session:
     config = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, **options)
     return tf.compat.v1.Session(graph=graph, config=config)
 

@@ -14,18 +14,15 @@ from input_gen.base.errors import Mismatch
 from input_gen.columns.blocks import Block
 from input_gen.columns.handover import NUMBERS, fetched
 from input_gen.columns.kept_pixels import KeptPixels
-from input_gen.columns.rows import ID, RECORD, Rows, first_id, ranges
+from input_gen.columns.rows import ID, Rows, first_id, ranges
 from input_gen.columns.store import ColumnStore
-from input_gen.formats.example.parse import Parser
 from input_gen.order.by_chunks import Chunks, Held
 from input_gen.order.options import Order
 from input_gen.order.shares import Shard, Slice
 from input_gen.runtime.site import Site
 from input_gen.sources.decoder import Decoder, StoredRows
-from input_gen.sources.packing import as_stored
 from input_gen.sources.source import PartedSource, Visit, WrappedSource
-from input_gen.specs.feature_spec import example_shape
-from input_gen.specs.schema import Columns, Specs
+from input_gen.specs.schema import Columns
 
 MemoryCaches = dict[tuple[str, Shard], tuple[str, ColumnStore, KeptPixels]]
 """What a generator keeps between its datasets for each mode and shard, under a key."""
@@ -133,8 +130,6 @@ class _StoreDecoder(Decoder):
         rows = fetched(self._store.take, block[_NUMBER], self._store.signature)
         if self.is_random:
             return self._inner.decode(rows, seed, site)
-        if RECORD in rows:
-            rows |= Parser(serialized_by_release_0_1(self.schema.specs))(rows[RECORD])
         return {key: rows[key] for key in self.schema.column_keys()}
 
     def place(self, block: Block, row: int) -> str:
@@ -147,10 +142,3 @@ class _StoreDecoder(Decoder):
     def records_in(self, block: Block) -> Iterator[StoredRows]:
         if self.is_random:
             yield from self._inner.records_in(self._store.take(block[_NUMBER]))
-
-
-def serialized_by_release_0_1(specs: Specs) -> Specs:
-    """The features that vary, as that release's caches hold them: in a record for each example."""
-    plain = dict.fromkeys(("data_format", "fit", "default", "shape_key"))
-    varying = ((key, spec) for key, spec in specs.items() if None in example_shape(spec))
-    return {key: as_stored(spec.replace(**plain)) for key, spec in varying}

@@ -12,7 +12,6 @@ import tensorflow as tf
 
 from input_gen.base.errors import DataError, SpecError
 from input_gen.base.modes import EVAL, PREDICT, TRAIN
-from input_gen.chains.recipe import Recipe
 from input_gen.columns.collate import collate
 from input_gen.columns.handover import as_block
 from input_gen.columns.layouts import examples_in, parts_of
@@ -163,7 +162,7 @@ class _Trial:
     def _rows(self, mode: str, shard: Shard | None = None, **options: Any) -> list[dict[Path, Any]]:
         plain = dict.fromkeys(("preprocess_fn", "out_feature_spec", "out_label_spec", "_model"))
         generator = self._generator(batch_size=1, **plain, **options)
-        generator._recipe = Recipe(generator._recipe.transforms, generator._recipe.pack)
+        generator.batching = generator._recipe.pack
         most = _MOST_EXAMPLES * (generator.num_epochs or 1)
         batches = iterate(lambda: generator.create_dataset(mode, shard=shard).take(most + 1))
         leaves = [flatten_pair(*as_pair(batch)) for batch in batches]

@@ -32,6 +32,8 @@ _log = logging.getLogger("input_gen")
 class Model(abc.ABC):
     """A model that runs on any device. A subclass writes `network` and `loss`.
 
+    The specs, `weight_key`, `clip_norm` and `ema_decay` may also be attributes of the subclass.
+
     Args:
         feature_spec: The features that `preprocess` takes, in place of the class's own. `None`
             takes what the data holds.
@@ -46,8 +48,9 @@ class Model(abc.ABC):
 
     feature_spec: "SpecStructure | None" = None
     label_spec: "SpecStructure | None" = None
-    # Kept apart, as a subclass may have a `clip_norm` of its own, which it applies itself.
-    _training_options = TrainingOptions()
+    weight_key: str | None = None
+    clip_norm: float | None = None
+    ema_decay: float | None = None
 
     def __init__(
         self,
@@ -66,9 +69,9 @@ class Model(abc.ABC):
             self.label_spec = label_spec
         flatten_specs({"feature_spec": self.feature_spec, "label_spec": self.label_spec}, "model")
         self.optimizer, self.learning_rate = optimizer, learning_rate
-        self._training_options = TrainingOptions(
-            weight_key=weight_key, clip_norm=clip_norm, ema_decay=ema_decay
-        )
+        given = {"weight_key": weight_key, "clip_norm": clip_norm, "ema_decay": ema_decay}
+        vars(self).update({name: value for name, value in given.items() if value is not None})
+        TrainingOptions.of(self)
 
     def preprocess(self, features: Any, labels: Any, mode: str, seed: tf.Tensor) -> tuple[Any, Any]:
         """Maps a batch in the input pipeline, and in exports. `mode` and `seed` are optional."""
@@ -106,15 +109,15 @@ class Model(abc.ABC):
         self, features: Any, labels: Any, mode: str, params: Any = None, config: Any = None
     ) -> Any:
         """For an `Estimator` or a `TPUEstimator`, with input from `generator.for_model(self)`."""
-        with comparing_values(allow_identity=True):
-            spec = self.__estimator_spec(features, labels, mode, params)
-        return self._training_options.averaged(spec, config)
+        with comparing_values():
+            spec = self._estimator_spec(features, labels, mode, params)
+        return TrainingOptions.of(self).averaged(spec, config)
 
     def _for_run(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> "Model":
         """The model as it is in one folder, for those that keep more there than weights."""
         return self
 
-    def __estimator_spec(self, features: Any, labels: Any, mode: str, params: Any) -> Any:
+    def _estimator_spec(self, features: Any, labels: Any, mode: str, params: Any) -> Any:
         estimator, params = load_estimator(), params or {}
         on_tpu, for_tpu_estimator = bool(params.get("use_tpu")), "use_tpu" in params
         make_spec = (
@@ -130,7 +133,7 @@ class Model(abc.ABC):
                 rows = tf.where((mask > 0) | (tf.reduce_max(mask) <= 0))[:, 0]
                 features, mask = gather_rows((features, mask), rows)
                 labels = None if labels is None else gather_rows(labels, rows)
-        options = self._training_options
+        options = TrainingOptions.of(self)
         weights = (
             mask if mode == PREDICT else options.weights(features, labels, mask, on_tpu=on_tpu)
         )
@@ -157,8 +160,8 @@ class Model(abc.ABC):
                 loss = metrics.loss_with_exact_mean(losses, weights)
             batch = (outputs, labels, losses, weights, mask if is_padded else None)
             if for_tpu_estimator:
-                return make_spec(mode, loss=loss, eval_metrics=_for_the_host(self.__measure, batch))
-            return make_spec(mode, loss=loss, eval_metric_ops=self.__measure(*batch))
+                return make_spec(mode, loss=loss, eval_metrics=_for_the_host(self._measure, batch))
+            return make_spec(mode, loss=loss, eval_metric_ops=self._measure(*batch))
 
         penalties, updates = losses_and_updates(network)
         if penalties:
@@ -177,7 +180,7 @@ class Model(abc.ABC):
             )
         return make_spec(mode, loss=loss, train_op=train_op, scaffold=scaffold)
 
-    def __measure(
+    def _measure(
         self, outputs: Any, labels: Any, losses: tf.Tensor, weights: tf.Tensor, mask: Any
     ) -> dict[str, Any]:
         """A batch's `eval_metric_ops`. Padding goes first, as streaming metrics would count it."""
@@ -187,7 +190,7 @@ class Model(abc.ABC):
                 lambda x: gather_rows(x, rows) if _has_rows(x, mask) else x, batch
             )
         vectors, streams = {metrics.AVERAGE_LOSS: losses}, {}
-        key = self._training_options.weight_key
+        key = self.weight_key
         sees_weights = "weights" in parameters_of(self.metrics) or (
             isinstance(labels, Mapping) and key in labels
         )
@@ -214,7 +217,7 @@ def _for_the_host(measure: Callable[..., Any], batch: tuple[Any, ...]) -> tuple[
 
     def on_the_host(*tensors: tf.Tensor) -> Any:
         received = dict(zip(sent, tensors, strict=True))
-        with comparing_values(allow_identity=True):
+        with comparing_values():
             return measure(
                 *tf.nest.pack_sequence_as(batch, list(map(received.get, range(len(leaves)))))
             )

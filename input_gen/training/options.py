@@ -21,6 +21,11 @@ class TrainingOptions:
     clip_norm: float | None = None
     ema_decay: float | None = None
 
+    @classmethod
+    def of(cls, model: Any) -> "TrainingOptions":
+        """The model's attributes of these names, checked."""
+        return cls(**{each.name: getattr(model, each.name) for each in dataclasses.fields(cls)})
+
     def __post_init__(self) -> None:
         if not isinstance(self.weight_key, str | None):
             raise TypeError(f"weight_key must be the key of a feature, not {self.weight_key!r}.")

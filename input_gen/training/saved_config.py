@@ -24,7 +24,22 @@ from input_gen.base.storage import read_document, write_document, write_text
 CONFIG, OPERATIVE_CONFIG = "config.gin", "operative_config.gin"
 
 _NOTES, _VERSION = "config_notes.json", 1
+_OUR_MODULES = ("input_gen.", "input_gen_models.")
 _log = logging.getLogger("input_gen")
+
+# Folders of these releases do not list the gin names that input-gen had when it wrote them.
+_NAMES_OF_0_1 = """
+    ArrayInputGenerator CannedDNNClassifier CannedDNNRegressor CannedLinearClassifier
+    CannedLinearRegressor ConstantInputGenerator ConvClassifier DataService
+    DatasetMapInputGenerator FeatureSpec FilePatternInputGenerator GeneratorInputGenerator
+    InputGenerator MLPClassifier MLPRegressor MixtureInputGenerator Model RandomInputGenerator
+    RandomResizedCrop Resize TFDSInputGenerator adagrad adam cosine_schedule exponential_schedule
+    fashion_mnist_sample in_folder load_specs piecewise_schedule rmsprop sgd train_eval
+"""
+_NAMES_OF_0_2 = f"""{_NAMES_OF_0_1}
+    Bucket Filter FlatMap ImageFolderInputGenerator IndexedInputGenerator Map MaskOf Pack Sample
+    Split TableInputGenerator WideAndDeepClassifier Windows adamw census_folder specs_from
+"""
 
 
 def save_config(model_dir: str, *, warn: bool) -> None:
@@ -34,7 +49,7 @@ def save_config(model_dir: str, *, warn: bool) -> None:
         write_text(posixpath.join(model_dir, OPERATIVE_CONFIG), gin.operative_config_str())
     # Every later command is told the folder.
     unsaved = [name for name in unsaved if not name.endswith("train_eval.model_dir")]
-    notes = {"unsaved": unsaved, "import_folders": _import_folders()}
+    notes = {"unsaved": unsaved, "import_folders": _import_folders(), "our_names": _our_names()}
     write_document(posixpath.join(model_dir, _NOTES), "config notes", _VERSION, notes)
     if unsaved and warn:
         _log.warning(
@@ -47,6 +62,34 @@ def save_config(model_dir: str, *, warn: bool) -> None:
 def import_folders(model_dir: str) -> list[str]:
     """Where the modules lay that the saved config imports."""
     return list(_notes(model_dir).get("import_folders", ()))
+
+
+@contextlib.contextmanager
+def names_as_saved(model_dir: str) -> Iterator[None]:
+    """Within this, gin takes a short name for what it meant when the config was saved.
+
+    gin saves a name without its module only if one configurable has it. If input-gen and the user
+    both have it now, it therefore meant ours exactly if we had it then.
+    """
+    notes, registry = _notes(model_dir), gin.config._REGISTRY
+    ours_then = notes.get("our_names") or (_NAMES_OF_0_2 if notes else _NAMES_OF_0_1).split()
+    usual = registry.matching_selectors
+
+    def matching(name: str) -> list[str]:
+        found = usual(name)
+        meant = [x for x in found if x.startswith(_OUR_MODULES) == (name in ours_then)]
+        return meant or list(found)
+
+    registry.matching_selectors = matching
+    try:
+        yield
+    finally:
+        del registry.matching_selectors
+    # A reference is saved again as it was written, which from now on would be ambiguous.
+    for each in gin.config.iterate_references(gin.config._CONFIG):
+        if len(usual(each.selector)) > 1:
+            each._selector = each.configurable.selector
+            each._scoped_selector = "/".join([*each.scopes, each.selector])
 
 
 def require_unsaved_bindings(model_dir: str) -> None:
@@ -112,6 +155,11 @@ def _name(key: tuple[str, str], parameter: str) -> str:
     if selector == "gin.macro":
         return scope
     return f"{scope}/{selector}.{parameter}".removeprefix("/")
+
+
+def _our_names() -> list[str]:
+    known = gin.config._REGISTRY.items()
+    return sorted({each.name for selector, each in known if selector.startswith(_OUR_MODULES)})
 
 
 def _import_folders() -> list[str]:

@@ -7,7 +7,8 @@ import PIL.Image
 import pytest
 
 import input_gen as ig
-from tests.helpers import DATA_ERRORS, ID_SPEC, batches, example, gradient, ids, trained_on
+from tests.helpers import DATA_ERRORS, ID_SPEC, batches, example, gradient, ids
+from tests.rows import trained_on
 
 
 class Squares:

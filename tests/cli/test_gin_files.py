@@ -2,6 +2,7 @@
 
 import json
 import pathlib
+import shutil
 import signal
 
 import gin
@@ -10,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
-from tests.helpers import COMMAND, finish, run, saved_step, wait_until, write
+from tests.helpers import COMMAND, ROOT, finish, run_forked, saved_step, wait_until, write
 
 MODULE = '''
 import os, time
@@ -54,7 +55,7 @@ def place(path, text):
     path.write_text(text)
 
 
-def test_four_days_are_each_killed_once_and_every_row_counts_once(tmp_path, spawn, fork):
+def test_four_days_are_each_killed_once_and_every_row_counts_once(tmp_path, fork):
     place(tmp_path / "daily.py", MODULE)
     place(
         tmp_path / "daily.gin",
@@ -85,7 +86,7 @@ FeatureSpec.dtype = 'int64'
         wait_until(lambda process=process: "halted" in process.log.read_text(), process)
         process.kill()
         assert process.wait() == -signal.SIGKILL
-        finish(process := spawn(*command, forked=day > 0))
+        finish(process := fork(*command))
         assert "Warning" not in process.log.read_text()
     assert tf.train.load_variable(str(folder), "counts").tolist() == [1] * 430
     finish(process := fork(*command))
@@ -101,10 +102,12 @@ def test_later_commands_find_the_modules_and_the_values_of_training(tmp_path):
     place(tmp_path / "exp/mine.py", MODULE)
     extra = "import mine\nInputGenerator.preprocess_fn = @clipped\nclipped.most = 1e999\n"
     place(tmp_path / "exp/m.gin", CONFIG + extra)
-    run(*COMMAND, "train", "--gin_file=exp/m.gin", "--model_dir=run", cwd=tmp_path)
+    run_forked(*COMMAND, "train", "--gin_file=exp/m.gin", "--model_dir=run", cwd=tmp_path)
     trained = json.loads((tmp_path / "run/metrics.json").read_text())
     assert (
-        json.loads(run(*COMMAND, "eval", "--model_dir=.", "--json", cwd=tmp_path / "run").stdout)
+        json.loads(
+            run_forked(*COMMAND, "eval", "--model_dir=.", "--json", cwd=tmp_path / "run").stdout
+        )
         == trained
     )
 
@@ -161,3 +164,28 @@ def test_a_scope_that_nothing_uses_is_named(cli):
 def test_a_loop_is_named(cli, bindings, loop):
     place("m.gin", CONFIG + bindings)
     assert f"has a loop: {loop}." in cli("train", "--gin_file=m.gin", "--model_dir=r", status=1).err
+
+
+CLASHING = """
+import gin
+
+@gin.configurable
+def Filter(features, labels, factor=1.0):
+    return {"point": features["point"] * factor}, labels
+
+@gin.configurable
+def MLPRegressor():
+    raise AssertionError("This was written after the run, which meant input-gen's.")
+"""
+
+
+def test_a_saved_config_keeps_its_meaning_when_input_gen_or_the_user_takes_a_name(tmp_path):
+    """Release 0.1 had no `Filter`, so it saved a user's function of that name with no module."""
+    shutil.copytree(ROOT / "tests/releases/0.1", tmp_path, dirs_exist_ok=True)
+    place(tmp_path / "mine.py", CLASHING)
+    config = tmp_path / "finished/config.gin"
+    own = "InputGenerator.preprocess_fn = @Filter\nFilter.factor = 0.0\n"
+    config.write_text(f"import mine\n{config.read_text()}\n{own}")
+    run_forked(*COMMAND, "train", "--model_dir=finished", cwd=tmp_path)  # It saves the config anew.
+    lines = run_forked(*COMMAND, "predict", "--model_dir=finished", cwd=tmp_path).stdout
+    assert len(lines.splitlines()) == 30 and len(set(lines.splitlines())) == 1

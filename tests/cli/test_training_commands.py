@@ -17,8 +17,9 @@ def params(*bindings):
 
 
 def test_quickstart_then_eval_export_and_predict_from_the_saved_config(tmp_path, cli):
-    trained = run(*COMMAND, "train", "--gin_file=quickstart.gin", "--model_dir=run", cwd=tmp_path)
-    # On CPUs where oneDNN is on, importing TensorFlow says so at any log level.
+    command = (*COMMAND, "train", "--gin_file=quickstart.gin", "--model_dir=run")
+    trained = run(*command, cwd=tmp_path, TF_ENABLE_ONEDNN_OPTS="1")
+    # With oneDNN, importing TensorFlow says so at any log level.
     said = re.sub(r".*InitializeLog.*\n.*oneDNN custom operations are on.*", "", trained.stderr)
     assert all(line.startswith("Training") for line in said.split("\n") if line), said
     assert "loss" in trained.stderr and "examples/s" in trained.stderr

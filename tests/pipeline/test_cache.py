@@ -1,6 +1,4 @@
 import os
-import pathlib
-import shutil
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,7 +9,6 @@ import pytest
 import input_gen as ig
 from input_gen.columns import store as column_store
 from tests.helpers import (
-    ID_SPEC,
     add_noise,
     assert_same,
     batches,
@@ -19,7 +16,6 @@ from tests.helpers import (
     id_files,
     ids,
     jpeg,
-    reading,
     write,
     write_ids,
 )
@@ -115,13 +111,3 @@ def test_a_generator_whose_epochs_differ_is_not_frozen():
         ig.GeneratorInputGenerator(lambda seed: iter([{"id": seed}]), cache=True).create_dataset(
             "train"
         )
-
-
-def test_lists_that_release_0_1_cached_in_records_are_read(tmp_path):
-    """That release filled `cache_of_lists` from these files, but with ids that count from 0."""
-    shutil.copytree(pathlib.Path(__file__).with_name("cache_of_lists"), tmp_path / "cache")
-    path = write("ram://lists/a", ({"id": n, "x": [n] * (n - 9)} for n in (10, 11, 12)))
-    specs = {**ID_SPEC, "x": ig.FeatureSpec((None,), "int64", keep_shape=True)}
-    (batch,) = batches(reading(path, feature_spec=specs, cache=tmp_path / "cache"))
-    assert batch["x"].tolist() == [[0, 0, 0], [1, 1, 0], [2, 2, 2]]
-    assert batch["x_shape"].tolist() == [[1], [2], [3]] and batch["id"].tolist() == [0, 1, 2]

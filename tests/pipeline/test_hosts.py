@@ -5,11 +5,11 @@ import os
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
 import input_gen as ig
-from tests.helpers import ID_SPEC, id_batches, id_files, ids, reading, trained_on, write, write_ids
+from tests.helpers import ID_SPEC, id_files, reading, write, write_ids
 from tests.pipeline.test_order import Parted, joined, mixed, numbered
+from tests.rows import id_batches, ids, trained_on
 
 GLOBAL_BATCH = 96
 
@@ -62,25 +62,11 @@ def test_a_member_so_rare_that_some_hosts_never_draw_it():
     assert sorted(drawn) == [0, 1]
 
 
-def go_on(generator, run, hosts, steps):
-    """The examples of the next steps on so many hosts. The checkpoint then moves on."""
-    config, found = tf.estimator.RunConfig(model_dir=str(run)), []
-    for host in reversed(range(hosts)):
-        context = tf.distribute.InputContext(hosts, host, hosts)
-        dataset = generator.create_dataset_input_fn("train")(config=config, input_context=context)
-        found += [n for batch in dataset.take(steps) for n in batch["id"].numpy()]
-    checkpoint = tf.train.latest_checkpoint(str(run))
-    step = steps + (int(tf.train.load_variable(checkpoint, "global_step")) if checkpoint else 0)
-    saver = tf.compat.v1.train.Saver({"global_step": tf.Variable(step, dtype=tf.int64)})
-    saver.save(None, str(run / "model.ckpt"), step)
-    return found
-
-
 def test_host_counts_and_batch_sizes_change_with_no_repeat_no_gap_and_no_warning(tmp_path, caplog):
     generator, seen = id_files(tmp_path, [400, 250], num_epochs=1, shuffle_buffer_size=128), []
     unbroken = ids(generator, "train")
     for hosts, generator.batch_size, steps in [(1, 7, 3), (4, 20, 6), (8, 8, 5), (2, 50, 7)]:
-        seen += go_on(generator, tmp_path / "run", hosts, steps)
+        seen += trained_on(generator, tmp_path / "run", steps, hosts=hosts)
         assert sorted(seen) == sorted(unbroken[: len(seen)])
     assert len(seen) == 21 + 120 + 40 + 350 and "exact" not in caplog.text
     assert trained_on(generator, tmp_path / "run") == unbroken[len(seen) :]
@@ -89,8 +75,8 @@ def test_host_counts_and_batch_sizes_change_with_no_repeat_no_gap_and_no_warning
 @pytest.mark.parametrize(("hosts", "options"), [(3, {}), (2, {"cache": True})])
 def test_where_the_promise_ends_a_change_of_hosts_draws_a_warning(tmp_path, caplog, hosts, options):
     generator = id_files(tmp_path, [300], batch_size=12, **options)
-    go_on(generator, tmp_path / "run", 1, 2)
-    go_on(generator, tmp_path / "run", hosts, 2)
+    trained_on(generator, tmp_path / "run", 2, hosts=1)
+    trained_on(generator, tmp_path / "run", 2, hosts=hosts)
     assert f"no longer exact: the host count changed from 1 to {hosts}." in caplog.text
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import input_gen as ig
-from tests.helpers import example, id_batches, ids, reading, write, write_ids
+from tests.helpers import example, reading, write, write_ids
+from tests.rows import id_batches, ids
 
 BATCH, FIRST_ID = 256, 2**21
 

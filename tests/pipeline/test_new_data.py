@@ -10,7 +10,9 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
-from tests.helpers import Recorder, ids, reading, trained_on, write
+from tests import helpers
+from tests.helpers import Recorder, reading, write
+from tests.rows import ids, trained_on
 from tests.tfds_builders import Assorted
 
 OPTIONS = {"batch_size": 4, "num_epochs": 1}
@@ -84,7 +86,7 @@ def test_a_checkpoint_of_a_hand_written_input_fn_has_seen_nothing(tmp_path, capl
     by_hand = lambda: tf.data.Dataset.from_tensors({"id": [1]}).repeat(200)  # noqa: E731
     Recorder().estimator(tmp_path).train(by_hand)
     generator = ig.ArrayInputGenerator({"id": np.arange(500)}, **OPTIONS)
-    assert sorted(trained_on(generator, tmp_path)) == list(range(500))
+    assert sorted(helpers.trained_on(generator, tmp_path)) == list(range(500))
     assert "starts this data at its beginning, at step 200" in caplog.text
 
 
@@ -109,7 +111,7 @@ def test_a_run_that_dies_before_its_first_checkpoint_counts_for_nothing(tmp_path
     one, two = (BACKENDS["arrays"](None, range(n, n + 12)) for n in (0, 50))
     begun = trained_on(one, tmp_path, steps=1)
     with pytest.raises(KeyboardInterrupt):
-        trained_on(two, tmp_path, hooks=[Dies()])
+        helpers.trained_on(two, tmp_path, hooks=[Dies()])
     assert begun + trained_on(one, tmp_path) == ids(one, "train")
     assert trained_on(two, tmp_path) == ids(two, "train")
 
@@ -202,7 +204,7 @@ def test_a_record_of_version_1_matches_by_what_it_holds(tmp_path):
 
 def test_evaluating_on_a_training_input_leaves_the_record_alone(tmp_path):
     one, two = (BACKENDS["arrays"](None, range(n, n + 8)) for n in (0, 50))
-    trained_on(one, tmp_path, steps=1)
+    helpers.trained_on(one, tmp_path, steps=1)
     before = (tmp_path / "input_order.json").read_text()
     Recorder().estimator(tmp_path).evaluate(two.create_dataset_input_fn("train"))
     assert (tmp_path / "input_order.json").read_text() == before

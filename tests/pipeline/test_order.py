@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import input_gen as ig
 from input_gen.sources import records
+from tests import rows
 from tests.helpers import (
     ID_SPEC,
     add_noise,
@@ -39,8 +40,8 @@ class Parted(ig.GeneratorInputGenerator):
 
 def large_records(folder):
     for n in range(5):
-        rows = ({**row, "filler": bytes(40_000)} for row in numbered(n * 70, n * 70 + 70))
-        write(folder / str(n), rows)
+        filled = ({**row, "filler": bytes(40_000)} for row in numbered(n * 70, n * 70 + 70))
+        write(folder / str(n), filled)
     return ig.FilePatternInputGenerator(folder, feature_spec=ID_SPEC)
 
 
@@ -90,7 +91,7 @@ ORDERS = {
 
 def order_digest(generator):
     generator.batch_size, generator.num_epochs = 1000, 2
-    found = [ids(generator, "train", shard=shard) for shard in (ig.Shard(), ig.Shard(1, 3))]
+    found = [rows.ids(generator, "train", shard=shard) for shard in (ig.Shard(), ig.Shard(1, 3))]
     return hashlib.sha256(json.dumps(found).encode()).hexdigest()[:12]
 
 

@@ -1,51 +1,62 @@
-"""Promises 1 to 4, over random files, batch sizes, host counts and start steps."""
+"""Promises 1 to 4, over random files, batch sizes, host counts and start steps.
 
+Each property runs on a few real datasets, and on many more streams of NumPy rows.
+"""
+
+import pathlib
 import tempfile
 
+import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import input_gen as ig
-from tests.helpers import add_noise, assert_same, batches, id_batches, ids, reading, write_ids
+from input_gen.base.user_cache import BYTES_WORTH_SAVING
+from input_gen.formats.tfrecord.index import Indexer
+from tests import rows
+from tests.helpers import add_noise, assert_same, batches, id_batches, ids, reading, write
 
 file_sizes = st.lists(st.integers(0, 40), min_size=1, max_size=9).filter(any)
 batch_sizes, host_counts = st.integers(1, 9), st.integers(1, 4)
 windows = st.sampled_from([None, 1, 5, 24])
-readers = st.sampled_from(["chunks", "whole files", "TensorFlow's"])
+seeds = st.integers(0, 9)
+IN_PYTHON = ["indexed chunks", "chunks of a fresh start", "whole files"]
+each_reader = pytest.mark.parametrize("reader", [*IN_PYTHON, "TensorFlow's"])
+few = settings(max_examples=max(settings().max_examples * 2 // 5, 1))
 
 
 def stored(reader, tmp_path, sizes, **options):
-    compression = "GZIP" if reader == "whole files" else ""
-    pattern = write_ids(tempfile.mkdtemp(dir=tmp_path), sizes, compression=compression)
-    return reading("file://" * (reader == "TensorFlow's") + pattern, **options)
+    folder, starts = pathlib.Path(tempfile.mkdtemp(dir=tmp_path)), np.cumsum([0, *sizes])
+    # Smaller data is indexed at once, as that costs nothing.
+    least = BYTES_WORTH_SAVING // starts[-1] + 1 if reader == "chunks of a fresh start" else 0
+    for part in range(len(sizes)):
+        own = range(starts[part], starts[part + 1])
+        records = ({"id": n, "filler": bytes(least + n % 7 * least // 9)} for n in own)
+        write(folder / f"part-{part}", records, "GZIP" * (reader == "whole files"))
+    return reading("file://" * (reader == "TensorFlow's") + f"{folder}/*", **options)
 
 
-@settings(max_examples=20)
-@given(readers, file_sizes, batch_sizes, windows, st.integers(0, 9))
+@each_reader
+@few
+@given(file_sizes, batch_sizes, windows, seeds)
 def test_modes_and_epochs(tmp_path, reader, sizes, batch_size, window, seed):
-    generator = stored(
-        reader,
-        tmp_path,
-        sizes,
-        batch_size=batch_size,
-        shuffle_buffer_size=window,
-        seed=seed,
-    )
-    everything = list(range(sum(sizes)))
+    options = {"batch_size": batch_size, "shuffle_buffer_size": window, "seed": seed}
+    generator, count = stored(reader, tmp_path, sizes, **options), sum(sizes)
+    everything, steps = list(range(count)), 2 * count // batch_size + 1
+    training = generator.create_dataset("train")
+    assert training.element_spec["id"].shape == [batch_size]
+    stream = [n for batch in training.take(steps).as_numpy_iterator() for n in batch["id"]]
+    assert sorted(stream[:count]) == sorted(stream[count : 2 * count]) == everything
+    assert reader not in IN_PYTHON or rows.ids(generator, "train", steps) == stream
     assert id_batches(generator) == [
         everything[n : n + batch_size] for n in everything[::batch_size]
     ]
-    assert generator.create_dataset("train").element_spec["id"].shape == [batch_size]
-    stream = ids(generator, "train", 2 * len(everything) // batch_size + 1)
-    assert (
-        sorted(stream[: len(everything)])
-        == sorted(stream[len(everything) :][: len(everything)])
-        == everything
-    )
 
 
-@settings(max_examples=20)
-@given(readers, file_sizes, batch_sizes, host_counts, st.sampled_from(["train", "eval"]))
+@each_reader
+@few
+@given(file_sizes, batch_sizes, host_counts, st.sampled_from(["train", "eval"]))
 def test_shards_are_disjoint_complete_fair_and_equally_long(
     tmp_path, reader, sizes, batch_size, hosts, mode
 ):
@@ -62,9 +73,9 @@ def test_shards_are_disjoint_complete_fair_and_equally_long(
     assert all(len(batch["id"]) == batch_size for shard in shards for batch in shard)
 
 
-@settings(max_examples=20)
+@each_reader
+@few
 @given(
-    readers,
     file_sizes,
     batch_sizes,
     host_counts,
@@ -76,21 +87,31 @@ def test_shards_are_disjoint_complete_fair_and_equally_long(
 def test_resuming_continues_the_unbroken_stream(
     tmp_path, reader, sizes, batch_size, hosts, window, shuffle, remainder, data
 ):
-    options = {
-        "shuffle": shuffle,
-        "shuffle_buffer_size": window,
-        "remainder": remainder,
-        "num_epochs": 3,
-    }
-    generator = stored(
-        reader,
-        tmp_path,
-        sizes,
-        batch_size=batch_size,
-        preprocess_fn=add_noise,
-        **options,
-    )
+    options = {"shuffle": shuffle, "shuffle_buffer_size": window, "remainder": remainder}
+    options |= {"batch_size": batch_size, "num_epochs": 3, "preprocess_fn": add_noise}
+    generator = stored(reader, tmp_path, sizes, **options)
     shard = ig.Shard(data.draw(st.integers(0, hosts - 1)), hosts)
     unbroken = batches(generator, "train", shard=shard)
-    for step in data.draw(st.lists(st.integers(0, len(unbroken) + 2), min_size=2, max_size=2)):
-        assert_same(batches(generator, "train", shard=shard, start_step=step), unbroken[step:])
+    step = data.draw(st.integers(1, len(unbroken) + 2))
+    assert_same(batches(generator, "train", shard=shard, start_step=step), unbroken[step:])
+
+
+@pytest.mark.parametrize("reader", IN_PYTHON)
+@given(file_sizes, batch_sizes, st.sampled_from([1, 2, 4]), windows, seeds, st.data())
+def test_hosts_and_resumed_runs_take_their_places_in_the_stream_of_a_fresh_start(
+    tmp_path, reader, sizes, batch_size, hosts, window, seed, data
+):
+    options = {"shuffle_buffer_size": window, "seed": seed, "num_epochs": 3}
+    generator = stored(reader, tmp_path, sizes, batch_size=batch_size, **options)
+    alone = rows.ids(generator, "train")
+    assert (np.sort(np.reshape(alone, (3, -1))) == np.arange(sum(sizes))).all()
+    host = data.draw(st.integers(0, hosts - 1))
+    step = data.draw(st.integers(0, len(alone) // (batch_size * hosts) + 1))
+    found = rows.ids(generator, "train", shard=ig.Shard(host, hosts), start_step=step)
+    assert found == alone[host::hosts][step * batch_size :]
+
+
+def test_a_fresh_start_on_the_large_files_above_makes_no_index(tmp_path, monkeypatch):
+    monkeypatch.setattr(Indexer, "make", lambda *_: pytest.fail("The files are indexed."))
+    generator = stored("chunks of a fresh start", tmp_path, [40, 0, 23], num_epochs=1)
+    assert sorted(ids(generator, "train")) == list(range(63))

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
+from tests import rows
 from tests.helpers import (
     ID_SPEC,
     Recorder,
@@ -26,8 +27,8 @@ def test_train_and_evaluate_in_turn(tmp_path):
     unbroken = batches(generator, "train", 20)
     estimator = recorder.estimator(tmp_path / "run")
     train, evaluate = map(generator.create_dataset_input_fn, (tf.estimator.ModeKeys.TRAIN, "eval"))
-    for _ in range(4):
-        estimator.train(train, steps=5)
+    for _ in range(2):
+        estimator.train(train, steps=10)
         assert estimator.evaluate(evaluate)["mean"] == 11
     assert_same(recorder.seen, unbroken)
     predictions = estimator.predict(
@@ -56,14 +57,12 @@ def test_a_resumed_run_ends_where_the_unbroken_one_would_and_can_start_afresh(tm
 
 
 def test_a_changed_order_is_named_and_training_goes_on(tmp_path, caplog):
-    recorder = Recorder()
-    estimator = recorder.estimator(tmp_path / "run")
     for _ in range(2):
-        estimator.train(id_files(tmp_path, [10]).create_dataset_input_fn("train"), steps=1)
+        rows.trained_on(id_files(tmp_path, [10]), tmp_path / "run", steps=1)
     assert "no longer exact" not in caplog.text
-    estimator.train(id_files(tmp_path, [10], seed=3).create_dataset_input_fn("train"), steps=1)
+    reseeded = id_files(tmp_path, [10], seed=3)
+    assert rows.trained_on(reseeded, tmp_path / "run", 1) == rows.ids(reseeded, "train", 3)[64:]
     assert "no longer exact: the seed changed from 0 to 3" in caplog.text
-    assert len(recorder.seen) == 3
 
 
 def test_a_chief_two_workers_and_an_evaluator(tmp_path, monkeypatch):

@@ -24,13 +24,13 @@ from tests.helpers import (
 from tests.test_layouts import KINDS, RECORDS, assert_same_batch, specs_of
 
 
-def serve(spawn, *flags):
-    process = spawn(*COMMAND, "serve", *flags)
+def serve(fork, *flags):
+    process = fork(*COMMAND, "serve", *flags)
     process.is_up = lambda: " on " in process.log.read_text().partition("trust.")[2]
     return process
 
 
-def test_the_life_of_a_service(tmp_path, spawn, fork):
+def test_the_life_of_a_service(tmp_path, fork):
     """One test, as starting the servers takes longer than all that it does with them."""
     port = free_port()
     address, dispatch = (
@@ -60,7 +60,7 @@ def test_the_life_of_a_service(tmp_path, spawn, fork):
     assert "no authentication" in dispatcher.log.read_text()
     with pytest.raises(tf.errors.OpError, match="no worker delivers"):
         ids(remote(timeout_ms=2000), "train", 1)
-    workers = [serve(start, "worker", f"--dispatcher={address}") for start in (fork, spawn)]
+    workers = [serve(fork, "worker", f"--dispatcher={address}") for _ in range(2)]
     wait_until(lambda: all(worker.is_up() for worker in workers), *workers)
 
     for use_compression in (False, True):

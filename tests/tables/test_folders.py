@@ -3,7 +3,8 @@ import datetime
 import pytest
 
 import input_gen as ig
-from tests.helpers import run_python, trained_on, write_ids
+from tests.helpers import write_ids
+from tests.rows import trained_on
 from tests.tables.tables import INT, TEXT, columns, save
 
 
@@ -97,20 +98,3 @@ def test_what_is_no_table_is_refused_with_the_cause(files, message, tmp_path):
 def test_record_files_are_led_to_their_own_generator(tmp_path):
     with pytest.raises(ig.DataError, match="TFRecord file.*FilePatternInputGenerator"):
         columns(write_ids(tmp_path, [2]))
-
-
-def test_a_users_own_table_generator_keeps_its_names():
-    code = """if 1:
-        import gin, input_gen as ig
-        assert ig.registered()["table"] is ig.TableInputGenerator
-
-        @ig.register("table")
-        class TableInputGenerator(ig.InputGenerator):
-            def read_examples(self):
-                yield {"x": 1}
-
-        gin.parse_config("TableInputGenerator.batch_size = 7")
-        own = ig.create("table")
-        print(type(own) is TableInputGenerator, own.batch_size)
-    """
-    assert run_python(code).stdout == "True 7\n"

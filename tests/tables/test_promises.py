@@ -6,7 +6,7 @@ import pytest
 
 import input_gen as ig
 from input_gen.sources import tables
-from tests.helpers import id_batches, ids
+from tests.rows import id_batches, ids
 from tests.tables.tables import INT, WRITERS, columns, ragged, save
 
 

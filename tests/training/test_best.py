@@ -1,8 +1,6 @@
 """The best checkpoint, and early stopping."""
 
 import json
-import pathlib
-import sys
 
 import numpy as np
 import pytest
@@ -10,7 +8,7 @@ import tensorflow as tf
 
 import input_gen as ig
 from input_gen.training.best import best_checkpoint
-from tests.helpers import batches, saved_step, wait_until
+from tests.helpers import COMMAND, batches, saved_step, wait_until
 from tests.training import toy
 
 OPTIONS = {"best_metric": "loss", "higher_is_better": False, "eval_every_steps": 2}
@@ -141,7 +139,7 @@ ig.train_eval.patience = 4
 
 
 def test_a_canned_estimator_that_overfits_is_killed_stops_early_and_serves_its_best(
-    tmp_path, spawn, cli
+    tmp_path, fork, cli
 ):
     random, run = np.random.default_rng(0), tmp_path / "run"
     for name, count in (("train", 100), ("test", 300)):
@@ -149,8 +147,7 @@ def test_a_canned_estimator_that_overfits_is_killed_stops_early_and_serves_its_b
         labels = (points[:, 0] + random.normal(size=count) > 0).astype(np.int64)
         ig.write_records({"x": points, "label": labels}, tmp_path / name)
     (tmp_path / "overfits.gin").write_text(OVERFITS.format(folder=tmp_path))
-    command = pathlib.Path(sys.executable).with_name("input-gen")
-    process = spawn(command, "train", f"--gin_file={tmp_path}/overfits.gin", f"--model_dir={run}")
+    process = fork(*COMMAND, "train", f"--gin_file={tmp_path}/overfits.gin", f"--model_dir={run}")
     wait_until(lambda: saved_step(run) >= 25, process)
     process.kill()
     assert process.wait() == -9

@@ -45,7 +45,7 @@ PATIENT_TASK = """if 1:
 """
 
 
-def start(spawn, jobs, *args, task=TASK):
+def start(fork, jobs, *args, task=TASK):
     cluster = {
         job: [f"localhost:{free_port()}" for _ in range(n)]
         for job, n in jobs.items()
@@ -56,9 +56,7 @@ def start(spawn, jobs, *args, task=TASK):
         for job in jobs
         for n in range(jobs[job])
     ]
-    return [
-        spawn(sys.executable, "-c", task, *args, TF_CONFIG=json.dumps(each)) for each in configs
-    ]
+    return [fork(sys.executable, "-c", task, *args, TF_CONFIG=json.dumps(each)) for each in configs]
 
 
 def test_two_workers_are_killed_and_go_on_as_four_and_then_as_one(tmp_path, fork, monkeypatch):
@@ -91,9 +89,9 @@ def test_two_synchronous_workers_finish_and_one_evaluates(tmp_path, spawn):
     assert "{}" in workers[1].log.read_text().splitlines()
 
 
-def test_a_chief_a_worker_a_parameter_server_and_an_evaluator_finish(tmp_path, spawn):
+def test_a_chief_a_worker_a_parameter_server_and_an_evaluator_finish(tmp_path, fork):
     tasks = start(
-        spawn, {"chief": 1, "worker": 1, "ps": 1, "evaluator": 1}, tmp_path / "run", 300, 0.02
+        fork, {"chief": 1, "worker": 1, "ps": 1, "evaluator": 1}, tmp_path / "run", 300, 0.02
     )
     finish(*tasks)
     results = json.loads((tmp_path / "run/metrics.json").read_text())["eval"]

@@ -1,4 +1,5 @@
 import socket
+import sys
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from input_gen.pipeline.stages import build
 from input_gen.training import devices, inputs
 from input_gen.training.bridge.internals import tpu_shape
 from input_gen.training.metrics import with_counts
-from tests.helpers import batches, free_port, run_python, write
+from tests.helpers import batches, free_port, run_forked, run_python, write
 from tests.training import toy
 
 ADDRESS = "grpc://never-connected-to"
@@ -33,7 +34,7 @@ def test_two_mirrored_devices_give_the_weights_of_one(tmp_path):
             data = toy.data(batch_size=16, num_epochs=2)
             ig.train_eval(toy.Line(), data, model_dir=sys.argv[1], max_steps=steps, device="gpu")
     """
-    run_python(code, tmp_path)
+    run_forked(sys.executable, "-c", code, tmp_path)
     assert "CPU:1" in (tmp_path / "graph.pbtxt").read_text()
     wanted = toy.descend(batches(toy.data(batch_size=16, num_epochs=2), "train"))
     np.testing.assert_allclose(toy.weights(tmp_path), wanted, rtol=1e-5)

@@ -1,5 +1,7 @@
 """Example weights, streaming metrics, clipping, averaging and adamw, against NumPy and sklearn."""
 
+import sys
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -9,7 +11,7 @@ import input_gen as ig
 import input_gen_models as models
 from input_gen.training import devices, inputs, optimizers
 from input_gen.training.metrics import with_counts
-from tests.helpers import batches, example, run_python
+from tests.helpers import batches, example, run_forked
 from tests.training import toy
 
 RANDOM = np.random.default_rng(1)
@@ -247,7 +249,7 @@ def test_two_mirrored_devices_weigh_clip_and_average_as_one_does(tmp_path):
         ig.train_eval(model, own.weighted_data(batch_size=16), model_dir=sys.argv[1], max_steps=6,
                       device="gpu")
     """
-    run_python(code, tmp_path)
+    run_forked(sys.executable, "-c", code, tmp_path)
     assert "CPU:1" in (tmp_path / "graph.pbtxt").read_text()
     path = path_of(weighted_data(batch_size=16), 6, clipped(4))
     np.testing.assert_allclose(toy.weights(tmp_path), path[-1], rtol=1e-5)
@@ -255,8 +257,12 @@ def test_two_mirrored_devices_weigh_clip_and_average_as_one_does(tmp_path):
     np.testing.assert_allclose(found, average_of(path, 0.8), rtol=1e-5)
 
 
-def test_a_subclass_keeps_its_own_attributes_of_these_names(tmp_path):
-    model, data = toy.Line(), toy.data(batch_size=8)
-    model.clip_norm, model.ema_decay, model.weight_key = 1e-3, 0.5, "x"
+def test_the_options_may_be_attributes_of_the_class_or_of_the_object(tmp_path):
+    class Weighted(toy.Line):
+        weight_key = "w"
+
+    model, data = Weighted(feature_spec=SPECS, clip_norm=9), weighted_data(batch_size=8)
+    assert (model.weight_key, model.clip_norm, model.ema_decay) == ("w", 9, None)
+    model.clip_norm = 4
     ig.train_eval(model, data, model_dir=tmp_path, max_steps=3)
-    np.testing.assert_allclose(toy.weights(tmp_path), path_of(data, 3)[-1], rtol=1e-5)
+    np.testing.assert_allclose(toy.weights(tmp_path), path_of(data, 3, clipped(4))[-1], rtol=1e-5)

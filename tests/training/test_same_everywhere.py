@@ -94,18 +94,16 @@ def test_equality_compares_ragged_values_in_a_module_of_any_name(tmp_path):
     assert found["x"].tolist() == [[False, True], [True, False]]
 
 
-def test_a_model_may_still_test_identity_where_python_needs_a_bool(tmp_path, caplog):
+def test_a_model_that_compares_tensors_where_python_needs_a_bool_is_told_the_remedy(tmp_path):
     class Choosing(toy.Line):
         def loss(self, outputs, labels):
             (own,) = (x for x in (labels, outputs) if x != labels)
-            assert tf.constant("a") not in [labels]
             return super().loss(own, labels)
 
-    ig.train_eval(Choosing(), toy.data(), model_dir=tmp_path, max_steps=1)
-    np.testing.assert_allclose(
-        toy.weights(tmp_path), toy.descend(batches(toy.data(), "train", 1)), rtol=1e-5
-    )
-    assert "tests identity" in caplog.text
+    usual = tf.Tensor.__eq__
+    with pytest.raises(ig.SpecError, match="Python needs a bool.*Write `is`"):
+        ig.train_eval(Choosing(), toy.data(), model_dir=tmp_path, max_steps=1)
+    assert tf.Tensor.__eq__ is usual and "input_gen" not in usual.__code__.co_filename
 
 
 def test_equality_compares_values_in_a_model_too(tmp_path):

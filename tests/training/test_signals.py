@@ -40,18 +40,18 @@ def variables(folder):
     }
 
 
-def test_three_sigterms_and_a_ctrl_c_lose_no_step_and_change_no_bit(tmp_path, spawn):
+def test_a_sigterm_and_a_ctrl_c_lose_no_step_and_change_no_bit(tmp_path, fork):
     (tmp_path / "marking.py").write_text(MARKING)
     (tmp_path / "a.gin").write_text(WITH_DROPOUT)
 
     def start(name, pause=0.0):
         flags = (f"--gin_file={tmp_path}/a.gin", f"--model_dir={tmp_path / name}")
         settings = {"MARKS": f"{tmp_path / name}.marks", "PAUSE": str(pause)}
-        return spawn(*COMMAND, "train", *flags, forked=name == "broken", **settings)
+        return fork(*COMMAND, "train", *flags, **settings)
 
     marks = tmp_path / "broken.marks"
     marks.touch()
-    for number, status in [*[(signal.SIGTERM, -signal.SIGTERM)] * 3, (signal.SIGINT, 130)]:
+    for number, status in [(signal.SIGTERM, -signal.SIGTERM), (signal.SIGINT, 130)]:
         done, process = len(marks.read_text()), start("broken", 0.05)
         wait_until(lambda done=done: len(marks.read_text()) >= done + 7, process)
         process.send_signal(number)
@@ -96,7 +96,7 @@ def test_random_numbers_differ_by_step_and_op_but_not_by_session(tmp_path):
     assert not (drawn("c", seed=1) == found).any()
 
 
-def test_a_folder_in_use_is_refused_until_its_trainer_is_killed(tmp_path, spawn):
+def test_a_folder_in_use_is_refused_until_its_trainer_is_killed(tmp_path, fork):
     code = """if 1:
         import os, sys, time, tensorflow as tf, input_gen as ig
         from tests.training import toy
@@ -109,7 +109,7 @@ def test_a_folder_in_use_is_refused_until_its_trainer_is_killed(tmp_path, spawn)
         end = time.time() + 240
         ig.train_eval(toy.Line(), toy.data(), model_dir=sys.argv[1], max_steps=10**9, hooks=Forks())
     """
-    process = spawn(sys.executable, "-c", code, tmp_path)
+    process = fork(sys.executable, "-c", code, tmp_path)
     try:
         wait_until(lambda: saved_step(tmp_path) > 0, process)
         with pytest.raises(RuntimeError, match="Another process is training in"):

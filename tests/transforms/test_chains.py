@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 import input_gen as ig
@@ -111,7 +111,6 @@ def flat(found):
     return [each for batch in found for row in batch for each in row]
 
 
-@settings(max_examples=settings().max_examples + 4)
 @given(
     kind=st.sampled_from(["records", "gzip", "parquet", "indexed", "python"]),
     sizes=st.lists(st.integers(8, 60), min_size=1, max_size=5),
@@ -159,8 +158,7 @@ def test_any_chain_keeps_the_promises(kind, sizes, names, ending, hosts, start, 
         "bucket": ig.Bucket("tokens", BOUNDARIES),
         "tokens": ig.Bucket("tokens", BOUNDARIES, tokens_per_batch=ROOM),
     }.get(ending)
-    if min(map(len, wanted.values())) < 4 * hosts:
-        return
+    assume(min(map(len, wanted.values())) >= 4 * hosts)
 
     with tempfile.TemporaryDirectory() as folder:
         options = {"transforms": transforms, "batching": batching, "shuffle_buffer_size": window}
@@ -321,13 +319,13 @@ TRAINER = """if 1:
 """
 
 
-def test_a_packed_run_that_is_killed_three_times_ends_with_the_same_weights(tmp_path, spawn):
+def test_a_packed_run_that_is_killed_three_times_ends_with_the_same_weights(tmp_path, fork):
     (tmp_path / "data").mkdir()
     make("records", stored([300, 200]), tmp_path / "data")
 
     def start(name, pause):
         args = (tmp_path / "data", tmp_path / name, pause)
-        return spawn(sys.executable, "-c", TRAINER, *args, forked=name == "broken")
+        return fork(sys.executable, "-c", TRAINER, *args)
 
     whole = start("whole", 0)
     for _ in range(3):

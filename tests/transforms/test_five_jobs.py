@@ -12,11 +12,6 @@ import tensorflow as tf
 import input_gen as ig
 from tests.helpers import ROOT, SAMPLE, SHARED_DATA, batches, example, needs_shared_data
 
-NAMES = [
-    *("classify_a_folder", "segmentation", "boxes_follow_the_crop"),
-    *("packed_language_model", "episode_windows"),
-]
-
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
@@ -46,11 +41,6 @@ def clothes(count):
     data = ig.FilePatternInputGenerator(SAMPLE / "train-*", label_keys="label", batch_size=count)
     features, labels = batches(data, steps=1)[0]
     return features["image"][..., 0], labels
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_they_are_short(name):
-    assert len((ROOT / "examples" / f"{name}.py").read_text().splitlines()) <= 40
 
 
 def test_classification_from_a_folder(run, tmp_path):

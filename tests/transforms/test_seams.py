@@ -14,6 +14,7 @@ from input_gen.order.shares import Shard
 from input_gen.pipeline.job import Job
 from input_gen.pipeline.placement import Placement
 from input_gen.pipeline.stages import build
+from tests import rows as numpy_rows
 from tests.helpers import (
     ID_SPEC,
     batches,
@@ -21,7 +22,6 @@ from tests.helpers import (
     id_files,
     ids,
     reading,
-    run_python,
     trained_on,
     write,
 )
@@ -156,9 +156,9 @@ def test_a_run_goes_on_and_is_told_of_another_chain(tmp_path, caplog):
     def generator(*transforms):
         return id_files(tmp_path, [40], transforms=transforms, batch_size=5)
 
-    parts = [trained_on(generator(EVEN), tmp_path / "run", 2) for _ in range(2)]
+    parts = [numpy_rows.trained_on(generator(EVEN), tmp_path / "run", 2) for _ in range(2)]
     assert sorted(parts[0] + parts[1]) == list(range(0, 40, 2)) and "exact" not in caplog.text
-    trained_on(generator(ig.Split("id", 0, 0.5)), tmp_path / "run", 1)
+    numpy_rows.trained_on(generator(ig.Split("id", 0, 0.5)), tmp_path / "run", 1)
     assert "transforms changed from Filter(<lambda>) to Split('id', 0, 0.5)" in caplog.text
 
 
@@ -236,26 +236,13 @@ def test_gin_binds_them_once_to_a_mixture_and_its_members(tmp_path):
     assert (batch["tokens_segment_ids"] > 0).sum() == 2 * 15
 
 
-def test_older_programs_keep_these_names():
-    code = """if 1:
-        import gin, input_gen as ig
-
-        @gin.configurable
-        def Filter(width):
-            return width
-
-        class Own(ig.InputGenerator):
-            def __init__(self, transforms):
-                super().__init__()
-                self.transforms, self.batching = transforms, "mine"
-
-            def read_examples(self):
-                yield self.transforms[0](-3)
-
-        gin.parse_config("Filter.width = 5")
-        print(Filter(), next(iter(Own([abs]).create_dataset("eval"))).numpy())
-    """
-    assert run_python(code).stdout == "5 [3]\n"
+def test_transforms_and_batching_are_attributes_like_the_other_options(tmp_path):
+    generator = reading(token_file(tmp_path / "r", 6), feature_spec=SPECS)
+    generator.transforms, generator.batching = [EVEN, ig.Map(only_tokens)], ig.Pack(9)
+    assert sorted(batches(generator)[0]["tokens"][0]) == [0, 2, 2, 2, 4, 4, 4, 4, 4]
+    generator.transforms = [abs]
+    with pytest.raises(TypeError, match="Wrap a function in Map"):
+        batches(generator)
 
 
 def test_a_data_service_drops_and_maps_and_refuses_the_rest(tmp_path):

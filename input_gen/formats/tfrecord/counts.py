@@ -1,20 +1,16 @@
 """Counts the records in files once, and remembers the counts in the user's cache folder."""
 
-import contextlib
 from collections.abc import Sequence
 
-import tensorflow as tf
+import numpy as np
 
 from input_gen.base import user_cache
 from input_gen.base.errors import DataError, Mismatch
-from input_gen.base.fingerprints import of_values
-from input_gen.base.storage import read_document, write_document
 from input_gen.formats.digests import files_digest
 from input_gen.formats.stored_files import for_each_file
 from input_gen.formats.tfrecord.files import RecordFile
 from input_gen.formats.tfrecord.streams import read_pieces
 
-_VERSION = 2
 _remembered: dict[tuple[RecordFile, bool], int] = {}
 
 
@@ -28,19 +24,13 @@ def count_records(files: Sequence[RecordFile], *, mark_damage: bool = False) -> 
 
 
 def _load_or_count(files: list[RecordFile], mark_damage: bool) -> list[int]:
-    if sum(file.size for file in files) < user_cache.BYTES_WORTH_SAVING:
-        return _count(files, mark_damage)
-    name = f"{files_digest(files)}{'-marked' if mark_damage else ''}.json"
-    path = user_cache.path_in_cache("counts", name)
-    with contextlib.suppress(OSError, DataError, KeyError, tf.errors.OpError):
-        saved = read_document(path, "counts", _VERSION)
-        # Version 1 has no digest.
-        if saved["version"] == 1 or saved["digest"] == of_values(saved["counts"]):
-            return list(saved["counts"])
-    counts = _count(files, mark_damage)
-    with contextlib.suppress(OSError, tf.errors.OpError):
-        write_document(path, "counts", _VERSION, {"counts": counts, "digest": of_values(counts)})
-    return counts
+    found = user_cache.remembered(
+        "counts",
+        files_digest(files) + "-marked" * mark_damage,
+        sum(file.size for file in files),
+        lambda: {"counts": np.array(_count(files, mark_damage), np.int64)},
+    )
+    return list(found["counts"].tolist())
 
 
 def _count(files: list[RecordFile], mark_damage: bool) -> list[int]:

@@ -1,0 +1,8 @@
+"""What the server of `forks.py` imports, once for all the processes that it starts."""
+
+import input_gen
+import input_gen.cli.main
+import input_gen.sources.table_reader
+import input_gen_models  # noqa: F401
+
+input_gen.load_estimator()
