@@ -25,7 +25,7 @@ setup(
     },
     install_requires=[
         "absl-py>=1.0",
-        "filelock>=3.0",
+        "filelock>=4.1",
         "gin-config>=0.5,<0.6",
         "google-crc32c>=1.7.1",
         "isal>=1.7",
@@ -34,7 +34,7 @@ setup(
         "pillow>=9.0",
         "platformdirs>=3.0",
         "psutil>=5.9",
-        "pyarrow>=25",
+        "pyarrow>=25,<26",
         "tensorboard>=2.15",
         "tensorflow>=2.15.1,!=2.20.*,<2.23",
         "tensorflow-estimator==2.15.0",
@@ -43,15 +43,10 @@ setup(
         "tzdata",
     ],
     extras_require={
-        "tf215": [
-            "tensorflow==2.15.1",
-            "tf-keras==2.15.1",
-            "tensorflow-metadata<1.18",
-            "pyarrow<26",
-        ],
+        "tf215": ["tensorflow==2.15.1", "tf-keras==2.15.1"],
         "gpu": ["tensorflow[and-cuda]"],
-        "tfds": ["tensorflow-datasets>=4.9.10", "importlib-resources"],
-        "tfx": ["tensorflow-metadata>=1.13"],
+        "tfds": ["tensorflow-datasets>=4.9.10", "tensorflow-metadata<1.18", "importlib-resources"],
+        "tfx": ["tensorflow-metadata>=1.13,<1.18"],
         "show": ["matplotlib>=3.6", "pandas>=1.5"],
         "test": [
             "deepctr==0.9.4",

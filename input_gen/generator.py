@@ -3,6 +3,7 @@
 import abc
 import copy
 import dataclasses
+import functools
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -28,7 +29,7 @@ from input_gen.pipeline.plan import plan
 from input_gen.pipeline.preprocess import PreprocessFn, Step
 from input_gen.pipeline.resume import Resumer, record_unknown_data
 from input_gen.pipeline.service import DataService
-from input_gen.pipeline.serving import receive
+from input_gen.pipeline.serving import receive, refuse_python
 from input_gen.pipeline.stages import build
 from input_gen.runtime.graphs import eagerly
 from input_gen.runtime.site import Site
@@ -38,8 +39,8 @@ from input_gen.sources.python_reader import Reader
 from input_gen.sources.source import PartedSource, Source
 from input_gen.sources.tolerant import TolerantSource
 from input_gen.specs.resolve import resolve_schema, stored_as
-from input_gen.specs.riders import PASSED, UNSEEN, with_riders
-from input_gen.specs.schema import Schema, Specs
+from input_gen.specs.riders import PASSED, UNSEEN, Riders, with_riders
+from input_gen.specs.schema import FEATURES, LABELS, Schema, Specs
 from input_gen.specs.structure import SpecStructure, flatten_specs
 from input_gen.transforms.bucket import Bucket
 from input_gen.transforms.pack import Pack
@@ -214,6 +215,7 @@ class InputGenerator(abc.ABC):
 
         def serving_input_fn() -> Any:
             requests = receive(specs, transforms_of(self), steps, weight_key_of(self._model))
+            refuse_python(requests.features)
             # Its constructor would refuse nested features, and wrap a bare one in a dict.
             fields = (requests.features, {"examples": requests.examples}, None)
             return tf.estimator.export.ServingInputReceiver._make(fields)
@@ -245,6 +247,23 @@ class InputGenerator(abc.ABC):
         """The data of one mode. Built-in backends override this."""
         return self._open_reader(mode)
 
+    def _open_with_riders(self, mode: str, schema: Schema, riders: Riders) -> Source:
+        """The same data, with more features beside those of its `schema`."""
+        wider = copy.copy(self)
+        wider.feature_spec, wider.label_spec = with_riders(schema.features, riders), schema.labels
+        wider.label_keys = None
+        return wider._open(mode)
+
+    def _describe(self, mode: str, keys: Sequence[str]) -> Schema:
+        """What the data holds, whatever the specs and transforms are. It may be just `keys`."""
+        unbound = with_recipe(self, Recipe())
+        unbound.feature_spec = unbound.label_spec = unbound.label_keys = None
+        return unbound._open(mode).schema
+
+    def _weight_keys(self) -> set[str]:
+        """The features in which its `Sample`s put their weights."""
+        return self._recipe.weight_keys
+
     def _is_transformed(self) -> bool:
         return self._recipe.reshapes
 
@@ -259,7 +278,12 @@ class InputGenerator(abc.ABC):
         reader = Reader(
             name, mode, self.read_examples, wanted, parts, self.count_examples, batched, counted
         )
-        return PythonSource(reader, self._schema(mode, reader.describe))
+        return PythonSource(reader, self._schema(mode, reader.describe), self._inferred(mode))
+
+    def _inferred(self, mode: str) -> list[str]:
+        """Those of the features and the labels whose specs are left to the data."""
+        has_labels = mode != PREDICT and self.label_spec is None and self.label_keys is None
+        return [FEATURES] * (self.feature_spec is None) + [LABELS] * has_labels
 
     def _schema(self, mode: str, describe_data: Callable[[], Schema]) -> Schema:
         specs = (self.feature_spec, self.label_spec, self.label_keys)
@@ -301,13 +325,11 @@ def _wrapped(generator: InputGenerator, source: PartedSource, mode: str) -> Part
     """The stored rows, within all that happens to them before they are batched."""
     seed = generator._transform_seed or generator.seed
     chain, schema = generator._recipe.chain(mode, seed), source.schema
-    keys = chain.keys_beyond(schema.with_every_masks_image(), lambda: described(generator, mode))
+    describe = functools.partial(generator._describe, mode)
+    keys = chain.keys_beyond(schema.with_every_masks_image(), describe)
     riders = {PASSED: generator._passed, UNSEEN: keys}
     if any(riders.values()):
-        wider = copy.copy(generator)
-        wider.feature_spec, wider.label_spec = with_riders(schema.features, riders), schema.labels
-        wider.label_keys = None
-        source = cast(PartedSource, wider._open(mode))
+        source = cast(PartedSource, generator._open_with_riders(mode, schema, riders))
     source = chain.selecting(source)
     if generator.max_bad_records and source.decoder.can_refuse:
         source = TolerantSource(source, generator.max_bad_records)
@@ -316,13 +338,6 @@ def _wrapped(generator: InputGenerator, source: PartedSource, mode: str) -> Part
         folder = None if cache is True else as_path(cache, generator._folder)
         source = SourceToCache(source, mode, folder, generator._caches)
     return chain.finishing(source)
-
-
-def described(generator: InputGenerator, mode: str) -> Schema:
-    """All that the data holds, whatever the generator's specs and transforms are."""
-    unbound = with_recipe(generator, Recipe())
-    unbound.feature_spec = unbound.label_spec = unbound.label_keys = None
-    return unbound._open(mode).schema
 
 
 def with_recipe(generator: _Self, recipe: Recipe) -> _Self:

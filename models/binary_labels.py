@@ -1,6 +1,5 @@
 """Turns a label of any type into 0 or 1."""
 
-import logging
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,9 +9,7 @@ import tensorflow as tf
 
 import input_gen as ig
 from input_gen.base.errors import listing
-
-_MOST_WARNINGS = 20
-_log = logging.getLogger("input_gen")
+from input_gen.runtime.graphs import require
 
 
 class BinaryLabels:
@@ -21,7 +18,6 @@ class BinaryLabels:
     def __init__(self, name: str, facts: Mapping[str, Any], positive: Sequence[Any] | None) -> None:
         self._name, self._is_text = name, facts["dtype"] == "string"
         self._seen = seen = facts["vocabulary"] or []
-        self._told: set[bytes] = set()
         values = f"holds {listing(seen)}" if seen else "holds many different numbers"
         if facts["length"] != [1, 1]:
             raise ig.SpecError(f"The label {name!r} is a list, but this model needs one value.")
@@ -43,17 +39,25 @@ class BinaryLabels:
             )
 
     def __call__(self, label: tf.Tensor) -> tf.Tensor:
+        """A third value is refused where there were two, as nothing tells which class it is."""
         label = tf.reshape(label, [-1, 1])
-        if not self._is_text:
-            positive = np.array(self.positive).astype(label.dtype.as_numpy_dtype)
-            return tf.cast(tf.reduce_any(tf.equal(label, positive), axis=1), tf.int32)
-        is_positive = _is_among(label, self.positive)
-        unknown = tf.boolean_mask(label[:, 0], ~(is_positive | _is_among(label, self._seen)))
-        told = tf.cond(
-            tf.size(unknown) > 0, lambda: tf.numpy_function(self._warn, [unknown], tf.bool), _true
-        )
-        with tf.control_dependencies([told]):
-            return tf.identity(tf.cast(is_positive, tf.int32))
+        is_positive, is_seen = _is_among(label, self.positive), _is_among(label, self._seen)
+        is_known = is_positive | is_seen
+        if self._is_text:
+            plain = _plain(label)
+            is_positive |= ~is_known & _is_among(plain, _plain(_as_bytes(self.positive)))
+            is_known |= is_positive | _is_among(plain, _plain(_as_bytes(self._seen)))
+        if len(self._seen) == 2:
+            other = tf.boolean_mask(label[:, 0], ~is_known)[:1]
+            word = tf.strings.reduce_join(other if self._is_text else tf.as_string(other))
+            problem = (
+                f", but this model was trained on {listing(self._seen)}. Correct the data, or drop "
+                "such rows with a Filter. If it is positive, add it to positive_labels."
+            )
+            is_positive = require(
+                is_known, is_positive, f"The label {self._name} is ", word, problem
+            )
+        return tf.cast(is_positive, tf.int32)
 
     def require_the_meaning_of(self, earlier: Sequence[Any], path: str) -> None:
         """Only values that the analysis never saw may be added to those trained on."""
@@ -64,17 +68,6 @@ class BinaryLabels:
                 f"{listing(earlier)}. Leave it out, or use a new model folder. To change what the "
                 f"scores mean on purpose, delete {path}."
             )
-
-    def _warn(self, labels: np.ndarray) -> np.bool_:
-        for label in sorted(set(labels) - self._told)[: _MOST_WARNINGS - len(self._told)]:
-            self._told.add(label)
-            _log.warning(
-                "The label %r is %r, which the analysis never saw and positive_labels does not "
-                "list, so it counts as negative.",
-                self._name,
-                label.decode(errors="backslashreplace"),
-            )
-        return np.True_
 
     def _as_label(self, value: Any) -> Any:
         value = value.item() if isinstance(value, np.generic) else value
@@ -98,10 +91,19 @@ def _likely_positive(one: Any, other: Any) -> Any:
     return first if is_negation else last
 
 
-def _is_among(label: tf.Tensor, words: Sequence[str]) -> tf.Tensor:
-    known = tf.constant([word.encode(errors="surrogateescape") for word in words], tf.string)
-    return tf.reduce_any(tf.equal(label, known), axis=1)
+def _is_among(label: tf.Tensor, values: Any) -> tf.Tensor:
+    if not tf.is_tensor(values):
+        is_text = label.dtype == tf.string
+        values = (
+            _as_bytes(values) if is_text else np.array(values).astype(label.dtype.as_numpy_dtype)
+        )
+    return tf.reduce_any(tf.equal(label, values), axis=1)
 
 
-def _true() -> tf.Tensor:
-    return tf.constant(True)
+def _as_bytes(words: Sequence[str]) -> tf.Tensor:
+    return tf.constant([word.encode(errors="surrogateescape") for word in words], tf.string)
+
+
+def _plain(words: tf.Tensor) -> tf.Tensor:
+    """Without letter case, blanks around it, or a full stop at its end."""
+    return tf.strings.regex_replace(tf.strings.lower(words), r"^\s+|\.?\s*$", "")

@@ -13,6 +13,7 @@ import input_gen as ig
 from input_gen.training.gradients import clipping
 from input_gen.training.metrics import mask_of
 from input_gen.training.options import TrainingOptions
+from input_gen.training.ranking import exact_areas
 
 from .common import CLASS_SPEC, IMAGE_SPEC, as_float, class_ids, the_label
 
@@ -104,9 +105,9 @@ class _Canned(ig.Model):
             config=config,
         )
         flat |= {} if weights is None else {_MASK: weights}
-        spec = estimator.model_fn(
-            flat, None if labels is None else self._label(labels), mode, config
-        )
+        label = None if labels is None else self._label(labels)
+        with exact_areas():
+            spec = estimator.model_fn(flat, label, mode, config)
         return options.averaged(spec, config)
 
     def network(self) -> Any:

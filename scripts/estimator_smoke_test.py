@@ -1,5 +1,7 @@
 """An estimator program as it was written for TensorFlow 2.15, with one call added."""
 
+import importlib
+import pathlib
 import sys
 import tempfile
 from typing import Any
@@ -30,6 +32,11 @@ with tempfile.TemporaryDirectory() as folder:
     points = np.random.default_rng(0).normal(size=(200, 2)).astype(np.float32)
     ig.write_records({"x": points, "y": (points[:, 0] > 0).astype(np.int64)}, f"{folder}/data/a")
     data = ig.FilePatternInputGenerator(f"{folder}/data", label_keys="y")
+    pathlib.Path(folder, "t.csv").write_text("a,b\n1,x\n2,y\n")
+    table = next(iter(ig.TableInputGenerator(f"{folder}/t.csv").create_dataset("predict")))
+    if table["a"].numpy().tolist() != [1, 2]:
+        sys.exit(f"The table gives {table}.")
+    importlib.import_module("tensorflow_metadata.proto.v0.schema_pb2")  # It must suit protobuf.
     columns = [tf.feature_column.numeric_column("x", 2)]
     serving = tf.estimator.export.build_parsing_serving_input_receiver_fn(
         tf.feature_column.make_parse_example_spec(columns)

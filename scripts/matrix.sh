@@ -10,7 +10,7 @@ status=0
 for run in "${runs[@]}"; do
   folder=$(mktemp -d)
   uv venv --quiet --python "${run%:*}" "$folder/venv" &&
-    uv pip install --quiet --python "$folder/venv" . "tensorflow==${run#*:}.*" &&
+    uv pip install --quiet --python "$folder/venv" ".[tfx]" "tensorflow==${run#*:}.*" &&
     "$folder/venv/bin/python" scripts/estimator_smoke_test.py 2>"$folder/log" ||
     { tail -n 20 "$folder/log"; echo "FAILED: $run"; status=1; }
   rm -rf "$folder"

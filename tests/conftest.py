@@ -17,7 +17,6 @@ os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(prefix="input-gen-tests-")
 os.environ.pop("TF_CONFIG", None)
 
 import gin
-import hypothesis
 import pytest
 from absl import flags
 
@@ -25,22 +24,14 @@ import input_gen as ig
 from input_gen.base.machine import cores
 from input_gen.cli.main import main
 from tests.forks import Fork
-from tests.helpers import fresh_environment
+from tests.helpers import fresh_environment, spare_stack_traces
 
-hypothesis.settings.register_profile(
-    "quick",
-    derandomize=True,
-    deadline=None,
-    database=None,
-    phases=[hypothesis.Phase.explicit, hypothesis.Phase.generate],  # Shrinking would take minutes.
-    max_examples=int(os.environ.get("HYPOTHESIS_EXAMPLES", 10)),
-    suppress_health_check=list(hypothesis.HealthCheck),
-)
-hypothesis.settings.load_profile("quick")
 # A shell starts background jobs with SIGINT ignored, and the tests' processes would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 ig.load_estimator()
 gc.freeze()  # Else every full collection walks all of TensorFlow.
+gc.set_threshold(50_000)
+spare_stack_traces()
 
 
 def pytest_xdist_auto_num_workers():

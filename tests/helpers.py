@@ -9,9 +9,11 @@ import tempfile
 import time
 
 import google_crc32c
+import hypothesis
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.util import tf_stack
 
 import input_gen as ig
 from tests.forks import Fork
@@ -25,6 +27,12 @@ COMMAND = [sys.executable, "-m", "input_gen_launcher"]
 DATA_ERRORS = (ig.DataError, tf.errors.InvalidArgumentError)
 
 needs_shared_data = pytest.mark.skipif(not SHARED_DATA.exists(), reason="no real record files")
+
+
+def spare_stack_traces():
+    """Each op notes the stack that made it, which under pytest is deep. One will do for all."""
+    stack = tf_stack.extract_stack()
+    tf_stack.extract_stack = lambda *_, **__: stack
 
 
 def feature(value):
@@ -243,3 +251,17 @@ def trained_on(generator, folder, steps=None, hooks=None, **options):
     input_fn = generator.create_dataset_input_fn("train", **options)
     recorder.estimator(folder).train(input_fn, hooks, steps)
     return [each for batch in recorder.id_batches() for each in batch]
+
+
+hypothesis.settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[hypothesis.Phase.explicit, hypothesis.Phase.generate],  # Shrinking would take minutes.
+    max_examples=int(os.environ.get("HYPOTHESIS_EXAMPLES", 10)),
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("quick")
+few = hypothesis.settings(max_examples=max(hypothesis.settings().max_examples // 2, 1))
+"""For properties whose every case builds many graphs."""

@@ -18,6 +18,7 @@ def example(name, *args, **environment):
     return run_forked(sys.executable, EXAMPLES / name, *args, **environment).stdout.splitlines()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not os.path.exists(FULL_SET), reason="needs Debian's dataset-fashion-mnist")
 def test_arrays_into_the_canned_dnn_on_the_full_set(tmp_path):
     assert (
@@ -26,6 +27,7 @@ def test_arrays_into_the_canned_dnn_on_the_full_set(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_784_scalar_features_train(tmp_path):
     assert float(example("arrays_to_canned_dnn.py", tmp_path, "--scalars")[-1].split()[1]) > 0.5
 
@@ -37,11 +39,13 @@ def test_images_of_their_own_shapes(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_two_generators_stop_after_their_epochs(tmp_path):
     results = ast.literal_eval(example("two_generators.py", tmp_path)[-1])["eval"]
     assert (results["global_step"], results["examples"]) == (150, 5000) and results["loss"] < 0.7
 
 
+@pytest.mark.slow
 def test_an_own_binary_with_an_own_generator(tmp_path, monkeypatch):
     for number, points in enumerate(np.random.default_rng(0).normal(size=(3, 40, 2))):
         rows = np.column_stack([points, points[:, 0] > points[:, 1]])
@@ -54,6 +58,7 @@ def test_an_own_binary_with_an_own_generator(tmp_path, monkeypatch):
     ig.testing.check_generator(lambda: CsvInputGenerator(f"{tmp_path}/*.csv"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "suffix", "stops"),
     [("numpy_loop.py", "npz", (33, 80)), ("keras3_fit.py", "keras", (1, 3))],
@@ -74,6 +79,7 @@ def test_other_loops_resume_exactly_and_load_no_estimator(tmp_path, name, suffix
     assert halfway != resumed == unbroken
 
 
+@pytest.mark.slow
 def test_the_strategy_loop_resumes_and_matches_numpy(tmp_path):
     for steps in (3, 8):
         found = ast.literal_eval(example("strategy_loop.py", tmp_path, steps)[-1])

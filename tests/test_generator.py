@@ -108,6 +108,7 @@ def test_the_registry(tmp_path, monkeypatch, caplog):
         ig.register("array")(Ranges)
 
 
+@pytest.mark.slow
 def test_importing_loads_no_estimator_and_defines_no_flags():
     code = """if 1:
         import os, sys, tensorflow as tf

@@ -1,6 +1,8 @@
 import ast
 import graphlib
 
+import pytest
+
 from tests.helpers import ROOT, run_python
 
 LAYERS = [
@@ -52,6 +54,7 @@ def test_no_modules_import_each_other_in_a_circle():
     assert "input_gen.pipeline.stages" in list(sorter.static_order())
 
 
+@pytest.mark.slow
 def test_the_plans_tests_pass_without_tensorflow():
     code = """if 1:
         import sys, types, pytest

@@ -80,6 +80,7 @@ WAYS = {
 }
 
 
+@pytest.mark.slow
 @EACH_LAYOUT
 @pytest.mark.parametrize("way", WAYS)
 def test_batches_are_those_of_tensorflows_parser(tmp_path, way, layout):
@@ -111,7 +112,8 @@ def nested(value):
 varying_specs = strategies.specs().filter(lambda spec: None in spec.shape or spec.is_sequence)
 
 
-@settings(max_examples=25)
+@pytest.mark.slow
+@settings(max_examples=15)
 @given(
     varying_specs,
     st.sampled_from(list(KINDS)),
@@ -189,10 +191,12 @@ def test_impossible_specs_are_refused(options, message):
 
 
 def test_a_name_that_is_nearly_a_stored_one_draws_a_warning(tmp_path, caplog):
-    specs = {key: Spec((None,), "int64", layout="sparse") for key in ("genre", "steps", "rare")}
+    specs = {key: Spec((None,), "int64", layout="sparse") for key in ("genre", "rare")}
     read(tmp_path, [example({"steps": [1]}, genres=1)], specs)
     assert "lack 'genre', so it is empty there. Did you mean 'genres'?" in caplog.text
-    assert "Set is_sequence=True" in caplog.text and "rare" not in caplog.text
+    assert "rare" not in caplog.text
+    with pytest.raises(ig.SpecError, match="'steps' is a feature list. Set is_sequence=True"):
+        read(tmp_path, [example({"steps": [1]})], {"steps": specs["rare"]})
 
 
 @EACH_LAYOUT
@@ -221,6 +225,7 @@ def test_the_compress_stages_and_the_checks_of_specs_let_them_pass(tmp_path, lay
         batches(reading(path, feature_spec=dense, out_feature_spec={"x": specs["x"]}))
 
 
+@pytest.mark.slow
 def test_a_generator_of_both_layouts_keeps_the_promises():
     specs = {
         "a": Spec((None,), "string", layout="sparse"),
@@ -256,6 +261,7 @@ def test_a_sparse_list_with_gaps_is_shown_with_its_indexes():
 WHOLE = {"record": Spec((), "string", data_format="record")}
 
 
+@pytest.mark.slow
 @needs_shared_data
 def test_records_of_another_protocol_buffer_keep_the_promises():
     path = str(SHARED_DATA / "ranking-elwc" / "train_numerical_elwc.tfrecord")

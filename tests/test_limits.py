@@ -64,6 +64,7 @@ def growing(request, tmp_path):
         yield ig.GeneratorInputGenerator(rows, num_epochs=1, batch_size=8)
 
 
+@pytest.mark.slow
 def test_large_examples_after_small_ones_get_a_small_window(growing):
     tracemalloc.start()
     try:
@@ -102,6 +103,7 @@ def test_one_example_of_two_million_values_in_a_batch_of_512(tmp_path, backend):
     assert batch["x"][100].all() and batch["x"].sum() == 511 + batch["x"][100].size
 
 
+@pytest.mark.slow
 def test_a_mixture_refuses_the_padding_between_its_members(tmp_path):
     specs = {"x": Spec((None,), "int64")}
     members = {
@@ -112,6 +114,7 @@ def test_a_mixture_refuses_the_padding_between_its_members(tmp_path):
         batches(ig.MixtureInputGenerator(members, batch_size=512))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "dtype"), [(200_000, "uint8"), (6000, "int8")])
 def test_max_bad_records_on_a_large_mapped_array(tmp_path, rows, dtype):
     """As uint8 no row can be bad. As int8, each must be tried."""
@@ -204,6 +207,7 @@ def test_an_endless_generator_with_a_disk_cache(tmp_path, examples):
     assert not any(path.is_dir() for path in tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_long_generator_that_ends_is_cached_while_the_disk_has_room(tmp_path, monkeypatch):
     def examples():
         for n in itertools.count():

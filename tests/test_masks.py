@@ -43,6 +43,7 @@ def nearest(ids, box, size):
     return ids[rows[:, None], columns]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ids", "data", "dtype"),
     [
@@ -110,6 +111,7 @@ def sources(folder, specs, pixels, ids):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind", ["records", "cached", "table", "dataset map", "arrays", "pillow", "mixture"]
 )
@@ -130,6 +132,7 @@ def test_an_image_its_box_and_its_mask_have_one_window(tmp_path, kind):
     np.testing.assert_allclose(box, [0.125, 0, 0.875, 1])
 
 
+@pytest.mark.slow
 def test_the_frames_of_a_sequence_and_their_masks_share_a_window(tmp_path):
     lists = {"image": [png(IDS[..., None])] * 3, "mask": [with_palette(IDS)] * 3}
     fit = ig.RandomResizedCrop()
@@ -152,6 +155,7 @@ def test_eval_fraction_takes_the_usual_centre_crop(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fit", [ig.Resize, ig.RandomResizedCrop])
 def test_antialias_agrees_with_pillow(tmp_path, fit):
     pixels = RANDOM.integers(0, 256, (200, 200, 3), np.uint8)
@@ -169,9 +173,10 @@ def test_convert_drops_colour_alpha_and_depth(tmp_path, channels):
     colours = gradient(10, 12, 4)
     stored = [colours, colours[..., :3], colours[..., :3] * np.uint16(257)]
     spec = ig.FeatureSpec((10, 12, channels), "uint8", data_format="png", convert=True)
-    wanted = np.atleast_3d(
-        PIL.Image.fromarray(colours[..., :3]).convert("L" if channels == 1 else "RGB")
-    )
+    white = PIL.Image.new("RGBA", (12, 10), "white")
+    opaque = PIL.Image.fromarray(colours[..., :3])
+    images = [PIL.Image.alpha_composite(white, PIL.Image.fromarray(colours)), opaque, opaque]
+    wanted = [np.atleast_3d(x.convert("L" if channels == 1 else "RGB")) for x in images]
     records = [{"image": png(each)} for each in stored]
     arrays = ig.IndexedInputGenerator([{"image": x} for x in stored], feature_spec={"image": spec})
     for batch in (read(tmp_path, records, {"image": spec}), batches(arrays)[0]):

@@ -53,6 +53,7 @@ _MIXED = [
 ]
 
 
+@pytest.mark.by_version
 @pytest.mark.parametrize(
     ("dtype", "channels", "stored", "most"),
     [
@@ -84,6 +85,7 @@ def test_the_tuned_path_differs_from_the_portable_one_only_in_rounding(
     compare()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("site", [Site.HERE, Site.TPU_HOST])
 def test_a_large_jpeg_is_reduced_and_its_mask_lines_up(site):
     height, width = 1501, 2003  # No scale divides these.
@@ -117,6 +119,7 @@ def test_only_a_large_jpeg_is_averaged_as_it_is_reduced():
     assert sampled.std() > 30 and averaged.std() < 10
 
 
+@pytest.mark.slow
 def test_evaluation_and_an_export_give_the_same_pixels_but_for_rounding(tmp_path):
     spec = ig.FeatureSpec((32, 32, 3), "uint8", data_format="jpeg", fit=CROP, convert=True)
     records = [example(x=each) for each in (as_jpeg(noise(1100, 1200)), *_MIXED)]
@@ -129,6 +132,7 @@ def test_evaluation_and_an_export_give_the_same_pixels_but_for_rounding(tmp_path
     assert difference.max() <= 1 and not difference[0].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_room", [True, False])
 def test_a_cache_keeps_pixels_and_changes_no_crop(tmp_path, monkeypatch, has_room):
     monkeypatch.setattr(kept_pixels.KeptPixels, "has_room", lambda _: has_room)

@@ -133,6 +133,7 @@ def outputs_in(path, key="outputs"):
     return [json.loads(line)[key] for line in path.read_text().splitlines()]
 
 
+@pytest.mark.by_version
 def test_an_export_serves_and_a_finished_run_gives_the_same_again(release, cli):
     wanted = outputs_in(release / "predictions.jsonl")
     cli("predict", "--model_dir=finished", "--output=again.jsonl")
@@ -147,11 +148,13 @@ def test_an_export_serves_and_a_finished_run_gives_the_same_again(release, cli):
         np.testing.assert_allclose(found, wanted, rtol=1e-5)
 
     metrics = json.loads((release / "finished/metrics.json").read_text())["eval"]
+    assert f"global_step {metrics['global_step']}" in cli("eval", "--model_dir=finished").out
     cli("train", "--model_dir=finished")
     again = json.loads((release / "finished/metrics.json").read_text())["eval"]
     assert again == pytest.approx(metrics, rel=1e-5)
 
 
+@pytest.mark.slow
 @only("0.1")
 def test_a_run_goes_on_from_its_middle_and_is_warned_once_of_another_order(release, cli):
     first = cli("train", "--model_dir=mid_run", "--gin_param=train_eval.max_steps=7")
@@ -168,17 +171,23 @@ def test_a_run_goes_on_from_its_middle_and_is_warned_once_of_another_order(relea
     assert saved_step("mid_run") == saved_step("finished")
 
 
+ONE_EVALUATION = "--gin_param=train_eval.eval_every_steps=1000"
+
+
 def variables(folder):
     return {
         name: tf.train.load_variable(folder, name) for name, _ in tf.train.list_variables(folder)
     }
 
 
+@pytest.mark.slow
 @only("0.2")
 @pytest.mark.parametrize("within", [".", "table"])
 def test_a_run_goes_on_from_its_middle_to_the_weights_of_the_unbroken_one(release, cli, within):
     run = f"{within}/mid_run"
-    said = cli("train", f"--model_dir={run}", "--gin_param=train_eval.max_steps=None").err
+    to_the_end = [f"--gin_param=train_eval.max_steps={saved_step(f'{within}/finished')}"]
+    to_the_end.append(ONE_EVALUATION)
+    said = cli("train", f"--model_dir={run}", *to_the_end).err
     assert "Warning" not in said
     found, wanted = variables(run), variables(f"{within}/finished")
     assert found.keys() == wanted.keys()
@@ -189,6 +198,8 @@ def test_a_run_goes_on_from_its_middle_to_the_weights_of_the_unbroken_one(releas
         assert "The positive labels are 'yes'" in said and "Analyzing" not in said
 
 
+@pytest.mark.slow
+@pytest.mark.by_version
 @with_tables
 def test_a_table_model_and_its_export_score_the_same(release, cli):
     for which in ("best", "latest"):
@@ -211,14 +222,19 @@ def test_a_table_model_and_its_export_score_the_same(release, cli):
         np.testing.assert_allclose(found, wanted, atol=1e-5)
 
 
+@pytest.mark.slow
 @with_tables
 def test_a_table_model_knows_its_days_and_its_best_and_trains_on_a_new_one(release, cli):
     def train(data):
-        return cli("train", "--model_dir=table/finished", f"--gin_param=DATA='table/{data}'").err
+        data = f"--gin_param=DATA='table/{data}'"
+        return cli("train", "--model_dir=table/finished", data, ONE_EVALUATION).err
 
     best = json.loads((release / "table/finished/best.json").read_text())
     said = train("day1.csv")
     assert "No step was trained" in said and f"at step {best['step']}." in said
+    # Its AUC came from 200 thresholds, and has been measured again.
+    exact = json.loads((release / "table/finished/best.json").read_text())["value"]
+    assert best["value"] != exact == pytest.approx(best["value"], abs=1e-3)
     assert "Warning" not in train("holdout.csv")
     assert saved_step("table/finished") == 3 * TABLE_STEPS_A_DAY
     assert json.loads((release / "table/finished/best.json").read_text())["value"] > best["value"]

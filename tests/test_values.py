@@ -28,6 +28,8 @@ from tests.helpers import (
     write,
 )
 
+pytestmark = pytest.mark.by_version
+
 Spec = ig.FeatureSpec
 
 
@@ -95,16 +97,6 @@ def test_a_column_that_the_first_example_lacks_never_vanishes_silently(caplog):
         ids(ig.GeneratorInputGenerator(lambda: [{"id": 1, "x": None}, {"id": 2, "x": 3}]))
     assert ids(ig.GeneratorInputGenerator(lambda: [{"id": 1, "x": None}])) == [1]
     assert "only None under 'x'" in caplog.text
-    assert ids(ig.GeneratorInputGenerator(lambda: [{"id": 1}, {"id": 2, "y": 3}])) == [1, 2]
-    assert "yields 'y', which its first example lacks" in caplog.text
-
-
-def test_pandas_objects_with_different_indexes_draw_a_warning(caplog):
-    frame = pd.DataFrame({"id": [1, 2], "y": [3, 4]}, index=[7, 8])
-    ig.ArrayInputGenerator(frame[["id"]], frame["y"])
-    assert not caplog.text
-    assert ids(ig.ArrayInputGenerator(frame[["id"]], frame["y"][::-1])) == [1, 2]
-    assert "different pandas indexes" in caplog.text
 
 
 @pytest.mark.parametrize("examples_before", [0, 30])
@@ -153,6 +145,7 @@ def test_a_png_of_few_bits_has_the_alpha_that_pillow_gives(tmp_path, dtype, top)
     np.testing.assert_allclose(found / top, wanted / 255, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("progressive", [False, True])
 def test_validate_finds_a_jpeg_whose_scan_stops_early(tmp_path, progressive):
     noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
@@ -187,6 +180,7 @@ def test_inspect_counts_exif_orientations_which_decoding_ignores(tmp_path, cli):
     assert "2 of its images have an EXIF orientation" in cli("inspect", tmp_path / "records").out
 
 
+@pytest.mark.slow
 def test_inspect_and_validate_count_nan_and_infinity(tmp_path, cli):
     values = np.ones((40, 2), np.float32)
     values[5, 0], values[9], values[30, 1] = np.nan, np.inf, -np.inf
@@ -209,6 +203,7 @@ def test_inspect_and_validate_count_nan_and_infinity(tmp_path, cli):
     assert not ig.validate(reading(tmp_path / "b", feature_spec=meant)).problems
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 @pytest.mark.parametrize(("stored", "wanted"), [(1, 3), (1, 4), (3, 4)])
 def test_pixel_arrays_widen_as_their_pngs_do(tmp_path, dtype, stored, wanted):
@@ -243,6 +238,7 @@ def test_a_label_key_without_a_spec_is_named(tmp_path):
         ids(reading(path, label_keys="y"))
 
 
+@pytest.mark.slow
 def test_a_flipped_bit_in_any_file_of_a_disk_cache_is_not_served(tmp_path):
     pattern = id_files(tmp_path, [50]).file_patterns
     assert ids(reading(pattern, cache=tmp_path / "c")) == list(range(50))

@@ -10,7 +10,7 @@ from input_gen.base.errors import DataError, NoSpecs
 from input_gen.base.fingerprints import of_values, spread
 from input_gen.base.modes import PREDICT
 from input_gen.columns.items import Items, as_example, as_pixels_for
-from input_gen.columns.lookup import Lookup
+from input_gen.columns.lookup import KnownKeys, Lookup
 from input_gen.columns.rows import RECORD
 from input_gen.registry import register
 from input_gen.runtime.graphs import eagerly
@@ -54,7 +54,7 @@ class IndexedInputGenerator(Backend):
                 take, packer = self._take_records, RecordPacker(schema.specs)
             else:
                 schema = self._with_its_labels(schema, some[0], mode)
-                take, packer = self._take_values(schema, some[0]), None
+                take, packer = self._take_values(schema, some[0], mode), None
             source = ArraySource(take, size, schema, mode, packer=packer, fingerprint=self._digest)
         reason = "its examples come from Python code"
         source.traits = dataclasses.replace(source.traits, needs_python=reason, is_in_memory=False)
@@ -78,11 +78,13 @@ class IndexedInputGenerator(Backend):
             return Schema(schema.features, self._described().labels)
         return schema
 
-    def _take_values(self, schema: Schema, first: Any) -> Take:
+    def _take_values(self, schema: Schema, first: Any, mode: str) -> Take:
         lookup, specs = Lookup(schema, first), schema.specs
+        inferred = self._inferred(mode) if self.feature_spec is None else []
+        known = KnownKeys(self._items.name, self._described() if inferred else schema, inferred)
 
         def take(rows: np.ndarray) -> dict[str, Any]:
-            examples = [as_example(each) for each in self._items.take(rows)]
+            examples = [known.check(as_example(each)) for each in self._items.take(rows)]
             found = [lookup.row(each) for each in examples]
             for example, row in zip(examples, found, strict=True):
                 if any(x is None for x in row) and (fault := lookup.first_missing(example)):

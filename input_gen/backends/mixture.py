@@ -84,6 +84,9 @@ class MixtureInputGenerator(Backend):
         whole = Schema(with_riders(schema.features, {PASSED: self._passed}), schema.labels)
         return MixedSource(members, whole, mode)
 
+    def _weight_keys(self) -> set[str]:
+        return self._recipe.weight_keys.union(*(x._weight_keys() for x in self.generators.values()))
+
     def _is_transformed(self) -> bool:
         return self._recipe.reshapes or any(x._is_transformed() for x in self.generators.values())
 

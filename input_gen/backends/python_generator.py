@@ -66,7 +66,7 @@ class GeneratorInputGenerator(InputGenerator):
         wanted = set().union(*map(parameters_of, self._functions), ["mode"])
         name = self.name or f"generator {getattr(self._functions[0], '__name__', 'function')}"
         reader = Reader(name, mode, self.read_examples, wanted, batched=self.batched)
-        return PythonSource(reader, self._schema(mode, reader.describe))
+        return PythonSource(reader, self._schema(mode, reader.describe), self._inferred(mode))
 
 
 def _paired(features: Iterable[Any], labels: Iterable[Any]) -> Iterator[tuple[Any, Any]]:

@@ -1,8 +1,9 @@
 """Tables: Parquet, Arrow, ORC, CSV, JSON lines and lines of text."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from input_gen.backends.base import Backend
 from input_gen.base.modes import TRAIN
@@ -13,10 +14,14 @@ from input_gen.formats.tables.partitions import Choice
 from input_gen.generator import weight_key_of
 from input_gen.registry import register
 from input_gen.sources.source import Source
-from input_gen.specs.schema import flatten_pair, stored_name
+from input_gen.specs.riders import Riders
+from input_gen.specs.schema import Schema, flatten_pair, stored_name
 
-OPTIONS = ("format", "column_names", "delimiter", "na_values", "list_separator", "encoding")
-"""The arguments that say how a table is written."""
+if TYPE_CHECKING:
+    from input_gen.sources.table_reader import TableReader
+
+OPTIONS = tuple(field.name for field in dataclasses.fields(TableOptions))
+"""The arguments that say how a table is written, and what to infer of it."""
 
 
 @register("table")
@@ -30,10 +35,14 @@ class TableInputGenerator(Backend):
         partitions: Which folders named `key=value` to read: for each key a value, a list of them,
             or a tuple of the first and the last.
         column_names: The columns of CSV files that have no header.
-        delimiter: What parts their cells. By default the files tell.
+        delimiter: What parts their cells. By default the files tell. `" "` takes any blanks.
+        quoting: How a quote is written within a cell: `"double"`, `"backslash"`, or `"none"` if
+            cells are never quoted. By default the files tell.
         na_values: More spellings of null in text: a list, or a dict of lists by column.
         list_separator: What parts the items of a list within a cell of text.
         encoding: That of text files.
+        exclude: Columns that inferred specs leave out.
+        dtypes: By column, the dtype of an inferred spec, or `"date"` or `"datetime"`.
         **options: See `InputGenerator`.
     """
 
@@ -48,6 +57,9 @@ class TableInputGenerator(Backend):
         na_values: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
         list_separator: str | None = None,
         encoding: str = "utf-8",
+        quoting: str | None = None,
+        exclude: Sequence[str] = (),
+        dtypes: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
@@ -55,9 +67,10 @@ class TableInputGenerator(Backend):
         Choice(partitions)
         self.file_patterns, self.format, self.partitions = file_patterns, format, partitions
         self.column_names, self.delimiter, self.na_values = column_names, delimiter, na_values
-        self.list_separator, self.encoding = list_separator, encoding
+        self.list_separator, self.encoding, self.quoting = list_separator, encoding, quoting
+        self.exclude, self.dtypes = exclude, dtypes
         self._options()
-        self._readers: dict[object, Any] = {}
+        self._readers: dict[object, TableReader] = {}
 
     def _options(self) -> TableOptions:
         return TableOptions.of(**{name: getattr(self, name) for name in OPTIONS})
@@ -66,19 +79,31 @@ class TableInputGenerator(Backend):
         return find_tables(self.file_patterns, self._folder, Choice(self.partitions))
 
     def _open(self, mode: str) -> Source:
+        return self._source(mode, {})
+
+    def _open_with_riders(self, mode: str, schema: Schema, riders: Riders) -> Source:
+        return self._source(mode, riders)  # Inferred specs stay so, and are checked as such.
+
+    def _describe(self, mode: str, keys: Sequence[str]) -> Schema:
+        return Schema(self._reader().specs_of(keys, "key"))
+
+    def _source(self, mode: str, riders: Riders) -> Source:
+        weights = self._recipe.weight_keys | self._given_recipe.weight_keys
+        if mode != TRAIN and (key := weight_key_of(self._model)):
+            weights.add(key)
+        settle = functools.partial(self._schema, mode)
+        return self._reader().source(settle, mode, riders, may_lack=weights)
+
+    def _reader(self) -> "TableReader":
         # Arrow is loaded only now, so that a version which does not suit NumPy stops nothing else.
         from input_gen.sources.table_reader import TableReader
 
         given = flatten_pair(self.feature_spec, self.label_spec).items()
         names = tuple(spec.name or stored_name(path) for path, spec in given)
         keys = (self.label_keys,) if isinstance(self.label_keys, str) else self.label_keys or ()
-        facts = (tuple(self._files()), self._options(), names, tuple(keys))
+        has_features = self.feature_spec is not None
+        facts = (tuple(self._files()), self._options(), names, tuple(keys), has_features)
         if (reader := self._readers.get(facts)) is None:
             self._readers.clear()
             self._readers[facts] = reader = TableReader(*facts)
-        settle = functools.partial(self._schema, mode)
-        weights = self._recipe.weight_keys | self._given_recipe.weight_keys
-        if mode != TRAIN and (key := weight_key_of(self._model)):
-            weights.add(key)
-        has_features = self.feature_spec is not None
-        return reader.source(settle, mode, has_features=has_features, may_lack=weights)
+        return reader

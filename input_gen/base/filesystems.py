@@ -17,6 +17,8 @@ def is_local(path: str) -> bool:
 
 
 def exists(path: str) -> bool:
+    if is_local(path):
+        return os.path.exists(path)
     return bool(folders.status(path) if is_in_store(path) else tf.io.gfile.exists(path))
 
 
@@ -29,13 +31,15 @@ def is_folder(path: str) -> bool:
 def names_in(folder: str) -> list[str]:
     if is_in_store(folder):
         return list(folders.listing(folder))
+    if is_local(folder):  # gfile fails on the whole folder if one name in it is not UTF-8.
+        return os.listdir(folder)
     return [name.rstrip("/") for name in tf.io.gfile.listdir(folder)]
 
 
 def size_of(path: str) -> int:
     if is_in_store(path):
         return found.size if (found := folders.status(path)) else 0
-    return int(tf.io.gfile.stat(path).length)
+    return os.path.getsize(path) if is_local(path) else int(tf.io.gfile.stat(path).length)
 
 
 def read_whole(path: str) -> bytes:

@@ -34,8 +34,19 @@ def temporary_name(path: str) -> str:
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[tf.io.gfile.GFile]:
-    """A binary file that takes the place of `path` only if the block ends without an error."""
+    """A binary file that takes the place of `path` only if the block ends without an error.
+
+    A link stays a link, and a pipe or a device is written to.
+    """
     path = as_path(path)
+    if is_local(path) and os.path.exists(path):
+        is_stream = path.startswith(("/dev/std", "/dev/fd/", "/proc/"))
+        if is_stream or not (os.path.isfile(path) or os.path.isdir(path)):
+            with tf.io.gfile.GFile(path, "ab") as file:
+                file.write(b"")
+                yield file
+            return
+    path = os.path.realpath(path) if os.path.islink(path) else path
     filesystems.make_folder(posixpath.dirname(path) or ".")
     temporary = temporary_name(path)
     try:

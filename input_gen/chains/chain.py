@@ -33,7 +33,7 @@ class Chain:
     def __bool__(self) -> bool:
         return bool(self.steps or self.pack)
 
-    def keys_beyond(self, schema: Schema, describe_data: Callable[[], Schema]) -> Specs:
+    def keys_beyond(self, schema: Schema, describe: Callable[[list[str]], Schema]) -> Specs:
         """The stored columns that it names, and that these specs do not read."""
         keys: list[str] = []
         made = {each._weight_key for each in self.steps}
@@ -42,7 +42,7 @@ class Chain:
                 break
             keys += [key for key in step._keys if not (key in made or key_named(key, schema))]
         try:
-            stored = describe_data() if keys else schema
+            stored = describe(keys) if keys else schema
         except NoSpecs:
             raise SpecError(
                 f"A transform needs {keys[0]!r}, which the specs lack, and the data does not "

@@ -9,6 +9,7 @@ from typing import Any
 from absl import flags
 
 from input_gen.cli import data_flags, terminal
+from input_gen.cli.overwriting import refuse_overwriting
 from input_gen.inspection.analysis import analyze, as_json
 
 FLAGS = flags.FLAGS
@@ -26,6 +27,7 @@ def define_flags() -> None:
 
 def run(args: list[str]) -> None:
     _, mode, generator = data_flags.chosen_inputs(args)[0][0]
+    refuse_overwriting(FLAGS.output, generator)
     analysis = analyze(
         generator, mode, max_examples=FLAGS.max_examples, max_vocabulary=FLAGS.max_vocabulary
     )

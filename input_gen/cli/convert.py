@@ -17,8 +17,14 @@ from input_gen.base.errors import SpecError, listing, unknown
 from input_gen.base.modes import EVAL
 from input_gen.base.storage import as_path
 from input_gen.cli import data_flags, terminal
+from input_gen.cli.overwriting import refuse_overwriting
 from input_gen.formats import importers
-from input_gen.formats.tfrecord.writer import copy_records, refuse_existing, write_records
+from input_gen.formats.tfrecord.writer import (
+    copy_records,
+    existing_files,
+    refuse_existing,
+    write_records,
+)
 from input_gen.generator import open_input
 from input_gen.inspection.summarize import infer_specs
 from input_gen.specs.feature_spec import FeatureSpec, is_image
@@ -64,8 +70,11 @@ def run(args: list[str]) -> None:
         )
     splits = readers[given[0]](as_path(getattr(FLAGS, given[0])))
     prefixes = [posixpath.join(as_path(FLAGS.output), split.name) for split in splits]
-    for prefix in [] if FLAGS.overwrite else prefixes:
-        refuse_existing(prefix)
+    for prefix in prefixes:
+        for path in existing_files(prefix) if FLAGS.records else ():
+            refuse_overwriting(path, FLAGS.records)
+        if not FLAGS.overwrite:
+            refuse_existing(prefix)
     for split, prefix in zip(splits, prefixes, strict=True):
         paths = (copy_records if FLAGS.records else write_records)(
             split.examples,
@@ -82,6 +91,7 @@ def run(args: list[str]) -> None:
 def _read_table(patterns: str) -> list[importers.Split]:
     options = data_flags.table_options()
     specs = infer_specs(patterns, **options)
+    TableInputGenerator(patterns, **options)._reader().require_in_every_file(specs)
     for key in FLAGS.label_keys:
         if key not in specs:
             raise SpecError(unknown("label key", key, specs))

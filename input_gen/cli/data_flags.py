@@ -49,6 +49,9 @@ def define_table_flags() -> None:
     )
     flags.DEFINE_list("column_names", None, "The columns of CSV files without a header.")
     flags.DEFINE_string("delimiter", None, "What parts their cells, if they do not tell.")
+    flags.DEFINE_string("quoting", None, "double, backslash or none, if they do not tell.")
+    flags.DEFINE_list("exclude", None, "Columns that inferred specs leave out.")
+    flags.DEFINE_list("dtypes", None, "Types for inferred specs, as in zip=string,price=float32.")
     flags.DEFINE_list("na_values", None, "More spellings of null in a table's text.")
     flags.DEFINE_string("list_separator", None, "What parts the items of a list within a cell.")
     flags.DEFINE_string("encoding", None, "That of a table's text, if it is not UTF-8.")
@@ -59,6 +62,10 @@ def table_options() -> dict[str, Any]:
     options: dict[str, Any] = {
         name: FLAGS[name].value for name in table.OPTIONS if FLAGS[name].value
     }
+    if FLAGS.dtypes:
+        if not all("=" in text for text in FLAGS.dtypes):
+            raise ValueError(f"--dtypes takes column=dtype, not {','.join(FLAGS.dtypes)!r}.")
+        options["dtypes"] = dict(text.rsplit("=", 1) for text in FLAGS.dtypes)
     for text in FLAGS.partitions:
         key, sign, values = text.partition("=")
         if not sign:

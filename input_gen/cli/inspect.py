@@ -10,6 +10,7 @@ from tqdm.auto import tqdm
 
 from input_gen.backends.table import TableInputGenerator
 from input_gen.cli import data_flags, terminal
+from input_gen.cli.overwriting import refuse_overwriting
 from input_gen.generator import open_input
 from input_gen.inspection.summarize import (
     Summary,
@@ -17,7 +18,8 @@ from input_gen.inspection.summarize import (
     summarize_records,
     summarize_table,
 )
-from input_gen.inspection.validate import plain_sources, record_sets
+from input_gen.inspection.validate import record_sets
+from input_gen.sources.mixture import plain_sources
 from input_gen.specs.feature_spec import as_layout
 from input_gen.specs.files import save_specs, to_json
 
@@ -37,6 +39,7 @@ def run(args: list[str]) -> None:
     limit = None if FLAGS.all else FLAGS.max_records
     layout = as_layout(FLAGS.layout)
     if args:
+        refuse_overwriting(FLAGS.save_specs, args)
         summaries = [summarize_files(args, limit, layout, data_flags.table_options())]
     else:
         summaries = _of_the_config(limit, layout)
@@ -52,6 +55,7 @@ def run(args: list[str]) -> None:
 
 def _of_the_config(limit: int | None, layout: str) -> list[Summary]:
     _, mode, generator = data_flags.chosen_inputs([])[0][0]
+    refuse_overwriting(FLAGS.save_specs, generator)
     if isinstance(generator, TableInputGenerator):
         return [summarize_table(generator, limit, layout)]
     sets = [

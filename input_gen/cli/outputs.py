@@ -1,8 +1,15 @@
 """Writes predictions as JSON lines, CSV or Parquet."""
 
+import bz2
+import contextlib
 import csv
+import datetime
+import decimal
+import functools
+import gzip
 import io
 import itertools
+import lzma
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -18,26 +25,62 @@ Predictions = Iterable[dict[str, Any]]
 
 _ROWS_IN_A_GROUP, _BYTES_IN_A_GROUP = 2**16, 2**25
 _MOST_COLUMNS_OF_AN_ARRAY = 100
+_MOST_DIGITS = 38
+_OTHER_FORMATS = re.compile("xlsx?|ods|orc|avro|arrow|feather|np[yz]|pkl|h5|tfrecords?|zip|tar|lz4")
 # A spreadsheet takes a cell that begins so for a formula, whether it is quoted or not.
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
 
 def write_predictions(predictions: Predictions, path: str) -> None:
-    """The path's extension decides the format."""
-    extension = path.lower().rpartition(".")[2]
-    with replacing(path) as file:
-        if extension in ("parquet", "pq"):
-            _write_parquet(predictions, file.write)
-        elif extension in ("csv", "tsv"):
-            _write_csv(predictions, file, "," if extension == "csv" else "\t")
-        else:
-            write_json_lines(predictions, file)
+    """The path's extensions decide the format and the compression."""
+    stem, _, extension = path.lower().rpartition(".")
+    compress: Any = _COMPRESSIONS.get(extension)
+    extension = stem.rpartition(".")[2] if compress else extension
+    is_parquet = extension in ("parquet", "pq")
+    if _OTHER_FORMATS.fullmatch(extension) or (is_parquet and compress):
+        raise ValueError(
+            f"Predictions cannot be written as {path!r} says. End it in .parquet, or in .csv, .tsv "
+            "or .jsonl, which .gz, .bz2, .xz or .zst may follow."
+        )
+    compress = compress or contextlib.nullcontext
+    with replacing(path) as file, compress(_Sink(file.write)) as sink:
+        if is_parquet:
+            _write_parquet(predictions, sink)
+            return
+        with io.TextIOWrapper(sink, "utf-8", newline="") as text:
+            if extension in ("csv", "tsv"):
+                _write_csv(predictions, text, "," if extension == "csv" else "\t")
+            else:
+                write_json_lines(predictions, text)
+
+
+def _zstandard(sink: Any) -> Any:
+    import pyarrow as pa
+
+    return pa.CompressedOutputStream(sink, "zstd")
+
+
+_COMPRESSIONS: dict[str, Callable[[Any], Any]] = {
+    "gz": lambda sink: gzip.GzipFile("", "wb", 6, sink),
+    "bz2": functools.partial(bz2.BZ2File, mode="wb"),
+    "xz": functools.partial(lzma.LZMAFile, mode="wb"),
+    "zst": _zstandard,
+}
 
 
 def write_json_lines(predictions: Predictions, file: Any) -> None:
     for each in predictions:
-        file.write(to_json({key: terminal.as_lists(value) for key, value in each.items()}) + "\n")
+        row = {key: terminal.as_lists(value) for key, value in each.items()}
+        file.write(to_json(row, default=_spelled) + "\n")
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    return f"{value:f}" if isinstance(value, decimal.Decimal) else str(value)
 
 
 def _write_csv(predictions: Predictions, file: Any, delimiter: str) -> None:
@@ -58,8 +101,8 @@ def _write_csv(predictions: Predictions, file: Any, delimiter: str) -> None:
 
 def _width(values: list[Any]) -> int | None:
     """How many columns these take, or `None` for one that holds them as JSON."""
-    sizes = {np.size(value) if _is_flat(value) else 0 for value in values}
-    size = sizes.pop() if len(sizes) == 1 else 0
+    sizes = {np.size(value) if _is_flat(value) else 0 for value in values if value is not None}
+    size = 0 if len(sizes) > 1 else max(sizes, default=1)
     return size if 0 < size <= _MOST_COLUMNS_OF_AN_ARRAY else None
 
 
@@ -69,8 +112,10 @@ def _is_flat(value: Any) -> bool:
 
 
 def _cells(key: str, value: Any, width: int | None) -> list[str]:
+    if value is None:
+        return [""] * (width or 1)
     if width is None:
-        return [to_json(terminal.as_lists(value), ensure_ascii=False)]
+        return [to_json(terminal.as_lists(value), ensure_ascii=False, default=_spelled)]
     items = [value] if isinstance(value, bytes) else list(np.ravel(value))
     if len(items) != width:
         raise DataError(
@@ -78,7 +123,7 @@ def _cells(key: str, value: Any, width: int | None) -> list[str]:
             "CSV's columns cannot hold. Write Parquet or JSON lines."
         )
     return [
-        _as_text(x.decode(errors="backslashreplace")) if isinstance(x, bytes) else str(x)
+        "" if x is None else _as_text(_spelled(x)) if isinstance(x, bytes) else _spelled(x)
         for x in items
     ]
 
@@ -87,7 +132,7 @@ def _as_text(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def _write_parquet(predictions: Predictions, write: Callable[[bytes], object]) -> None:
+def _write_parquet(predictions: Predictions, sink: Any) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -95,15 +140,20 @@ def _write_parquet(predictions: Predictions, write: Callable[[bytes], object]) -
         is_nested = isinstance(value, np.ndarray) and (value.ndim > 1 or value.dtype == object)
         return [in_arrow(item) for item in value] if is_nested else value
 
-    def as_text(kind: pa.DataType) -> pa.DataType:
+    def lasting(kind: pa.DataType) -> pa.DataType:
+        """A type that also holds the values of later rows."""
         if pa.types.is_list(kind):
-            return pa.list_(as_text(kind.value_type))
+            return pa.list_(lasting(kind.value_type))
+        if pa.types.is_decimal128(kind):
+            return pa.decimal128(_MOST_DIGITS, kind.scale)
         return pa.string() if kind in (pa.binary(), pa.null()) else kind
 
     def column(values: list[Any]) -> pa.Array:
+        if len({isinstance(x, bytes) for x in values if x is not None}) > 1:  # As JSON may mix.
+            values = [None if x is None else _spelled(x) for x in values]
         array = pa.array([in_arrow(value) for value in values])
         try:
-            return array.cast(as_text(array.type))
+            return array.cast(lasting(array.type))
         except pa.ArrowInvalid:  # Its bytes are no text.
             return array
 
@@ -112,7 +162,7 @@ def _write_parquet(predictions: Predictions, write: Callable[[bytes], object]) -
         for rows in _groups(predictions)
     )
     first = next(tables, pa.table({}))
-    with pq.ParquetWriter(_Sink(write), first.schema) as writer:
+    with pq.ParquetWriter(sink, first.schema) as writer:
         for table in itertools.chain([first], tables):
             writer.write_table(table.cast(first.schema))
 

@@ -1,12 +1,11 @@
 """Start a dispatcher or a worker of the tf.data service.
 
-input-gen serve dispatcher --port=5050 --work_dir=dispatcher
-input-gen serve worker --dispatcher=host:5050
+input-gen serve dispatcher --trusted_network --port=5050 --work_dir=dispatcher
+input-gen serve worker --trusted_network --dispatcher=host:5050
 """
 
 import signal
 import socket
-import sys
 
 import tensorflow as tf
 from absl import flags
@@ -17,13 +16,12 @@ from input_gen.pipeline.service import DataService
 
 FLAGS = flags.FLAGS
 _DISPATCHER_PORT = 5050
-_WARNING = (
-    "Warning: this server listens on every network interface, has no authentication, and runs any "
-    "graph that it is sent. Keep it on a network that you trust."
-)
 
 
 def define_flags() -> None:
+    flags.DEFINE_bool(
+        "trusted_network", False, "Say that only those whom you trust can reach this machine."
+    )
     flags.DEFINE_integer(
         "port",
         None,
@@ -45,10 +43,14 @@ def run(args: list[str]) -> None:
         )
     if args == ["worker"] and not FLAGS.dispatcher:
         raise ValueError("A worker needs --dispatcher=host:port.")
-    print(_WARNING, file=sys.stderr)
-    signal.signal(
-        signal.SIGINT, signal.SIG_DFL
-    )  # The servers wait in C++, where Python sees no Ctrl-C.
+    if not FLAGS.trusted_network:
+        raise ValueError(
+            "This server listens on every network interface, has no authentication, and runs any "
+            "graph that it is sent. If only those whom you trust can reach this machine, add "
+            "--trusted_network."
+        )
+    # The servers wait in C++, where Python sees no Ctrl-C.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     (_dispatcher if args == ["dispatcher"] else _worker)().join()
 
 

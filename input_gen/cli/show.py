@@ -7,6 +7,7 @@ import numpy as np
 from absl import flags
 
 from input_gen.cli import data_flags, terminal
+from input_gen.cli.overwriting import refuse_overwriting
 from input_gen.inspection.show import as_row, first_examples, image_key, show
 
 FLAGS = flags.FLAGS
@@ -29,6 +30,7 @@ def run(args: list[str]) -> None:
             [{k: terminal.as_lists(x) for k, x in row.items()} for row in rows]
         )
     elif image_key(examples[0]):
+        refuse_overwriting(FLAGS.output, generator)
         show(generator, mode, FLAGS.n, path=FLAGS.output)
         print(terminal.printable(f"Wrote {FLAGS.output}"))
     else:

@@ -1,7 +1,6 @@
 """Treats arrays, lists and DataFrames as columns with a row for each example."""
 
 import collections
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,8 +13,6 @@ from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.inference import infer_spec
 from input_gen.specs.schema import FEATURES, LABELS, Schema, flatten_pair, stored_name
 from input_gen.specs.structure import Path, unflatten
-
-_log = logging.getLogger("input_gen")
 
 
 def as_columns(features: Any, labels: Any) -> tuple[Any, Any, int]:
@@ -30,7 +27,7 @@ def as_columns(features: Any, labels: Any) -> tuple[Any, Any, int]:
         )
     if not any(lengths) or not any(path[0] == FEATURES for path in columns):
         raise DataError("The arrays are empty. There must be at least one feature and one example.")
-    _warn_of_other_indexes(leaves)
+    _require_one_index(leaves)
     pair = unflatten(columns)
     return pair[FEATURES], pair.get(LABELS), next(iter(lengths))
 
@@ -42,17 +39,15 @@ def schema_of_columns(features: Any, labels: Any) -> Schema:
     )
 
 
-def _warn_of_other_indexes(leaves: Mapping[Path, Any]) -> None:
+def _require_one_index(leaves: Mapping[Path, Any]) -> None:
     indexes = [(stored_name(path), x.index) for path, x in leaves.items() if hasattr(x, "iloc")]
     for name, index in indexes[1:]:
         if not index.equals(indexes[0][1]):
-            _log.warning(
-                "%r and %r have different pandas indexes, but their rows are paired by position. "
-                "To pair them by index, reindex one with the other's.",
-                indexes[0][0],
-                name,
+            raise DataError(
+                f"{indexes[0][0]!r} and {name!r} have different pandas indexes, so it is unclear "
+                "which rows belong together. To pair them by index, reindex one with the other's. "
+                "To pair them by position, call reset_index(drop=True) on both."
             )
-            return
 
 
 def _from_frames(data: Any) -> Any:

@@ -50,7 +50,13 @@ def blocks_from(
 
     def as_blocks(rows: Rows, edges: tf.Tensor) -> tf.data.Dataset:
         bounds = tf.data.Dataset.from_tensor_slices((edges[:-1, None], edges[1:, None]))
-        return bounds.map(lambda low, high: as_block(rows, lambda x: stretch(x, low, high)))
+        return bounds.map(lambda low, high: block_of(rows, low, high))
+
+    def block_of(rows: Rows, low: tf.Tensor, high: tf.Tensor) -> Block:
+        block = as_block(rows, lambda x: stretch(x, low, high))
+        # `rebatch` logs an error each time that it joins a view of a tensor to another block.
+        views = (key for key, x in rows.items() if not isinstance(x, Spans))
+        return block | {key: tf.raw_ops.DeepCopy(x=block[key]) for key in views}
 
     return from_generator(with_edges, (dict(signature), NUMBERS)).prefetch(1).flat_map(as_blocks)
 

@@ -15,12 +15,13 @@ from input_gen.columns.masks import (
     nearest,
 )
 from input_gen.columns.stacking import is_small, map_to_flat, stack_each
+from input_gen.columns.transparency import HAS_ALPHA, HAS_CLEAR_COLOURS, on_white
 from input_gen.columns.varying import Column, Varying
 from input_gen.runtime.graphs import require
 from input_gen.runtime.site import Site
 from input_gen.specs.feature_spec import FeatureSpec, holds_ids, is_mask
 
-HAS_COLOUR, HAS_ALPHA = 2, 4
+HAS_COLOUR = 2
 
 _SMALL_IMAGES_PER_TURN = 8
 
@@ -33,6 +34,10 @@ def decode_images(encoded: tf.Tensor, spec: FeatureSpec, how: Decoding) -> Colum
     # Eight bits widen to sixteen exactly, so floats can take PNGs of either depth.
     is_deep = spec.dtype == tf.uint16 or (spec.dtype.is_floating and spec.data_format == "png")
     pixel = tf.uint16 if is_deep else tf.uint8
+    may_be_clear = spec.convert or (spec.data_format == "png" and shape[2] == 3)
+    # TFDS itself drops alpha, and its datasets give the pixels that it gives.
+    if may_be_clear and shape[2] in (1, 3) and not (how.convert or is_mask(spec)):
+        encoded = on_white(encoded, pixel, only_palettes=not spec.convert)
 
     def decode(image: tf.Tensor) -> tf.Tensor:  # The op goes by the bytes, and takes JPEG too.
         if shape[2] != 4:
@@ -63,7 +68,7 @@ def _is_shallow_and_opaque(png: tf.Tensor) -> tf.Tensor:
     """TensorFlow gives a PNG of under 8 bits the alpha of its own depth, such as 1 or 15."""
     depth = tf.io.decode_raw(png, tf.uint8, fixed_length=PNG_DEPTH_BYTE + 1)[PNG_DEPTH_BYTE]
     return tf.cond(
-        depth < 8, lambda: ~tf.strings.regex_full_match(png, r"\C*tRNS\C*IDAT\C*"), lambda: False
+        depth < 8, lambda: ~tf.strings.regex_full_match(png, HAS_CLEAR_COLOURS), lambda: False
     )
 
 

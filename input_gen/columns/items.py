@@ -64,7 +64,8 @@ def as_pixels_for(value: Any, spec: FeatureSpec) -> Any:
     takes_indices = value.mode == "P" and (len(spec.shape) < 3 or holds_ids(spec))
     try:
         if value.mode not in _PLAIN_MODES and not takes_indices:
-            has_alpha = value.mode.endswith("A") or (spec.shape[-1:] == (4,) and value.mode == "P")
+            wants_alpha = spec.shape[-1:] == (4,) or (spec.convert and "transparency" in value.info)
+            has_alpha = value.mode.endswith("A") or (wants_alpha and value.mode == "P")
             is_bits = value.mode == "1"
             if is_bits and (len(spec.shape) < 3 or holds_ids(spec)):
                 return np.asarray(value)

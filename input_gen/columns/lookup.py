@@ -1,9 +1,12 @@
 """Finds each spec's value in the examples and arrays that users hand over."""
 
-from collections.abc import Mapping
+import contextlib
+import functools
+import operator
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from input_gen.base.errors import Mismatch, missing
+from input_gen.base.errors import DataError, Mismatch, listing, missing
 from input_gen.specs.feature_spec import is_optional
 from input_gen.specs.schema import FEATURES, Schema, flatten_pair, stored_name
 from input_gen.specs.structure import Path
@@ -74,3 +77,37 @@ def _route(key: str, schema: Schema, found: Mapping[Path, Any]) -> Path:
     if len(given) == len(wanted) == 1 and min(len(given[0]), len(path)) == 1:
         return given[0]
     return path
+
+
+class KnownKeys:
+    """Refuses an example that has a value which specs inferred from earlier ones would lose."""
+
+    def __init__(self, name: str, described: Schema, sides: Collection[str]) -> None:
+        self._name, self._sides = name, sides
+        self._known = {path for path in described.paths.values() if path[0] in sides}
+        dicts = {path[:end] for path in self._known for end in range(1, len(path))}
+        self._sizes = [
+            (
+                at[0] != FEATURES,
+                at[1:],
+                len({x[len(at)] for x in self._known if x[: len(at)] == at}),
+            )
+            for at in dicts
+        ]
+
+    def check(self, example: Any) -> Any:
+        """The same example. This runs for every one, so it first only counts the keys."""
+        pair = as_pair(example)
+        with contextlib.suppress(LookupError, TypeError):
+            for side, steps, size in self._sizes:
+                if len(functools.reduce(operator.getitem, steps, pair[side])) != size:
+                    break
+            else:
+                return example
+        if new := {x for x in flatten_pair(*pair) if x[0] in self._sides} - self._known:
+            raise DataError(
+                f"{self._name} gives {listing(map(stored_name, new))}, which its first example "
+                "lacks, so the inferred specs would leave that out. Set feature_spec and "
+                "label_spec, with a default for what may be absent."
+            )
+        return example

@@ -2,7 +2,6 @@
 
 import contextlib
 import fnmatch
-import logging
 import posixpath
 import re
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ import tensorflow as tf
 from input_gen.base import filesystems
 from input_gen.base.errors import DataError
 
-_log = logging.getLogger("input_gen")
+_NO_FOLDER = (FileNotFoundError, NotADirectoryError)
 _WILDCARD = re.compile(r"[*?[\\]")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*|(\d+)\.\.(\d+))\}")
 _MOST_EXPANSIONS, _MOST_LEVELS = 10_000, 32
@@ -68,17 +67,21 @@ def glob(pattern: str) -> list[str]:
 def children(folder: str) -> list[str]:
     try:
         names = filesystems.names_in(folder)
-    except (tf.errors.NotFoundError, tf.errors.FailedPreconditionError):  # It is no folder.
+    except (*_NO_FOLDER, tf.errors.NotFoundError, tf.errors.FailedPreconditionError):
         return []
-    except tf.errors.PermissionDeniedError:
-        _log.warning("The folder %s is left out, as reading it is not permitted.", folder)
-        return []
+    except (PermissionError, tf.errors.PermissionDeniedError):
+        raise DataError(
+            f"The folder {folder} may hold data, but reading it is not permitted. Get that "
+            "permission, or give a pattern that leaves it out."
+        ) from None
     return [posixpath.join(folder, name) for name in names]
 
 
 def is_hidden(path: str) -> bool:
     """Whether a folder is one for work in progress or metadata, such as Spark's `_temporary`."""
-    return posixpath.basename(path).startswith((".", "_"))
+    name = posixpath.basename(path)
+    is_partition = name.startswith("_") and "=" in name
+    return (name.startswith((".", "_")) and not is_partition) or name == "lost+found"
 
 
 def _matches(folder: str, name: str) -> list[str]:
@@ -90,7 +93,8 @@ def _matches(folder: str, name: str) -> list[str]:
     # TensorFlow's patterns negate with ^ and escape with a backslash.
     name = re.sub(r"\\(.)", r"[\1]", name.replace("[^", "[!"))
     found = children(folder) if _WILDCARD.search(name) else []
-    return [path for path in found if fnmatch.fnmatchcase(posixpath.basename(path), name)]
+    found = [path for path in found if fnmatch.fnmatchcase(posixpath.basename(path), name)]
+    return [x for x in found if is_hidden(name) or not (is_hidden(x) and filesystems.is_folder(x))]
 
 
 def folders_within(

@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Iterator
 
+import numpy as np
 import PIL.Image
 import PIL.ImageOps
 
@@ -44,10 +45,10 @@ def find_images(folder: str, *, warn: bool) -> tuple[list[str], list[ImageFile]]
     files, strays = [], [each.name for each in top if not each.is_dir()]
     for label, own in enumerate(classes):
         for path, entry in _files_under(own, own.name, ()):
-            if not entry.name.lower().endswith(_SUFFIXES):
-                strays.append(path)
-                continue
             try:
+                if not _is_image(entry):
+                    strays.append(path)
+                    continue
                 files.append(ImageFile(path, label, entry.stat().st_size, entry.stat().st_mtime_ns))
             except OSError as error:
                 raise DataError(f"{entry.path} cannot be read: {error.strerror}.") from None
@@ -85,17 +86,46 @@ def read_image(path: str) -> bytes:
         with PIL.Image.open(io.BytesIO(data)) as image:
             if image_format(data) and image.getexif().get(_ORIENTATION, _UPRIGHT) == _UPRIGHT:
                 return data
-            upright = PIL.ImageOps.exif_transpose(image)
-            upright = upright if upright.mode in _PNG_MODES else upright.convert("RGB")
+            upright = _for_png(PIL.ImageOps.exif_transpose(image))
             upright.save(result := io.BytesIO(), "png", compress_level=0)
+    except Mismatch:
+        raise
     except (OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError):
         return data  # Decoding will refuse it, and say why.
     return result.getvalue()
 
 
+def _for_png(image: PIL.Image.Image) -> PIL.Image.Image:
+    if image.mode in _PNG_MODES:
+        return image
+    if not image.mode.startswith(("I", "F")):
+        return image.convert("RGBA" if image.mode[-1] in "Aa" else "RGB")
+    values = np.asarray(image)
+    if image.mode == "F" or values.min() < 0 or values.max() > 65535:
+        raise Mismatch(
+            "dtype",
+            "image",
+            f"holds {values.dtype} values, and an image folder reads only 8 or 16 bits. Save it "
+            "so, or give its array to IndexedInputGenerator.",
+        )
+    return PIL.Image.fromarray(values.astype(np.uint16))
+
+
+def _is_image(entry: os.DirEntry[str]) -> bool:
+    if entry.name.lower().endswith(_SUFFIXES):
+        return True
+    if not entry.is_file():
+        return False
+    with open(entry, "rb") as file:
+        return bool(image_format(file.read(8)))
+
+
 def _entries(folder: str) -> list[os.DirEntry[str]]:
-    with os.scandir(folder) as found:
-        own = [x for x in found if x.name[0] != "." and x.name.lower() not in _LEFT_BY_SYSTEMS]
+    try:
+        with os.scandir(folder) as found:
+            own = [x for x in found if x.name[0] != "." and x.name.lower() not in _LEFT_BY_SYSTEMS]
+    except OSError as error:
+        raise DataError(f"{folder} cannot be read: {error.strerror}. Mend its rights.") from None
     return sorted(own, key=lambda each: each.name)
 
 

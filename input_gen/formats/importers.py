@@ -2,7 +2,6 @@
 
 import dataclasses
 import gzip
-import logging
 import math
 import pathlib
 import posixpath
@@ -15,24 +14,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from tqdm.auto import tqdm
 
 from input_gen.base.errors import DataError, Mismatch
-from input_gen.columns.codec import decode_image, encode_image, image_format
+from input_gen.columns.codec import decode_image, image_format
+from input_gen.formats.image_folders import find_images, read_image
 from input_gen.formats.tfrecord.record_set import find_records
 from input_gen.formats.tfrecord.streams import read_records
-from input_gen.runtime.graphs import compile_op
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.structure import SpecStructure
 
-_log = logging.getLogger("input_gen")
 _IDX_FILE = re.compile(
     r"(?P<split>.+)-(?P<kind>images|labels)[-.]idx\d-ubyte(\.gz)?", re.IGNORECASE
 )
 _IDX_DTYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _SPLIT_IN_KEY = re.compile(r"(?P<key>.+)_(?P<split>train|test|val|valid|validation)")
-_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,36 +84,16 @@ def read_npz(path: str) -> list[Split]:
 def read_image_folder(folder: str) -> list[Split]:
     """A subfolder for each class. The images are written in a fixed, shuffled order."""
     root = pathlib.Path(folder)
-    classes = sorted(
-        path for path in root.iterdir() if path.is_dir() and not path.name.startswith(".")
-    )
-    files = [
-        (path, label)
-        for label, each in enumerate(classes)
-        for path in sorted(each.rglob("*"))
-        if path.is_file() and not path.name.startswith(".")
-    ]
-    images = [(path, label) for path, label in files if path.suffix.lower() in _IMAGE_SUFFIXES]
-    if not images:
-        raise DataError(
-            f"{folder} needs a subfolder of {', '.join(_IMAGE_SUFFIXES)} files for each class."
-        )
-    if others := sorted(set(files) - set(images)):
-        _log.warning("Left out %d files that are no images, such as %s.", len(others), others[0][0])
+    classes, files = find_images(folder, warn=True)
+    images = [(root / file.path, file.label) for file in files]
     random.Random(0).shuffle(images)
-    other_format = compile_op(
-        lambda data: tf.io.decode_image(data, expand_animations=False), tf.string
-    )
 
     def read(path: pathlib.Path) -> tuple[bytes, np.ndarray]:
-        data = path.read_bytes()
         try:
-            if data and not image_format(data):
-                data = encode_image(other_format(data), "png", "image")
-            return data, decode_image(data, "image")
-        except (Mismatch, tf.errors.InvalidArgumentError):
+            return (data := read_image(str(path))), decode_image(data, "image")
+        except Mismatch as fault:
             raise DataError(
-                f"{path} is not an image that can be read. Repair or remove it."
+                f"{path} is not an image that can be read: {fault} Repair or remove it."
             ) from None
 
     kinds = set()
@@ -139,9 +115,7 @@ def read_image_folder(folder: str) -> list[Split]:
         for path, label in images:
             yield {"image": read(path)[0], "label": label, "path": bytes(path.relative_to(root))}
 
-    return [
-        Split(root.resolve().name, examples(), specs, {"label": [each.name for each in classes]})
-    ]
+    return [Split(root.resolve().name, examples(), specs, {"label": classes})]
 
 
 def read_record_files(patterns: str) -> list[Split]:

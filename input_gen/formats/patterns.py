@@ -1,6 +1,5 @@
 """Turns file patterns, folders and shard notation into a list of paths."""
 
-import collections
 import logging
 import os
 import posixpath
@@ -11,19 +10,25 @@ from input_gen.base import filesystems
 from input_gen.base.errors import DataError, did_you_mean, listing
 from input_gen.base.storage import PathLike, as_path
 from input_gen.base.stores.connections import refuse_credentials
-from input_gen.formats.globs import children, expand_braces, glob, is_hidden, is_literal
+from input_gen.formats.completeness import folders_above, missing_shards, refuse_unfinished_writes
+from input_gen.formats.data_files import data_among, plain_names
+from input_gen.formats.globs import (
+    children,
+    expand_braces,
+    fixed_start,
+    glob,
+    is_hidden,
+    is_literal,
+)
 from input_gen.formats.tfrecord.files import list_file
-from input_gen.formats.tfrecord.other_formats import inspected
+from input_gen.formats.tfrecord.other_formats import holds_records, inspected
 
 FilePatterns = PathLike | Sequence[PathLike]
 
 _log = logging.getLogger("input_gen")
 _SHARDED = re.compile(r"(?P<name>.+)@(?P<count>\d{1,5})(?P<suffix>\.[^/@]*)?")
-_SHARD = re.compile(r"(?P<name>.*-)(?P<index>\d{3,})(?P<rest>-of-(?P<count>\d{3,6})(\D[^/]*)?)")
-_METADATA = re.compile(
-    r"\..*|_SUCCESS|README|LICEN[CS]E|NOTICE|Thumbs\.db|.*~"
-    r"|_.*\.pb|_(common_)?metadata|_(started|committed)_\d+"
-    r"|.*\.(json|jsonl|csv|tsv|txt|md|gin|ya?ml|pbtxt|log|crc|md5|sha256|idx|index|tmp|lock|py)",
+_NOTES = re.compile(
+    r".*\.(json|jsonl|csv|tsv|txt|md|gin|ya?ml|pbtxt|log|py)|README|LICEN[CS]E|NOTICE",
     re.IGNORECASE,
 )
 
@@ -51,19 +56,21 @@ def split_patterns(file_patterns: FilePatterns, folder: str) -> list[str]:
     return patterns
 
 
-def match_pattern(pattern: str) -> list[str]:
-    """The record files that one pattern stands for, sorted. There is at least one."""
+def match_pattern(pattern: str) -> tuple[list[str], list[str]]:
+    """The record files that one pattern stands for, sorted, and words for any absent shards."""
     shards = _SHARDED.fullmatch(pattern)
     if filesystems.is_folder(pattern):
         matches = children(pattern)
     elif filesystems.exists(pattern):
-        matches = [pattern]
+        return [pattern], []
     elif shards:
         matches = _all_shards(pattern, shards["name"], int(shards["count"]), shards["suffix"])
     else:
         matches = glob(pattern)
     folders = set(filter(filesystems.is_folder, matches))
-    paths = [path for path in matches if path not in folders and not _is_metadata(path)]
+    files = [path for path in matches if path not in folders]
+    refuse_unfinished_writes(folders_above(files, fixed_start(pattern).rstrip("/")))
+    paths = data_among(files, pattern, _NOTES, lambda path, _: holds_records(path))
     if not paths:
         raise DataError(
             f"No record file matches {as_typed(pattern)!r}.{_why_none(pattern, matches)}"
@@ -74,28 +81,8 @@ def match_pattern(pattern: str) -> list[str]:
             pattern,
             listing(map(posixpath.basename, left_out)),
         )
-    return sorted(paths, key=natural_order)
-
-
-def missing_shards(paths: Sequence[str]) -> list[str]:
-    """A message for each set of files named like `-00000-of-00003` of which some do not exist."""
-    sets = collections.defaultdict(set)
-    for shard in filter(None, map(_SHARD.fullmatch, paths)):
-        sets[shard["name"], shard["rest"], int(shard["count"]), len(shard["index"])].add(
-            int(shard["index"])
-        )
-    messages = []
-    for (name, rest, count, digits), found in sets.items():
-        if len(found) < count:  # The pattern may have chosen some, so the folder is asked.
-            there = set(children(posixpath.dirname(name)))
-            names = [f"{name}{index:0{digits}d}{rest}" for index in range(count + 1)]
-            expected = names[1:] if names[-1] in there else names[:-1]  # Some count from 1.
-            if absent := [each for each in expected if each not in there]:
-                messages.append(
-                    f"{len(absent)} of {count} shards are missing, the first being {absent[0]}. "
-                    "Copy them again, unless only a part of the data is meant."
-                )
-    return messages
+    paths.sort(key=natural_order)
+    return paths, missing_shards(paths, pattern)
 
 
 def as_typed(path: str) -> str:
@@ -119,12 +106,8 @@ def _split_at_commas(text: str, folder: str) -> list[str]:
     return [*pieces, text[start:].strip()]
 
 
-def _is_metadata(path: str) -> bool:
-    return bool(_METADATA.fullmatch(posixpath.basename(path)))
-
-
 def _holds_files(folder: str) -> bool:
-    return not is_hidden(folder) and not all(map(_is_metadata, children(folder)))
+    return not is_hidden(folder) and bool(plain_names(children(folder), _NOTES))
 
 
 def _all_shards(pattern: str, name: str, count: int, suffix: str | None) -> list[str]:

@@ -3,8 +3,10 @@
 import contextlib
 import dataclasses
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import tensorflow as tf
@@ -21,6 +23,7 @@ from input_gen.base.stores.object_files import InOrder
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _OBJECTS_LOOKED_AT = 4
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +47,7 @@ _File = TypeVar("_File", bound=StoredFile)
 def status_of(path: str) -> tuple[int, int, tuple[int, int]]:
     """A file's `size`, `modified_ns` and `inode`."""
     if is_local(path):  # gfile rounds the time to seconds, too coarse to notice a rewrite.
+        _require_utf_8(path)
         status = os.stat(path)
         return status.st_size, status.st_mtime_ns, (status.st_ino, status.st_ctime_ns)
     if is_in_store(path):
@@ -118,11 +122,14 @@ def read_through(file: StoredFile, size: int) -> Iterator[bytes]:
     """The whole file, `size` bytes at a time."""
     if stored := as_object(file):
         blocks = InOrder(stored.blocks())
-        yield from iter(lambda: blocks.read(size), b"")
+        for data in iter(lambda: blocks.read(size), b""):
+            stop_if_abandoned()
+            yield data
         return
     require_unchanged(file)
     with _opened(file.path) as source:
         while data := source.read(size):
+            stop_if_abandoned()
             if is_local(file.path):  # Elsewhere, each look is a request.
                 require_unchanged(file)
             yield data
@@ -153,11 +160,34 @@ def for_each_file(
     """Makes a pass over the files, several at a time, with a progress bar if it takes long."""
     total, results = sum(file.size for file in files), []
     bar = tqdm(desc=title, total=total, unit="B", unit_scale=True, delay=2, disable=None)
-    with bar, ThreadPoolExecutor(REQUESTS_AT_ONCE if are_in_store(files) else cores()) as pool:
-        for file, result in zip(files, pool.map(work, files), strict=True):
-            results.append(result)
-            bar.update(file.size)
+    abandoned = threading.Event()
+    threads = REQUESTS_AT_ONCE if are_in_store(files) else cores()
+    with (
+        bar,
+        ThreadPoolExecutor(threads, initializer=_abandoned.set, initargs=(abandoned,)) as pool,
+    ):
+        try:
+            for file, result in zip(files, pool.map(work, files), strict=True):
+                results.append(result)
+                bar.update(file.size)
+        finally:  # After Ctrl-C or an error, the pool would wait for each file that has been begun.
+            abandoned.set()
     return results
+
+
+def stop_if_abandoned() -> None:
+    """For the loops that read a file through, within `for_each_file`."""
+    if (abandoned := _abandoned.get()) and abandoned.is_set():
+        raise CancelledError
+
+
+def _require_utf_8(path: str) -> None:
+    """TensorFlow and Arrow take no other names."""
+    try:
+        path.encode()
+    except UnicodeEncodeError:
+        shown = os.fsencode(path).decode(errors="backslashreplace")
+        raise DataError(f"The name {shown} is not UTF-8. Rename it.") from None
 
 
 def _version(file: StoredFile) -> objects.Version:

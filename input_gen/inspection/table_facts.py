@@ -12,11 +12,12 @@ from tqdm.auto import tqdm
 
 from input_gen.base.errors import DataError
 from input_gen.columns.rows import Spans
+from input_gen.formats.tables.column_survey import ColumnSurvey
 from input_gen.formats.tables.columnar import ParquetTable
 from input_gen.formats.tables.files import TableFile, kind_of
 from input_gen.formats.tables.formats import open_table
 from input_gen.formats.tables.options import TableOptions
-from input_gen.formats.tables.survey import ColumnSurvey, survey
+from input_gen.formats.tables.survey import require_known_names, survey
 from input_gen.formats.tables.table import Cells
 from input_gen.formats.tables.values import Values, as_array
 from input_gen.inspection.sketches import Moments, Vocabulary
@@ -43,6 +44,7 @@ def facts_of_table(
 
     with bar:
         columns = survey(table, max_rows, make=_ColumnFacts, note=note)
+    require_known_names(table, is_strict=True)
     if not any(column.rows for column in columns.values()):
         raise DataError(faults[0] if faults else f"There are no rows in {files[0].path}.")
     size = sum(file.size for file in files)

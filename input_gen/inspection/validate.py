@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import sys
-from collections.abc import Iterator
 
 from tqdm.auto import tqdm
 
@@ -14,9 +13,9 @@ from input_gen.formats.tfrecord.record_set import RecordSet
 from input_gen.generator import InputGenerator, open_input, with_recipe
 from input_gen.inspection.screening import faults_by_block
 from input_gen.sources.joined import JoinedSource
-from input_gen.sources.mixture import MixedSource
+from input_gen.sources.mixture import plain_sources
 from input_gen.sources.records import RecordSource
-from input_gen.sources.source import Source, WrappedSource
+from input_gen.sources.source import Source
 
 _PLACES_KEPT = 3
 
@@ -59,8 +58,9 @@ def validate(
     whole = open_input(lenient, mode).source
     try:
         open_input(generator, mode)
-    except DataError as error:  # Only a stale manifest stops the one and not the other.
-        note("manifest", "", str(error))
+    except DataError as error:  # Only a stale manifest or absent shards stop just this one.
+        if not any(each.gaps for _, x in plain_sources(whole) for each in record_sets(x)):
+            note("manifest", "", str(error))
 
     examples = bad = 0
     with tqdm(desc="Validating", unit=" examples", delay=1, disable=None, leave=False) as progress:
@@ -73,17 +73,6 @@ def validate(
                     note(fault.kind, fault.key, prefix + str(fault))
                 progress.update(size)
     return Report(examples, bad, sorted(problems.values(), key=lambda problem: -problem.count))
-
-
-def plain_sources(source: Source, prefix: str = "") -> Iterator[tuple[str, Source]]:
-    """The sources within any mixtures and wrappers, each with the words that place it."""
-    if isinstance(source, MixedSource):
-        for member in source.members:
-            yield from plain_sources(member.source, f"{prefix}mixture member {member.name!r}, ")
-    elif isinstance(source, WrappedSource):
-        yield from plain_sources(source.inner, prefix)
-    else:
-        yield prefix, source
 
 
 def record_sets(source: Source) -> list[RecordSet]:

@@ -8,11 +8,12 @@ import shutil
 from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
-from filelock import FileLock
 from tqdm.auto import tqdm
 
 from input_gen.base.errors import DataError
+from input_gen.base.locks import locked
 from input_gen.base.machine import free_memory
+from input_gen.base.storage import temporary_name
 from input_gen.chains.steps import Steps
 from input_gen.columns import store as stores
 from input_gen.columns.handover import Signature
@@ -100,16 +101,17 @@ class Cached(Reading):
             return stores.store_in_memory(signature, self._while_they_fit(None))
         folder = os.path.join(root, key)
         os.makedirs(root, exist_ok=True)
-        with FileLock(folder + ".lock"):
+        with locked(folder + ".lock") as is_alone:
             if store := self._stored_earlier(folder, signature):
                 return store
-            staging = folder + ".tmp"
+            staging = folder + ".tmp" if is_alone else temporary_name(folder)
             for leftover in (staging, folder):
                 shutil.rmtree(leftover, ignore_errors=True)
             os.mkdir(staging)
             try:
                 stores.write_store(staging, signature, self._while_they_fit(root))
-                os.rename(staging, folder)
+                if not os.path.exists(folder):  # With no lock, another may have been quicker.
+                    os.rename(staging, folder)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
             store = stores.open_store(folder, signature)

@@ -8,8 +8,7 @@ from input_gen.pipeline.decode import parallelism
 from input_gen.pipeline.delivery import batches_ahead
 from input_gen.pipeline.job import NO_LABELS, Job, Start
 from input_gen.pipeline.preprocess import preprocess
-from input_gen.pipeline.row_checks import warn_of_changed_rows
-from input_gen.runtime.site import Site
+from input_gen.pipeline.row_checks import require_every_row
 
 
 def preprocessed(job: Job, start: Start, batches: tf.data.Dataset) -> tf.data.Dataset:
@@ -21,7 +20,7 @@ def preprocessed(job: Job, start: Start, batches: tf.data.Dataset) -> tf.data.Da
         labels = None if opened.source.schema.labels is None else batch[1]
         seed = job.seed("preprocess", number)
         features, labels = preprocess(opened.steps, batch[0], labels, opened.mode, seed)
-        features = warn_of_changed_rows(batch[0], features, may_call=job.site is Site.HERE)
+        features, labels = require_every_row(batch[0], (features, labels), opened.mode)
         return features, NO_LABELS if labels is None else labels
 
     width = max(parallelism(job.batch_bytes), batches_ahead(job.batch_bytes) // 4)

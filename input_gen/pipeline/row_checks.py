@@ -1,18 +1,14 @@
 """Checks that preprocessing keeps a row for each example."""
 
-import functools
-import logging
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from input_gen.base.errors import SpecError
+from input_gen.base.modes import TRAIN
 from input_gen.columns.layouts import stated_rows
-from input_gen.runtime import callbacks
 from input_gen.runtime.graphs import require
 
-_log = logging.getLogger("input_gen")
 _UNPAIRED = "Do the same to the features and the labels, so that their rows stay in pairs."
 
 
@@ -45,27 +41,17 @@ def require_paired_rows(features: Any, labels: Any) -> Any:
     return labels
 
 
-def warn_of_changed_rows(before: Any, after: Any, *, may_call: bool) -> Any:
-    """`after`. A warning follows, once, if a feature's rows are not those of the batch `before`."""
-
-    @functools.cache
-    def warn() -> np.bool_:
-        _log.warning(
-            "preprocess_fn changes the number of rows in a batch. Training goes on with them, but "
-            "evaluation and predictions no longer have a row for each example, and an export "
-            "refuses a request that it would not answer in full."
-        )
-        return np.True_
-
-    size, found = stated_rows(_batches_in(before)[0]), _batches_in(after)
-    sizes = set(map(stated_rows, found))
-    if size is not None and sizes - {None, size}:
-        warn()
-    elif may_call and None in sizes:
-        is_whole = tf.reduce_all(tf.equal(_row_counts(after), _row_counts(before)[0]))
-        done = tf.cond(is_whole, lambda: True, lambda: callbacks.numpy_function(warn, [], tf.bool))
-        return _after(done, after)
-    return after
+def require_every_row(before: Any, after: Any, mode: str) -> Any:
+    """`after`, unless it has fewer rows than `before`. Only training may leave examples out."""
+    given, found = _batches_in(before), _batches_in(after)
+    if mode == TRAIN or not found or any(x is given[0] for x in found):
+        return after
+    if stated_rows(given[0]) is None and None not in map(stated_rows, found):
+        return after  # Their first axis is not that of the examples.
+    count, kept = _rows(given[0]), tf.reduce_max(_row_counts(after))
+    message = ("preprocess_fn keeps ", kept, " of ", count, " rows outside training, so some ")
+    remedy = "examples would have no result. Drop rows only if the mode is train, or with a Filter."
+    return _after(require(kept >= count, count, *message, remedy), after)
 
 
 def require_an_answer_for_each(requests: Any, features: Any, outputs: Any) -> Any:
@@ -77,7 +63,7 @@ def require_an_answer_for_each(requests: Any, features: Any, outputs: Any) -> An
     is_whole = tf.reduce_all(tf.equal(_row_counts(features), count))
     is_whole |= tf.reduce_any(tf.equal(answers, count))
     message = ("Preprocessing makes ", answers[0], " rows of ", count, " requests. ")
-    remedy = "Change the rows only if the mode is train or eval."
+    remedy = "Change the rows only if the mode is train."
     return _after(require(is_whole, count, *message, remedy), outputs)
 
 

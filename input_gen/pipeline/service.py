@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import logging
 import posixpath
 import queue
 import socket
@@ -14,13 +13,13 @@ from urllib.parse import urlsplit
 import gin
 import tensorflow as tf
 
-from input_gen.base.errors import SpecError, whole_number
+from input_gen.base.errors import DataError, SpecError, whole_number
 from input_gen.base.machine import cores
 from input_gen.base.storage import PathLike, as_path, write_text
 from input_gen.columns.layouts import row_count
 from input_gen.pipeline.compress import create_compress_fn, create_decompress_fn, is_compressible
 from input_gen.runtime.generators import from_generator
-from input_gen.runtime.graphs import cpu_session, data_errors, untraced
+from input_gen.runtime.graphs import PYTHON_OPS, cpu_session, data_errors, untraced
 from input_gen.specs.feature_spec import FeatureSpec, padded_shape
 from input_gen.specs.schema import FEATURES, LABELS, flatten_pair
 from input_gen.specs.structure import Path, unflatten
@@ -28,9 +27,7 @@ from input_gen.specs.structure import Path, unflatten
 Owed = Callable[[], int | None]
 """How many examples a stream should hold, if that is quick to tell."""
 
-_log = logging.getLogger("input_gen")
 _GRAPH_FILE = "worker_graph.pbtxt"
-_PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 _PROBE_SHARE = 0.05
 """The part of the timeout that is kept for finding out why no batch came."""
 
@@ -122,7 +119,7 @@ def _images_among(element: Any, specs: dict[Path, FeatureSpec]) -> tuple[Any, An
 
 
 def _check_and_save(graph: tf.compat.v1.GraphDef, service: DataService) -> None:
-    if any(node.op in _PYTHON_OPS for each in graph.library.function for node in each.node_def):
+    if any(node.op in PYTHON_OPS for each in graph.library.function for node in each.node_def):
         raise ValueError(
             "The data service cannot run preprocess_fn, because it calls Python (tf.py_function "
             "or tf.numpy_function). Write it with TensorFlow ops, or leave `service` out."
@@ -173,7 +170,10 @@ def _fetch(
                 arrived += int(rows)
                 yield leaves
         if owed and arrived < (owed() or 0):
-            _log.warning("Training has ended early. %s", _what_is_lost(arrived, owed))
+            raise DataError(
+                f"The data has ended early. {_what_is_lost(arrived, owed)} Train again to go on "
+                "from the latest checkpoint. If it is preprocess_fn that drops rows, use a Filter."
+            )
     finally:
         requests.put(None)
         threading.Thread(target=session.close, daemon=True).start()
@@ -187,7 +187,7 @@ def _why_no_batch(service: DataService, arrived: int, owed: Owed | None) -> str:
     except OSError:
         return (
             f"{waited}, and no dispatcher answers there. "
-            "Start one with `input-gen serve dispatcher`."
+            "Start one with `input-gen serve dispatcher --trusted_network`."
         )
     if arrived and owed:
         return (
@@ -196,7 +196,7 @@ def _why_no_batch(service: DataService, arrived: int, owed: Owed | None) -> str:
         )
     return (
         f"{waited}. The dispatcher answers, but no worker delivers. Start workers with "
-        "`input-gen serve worker`, or raise timeout_ms if they are only slow."
+        "`input-gen serve worker --trusted_network`, or raise timeout_ms if they are only slow."
     )
 
 

@@ -16,6 +16,7 @@ from input_gen.columns.varying import Varying
 from input_gen.formats.example.encode import storable
 from input_gen.formats.example.parse import Parser
 from input_gen.pipeline.preprocess import Step, preprocess
+from input_gen.runtime.graphs import calls_python
 from input_gen.specs.feature_spec import DENSE, SPARSE, FeatureSpec, example_shape
 from input_gen.specs.schema import FEATURES, SHAPE, Columns, Schema, beside, stored_name
 
@@ -71,6 +72,16 @@ def receive(
         rows=rows,
         features=features,
     )
+
+
+def refuse_python(outputs: Any) -> None:
+    """An export holds only the name of a Python function, which no other process knows."""
+    if calls_python(outputs):
+        raise SpecError(
+            "This cannot be exported, because a preprocess_fn, a transform or the model calls "
+            "Python (tf.py_function or tf.numpy_function), which no server can run. Write it with "
+            "TensorFlow ops, or call it only if the mode is train or eval."
+        )
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from input_gen.base.errors import DataError
 
+PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 _MARKER, _SKETCH = "DataError: ", "input_gen_sketch"
 
 
@@ -59,6 +60,27 @@ def depends_on(tensors: Any, source: tf.Tensor) -> bool:
             seen.add(op)
             waiting += [each.op for each in op.inputs]
     return source.op in seen
+
+
+def calls_python(tensors: Any) -> bool:
+    """Whether computing these runs Python, in their own graph or in a function that it calls."""
+    waiting = [x.op for x in tf.nest.flatten(tensors, True) if hasattr(x, "op")]
+    ops = set()
+    while waiting:
+        if (op := waiting.pop()) not in ops:
+            ops.add(op)
+            waiting += [*(each.op for each in op.inputs), *op.control_inputs]
+    if not ops:
+        return False
+    library = next(iter(ops)).graph.as_graph_def().library.function
+    functions, nodes = {x.signature.name: x for x in library}, [op.node_def for op in ops]
+    while nodes:
+        if (node := nodes.pop()).op in PYTHON_OPS:
+            return True
+        called = (f.name for x in node.attr.values() for f in (x.func, *x.list.func))
+        for name in {node.op, *called} & functions.keys():
+            nodes += functions.pop(name).node_def
+    return False
 
 
 def iterate(make_dataset: Callable[[], tf.data.Dataset]) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 """Traces users' functions of tensors, and calls them from whichever graph is being built."""
 
 import logging
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,9 @@ from input_gen.runtime.equality import comparing_values
 from input_gen.runtime.graphs import is_sketch
 
 _log = logging.getLogger("input_gen")
-_STATEFUL_RANDOM_OPS = ("Random", "TruncatedNormal", "Multinomial", "SampleDistorted")
+_STATEFUL_RANDOM_OPS = re.compile(
+    "Random|(Parameterized)?TruncatedNormal|Multinomial|SampleDistorted|Rng|Stateful(?!Partitioned)"
+)
 
 
 class Traced:
@@ -32,7 +35,10 @@ class Traced:
         self._name, self.results = name, self._concrete.structured_outputs
         graph = self._concrete.graph.as_graph_def()
         nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
-        self.random_ops = sorted({x.op for x in nodes if x.op.startswith(_STATEFUL_RANDOM_OPS)})
+        ops = {node.op for node in nodes}
+        self.random_ops = sorted(filter(_STATEFUL_RANDOM_OPS.match, ops))
+        if any(op.startswith("Assign") for op in ops):  # A Keras layer counts its seeds so.
+            self.random_ops += sorted(op for op in ops if op.startswith("StatelessRandom"))[:1]
         if not tf.compat.v1.executing_eagerly_outside_functions():
             captures = self._concrete.captured_inputs
             self._concrete.set_external_captures(list(map(self._in_this_graph, captures)))

@@ -21,7 +21,7 @@ from input_gen.runtime.seeds import seed_at
 from input_gen.runtime.site import Site
 from input_gen.sources.decoder import Decoder, StoredRows
 from input_gen.sources.members import of_member
-from input_gen.sources.source import Source, Traits
+from input_gen.sources.source import Source, Traits, WrappedSource
 from input_gen.specs.feature_spec import example_shape, is_image
 from input_gen.specs.schema import Columns, Schema
 
@@ -202,3 +202,14 @@ def _batching(schema: Schema) -> dict[str, tuple[Any, ...]]:
         )
         for key, s in schema.specs.items()
     }
+
+
+def plain_sources(source: Source, prefix: str = "") -> Iterator[tuple[str, Source]]:
+    """The sources within any mixtures and wrappers, each with the words that place it."""
+    if isinstance(source, MixedSource):
+        for member in source.members:
+            yield from plain_sources(member.source, f"{prefix}mixture member {member.name!r}, ")
+    elif isinstance(source, WrappedSource):
+        yield from plain_sources(source.inner, prefix)
+    else:
+        yield prefix, source

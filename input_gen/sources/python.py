@@ -3,21 +3,20 @@
 import copy
 import functools
 import itertools
-import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from input_gen.base import fingerprints
-from input_gen.base.errors import DataError, Mismatch, SpecError, listing
+from input_gen.base.errors import DataError, Mismatch, SpecError
 from input_gen.columns.blocks import Block
 from input_gen.columns.carriers import carrier_signature, from_carriers, to_carriers
 from input_gen.columns.handover import NUMBERS
 from input_gen.columns.kept_pixels import KeptPixels
-from input_gen.columns.lookup import Lookup
+from input_gen.columns.lookup import KnownKeys, Lookup
 from input_gen.columns.rows import (
     ID,
     RECORD,
@@ -41,21 +40,22 @@ from input_gen.sources.packing import Packer, encoded_keys
 from input_gen.sources.python_reader import Reader
 from input_gen.sources.source import PartedSource, Traits, Visit, rows_of, sizes_of
 from input_gen.specs.feature_spec import example_shape
-from input_gen.specs.schema import Columns, Schema, flatten_pair, stored_name
+from input_gen.specs.schema import Columns, Schema
 from input_gen.specs.structure import MOST_LEVELS
-from input_gen.specs.values import as_pair
 
 _SAMPLE_EXAMPLES, _LEAST_FROM_A_PART = 256, 8
 _MORE_TRIES, _SECONDS_FOR_MORE_TRIES = 30, 2
-_log = logging.getLogger("input_gen")
 _IMMUTABLE = (np.number, int, float, str, bytes, np.bool_, type(None))
 _Row = list[Any] | Mismatch
 """An example's values in the order of the specs, or the reason why it has none."""
 
 
 class PythonSource(PartedSource):
-    def __init__(self, reader: Reader, schema: Schema) -> None:
-        self._reader, self._has_warned = reader, False
+    """`inferred` names those of the features and the labels that the user has no specs for."""
+
+    def __init__(self, reader: Reader, schema: Schema, inferred: Collection[str]) -> None:
+        self._reader = reader
+        self._known = reader.described and KnownKeys(reader.name, reader.described, inferred)
         self._lookup = Lookup(schema, reader.first[1])
         row = next(self._examples([reader.first[1]], ""), [])
         first = {} if isinstance(row, Mismatch) else dict(zip(schema.specs, row, strict=False))
@@ -165,8 +165,8 @@ class PythonSource(PartedSource):
     def _read_part(self, part: int, visit: Visit) -> Iterator[Rows]:
         seed = derive(visit.seed, "generator", visit.epoch, part)
         items, count = self._reader.open(part, visit.shard, seed), 0
-        if self._reader.described:
-            items = self._noting_new_keys(items, self._reader.described)
+        if self._known:
+            items = map(self._known.check, items)
         for rows in self._packed(items, self._place(part), visit.block_rows):
             yield {**rows, ID: first_id(part) + count + np.arange(length(rows), dtype=np.int64)}
             count += length(rows)
@@ -175,24 +175,6 @@ class PythonSource(PartedSource):
                 f"{self._place(part)} has {count} examples, but count_examples says "
                 f"{self._declared[part]}. Resuming depends on the two being equal."
             )
-
-    def _noting_new_keys(self, items: Iterable[Any], described: Schema) -> Iterator[Any]:
-        """The same items. It warns of keys that the specs lack, as the first example did."""
-        most = [len(x) if isinstance(x, Mapping) else 0 for x in as_pair(self._reader.first[1])]
-        for item in items:
-            for side, values in enumerate(as_pair(item)):
-                if type(values) is dict and len(values) > most[side]:
-                    most[side] = len(values)
-                    new = flatten_pair(*as_pair(item)).keys() - described.paths.values()
-                    if new and not self._has_warned:
-                        self._has_warned = True
-                        _log.warning(
-                            "%s yields %s, which its first example lacks, so that is left out. "
-                            "To read it, set feature_spec and label_spec, with a default.",
-                            self._reader.name,
-                            listing(map(stored_name, new)),
-                        )
-            yield item
 
     def _packed(self, items: Iterable[Any], place: str, size: int) -> Iterator[Rows]:
         if not self._reader.batched or self._packer.has_records:

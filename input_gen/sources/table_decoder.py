@@ -1,7 +1,8 @@
 """From a table's cells to rows in Python, and from those to columns in the graph."""
 
 import collections
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -26,27 +27,45 @@ from input_gen.runtime.site import Site
 from input_gen.sources.decoder import Decoder
 from input_gen.sources.faults import FAULTS, as_text, from_text, without_faults
 from input_gen.specs.casting import numpy_dtype
-from input_gen.specs.feature_spec import WHOLE_RECORD, FeatureSpec, holds_ids, is_optional
+from input_gen.specs.feature_spec import (
+    WHOLE_RECORD,
+    FeatureSpec,
+    example_shape,
+    holds_ids,
+    is_optional,
+)
 from input_gen.specs.schema import Columns, Schema
 
 _FLAT = "flat"
 
 
+class Inferred(NamedTuple):
+    """The columns whose specs the user has not given.
+
+    Attributes:
+        names: All of them. Their defaults are for nulls, and not for a file that lacks them.
+        guessed: Those whose dtypes are a guess.
+        empty: Those in which the sample held no value.
+    """
+
+    names: frozenset[str]
+    guessed: frozenset[str]
+    empty: frozenset[str]
+
+
 class TableDecoder(Decoder):
     """Images and raw arrays travel as lists of bytes, and are decoded as those of records are.
-
-    Args:
-        inferred: The names of the columns whose dtypes are a guess.
 
     Attributes:
         wanted: What to read of the table.
         signature: The columns of `as_rows`, once they are unbundled.
     """
 
-    def __init__(self, table: Table, schema: Schema, mode: str, inferred: Collection[str]) -> None:
+    def __init__(self, table: Table, schema: Schema, mode: str, inferred: Inferred) -> None:
         super().__init__(schema.map(lambda _, spec: _as_stored(spec, table)), mode)
         self._table, specs = table, self.schema.specs
-        self._fields = {k: _field(k, x, table, x.name in inferred) for k, x in specs.items()}
+        self._inferred = inferred
+        self._fields = {k: _field(k, x, table, inferred) for k, x in specs.items()}
         self.signature = {ID: NUMBERS, FAULTS: SPANS}
         self._alike: dict[object, list[Field]] = collections.defaultdict(list)
         self._others: list[Field] = []
@@ -61,7 +80,9 @@ class TableDecoder(Decoder):
         self.nests_lists = any(field.nests_lists for field in self._fields.values())
         self.refuses_only_marked_rows = not any(spec.data_format for spec in specs.values())
         for file in table.described_files():
-            self._require_readable(file)
+            self.require_readable(file)
+        for name in filter(table.partition_key, inferred.names):
+            self._require_everywhere(name)
 
     def as_rows(self, cells: Cells) -> Rows:
         count = len(cells.ids)
@@ -71,8 +92,10 @@ class TableDecoder(Decoder):
             converted: Rows = {}
             for field in fields:
                 if (column := cells.columns.get(field.name)) is None:
-                    if count and not is_optional(field.spec):
-                        self._require_readable(self._table.parts[split_id(cells.ids[0])[0]].file)
+                    if count and (
+                        field.name in self._inferred.names or not is_optional(field.spec)
+                    ):
+                        self.require_readable(self._table.parts[split_id(cells.ids[0])[0]].file)
                     column = Nested([], pa.nulls(count))
                 own, found = field.convert(column, field.name in cells.decimal_commas)
                 converted |= own
@@ -128,16 +151,32 @@ class TableDecoder(Decoder):
     def place(self, block: Block, row: int) -> str:
         return self._table.place(int(block[ID][row]))
 
-    def _require_readable(self, file: TableFile) -> None:
+    def require_readable(self, file: TableFile) -> None:
         table = self._table
         for field in self._fields.values():
             if (kind := table.type_of(file, field.name)) is not None:
                 field.require_readable(kind, file.path)
                 continue
-            is_needed = not (is_optional(field.spec) or table.partition_key(field.name))
-            if is_needed and table.lacks(file, field.name):
+            if table.adds(field.name) or not table.lacks(file, field.name):
+                continue
+            if not is_optional(field.spec):
                 names = [*table.columns_of(file), *table.partitions]
                 raise DataError(str(missing(field.name, names).at(file.path)))
+            if field.name in self._inferred.names:
+                raise _absent(file, field.name)
+
+    def _require_everywhere(self, name: str) -> None:
+        key = self._table.partition_key(name)
+        for file in self._table.files:
+            if key not in dict(file.partition) and self._table.type_of(file, name) is None:
+                raise _absent(file, name)
+
+
+def _absent(file: TableFile, name: str) -> DataError:
+    return DataError(
+        f"{file.path} lacks the column {name!r}, which other files have. Leave it out with "
+        f"exclude=[{name!r}], or give a feature_spec in which it has a default."
+    )
 
 
 def _as_stored(spec: FeatureSpec, table: Table) -> FeatureSpec:
@@ -154,7 +193,7 @@ def _as_stored(spec: FeatureSpec, table: Table) -> FeatureSpec:
     return spec
 
 
-def _field(key: str, spec: FeatureSpec, table: Table, is_inferred: bool) -> Field:
+def _field(key: str, spec: FeatureSpec, table: Table, inferred: Inferred) -> Field:
     unfit = {
         "data_format='record' is for record files": spec.data_format == WHOLE_RECORD,
         "a table's lists hold their own shapes, so leave shape_key out": spec.shape_key,
@@ -173,6 +212,12 @@ def _field(key: str, spec: FeatureSpec, table: Table, is_inferred: bool) -> Fiel
             (None,), "string", name=spec.name, default=() if is_optional(spec) else None
         )
     kinds = [table.type_of(file, str(spec.name)) for file in table.described_files()]
-    are_single = table.has_schema and not any(map(is_list, kinds))
-    holds_lists = bool(table.options.list_separator) or not are_single
-    return Field(key, spec, table.options, holds_lists=holds_lists, is_inferred=is_inferred)
+    may_spell_lists = table.options.list_separator or (table.is_text and example_shape(spec))
+    return Field(
+        key,
+        spec,
+        table,
+        holds_lists=bool(may_spell_lists) or not table.has_schema or any(map(is_list, kinds)),
+        is_inferred=spec.name in inferred.guessed,
+        was_empty=spec.name in inferred.empty,
+    )

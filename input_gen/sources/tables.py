@@ -22,7 +22,7 @@ from input_gen.order.options import Order
 from input_gen.order.shares import Slice
 from input_gen.order.sizes import chunking, first_window, window_examples
 from input_gen.sources.source import PartedSource, Traits, Visit, sizes_of
-from input_gen.sources.table_decoder import TableDecoder
+from input_gen.sources.table_decoder import Inferred, TableDecoder
 from input_gen.specs.schema import Schema
 
 _ROWS_CHECKED, _SAMPLE_ROWS, _SAMPLE_BYTES = 3, 1024, 2**22
@@ -33,11 +33,11 @@ _log = logging.getLogger("input_gen")
 
 
 class TableSource(PartedSource):
-    """Reads a table by a schema. `inferred` names the columns whose dtypes are a guess."""
+    """Reads a table by a schema."""
 
     decoder: TableDecoder
 
-    def __init__(self, table: Table, schema: Schema, mode: str, inferred: Collection[str]) -> None:
+    def __init__(self, table: Table, schema: Schema, mode: str, inferred: Inferred) -> None:
         if not table.parts:
             raise DataError(f"There are no rows in {table.files[0].path}.")
         self.table, self.decoder = table, TableDecoder(table, schema, mode, inferred)
@@ -63,7 +63,9 @@ class TableSource(PartedSource):
             needs_python="tables are read by Arrow, in Python",
             is_in_store=is_in_store,
             first_window=first_window(examples, len(self.sizes), size) if is_in_store else None,
-            content_key=of_values(files_digest(table.files), repr(table.options), sorted(inferred)),
+            content_key=of_values(
+                files_digest(table.files), repr(table.options), list(map(sorted, inferred))
+            ),
         )
 
     def read(self, piece: Slice, visit: Visit) -> Iterator[Rows]:
@@ -96,7 +98,7 @@ class TableSource(PartedSource):
             return None
         sizes = chunking(table.line_bytes, sum(self.sizes), window, order.lanes.count)
         return LineChunks(
-            table, sizes, wanted, lambda x: self.decoder.as_rows(table.with_partitions(x, wanted))
+            table, sizes, wanted, lambda x: self.decoder.as_rows(table.completed(x, wanted))
         )
 
     def first_faults(self) -> Iterator[Mismatch]:
@@ -134,7 +136,7 @@ class TableSource(PartedSource):
         table, files = self.table, self.table.described_files()
         for name in self.decoder.wanted if self._sample else ():
             is_stored = any(table.type_of(file, name) is not None for file in files)
-            if not (is_stored or name in may_lack or table.partition_key(name)):
+            if not (is_stored or name in may_lack or table.adds(name)):
                 near = did_you_mean(name, table.columns_of(files[0]))
                 _log.warning(
                     "%s has no column %r, so it is null there.%s", files[0].path, name, near

@@ -19,6 +19,7 @@ IMAGE_FORMATS = ("jpeg", "png")
 WHOLE_RECORD = "record"
 DENSE, SPARSE, RAGGED = LAYOUTS = ("dense", "sparse", "ragged")
 _FORMATS = ("raw", *IMAGE_FORMATS, WHOLE_RECORD)
+DAY, MICROSECOND = _TIME_UNITS = ("day", "microsecond")
 _MOST_AXES = 16
 _DTYPES = (
     *("bool", "string", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
@@ -51,6 +52,8 @@ class FeatureSpec:
         convert: Whether an image may lose colour, alpha or depth to meet the spec.
         keep_box: Whether batches also hold the window that `fit` took, as `<key>_box`: its top,
             left, bottom and right, in shares of the stored image.
+        time_unit: For a table's dates and times: `"day"` or `"microsecond"`, counted from 1970. By
+            default a column of dates gives days, and one with times of day gives microseconds.
     """
 
     shape: Shape
@@ -70,12 +73,15 @@ class FeatureSpec:
     layout: str = DENSE
     convert: bool = False
     keep_box: bool = False
+    time_unit: str | None = None
 
     def __post_init__(self) -> None:
         self._set("shape", _as_shape("shape", self.shape))
         self._set("dtype", _as_dtype(self.dtype))
         self._set("data_format", _as_format(self.data_format))
         self._set("layout", as_layout(self.layout))
+        if self.time_unit not in (None, *_TIME_UNITS):
+            raise SpecError(unknown("time_unit", self.time_unit, _TIME_UNITS))
         for field in ("name", "shape_key", "dataset_key"):
             text = getattr(self, field)
             if text is not None and not (isinstance(text, str) and text):

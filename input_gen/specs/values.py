@@ -64,12 +64,15 @@ def one_hot_hint(spec: FeatureSpec) -> str:
 
 
 def _narrowed(pixels: np.ndarray, spec: FeatureSpec, batch_axes: int) -> np.ndarray:
-    """Drops depth, alpha and colour, as the decoders of image files do under `convert`."""
+    """Drops depth and colour, and puts what is transparent on white, as `convert` says."""
     if pixels.dtype == np.uint16 and spec.dtype == tf.uint8:
         pixels = (pixels >> 8).astype(np.uint8)
     if pixels.ndim - batch_axes != len(spec.shape) or spec.shape[-1] not in (1, 3):
         return pixels
-    pixels = pixels[..., :-1] if pixels.shape[-1] in (2, 4) else pixels
+    if pixels.shape[-1] in (2, 4):
+        white = 1 if pixels.dtype.kind == "f" else 65535 if pixels.dtype == np.uint16 else 255
+        mixed = white - (white - pixels[..., :-1].astype(np.float64)) * pixels[..., -1:] / white
+        pixels = np.asarray(mixed if pixels.dtype.kind == "f" else mixed.round(), pixels.dtype)
     if pixels.shape[-1] == 3 and spec.shape[-1] == 1:
         grey = pixels @ _LUMA
         return np.asarray(grey if pixels.dtype.kind == "f" else grey.round(), pixels.dtype)

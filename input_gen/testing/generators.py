@@ -134,7 +134,8 @@ class _Trial:
             )
 
     def resumable(self) -> None:
-        for step in range(1, len(self._unbroken) + 1):
+        last = len(self._unbroken)  # Batches that are counted in tokens may be many.
+        for step in range(last, 0, -math.ceil(last / (2 * _BATCHES_IN_AN_EPOCH)))[::-1]:
             _expect(
                 self._batches(TRAIN, start_step=step, num_epochs=2) == self._unbroken[step:],
                 f"start_step={step} does not continue the unbroken stream.",

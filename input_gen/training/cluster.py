@@ -14,6 +14,7 @@ from input_gen.base.errors import unknown
 from input_gen.training.stopping import Signals
 
 _JOBS = ("chief", "worker", "ps", "evaluator")
+_OLD_CHIEF = "master"  # As SageMaker and AI Platform call it.
 _SECONDS_BETWEEN_LOOKS, _SECONDS_TO_ANSWER, _SECONDS_TO_SAVE = 0.2, 2, 20
 
 
@@ -28,9 +29,10 @@ class Cluster:
         try:
             config = json.loads(os.environ.get("TF_CONFIG") or "{}")
             jobs, task = dict(config.get("cluster", {})), config.get("task", {})
-            cluster = (
-                cls(jobs, task["type"], int(task.get("index", 0))) if jobs else cls({}, "chief", 0)
-            )
+            job, index = (task["type"], int(task.get("index", 0))) if jobs else ("chief", 0)
+            if _OLD_CHIEF in jobs and "chief" not in jobs:
+                jobs["chief"], job = jobs.pop(_OLD_CHIEF), "chief" if job == _OLD_CHIEF else job
+            cluster = cls(jobs, job, index)
         except (ValueError, KeyError, AttributeError, TypeError) as error:
             raise ValueError(
                 f'TF_CONFIG must be JSON like {{"cluster": {{"worker": ["a:1", "b:1"]}}, "task": '
@@ -43,6 +45,13 @@ class Cluster:
         if "ps" in jobs and "chief" not in jobs:
             raise ValueError("TF_CONFIG has parameter servers, so it needs a job 'chief' too.")
         return cluster
+
+    def announced(self) -> contextlib.AbstractContextManager[None]:
+        """Within it, TensorFlow finds the jobs under these names."""
+        if not self.jobs:
+            return contextlib.nullcontext()
+        own = {"cluster": self.jobs, "task": {"type": self.job, "index": self.index}}
+        return _with_config(json.dumps(json.loads(os.environ["TF_CONFIG"]) | own))
 
     @property
     def trainers(self) -> list[tuple[str, int]]:
@@ -90,15 +99,23 @@ class Cluster:
             time.sleep(_SECONDS_TO_SAVE if signals.received else _SECONDS_TO_ANSWER)
 
 
-@contextlib.contextmanager
-def alone() -> Iterator[None]:
+def alone() -> contextlib.AbstractContextManager[None]:
     """Hides the cluster, for making an estimator that works in this process only."""
-    hidden = os.environ.pop("TF_CONFIG", None)
+    return _with_config(None)
+
+
+@contextlib.contextmanager
+def _with_config(text: str | None) -> Iterator[None]:
+    def put(value: str | None) -> None:
+        os.environ.pop("TF_CONFIG", None)
+        os.environ.update({} if value is None else {"TF_CONFIG": value})
+
+    before = os.environ.get("TF_CONFIG")
+    put(text)
     try:
         yield
     finally:
-        if hidden is not None:
-            os.environ["TF_CONFIG"] = hidden
+        put(before)
 
 
 def _done_queue(host: int, trainer: int) -> tf.queue.FIFOQueue:

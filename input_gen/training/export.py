@@ -19,7 +19,7 @@ from input_gen.generator import (
 )
 from input_gen.pipeline.preprocess import Step
 from input_gen.pipeline.row_checks import require_an_answer_for_each
-from input_gen.pipeline.serving import Requests, receive, vocabularies_as_assets
+from input_gen.pipeline.serving import Requests, receive, refuse_python, vocabularies_as_assets
 from input_gen.runtime.graphs import cpu_session
 from input_gen.specs.files import load_specs, save_specs
 from input_gen.training import inputs, run_folder
@@ -112,6 +112,7 @@ def export(
 def _signatures(requests: Requests, spec: Any) -> dict[str, Any]:
     records, predictions = {"examples": requests.examples}, as_named(spec.predictions)
     outputs = require_an_answer_for_each(requests.rows, requests.features, predictions)
+    refuse_python(outputs)
     signatures = {
         _DEFAULT: _saved_model.predict_signature_def(records, outputs),
         "tensors": _saved_model.predict_signature_def(requests.tensors, outputs),

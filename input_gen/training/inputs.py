@@ -1,13 +1,12 @@
 """Binds the inputs of a run to its model, and turns them into `input_fn`s."""
 
 import copy
-import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from input_gen.backends.image_folder import ImageFolderInputGenerator
-from input_gen.base.errors import DataError, listing
+from input_gen.base.errors import DataError, SpecError, listing
 from input_gen.base.modes import EVAL, TRAIN
 from input_gen.base.storage import PathLike, as_path
 from input_gen.generator import InputGenerator, open_input, weight_key_of, with_recipe
@@ -19,8 +18,6 @@ from input_gen.training import adopted
 from input_gen.training.model import Model
 from input_gen.training.model_fns import ModelFn
 from input_gen.transforms.sample import Weight
-
-_log = logging.getLogger("input_gen")
 
 AnyModel = Any
 """A `Model`, a `model_fn`, or an Estimator, whose class is there only once that has loaded."""
@@ -65,20 +62,19 @@ def bind(source: Input, model: AnyModel, what: str) -> Input:
         )
     if isinstance(source, InputGenerator) and isinstance(model, Model):
         if what == "train_input":
-            _warn_of_unused_weights(source, model)
+            _require_weight_key(source, model)
         return source.for_model(model)
     if not isinstance(source, InputGenerator) and adopted.is_estimator(model):
         return adopted.input_fn_for(model, source)
     return source
 
 
-def _warn_of_unused_weights(source: InputGenerator, model: Model) -> None:
-    keys = source._recipe.weight_keys
-    if keys and weight_key_of(model) is None:
-        _log.warning(
-            "Sample adds weights, but the model has no weight_key. It may take them for a feature, "
-            "which gives the sampled value away. Give the model weight_key=%r.",
-            min(keys),
+def _require_weight_key(source: InputGenerator, model: Model) -> None:
+    if (keys := source._weight_keys()) and weight_key_of(model) is None:
+        raise SpecError(
+            "Sample adds weights, but the model has no weight_key. It would take them for a "
+            f"feature, which gives the sampled value away. Give the model weight_key={min(keys)!r}"
+            ", or leave Sample's out."
         )
 
 

@@ -1,7 +1,4 @@
-"""Locks on a model folder. The system holds them, so they end with their process however it ends.
-
-Object stores have no such locks, and there these do nothing.
-"""
+"""Locks on a model folder. Object stores have none, and there these do nothing."""
 
 import contextlib
 import os
@@ -11,6 +8,7 @@ from typing import Any
 import filelock
 
 from input_gen.base.filesystems import is_local
+from input_gen.base.locks import locked
 
 
 @contextlib.contextmanager
@@ -36,4 +34,4 @@ def _lock(model_dir: str, name: str, *, timeout: int) -> contextlib.AbstractCont
     if not is_local(folder):
         return contextlib.nullcontext()
     os.makedirs(folder, exist_ok=True)
-    return filelock.FileLock(os.path.join(folder, f".{name}.lock"), timeout)
+    return locked(os.path.join(folder, f".{name}.lock"), timeout=timeout)

@@ -1,5 +1,6 @@
 """Evaluation metrics that count each example once, whatever the batches' sizes and padding."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from input_gen.base.modes import EVAL
 from input_gen.columns.layouts import row_count
 from input_gen.pipeline.last_batch import MASK
 from input_gen.training.model_fns import ModelFn, call_model_fn
+from input_gen.training.ranking import exact_areas
 
 AVERAGE_LOSS, EXAMPLES = "average_loss", "examples"
 
@@ -72,10 +74,14 @@ def loss_with_exact_mean(losses: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
 
 
 def with_counts(model_fn: ModelFn) -> ModelFn:
-    """Adds `EXAMPLES` to any `model_fn`, and `AVERAGE_LOSS` taking its loss for a mean."""
+    """Adds `EXAMPLES` to any `model_fn`, and `AVERAGE_LOSS` taking its loss for a mean.
+
+    The AUC of a canned head becomes exact.
+    """
 
     def counting(features: Any, labels: Any, mode: str, params: Any, config: Any) -> Any:
-        spec = call_model_fn(model_fn, features, labels, mode, params, config)
+        with exact_areas() if mode == EVAL else contextlib.nullcontext():
+            spec = call_model_fn(model_fn, features, labels, mode, params, config)
         if mode != EVAL or not hasattr(spec, "eval_metric_ops") or EXAMPLES in spec.eval_metric_ops:
             return spec
         mask = mask_of(features)

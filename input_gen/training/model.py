@@ -2,7 +2,6 @@
 
 import abc
 import contextlib
-import logging
 from collections.abc import Callable, Iterator, Mapping
 from types import EllipsisType
 from typing import Any
@@ -24,8 +23,6 @@ from input_gen.training.model_fns import as_named
 from input_gen.training.networks import losses_and_updates
 from input_gen.training.options import TrainingOptions
 from input_gen.training.starting_weights import KerasSession
-
-_log = logging.getLogger("input_gen")
 
 
 @gin.configurable(module="input_gen")
@@ -202,10 +199,9 @@ class Model(abc.ABC):
             if not (isinstance(metric, tuple) or metric.updates):
                 metrics.update(metric, labels, outputs, weights)
             elif key and not sees_weights:
-                _log.warning(
-                    "The metric %r ignores weight_key. Give `metrics` a parameter `weights`, and "
-                    "pass that on.",
-                    name,
+                raise SpecError(
+                    f"The metric {name!r} would ignore weight_key. Give `metrics` a parameter "
+                    "`weights`, and pass that on to each metric that is to be weighted."
                 )
         return metrics.means(tf.ones_like(weights), weights, vectors) | streams
 

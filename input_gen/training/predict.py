@@ -3,37 +3,31 @@
 import copy
 import dataclasses
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from input_gen.base.errors import SpecError, unknown
+from input_gen.base.errors import SpecError
 from input_gen.base.modes import PREDICT
 from input_gen.base.storage import PathLike
 from input_gen.chains.flows import flows_from_now
-from input_gen.chains.recipe import Recipe
 from input_gen.columns.layouts import parts_of, split_rows
-from input_gen.generator import (
-    InputGenerator,
-    described,
-    open_input,
-    shapes_requests,
-    weight_key_of,
-    with_recipe,
-)
+from input_gen.generator import InputGenerator, open_input, shapes_requests, weight_key_of
 from input_gen.order.shares import Shard
 from input_gen.pipeline.job import Job
 from input_gen.pipeline.placement import Placement
 from input_gen.pipeline.preprocess import Step, preprocess
+from input_gen.pipeline.row_checks import require_every_row
 from input_gen.pipeline.stages import build
 from input_gen.runtime.graphs import data_errors
-from input_gen.specs.feature_spec import FeatureSpec, unpadded
 from input_gen.specs.riders import PASSED, without_riders
+from input_gen.specs.schema import Specs
 from input_gen.training import inputs, run_folder
 from input_gen.training.devices import Estimators, choose_device
 from input_gen.training.model_fns import as_named, call_model_fn
+from input_gen.training.passthrough import Keys, Passthrough
 from input_gen.transforms.transform import Transform
 
 _log = logging.getLogger("input_gen")
@@ -44,7 +38,7 @@ def predict(
     predict_input: InputGenerator,
     *,
     model_dir: PathLike | None = None,
-    passthrough: Sequence[str] | Mapping[str, FeatureSpec] = (),
+    passthrough: Keys = (),
     params: Mapping[str, Any] | None = None,
     checkpoint: PathLike = "latest",
 ) -> Iterator[dict[str, Any]]:
@@ -54,32 +48,51 @@ def predict(
         model: The model that was trained.
         predict_input: The examples. They need no labels.
         model_dir: The run's folder. An Estimator has one of its own.
-        passthrough: Stored features, such as ids, to copy into each dict. Give their keys, or
-            their specs by key if neither the model nor the data describes them.
+        passthrough: Stored features, such as ids, to copy into each dict as they are stored, with
+            `None` for a null. Give their keys, or else specs by key to read them by.
         params: What a `model_fn` gets as `params`.
         checkpoint: `"latest"`, `"best"`, or a checkpoint's path.
     """
     model_dir = inputs.folder_of(model, model_dir)
+    require_preprocessing(predict_input, model_dir)
+    yield from predictions(model, predict_input, model_dir, passthrough, params, checkpoint)
+
+
+def require_preprocessing(data: inputs.Input, model_dir: str) -> None:
+    lacks_it = isinstance(data, InputGenerator) and not shapes_requests(data)
+    if lacks_it and run_folder.had_preprocess_fn(model_dir):
+        raise SpecError(
+            f"{model_dir} was trained on a generator that has a preprocess_fn, a Map or a Pack, "
+            "but predict_input has none, so the model would get other values. Give it the same. "
+            "If these examples need none, say so with preprocess_fn=lambda x, y: (x, y)."
+        )
+
+
+def predictions(
+    model: inputs.AnyModel,
+    predict_input: InputGenerator,
+    model_dir: str,
+    passthrough: Keys,
+    params: Mapping[str, Any] | None,
+    checkpoint: PathLike,
+    stored: Specs | None = None,
+) -> Iterator[dict[str, Any]]:
+    """What `predict` yields. `stored` is what the data holds, if it does not describe itself."""
     model = inputs.for_run(model, model_dir)
     model_fn = inputs.model_fn_of(model)
     checkpoint = run_folder.require_checkpoint(model_dir, checkpoint)
     bound = copy.copy(inputs.bind(predict_input, model, "predict_input"))
     assert isinstance(bound, InputGenerator)
     bound.feature_spec = _with_optional_weight(bound.feature_spec, weight_key_of(model))
-    bound._passed = copied = _specs_to_copy(passthrough, bound, predict_input)
+    copied = Passthrough(passthrough, bound, stored)
+    bound._passed = copied.riders
     opened = open_input(bound, PREDICT).checked()
     flows = flows_from_now(opened.source)
 
-    if run_folder.had_preprocess_fn(model_dir) and not shapes_requests(bound):
-        _log.warning(
-            "%s was trained on a generator that has a preprocess_fn, a Map or a Pack, but "
-            "predict_input has none.",
-            model_dir,
-        )
-
     def prepare(features: Any, _: None, seed: tf.Tensor) -> Any:
         own, riders = without_riders(features)
-        return {"model": preprocess(opened.steps, own, None, PREDICT, seed)[0], **riders}, None
+        prepared, _ = preprocess(opened.steps, own, None, PREDICT, seed)
+        return {"model": require_every_row(own, prepared, PREDICT), **riders}, None
 
     def input_fn() -> tf.data.Dataset:
         plain = dataclasses.replace(opened, steps=[Step(prepare)], remainder="keep")
@@ -88,7 +101,7 @@ def predict(
     def predicting(features: Any, mode: str, params: Any, config: Any) -> Any:
         spec = call_model_fn(model_fn, features["model"], None, mode, params, config)
         outputs = as_named(spec.predictions)
-        for key in outputs.keys() & copied.keys():
+        for key in outputs.keys() & set(copied.keys):
             raise SpecError(f"{key!r} cannot be passed through, as a prediction has that name.")
         named = {**features.get(PASSED, {}), **outputs}.items()
         parts = {(key, part): x for key, each in named for part, x in parts_of(each).items()}
@@ -98,7 +111,7 @@ def predict(
     with data_errors():
         options = {"checkpoint_path": checkpoint, "yield_single_examples": False}
         for batch in estimators.local().predict(input_fn, **options):
-            yield from _examples(batch)
+            yield from map(copied.completed, _examples(batch))
     for step, taken, given in flows():
         if isinstance(step, Transform) and step._drops and given < taken:
             _log.warning(
@@ -125,21 +138,3 @@ def _examples(batch: Mapping[tuple[str, str], np.ndarray]) -> Iterator[dict[str,
             f"Each prediction needs a row for each example, but the rows are {counts}."
         )
     return (dict(zip(rows, row, strict=True)) for row in zip(*rows.values(), strict=True))
-
-
-def _specs_to_copy(
-    passthrough: Sequence[str] | Mapping[str, FeatureSpec],
-    bound: InputGenerator,
-    data: InputGenerator,
-) -> dict[str, FeatureSpec]:
-    if isinstance(passthrough, Mapping):
-        return {key: spec.replace(name=spec.name or key) for key, spec in passthrough.items()}
-    if not (keys := [passthrough] if isinstance(passthrough, str) else passthrough):
-        return {}
-    read = open_input(with_recipe(bound, Recipe()), PREDICT).source.schema
-    known = {str(spec.name): spec for spec in read.specs.values()}
-    if not known.keys() >= set(keys):
-        known = {str(spec.name): spec for spec in described(data, PREDICT).specs.values()} | known
-    for key in set(keys) - known.keys():
-        raise SpecError(unknown("feature to pass through", key, known))
-    return {key: unpadded(known[key].replace(keep_shape=False, keep_box=False)) for key in keys}

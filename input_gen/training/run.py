@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from input_gen.base.errors import DataError
 from input_gen.base.modes import TRAIN
-from input_gen.generator import InputGenerator, open_input, pinned, request_specs
+from input_gen.generator import InputGenerator, open_input, pinned, request_specs, weight_key_of
 from input_gen.pipeline.checkpoints import latest_step
 from input_gen.pipeline.history import read_history
 from input_gen.pipeline.resume import record_unknown_data
@@ -83,9 +83,11 @@ class Run:
         """A run that only evaluates may do so on other data, so it has no say."""
         if not self.judging or self.train_input is None:
             return None
+        # A folder may hold an AUC from 200 thresholds, which has to be measured again.
+        method = ["every score"] * self.judging["metric"].startswith("auc")
         return Judge(
             model_dir=self._model_dir,
-            measured_on=self._evaluation.first_input_facts(),
+            measured_on=self._evaluation.first_input_facts() + method,
             training_data=self._training_data,
             **self.judging,
         )
@@ -105,8 +107,8 @@ class Run:
         batch_size, cluster = getattr(self.train_input, "batch_size", None), self.cluster
         if self.estimators.device == "tpu" and not (batch_size and self.max_steps):
             raise ValueError("Training on a TPU needs an InputGenerator and max_steps.")
-        if self._judge and cluster.is_chief and self.estimators.device != "tpu":
-            self._judge.require_known_metric(self._evaluation.metric_names())
+        if cluster.is_chief and self.estimators.device != "tpu":
+            self._require_sound_metrics()
         # A multi-worker strategy that is made or copied eagerly wants a server of its own.
         with tf.Graph().as_default(), self._chief_hooks(batch_size) as of_the_chief:
             estimator = self.estimators.for_training(cluster, batch_size or 0)
@@ -137,6 +139,14 @@ class Run:
                 self._judge.metric,
                 self._judge.patience,
             )
+
+    def _require_sound_metrics(self) -> None:
+        """Builds the eval graph where it may be refused, so that no training goes before that."""
+        models = (getattr(each, "_model", None) for each in self.eval_inputs.values())
+        if self._judge or any(map(weight_key_of, models)):
+            names = self._evaluation.metric_names()
+            if self._judge:
+                self._judge.require_known_metric(names)
 
     def _trainers_hooks(self, signals: Signals, estimator: Any) -> list[Any]:
         cluster = self.cluster

@@ -1,8 +1,8 @@
 """`train_eval`: trains a model, evaluates it, and leaves the results in its folder."""
 
 import contextlib
-import logging
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -27,7 +27,11 @@ from input_gen.training.safeguards import with_visible_saver
 from input_gen.training.starting_weights import WarmStatistics
 
 _SEED, _SAVE_CHECKPOINTS_STEPS = 0, 1000
-_log = logging.getLogger("input_gen")
+_LOWER_IS_BETTER = re.compile(
+    r"loss|error|entropy|perplexity|devian|divergence|distance|brier|false_(pos|neg)|log_?cosh"
+    r"|(?<![a-z])(r?msl?e|s?mape|mae|mad|nll|ppl|kld?|[wc]er|err|ece|cost|hinge|poisson)(?![a-z])",
+    re.IGNORECASE,
+)
 
 
 @gin.configurable(module="input_gen")
@@ -50,7 +54,7 @@ def train_eval(
     tpu_iterations_per_loop: int = 100,
     hooks: Sequence[Any] = (),
     best_metric: str | None = None,
-    higher_is_better: bool = True,
+    higher_is_better: bool | None = None,
     patience: int | None = None,
 ) -> Results:
     """Trains from the latest checkpoint in `model_dir`, then evaluates. It obeys `TF_CONFIG`.
@@ -75,7 +79,7 @@ def train_eval(
         tpu_iterations_per_loop: The steps that a TPU takes between returns to the host.
         hooks: `SessionRunHook`s for training.
         best_metric: The metric of the first eval input by which the best checkpoint is kept.
-        higher_is_better: Turn it off for a loss or an error.
+        higher_is_better: By default it is, unless the metric's name is that of a loss or an error.
         patience: After how many evaluations in a row that are not the best, training stops.
 
     Returns:
@@ -127,7 +131,8 @@ def train_eval(
     model_dir = require_plain_name(inputs.folder_of(model, model_dir))
     writes = cluster.is_chief and train_input is not None
 
-    with only_trainer_of(model_dir) if writes else contextlib.nullcontext(), data_errors():
+    lock = only_trainer_of(model_dir) if writes else contextlib.nullcontext()
+    with lock, cluster.announced(), data_errors():
         model = inputs.for_run(model, model_dir, train_input, may_write=cluster.is_chief)
         named = {name: inputs.weighted_like(x, train_input) for name, x in named.items()}
         named = {name: inputs.bind(x, model, "eval_input") for name, x in named.items()}
@@ -162,7 +167,7 @@ def train_eval(
 
 
 def _judging(
-    metric: str | None, higher_is_better: bool, patience: int | None, *, has_eval_input: bool
+    metric: str | None, higher_is_better: bool | None, patience: int | None, *, has_eval_input: bool
 ) -> dict[str, Any] | None:
     if metric is None:
         if patience:
@@ -171,8 +176,8 @@ def _judging(
     if not has_eval_input:
         raise ValueError("best_metric needs an eval_input to be measured on.")
     metric = "loss" if metric == "average_loss" else metric  # The results hold it by that name.
-    if metric.endswith(("loss", "error")) and higher_is_better:
-        _log.warning("The best %s is taken to be the highest. Set higher_is_better=False.", metric)
+    if higher_is_better is None:
+        higher_is_better = not _LOWER_IS_BETTER.search(metric)
     return {"metric": metric, "higher_is_better": bool(higher_is_better), "patience": patience}
 
 

@@ -16,8 +16,9 @@ from input_gen.transforms.examples import Examples
 from input_gen.transforms.transform import EVERY_MODE, InModes, Modes, Transform
 
 TOO_LONG = (
-    "Raise the length, drop such examples with a Filter, cut them up with a FlatMap, or give the "
-    "spec a max_shape and truncate=True."
+    "Raise the length, drop such examples with a Filter, cut them up with a FlatMap, or cut them "
+    "short with a Map, as in tokens[:length]. If the list is stored, its spec can "
+    "cut it, with truncate=True."
 )
 
 

@@ -49,6 +49,8 @@ class Sample(Transform):
             raise ValueError(
                 f"Sample needs a share from 0 to 1 for each value, as in {{0: 0.1}}, not {rates!r}."
             )
+        for value in (x for x in rates if np.ndim(x) or x != x):
+            raise SpecError(f"Sample lists {value!r}, which its key cannot have or equal.")
         self.key, self.rates = as_key(key, "Sample"), dict(rates)
         self.weight_key = None if weight_key is None else as_key(weight_key, "weight_key")
         self._keys, self._weight_key = (key,), weight_key

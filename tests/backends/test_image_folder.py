@@ -43,12 +43,14 @@ def test_a_folder_as_people_keep_it(folder, caplog):
     assert "Passed over 2 file(s)" in caplog.text and "no image of 'bird'" in caplog.text
 
 
+@pytest.mark.slow
 def test_it_keeps_the_promises(folder):
     spec = ig.FeatureSpec((8, 8, 3), "float32", fit=ig.RandomResizedCrop(), convert=True)
     specs = {"image": spec, "path": ig.FeatureSpec((), "string")}
     ig.testing.check_generator(lambda: ig.create("image_folder", folder, feature_spec=specs))
 
 
+@pytest.mark.slow
 def test_show_names_the_classes(folder):
     figure = ig.show(ig.ImageFolderInputGenerator(folder, label_keys="label"), "eval", 8)
     assert [axes.get_title() for axes in figure.axes] == ["Cat"] * 4 + ["dog, ü"] * 4

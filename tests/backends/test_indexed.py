@@ -24,6 +24,7 @@ class Squares:
         return {"id": number, "digits": list(map(int, str(number**2)))}, number % 3
 
 
+@pytest.mark.slow
 def test_it_keeps_the_promises_and_infers_what_varies():
     ig.testing.check_generator(lambda: ig.create("indexed", Squares(40)))
     features, labels = batches(ig.IndexedInputGenerator(Squares(40), batch_size=5))[0]

@@ -40,6 +40,7 @@ def test_a_rare_members_fault_shows_before_the_first_step(tmp_path):
         mixture.create_dataset_input_fn("train")
 
 
+@pytest.mark.slow
 def test_nested_mixtures_keep_even_a_tiny_share_and_resume():
     inner = ig.MixtureInputGenerator(
         {"a": span(0, 100), "b": span(100, 200)}, {"a": 0.002, "b": 0.998}
@@ -55,6 +56,7 @@ def test_nested_mixtures_keep_even_a_tiny_share_and_resume():
     )
 
 
+@pytest.mark.slow
 def test_members_keep_their_preprocessing_and_their_shapes_are_padded():
     def with_list(length):
         def preprocess(features, labels, seed):
@@ -92,6 +94,7 @@ def test_bad_weights_are_refused(weights):
         ig.MixtureInputGenerator({"a": span(0, 2)}, weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other_name", ["id", "number"])
 def test_members_that_are_stored_alike_or_not_keep_their_own_values(tmp_path, other_name):
     def member(name, stored_as, numbers):
@@ -106,6 +109,7 @@ def test_members_that_are_stored_alike_or_not_keep_their_own_values(tmp_path, ot
     assert (batch["half"] == batch["id"] / 2).all()
 
 
+@pytest.mark.slow
 def test_an_inner_mixture_that_pads_meets_a_member_that_does_not():
     def lists(*rows, **options):
         specs = {"x": ig.FeatureSpec((None,), "int64")}

@@ -120,6 +120,7 @@ def test_what_cannot_start_again_is_refused():
         batches(ig.GeneratorInputGenerator(lambda: iter([])))
 
 
+@pytest.mark.slow
 def test_a_process_ends_cleanly_in_the_middle_of_a_stream():
     code = """if 1:
         import itertools, numpy as np, input_gen as ig

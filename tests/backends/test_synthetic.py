@@ -8,6 +8,7 @@ from tests import strategies
 from tests.helpers import batches
 
 
+@pytest.mark.slow
 @given(strategies.structures)
 def test_any_specs_give_data(specs):
     for generator in (

@@ -42,6 +42,8 @@ def by_tfds(builder, split):
     return [tf.nest.map_structure(dense, each) for each in dataset]
 
 
+@pytest.mark.slow
+@pytest.mark.by_version
 @pytest.mark.parametrize("split", ["test", "train[15%:75%]", "train[:3]+test[1:]"])
 def test_every_kind_of_feature_matches_tfds(builder, split):
     generator = ig.TFDSInputGenerator(builder, split=split, batch_size=1)
@@ -50,6 +52,7 @@ def test_every_kind_of_feature_matches_tfds(builder, split):
     assert generator.num_examples("eval") == len(found)
 
 
+@pytest.mark.by_version
 def test_names_folders_splits_and_labels(builder, monkeypatch):
     monkeypatch.setattr(Assorted, "download_and_prepare", pytest.fail)
     options = {"feature_spec": {"id": ig.FeatureSpec((), "int64")}, "num_epochs": 1}
@@ -65,6 +68,7 @@ def test_names_folders_splits_and_labels(builder, monkeypatch):
     assert by_mode._open("eval").traits.class_names == {"label": ["even", "odd"]}
 
 
+@pytest.mark.slow
 def test_it_keeps_the_promises(builder):
     specs = {"id": ig.FeatureSpec((), "int64")}
     ig.testing.check_generator(
@@ -95,6 +99,7 @@ def test_what_is_not_there_is_explained(builder, tmp_path):
             generator.create_dataset_input_fn("train")
 
 
+@pytest.mark.slow
 @needs_shared_data
 def test_real_rlds_episodes_match_tfds():
     folder = SHARED_DATA / "tfds-bridge/bridge_dataset/1.0.0"
@@ -132,6 +137,7 @@ class Sparing(tfds.core.GeneratorBasedBuilder):
             yield n, {"id": n, **(values if n % 2 else dict.fromkeys(values))}
 
 
+@pytest.mark.slow
 def test_split_objects_optional_features_and_any_folder_give_what_tfds_gives(tmp_path, monkeypatch):
     builder = Sparing(data_dir=str(tmp_path))
     builder.download_and_prepare()

@@ -12,6 +12,7 @@ from tests.helpers import SHARED_DATA, assert_same, batches, gradient, ids, need
 from tests.tfds_builders import Assorted
 
 
+@pytest.mark.slow
 @needs_shared_data
 @pytest.mark.parametrize(
     "name", ["t2r-pose-env", "tfx-taxi-gzip", "tfx-sequence-gzip", "anki-detection"]
@@ -112,6 +113,7 @@ def test_convert_a_folder_of_images(tmp_path, cli):
     )
 
 
+@pytest.mark.slow
 def test_convert_and_inspect_tfds(tmp_path, cli):
     source = [f"--tfds={Assorted.name}", f"--data_dir={tmp_path}/tfds"]
     cli("convert", *source, "--output=data")

@@ -55,6 +55,7 @@ def place(path, text):
     path.write_text(text)
 
 
+@pytest.mark.slow
 def test_four_days_are_each_killed_once_and_every_row_counts_once(tmp_path, fork):
     place(tmp_path / "daily.py", MODULE)
     place(
@@ -93,11 +94,13 @@ FeatureSpec.dtype = 'int64'
     assert "No step was trained" in process.log.read_text()
 
 
+@pytest.mark.slow
 def test_a_relative_file_may_include_a_preset(cli):
     place("exp/m.gin", "include 'quickstart.gin'\ntrain_eval.max_steps = 1\n")
     assert "global_step 1," in cli("train", "--gin_file=exp/m.gin", "--model_dir=run").out
 
 
+@pytest.mark.slow
 def test_later_commands_find_the_modules_and_the_values_of_training(tmp_path):
     place(tmp_path / "exp/mine.py", MODULE)
     extra = "import mine\nInputGenerator.preprocess_fn = @clipped\nclipped.most = 1e999\n"
@@ -127,6 +130,7 @@ def train_with(factor, tmp_path):
     return results
 
 
+@pytest.mark.slow
 def test_numpy_numbers_and_infinities_are_saved(tmp_path, cli):
     results = train_with(np.float32(50), tmp_path)
     assert json.loads(cli("eval", "--model_dir=run", "--json").out) == results
@@ -134,6 +138,7 @@ def test_numpy_numbers_and_infinities_are_saved(tmp_path, cli):
     assert gin.get_bindings("scaled")["limits"] == [-np.inf, {"high": np.inf}]
 
 
+@pytest.mark.slow
 def test_what_cannot_be_saved_is_asked_for(tmp_path, cli, caplog):
     results = train_with(np.array([50], np.float32), tmp_path)
     assert "cannot hold the value of" in caplog.text and "scaled.factor" in caplog.text
@@ -143,6 +148,7 @@ def test_what_cannot_be_saved_is_asked_for(tmp_path, cli, caplog):
     assert json.loads(found.out) == results
 
 
+@pytest.mark.slow
 def test_a_scope_that_nothing_uses_is_named(cli):
     command = ("validate", "--gin_file=quickstart.gin", "--max_examples=1")
     assert "Warning" not in cli(*command, "--gin_param=train/InputGenerator.batch_size = 3").err
@@ -179,6 +185,7 @@ def MLPRegressor():
 """
 
 
+@pytest.mark.slow
 def test_a_saved_config_keeps_its_meaning_when_input_gen_or_the_user_takes_a_name(tmp_path):
     """Release 0.1 had no `Filter`, so it saved a user's function of that name with no module."""
     shutil.copytree(ROOT / "tests/releases/0.1", tmp_path, dirs_exist_ok=True)

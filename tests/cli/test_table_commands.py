@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
+from sklearn.metrics import roc_auc_score
 
 import input_gen as ig
 from input_gen_models import WideAndDeepClassifier, census_folder
+from input_gen_models.binary_labels import BinaryLabels
 from tests.helpers import batches, example
 from tests.tables.tables import save
 
@@ -28,17 +30,11 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
-def exact_auc(labels, scores):
-    negatives = np.sort(scores[~labels])
-    below = sum(np.searchsorted(negatives, scores[labels], side) for side in ("left", "right"))
-    return below.mean() / 2 / len(negatives)
-
-
+@pytest.mark.slow
 def test_the_census_preset_learns_and_its_export_scores_raw_rows_as_predict_does(cli, tmp_path):
-    trained = cli("train", "--gin_file=census.gin", "--model_dir=run")
+    cli("train", "--gin_file=census.gin", "--model_dir=run")
     metrics = json.loads((tmp_path / "run/metrics.json").read_text())["eval"]
     assert metrics["examples"] == 16_281 and metrics["auc"] >= 0.9
-    assert "'<=50K.', which the analysis never saw" in trained.err
 
     cli("predict", "--model_dir=run", "--output=scores.csv", "--passthrough=fnlwgt")
     scored = read_csv("scores.csv")
@@ -46,7 +42,8 @@ def test_the_census_preset_learns_and_its_export_scores_raw_rows_as_predict_does
         rows = list(csv.DictReader(file, skipinitialspace=True))
     assert [x["fnlwgt"] for x in scored] == [x["fnlwgt"] for x in rows]
     scores = np.array([float(x["logistic"]) for x in scored])
-    assert exact_auc(np.array([x.pop("salary") == ">50K." for x in rows]), scores) >= 0.9
+    labels = [x.pop("salary") == ">50K." for x in rows]
+    assert roc_auc_score(labels, scores) == pytest.approx(metrics["auc"], abs=1e-5)
 
     cli("export", "--model_dir=run", "--export_dir=served")
     raw = [
@@ -72,6 +69,7 @@ def day(seed, count=600):
     }
 
 
+@pytest.mark.slow
 def test_the_table_preset_trains_day_after_day_on_any_columns(cli, tmp_path):
     for number in (1, 2, 3):
         save(tmp_path / f"lake/date={number}/a.parquet", day(number, 2000))
@@ -110,6 +108,7 @@ def test_the_table_preset_trains_day_after_day_on_any_columns(cli, tmp_path):
     np.testing.assert_allclose(served(tmp_path / "served", raw), scores, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_model_folder_keeps_its_positive_labels(tmp_path):
     def train(number, positive=None):
         path = save(tmp_path / f"{number}.csv", "x,y\n" + "0,a\n1,b\n" * (32 + number))
@@ -125,9 +124,15 @@ def test_a_model_folder_keeps_its_positive_labels(tmp_path):
     for changed in (["b"], ["a", "b"]):
         with pytest.raises(ig.SpecError, match="but this model was trained with 'a'"):
             train(2, changed)
-    assert train(1, ["a", "A"])["accuracy"] == 1  # A new spelling changes no meaning.
+    (later,) = ig.Analysis.load(tmp_path / "run/analysis.json").labels.values()
+    labels = BinaryLabels("y", later, ["a", "first"])  # A new spelling changes no meaning.
+    labels.require_the_meaning_of(["a"], "")
+    assert labels(tf.constant(["first", " A.", "b", "B\t"])).numpy().tolist() == [1, 1, 0, 0]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="y is c, but this model was trained"):
+        labels(tf.constant(["a", "c"]))
 
 
+@pytest.mark.slow
 def test_commands_read_new_data_by_the_folders_specs(cli, tmp_path):
     save(tmp_path / "a.csv", "zip,age,tags,y\n007,1,a|b,0\n8,2,c,1\n")
     save(tmp_path / "b.csv", "zip,age,tags,more,y\n7,1,a|b,d,0\n8,2,c,e|f,1\n")
@@ -145,14 +150,14 @@ def test_commands_read_new_data_by_the_folders_specs(cli, tmp_path):
 
 
 @pytest.mark.parametrize("positive", [1, "yes", "click", "Paid"])
-def test_the_default_positive_label_is_no_negation(positive, tmp_path):
+def test_the_default_positive_label_is_no_negation(positive):
     negative = {1: 0, "yes": "no", "click": "no_click", "Paid": "unpaid"}[positive]
     labels = np.array([positive, negative, negative, negative])
-    data = ig.ArrayInputGenerator({"x": np.arange(4.0)}, {"y": labels}, batch_size=4)
-    found = ig.train_eval(WideAndDeepClassifier(), data, data, model_dir=tmp_path, max_steps=1)
-    assert found["eval"]["label/mean"] == 0.25
+    facts = ig.analyze(ig.ArrayInputGenerator({"x": np.arange(4.0)}, {"y": labels})).labels["y"]
+    assert BinaryLabels("y", facts, None)(tf.constant(labels)).numpy().tolist() == [1, 0, 0, 0]
 
 
+@pytest.mark.slow
 def test_nan_scores_as_a_null_does(tmp_path):
     price = np.arange(64.0) % 8
     data = ig.ArrayInputGenerator({"price": price}, {"y": price > 3}, batch_size=16)
@@ -180,6 +185,7 @@ def test_labels_that_are_not_clearly_binary_are_refused(labels, positive, messag
         WideAndDeepClassifier(positive, analysis=ig.analyze(data))
 
 
+@pytest.mark.slow
 def test_the_model_works_in_a_plain_estimator(tmp_path):
     rating = np.arange(400) % 5 + 1
     data = ig.ArrayInputGenerator({"x": rating * 0.5}, {"rating": rating})

@@ -16,6 +16,7 @@ def params(*bindings):
     return [f"--gin_param={each}" for each in bindings]
 
 
+@pytest.mark.slow
 def test_quickstart_then_eval_export_and_predict_from_the_saved_config(tmp_path, cli):
     command = (*COMMAND, "train", "--gin_file=quickstart.gin", "--model_dir=run")
     trained = run(*command, cwd=tmp_path, TF_ENABLE_ONEDNN_OPTS="1")
@@ -67,6 +68,7 @@ def test_quickstart_then_eval_export_and_predict_from_the_saved_config(tmp_path,
     ]
 
 
+@pytest.mark.slow
 def test_three_kills_leave_the_very_same_weights(tmp_path, spawn):
     bindings = [
         "train_eval.max_steps=400",
@@ -104,6 +106,7 @@ def test_three_kills_leave_the_very_same_weights(tmp_path, spawn):
         assert ours.get_tensor(name).tobytes() == theirs.get_tensor(name).tobytes(), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "preset", ["canned_dnn", "mixture", "dataset_map", "fashion_mnist_cnn", "tfds"]
 )

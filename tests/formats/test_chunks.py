@@ -35,6 +35,7 @@ def records_in(chunks, numbers):
     return with_objects(held.take(np.arange(held.sizes.sum())))[RECORD].tolist()
 
 
+@pytest.mark.slow
 @hypothesis.settings(max_examples=100)
 @hypothesis.given(
     files=st.lists(
@@ -94,6 +95,7 @@ def rows(count):
     return ({"id": n, "filler": bytes(n % 90)} for n in range(count))
 
 
+@pytest.mark.slow
 def test_a_fresh_start_reads_only_its_first_windows_and_an_index_changes_nothing(
     tmp_path, monkeypatch
 ):

@@ -121,6 +121,7 @@ def test_a_block_with_an_odd_record_is_parsed_beside_those_that_are_cut(tmp_path
     assert_same(batches(generator), [wanted])
 
 
+@pytest.mark.slow
 def test_a_fault_among_records_that_are_cut_names_its_record(tmp_path):
     records = rows_with_an_odd_one(9000, lambda row: in_order(**row).replace(b"weight", b"weighs"))
     generator = ig.FilePatternInputGenerator(write(tmp_path / "a", records), feature_spec=SPECS)

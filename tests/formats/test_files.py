@@ -12,6 +12,7 @@ from input_gen.formats.tfrecord import counts
 from tests.helpers import DATA_ERRORS, example, id_files, ids, reading, write, write_ids
 
 
+@pytest.mark.slow
 def test_every_way_to_name_files(tmp_path):
     paths = [write(tmp_path / f"a-{n:05d}-of-00003", [{"id": n}]) for n in range(3)]
     for name in ("README.md", "a.json", "_SUCCESS", ".hidden"):
@@ -97,6 +98,7 @@ def test_a_file_that_vanishes_is_an_error_and_no_hang(tmp_path, scheme):
         list(dataset)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scheme", "compression"), [("", ""), ("file://", ""), ("", "GZIP"), ("", "ZLIB")]
 )

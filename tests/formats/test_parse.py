@@ -13,6 +13,8 @@ from input_gen.formats.example.diagnose import diagnose
 from input_gen.formats.example.parse import Parser
 from tests.helpers import assert_same, batches, example, gradient, jpeg, png, read, write
 
+pytestmark = pytest.mark.by_version
+
 NO_KIND = tf.train.Feature()
 NO_INTEGERS = np.zeros(0, np.int64)
 
@@ -103,6 +105,7 @@ def test_padding_limits_and_shapes(tmp_path):
     assert batch["cut_shape"].tolist() == [[3], [2], [0]]
 
 
+@pytest.mark.slow
 def test_sequences_with_images_and_steps_of_varying_length(tmp_path):
     frame = gradient(4, 4)
     records = [
@@ -228,6 +231,7 @@ ODD_VALUES = [
 odd_values = st.sampled_from(ODD_VALUES)
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(
     st.sampled_from(ODD_SPECS),
@@ -254,6 +258,7 @@ def test_a_jpeg_among_transparent_pngs_is_opaque(tmp_path, dtype, top):
         assert (images[0, ..., 3] == top).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fit", [None, ig.Resize()])
 def test_large_images_stay_as_they_were_while_later_batches_are_written(tmp_path, fit):
     images = np.random.default_rng(0).integers(0, 256, (40, 80, 80, 3), np.uint8)

@@ -3,6 +3,8 @@
 import gzip
 import os
 import re
+import tarfile
+import wave
 
 import numpy as np
 import pandas as pd
@@ -31,10 +33,13 @@ def lay_out(root, *names):
         write(f"{root}/{name}", [{"id": number}])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["", "file://", "ram:/"])
 def test_two_stars_reach_any_depth_and_a_folder_names_what_it_leaves_out(tmp_path, caplog, scheme):
     root = f"{scheme}{tmp_path}"
-    lay_out(root, "a.rec", "b/c/d.rec", "b/e.rec", "b/_temporary/f.rec", "g/notes.txt")
+    lay_out(root, "a.rec", "b/c/d.rec", "b/e.rec", "b/_temporary/f.rec")
+    tf.io.gfile.makedirs(f"{root}/g")
+    tf.io.write_file(f"{root}/g/notes.txt", "These are no records.")
     for pattern in ("**/*.rec", "**"):
         assert ids(reading(f"{root}/{pattern}")) == [0, 1, 2]
     assert ids(reading(f"{root}/*/**/[^a-d].rec")) == [2] and not caplog.text
@@ -43,28 +48,61 @@ def test_two_stars_reach_any_depth_and_a_folder_names_what_it_leaves_out(tmp_pat
         assert ids(reading(pattern)) == [0] and "leaves out the subfolders 'b'." in caplog.text
 
 
-def test_a_subfolder_that_may_not_be_read_is_named_and_left_out(tmp_path, monkeypatch, caplog):
-    def listdir(path, usual=tf.io.gfile.listdir):  # Root, whom tests may run as, can read anything.
-        if "lost+found" in path:
-            raise tf.errors.PermissionDeniedError(None, None, path)
+def test_a_folder_that_may_not_be_read_is_an_error_unless_it_is_the_systems(tmp_path, monkeypatch):
+    def listdir(path, usual=os.listdir):  # Root, whom tests may run as, can read anything.
+        if str(path).endswith(("lost+found", "closed")):
+            raise PermissionError(path)
         return usual(path)
 
     lay_out(tmp_path, "a", "b/c", "lost+found/d")
-    monkeypatch.setattr(tf.io.gfile, "listdir", listdir)
+    monkeypatch.setattr(os, "listdir", listdir)
     assert ids(reading([tmp_path, f"{tmp_path}/*/*"])) == [0, 1]
-    assert "lost+found is left out" in caplog.text
+    lay_out(tmp_path, "closed/e")
+    with pytest.raises(ig.DataError, match="closed may hold data, but reading it is not permitted"):
+        ids(reading(f"{tmp_path}/*/*"))
 
 
-def test_absent_shards_draw_a_warning_and_are_a_problem(tmp_path, caplog):
+@pytest.mark.slow
+def test_absent_shards_are_an_error_unless_the_rest_is_named(tmp_path, caplog):
     names = [f"t-{n:05d}-of-00003.gz" for n in (0, 2)]
     lay_out(tmp_path, *names, *(f"u-{n:05d}-of-00002" for n in (1, 2)))
     assert ids(reading(f"{tmp_path}/u-*")) == [2, 3] and ids(reading(f"{tmp_path}/u-*1-of*")) == [2]
-    assert not caplog.text
-    assert ids(reading(f"{tmp_path}/t-*")) == [0, 1] and "t-00001-of-00003.gz" in caplog.text
+    assert ids(reading([tmp_path / name for name in names])) == [0, 1] and not caplog.text
     joined = ig.DatasetMapInputGenerator({"a": f"{tmp_path}/t-*"}, feature_spec=ID_SPEC)
     for generator in (reading(f"{tmp_path}/t-*"), ig.MixtureInputGenerator({"a": joined})):
-        (problem,) = ig.validate(generator).problems
-        assert problem.kind == "shards" and "1 of 3 shards are missing" in problem.first[0]
+        with pytest.raises(ig.DataError, match="1 of 3 shards are missing.*t-00001-of-00003.gz"):
+            ids(generator)
+    (problem,) = ig.validate(reading(f"{tmp_path}/t-*")).problems
+    assert problem.kind == "shards" and "1 of 3 shards are missing" in problem.first[0]
+
+
+def test_two_sets_of_shards_under_one_name_are_an_error(tmp_path):
+    names = [f"t-{n:05d}-of-{count:05d}" for count in (2, 3) for n in range(count)]
+    lay_out(tmp_path, *names)
+    with pytest.raises(ig.DataError, match="00002.*00003|2.* 3"):
+        ids(reading(f"{tmp_path}/t-*"))
+    assert ids(reading(f"{tmp_path}/t-*-of-00003")) == [2, 3, 4]
+    assert ids(reading([tmp_path / name for name in names])) == [0, 1, 2, 3, 4]
+
+
+def test_records_are_read_once_and_not_from_work_in_progress(tmp_path):
+    lay_out(tmp_path, "day1/permit.txt", "_temporary/b", ".spark-staging-1/c")
+    (tmp_path / "latest").symlink_to("day1")
+    assert ids(reading(f"{tmp_path}/*/permit.txt")) == [0]
+    lay_out(tmp_path, "day1/a", "day1/a.bak")
+    with pytest.raises(ig.DataError, match="a.bak may hold rows"):
+        ids(reading(f"{tmp_path}/*/a*"))
+
+
+@pytest.mark.parametrize(("name", "kind"), [("a.tar", "tar"), ("a.wav", "sound")])
+def test_other_formats_get_advice_that_can_be_followed(tmp_path, name, kind):
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.add(__file__, "a.txt")
+    with wave.open(str(tmp_path / "a.wav"), "wb") as sound:
+        sound.setparams((1, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(bytes(800))
+    with pytest.raises(ig.DataError, match=f"{kind}.*InputGenerator"):
+        ids(ig.FilePatternInputGenerator(tmp_path / name))
 
 
 @needs_shared_data
@@ -83,6 +121,7 @@ def test_a_record_that_does_not_decode_is_named_by_its_file(tmp_path, junk, sche
     assert "a, record 20: " in ig.summarize(path).faults[0]
 
 
+@pytest.mark.slow
 def test_a_path_that_exists_is_never_cut_or_taken_for_a_pattern(tmp_path):
     lay_out(tmp_path, "my data, é/a", "run[1]/a", "run1/a", "{x,y}/a", "b,c", "b")
     patterns = [f"{tmp_path}/{name}" for name in ("my data, é/*", "run[1]/*", "{x,y}/?", "b,c")]
@@ -108,6 +147,7 @@ def test_a_file_that_is_listed_again_draws_a_warning(tmp_path, caplog):
     assert ids(reading([path] * 3)) == [1] and "Each file is read once" in caplog.text
 
 
+@pytest.mark.slow
 def test_relative_paths_count_from_where_the_generator_was_made(tmp_path, monkeypatch):
     lay_out(tmp_path, "first/a", "second/a")
     monkeypatch.chdir(tmp_path / "first")

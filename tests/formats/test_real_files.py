@@ -32,6 +32,7 @@ def values(feature):
     return list(getattr(feature, kind).value) if kind else []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SETS)
 def test_inferred_specs_validate_and_give_the_stored_values(name):
     specs = ig.infer_specs(SHARED_DATA / name)
@@ -40,9 +41,8 @@ def test_inferred_specs_validate_and_give_the_stored_values(name):
     assert (report.examples, [each.kind for each in report.problems]) == (SETS[name], gaps)
 
     shaped = {key: spec.replace(keep_shape=True) for key, spec in specs.items()}
-    (batch,) = batches(
-        ig.FilePatternInputGenerator(SHARED_DATA / name, feature_spec=shaped, batch_size=9999)
-    )
+    files = sorted((SHARED_DATA / name).iterdir()) if gaps else SHARED_DATA / name
+    (batch,) = batches(ig.FilePatternInputGenerator(files, feature_spec=shaped, batch_size=9999))
     for row, proto in enumerate(protos(SHARED_DATA / name)):
         lists = proto.feature_lists.feature_list
         assert {*proto.context.feature, *lists} <= specs.keys()

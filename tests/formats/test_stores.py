@@ -69,6 +69,7 @@ def table(url, **options):
     return ig.TableInputGenerator(url, **{"feature_spec": ID_SPEC, **options})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", [None, "GZIP"])
 def test_records_are_written_and_read_back(upload, compression):
     url = upload()
@@ -93,6 +94,7 @@ def test_a_failed_write_leaves_no_object(upload):
         ids(reading(f"{url}/**"))
 
 
+@pytest.mark.slow
 def test_records_keep_every_promise(upload, tmp_path):
     write_ids(tmp_path, [30, 10, 25])
     check_generator(functools.partial(reading, f"{upload()}/part*"))
@@ -111,6 +113,7 @@ def test_large_tables_are_read_whole_and_once(upload, server, tmp_path, kind):
     assert server.take_counts()["bytes"] <= 1.1 * sum(x.stat().st_size for x in tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_text_that_is_sniffed_as_it_is_read_is_fetched_once(upload, server, tmp_path):
     for part in range(34):
         (tmp_path / f"{part}.csv").write_text("id,text\n" + f"{part},{'x' * 4000}\n" * 300)
@@ -146,6 +149,7 @@ def test_a_few_partitions_of_many_are_listed_alone(upload, tmp_path, monkeypatch
     assert listed == {url, *(f"{url}/day={day}" for day in range(10, 30))}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_table", [False, True])
 def test_many_objects_open_with_few_requests_and_resume(upload, server, tmp_path, is_table):
     if is_table:
@@ -175,6 +179,7 @@ def test_an_epoch_of_large_objects_reads_their_bytes_once(upload, server, tmp_pa
     assert server.take_counts()["bytes"] <= 1.1 * sum(x.stat().st_size for x in tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [503, "drop"])
 @pytest.mark.parametrize("name", ["part", "part.parquet"])
 def test_a_passing_fault_is_retried_and_a_lasting_one_named(
@@ -208,6 +213,7 @@ def test_a_refusal_is_named(upload, server, tmp_path, is_table):
         generator.create_dataset("eval")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [5, 4, 6])
 def test_a_replaced_object_is_named(upload, tmp_path, count):
     write(tmp_path / "a", [{"id": 1}] * 5)
@@ -237,6 +243,7 @@ def test_damage_is_still_damage(upload, tmp_path):
         ids(reading(upload()))
 
 
+@pytest.mark.slow
 def test_an_estimator_goes_on_where_it_stopped(upload, tmp_path, tmp_path_factory):
     write_ids(tmp_path, [30, 30])
     generator, folder = reading(upload(), batch_size=4), tmp_path_factory.mktemp("model")
@@ -244,6 +251,7 @@ def test_an_estimator_goes_on_where_it_stopped(upload, tmp_path, tmp_path_factor
     assert taken == ids(generator, "train", 7)
 
 
+@pytest.mark.slow
 def test_commands_read_and_write_a_store_and_keep_no_secret(upload, tmp_path, cli, caplog):
     rows = "".join(f"{n % 7},{'ab'[n % 2]},{n % 2}\n" for n in range(64))
     (tmp_path / "t.csv").write_text(f"x,c,y\n{rows}")
@@ -293,6 +301,7 @@ def test_a_scheme_that_a_plugin_gives_tensorflow_stays_with_it(monkeypatch):
     assert connections.is_in_store("gs://bucket/a")
 
 
+@pytest.mark.slow
 def test_a_store_that_tensorflow_reads_too_is_portable_only_as_a_dataset(
     upload, tmp_path, monkeypatch
 ):

@@ -38,6 +38,7 @@ def test_records_of_any_lengths_come_back(tmp_path_factory, lengths, compression
     assert list(read_records(describe_file(path))) == records
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("filler", [1, 10_000])
 def test_a_file_that_is_replaced_by_one_of_its_size_during_a_pass_is_an_error(tmp_path, filler):
     path, other = (write(tmp_path / name, rows(n, filler)) for name, n in [("a", 0), ("b", 1)])
@@ -52,6 +53,7 @@ def test_a_file_that_is_replaced_by_one_of_its_size_during_a_pass_is_an_error(tm
             next(batches)
 
 
+@pytest.mark.slow
 @READERS
 def test_a_read_that_fails_is_never_skipped_as_damage(tmp_path, monkeypatch, compression, filler):
     class Failing(io.FileIO):
@@ -69,6 +71,7 @@ def test_a_read_that_fails_is_never_skipped_as_damage(tmp_path, monkeypatch, com
         list(dataset)
 
 
+@pytest.mark.slow
 def test_a_network_error_is_never_skipped_as_damage(tmp_path, monkeypatch):
     usual = tf.io.gfile.GFile.read
 
@@ -94,6 +97,7 @@ def test_a_failed_read_of_tensorflows_is_not_called_damage(tmp_path, monkeypatch
         ids(reading("file://" + write(tmp_path / "a", [{"id": 1}] * 5)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("compress", "between"),
     [(zlib.compress, b""), (gzip.compress, gzip.compress(b""))],

@@ -6,13 +6,16 @@ from hypothesis import strategies as st
 
 import input_gen as ig
 from tests import strategies
-from tests.helpers import ID_SPEC, assert_same, batches, ids, write
+from tests.helpers import ID_SPEC, assert_same, batches, few, ids, write
 
 
 def numbered(count):
     return ({"id": n} for n in range(count))
 
 
+@pytest.mark.slow
+@pytest.mark.by_version
+@few
 @given(strategies.structures, st.integers(0, 99))
 def test_any_structure_survives_records_a_generator_and_a_cache(tmp_path, specs, seed):
     random = np.random.default_rng(seed)

@@ -53,6 +53,7 @@ def test_a_sample_is_spread_over_the_files(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_planted_faults_are_each_found(tmp_path):
     good = {"id": 1, "image": png(gradient(4, 4))}
     planted = {
@@ -112,6 +113,7 @@ def test_a_dataframe_has_no_padding(tmp_path):
         ig.show(id_files(tmp_path, [3]))
 
 
+@pytest.mark.slow
 def test_a_planted_slow_preprocess_fn_is_named():
     def slow(features, labels):
         def wait(values):

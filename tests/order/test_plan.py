@@ -69,6 +69,7 @@ def stream(kind, counts, window, seed, *, shard=None, start=0, are_counted=True,
     return [row for rows in found for row in rows["id"].tolist()]
 
 
+@pytest.mark.slow
 @quick
 @given(kinds, sizes, windows, seeds)
 def test_each_epoch_holds_each_row_once_whether_or_not_counts_are_known(kind, counts, window, seed):
@@ -78,6 +79,7 @@ def test_each_epoch_holds_each_row_once_whether_or_not_counts_are_known(kind, co
     assert whole == stream(kind, counts, window, seed)
 
 
+@pytest.mark.slow
 @quick
 @given(kinds, sizes, windows, seeds, st.sampled_from([1, 2, 4, 8, 16, 32]), starts, st.data())
 def test_a_host_serves_its_positions_of_one_stream(kind, counts, window, seed, hosts, start, data):
@@ -88,6 +90,7 @@ def test_a_host_serves_its_positions_of_one_stream(kind, counts, window, seed, h
         assert stream(kind, counts, window, seed, **options) == wanted
 
 
+@pytest.mark.slow
 @quick
 @given(kinds, sizes, windows, seeds, st.sampled_from([3, 5, 6, 33]), starts)
 def test_other_host_counts_divide_each_epoch_evenly(kind, counts, window, seed, hosts, start):
@@ -111,6 +114,7 @@ def default_chunking(example_bytes, total_bytes, lanes):
     return chunking(example_bytes, total_bytes, buffer_examples(example_bytes, total_bytes), lanes)
 
 
+@pytest.mark.slow
 @settings(quick, max_examples=30)
 @given(st.integers(30, 200_000), st.integers(1000, 300_000), st.sampled_from([2, 5, 32]))
 def test_all_hosts_together_read_little_more_than_the_data(example_bytes, examples, hosts):
@@ -137,6 +141,7 @@ def test_a_far_position_opens_only_the_parts_that_it_needs():
 
 
 # With this many parts, no queue is so much heavier than the rest that it owes an eleventh row.
+@pytest.mark.slow
 @pytest.mark.parametrize("parts", [1000, 10_000])
 def test_a_short_first_window_opens_one_part_for_each_lane(parts):
     opened = []
@@ -149,6 +154,7 @@ def test_a_short_first_window_opens_one_part_for_each_lane(parts):
     assert sorted(first + rest) == list(range(10 * parts))
 
 
+@pytest.mark.slow
 @settings(quick, max_examples=15)
 @given(st.lists(st.floats(0.001, 1), min_size=1, max_size=4), st.integers(64, 4096), seeds)
 def test_a_mixture_draws_exact_shares_and_its_members_follow_its_lanes(weights, round_size, seed):

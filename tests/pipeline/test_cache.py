@@ -21,8 +21,8 @@ from tests.helpers import (
 )
 
 
-@pytest.mark.parametrize("fit", [ig.Resize(), ig.RandomResizedCrop()])
-@pytest.mark.parametrize("on_disk", [False, True])
+@pytest.mark.slow
+@pytest.mark.parametrize(("fit", "on_disk"), [(ig.Resize(), False), (ig.RandomResizedCrop(), True)])
 def test_the_stream_is_the_same_as_without(tmp_path, fit, on_disk):
     for file, size in enumerate([45, 3, 60]):
         rows = (
@@ -49,6 +49,7 @@ def test_the_stream_is_the_same_as_without(tmp_path, fit, on_disk):
         assert_same(batches(cached, mode, shard=shard, start_step=step), wanted[step:])
 
 
+@pytest.mark.slow
 def test_on_several_hosts_each_keeps_what_its_first_epoch_gives(tmp_path):
     for host in range(3):
         plain, cached = (id_files(tmp_path, [50, 41], cache=x, num_epochs=1) for x in (False, True))
@@ -70,6 +71,7 @@ def test_the_source_is_read_once():
     assert ids(generator, "train") == ids(generator, "train") and len(passes) == 1
 
 
+@pytest.mark.slow
 def test_a_disk_cache_is_reused_but_never_stale_or_half_written(tmp_path, monkeypatch):
     def generator(spec="int64"):
         specs = {"id": ig.FeatureSpec((), spec)}

@@ -52,6 +52,7 @@ BACKENDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_each_day_is_trained_on_once_wherever_it_lies(tmp_path, backend):
     def train(place, numbers, steps=None):
@@ -141,6 +142,7 @@ def test_a_generator_of_random_values_goes_on_by_its_steps(tmp_path):
     assert lengths == [4, 8, 0]
 
 
+@pytest.mark.slow
 def test_a_generator_that_often_repeats_by_chance_is_not_new_each_time(tmp_path):
     chance = random.Random(0)
 
@@ -210,6 +212,7 @@ def test_evaluating_on_a_training_input_leaves_the_record_alone(tmp_path):
     assert (tmp_path / "input_order.json").read_text() == before
 
 
+@pytest.mark.slow
 def test_a_run_that_trains_no_step_says_why(tmp_path, caplog):
     generator = BACKENDS["arrays"](None, range(8))
     for max_steps, reason in [(2, None), (2, "max_steps is 2"), (None, "all of this data already")]:

@@ -95,6 +95,7 @@ def order_digest(generator):
     return hashlib.sha256(json.dumps(found).encode()).hexdigest()[:12]
 
 
+@pytest.mark.by_version
 @pytest.mark.parametrize("name", ORDERS)
 def test_the_order_of_version_2_is_fixed(tmp_path, name):
     """A change must raise ORDER_VERSION, so that resumed runs are told."""
@@ -102,6 +103,7 @@ def test_the_order_of_version_2_is_fixed(tmp_path, name):
     assert order_digest(make(tmp_path)) == digest
 
 
+@pytest.mark.slow
 def test_seeds_epochs_and_processes(tmp_path):
     found = {
         seed: ids(id_files(tmp_path, [20, 20], seed=seed, num_epochs=2), "train") for seed in (0, 7)
@@ -120,6 +122,7 @@ def test_seeds_epochs_and_processes(tmp_path):
     assert json.loads(run_python(code, tmp_path).stdout) == [found[0], found[7]]
 
 
+@pytest.mark.slow
 def test_noise_is_new_each_epoch_and_the_same_on_a_rerun(tmp_path):
     generator = id_files(tmp_path, [4], batch_size=4, shuffle=False, preprocess_fn=add_noise)
     first = batches(generator, "train", 3)
@@ -139,6 +142,7 @@ def test_files_of_one_class_each_are_mixed(tmp_path):
     assert np.mean([len(set(batch)) for batch in id_batches(generator, "train", 20)]) >= 9.5
 
 
+@pytest.mark.slow
 def test_one_file_for_four_hosts(tmp_path):
     generator = id_files(tmp_path, [10], num_epochs=1)
     shards = [ids(generator, "train", shard=ig.Shard(index, 4)) for index in range(4)]

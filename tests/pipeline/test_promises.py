@@ -37,6 +37,7 @@ def stored(reader, tmp_path, sizes, **options):
     return reading("file://" * (reader == "TensorFlow's") + f"{folder}/*", **options)
 
 
+@pytest.mark.slow
 @each_reader
 @few
 @given(file_sizes, batch_sizes, windows, seeds)
@@ -54,6 +55,7 @@ def test_modes_and_epochs(tmp_path, reader, sizes, batch_size, window, seed):
     ]
 
 
+@pytest.mark.slow
 @each_reader
 @few
 @given(file_sizes, batch_sizes, host_counts, st.sampled_from(["train", "eval"]))
@@ -73,6 +75,7 @@ def test_shards_are_disjoint_complete_fair_and_equally_long(
     assert all(len(batch["id"]) == batch_size for shard in shards for batch in shard)
 
 
+@pytest.mark.slow
 @each_reader
 @few
 @given(
@@ -96,6 +99,7 @@ def test_resuming_continues_the_unbroken_stream(
     assert_same(batches(generator, "train", shard=shard, start_step=step), unbroken[step:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reader", IN_PYTHON)
 @given(file_sizes, batch_sizes, st.sampled_from([1, 2, 4]), windows, seeds, st.data())
 def test_hosts_and_resumed_runs_take_their_places_in_the_stream_of_a_fresh_start(

@@ -28,6 +28,8 @@ from tests.helpers import (
 from tests.pipeline.test_order import Parted
 from tests.training import toy
 
+pytestmark = pytest.mark.slow
+
 
 class AbortsOnce(tf.estimator.SessionRunHook):
     def __init__(self, after):
@@ -57,6 +59,7 @@ SOURCES = {
 }
 
 
+@pytest.mark.by_version
 @pytest.mark.parametrize("source", SOURCES)
 def test_a_recovered_session_goes_on_from_its_checkpoint(tmp_path, source):
     generator = SOURCES[source](tmp_path, batch_size=2, num_epochs=2, preprocess_fn=add_noise)
@@ -148,6 +151,7 @@ def test_resuming_can_be_turned_off_and_its_steps_count_for_no_data(tmp_path):
     assert begun + trained_on(generator, run) == ids(generator, "train")
 
 
+@pytest.mark.by_version
 def test_a_one_shot_iterator_still_takes_the_dataset(tmp_path):
     generator, recorder = id_files(tmp_path, [8], batch_size=2, num_epochs=1), Recorder()
     inner = generator.create_dataset_input_fn("train")

@@ -37,6 +37,7 @@ def test_train_and_evaluate_in_turn(tmp_path):
     assert [each["id"] for each in predictions] == list(range(23))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "sizes"), [(10, [4, 4, 2]), (3, [3])])
 def test_few_examples(tmp_path, size, sizes):
     generator = id_files(tmp_path, [size], batch_size=4)
@@ -47,6 +48,7 @@ def test_few_examples(tmp_path, size, sizes):
     assert list(map(len, id_batches(generator))) == sizes
 
 
+@pytest.mark.slow
 def test_a_resumed_run_ends_where_the_unbroken_one_would_and_can_start_afresh(tmp_path):
     generator, recorder = id_files(tmp_path, [10], batch_size=4, num_epochs=1), Recorder()
     estimator = recorder.estimator(tmp_path / "run")
@@ -65,6 +67,7 @@ def test_a_changed_order_is_named_and_training_goes_on(tmp_path, caplog):
     assert "no longer exact: the seed changed from 0 to 3" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_chief_two_workers_and_an_evaluator(tmp_path, monkeypatch):
     generator = id_files(tmp_path, [20, 10], num_epochs=1)
 

@@ -1,6 +1,7 @@
 """A real dispatcher and real workers, each in a process of its own."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -25,11 +26,12 @@ from tests.test_layouts import KINDS, RECORDS, assert_same_batch, specs_of
 
 
 def serve(fork, *flags):
-    process = fork(*COMMAND, "serve", *flags)
-    process.is_up = lambda: " on " in process.log.read_text().partition("trust.")[2]
+    process = fork(*COMMAND, "serve", "--trusted_network", *flags)
+    process.is_up = lambda: re.search("(Dispatcher|Worker) on ", process.log.read_text())
     return process
 
 
+@pytest.mark.slow
 def test_the_life_of_a_service(tmp_path, fork):
     """One test, as starting the servers takes longer than all that it does with them."""
     port = free_port()
@@ -57,7 +59,6 @@ def test_the_life_of_a_service(tmp_path, fork):
 
     dispatcher = serve(fork, *dispatch)
     wait_until(dispatcher.is_up, dispatcher)
-    assert "no authentication" in dispatcher.log.read_text()
     with pytest.raises(tf.errors.OpError, match="no worker delivers"):
         ids(remote(timeout_ms=2000), "train", 1)
     workers = [serve(fork, "worker", f"--dispatcher={address}") for _ in range(2)]
@@ -128,6 +129,7 @@ def test_the_life_of_a_service(tmp_path, fork):
         list(itertools.islice(impatient, 100_000))
 
 
+@pytest.mark.slow
 def test_a_dead_address_is_an_error_and_evaluation_stays_local(tmp_path):
     generator = id_files(
         tmp_path, [5], service=ig.DataService(f"localhost:{free_port()}", timeout_ms=1000)

@@ -17,6 +17,7 @@ from tests.tables.tables import FLOAT, INT, TEXT, columns, decoded, ragged, save
 UTC = datetime.timezone.utc
 
 
+@pytest.mark.by_version
 @pytest.mark.parametrize("kind", ["parquet", "arrow", "orc"])
 def test_every_type_of_value_arrives_whole(kind, tmp_path):
     moment = datetime.datetime(2026, 3, 1, 12, 0, 0, 5000, UTC)
@@ -48,6 +49,7 @@ def test_every_type_of_value_arrives_whole(kind, tmp_path):
     assert columns(tmp_path, as_text) == {"day": ["2026-03-01", "1969-12-31"], "small": ["-3", "4"]}
 
 
+@pytest.mark.by_version
 @pytest.mark.parametrize("mode", ["train", "eval"])
 @pytest.mark.parametrize("under_the_null", [b"", b"stale"])
 @pytest.mark.parametrize("name", ["a.arrow", "a.parquet"])
@@ -60,6 +62,7 @@ def test_a_null_string_is_empty_whatever_bytes_lie_under_it(name, under_the_null
     assert rows == [(0, "a", ""), (1, "", "y"), (2, "c", "z")]
 
 
+@pytest.mark.by_version
 def test_int96_times_far_from_now_keep_their_year(tmp_path):
     times = [datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1)]
     table = pa.table({"t": pa.array(times, pa.timestamp("us"))})
@@ -70,6 +73,7 @@ def test_int96_times_far_from_now_keep_their_year(tmp_path):
     assert columns(tmp_path) == {"t": micros}
 
 
+@pytest.mark.by_version
 def test_structs_maps_and_dictionaries(tmp_path):
     table = {
         "user": [{"age": 3, "home": {"city": "Oslo"}}, None],
@@ -111,6 +115,7 @@ def test_structs_maps_and_dictionaries(tmp_path):
         columns(path, {"user": INT})
 
 
+@pytest.mark.by_version
 def test_lists_in_every_layout_and_shape(tmp_path):
     table = {
         "ids": [[1, 2], None, [3]],
@@ -139,6 +144,7 @@ def test_lists_in_every_layout_and_shape(tmp_path):
     }
 
 
+@pytest.mark.by_version
 def test_slices_of_a_large_batch_hold_their_own_lists(tmp_path):
     count = 40_000
     pairs = [None if n % 7 == 0 else [n, n] for n in range(count)]
@@ -154,6 +160,8 @@ def test_slices_of_a_large_batch_hold_their_own_lists(tmp_path):
 WORDS = st.lists(st.lists(st.text(max_size=3), max_size=3), max_size=3)
 
 
+@pytest.mark.slow
+@pytest.mark.by_version
 @given(st.lists(WORDS, min_size=1, max_size=8), st.sampled_from(["parquet", "arrow", "jsonl"]))
 def test_nested_lists_come_back(tmp_path_factory, rows, kind):
     table = {"x": pa.array(rows, pa.list_(pa.list_(pa.string())))}
@@ -161,6 +169,7 @@ def test_nested_lists_come_back(tmp_path_factory, rows, kind):
     assert columns(path, {"x": ragged("string", 2)}, batch_size=3) == {"x": rows}
 
 
+@pytest.mark.by_version
 @pytest.mark.parametrize(
     ("values", "spec", "message"),
     [
@@ -186,6 +195,7 @@ def test_a_fault_names_file_row_and_column(values, spec, message, tmp_path):
     assert len(columns(path, {"x": spec}, max_bad_records=1)["x"]) == 3
 
 
+@pytest.mark.by_version
 def test_inferred_features_fill_their_nulls_and_say_so_but_labels_do_not(tmp_path, caplog):
     path = save(tmp_path / "a.parquet", {"x": [1, None], "l": [[None, 2], None], "y": [1, None]})
     generator = ig.TableInputGenerator(path, label_keys="y")
@@ -201,16 +211,19 @@ def test_inferred_features_fill_their_nulls_and_say_so_but_labels_do_not(tmp_pat
         columns(path, {"x": INT.replace(default=0)}, label_keys=["y"])
 
 
+@pytest.mark.by_version
 def test_files_whose_columns_differ_read_as_one_table(tmp_path, caplog):
     save(tmp_path / "a.parquet", {"n": pa.array([1], pa.int8()), "x": [1]})
     save(tmp_path / "b.parquet", {"late": ["new"], "x": [0.5], "N": [2**40]})
-    assert columns(tmp_path) == {"n": [1, 2**40], "x": [1, 0.5], "late": ["", "new"]}
+    assert columns(tmp_path, exclude=["late"]) == {"n": [1, 2**40], "x": [1, 0.5]}
+    assert columns(tmp_path, {"late": TEXT.replace(default="")}) == {"late": ["", "new"]}
     with pytest.raises(ig.DataError, match="a.parquet: feature 'late' is missing"):
         columns(tmp_path, {"late": TEXT})
     assert columns(tmp_path, {"lates": ragged("string")}) == {"lates": [[], []]}
     assert "has no column 'lates'" in caplog.text
 
 
+@pytest.mark.by_version
 def test_sparks_vectors_keep_their_positions(tmp_path):
     fields = {"type": pa.int8(), "size": pa.int32(), "indices": pa.list_(pa.int32())}
     kind = pa.struct({**fields, "values": pa.list_(pa.float64())})
@@ -222,6 +235,7 @@ def test_sparks_vectors_keep_their_positions(tmp_path):
         columns(path)
 
 
+@pytest.mark.by_version
 @pytest.mark.parametrize(
     "index", [pd.RangeIndex(10, 16, 2), pd.Index([10, 12, 14]).astype("int32")], ids=type
 )
@@ -233,6 +247,8 @@ def test_a_pandas_index_is_a_column(index, name, tmp_path):
     assert columns(tmp_path).keys() == {"x", name or "x"}
 
 
+@pytest.mark.slow
+@pytest.mark.by_version
 def test_images_in_binary_columns(tmp_path):
     pixels = np.stack([gradient(8, 6), gradient(8, 6)[::-1]])
     images = [{"bytes": png(each), "path": "a.png"} for each in pixels]
@@ -254,6 +270,7 @@ def test_images_in_binary_columns(tmp_path):
     assert columns(path, {"a": spec}, max_bad_records=1)["a"][1] == np.full((8, 6, 3), 9).tolist()
 
 
+@pytest.mark.by_version
 def test_a_flipped_bit_and_a_cut_file_are_refused(tmp_path):
     table, path = pa.table({"x": np.arange(1000)}), tmp_path / "a.parquet"
     pq.write_table(table, path, write_page_checksum=True, compression="none")
@@ -278,6 +295,7 @@ def bytes_read(monkeypatch):
     return sizes
 
 
+@pytest.mark.by_version
 def test_only_the_named_columns_are_read_and_a_row_group_not_at_once(tmp_path, bytes_read):
     count, random = 1_000_000, np.random.default_rng(0)
     both = pa.StructArray.from_arrays([random.random(count), random.random(count)], ["a", "b"])
@@ -289,6 +307,7 @@ def test_only_the_named_columns_are_read_and_a_row_group_not_at_once(tmp_path, b
     assert 8 * count < sum(bytes_read) < 1.7 * 8 * count and max(bytes_read) < 2**21
 
 
+@pytest.mark.slow
 def test_rows_that_a_dictionary_makes_look_small_come_in_small_batches(tmp_path):
     count, size = 700, 2**22  # Together they are over the 2 GiB that one array can hold.
     values = pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), [b"x" * size])
@@ -316,6 +335,7 @@ def with_zeros(value, kind, steps):
     return float(value) if isinstance(value, decimal.Decimal) else decoded(value)
 
 
+@pytest.mark.by_version
 @needs_shared_data
 @pytest.mark.parametrize(
     "path", sorted(SHARED_DATA.glob("parquet-testing/*")), ids=lambda path: path.name

@@ -108,7 +108,7 @@ def test_what_is_ambiguous_or_absent_is_named(text, options, message, tmp_path):
 def test_inference_loses_no_digit_and_no_word(tmp_path):
     text = (
         "long,large,hex,country,flag,count,real\n"
-        "12345678901234567890,9007199254740993,12e345,NA,True,NA,260.0\n"
+        "12345678901234567890,9007199254740993,12e345,NA,True,NA,260.5\n"
         "12345678901234567891,-3,1e5,NA,false,7,\n"
     )
     assert columns(save(tmp_path / "a.csv", text)) == {
@@ -118,7 +118,7 @@ def test_inference_loses_no_digit_and_no_word(tmp_path):
         "country": ["NA", "NA"],
         "flag": [True, False],
         "count": [0, 7],
-        "real": [260.0, 0.0],
+        "real": [260.5, 0.0],
     }
     dtypes = [spec.dtype.name for spec in ig.infer_specs(tmp_path).values()]
     assert dtypes == ["string", "int64", "string", "string", "bool", "int64", "float64"]
@@ -162,6 +162,7 @@ BAD_CELLS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compress", [bytes, gzip.compress])
 def test_bad_cells_are_named_and_count_against_max_bad_records(compress, tmp_path, caplog):
     good = [f'{n},"{n}"\r\n\r\n' for n in range(len(BAD_CELLS) + 5)]
@@ -214,6 +215,7 @@ def written(rows, **options):
 CELLS = st.text(',;"\r\n xé', max_size=12)
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=30), st.sampled_from(",;"))
 def test_what_the_csv_module_writes_comes_back(tmp_path_factory, cells, delimiter):
     rows = [(n, *pair) for n, pair in enumerate(cells)]
@@ -224,6 +226,7 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, cells, delimite
     assert sorted(zip(found["id"], found["a"], found["b"], strict=True)) == rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("note", ["plain", 'two\r\nlines, "quoted"', "1,x,y\n" * 9], ids=len)
 def test_the_order_is_the_same_with_and_without_an_index(note, tmp_path, monkeypatch):
     """Quoted line breaks also fall on the edges of blocks and chunks here."""
@@ -241,6 +244,7 @@ def test_the_order_is_the_same_with_and_without_an_index(note, tmp_path, monkeyp
     assert bool(passes) == (note != "plain")
 
 
+@pytest.mark.slow
 def test_a_process_that_has_read_a_part_of_a_file_exits(tmp_path):
     path = save(tmp_path / "a.csv", ("id,word\n" + "1,é\n" * 2_000_000).encode("cp1252"))
     code = """if 1:
@@ -251,6 +255,7 @@ def test_a_process_that_has_read_a_part_of_a_file_exits(tmp_path):
     assert run_python(code, path).stdout == "True\n"
 
 
+@pytest.mark.slow
 def test_a_row_past_the_limit_is_refused(tmp_path):
     path = save(tmp_path / "a.csv.gz", gzip.compress(b"id,word\n1,a\n2," + b"a" * 2**28, 1))
     with pytest.raises(ig.DataError, match="longer than 64 MiB"):
@@ -267,5 +272,6 @@ def test_real_files_equal_what_the_csv_module_reads(name):
     assert found.keys() == rows[0].keys()
     for key, values in found.items():
         kind = type(values[0])
-        assert values == [kind(row[key]) if row[key] else kind() for row in rows], key
+        parse = str if kind is str else float
+        assert values == [parse(row[key]) if row[key] else kind() for row in rows], key
         assert (kind is str) == (key[0] == "C" or key in ("title", "genres", "gender", "zip"))

@@ -36,7 +36,7 @@ def test_partitions_are_columns_and_markers_are_passed_over(lake):
         ({"date": "2026-03-02"}, [202, 211]),
         ({"date": ("2026-03-02", "2026-03-09"), "hour": 2}, [202, 902]),
         ({"date": (datetime.date(2026, 3, 9), None), "hour": ("3", "20")}, [911, 1011]),
-        ({"DATE": ["2026-3-1", 20260310], "hour": ["02"]}, [102, 1002]),
+        ({"DATE": ["2026-3-1", 20260310], "hour": ["2"]}, [102, 1002]),
     ],
 )
 def test_partitions_pick_values_and_ranges_without_opening_the_rest(lake, partitions, wanted):

@@ -18,6 +18,7 @@ def id_table(folder, kind, sizes, rows_in_a_group=None, **options):
     return ig.TableInputGenerator(folder, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*WRITERS, "text"])
 def test_every_format_keeps_the_promises(kind, tmp_path):
     if kind == "text":
@@ -72,6 +73,7 @@ def test_a_cache_and_skipped_rows_leave_the_stream_as_it_is(kind, tmp_path):
     assert id_batches(ig.TableInputGenerator(path, **options), "train", start_step=12) == plain[12:]
 
 
+@pytest.mark.slow
 def test_nested_lists_mix_with_those_of_arrays(tmp_path):
     specs = {"x": ragged("int64", 2)}
     table = ig.TableInputGenerator(save(tmp_path / "a.parquet", {"x": [[[1], [2, 3]]]}), cache=True)

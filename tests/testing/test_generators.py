@@ -23,6 +23,7 @@ class InParts(ig.InputGenerator):
         return iter(part)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -97,6 +98,7 @@ class IgnoresTheStart(InParts):
         return super().create_dataset(mode, params, shard=shard)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("broken", "message"),
     [

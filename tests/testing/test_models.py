@@ -10,6 +10,7 @@ TABLE = {"size": ig.FeatureSpec((2,), "float64"), "shop": {"town": ig.FeatureSpe
 PRICE = ig.FeatureSpec((), "float32")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -42,6 +43,7 @@ class LooksAtTheBatch(toy.Line):
         return {"lead": tf.reduce_max(labels) - labels}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "message"),
     [

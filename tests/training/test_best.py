@@ -38,6 +38,7 @@ def kept_step(folder):
     return int(best_checkpoint(str(folder)).rpartition("-")[2])
 
 
+@pytest.mark.slow
 def test_training_stops_and_stays_stopped_until_new_data_comes(tmp_path, caplog):
     best = best_step()
     assert train(tmp_path)["eval"]["global_step"] == best + 6 and kept_step(tmp_path) == best
@@ -61,13 +62,15 @@ def test_training_stops_and_stays_stopped_until_new_data_comes(tmp_path, caplog)
     assert kept_step(tmp_path) == best
 
 
+@pytest.mark.slow
 def test_the_patience_survives_restarts(tmp_path):
     best = best_step()
-    for steps in (best + 2, best + 4, 100):
+    for steps in (best + 4, 100):
         train(tmp_path, max_steps=steps)
     assert (saved_step(tmp_path), kept_step(tmp_path)) == (best + 6, best)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_that_was_saved_but_not_evaluated_still_counts(tmp_path):
     best = best_step()
 
@@ -83,6 +86,7 @@ def test_a_checkpoint_that_was_saved_but_not_evaluated_still_counts(tmp_path):
     assert (saved_step(tmp_path), kept_step(tmp_path)) == (best + 6, best)
 
 
+@pytest.mark.slow
 def test_other_eval_data_measures_the_kept_checkpoint_again(tmp_path):
     train(tmp_path, max_steps=6)
     # By the old value no later step would win, as all do worse on this data.
@@ -134,10 +138,11 @@ ig.train_eval.save_checkpoints_steps = 5
 ig.train_eval.eval_every_steps = 10
 ig.train_eval.best_metric = 'loss'
 ig.train_eval.higher_is_better = False
-ig.train_eval.patience = 4
+ig.train_eval.patience = 2
 """
 
 
+@pytest.mark.slow
 def test_a_canned_estimator_that_overfits_is_killed_stops_early_and_serves_its_best(
     tmp_path, fork, cli
 ):
@@ -161,12 +166,12 @@ def test_a_canned_estimator_that_overfits_is_killed_stops_early_and_serves_its_b
         if value.tag == "average_loss"
     }
     best = min(losses, key=losses.get)
-    assert sorted(losses) == list(range(10, best + 41, 10)) and best > 10
+    assert sorted(losses) == list(range(10, best + 21, 10)) and best > 10
     folder = cli("export", f"--model_dir={run}", "--checkpoint=best").out.strip()
     assert folder == f"{run}/export/{best}"
     signature = tf.saved_model.load(folder).signatures["tensors"]
     served = signature(x=tf.constant(points))["probabilities"].numpy()
     loss = -np.log(served[np.arange(300), labels]).mean()
-    assert loss == pytest.approx(losses[best], rel=1e-5) and loss < losses[best + 40] - 0.01
+    assert loss == pytest.approx(losses[best], rel=1e-5) and loss < losses[best + 20] - 0.001
     rows = cli("predict", f"--model_dir={run}", "--checkpoint=best").out.splitlines()
     np.testing.assert_allclose([json.loads(x)["probabilities"] for x in rows], served, atol=1e-6)

@@ -11,6 +11,8 @@ bridged_only = pytest.mark.skipif(
 )
 
 
+@pytest.mark.slow
+@pytest.mark.by_version
 def test_an_old_program_runs_after_one_call():
     assert run(sys.executable, ROOT / "scripts/estimator_smoke_test.py").stdout.startswith("passed")
     assert ig.load_estimator().Estimator.__module__.startswith("tensorflow_estimator.")
@@ -22,6 +24,7 @@ def test_what_is_not_supplied_says_so():
         tf.compat.v1.tpu.experimental.AdagradParameters(0.1)
 
 
+@pytest.mark.slow
 @bridged_only
 def test_a_tensorflow_that_breaks_it_and_keras_3_are_clear_errors():
     code = """if 1:

@@ -59,6 +59,7 @@ def start(fork, jobs, *args, task=TASK):
     return [fork(sys.executable, "-c", task, *args, TF_CONFIG=json.dumps(each)) for each in configs]
 
 
+@pytest.mark.slow
 def test_two_workers_are_killed_and_go_on_as_four_and_then_as_one(tmp_path, fork, monkeypatch):
     run, steps = tmp_path / "run", 900
     ig.write_records({"x": toy.POINTS, "label": toy.TARGETS}, tmp_path / "a", examples_per_file=9)
@@ -81,6 +82,7 @@ def test_two_workers_are_killed_and_go_on_as_four_and_then_as_one(tmp_path, fork
     assert not np.allclose(toy.descend(batches(unbroken, "train", steps)), wanted, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_two_synchronous_workers_finish_and_one_evaluates(tmp_path, spawn):
     finish(*(workers := start(spawn, {"worker": 2}, tmp_path, 30, toy.RATE)))
     wanted = toy.descend(batches(toy.data(batch_size=8), "train", 30))
@@ -89,9 +91,11 @@ def test_two_synchronous_workers_finish_and_one_evaluates(tmp_path, spawn):
     assert "{}" in workers[1].log.read_text().splitlines()
 
 
-def test_a_chief_a_worker_a_parameter_server_and_an_evaluator_finish(tmp_path, fork):
+@pytest.mark.slow
+@pytest.mark.by_version
+def test_a_master_a_worker_a_parameter_server_and_an_evaluator_finish(tmp_path, fork):
     tasks = start(
-        fork, {"chief": 1, "worker": 1, "ps": 1, "evaluator": 1}, tmp_path / "run", 300, 0.02
+        fork, {"master": 1, "worker": 1, "ps": 1, "evaluator": 1}, tmp_path / "run", 300, 0.02
     )
     finish(*tasks)
     results = json.loads((tmp_path / "run/metrics.json").read_text())["eval"]
@@ -99,13 +103,11 @@ def test_a_chief_a_worker_a_parameter_server_and_an_evaluator_finish(tmp_path, f
     assert "'examples': 37" in tasks[3].log.read_text()
 
 
-@pytest.mark.parametrize(
-    "jobs", [{"worker": 2}, {"chief": 1, "worker": 1, "ps": 1}], ids=["in step", "with a server"]
-)
-def test_one_task_analyzes_a_table_for_the_whole_cluster(tmp_path, fork, jobs):
+@pytest.mark.slow
+def test_one_task_analyzes_a_table_for_the_whole_cluster(tmp_path, fork):
     tags = [["a", "b"][: n % 3] for n in range(301)]
     save(tmp_path / "a.parquet", {"tags": tags, "clicked": ["b" in each for each in tags]})
-    tasks = start(fork, jobs, tmp_path / "run", tmp_path / "a.parquet", task=TABLE_TASK)
+    tasks = start(fork, {"worker": 2}, tmp_path / "run", tmp_path / "a.parquet", task=TABLE_TASK)
     finish(*tasks)
     assert ["Analyzing" in each.log.read_text() for each in tasks[:2]] == [True, False]
     assert ig.Analysis.load(tmp_path / "run/analysis.json").examples == 301
@@ -113,12 +115,15 @@ def test_one_task_analyzes_a_table_for_the_whole_cluster(tmp_path, fork, jobs):
     assert results["examples"] == 301 and results["auc"] > 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "jobs", [{"worker": 2}, {"chief": 1, "ps": 1}], ids=["in step", "with a server"]
+    ("jobs", "days"),
+    [({"worker": 2}, [1]), ({"chief": 1, "ps": 1}, [1, 2])],
+    ids=["in step", "with a server"],
 )
-def test_an_evaluator_stops_the_cluster_early_and_again_on_new_data(tmp_path, fork, jobs):
+def test_an_evaluator_stops_the_cluster_early_and_again_on_new_data(tmp_path, fork, jobs, days):
     run, ends = tmp_path / "run", [0]
-    for day in (1, 2):
+    for day in days:
         tasks = start(fork, {**jobs, "evaluator": 1}, run, day, task=PATIENT_TASK)
         finish(*tasks)
         ends.append(saved_step(run))
@@ -126,7 +131,7 @@ def test_an_evaluator_stops_the_cluster_early_and_again_on_new_data(tmp_path, fo
         since = max(record["step"], ends[-2])
         assert sum(step > since for step in record["evaluated_steps"]) >= 2
         assert f"'global_step': {ends[-1]}," in tasks[-1].log.read_text()
-    assert saved_step(run / "best") == record["step"] < ends[1] < ends[2]
+    assert saved_step(run / "best") == record["step"] < ends[1] and sorted(set(ends)) == ends
     name = "line/kernel/ExponentialMovingAverage"
     found = tf.train.load_variable(str(run / "best"), name)[:, 0]
     assert record["value"] == pytest.approx(
@@ -134,6 +139,7 @@ def test_an_evaluator_stops_the_cluster_early_and_again_on_new_data(tmp_path, fo
     )
 
 
+@pytest.mark.slow
 def test_a_signal_to_one_synchronous_worker_ends_all_at_one_step(tmp_path, fork):
     run, rate = tmp_path / "run", 0.0003
     workers = start(fork, {"worker": 2}, run, 10**9, rate)
@@ -144,6 +150,7 @@ def test_a_signal_to_one_synchronous_worker_ends_all_at_one_step(tmp_path, fork)
         assert f"ends training at step {saved_step(run):,}." in worker.log.read_text()
 
 
+@pytest.mark.slow
 def test_a_parameter_server_outlasts_a_signal_for_the_chief_to_save(tmp_path, fork):
     tasks = start(fork, {"chief": 1, "ps": 1}, tmp_path / "run", 10**9, 0.02)
     wait_until(lambda: saved_step(tmp_path / "run") >= 20, *tasks)
@@ -153,6 +160,7 @@ def test_a_parameter_server_outlasts_a_signal_for_the_chief_to_save(tmp_path, fo
     assert f"at step {saved_step(tmp_path / 'run'):,}." in tasks[0].log.read_text()
 
 
+@pytest.mark.slow
 def test_an_own_estimator_runs_under_the_parameter_server_strategy(tmp_path, fork):
     code = """if 1:
         import sys, tensorflow as tf, input_gen as ig

@@ -21,6 +21,7 @@ from tests.training import toy
 ADDRESS = "grpc://never-connected-to"
 
 
+@pytest.mark.slow
 def test_two_mirrored_devices_give_the_weights_of_one(tmp_path):
     code = """if 1:
         import sys, tensorflow as tf, input_gen as ig
@@ -60,6 +61,8 @@ class StopBeforeTheSession(tf.estimator.SessionRunHook):
         raise self.Built
 
 
+@pytest.mark.slow
+@pytest.mark.by_version
 @pytest.mark.usefixtures("two_hosts_of_eight_cores")
 def test_the_real_tpu_graphs_build_with_disjoint_shares(tmp_path, monkeypatch):
     images = np.zeros((70, 28, 28, 1), np.uint8)
@@ -105,6 +108,7 @@ def test_the_real_tpu_graphs_build_with_disjoint_shares(tmp_path, monkeypatch):
     assert sorted(real) == list(range(70))
 
 
+@pytest.mark.slow
 def test_the_same_model_is_exact_under_use_tpu_false(tmp_path):
     model, data = toy.Line(), toy.data(batch_size=16, remainder="pad")
     estimator = devices.Estimators(with_counts(model.model_fn), str(tmp_path)).on_tpu(
@@ -169,6 +173,7 @@ def test_a_tpu_without_its_runtime_is_refused_before_anything_is_written(tmp_pat
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_devices_can_still_be_hidden_after_the_import_and_training_spares_memory(tmp_path):
     code = """if 1:
         import os, sys, tensorflow as tf, input_gen as ig

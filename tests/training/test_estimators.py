@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from sklearn.metrics import roc_auc_score
 
 import input_gen as ig
 from tests.helpers import batches, example, saved_step
@@ -38,6 +39,8 @@ def tpu_estimator(**options):
     )
 
 
+@pytest.mark.slow
+@pytest.mark.by_version
 @pytest.mark.parametrize("kind", ["model_fn", "TPUEstimator"])
 def test_a_model_for_a_tpu_runs_on_the_cpu(tmp_path, kind):
     model, params = (
@@ -73,6 +76,8 @@ def canned(**options):
     return tf.estimator.DNNClassifier([4], [tf.feature_column.numeric_column("x", 3)], **options)
 
 
+@pytest.mark.slow
+@pytest.mark.by_version
 def test_a_canned_estimator_keeps_its_folder_config_and_signatures(tmp_path):
     config = tf.estimator.RunConfig(
         tmp_path / "own", 5, save_checkpoints_steps=4, keep_checkpoint_max=2
@@ -85,8 +90,9 @@ def test_a_canned_estimator_keeps_its_folder_config_and_signatures(tmp_path):
     assert {x.stem for x in tmp_path.glob("own/*.index")} == {"model.ckpt-8", "model.ckpt-10"}
 
     wanted = model.evaluate(data.create_dataset_input_fn("eval"))
-    assert (results["auc"], results["loss"]) == (wanted["auc"], wanted["average_loss"])
+    assert results["loss"] == wanted["average_loss"]
     scores = [x["logistic"] for x in model.predict(data.create_dataset_input_fn("predict"))]
+    assert results["auc"] == pytest.approx(roc_auc_score(SIDES, scores))
     np.testing.assert_array_equal([x["logistic"] for x in ig.predict(model, data)], scores)
 
     found = signatures_of(ig.export(model, export_dir=tmp_path / "export"))
@@ -102,6 +108,7 @@ def test_a_canned_estimator_keeps_its_folder_config_and_signatures(tmp_path):
         np.testing.assert_allclose(answer, scores, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_an_optimizer_object_goes_on_after_each_evaluation(tmp_path):
     def trained(name, **options):
         column, legacy = tf.feature_column.numeric_column("x", 3), tf.keras.optimizers.legacy
@@ -114,6 +121,7 @@ def test_an_optimizer_object_goes_on_after_each_evaluation(tmp_path):
     assert trained("interrupted", eval_every_steps=2) == trained("unbroken")
 
 
+@pytest.mark.slow
 def test_a_folder_that_is_given_replaces_the_estimators_own(tmp_path):
     model = canned(model_dir=str(tmp_path / "own"))
     data = ig.ArrayInputGenerator({"x": toy.POINTS}, SIDES)
@@ -143,6 +151,8 @@ def test_no_declared_signature_takes_the_place_of_another(tmp_path):
     }
 
 
+@pytest.mark.slow
+@pytest.mark.by_version
 def test_a_keras_estimator_starts_from_its_models_weights(tmp_path):
     network = tf.keras.Sequential(
         [tf.keras.Input((3,), name="x"), tf.keras.layers.Dense(1, use_bias=False, name="line")]
@@ -167,6 +177,7 @@ def test_a_keras_estimator_starts_from_its_models_weights(tmp_path):
     np.testing.assert_allclose(answer["line"][:, 0], wanted, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_estimators_own_exporter_serves_what_training_saw(tmp_path):
     def doubled(features, labels, mode):
         return {"nested": {"x": features["x"] * 2}, "ids": features["ids"]}, labels

@@ -45,6 +45,7 @@ def wide_and_deep(folder=None, config=None):
     )
 
 
+@pytest.mark.slow
 @needs_shared_data
 def test_columns_give_what_they_give_on_parse_example_in_training_and_in_an_export(tmp_path):
     records, columns = list(movielens()), [x for kind in columns_of_each_kind() for x in kind]
@@ -109,6 +110,7 @@ def id_lists(**options):
     return ig.ArrayInputGenerator({"ids": lists}, np.int64([0 in x for x in lists]), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["sparse", "ragged"])
 def test_a_canned_model_takes_lists_of_ids_and_evaluates_them_padded(tmp_path, layout):
     specs = {"ids": ig.FeatureSpec((None,), "int64", layout=layout)}
@@ -143,6 +145,7 @@ class Bag(ig.Model):
         return tf.square(outputs[:, 0] - tf.cast(labels, tf.float32))
 
 
+@pytest.mark.slow
 def test_a_model_trains_on_ragged_batches_and_its_export_takes_their_parts(tmp_path):
     data, model = id_lists(num_epochs=20, remainder="pad"), Bag(learning_rate=0.03)
     assert ig.train_eval(model, data, data, model_dir=tmp_path)["eval"]["loss"] < 0.01

@@ -138,15 +138,18 @@ def test_streaming_auc_under_a_tpu_estimator(tmp_path):
     assert_aucs(estimator.evaluate(inputs.input_fn_of(scored(remainder="pad"), "eval"), steps=3))
 
 
-def test_a_streaming_metric_that_cannot_know_the_weights_gets_a_warning(tmp_path, caplog):
+@pytest.mark.slow
+def test_a_streaming_metric_that_cannot_know_the_weights_is_refused_before_training(tmp_path):
     class Unaware(Scorer):
         def metrics(self, outputs, labels):
             return {"auc": tf.compat.v1.metrics.auc(labels, outputs[:, 0])}
 
-    ig.train_eval(Unaware(weight_key="w"), scored(), scored(), model_dir=tmp_path, max_steps=1)
-    assert "'auc' ignores weight_key" in caplog.text
+    with pytest.raises(ig.SpecError, match="'auc' would ignore weight_key"):
+        ig.train_eval(Unaware(weight_key="w"), scored(), scored(), model_dir=tmp_path, max_steps=1)
+    assert not tf.train.latest_checkpoint(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_table_model_takes_all_three_options(tmp_path):
     model = models.WideAndDeepClassifier(
         weight_key="w", clip_norm=1, ema_decay=0.5, learning_rate=0.1
@@ -206,6 +209,7 @@ def test_adamw_matches_numpy(tmp_path):
     np.testing.assert_allclose(toy.weights(tmp_path), found, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_averages_match_numpy_in_evaluation_prediction_and_both_exports(tmp_path):
     model, data, run = toy.Line(ema_decay=0.8), toy.data(batch_size=8), tmp_path / "run"
     for steps in (3, 7):
@@ -226,6 +230,7 @@ def test_averages_match_numpy_in_evaluation_prediction_and_both_exports(tmp_path
     np.testing.assert_allclose(answer["outputs"][0], scores[0], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_averages_begin_at_a_warm_start_which_is_the_remedy_for_an_old_folder(tmp_path):
     old, model = tmp_path / "old", toy.Line(ema_decay=0.5)
     ig.train_eval(toy.Line(), toy.data(), model_dir=old, max_steps=2)
@@ -236,6 +241,7 @@ def test_averages_begin_at_a_warm_start_which_is_the_remedy_for_an_old_folder(tm
     np.testing.assert_allclose(found, (toy.weights(old) + toy.weights(tmp_path)) / 2, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_two_mirrored_devices_weigh_clip_and_average_as_one_does(tmp_path):
     code = """if 1:
         import sys, tensorflow as tf, input_gen as ig

@@ -18,6 +18,8 @@ def last_line(result):
     return json.loads(result.stdout.splitlines()[-1])
 
 
+@pytest.mark.slow
+@pytest.mark.by_version
 def test_flags_a_canned_head_and_a_best_exporter(tmp_path):
     args = (f"--model_dir={tmp_path}", "--steps", 60, "left over")
     result = run(*PYTHON, PROGRAMS / "flags_and_heads.py", *args, check=False)
@@ -27,17 +29,21 @@ def test_flags_a_canned_head_and_a_best_exporter(tmp_path):
     assert (found["step"], found["rest"]) == (60, ["left over"])
 
 
+@pytest.mark.slow
+@pytest.mark.by_version
 def test_a_keras_model_a_checkpointed_input_and_summaries(tmp_path):
     found = last_line(run(*PYTHON, PROGRAMS / "keras_model.py", tmp_path))
     assert found["loss"] < 0.01 and found["total"] == sum(range(10)) and found["has_written"]
     assert (tmp_path / "counter/checkpoint_input").exists()
 
 
+@pytest.mark.slow
 def test_the_estimators_of_deepctr(tmp_path):
     found = last_line(run(*PYTHON, PROGRAMS / "deepctr_models.py", tmp_path))
     assert len(found) == 13 and min(found.values()) > 0.9, found
 
 
+@pytest.mark.slow
 def test_generators_and_models_work_with_v2_behavior_disabled(tmp_path):
     def results(behavior):
         (folder := tmp_path / behavior).mkdir()
@@ -45,15 +51,17 @@ def test_generators_and_models_work_with_v2_behavior_disabled(tmp_path):
 
     found = results("v1")
     assert [x[:2] for x in found.values()] == [[30, 30], [60, 60], [30, 30]]
-    assert found == results("v2")
+    assert {name: x[2:] for name, x in found.items()} == results("v2")
 
 
+@pytest.mark.by_version
 @pytest.mark.parametrize("python", sorted({PYTHON, RUN}, key=len), ids=len)
 def test_every_spelling_as_a_module(python):
     result = run(*python, "-m", "spellings", "--help", "-v", cwd=PROGRAMS)
     assert result.stdout.splitlines()[-1] == "__main__ ['--help', '-v']"
 
 
+@pytest.mark.slow
 def test_a_program_keeps_its_folder_its_children_and_its_sitecustomize(tmp_path):
     (tmp_path / "site").mkdir()
     (tmp_path / "site/sitecustomize.py").write_text("MARK = 'own'")
@@ -74,6 +82,7 @@ def test_a_program_keeps_its_folder_its_children_and_its_sitecustomize(tmp_path)
     assert result.stderr.count('  File "') == 1  # The traceback has no frame of ours.
 
 
+@pytest.mark.slow
 def test_contrib_is_explained_by_every_spelling():
     code = """if 1:
         import input_gen, tensorflow as tf, tensorflow.compat.v1 as v1

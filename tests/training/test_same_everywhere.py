@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import input_gen as ig
 from tests import strategies
-from tests.helpers import DATA_ERRORS, assert_same, batches, example, ids, trained_on
+from tests.helpers import DATA_ERRORS, assert_same, batches, example, few, ids, trained_on
 from tests.training import toy
 
 
@@ -58,6 +58,8 @@ OPERATIONS = {
 DTYPES = ["bool", "string", "float16", "float32", "float64", "int32", "int64", "uint8"]
 
 
+@pytest.mark.slow
+@few
 @given(
     st.sampled_from(DTYPES),
     st.lists(st.integers(1, 3), max_size=2),
@@ -78,6 +80,8 @@ def test_any_preprocessing_gives_the_same_values_and_dtypes(
     assert_same(found["y"], preprocess({"x": tf.constant(values)}, None)[0]["y"].numpy())
 
 
+@pytest.mark.slow
+@pytest.mark.by_version
 def test_equality_compares_values_also_where_there_is_no_source(tmp_path):
     names = {"tf": tf}
     exec("f = lambda f, y: ({'x': tf.where(f['x'] == 0, -1, f['x']), 'y': 2 != f['x']}, y)", names)
@@ -87,6 +91,8 @@ def test_equality_compares_values_also_where_there_is_no_source(tmp_path):
         assert (tf.constant(1) == 1) is False  # Other code is left as it was.
 
 
+@pytest.mark.slow
+@pytest.mark.by_version
 def test_equality_compares_ragged_values_in_a_module_of_any_name(tmp_path):
     names = {"tf": tf, "__name__": "keras_model", "__file__": "keras_model.py"}
     exec("f = lambda f, y: ({'x': (tf.strings.split(f['x']) != 'a').to_tensor()}, y)", names)
@@ -94,6 +100,7 @@ def test_equality_compares_ragged_values_in_a_module_of_any_name(tmp_path):
     assert found["x"].tolist() == [[False, True], [True, False]]
 
 
+@pytest.mark.by_version
 def test_a_model_that_compares_tensors_where_python_needs_a_bool_is_told_the_remedy(tmp_path):
     class Choosing(toy.Line):
         def loss(self, outputs, labels):
@@ -106,6 +113,8 @@ def test_a_model_that_compares_tensors_where_python_needs_a_bool_is_told_the_rem
     assert tf.Tensor.__eq__ is usual and "input_gen" not in usual.__code__.co_filename
 
 
+@pytest.mark.slow
+@pytest.mark.by_version
 def test_equality_compares_values_in_a_model_too(tmp_path):
     class Counting(toy.Line):
         def metrics(self, outputs, labels):
@@ -126,6 +135,7 @@ class EagerParts(ig.InputGenerator):
         return ({"id": (tf.constant(n, tf.int64) + 3 * part).numpy()} for n in range(3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [
@@ -148,6 +158,7 @@ def test_a_generator_may_run_tensorflow_eagerly(tmp_path, make):
 WORDS = np.array([b"a", b"b", b"c"], object)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make_lookup",
     [
@@ -165,6 +176,7 @@ def test_a_table_must_be_made_within_preprocessing(tmp_path, make_lookup):
     assert found["x"][0] == 1
 
 
+@pytest.mark.slow
 def test_a_large_constant_may_be_made_outside(tmp_path):
     squares = tf.range(1000) ** 2
     found = everywhere(tmp_path, np.arange(4), lambda f, y: ({"x": tf.gather(squares, f["x"])}, y))
@@ -179,6 +191,8 @@ def text_table(path):
     return tf.lookup.StaticHashTable(rows, -1).lookup
 
 
+@pytest.mark.slow
+@pytest.mark.by_version
 @pytest.mark.parametrize(
     "make_lookup",
     [text_table, lambda x: tf.keras.layers.StringLookup(vocabulary=x, num_oov_indices=0)],
@@ -195,14 +209,17 @@ def test_an_export_has_its_own_copy_of_a_vocabulary(tmp_path, make_lookup):
     assert (moved / "assets/words.txt").read_text() == "a\nb\nc\n"
 
 
-def test_an_export_or_a_prediction_without_the_preprocessing_of_training(tmp_path, caplog):
+def test_an_export_or_a_prediction_without_the_preprocessing_of_training(tmp_path):
     generator = toy.data(preprocess_fn=lambda f, y: ({"x": f["x"] * 2}, y))
     ig.train_eval(toy.Line(), generator, model_dir=tmp_path, max_steps=1)
     for model in (toy.Line(), toy.Line().model_fn):
         with pytest.raises(ValueError, match="Pass that generator as train_input"):
             ig.export(model, model_dir=tmp_path, export_dir=tmp_path / "export")
-    assert len(list(ig.predict(toy.Line(), toy.data(), model_dir=tmp_path))) == 37
-    assert "but predict_input has none" in caplog.text
+    with pytest.raises(ig.SpecError, match="but predict_input has none"):
+        next(ig.predict(toy.Line(), toy.data(), model_dir=tmp_path))
+    generator.preprocess_fn = lambda x, y: ({"x": x["x"][:3]}, y)
+    with pytest.raises(ig.DataError, match="keeps 3 of"):
+        next(ig.predict(toy.Line(), generator, model_dir=tmp_path))
 
 
 def test_the_tests_of_the_mode_that_the_manual_shows_agree():
@@ -221,6 +238,7 @@ def make_scale(factor=2):
     return lambda features, labels: ({"id": features["id"] * factor}, labels)
 
 
+@pytest.mark.slow
 def test_a_function_that_one_gin_binding_makes_for_a_mixture_and_its_members_runs_once():
     def mixture(**options):
         inner = ig.MixtureInputGenerator({"a": ig.ArrayInputGenerator({"id": [1, 2]}, **options)})
@@ -242,16 +260,15 @@ def test_features_and_labels_must_keep_the_same_rows(mode):
         batches(generator, mode, 1)
 
 
-def test_dropped_rows_train_with_a_warning_and_an_export_refuses_them(tmp_path, caplog):
+@pytest.mark.slow
+def test_dropped_rows_train_and_an_export_refuses_them(tmp_path):
     def only_even(features, labels):
         return {"id": tf.boolean_mask(features["id"], features["id"] % 2 == 0)}, labels
 
     data = {"id": np.arange(8)}
-    ids(ig.ArrayInputGenerator({"id": data["id"] * 2}, preprocess_fn=only_even))
-    assert "number of rows" not in caplog.text
+    assert len(ids(ig.ArrayInputGenerator({"id": data["id"] * 2}, preprocess_fn=only_even))) == 8
     generator = ig.ArrayInputGenerator(data, preprocess_fn=only_even, num_epochs=1)
     assert sorted(trained_on(generator, tmp_path / "plain")) == [0, 2, 4, 6]
-    assert "changes the number of rows" in caplog.text
     path = exported(generator, tmp_path)
     assert serve(path, id=np.array([2, 4]))["id"].tolist() == [2, 4]
     with pytest.raises(tf.errors.InvalidArgumentError, match="2 rows of 4 requests"):

@@ -12,6 +12,8 @@ import input_gen as ig
 from tests.helpers import COMMAND, finish, saved_step, wait_until
 from tests.training import toy
 
+pytestmark = pytest.mark.slow
+
 MARKING = """
 import os, pathlib, time, gin, tensorflow as tf
 

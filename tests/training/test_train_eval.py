@@ -56,6 +56,7 @@ def test_batch_norm_is_updated_and_padding_stays_out_of_it(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", ["functional", "sequential", "nested"])
 def test_a_network_built_on_keras_inputs_trains_as_one_without_them(tmp_path, style):
     keras = tf.keras
@@ -84,6 +85,7 @@ def test_a_network_built_on_keras_inputs_trains_as_one_without_them(tmp_path, st
     assert trained(OnInputs()) == pytest.approx(trained(Penalized()), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_an_own_model_fn_gets_an_exact_loss_and_count(tmp_path):
     data = id_files(tmp_path, [10], batch_size=4)
     results = ig.train_eval(
@@ -92,6 +94,7 @@ def test_an_own_model_fn_gets_an_exact_loss_and_count(tmp_path):
     assert results == {"eval": {"examples": 10, "global_step": 2, "loss": 4.5, "mean": 4.5}}
 
 
+@pytest.mark.slow
 def test_a_model_can_take_its_specs_from_the_data(tmp_path):
     data = ig.ArrayInputGenerator({"x": toy.POINTS}, np.uint8(toy.POINTS[:, 0] > 0))
     model = models.MLPClassifier(feature_spec=None, label_spec=None, learning_rate=0.02)
@@ -99,6 +102,7 @@ def test_a_model_can_take_its_specs_from_the_data(tmp_path):
     assert results["eval"]["accuracy"] > 0.95
 
 
+@pytest.mark.slow
 def test_warm_start_takes_the_weights_and_starts_the_data_afresh(tmp_path):
     ig.train_eval(toy.Line(), toy.data(), model_dir=tmp_path / "a", max_steps=3)
     ig.train_eval(
@@ -169,6 +173,7 @@ def test_schedules():
     assert optimizers.exponential_schedule(20, 1.0, 10) == 0.25
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["adam", "sgd", "rmsprop", "adagrad"])
 def test_optimizers_and_schedules_come_from_gin(tmp_path, name):
     gin.parse_config(f"""
@@ -187,6 +192,7 @@ def test_optimizers_and_schedules_come_from_gin(tmp_path, name):
     assert f"Model.optimizer = @{name}" in (tmp_path / "operative_config.gin").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("passthrough", [(), {"row": ig.FeatureSpec((), "int64")}])
 def test_predictions_from_a_mixture_whose_member_has_its_own_specs(tmp_path, passthrough):
     ig.train_eval(toy.Line(), toy.data(), model_dir=tmp_path, max_steps=2)

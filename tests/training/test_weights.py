@@ -18,6 +18,7 @@ def value(model_dir, name, step=None):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("use_bfloat16", [False, True])
 def test_a_layer_that_is_frozen_after_it_was_built_stays(tmp_path, use_bfloat16):
     class HalfFrozen(toy.Line):
@@ -36,6 +37,7 @@ def test_a_layer_that_is_frozen_after_it_was_built_stays(tmp_path, use_bfloat16)
     assert (value(tmp_path, "b/kernel", 0) != value(tmp_path, "b/kernel")).all()
 
 
+@pytest.mark.slow
 def test_a_network_may_have_a_branch_that_training_never_builds(tmp_path):
     class Branched(toy.Line):
         def network(self):
@@ -73,6 +75,7 @@ def kernel(model_dir, step=None):
     return value(model_dir, name, step)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["set", "argument", "load", "load before building"])
 def test_weights_that_the_network_sets_start_a_run_and_no_later_one(tmp_path, how):
     path, run = str(tmp_path / "weights"), tmp_path / "run"
@@ -86,6 +89,7 @@ def test_weights_that_the_network_sets_start_a_run_and_no_later_one(tmp_path, ho
     np.testing.assert_allclose(kernel(run)[:, 0], wanted, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_weights_that_the_network_sets_reach_a_mirrored_run(tmp_path):
     config = tf.estimator.RunConfig(train_distribute=tf.distribute.MirroredStrategy(["/cpu:0"]))
     estimator = tf.estimator.Estimator(Preset("set").model_fn, str(tmp_path), config)
@@ -93,6 +97,7 @@ def test_weights_that_the_network_sets_reach_a_mirrored_run(tmp_path):
     assert (kernel(tmp_path, 0) == START).all()
 
 
+@pytest.mark.slow
 def test_a_warm_start_wins_over_weights_that_the_network_sets(tmp_path):
     ig.train_eval(Preset("set"), toy.data(), model_dir=tmp_path / "a", max_steps=1)
     ig.train_eval(
@@ -117,6 +122,7 @@ def test_an_optimizer_computes_its_own_gradients(tmp_path):
     np.testing.assert_allclose(np.abs(toy.weights(tmp_path)), 0.01 * toy.RATE, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_warm_start_keeps_batch_norm_and_starts_the_optimizer_afresh(tmp_path):
     points = np.random.default_rng(0).normal(50, 1, (200, 2)).astype(np.float32)
     data = ig.ArrayInputGenerator({"x": points}, {"label": (points[:, 0] > 50).astype(int)})
@@ -184,6 +190,7 @@ def test_a_folder_in_which_no_checkpoint_would_be_found_is_refused_first(tmp_pat
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [models.CannedDNNClassifier, models.CannedLinearClassifier])
 def test_canned_models_take_features_of_any_name(tmp_path, kind):
     numbers = dict.fromkeys(["unit price", "größe", "grüße"], np.ones(8, np.float32))

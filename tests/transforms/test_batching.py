@@ -87,6 +87,7 @@ def test_only_lists_are_packed():
         arrays([[1], [2, 3]], [0, 1], batching=ig.Pack(4)).create_dataset("train")
 
 
+@pytest.mark.slow
 def test_endless_training_gives_full_batches_of_one_bucket_and_loses_nothing():
     lists, boundaries = numbered_lists(700), [10, 20, 40]
     generator = arrays(lists, batching=ig.Bucket("tokens", boundaries), batch_size=4)

@@ -14,7 +14,7 @@ from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 import input_gen as ig
-from tests.helpers import batches, finish, saved_step, wait_until, write
+from tests.helpers import batches, few, finish, saved_step, wait_until, write
 
 SPECS = {
     "id": ig.FeatureSpec((), "int64"),
@@ -111,6 +111,8 @@ def flat(found):
     return [each for batch in found for row in batch for each in row]
 
 
+@pytest.mark.slow
+@few
 @given(
     kind=st.sampled_from(["records", "gzip", "parquet", "indexed", "python"]),
     sizes=st.lists(st.integers(8, 60), min_size=1, max_size=5),
@@ -185,6 +187,7 @@ def test_any_chain_keeps_the_promises(kind, sizes, names, ending, hosts, start, 
         assert len({np.searchsorted(BOUNDARIES, len(row[0][1]), "right") for row in batch}) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -210,6 +213,7 @@ def test_a_late_step_is_reached_without_replaying(tmp_path, options, caplog):
     assert "replayed" not in caplog.text
 
 
+@pytest.mark.slow
 def test_a_step_has_the_same_examples_on_any_host_count(tmp_path):
     options = {"transforms": [STEPS["filter"][0], STEPS["flat_map"][0]]}
     generator = make("records", stored([90, 70]), tmp_path, **options)
@@ -224,6 +228,7 @@ def test_a_step_has_the_same_examples_on_any_host_count(tmp_path):
     assert step(1) == step(4)
 
 
+@pytest.mark.slow
 def test_padded_hosts_take_equally_many_batches(tmp_path):
     files = stored([70, 11])
     for mode, tokens in [("eval", None), ("train", ROOM)]:
@@ -236,6 +241,7 @@ def test_padded_hosts_take_equally_many_batches(tmp_path):
         assert sorted(np.concatenate(real)) == [n for x in files for n, own in x if len(own) != 4]
 
 
+@pytest.mark.slow
 def test_counts_that_a_seed_decides_are_replayed_and_that_is_said(tmp_path, caplog):
     def draw(features, labels, seed):
         return {**features, "draw": tf.random.stateless_uniform([], seed)}, labels
@@ -269,6 +275,7 @@ def test_a_generator_without_parts_is_replayed(caplog):
     assert "replayed" in caplog.text
 
 
+@pytest.mark.slow
 def test_counts_are_stored_unless_a_function_gave_them(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     (tmp_path / "data").mkdir()
@@ -319,6 +326,7 @@ TRAINER = """if 1:
 """
 
 
+@pytest.mark.slow
 def test_a_packed_run_that_is_killed_three_times_ends_with_the_same_weights(tmp_path, fork):
     (tmp_path / "data").mkdir()
     make("records", stored([300, 200]), tmp_path / "data")

@@ -46,6 +46,7 @@ def test_the_split_of_numbers_is_pinned():
     assert ids(arrays(ig.Split("id", 0, 0.1))) == [5, 6, 16, 20, 36, 39, 42, 51, 70, 71, 80, 82, 99]
 
 
+@pytest.mark.slow
 def test_a_split_gives_the_same_rows_in_every_format_and_with_every_seed(tmp_path):
     users = np.random.default_rng(0).integers(-(2**62), 2**62, 400)
     rows = [{"id": n, "user": int(user)} for n, user in enumerate(users)]
@@ -134,6 +135,7 @@ def test_samples_multiply_a_stored_weight():
     assert 12 < sum(batch["kind"] == b"a") < 38
 
 
+@pytest.mark.slow
 def test_rows_are_dropped_before_their_images_are_decoded(tmp_path):
     good = jpeg(gradient(8, 8))
     path = write(
@@ -150,6 +152,7 @@ def test_rows_are_dropped_before_their_images_are_decoded(tmp_path):
         ids(reading(path, feature_spec=specs, transforms=[bright]))
 
 
+@pytest.mark.slow
 def test_a_row_that_cannot_be_judged_is_a_bad_record(tmp_path):
     path = write(tmp_path / "r", ({"id": [1, 2] if n == 21 else n} for n in range(50)))
     with pytest.raises(DATA_ERRORS, match="record 21: feature 'id' has 2 values"):

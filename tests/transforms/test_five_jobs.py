@@ -12,6 +12,8 @@ import tensorflow as tf
 import input_gen as ig
 from tests.helpers import ROOT, SAMPLE, SHARED_DATA, batches, example, needs_shared_data
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):

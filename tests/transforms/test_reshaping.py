@@ -52,6 +52,7 @@ def test_a_map_gets_one_example_with_no_padding_and_keeps_its_batching():
     ]
 
 
+@pytest.mark.slow
 def test_a_map_may_branch_look_words_up_and_give_any_shape():
     def function(features, labels):
         words = tf.lookup.KeyValueTensorInitializer(["1", "2"], ["one", "two"])
@@ -87,6 +88,7 @@ def test_ragged_examples_go_in_and_come_out(tmp_path):
     assert batch["steps"].to_list() == [[[2], [4, 6]], [[8, 10, 12]]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "before", [[], [ig.FlatMap(lambda x, y: ({"id": x["id"] * 2 + [0, 1]}, y))]]
 )
@@ -121,6 +123,7 @@ def test_a_flat_map_makes_any_number_of_examples():
     assert list(zip(features["id"], features["token"], labels, strict=True)) == wanted
 
 
+@pytest.mark.slow
 def test_random_crops_that_are_cut_up_differ_by_epoch_and_resume(tmp_path, caplog):
     path = write(tmp_path / "r", ({"image": png(gradient(200, 300))} for _ in range(12)))
     specs = {

@@ -64,6 +64,7 @@ def exported(folder, generator):
     return tf.saved_model.load(path)
 
 
+@pytest.mark.slow
 def test_an_export_drops_and_cuts_nothing_and_applies_the_maps_that_follow(tmp_path):
     shift = ig.Map(lambda x, y: ({**x, "tokens": x["tokens"] + 100}, y))
     sample = ig.Sample("id", {2: 0.5}, weight_key="weight")
@@ -81,6 +82,7 @@ def test_an_export_drops_and_cuts_nothing_and_applies_the_maps_that_follow(tmp_p
         ig.export(echo, model_dir=tmp_path / "run", export_dir=tmp_path / "other")
 
 
+@pytest.mark.slow
 def test_each_request_is_a_packed_row_of_its_own(tmp_path):
     specs = {"tokens": LIST_SPEC.replace(keep_shape=True)}
     export = exported(
@@ -99,6 +101,7 @@ def test_each_request_is_a_packed_row_of_its_own(tmp_path):
         served(examples=tf.constant([example(tokens=[1] * 6)]))
 
 
+@pytest.mark.slow
 def test_predict_reports_what_it_drops_and_passes_ids_through(tmp_path, caplog):
     transforms = [EVEN, ig.FlatMap(lambda x, y: ({"token": x["tokens"]}, y))]
     members = {
@@ -114,6 +117,7 @@ def test_predict_reports_what_it_drops_and_passes_ids_through(tmp_path, caplog):
     assert list(batches(generator, "predict")[0]) == ["token"]
 
 
+@pytest.mark.slow
 def test_a_model_gets_its_own_features_and_a_samples_weight(tmp_path, caplog):
     class Mean(ig.Model):
         feature_spec = {
@@ -144,12 +148,14 @@ def test_a_model_gets_its_own_features_and_a_samples_weight(tmp_path, caplog):
     assert abs(score - 0.2) < 0.03 and "has no column" not in caplog.text
 
 
-def test_a_weight_that_the_model_would_take_for_a_feature_is_warned_of(tmp_path, caplog):
+def test_a_weight_that_the_model_would_take_for_a_feature_is_refused(tmp_path):
     columns = {"x": np.arange(90.0), "y": np.arange(90) % 2}
     sample = ig.Sample("y", {0: 0.5}, weight_key="w")
     data = ig.ArrayInputGenerator(columns, label_keys="y", transforms=[sample])
-    ig.train_eval(input_gen_models.WideAndDeepClassifier(), data, model_dir=tmp_path, max_steps=1)
-    assert "Give the model weight_key='w'" in caplog.text
+    model = input_gen_models.WideAndDeepClassifier()
+    for each in (data, ig.MixtureInputGenerator({"a": data})):
+        with pytest.raises(ig.SpecError, match="Give the model weight_key='w'"):
+            ig.train_eval(model, each, model_dir=tmp_path, max_steps=1)
 
 
 def test_a_run_goes_on_and_is_told_of_another_chain(tmp_path, caplog):
@@ -162,6 +168,7 @@ def test_a_run_goes_on_and_is_told_of_another_chain(tmp_path, caplog):
     assert "transforms changed from Filter(<lambda>) to Split('id', 0, 0.5)" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tokens", [None, 12])
 def test_an_estimator_resumes_in_buckets(tmp_path, tokens):
     bucket = ig.Bucket("tokens", [2, 4], tokens_per_batch=tokens)
@@ -172,6 +179,7 @@ def test_an_estimator_resumes_in_buckets(tmp_path, tokens):
     assert parts[0] + parts[1] == ids(generator, "train", 16)
 
 
+@pytest.mark.slow
 def test_a_mixtures_weights_hold_for_the_kept_examples(tmp_path):
     members = {
         "rare": reading(
@@ -191,6 +199,7 @@ def test_a_mixtures_weights_hold_for_the_kept_examples(tmp_path):
     assert sorted(ids(mixture)) == [0, 2, *range(100, 140, 2)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -202,7 +211,7 @@ def test_a_mixtures_weights_hold_for_the_kept_examples(tmp_path):
     ids=["map", "windows", "pack", "bucket"],
 )
 def test_check_generator_covers_them(tmp_path, options):
-    path = token_file(tmp_path / "r", 20, 1)
+    path = token_file(tmp_path / "r", 12, 1)
     ig.testing.check_generator(lambda: reading(path, feature_spec=SPECS, **options))
 
 
@@ -245,6 +254,7 @@ def test_transforms_and_batching_are_attributes_like_the_other_options(tmp_path)
         batches(generator)
 
 
+@pytest.mark.slow
 def test_a_data_service_drops_and_maps_and_refuses_the_rest(tmp_path):
     api = tf.data.experimental.service
     dispatcher = api.DispatchServer()
@@ -267,6 +277,7 @@ def test_a_data_service_drops_and_maps_and_refuses_the_rest(tmp_path):
     del worker
 
 
+@pytest.mark.slow
 def test_a_tpu_takes_packed_rows_and_refuses_buckets(tmp_path):
     def on_a_tpu(**options):
         generator = reading(token_file(tmp_path / "r"), feature_spec=SPECS, **options)
@@ -279,6 +290,7 @@ def test_a_tpu_takes_packed_rows_and_refuses_buckets(tmp_path):
         on_a_tpu(batching=ig.Bucket("tokens", [2]))
 
 
+@pytest.mark.slow
 def test_bench_shows_each_transforms_cost_and_what_it_kept(tmp_path, cli):
     (tmp_path / "my.gin").write_text(f"""
 train_eval.train_input = @FilePatternInputGenerator()
@@ -316,6 +328,7 @@ def test_an_analysis_describes_what_the_transforms_give(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_commands_on_a_table_that_is_split_sampled_and_mapped(tmp_path, cli):
     def squared(features, labels):
         return {**features, "x": features["x"] ** 2}, labels

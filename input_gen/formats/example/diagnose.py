@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from input_gen.base.errors import Mismatch, did_you_mean, missing
+from input_gen.base.errors import Mismatch, SpecError, did_you_mean, missing
 from input_gen.columns.codec import check_image, image_format
 from input_gen.formats.example.decode import MOST_ROOM_WHEN_EMPTY
 from input_gen.formats.example.encode import list_kind
@@ -73,11 +73,10 @@ def likely_mistakes(records: Sequence[bytes], parser: Parser) -> Iterator[str]:
             keys[True].update(example.feature_lists.feature_list)
     unread = (keys[False] | keys[True]) - {spec.name for spec in parser.specs.values()}
     for spec in (spec for spec in lists if spec.name not in keys[spec.is_sequence]):
-        start = f"The first records lack {spec.name!r}, so it is empty there."
         if spec.name in keys[not spec.is_sequence]:
-            yield f"{start} It {_misplaced(spec).problem}"
-        elif near := did_you_mean(spec.name, unread):
-            yield start + near
+            raise SpecError(f"In the first records, {_misplaced(spec)}")
+        if near := did_you_mean(spec.name, unread):
+            yield f"The first records lack {spec.name!r}, so it is empty there.{near}"
 
 
 def diagnose(record: bytes, parser: Parser) -> Iterator[Mismatch]:

@@ -92,7 +92,7 @@ def convert_together(fields: Sequence[Field], cells: Cells) -> Arrays | None:
     arrays = [each.values for each in own if each and not each.levels]
     commas = {field.name in cells.decimal_commas for field in fields}
     are_alike = len(arrays) == len(own) and len(commas) == len({x.type for x in arrays}) == 1
-    if not are_alike or first.has_own_nulls:
+    if not are_alike or first.needs_own_care:
         return None
     if not is_optional(first.spec) and any(each.null_count for each in arrays):
         return None

@@ -27,6 +27,7 @@ from input_gen.order.sizes import Chunking
 
 _BYTES_PARSED_TOGETHER = 2**22
 _BYTES_QUICK_TO_INDEX = 2**24
+_LF, _CR_OR_LF = re.compile(rb"\n"), re.compile(rb"[\r\n]")
 
 
 class _NeedsIndex(Exception):
@@ -45,8 +46,10 @@ class LineChunks(Chunks):
         self._files = np.repeat(np.arange(len(counts)), counts)
         self._offsets = ranges(np.zeros(len(counts), np.int64), np.array(counts)) * self._size
         self.count, self._bytes = len(self._files), sum(file.size for file in table.files)
-        self._is_indexed = self._bytes < _BYTES_QUICK_TO_INDEX
-        self._break = re.compile(b"[%b]" % table.line_breaks)
+        self._key = of_values(table.key_of(table.files), self._size)
+        is_stored = os.path.exists(user_cache.path_in_cache("lines", f"{self._key}.npz"))
+        self._is_indexed = self._bytes < _BYTES_QUICK_TO_INDEX or is_stored
+        self._guessed_sizes = np.full(self.count, -1)
 
     def sizes(self) -> np.ndarray:
         self._is_indexed = True
@@ -61,14 +64,26 @@ class LineChunks(Chunks):
             pieces = self._read_sorted(chunks[order])
         except _NeedsIndex:
             self._is_indexed = True
+            self._require_right_guesses()
             pieces = self._read_sorted(chunks[order])
         starts, sizes = np.empty((2, len(chunks)), np.int64)
         sizes[order] = np.concatenate([counts for counts, _ in pieces])
+        if not self._is_indexed:
+            self._guessed_sizes[chunks] = sizes
         starts[order] = offsets_of(sizes[order])[:-1]
         found = [rows for _, rows in pieces if rows]
         rows = concatenate(found or [self._as_rows(Cells(ids=sizes[:0], columns={}))])
         places = ranges(starts, sizes)
         return Held(sizes, lambda numbers: take(rows, places[numbers]))
+
+    def _require_right_guesses(self) -> None:
+        """A chunk that lies wholly within a quoted cell shows no quote, and may look like rows."""
+        guessed = self._guessed_sizes
+        for chunk in np.flatnonzero((guessed >= 0) & (guessed != self._index["rows"]))[:1]:
+            raise DataError(
+                f"A long quoted cell of {self._table.files[self._files[chunk]].path} holds lines "
+                "that were taken for rows. The files are indexed now, so start this run anew."
+            )
 
     def _read_sorted(self, chunks: np.ndarray) -> list[tuple[np.ndarray, Rows | None]]:
         table, most = self._table, max(_BYTES_PARSED_TOGETHER // self._size, 1)
@@ -96,7 +111,7 @@ class LineChunks(Chunks):
             return sizes, None
         ids = scan.starts + np.repeat(first_id(files) + np.array(offsets) - edges[:-1], sizes)
         cells = table.cells(data, scan, ids, self._wanted)
-        if cells.faults and index is None and len(table.line_breaks) > 1:
+        if cells.faults and index is None and table.has_quotes:
             raise _NeedsIndex  # The whole chunk may lie within one quoted cell.
         return sizes, self._as_rows(cells)
 
@@ -106,6 +121,7 @@ class LineChunks(Chunks):
         """Each chunk's rows with their line breaks, and the offset at which they begin."""
         for number, own in itertools.groupby(chunks.tolist(), lambda x: int(self._files[x])):
             file = self._table.files[number]
+            endings = (b"\n", self._table.dialect_of(file).newline)
             try:
                 with open(file.path, "rb", 0) as source:
                     read = functools.partial(os.pread, source.fileno())
@@ -115,7 +131,8 @@ class LineChunks(Chunks):
                         else:
                             start = int(index["starts"][chunk])
                             text = read(int(index["stops"][chunk]) - start, start)
-                        lacks_break = text and start + len(text) == file.size and text[-1] != 10
+                        is_last = text and start + len(text) == file.size
+                        lacks_break = is_last and not text.endswith(endings)
                         yield start, text + b"\n" if lacks_break else text
                 require_unchanged(file)
             except OSError as error:
@@ -124,16 +141,18 @@ class LineChunks(Chunks):
     def _guess(
         self, file: TableFile, read: Callable[[int, int], bytes], offset: int
     ) -> tuple[int, bytes]:
-        first = len(self._table.dialect_of(file).preamble)
+        dialect = self._table.dialect_of(file)
+        first = len(dialect.preamble)
+        breaks = _CR_OR_LF if self._table.has_quotes or dialect.newline == b"\r" else _LF
         low = offset - 1 if offset > first else first
         if (last := offset + self._size - 1 - low) < 0:
             return low, b""
         data, start = read(last + 2 * self._table.line_bytes, low), 0
         if offset > first:
-            if not (found := self._break.search(data, 0, last)):
+            if not (found := breaks.search(data, 0, last)):
                 return low, b""
             start = found.end()
-        while not (found := self._break.search(data, last)):
+        while not (found := breaks.search(data, last)):
             if not (more := read(len(data), low + len(data))):
                 break
             if len(data) - last > MOST_ROW_BYTES:
@@ -162,5 +181,4 @@ class LineChunks(Chunks):
             found = np.concatenate(for_each_file(of_file, self._table.files, "Indexing"), axis=1)
             return dict(zip(("rows", "starts", "stops"), found, strict=True))
 
-        key = of_values(self._table.key_of(self._table.files), self._size)
-        return user_cache.remembered("lines", key, self._bytes, make)
+        return user_cache.remembered("lines", self._key, self._bytes, make)

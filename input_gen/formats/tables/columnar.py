@@ -47,6 +47,7 @@ class _Range(NamedTuple):
 
     start: int
     step: int
+    rows: int
 
 
 class ColumnarTable(Table):
@@ -75,7 +76,7 @@ class ColumnarTable(Table):
 
     def columns_of(self, file: TableFile) -> Mapping[str, pa.DataType]:
         schema = self._contents(file).schema
-        named = {name: pa.int64() for name in _ranges_in(schema) if name != _INDEX}
+        named = {x: pa.int64() for x in _ranges_in(schema) if x != _INDEX and self._way(file, x)}
         fields = (x for x in schema if not x.name.startswith("__index_level_"))
         found = (each for x in fields for each in nested.columns_in(x.type, (x.name,)))
         return {"/".join(steps): kind for steps, kind in found} | named
@@ -90,11 +91,14 @@ class ColumnarTable(Table):
 
     def described_files(self) -> Sequence[TableFile]:
         by_schema: dict[int, TableFile] = {}
-        for file in self._described:
+        for file in self.files if self._describes_all else self._described:
             contents = self._contents(file)
             if any(contents.rows or contents.sizes):  # Spark's empty parts may lack columns.
                 by_schema.setdefault(id(contents.schema), file)
         return list(by_schema.values())
+
+    def is_from_pandas(self) -> bool:
+        return any(self._contents(file).schema.pandas_metadata for file in self.described_files())
 
     def read(self, part: int, wanted: Wanted, rows: int) -> Iterator[Cells]:
         own, done = self.parts[part], 0
@@ -154,7 +158,7 @@ class ColumnarTable(Table):
         parts = self.parts
         if parts[0].group == _ALL:
             files = [*self._described, max(self.files, key=lambda file: file.size)]
-            parts = [group for file in files for group in self._groups(Part(file, _ALL, 0))]
+            parts = [group for file in files for group in self._all_groups(file)]
         return max(parts, key=lambda each: each.size)
 
     def _rows_before(self, part: Part) -> int:
@@ -176,7 +180,14 @@ class ColumnarTable(Table):
             if not way and name == _INDEX and _STORED_INDEX in schema.names:
                 way = (_STORED_INDEX,)
             self._ways[key] = way
-        return self._ways[key]
+        way = self._ways[key]
+        # A part of a frame, such as a partition, is saved with the range of the whole.
+        if isinstance(way, _Range) and way.rows != sum(map(self._count, self._all_groups(file))):
+            return ()
+        return way
+
+    def _all_groups(self, file: TableFile) -> list[Part]:
+        return self._groups(Part(file, _ALL, 0))
 
 
 class ParquetTable(ColumnarTable):
@@ -271,7 +282,8 @@ _schemas: dict[bytes, pa.Schema] = {}
 def _contents_of(kind: type[ColumnarTable], file: TableFile) -> _Contents:
     """Files with equal schemas get the same object, by which their columns are found only once."""
     contents = kind.read_contents(file)
-    ranges = json.dumps(_ranges_in(contents.schema)).encode()
+    is_from_pandas = contents.schema.pandas_metadata is not None
+    ranges = json.dumps([is_from_pandas, _ranges_in(contents.schema)]).encode()
     key = contents.schema.remove_metadata().serialize().to_pybytes() + ranges
     return contents._replace(schema=_schemas.setdefault(key, contents.schema))
 
@@ -331,7 +343,9 @@ def _has_range(ways: Mapping[str, Steps | _Range]) -> bool:
 def _ranges_in(schema: pa.Schema) -> dict[str, _Range]:
     indexes = (schema.pandas_metadata or {}).get("index_columns", ())
     return {
-        str(each["name"] or _INDEX): _Range(each["start"], each["step"])
+        str(each["name"] or _INDEX): _Range(
+            each["start"], each["step"], len(range(each["start"], each["stop"], each["step"]))
+        )
         for each in indexes
         if isinstance(each, dict)
     }

@@ -1,33 +1,46 @@
-"""CSV and its kin. Arrow only splits the cells: they stay text until a spec says what they are."""
+"""CSV and its kin. Cells stay text until a spec says what they are.
 
+A file's dialect is a guess from its first rows, so every later row is checked against it.
+"""
+
+import functools
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
+import tensorflow as tf
 
-from input_gen.base.errors import Mismatch
+from input_gen.base.errors import DataError, Mismatch
 from input_gen.columns.rows import split_id
 from input_gen.formats.tables.decoding import text_of
 from input_gen.formats.tables.dialect import sniff
 from input_gen.formats.tables.files import TableFile
-from input_gen.formats.tables.lines import Dialect, LineTable, Parsed
-from input_gen.formats.tables.nested import Nested
-from input_gen.formats.tables.options import TableOptions
-from input_gen.formats.tables.scanner import QUOTE, Scan, padding, scan_rows
+from input_gen.formats.tables.headers import is_word
+from input_gen.formats.tables.lines import HEAD_BYTES, Dialect, LineTable, Parsed
+from input_gen.formats.tables.nested import Nested, nulls_in
+from input_gen.formats.tables.numbers import DOUBTFUL_POINT, SURE_COMMA, SURE_POINT, matches
+from input_gen.formats.tables.options import DOUBLE, TableOptions
+from input_gen.formats.tables.scanner import QUOTE, Scan, scan_rows
+from input_gen.formats.tables.splitting import split
 from input_gen.formats.tables.table import Cells, Wanted, matching
 
 _STRAY_QUOTE = (
     "a quote opens a cell, but none closes it at a cell's end. Quote the whole cell, and double "
-    "the quotes within it."
+    "the quotes within it. If the file writes a quote as \\\", set quoting='backslash', and if its "
+    "quotes are plain text, quoting='none'."
 )
+_JOINED_ROWS = (
+    "a quote opens a cell that a later line closes, but each of these lines is a whole row too. "
+    "Set quoting='none' if quotes are plain text, or quoting='double' if this is one cell."
+)
+_BYTES_COMPARED = 2**18
 
 
 class CsvTable(LineTable):
     """`names` are those that the specs read, which help to find the header."""
 
-    is_text = True
-    line_breaks = b"\r\n"
+    is_text = spells_times = has_quotes = True
 
     def __init__(
         self, files: Sequence[TableFile], options: TableOptions, names: Collection[str]
@@ -35,6 +48,7 @@ class CsvTable(LineTable):
         super().__init__(files, options)
         self._names = names
         self._numbers: dict[tuple[int, str], int | None] = {}
+        self._doubtful_number = functools.cache(self._find_doubtful_number)
 
     def columns_of(self, file: TableFile) -> Mapping[str, pa.DataType]:
         return dict.fromkeys(filter(None, self.dialect_of(file).names), pa.string())
@@ -44,24 +58,30 @@ class CsvTable(LineTable):
         return pa.string() if is_empty or self._number_of(file, name) is not None else None
 
     def scan(self, data: bytes, dialect: Dialect, ends: np.ndarray | None) -> Scan:
-        return scan_rows(data, dialect.delimiter, ends)
+        return scan_rows(data, dialect.syntax, ends)
 
     def cells(self, data: bytes, scan: Scan, ids: np.ndarray, wanted: Wanted) -> Cells:
         cells, file = super().cells(data, scan, ids, wanted), self.files[split_id(int(ids[0]))[0]]
         dialect = self.dialect_of(file)
+        if not dialect.is_quoting_known and (row := _first_joined_row(scan, dialect)) is not None:
+            raise DataError(f"{self.place(int(ids[row]))}: {_JOINED_ROWS}")
         stored = ((name, dialect.names[self._number_of(file, name) or 0]) for name in cells.columns)
         cells.decimal_commas = frozenset(name for name, x in stored if x in dialect.decimal_commas)
         cells.has_empty_nulls = True
+        if (QUOTE if dialect.syntax.delimiter == b"," else b",") in data:
+            self._require_one_decimal_mark(cells, wanted)
         return cells
 
     def _sniff(self, file: TableFile) -> Dialect:
+        """Sniffing takes milliseconds, so a file that begins like the first gets its dialect."""
         if file != self.files[0] and not self.options.column_names:
             first = self.dialect_of(self.files[0])
             with text_of(file, self.options.encoding) as read:
-                head = read(4 * len(first.preamble) + 8)  # An encoding may take 4 bytes for one.
-            if first.names and head.startswith(first.preamble + b"\n") | head.startswith(
-                first.preamble + b"\r"
-            ):
+                head = read(4 * len(first.preamble) + _BYTES_COMPARED)  # 4 bytes may make one.
+            is_plain = first.syntax.quoting == DOUBLE and not (first.decimal_commas or first.empty)
+            telling = b'"' if first.syntax.delimiter == b"\t" else b'\\"'
+            has_its_header = head.startswith((first.preamble + b"\n", first.preamble + b"\r"))
+            if first.names and is_plain and has_its_header and telling not in head:
                 return first
         return sniff(file, self.options, self._names)
 
@@ -72,21 +92,59 @@ class CsvTable(LineTable):
         rows = np.searchsorted(scan.starts, strays, "right") - 1
         faults = {row: Mismatch("quote", "", _STRAY_QUOTE) for row in rows.tolist()}
 
-        def split() -> tuple[np.ndarray, dict[int, pa.Array]]:
-            is_good = np.ones(count, bool)
+        def good_rows() -> dict[int, pa.Array]:
+            is_good, read = np.ones(count, bool), {0, *numbers.values(), *dialect.empty}
             is_good[list(faults)] = False
-            return is_good, _split(data, scan.only(is_good), dialect, {0, *numbers.values()})
+            columns = split(data, scan.only(is_good), dialect.syntax, len(dialect.names), read)
+            places = pa.array(np.cumsum(is_good) - 1, mask=~is_good) if faults else None
+            return {at: x.take(places) if faults else x for at, x in columns.items()}
 
         try:
-            is_good, columns = split()
+            columns = good_rows()
         except pa.ArrowInvalid:
-            faults = _rows_of_another_width(data, scan, dialect) | faults
-            is_good, columns = split()
-        if faults:
-            places = pa.array(np.cumsum(is_good) - 1, mask=~is_good)
-            columns = {number: column.take(places) for number, column in columns.items()}
+            faults = _rows_of_another_width(scan.widths(dialect.syntax), dialect) | faults
+            columns = good_rows()
+        for at in (at for at in dialect.empty if columns[at].null_count < count):
+            named = len(dialect.names) - len(dialect.empty)
+            for row in np.flatnonzero(~nulls_in(columns[at])).tolist():
+                faults[row] = _width_fault(at + 1, named, dialect)
+            columns = good_rows()
         assert len(columns[0]) == count
         return {name: Nested([], columns[number]) for name, number in numbers.items()}, faults
+
+    def _require_one_decimal_mark(self, cells: Cells, wanted: Wanted) -> None:
+        """After a decimal comma, 1.200 anywhere in the same file may well mean 1200."""
+        for name, (_, texts) in cells.columns.items():
+            is_text = (spec := wanted[name]) is not None and spec.dtype == tf.string
+            if (
+                is_text
+                or name in cells.decimal_commas
+                or b"," not in bytes(texts.buffers()[2] or b"")
+            ):
+                continue
+            rows = np.flatnonzero(matches(texts, SURE_COMMA))
+            for part, at in zip(*np.unique(split_id(cells.ids[rows])[0], True), strict=True):
+                if other := self._doubtful_number(self.files[part]):
+                    raise DataError(
+                        f"{self.place(int(cells.ids[rows[at]]))}: feature {name!r} holds "
+                        f"{texts[int(rows[at])].as_py()!r}, with a decimal comma, so the point of "
+                        f"{other!r} in this file may part either thousands or decimals. Save the "
+                        "file with no marks between the thousands, or set dtypes if it is text."
+                    )
+
+    def _find_doubtful_number(self, file: TableFile) -> str | None:
+        """A cell such as 1.200, unless another shows that the file has decimal points."""
+        syntax, found = self.dialect_of(file).syntax, None
+        edge = f"[{re.escape(syntax.mark.decode())}\\r\\n]"
+        doubtful, sure = (
+            re.compile(f'(?:^|{edge})[ "]*({x})[ "]*{edge}'.encode())
+            for x in (DOUBTFUL_POINT, SURE_POINT)
+        )
+        for _, _, scan in self.blocks(file, HEAD_BYTES):
+            if sure.search(scan.text):
+                return None
+            found = found or doubtful.search(scan.text)
+        return found[1].decode() if found else None
 
     def _number_of(self, file: TableFile, name: str) -> int | None:
         names = self.dialect_of(file).names
@@ -96,61 +154,32 @@ class CsvTable(LineTable):
         return self._numbers[key]
 
 
-def _split(data: bytes, scan: Scan, dialect: Dialect, numbers: set[int]) -> dict[int, pa.Array]:
-    if not len(scan.starts):
-        return dict.fromkeys(numbers, pa.array([], pa.string()))
-    text, keys = _rows_alone(data, scan, dialect), [str(number) for number in numbers]
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(pa.py_buffer(text)),
-        # With one block, no edge of a block falls within a quoted cell.
-        pyarrow.csv.ReadOptions(
-            use_threads=False,
-            block_size=len(text) + 1,
-            column_names=list(map(str, range(len(dialect.names)))),
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=dialect.delimiter.decode(),
-            quote_char='"' if QUOTE in data else False,  # Without one, it is an eighth faster.
-            newlines_in_values=True,
-        ),
-        pyarrow.csv.ConvertOptions(
-            include_columns=keys,
-            column_types=dict.fromkeys(keys, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-            check_utf8=False,
-        ),
+def _first_joined_row(scan: Scan, dialect: Dialect) -> int | None:
+    """A row of several lines, each of which could as well be a row of a file without quoting."""
+    breaks = scan.quoted_breaks
+    breaks = breaks[(breaks >= scan.starts[0]) & (breaks < scan.stops[-1])]
+    rows = np.unique(np.searchsorted(scan.starts, breaks, "right") - 1).tolist()
+
+    def is_a_row(line: bytes) -> bool:
+        cells = [cell.decode().strip() for cell in line.split(dialect.syntax.mark)]
+        is_as_wide = len(cells) == len(dialect.names) > 1
+        return is_as_wide and not any(is_word(cells[at]) for at in dialect.numeric)
+
+    lines = ((row, scan.text[scan.starts[row] : scan.stops[row]].splitlines()) for row in rows)
+    return next((row for row, own in lines if all(map(is_a_row, own))), None)
+
+
+def _rows_of_another_width(widths: np.ndarray, dialect: Dialect) -> dict[int, Mismatch]:
+    wanted = len(dialect.names)
+    rows = np.flatnonzero(widths != wanted).tolist()
+    return {row: _width_fault(int(widths[row]), wanted, dialect) for row in rows}
+
+
+def _width_fault(width: int, wanted: int, dialect: Dialect) -> Mismatch:
+    remedy = (
+        f"A cell that holds {dialect.syntax.delimiter.decode()!r} must be quoted."
+        if width > wanted
+        else "Complete the row, or remove it if it is a note."
     )
-    chunked = zip(numbers, table.columns, strict=True)
-    return {at: x.chunk(0) if x.num_chunks == 1 else x.combine_chunks() for at, x in chunked}
-
-
-def _rows_alone(data: bytes, scan: Scan, dialect: Dialect) -> np.ndarray:
-    """The rows, each with one byte of its line break, and without the spaces around cells."""
-    low, high = int(scan.starts[0]), int(scan.stops[-1]) + 1
-    array = np.frombuffer(data, np.uint8, high - low, low)
-    gaps, spaces = (scan.stops[:-1] + 1, scan.starts[1:]), padding(data, scan, dialect.delimiter)
-    if not len(spaces[0]) and (gaps[1] - gaps[0]).max(initial=0) <= 1:  # That is CRLF's LF.
-        return array
-    depth = np.zeros(len(data) + 1, np.int8)
-    for starts, stops in (gaps, spaces):
-        depth[starts] += 1
-        depth[stops] -= 1
-    return array[np.cumsum(depth, dtype=np.int8)[low:high] == 0]
-
-
-def _rows_of_another_width(data: bytes, scan: Scan, dialect: Dialect) -> dict[int, Mismatch]:
-    marks = np.flatnonzero(np.frombuffer(data, np.uint8) == dialect.delimiter[0])
-    marks, wanted = marks[scan.unquoted(marks)], len(dialect.names)
-    widths = np.searchsorted(marks, scan.stops) - np.searchsorted(marks, scan.starts) + 1
-
-    def fault(width: int) -> Mismatch:
-        remedy = (
-            f"A cell that holds {dialect.delimiter.decode()!r} must be quoted."
-            if width > wanted
-            else "Complete the row, or remove it if it is a note."
-        )
-        cells = f"{width} cell{'s' * (width > 1)}"
-        return Mismatch("cells", "", f"the row has {cells}, but the table has {wanted}. {remedy}")
-
-    return {row: fault(int(widths[row])) for row in np.flatnonzero(widths != wanted).tolist()}
+    cells = f"{width} cell{'s' * (width > 1)}"
+    return Mismatch("cells", "", f"the row has {cells}, but the table has {wanted}. {remedy}")

@@ -16,10 +16,14 @@ from input_gen.columns.carriers import carrier_signature, from_carriers, to_carr
 from input_gen.columns.handover import NUMBERS, SPANS
 from input_gen.columns.rows import Rows, Spans, offsets_of
 from input_gen.columns.varying import Column, Varying, same_shapes, where_there
-from input_gen.formats.tables.nested import Level, Nested, as_mask, shape_and_values
-from input_gen.formats.tables.numbers import Spelling
+from input_gen.formats.tables import sampling, times
+from input_gen.formats.tables.nested import Level, Nested, nulls_in, shape_and_values
+from input_gen.formats.tables.numbers import Flaw, Spelling
 from input_gen.formats.tables.options import TableOptions
-from input_gen.formats.tables.values import as_values, dtype_for, is_binary, is_text
+from input_gen.formats.tables.table import Table
+from input_gen.formats.tables.text_lists import has_lists, split
+from input_gen.formats.tables.text_lists import parse as parse_lists
+from input_gen.formats.tables.values import Values, as_values, dtype_for, is_binary, is_text
 from input_gen.specs.casting import cast
 from input_gen.specs.feature_spec import (
     FeatureSpec,
@@ -34,6 +38,13 @@ Faults = Iterator[tuple[int, Mismatch]]
 IS_THERE = "#is there"
 _SHORT_SPANS = Spans(SPANS.data, *[tf.TensorSpec([None], tf.int32)] * 2)  # As a bundle gives them.
 _NULL = "is null. If it may be, give its spec a default."
+_INFERRED = (
+    " Its dtype, {}, is inferred from the first rows. Set another with dtypes={{{!r}: ...}}."
+)
+_BAD_LIST = (
+    "holds a list that does not nest as the shape {} does, or that NumPy has cut short with '...'. "
+    "Write its whole values, as tolist() gives them."
+)
 _NULL_ITEM = (
     "has a null within its list. Give its spec default=() to make those zero or empty, or the "
     "value that they shall have."
@@ -47,10 +58,11 @@ class Field:
         key: What its columns' names begin with.
         holds_lists: Whether any cell may be a list.
         is_inferred: See `Spelling`.
+        was_empty: Whether it is text only because inference met no value in it.
 
     Attributes:
         is_flat: Whether its columns hold one value a row, with spans that lie end to end.
-        has_own_nulls: Whether `na_values` apply to it.
+        needs_own_care: Whether it cannot be converted together with others.
         filling: The one value that stands for a null, if its spec has such a default.
     """
 
@@ -58,13 +70,15 @@ class Field:
         self,
         key: str,
         spec: FeatureSpec,
-        options: TableOptions,
+        table: Table,
         *,
         holds_lists: bool,
         is_inferred: bool,
+        was_empty: bool,
     ) -> None:
         self.key, self.spec, self.name = key, spec, str(spec.name)
-        self._options, self.is_inferred = options, is_inferred
+        self._table, self.is_inferred, self._was_empty = table, is_inferred, was_empty
+        self._time_unit = None if spec.dtype == tf.string else spec.time_unit
         self._shape = shape = example_shape(spec)
         # The axes up to the last that varies. The others lie flat within those.
         self._depth = len(shape) - shape[::-1].index(None) if None in shape else 0
@@ -74,7 +88,9 @@ class Field:
         is_list_of_one = shape == (None,) and has_one_default and not spec.is_sequence
         self._is_single = not shape or (is_list_of_one and not holds_lists)
         self.is_flat = self._is_single and not holds_lists
-        self.has_own_nulls = bool(options.nulls_of(self.name))
+        self.needs_own_care = bool(
+            table.options.nulls_of(self.name) or self._time_unit or was_empty
+        )
         self._fills_items = spec.default is not None and has_one_default
         self.filling = None
         if self._fills_items and spec.default != ():
@@ -99,7 +115,7 @@ class Field:
             is_optional(spec),
             repr(self.filling),
             self.is_inferred,
-            self.has_own_nulls,
+            self.needs_own_care,
         )
 
     def require_readable(self, kind: pa.DataType, path: str) -> None:
@@ -115,8 +131,18 @@ class Field:
                 f"{start} holds bytes, but its spec says {self.spec.dtype.name}. Use the dtype "
                 "'string', or set data_format to 'jpeg', 'png' or 'raw'."
             )
+        if self._time_unit and (pa.types.is_integer(values) or pa.types.is_floating(values)):
+            raise SpecError(
+                f"{start} holds numbers, whose unit nothing tells, but its spec is that of a time. "
+                "Write times, as pandas's to_json does with date_format='iso'."
+            )
         is_flat = len(axes) <= 1 and self._depth <= 1
-        if not (is_flat or len(axes) == len(self._shape) or pa.types.is_null(values)):
+        if not (
+            is_flat
+            or self._table.is_text
+            or len(axes) == len(self._shape)
+            or pa.types.is_null(values)
+        ):
             raise SpecError(
                 f"{start} holds lists {len(axes)} deep, but its spec has the shape "
                 f"{self.spec.shape}. Give it an axis for each, as in {axes}."
@@ -124,13 +150,20 @@ class Field:
 
     def convert(self, cells: Nested, has_decimal_comma: bool) -> tuple[Rows, list[Any]]:
         """The rows, and the faults of some of them. Those rows hold anything."""
-        cells = as_written(cells, self.name, self._options, splits=bool(self._shape))
-        spelling = Spelling(has_decimal_comma, self.is_inferred)
-        data, is_null, flaws = as_values(cells.values, self.spec.dtype, self.filling, spelling)
-        faults = []
+        if self._shape and self._table.is_text and has_lists(cells.values):
+            has_decimal_comma = False  # Within brackets, a comma parts the items.
+            cells, rows = parse_lists(cells.values, len(self._shape), may_be_flat=self._depth <= 1)
+            faults = list(self._at(rows, "shape", _BAD_LIST.format(self.spec.shape)))
+        else:
+            faults = []
+        cells = as_written(cells, self.name, self._table.options, splits=bool(self._shape))
+        spelling = Spelling(has_decimal_comma, self.is_inferred, self._time_unit)
+        data, is_null, flaws = self._values(cells.values, self.filling, spelling)
         for items, kind, problem in flaws:
             is_null[items] = False
             rows, first = np.unique(cells.rows_of(items, len(cells.levels)), return_index=True)
+            if self.is_inferred:
+                problem += _INFERRED.format(self.spec.dtype.name, self.name)
             texts = map(_shown, cells.values.take(items[first]))
             faults += [
                 (row, Mismatch(kind, self.name, f"holds {text}, {problem}"))
@@ -141,7 +174,7 @@ class Field:
         if not cells.levels:  # Each value is a list of one, and a null is no list.
             if is_null.any():
                 present = cells.values.filter(~is_null)
-                data = as_values(present, self.spec.dtype, None, spelling).data
+                data = self._values(present, None, spelling).data
             cells = Nested([Level((~is_null).astype(np.int64), is_null)], cells.values)
         elif not self._fills_items:
             rows = cells.rows_of(np.flatnonzero(is_null), len(cells.levels))
@@ -170,6 +203,22 @@ class Field:
         *_, lengths, data = (block[key][row] for key in self.signature)
         edges = offsets_of(np.frombuffer(lengths, np.int64))
         return [data[start:stop] for start, stop in itertools.pairwise(edges)]
+
+    def _values(self, cells: pa.Array, filling: Any, spelling: Spelling) -> Values:
+        """Text that spells times is read as the timestamps of a format that has a type for them."""
+        dtype, table = self.spec.dtype, self._table
+        if spelling.time_unit and is_text(cells.type):
+            stamps, flaws = times.parse(cells, lambda: sampling.is_day_first(table, self.name))
+            found = as_values(stamps, dtype, filling, spelling)
+            return found._replace(flaws=[*flaws, *found.flaws])
+        found = as_values(cells, dtype, filling, spelling)
+        may_be_times = found.flaws and is_text(cells.type) and not self.is_inferred
+        if may_be_times and (unit := sampling.time_unit(table, self.name)):
+            return self._values(cells, filling, spelling._replace(time_unit=unit))
+        if self._was_empty and _are_numbers_or_times(cells):
+            problem = "but the column is empty in the first rows, so it was taken for text."
+            found.flaws.append(Flaw(np.flatnonzero(~found.is_null), "dtype", problem))
+        return found
 
     def _single(self, data: Any, is_null: np.ndarray, faults: list[Any]) -> Rows:
         if not is_optional(self.spec):
@@ -260,12 +309,17 @@ def as_written(cells: Nested, name: str, options: TableOptions, *, splits: bool)
     )
     if not (splits and options.list_separator) or cells.levels:
         return cells._replace(values=with_nulls(texts))
-    lists = pc.split_pattern(with_nulls(texts), options.list_separator)
-    items = pc.utf8_trim_whitespace(lists.flatten())
-    ((lengths, is_null),) = Nested([], items).within(lists).levels
-    is_item = as_mask(pc.not_equal(items, ""))  # Some writers end each item with the separator.
-    lengths = np.diff(offsets_of(is_item)[offsets_of(lengths)])
-    return Nested([Level(lengths, is_null)], with_nulls(items.filter(is_item)))
+    lists = split(with_nulls(texts), options.list_separator)
+    return lists._replace(values=with_nulls(lists.values))
+
+
+def _are_numbers_or_times(cells: pa.Array) -> bool:
+    if cells.null_count == len(cells) or not is_text(cells.type):
+        return False
+    _, is_null, flaws = as_values(cells, tf.float64, None, Spelling(is_inferred=True))
+    if not flaws:
+        return not is_null.all()
+    return bool((times.Written(cells).is_time | nulls_in(cells)).all())
 
 
 def _replaced(spans: Spans, rows: np.ndarray, content: bytes) -> Spans:

@@ -6,7 +6,7 @@ import functools
 import posixpath
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import tensorflow as tf
 
@@ -14,6 +14,8 @@ from input_gen.base import filesystems
 from input_gen.base.errors import DataError, listing, unknown
 from input_gen.base.fingerprints import MOST_FILES, spread
 from input_gen.base.stores.look import looking
+from input_gen.formats.completeness import folders_above, missing_shards, refuse_unfinished_writes
+from input_gen.formats.data_files import data_among, extension_of, plain_names, without_links
 from input_gen.formats.globs import children, fixed_start, folders_within, glob, is_hidden
 from input_gen.formats.patterns import (
     FilePatterns,
@@ -23,6 +25,7 @@ from input_gen.formats.patterns import (
     why_nothing_matches,
 )
 from input_gen.formats.stored_files import StoredFile, looked_at, read_bytes, status_of
+from input_gen.formats.tables.lakehouse import refuse_logged_tables
 from input_gen.formats.tables.options import ARROW, ORC, PARQUET
 from input_gen.formats.tables.partitions import Choice, Partition, in_folder_name, partition_of
 from input_gen.formats.tfrecord.files import is_header
@@ -43,12 +46,11 @@ _COMPRESSIONS = (
     (rb"\x04\x22\x4d\x18", "lz4"),
     (rb"\xfd7zXZ\0", "xz"),
 )
-_NO_DATA = re.compile(
-    r"(README|LICEN[CS]E|NOTICE)(\.\w+)?|Thumbs\.db|.*~|.*_\$folder\$|(dataset_info|state)\.json"
-    r"|.*\.(manifest\.json|md|gin|ya?ml|pbtxt|crc|md5|sha256|tmp|lock|py)",
+_USUAL_EXTENSIONS = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".arrow", ".orc"}
+_NOTES = re.compile(
+    r"(dataset_info|state)\.json|.*\.(md|gin|ya?ml|pbtxt|py)|README|LICEN[CS]E|NOTICE",
     re.IGNORECASE,
 )
-_LOGS_OF_TRANSACTIONS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +65,7 @@ class TableFile(StoredFile):
 @looking()
 def find_tables(file_patterns: FilePatterns, folder: str, choice: Choice) -> list[TableFile]:
     """The files that are chosen and not empty, pattern by pattern. None is opened."""
-    files: dict[str, TableFile] = {}
+    found: dict[str, Partition] = {}
     passed_over: set[str] = set()
 
     def is_chosen(key: str, value: str | None) -> bool:
@@ -71,61 +73,52 @@ def find_tables(file_patterns: FilePatterns, folder: str, choice: Choice) -> lis
             passed_over.add(f"{key}={value}")
         return is_admitted
 
-    def enters(path: str) -> bool:
-        name = posixpath.basename(path)
-        if name in _LOGS_OF_TRANSACTIONS:
-            raise DataError(
-                f"{posixpath.dirname(path)} is a {_LOGS_OF_TRANSACTIONS[name]} table, whose folder "
-                "also holds deleted rows. List the files of one version, or write it as Parquet."
-            )
-        pair = None if name.startswith(".") else in_folder_name(name)
-        return is_chosen(*pair) if pair else not is_hidden(path)
-
-    def files_in(match: str) -> Iterator[str]:
-        if not filesystems.is_folder(match):
-            yield match
-        elif enters(match):
-            yield from (x for each in folders_within(match, enters) for x in _files_of(each))
-
     patterns = split_patterns(file_patterns, folder)
     for pattern in patterns:
-        is_named = filesystems.exists(pattern)
-        if is_named and not filesystems.is_folder(pattern):
-            root, paths = posixpath.dirname(pattern), [pattern]
-        elif is_named:
-            inside = (x for each in folders_within(pattern, enters) for x in _files_of(each))
-            root, paths = pattern, list(filter(_holds_data, inside))
-        else:
-            inside = (x for match in glob(pattern) for x in files_in(match))
-            root, paths = fixed_start(pattern), list(filter(_holds_data, inside))
+        root, paths, folders = _matches(pattern, is_chosen)
+        partitions = {path: partition_of(path, root) for path in paths}
+        paths = [x for x in paths if all(is_chosen(*pair) for pair in partitions[x])]
+        refuse_logged_tables(paths)
+        if paths != [pattern]:
+            refuse_unfinished_writes({*folders, *folders_above(paths, root.rstrip("/"))})
+            paths = data_among(paths, pattern, _NOTES, _is_like_the_data)
+            for gap in missing_shards(paths, pattern):
+                raise DataError(gap)
         if not (paths or passed_over):
-            hint = "" if is_named else why_nothing_matches(pattern)
+            hint = "" if filesystems.exists(pattern) else why_nothing_matches(pattern)
             raise DataError(f"No table matches {as_typed(pattern)!r}.{hint}")
         for path in sorted(paths, key=natural_order):
-            partition = partition_of(path, root)
-            _require_keys(choice, partition, path)
-            if all(is_chosen(*pair) for pair in partition):
-                size, modified_ns, inode = status_of(path)
-                files[path] = TableFile(path, size, modified_ns, partition, inode=inode)
-    if not files:
+            _require_keys(choice, partitions[path], path)
+            found[path] = partitions[path]
+    if not found:
         raise DataError(
             f"partitions={choice.wanted!r} picks no file of {listing(map(as_typed, patterns))}. "
             f"It leaves out {listing(passed_over)}."
         )
-    if not (filled := [file for file in files.values() if file.size]):
-        raise DataError(f"There are no rows in {next(iter(files))}: it is empty.")
+    choice.check({pair for partition in found.values() for pair in partition}, passed_over)
+    files = [_table_file(path, found[path]) for path in without_links(list(found))]
+    if not (filled := [file for file in files if file.size]):
+        raise DataError(f"There are no rows in {files[0].path}: it is empty.")
     return filled
 
 
 @looking()
 def holds_tables(file_patterns: FilePatterns, folder: str = "") -> bool:
     """Whether patterns that a command was given stand for tables, and not for record files."""
+    paths = []
     try:
-        files = find_tables(file_patterns, folder, Choice(None))
-    except (DataError, OSError, tf.errors.OpError) as error:
-        return any(name in str(error) for name in _LOGS_OF_TRANSACTIONS.values())
+        for pattern in split_patterns(file_patterns, folder):
+            own = _matches(pattern, lambda *_: True)[1]
+            paths += plain_names(own, _NOTES) or own
+        files = [file for file in (_table_file(path, ()) for path in paths) if file.size]
+    except (DataError, OSError, tf.errors.OpError):
+        return False
     sample = looked_at(files)
-    kinds = {kind_of(sample[at])[0] for at in spread(len(sample), MOST_FILES)}
+    kinds = (
+        {kind_of(sample[at])[0] for at in spread(len(sample), MOST_FILES)} if files else {BINARY}
+    )
+    if RECORDS not in kinds:
+        refuse_logged_tables(paths)  # Their logs are binary, and no records either.
     return not kinds & {RECORDS, BINARY}
 
 
@@ -150,12 +143,37 @@ def kind_of(file: TableFile) -> tuple[str, str | None]:
     return BINARY if b"\0" in head and not is_wide_text else LINES, compression
 
 
-def _files_of(folder: str) -> list[str]:
-    return [path for path in children(folder) if not filesystems.is_folder(path)]
+def _matches(
+    pattern: str, is_chosen: Callable[[str, str | None], bool]
+) -> tuple[str, list[str], list[str]]:
+    """Where its partitions begin, all its files, and the folders that were entered for those."""
+
+    def enters(path: str) -> bool:
+        pair = in_folder_name(posixpath.basename(path))
+        return not is_hidden(path) and (not pair or is_chosen(*pair))
+
+    if filesystems.is_folder(pattern):
+        root, tops, files = pattern, [pattern], []
+    elif filesystems.exists(pattern):
+        return posixpath.dirname(pattern), [pattern], []
+    else:
+        root, matches = fixed_start(pattern), glob(pattern)
+        files = [path for path in matches if not filesystems.is_folder(path)]
+        tops = [path for path in set(matches).difference(files) if enters(path)]
+    folders = list(dict.fromkeys(each for top in tops for each in folders_within(top, enters)))
+    files += [
+        path for each in folders for path in children(each) if not filesystems.is_folder(path)
+    ]
+    return root, list(dict.fromkeys(files)), folders
 
 
-def _holds_data(path: str) -> bool:
-    return not (is_hidden(path) or _NO_DATA.fullmatch(posixpath.basename(path)))
+def _table_file(path: str, partition: Partition) -> TableFile:
+    size, modified_ns, inode = status_of(path)
+    return TableFile(path, size, modified_ns, partition, inode=inode)
+
+
+def _is_like_the_data(path: str, extensions: set[str]) -> bool:
+    return extension_of(path) in (extensions or _USUAL_EXTENSIONS) and filesystems.size_of(path) > 0
 
 
 def _require_keys(choice: Choice, partition: Partition, path: str) -> None:

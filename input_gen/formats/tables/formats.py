@@ -83,7 +83,7 @@ def _told_format(file: TableFile, options: TableOptions) -> str:
 
 
 def _by_content(file: TableFile, options: TableOptions, names: Collection[str]) -> str:
-    if options.delimiter or options.column_names:
+    if options.delimiter or options.column_names or options.quoting:
         return CSV
     head = head_of(file, options.encoding, HEAD_BYTES)[0].decode("utf-8-sig")
     if re.match(r'\s*\{\s*["}]', head):

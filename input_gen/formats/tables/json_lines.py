@@ -1,9 +1,10 @@
 """JSON lines. Arrow reads them by a schema that we give, and Python those that it refuses."""
 
+import codecs
 import contextlib
 import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,22 +14,42 @@ import pyarrow.json
 import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.fingerprints import spread
+from input_gen.formats.stored_files import looked_at
 from input_gen.formats.tables import nested
 from input_gen.formats.tables.decoding import head_of
 from input_gen.formats.tables.files import TableFile
-from input_gen.formats.tables.lines import HEAD_BYTES, Dialect, LineTable, Parsed
+from input_gen.formats.tables.json_objects import objects_in, parse_object, paths_in, type_of
+from input_gen.formats.tables.lines import FILES_DESCRIBED, HEAD_BYTES, Dialect, LineTable, Parsed
 from input_gen.formats.tables.nested import Nested, Steps
 from input_gen.formats.tables.scanner import Scan, scan_lines, without_empty
-from input_gen.formats.tables.table import Wanted
+from input_gen.formats.tables.table import Cells, Wanted, unexpected
+from input_gen.formats.tables.values import EXACT_IN_A_FLOAT
 from input_gen.specs.feature_spec import FeatureSpec, example_shape
-from input_gen.specs.structure import MOST_LEVELS
 
-_ROWS_DESCRIBED = 1000
-_MOST_KEYS = 10_000
+_ROWS_DESCRIBED, _BYTES_DESCRIBED = 1000, 2**25
+_UNEXPECTED = "unexpected"
 
 
 class JsonTable(LineTable):
-    has_schema = False
+    has_schema, spells_times = False, True
+
+    def describe(self, *, in_full: bool) -> None:
+        """Any row may bring a key, or another type for one."""
+        is_small = sum(file.size for file in self.files) <= _BYTES_DESCRIBED
+        super().describe(in_full=in_full or is_small)
+        files, objects = self.described_files(), list(self._first_objects)
+        seen = {pair for each in objects for pair in paths_in(each)}
+        for file in files:
+            for offset, data, scan in self.blocks(file, HEAD_BYTES):
+                if len(scan.starts) and not self._fits_the_fields(data, scan):
+                    for each in objects_in(data, scan):
+                        if not seen.issuperset(pairs := set(paths_in(each))):
+                            seen |= pairs
+                            objects.append(each)
+                    self._fields = type_of(objects, 0, file) if objects else pa.struct([])
+                if not self._describes_all and offset + scan.done >= _BYTES_DESCRIBED // len(files):
+                    break
 
     def columns_of(self, file: TableFile) -> Mapping[str, pa.DataType]:
         found = (each for x in self._fields for each in nested.columns_in(x.type, (x.name,)))
@@ -39,10 +60,17 @@ class JsonTable(LineTable):
         return nested.type_at(self._fields, way) if way else None
 
     def scan(self, data: bytes, dialect: Dialect, ends: np.ndarray | None) -> Scan:
-        return without_empty(data, scan_lines(data))
+        return without_empty(data, scan_lines(data, dialect.newline))
+
+    def cells(self, data: bytes, scan: Scan, ids: np.ndarray, wanted: Wanted) -> Cells:
+        cells = super().cells(data, scan, ids, wanted)
+        for row, fault in cells.faults.items():
+            if fault.kind == _UNEXPECTED:
+                raise unexpected(self.place(int(ids[row])), fault.key)
+        return cells
 
     def _parse(self, data: bytes, scan: Scan, file: TableFile, wanted: Wanted) -> Parsed:
-        wanted = {x: s for x, s in wanted.items() if self._way(x) or not self.partition_key(x)}
+        wanted = {x: s for x, s in wanted.items() if self._way(x) or not self.adds(x)}
         with contextlib.suppress(pa.ArrowException):
             if (columns := self._with_arrow(data, scan, wanted)) is not None:
                 return columns, {}
@@ -52,9 +80,12 @@ class JsonTable(LineTable):
         for row, (start, stop) in enumerate(zip(scan.starts, scan.stops, strict=True)):
             try:
                 # Numbers stay text, so that none is rounded before its dtype is known.
-                found = _object(
+                found = parse_object(
                     data[start:stop], parse_int=str, parse_float=str, parse_constant=str
                 )
+                for path, _ in paths_in(found) if self.is_expected else ():
+                    if self.is_expected and not self.is_expected(path):
+                        raise Mismatch(_UNEXPECTED, path, "")
                 own = [_at_depth(_value_at(found, x), depths[x], x) for x in wanted]
             except Mismatch as fault:
                 faults[row], own = fault, [None] * len(wanted)
@@ -75,19 +106,21 @@ class JsonTable(LineTable):
                 way, kind = (name,), pa.struct({name: _in_lists(values, self._depth(name, spec))})
             ways[name] = way
             schemas.append(pa.schema(kind))
-        text = memoryview(data)[scan.starts[0] : scan.stops[-1]]
-        table = pyarrow.json.read_json(
-            pa.BufferReader(pa.py_buffer(text)),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
-            pyarrow.json.ParseOptions(
-                explicit_schema=pa.unify_schemas(schemas or [pa.schema([])]),
-                unexpected_field_behavior="ignore",
-            ),
-        )
+        fields = list(pa.unify_schemas(schemas or [pa.schema([])]))
+        if self.is_expected:  # Arrow then refuses a new key, and Python names it.
+            asked = {field.name for field in fields}
+            fields += [field for field in self._fields if field.name not in asked]
+        table = _read(data, scan, fields, is_strict=bool(self.is_expected))
         if len(table) != len(scan.starts):
             return None
-        columns = ((x, table[way[0]].combine_chunks(), way[1:]) for x, way in ways.items())
-        return {x: _without_nan(nested.select(array, steps)) for x, array, steps in columns}
+        found = ((x, table[way[0]].combine_chunks(), way[1:]) for x, way in ways.items())
+        columns = {x: _without_nan(nested.select(array, steps)) for x, array, steps in found}
+        return None if any(map(_may_be_rounded, columns.values())) else columns
+
+    def _fits_the_fields(self, data: bytes, scan: Scan) -> bool:
+        with contextlib.suppress(pa.ArrowException):
+            return bool(len(_read(data, scan, self._fields, is_strict=True)))
+        return False
 
     def _way(self, name: str) -> Steps:
         # Rows that the first ones do not describe could only be matched exactly, so all are.
@@ -102,19 +135,42 @@ class JsonTable(LineTable):
 
     @functools.cached_property
     def _fields(self) -> pa.StructType:
-        """The keys and types that the first rows of some files show."""
-        objects, files = [], self.described_files()
-        for file in files:
-            head = head_of(file, self.options.encoding, HEAD_BYTES)[0].decode("utf-8-sig")
-            if head.lstrip().startswith("["):
+        """The keys and types that have been seen."""
+        objects = self._first_objects
+        return type_of(objects, 0, self.files[0]) if objects else pa.struct([])
+
+    @functools.cached_property
+    def _first_objects(self) -> list[dict[str, Any]]:
+        objects: list[Any]
+        objects, files = [], looked_at(self.files)
+        for file in (files[at] for at in spread(len(files), FILES_DESCRIBED)):
+            head = head_of(file, self.options.encoding, HEAD_BYTES)[0].removeprefix(codecs.BOM_UTF8)
+            if head.lstrip().startswith(b"["):
                 raise DataError(
                     f"{file.path} holds a JSON array. Write one object on each line, as pandas "
                     "does with to_json(orient='records', lines=True)."
                 )
-            for line in head.split("\n", _ROWS_DESCRIBED)[:-1]:
-                with contextlib.suppress(Mismatch):
-                    objects.append(_object(line))
-        return _type_of(objects, 0, files[0]) if objects else pa.struct([])
+            scan = self.scan(head, self.dialect_of(file), None)
+            objects += objects_in(head, scan.only(slice(_ROWS_DESCRIBED)))
+        return objects
+
+
+def _read(data: bytes, scan: Scan, fields: Iterable[pa.Field], *, is_strict: bool) -> pa.Table:
+    text = memoryview(data)[scan.starts[0] : scan.stops[-1]]
+    return pyarrow.json.read_json(
+        pa.BufferReader(pa.py_buffer(text)),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+        pyarrow.json.ParseOptions(
+            explicit_schema=pa.schema(fields),
+            unexpected_field_behavior="error" if is_strict else "ignore",
+        ),
+    )
+
+
+def _may_be_rounded(column: Nested) -> bool:
+    """Arrow rounds a long id in a column that it reads as floats."""
+    is_floating = pa.types.is_floating(column.values.type)
+    return is_floating and (pc.max(pc.abs(column.values)).as_py() or 0) >= EXACT_IN_A_FLOAT
 
 
 def _without_nan(column: Nested) -> Nested:
@@ -122,46 +178,6 @@ def _without_nan(column: Nested) -> Nested:
     if not pa.types.is_floating(column.values.type):
         return column
     return column._replace(values=pc.if_else(pc.is_nan(column.values), None, column.values))
-
-
-def _object(line: bytes | str, **options: Any) -> dict[str, Any]:
-    try:
-        found = json.loads(line, **options)
-    except (ValueError, RecursionError) as error:
-        cause = getattr(error, "msg", "it nests too deep, or a number is too long")
-        problem = f"this is not valid JSON ({cause}). Each line must hold one whole object."
-        raise Mismatch("damaged", "", problem) from None
-    if not isinstance(found, dict):
-        raise Mismatch("damaged", "", "this is no JSON object, which each line must hold.")
-    return found
-
-
-def _type_of(values: Sequence[Any], depth: int, file: TableFile) -> pa.DataType:
-    if depth > MOST_LEVELS:
-        raise DataError(f"{file.path}: values nest over {MOST_LEVELS} deep, which is the limit.")
-    kinds = set(map(type, values)) - {type(None), dict}
-    if list in kinds:
-        items = [x for each in values for x in (each if isinstance(each, list) else [each])]
-        return pa.list_(_type_of(items, depth + 1, file))
-    given = [each for each in values if each is not None]
-    if sum(isinstance(each, dict) for each in given) * 2 > len(given):
-        by_key: dict[str, list[Any]] = {}
-        for key, value in (x for each in values if isinstance(each, dict) for x in each.items()):
-            by_key.setdefault(key, []).append(value)
-        if len(by_key) > _MOST_KEYS:
-            raise DataError(f"{file.path}: there are over {_MOST_KEYS:,} keys, which is the limit.")
-        return pa.struct({key: _type_of(own, depth + 1, file) for key, own in by_key.items()})
-    if not kinds:
-        return pa.null()
-    if kinds == {bool}:
-        return pa.bool_()
-    if kinds == {int}:
-        return (
-            pa.int64()
-            if all(-(2**63) <= x < 2**63 for x in given if type(x) is int)
-            else pa.string()
-        )
-    return pa.float64() if kinds <= {int, float} else pa.string()
 
 
 def _pruned(kind: pa.DataType, steps: Steps, spec: FeatureSpec | None) -> pa.DataType:
@@ -181,7 +197,9 @@ def _asked_for(seen: pa.DataType, spec: FeatureSpec | None) -> pa.DataType:
         return pa.string() if pa.types.is_null(seen) else seen
     if spec.dtype == tf.string or spec.data_format:
         return pa.string()
-    return pa.float64() if spec.dtype.is_floating else pa.int64()
+    if pa.types.is_null(seen) and spec.time_unit:
+        return pa.string()
+    return pa.float64() if spec.dtype.is_floating or pa.types.is_floating(seen) else pa.int64()
 
 
 def _in_lists(kind: pa.DataType, depth: int) -> pa.DataType:
@@ -209,4 +227,8 @@ def _at_depth(value: Any, depth: int, name: str) -> Any:
     if isinstance(value, list | dict):
         problem = f"holds {value!s:.60} in place of a single value. Give its spec the path to one."
         raise Mismatch("shape", name, problem)
-    return json.dumps(value) if isinstance(value, bool) else value.encode(errors="replace")
+    try:
+        return json.dumps(value) if isinstance(value, bool) else value.encode()
+    except UnicodeEncodeError:
+        problem = f"holds {value!a:.60}, in which an escape is only half of a character. Mend it."
+        raise Mismatch("damaged", name, problem) from None

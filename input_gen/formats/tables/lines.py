@@ -15,12 +15,18 @@ from input_gen.base.filesystems import is_local
 from input_gen.base.fingerprints import of_values, spread
 from input_gen.columns.rows import first_id, offsets_of, split_id
 from input_gen.formats.digests import files_digest
-from input_gen.formats.stored_files import for_each_file, held, looked_at, read_bytes
+from input_gen.formats.stored_files import (
+    for_each_file,
+    held,
+    looked_at,
+    read_bytes,
+    stop_if_abandoned,
+)
 from input_gen.formats.tables.decoding import UTF_8, head_of, text_of, wrong_encoding
 from input_gen.formats.tables.files import TableFile, kind_of
 from input_gen.formats.tables.nested import Nested
 from input_gen.formats.tables.options import TableOptions
-from input_gen.formats.tables.scanner import Scan, scan_lines
+from input_gen.formats.tables.scanner import Scan, Syntax, scan_lines
 from input_gen.formats.tables.table import Cells, Part, Table, Wanted
 
 Parsed = tuple[dict[str, Nested], dict[int, Mismatch]]
@@ -28,9 +34,9 @@ Parsed = tuple[dict[str, Nested], dict[int, Mismatch]]
 MOST_ROW_BYTES = 2**26
 HEAD_BYTES = 2**20
 _BLOCK_BYTES, _LEAST_BLOCK_BYTES, _LINE_INDEX_BYTES = 2**21, 2**12, 2**16
-_FILES_DESCRIBED = 16
+FILES_DESCRIBED = 16
 _USUAL_COMPRESSION = 4
-_TEXT = "text"
+_TEXT, _PLAIN = "text", Syntax()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,15 +45,21 @@ class Dialect:
 
     Attributes:
         preamble: What comes before its rows: a byte-order mark, a title, the header.
-        names: The columns of delimited text.
-        decimal_commas: Those of them whose numbers show a decimal comma.
+        names: The columns of delimited text. Those without a name are not read.
+        decimal_commas: The names of those whose numbers show a decimal comma.
+        numeric: The places of those that hold only numbers in the first rows.
+        empty: The places of those that only a delimiter at the end of each row makes.
+        is_quoting_known: Whether a quoted cell may be trusted to span lines.
     """
 
     preamble: bytes = b""
     newline: bytes = b"\n"
-    delimiter: bytes = b""
+    syntax: Syntax = _PLAIN
     names: tuple[str, ...] = ()
     decimal_commas: frozenset[str] = frozenset()
+    numeric: tuple[int, ...] = dataclasses.field(default=(), compare=False)
+    empty: tuple[int, ...] = ()
+    is_quoting_known: bool = True
 
 
 class LineTable(Table):
@@ -56,10 +68,10 @@ class LineTable(Table):
     Attributes:
         is_seekable: Whether it can be read from the middle. Then a row's id holds the byte at
             which it begins, and otherwise its line.
-        line_breaks: The bytes that a row can follow.
+        has_quotes: Whether a row may span lines.
     """
 
-    line_breaks = b"\n"
+    has_quotes = False
 
     def __init__(self, files: Sequence[TableFile], options: TableOptions) -> None:
         super().__init__(files, [Part(file, 0, file.size) for file in files], options)
@@ -74,12 +86,13 @@ class LineTable(Table):
 
     def scan(self, data: bytes, dialect: Dialect, ends: np.ndarray | None) -> Scan:
         """The rows in a buffer. See `scan_rows` for `ends`."""
-        return scan_lines(data)
+        return scan_lines(data, dialect.newline)
 
     def _sniff(self, file: TableFile) -> Dialect:
         with text_of(file, self.options.encoding) as read:
-            has_mark = read(8).startswith(codecs.BOM_UTF8)
-        return Dialect(preamble=codecs.BOM_UTF8 * has_mark)
+            head = read(_LINE_INDEX_BYTES)
+        mark = codecs.BOM_UTF8 * head.startswith(codecs.BOM_UTF8)
+        return Dialect(preamble=mark, newline=newline_of(head))
 
     def dialect_of(self, file: TableFile) -> Dialect:
         if file not in self._dialects:
@@ -102,8 +115,10 @@ class LineTable(Table):
         return max(size // self.line_bytes, 1)
 
     def described_files(self) -> Sequence[TableFile]:
+        if self._describes_all:
+            return self.files
         files = looked_at(self.files)
-        return [files[at] for at in spread(len(files), _FILES_DESCRIBED)]
+        return [files[at] for at in spread(len(files), FILES_DESCRIBED)]
 
     def read(self, part: int, wanted: Wanted, rows: int) -> Iterator[Cells]:
         file = self.files[part]
@@ -141,8 +156,9 @@ class LineTable(Table):
                 rest += more
             rest, has_ended = rest[offset:], False
             while not has_ended:
+                stop_if_abandoned()
                 data = rest + (more := read(max(size, len(rest))))
-                if (has_ended := not more) and data and not data.endswith(b"\n"):
+                if (has_ended := not more) and data and not data.endswith((b"\n", dialect.newline)):
                     data += b"\n"
                 scan = self.scan(data, dialect, np.array([len(data)]) if has_ended else None)
                 if len(rest := data[scan.done :]) > MOST_ROW_BYTES:
@@ -169,7 +185,7 @@ class LineTable(Table):
     def key_of(self, files: Sequence[TableFile]) -> str:
         """Changes whenever the rows that are found in these files may."""
         first = self.dialect_of(self.files[0])
-        how = type(self).__name__, repr(self.options), first.preamble, first.delimiter
+        how = type(self).__name__, repr(self.options), first.preamble, first.newline, first.syntax
         return of_values(files_digest(files), how)
 
     def place(self, row_id: int) -> str:
@@ -199,6 +215,11 @@ class TextTable(LineTable):
         with_breaks = pa.Array.from_buffers(pa.large_string(), len(edges) - 1, buffers)
         lines = Nested([], with_breaks.take(np.arange(0, len(edges), 2)))
         return {name: lines for name in wanted if self.type_of(file, name) is not None}, {}
+
+
+def newline_of(head: bytes) -> bytes:
+    """Old Macs, and some of Excel's exports, end their lines with CR alone."""
+    return b"\r" if b"\r" in head.rstrip() and b"\n" not in head.rstrip() else b"\n"
 
 
 def too_long(file: TableFile, offset: int) -> DataError:

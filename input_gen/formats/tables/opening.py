@@ -48,6 +48,11 @@ def opened(file: TableFile, ranges: Iterable[tuple[int, int]] = ()) -> Iterator[
             "" if getattr(error, "errno", None) else " If it is damaged, copy or write it again."
         )
         cause = " ".join(str(error).split()).rstrip(".")
+        if "out of range for nanosecond" in cause:
+            remedy = (
+                " Arrow reads ORC's timestamps only from 1678 to 2261. Leave that column out with "
+                "exclude, or write it as a date, or the table as Parquet."
+            )
         raise DataError(f"{file.path} cannot be read: {cause}.{remedy}") from None
 
 

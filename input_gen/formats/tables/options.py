@@ -6,16 +6,27 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from input_gen.base.errors import unknown
+from input_gen.specs.feature_spec import DAY, MICROSECOND, FeatureSpec
 
 PARQUET, ARROW, ORC = COLUMNAR = ("parquet", "arrow", "orc")
 CSV, JSONL, TEXT = ("csv", "jsonl", "text")
 _FORMATS = (*COLUMNAR, CSV, JSONL, TEXT)
+DOUBLE, BACKSLASH, NO_QUOTING = _QUOTINGS = ("double", "backslash", "none")
+ROW_ID, TABLE_ID = " row id", " table id"
+"""Columns that every table has, by which `predict` finds a row again."""
 _ALSO_CALLED = {"tsv": CSV, "json": JSONL, "ndjson": JSONL, "feather": ARROW, "txt": TEXT}
+_TIMES = {"date": DAY, "datetime": MICROSECOND, "timestamp": MICROSECOND}
+_OF_PYTHON = {"str": "string", "int": "int64", "float": "float64"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TableOptions:
-    """`na_values` holds pairs of a column, or `None` for all, and a spelling of null."""
+    """Mappings are pairs, so that options can be a key.
+
+    Attributes:
+        na_values: A column, or `None` for all, and a spelling of null.
+        dtypes: A column, and the spec of one of its values.
+    """
 
     format: str | None = None
     column_names: tuple[str, ...] | None = None
@@ -23,6 +34,9 @@ class TableOptions:
     na_values: tuple[tuple[str | None, str], ...] = ()
     list_separator: str | None = None
     encoding: str = "utf-8"
+    quoting: str | None = None
+    exclude: tuple[str, ...] = ()
+    dtypes: tuple[tuple[str, FeatureSpec], ...] = ()
 
     @classmethod
     def of(
@@ -34,6 +48,9 @@ class TableOptions:
         na_values: Any = None,
         list_separator: str | None = None,
         encoding: str = "utf-8",
+        quoting: str | None = None,
+        exclude: Iterable[str] | None = (),
+        dtypes: Mapping[str, Any] | None = None,
     ) -> "TableOptions":
         """The options as users give them, checked."""
         if format is not None:
@@ -43,10 +60,15 @@ class TableOptions:
         if isinstance(column_names, str):
             raise TypeError(f"column_names must be a list of names, not {column_names!r}.")
         delimiter = "\t" if delimiter in ("\\t", "tab") else delimiter
-        if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
+        if delimiter is not None and (not delimiter or set(delimiter) & set('"\r\n\\')):
             raise ValueError(
-                f"delimiter must be one ASCII character, such as ';' or '\\t', not {delimiter!r}."
+                "delimiter must be text such as ';', '\\t' or '::', with no quote, backslash or "
+                f"line break, not {delimiter!r}. It is no regular expression: ' ' takes any blanks."
             )
+        if quoting is not None and (quoting := str(quoting).lower()) not in _QUOTINGS:
+            raise ValueError(unknown("quoting", quoting, _QUOTINGS))
+        if not isinstance(dtypes, Mapping | None):
+            raise TypeError(f"dtypes must be a dict, as in {{'zip': 'string'}}, not {dtypes!r}.")
         if list_separator is not None and not (isinstance(list_separator, str) and list_separator):
             raise ValueError(f"list_separator must be text such as '|', not {list_separator!r}.")
         try:
@@ -63,6 +85,9 @@ class TableOptions:
             na_values=tuple((key, x) for key, each in by_column.items() for x in _texts(each)),
             list_separator=list_separator,
             encoding=encoding,
+            quoting=quoting,
+            exclude=tuple(_texts(exclude)),
+            dtypes=tuple((str(key), _value_spec(x)) for key, x in (dtypes or {}).items()),
         )
 
     def nulls_of(self, column: str) -> list[str]:
@@ -73,3 +98,10 @@ def _texts(given: Any) -> list[str]:
     if given is None:
         return []
     return [str(given)] if isinstance(given, str | int | float) else sorted(map(str, given))
+
+
+def _value_spec(dtype: Any) -> FeatureSpec:
+    name = str(getattr(dtype, "__name__", dtype)).lower()
+    if name in _TIMES:
+        return FeatureSpec((), "int64", time_unit=_TIMES[name])
+    return FeatureSpec((), _OF_PYTHON.get(name, dtype))

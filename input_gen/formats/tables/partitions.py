@@ -1,21 +1,26 @@
 """Hive's partitions: folders named `key=value`, and the choice among them."""
 
+import contextlib
 import datetime
 import decimal
+import logging
 import re
 import urllib.parse
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
+from input_gen.base.errors import DataError, listing
 from input_gen.formats.patterns import natural_order
 
 Partition = tuple[tuple[str, str | None], ...]
 """A file's keys and values, from the outermost folder on."""
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+_LISTS = (list, set, frozenset, range)
+_log = logging.getLogger("input_gen")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _DAY = re.compile(
-    r"(\d{4})(?:[-/._](\d\d?)[-/._](\d\d?)|(\d\d)(\d\d))(?:[ T]00(?::00){0,2}(?:\.0+)?)?"
+    r"((?:19|2\d)\d\d)(?:[-/._](\d\d?)[-/._](\d\d?)|(\d\d)(\d\d))(?:[ T]00(?::00){0,2}(?:\.0+)?)?"
 )
 
 
@@ -52,14 +57,54 @@ class Choice:
         asked = (each for name, each in self.wanted.items() if name.casefold() == key.casefold())
         return all(_is_among(key, value, each) for each in asked)
 
+    def check(self, chosen: Collection[tuple[str, str | None]], others: Collection[str]) -> None:
+        """Each value that was asked for must be there. Of a range, the log tells what is."""
+        for key, wanted in self.wanted.items():
+            found = {value for name, value in chosen if name.casefold() == key.casefold()}
+            if isinstance(wanted, tuple):
+                _tell_of_range(key, set(filter(None, found)), wanted)
+                continue
+            for each in wanted if isinstance(wanted, _LISTS) else [wanted]:
+                spellings = [str(value) for value in found if _is_among(key, value, each)]
+                if not spellings:
+                    raise DataError(
+                        f"partitions asks for {key}={each}, but there is no such folder with "
+                        f"files. Those left out are {listing(others)}. Write it, or leave it out; "
+                        "a range takes whatever there is."
+                    )
+                if len(spellings) > 1 and not _day(each):
+                    raise DataError(
+                        f"partitions[{key!r}] is the number {each}, which may mean any of the "
+                        f"folders {listing(spellings)}. Give it as text, as its folder spells it."
+                    )
+
+
+def _tell_of_range(key: str, found: set[str], bounds: tuple[Any, Any]) -> None:
+    ends = [str(each) for each in (*found, *bounds) if each is not None]
+    days = [_day(each) for each in ends]
+    absent: list[Any] = []
+    if all(days):
+        first, last = min(filter(None, days)), max(filter(None, days))
+        span = (first + datetime.timedelta(n) for n in range((last - first).days + 1))
+        absent = list(set(span).difference(map(_day, found)))
+    _log.log(
+        logging.WARNING if absent else logging.INFO,
+        "partitions reads %s of %s%s.",
+        listing(found),
+        key,
+        f", as there is no {listing(absent)}" * bool(absent),
+    )
+
 
 def _is_among(key: str, value: str | None, wanted: Any) -> bool:
-    if isinstance(wanted, list | set | frozenset | range):
+    if isinstance(wanted, _LISTS):
         return any(_is_among(key, value, each) for each in wanted)
     if value is None or wanted is None:
         return value is wanted
+    if isinstance(wanted, str) and not _day(wanted):
+        return value == wanted
     if not isinstance(wanted, tuple):
-        return _comparable(value) == _comparable(wanted)
+        return bool(_comparable(value) == _comparable(wanted))
     own, (low, high) = _comparable(value), wanted
     for bound in (x for x in wanted if x is not None and type(_comparable(x)) is not type(own)):
         raise ValueError(
@@ -67,6 +112,13 @@ def _is_among(key: str, value: str | None, wanted: Any) -> bool:
             f"folder {key}={value}. Write it as the folders do, or a date as 2026-03-01."
         )
     return (low is None or _comparable(low) <= own) and (high is None or own <= _comparable(high))
+
+
+def _day(value: Any) -> datetime.date | None:
+    if day := _DAY.fullmatch(str(value).strip()):
+        with contextlib.suppress(ValueError):
+            return datetime.date(*map(int, filter(None, day.groups())))
+    return None
 
 
 def _comparable(value: Any) -> Any:

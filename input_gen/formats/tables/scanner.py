@@ -4,12 +4,41 @@ from typing import NamedTuple
 
 import numpy as np
 
-LF, CR, SPACE, QUOTE = b'\n\r "'
+from input_gen.formats.tables.options import BACKSLASH, DOUBLE, NO_QUOTING
+
+LF, CR, SPACE, QUOTE, ESCAPE = b'\n\r "\\'
 MOST_QUOTED_BYTES = 2**24
 """A quote that is not closed within so many bytes counts as never closed."""
 
+_UNIT_SEPARATOR = b"\x1f"
 _NONE = np.zeros(0, np.int64)
 _BYTES_LOOKED_AT_TOGETHER = 8
+
+
+class Syntax(NamedTuple):
+    """How cells are parted and quoted."""
+
+    delimiter: bytes = b","
+    quoting: str = DOUBLE
+
+    @property
+    def mark(self) -> bytes:
+        """The one byte that parts cells in `simplified` text."""
+        is_one_byte = len(self.delimiter) == 1 and self.delimiter != b" "
+        return self.delimiter if is_one_byte else _UNIT_SEPARATOR
+
+    def simplified(self, data: bytes) -> bytes:
+        """Plain CSV of the same length, so that rows and cells lie where they do in the data.
+
+        A long delimiter becomes the mark and spaces. Letters hide the quotes that are only text.
+        """
+        if self.delimiter == b" ":
+            data = _with_marks_for_blanks(data)
+        elif self.delimiter != self.mark:
+            data = data.replace(self.delimiter, self.mark.ljust(len(self.delimiter)))
+        if self.quoting == BACKSLASH:
+            return data.replace(b"\\\\", b"xx").replace(b'\\"', b"xx")
+        return data.replace(b'"', b"x") if self.quoting == NO_QUOTING else data
 
 
 class Scan(NamedTuple):
@@ -22,6 +51,8 @@ class Scan(NamedTuple):
         quoted: Where quoted cells open and close, in turn.
         strays: The quotes that open a cell, and are not closed at a cell's end.
         has_odd_line: Whether a line has a quote without its partner.
+        quoted_breaks: The line breaks within quoted cells.
+        text: The buffer, simplified.
     """
 
     starts: np.ndarray
@@ -30,6 +61,8 @@ class Scan(NamedTuple):
     quoted: np.ndarray = _NONE
     strays: np.ndarray = _NONE
     has_odd_line: bool = False
+    quoted_breaks: np.ndarray = _NONE
+    text: bytes = b""
 
     def only(self, rows: np.ndarray | slice) -> "Scan":
         return self._replace(starts=self.starts[rows], stops=self.stops[rows])
@@ -38,22 +71,34 @@ class Scan(NamedTuple):
         """Which of these places lie in no quoted cell."""
         return np.searchsorted(self.quoted, places) % 2 == 0
 
+    def marks(self, syntax: Syntax) -> np.ndarray:
+        """Where cells are parted."""
+        found = np.flatnonzero(np.frombuffer(self.text, np.uint8) == syntax.mark[0])
+        return found[self.unquoted(found)]
 
-def scan_lines(data: bytes) -> Scan:
+    def widths(self, syntax: Syntax) -> np.ndarray:
+        """How many cells each row has."""
+        marks = self.marks(syntax)
+        return np.searchsorted(marks, self.stops) - np.searchsorted(marks, self.starts) + 1
+
+
+def scan_lines(data: bytes, newline: bytes) -> Scan:
     """Every line that has its line break, empty ones too."""
     array = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero(array == LF)
+    is_break = array == LF
+    ends = np.flatnonzero(is_break | (array == CR) if newline == b"\r" else is_break)
     starts = np.concatenate([[0], ends + 1])
     has_return = (array[ends - 1] == CR) & (ends > starts[:-1])
     return Scan(starts[:-1], ends - has_return, int(starts[-1]))
 
 
-def scan_rows(data: bytes, delimiter: bytes, ends: np.ndarray | None) -> Scan:
+def scan_rows(data: bytes, syntax: Syntax, ends: np.ndarray | None) -> Scan:
     """The rows of delimited text that have their line break, and hold anything.
 
     Args:
         ends: Where each of the buffer's unrelated stretches ends, or `None` if more will follow.
     """
+    data, delimiter = syntax.simplified(data), syntax.mark
     size = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
     array = np.frombuffer(data, np.uint8, size)
     is_break = array == LF
@@ -61,9 +106,11 @@ def scan_rows(data: bytes, delimiter: bytes, ends: np.ndarray | None) -> Scan:
     found = Scan(_NONE, _NONE, size)
     if data.find(QUOTE, 0, size) >= 0:
         found = _quotes(array, breaks, delimiter, ends)
-        breaks = breaks[found.unquoted(breaks) & (breaks < found.done)]
+        is_unquoted = found.unquoted(breaks)
+        found = found._replace(quoted_breaks=breaks[~is_unquoted])
+        breaks = breaks[is_unquoted & (breaks < found.done)]
     starts = np.concatenate([[0], breaks + 1])
-    found = found._replace(starts=starts[:-1], stops=breaks, done=int(starts[-1]))
+    found = found._replace(starts=starts[:-1], stops=breaks, done=int(starts[-1]), text=data)
     return without_empty(data, found, delimiter)
 
 
@@ -84,11 +131,11 @@ def without_empty(data: bytes, scan: Scan, delimiter: bytes = b"") -> Scan:
     return scan.only(is_kept)
 
 
-def padding(data: bytes, scan: Scan, delimiter: bytes) -> tuple[np.ndarray, np.ndarray]:
+def padding(scan: Scan, delimiter: bytes) -> tuple[np.ndarray, np.ndarray]:
     """Where the spaces around cells begin and end."""
-    if delimiter == b" " or SPACE not in data:
+    if SPACE not in scan.text:
         return _NONE, _NONE
-    array, is_edge = np.frombuffer(data, np.uint8, scan.done), _table_of(delimiter + b"\r\n")
+    array, is_edge = np.frombuffer(scan.text, np.uint8, scan.done), _table_of(delimiter + b"\r\n")
     starts, stops = _runs_of(array, SPACE)
     # The buffer ends in a line break, which thus also stands before its first byte.
     is_padding = (is_edge[array[starts - 1]] | is_edge[array[stops]]) & scan.unquoted(starts)
@@ -102,7 +149,7 @@ def _quotes(
     is_odd = (stops - starts) % 2 == 1  # Quotes in pairs neither open nor close anything.
     starts, stops = starts[is_odd], stops[is_odd]
     before, after = starts - 1, stops
-    if delimiter != b" " and ((array[before] == SPACE) | (array[after] == SPACE)).any():
+    if ((array[before] == SPACE) | (array[after] == SPACE)).any():
         spaces = _runs_of(array, SPACE)
         before, after = _jump(starts, *spaces[::-1]) - 1, _jump(stops, *spaces)
     is_edge = _table_of(delimiter + b"\r\n")
@@ -122,6 +169,14 @@ def _quotes(
         strays, done = strays[:-1], int(strays[-1])
     has_odd_line = bool((np.searchsorted(starts, breaks) % 2).any())
     return Scan(_NONE, _NONE, done, starts[opens | closes], strays, has_odd_line)
+
+
+def _with_marks_for_blanks(data: bytes) -> bytes:
+    """Blanks at either end of a line part nothing."""
+    array = np.frombuffer(b"\n" + data.replace(b"\t", b" ") + b"\n", np.uint8).copy()
+    (starts, stops), is_break = _runs_of(array, SPACE), _table_of(b"\r\n")
+    array[starts[~is_break[array[starts - 1]] & ~is_break[array[stops]]]] = _UNIT_SEPARATOR[0]
+    return array[1:-1].tobytes()
 
 
 def _runs_of(array: np.ndarray, byte: int) -> tuple[np.ndarray, np.ndarray]:

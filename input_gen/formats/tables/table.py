@@ -2,19 +2,21 @@
 
 import abc
 import dataclasses
+import functools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from input_gen.base.errors import DataError, Mismatch, listing
 from input_gen.columns.rows import split_id
+from input_gen.formats.digests import files_digest
 from input_gen.formats.stored_files import expect, held
 from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.nested import Nested
-from input_gen.formats.tables.options import TableOptions
+from input_gen.formats.tables.options import ROW_ID, TABLE_ID, TableOptions
 from input_gen.specs.feature_spec import FeatureSpec
 
 Wanted = Mapping[str, FeatureSpec | None]
@@ -57,14 +59,21 @@ class Table(abc.ABC):
 
     Attributes:
         is_text: Whether cells are text that may spell numbers, and have no type of their own.
+        spells_times: Whether the format has no type for times, which are then written as text.
         has_schema: Whether a file's beginning tells which columns it has, and which are lists.
+        is_expected: If it is set, any column for which it is false is an error once it is met.
+        facts: What a pass over a column has found out, by a key of the caller's.
         partitions: By key, the value that each part's folders give it.
     """
 
-    is_text, has_schema = False, True
+    is_text, spells_times, has_schema = False, False, True
+    is_expected: Callable[[str], bool] | None = None
 
     def __init__(self, files: Sequence[TableFile], parts: Sequence[Part], options: TableOptions):
         self.files, self.parts, self.options = files, parts, options
+        self.facts: dict[object, Any] = {}
+        self._describes_all = False
+        self._checked_files: set[TableFile] = set()
         folders = [dict(part.file.partition) for part in parts]
         keys = dict.fromkeys(key for each in folders for key in each)
         self.partitions = {k: pa.array([x.get(k) for x in folders], pa.string()) for k in keys}
@@ -93,20 +102,42 @@ class Table(abc.ABC):
         """Where a row is stored, in words."""
 
     def cells_of(self, part: int, wanted: Wanted, rows: int) -> Iterator[Cells]:
-        """What `read` gives, with the partitions' columns."""
+        """What `read` gives, completed."""
         with held(self.parts[part].file):
-            yield from (self.with_partitions(x, wanted) for x in self.read(part, wanted, rows))
+            yield from (self.completed(x, wanted) for x in self.read(part, wanted, rows))
 
     def expect(self, part: int) -> None:
         """Says that a part will soon be read."""
         expect(self.parts[part].file)
 
-    def with_partitions(self, cells: Cells, wanted: Wanted) -> Cells:
-        """A file's own column wins over a folder of the same name."""
+    def completed(self, cells: Cells, wanted: Wanted) -> Cells:
+        """With the columns that no file holds. A file's own wins over a folder of its name."""
+        if self.is_expected and self.has_schema and len(cells.ids):
+            self._require_expected(self.parts[split_id(int(cells.ids[0]))[0]].file)
         for name in wanted if self.partitions else ():
             if name not in cells.columns and (key := self.partition_key(name)):
                 cells.columns[name] = Nested([], self.partitions[key].take(split_id(cells.ids)[0]))
+        if ROW_ID in wanted:
+            cells.columns[ROW_ID] = Nested([], pa.array(cells.ids))
+            cells.columns[TABLE_ID] = Nested([], pa.array(np.full(len(cells.ids), self.id)))
         return cells
+
+    @functools.cached_property
+    def id(self) -> int:
+        """Tells it from the other tables of a mixture."""
+        return int(files_digest(self.files)[:15], 16)
+
+    def adds(self, name: str) -> bool:
+        """Whether `completed` gives this column."""
+        return name in (ROW_ID, TABLE_ID) or self.partition_key(name) is not None
+
+    def describe(self, *, in_full: bool) -> None:
+        """Looks for the columns as far as inference reads, or else in all the data."""
+        self._describes_all |= in_full
+
+    def is_from_pandas(self) -> bool:
+        """Whether the files say so. pandas stores whole numbers as floats if some are null."""
+        return False
 
     def partition_key(self, name: str) -> str | None:
         return matching(name, self.partitions, self.files[0])
@@ -132,6 +163,20 @@ class Table(abc.ABC):
     def bytes_while_open(self, wanted: Wanted) -> int:
         """About the memory that reading a part takes, apart from the rows that it gives."""
         return 0
+
+    def _require_expected(self, file: TableFile) -> None:
+        if self.is_expected and file not in self._checked_files:
+            for name in (x for x in self.columns_of(file) if not self.is_expected(x)):
+                raise unexpected(file.path, name)
+            self._checked_files.add(file)
+
+
+def unexpected(place: str, name: str) -> DataError:
+    return DataError(
+        f"{place}: there is a column {name!r}, which the rows that the specs were inferred from "
+        f"lack. Leave it out with exclude=[{name!r}], or give feature_spec. `input-gen inspect "
+        "--all` prints the specs of all rows."
+    )
 
 
 def matching(name: str, present: Iterable[str], file: TableFile) -> str | None:

@@ -1,5 +1,6 @@
 """Flat Arrow values as a spec's dtype, wherever that loses nothing."""
 
+import decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,16 @@ from input_gen.columns.rows import Spans
 from input_gen.formats.tables import numbers
 from input_gen.formats.tables.nested import as_mask, nulls_in
 from input_gen.formats.tables.numbers import Flaw, Spelling
+from input_gen.formats.tables.times import FINER
 from input_gen.specs.casting import cast_numbers, numpy_dtype
+from input_gen.specs.feature_spec import DAY, MICROSECOND
 
-_MICROSECONDS = {"s": 10**6, "ms": 1000, "us": 1}
-_MILLISECONDS_IN_A_DAY = 86_400_000
+_NANOSECONDS = {"day": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}
+_HAS_A_CLOCK = (
+    "which has a time of day, but the column is counted in days. Give its spec "
+    "time_unit='microsecond', or set its dtypes to 'datetime'."
+)
+EXACT_IN_A_FLOAT = 2**53
 _DIGITS_IN_INT64 = 18
 
 
@@ -68,6 +75,9 @@ def as_values(
         bits = found.view(f"u{kind.byte_width}")
         found = np.multiply(bits, ~is_null, out=bits if in_place else None).view(found.dtype)
     if found.dtype != numpy_dtype(dtype):
+        if spelling.is_inferred and dtype.is_floating and letter != "f":
+            is_long = np.abs(found.astype(np.float64)) >= EXACT_IN_A_FLOAT
+            flaws += [numbers.lost_digits(is_long)] * bool(is_long.any())
         found, lost = cast_numbers(found, dtype)
         if lost.any():
             problem = f"which {dtype.name} cannot represent. Give its spec a dtype that can."
@@ -84,25 +94,39 @@ def _as_numbers(
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return array, []
     if pa.types.is_temporal(kind):
-        return _since_1970(array)
+        return _since_1970(array, spelling.time_unit)
     if pa.types.is_boolean(kind) or pa.types.is_null(kind):
         return array.cast(pa.uint8()), []
     # A decimal goes by way of text too, as Arrow's cast does not give the nearest float.
     spelling = Spelling() if pa.types.is_decimal(kind) else spelling
-    return numbers.parse(array.cast(pa.string()), dtype, spelling)
+    return numbers.parse(as_text(array), dtype, spelling)
 
 
-def _since_1970(array: pa.Array) -> tuple[pa.Array, list[Flaw]]:
-    """Days for dates, and microseconds for the rest, whatever unit a file has."""
+def time_unit_of(kind: pa.DataType) -> str | None:
+    return DAY if pa.types.is_date(kind) else MICROSECOND if pa.types.is_timestamp(kind) else None
+
+
+def as_text(array: pa.Array) -> pa.Array:
+    texts = array.cast(pa.string())
+    if not (pa.types.is_decimal(array.type) and b"E" in bytes(texts.buffers()[2] or b"")):
+        return texts
+    distinct = texts.dictionary_encode()  # Arrow writes a zero of ten places as 0E-10.
+    plain = [format(decimal.Decimal(each), "f") for each in distinct.dictionary.to_pylist()]
+    return pa.array(plain).take(distinct.indices)
+
+
+def _since_1970(array: pa.Array, unit: str | None) -> tuple[pa.Array, list[Flaw]]:
+    """By default days for dates, and microseconds for the rest, whatever unit a file has."""
     kind = array.type
     ticks = array.view(pa.int32() if kind.bit_width == 32 else pa.int64()).cast(pa.int64())
-    if pa.types.is_date(kind):
-        return ticks if kind.bit_width == 32 else pc.divide(ticks, _MILLISECONDS_IN_A_DAY), []
-    if kind.unit != "ns":
-        return pc.multiply_checked(ticks, _MICROSECONDS[kind.unit]), []
-    whole = pc.divide(ticks, 1000)
-    finer = np.flatnonzero(as_mask(pc.not_equal(pc.multiply(whole, 1000), ticks)))
-    problem = "which is finer than the microseconds that times are given in. Read it as 'string'."
+    own = getattr(kind, "unit", "day" if kind.bit_width == 32 else "ms")
+    counts_days = (unit or time_unit_of(kind)) == DAY
+    size, wanted = _NANOSECONDS[own], _NANOSECONDS["day" if counts_days else "us"]
+    if size >= wanted:
+        return pc.multiply_checked(ticks, size // wanted), []
+    whole = pc.divide(ticks, wanted // size)
+    finer = np.flatnonzero(as_mask(pc.not_equal(pc.multiply(whole, wanted // size), ticks)))
+    problem = _HAS_A_CLOCK if counts_days else FINER
     return whole, [Flaw(finer, "range", problem)] * bool(len(finer))
 
 
@@ -110,7 +134,7 @@ def _as_spans(array: pa.Array, filling: bytes) -> Values:
     if pa.types.is_timestamp(array.type):  # In UTC, and so with no need for a time zone's rules.
         array = array.cast(pa.timestamp(array.type.unit))
     if not (is_text(array.type) or is_binary(array.type)):
-        array = array.cast(pa.string())
+        array = as_text(array)
     if array.type not in (pa.string(), pa.binary()):
         array = array.cast(pa.large_binary())
     is_null, spans = nulls_in(array), spans_of(array)

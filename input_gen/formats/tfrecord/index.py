@@ -11,7 +11,7 @@ from input_gen.base import user_cache
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.columns.rows import offsets_of
 from input_gen.formats.digests import files_digest
-from input_gen.formats.stored_files import for_each_file
+from input_gen.formats.stored_files import for_each_file, stop_if_abandoned
 from input_gen.formats.tfrecord.files import FRAME_BYTES, HEADER_BYTES, RecordFile
 from input_gen.formats.tfrecord.streams import damage_at, frame_width, read_pieces
 
@@ -133,6 +133,7 @@ def _hop(file: RecordFile) -> Iterator[np.ndarray]:
     try:
         with open(file.path, "rb", 0) as source:
             while bounds[-1] < file.size:
+                stop_if_abandoned()
                 header = os.pread(source.fileno(), HEADER_BYTES, bounds[-1])
                 if (end := bounds[-1] + frame_width(header, file)) > file.size:
                     break

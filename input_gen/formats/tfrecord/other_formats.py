@@ -6,13 +6,14 @@ import zlib
 
 from input_gen.base.errors import DataError
 from input_gen.formats.stored_files import read_bytes
-from input_gen.formats.tfrecord.files import RecordFile, is_header, with_compression
+from input_gen.formats.tfrecord.files import RecordFile, is_header, list_file, with_compression
 
 _HEAD_BYTES = 1024
 _TABLE = "Read it with TableInputGenerator"
 _ROWS = "Yield its rows to GeneratorInputGenerator, or save it as Parquet for TableInputGenerator"
 _IMAGES = "Turn a folder of images into records with `input-gen convert --image_dir`"
 _ARRAYS = "Load it with NumPy for ArrayInputGenerator, or use `input-gen convert --npz`"
+_YIELD = "yield the examples to GeneratorInputGenerator"
 _TEXT = rb"[^\x00-\x08\x0e-\x1f]*\Z"
 _FORMATS = (
     (rb"PAR1", "a Parquet file", _TABLE),
@@ -26,6 +27,9 @@ _FORMATS = (
     ),
     (rb"\xff\xd8\xff", "a JPEG image", _IMAGES),
     (rb"\x89PNG", "a PNG image", _IMAGES),
+    (rb"(?s).{257}ustar", "a tar archive", f"Unpack it, or {_YIELD}"),
+    (rb"(?s)RIFF.{4}WAVE|fLaC|OggS|ID3", "a sound file", f"Decode such files, and {_YIELD}"),
+    (rb"\x89HDF", "an HDF5 file", f"Open it with h5py, and {_YIELD}"),
     (rb"\x93NUMPY", "a NumPy file", _ARRAYS),
     (rb"PK\x03\x04", "a ZIP or .npz file", _ARRAYS),
     (rb"(\xef\xbb\xbf)?\s*[{\[]" + _TEXT, "a JSON file", _TABLE),
@@ -35,11 +39,21 @@ _FORMATS = (
 
 def inspected(file: RecordFile) -> RecordFile:
     """The file with its compression, unless it is of another format."""
-    file = with_compression(file, head := read_bytes(file, 0, _HEAD_BYTES))
-    if file.compression:
-        with contextlib.suppress(zlib.error):
-            head = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(head, _HEAD_BYTES)
+    file, head = _with_head(file)
     for pattern, name, remedy in () if is_header(head) else _FORMATS:
         if re.match(pattern, head):
             raise DataError(f"{file.path} is {name}, not a TFRecord file. {remedy}.")
     return file
+
+
+def holds_records(path: str) -> bool:
+    """Whether it begins as a TFRecord file does."""
+    return is_header(_with_head(list_file(path))[1])
+
+
+def _with_head(file: RecordFile) -> tuple[RecordFile, bytes]:
+    file = with_compression(file, head := read_bytes(file, 0, _HEAD_BYTES))
+    if file.compression:
+        with contextlib.suppress(zlib.error):
+            head = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(head, _HEAD_BYTES)
+    return file, head

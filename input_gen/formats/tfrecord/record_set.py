@@ -12,12 +12,13 @@ from input_gen.base.errors import DataError, Mismatch, NoSpecs, SpecError
 from input_gen.base.filesystems import is_local
 from input_gen.base.stores.connections import is_in_store
 from input_gen.base.stores.look import looking
+from input_gen.formats.data_files import without_links
 from input_gen.formats.example.diagnose import parse_proto
-from input_gen.formats.patterns import FilePatterns, match_pattern, missing_shards, split_patterns
+from input_gen.formats.patterns import FilePatterns, match_pattern, split_patterns
 from input_gen.formats.stored_files import for_each, looked_at, side_by_side
 from input_gen.formats.tfrecord import manifest as manifests
 from input_gen.formats.tfrecord.files import RecordFile, list_file
-from input_gen.formats.tfrecord.other_formats import inspected
+from input_gen.formats.tfrecord.other_formats import holds_records, inspected
 from input_gen.formats.tfrecord.streams import read_records
 from input_gen.specs import data_info
 from input_gen.specs.feature_spec import FeatureSpec
@@ -38,8 +39,13 @@ class RecordSet:
 
     def require_specs(self) -> SpecStructure:
         if self.specs is None:
+            if not holds_records(path := self.files[0].path):
+                raise DataError(
+                    f"{path} is not a TFRecord file, or it is damaged. To read a format of your "
+                    "own, yield its examples to GeneratorInputGenerator."
+                )
             raise NoSpecs(
-                f"No specs are set, and {self.files[0].path} has no manifest beside it. Set "
+                f"No specs are set, and {path} has no manifest beside it. Set "
                 "feature_spec: `input-gen inspect` or input_gen.infer_specs finds it in the files."
             )
         return self.specs
@@ -57,17 +63,22 @@ def find_records(
     Args:
         file_patterns: What to find.
         folder: Where relative patterns count from; by default the current folder.
-        max_bad_files: How many files a manifest may be wrong about, changed or gone.
+        max_bad_files: How many files a manifest may be wrong about, and how many sets of
+            shards may have gaps.
     """
     files: dict[str, RecordFile] = {}
-    repeated = []
+    repeated, gaps = [], []
     for pattern in split_patterns(file_patterns, folder or os.getcwd()):
-        found = _listed(match_pattern(pattern))
+        paths, own_gaps = match_pattern(pattern)
+        found = _listed(paths)
         if not any(file.size for file in found):
             raise DataError(f"Every file that matches {pattern!r} is empty, at zero bytes.")
+        gaps += own_gaps
         for file in found:
             if files.setdefault(posixpath.normpath(file.path), file) is not file:
                 repeated.append(file.path)
+    once = set(without_links([file.path for file in files.values()]))
+    files = {key: file for key, file in files.items() if file.path in once}
     files = dict(zip(files, _with_compression(list(files.values())), strict=True))
     if repeated:
         _log.warning(
@@ -79,16 +90,16 @@ def find_records(
     by_prefix: dict[str | None, list[str]] = {}
     for key, file in files.items():
         by_prefix.setdefault(manifests.prefix_of(file.path), []).append(key)
-    described, unlisted = [], []
+    described = []
     for prefix, keys in by_prefix.items():
         if prefix and filesystems.exists(path := prefix + manifests.SUFFIX):
             manifest = manifests.read_manifest(path)
             counted = _with_counts(path, manifest, [files[key] for key in keys], max_bad_files)
             files.update(zip(keys, counted, strict=True))
             described.append(manifest)
-        else:
-            unlisted += [files[key].path for key in keys]
-    gaps = missing_shards(unlisted)
+            gaps = [gap for gap in gaps if prefix not in gap]  # The manifest has told of those.
+    if len(gaps) > max_bad_files:
+        raise DataError(gaps[0])
     for gap in gaps:
         _log.warning("%s", gap)
 

@@ -104,7 +104,7 @@ def _write(
         with tqdm(records, name, total, unit=" examples", disable=None) as progress:
             entries = _write_files(iter(progress), staging, int(per_file), compression)
         names = [manifests.shard_name(name, index, len(entries)) for index in range(len(entries))]
-        stale = set(_existing(prefix))
+        stale = set(existing_files(prefix))
         # The manifest goes first: until the last file is in place, readers see what is missing.
         if described:
             files = dict(zip(names, entries, strict=True))
@@ -120,14 +120,14 @@ def _write(
 
 
 def refuse_existing(prefix: str) -> None:
-    if existing := _existing(prefix):
+    if existing := existing_files(prefix):
         raise FileExistsError(
             f"{existing[0]} exists already. Write elsewhere, or replace it with overwrite=True "
             "(--overwrite)."
         )
 
 
-def _existing(prefix: str) -> list[str]:
+def existing_files(prefix: str) -> list[str]:
     folder, name = posixpath.split(prefix)
     names = filesystems.names_in(folder or ".") if filesystems.is_folder(folder or ".") else []
     ours = (x for x in names if manifests.prefix_of(x) == name or x == name + manifests.SUFFIX)

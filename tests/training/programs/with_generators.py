@@ -1,4 +1,4 @@
-"""Trains, predicts and exports with our generators. With `v1`, version 2 behavior is off."""
+"""Prints first batches. With `v1`, version 2 behavior is off, and it trains and exports too."""
 
 import json
 import pathlib
@@ -39,13 +39,15 @@ for data, model in [
     (images, models.MLPClassifier(feature_spec=image, label_spec=label_spec, num_classes=2)),
 ]:
     run = folder / type(model).__name__
-    results = ig.train_eval(model, data, data, model_dir=run, max_steps=3)["eval"]
-    scored = len(list(ig.predict(model, data, model_dir=run)))
-    ig.export(model, model_dir=run, export_dir=run / "export")
-    # Not the loss, as Keras then takes the initializers of version 1.
+    found[run.name] = []
+    if sys.argv[2] == "v1":
+        results = ig.train_eval(model, data, data, model_dir=run, max_steps=3)["eval"]
+        scored = len(list(ig.predict(model, data, model_dir=run)))
+        ig.export(model, model_dir=run, export_dir=run / "export")
+        found[run.name] += [results["examples"], scored]
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         iterator = tf.compat.v1.data.make_initializable_iterator(data.create_dataset("train"))
         session.run(iterator.initializer)
         batch = [np.asarray(x).tolist() for x in tf.nest.flatten(session.run(iterator.get_next()))]
-    found[run.name] = [results["examples"], scored, repr(batch)]
+    found[run.name].append(repr(batch))
 print(json.dumps(found))

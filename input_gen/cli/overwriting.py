@@ -1,0 +1,73 @@
+"""Keeps a command from writing over what it reads."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+
+from absl import flags
+
+from input_gen.backends.image_folder import ImageFolderInputGenerator
+from input_gen.base import filesystems
+from input_gen.base.storage import as_path
+from input_gen.formats.globs import glob
+from input_gen.formats.patterns import FilePatterns, split_patterns
+from input_gen.formats.tfrecord import manifest
+from input_gen.generator import InputGenerator
+
+_SHARDS = re.compile(r"@(\d+|\*)[^/]*$")
+_KEPT_BY_A_RUN = re.compile(
+    r"checkpoint|model\.ckpt-.*|.*\.gin"
+    r"|(analysis|best|config_notes|input_order|input_specs|metrics|positive_labels)\.json"
+)
+
+
+def refuse_overwriting(output: str | None, *inputs: InputGenerator | FilePatterns) -> None:
+    """What the flags name is protected too: spec files, gin files and the files of a run."""
+    if not (output and filesystems.exists(path := as_path(output))):
+        return
+    if any(_is_within(path, each) for each in _read(inputs, path)):
+        raise FileExistsError(
+            f"{output} is among the files that this command reads, so it cannot be its output. "
+            "Choose another name, outside the data."
+        )
+
+
+def _read(inputs: Iterable[InputGenerator | FilePatterns], output: str) -> Iterator[str]:
+    given = flags.FLAGS.flag_values_dict()
+    yield from map(as_path, filter(None, [given.get("specs"), *given.get("gin_file", ())]))
+    if given.get("model_dir") and _KEPT_BY_A_RUN.fullmatch(posixpath.basename(output)):
+        yield as_path(given["model_dir"])
+    for each in inputs:
+        if isinstance(each, InputGenerator):
+            yield from _read_by(each)
+        else:
+            yield from _matches(each, os.getcwd())
+
+
+def _read_by(data: InputGenerator) -> Iterator[str]:
+    if isinstance(data, ImageFolderInputGenerator):
+        yield as_path(data.folder, data._folder)
+    if patterns := getattr(data, "file_patterns", None):
+        yield from _matches(patterns, data._folder)
+    for patterns in getattr(data, "dataset_map", {}).values():
+        yield from _matches(patterns, data._folder)
+    for member in getattr(data, "generators", {}).values():
+        yield from _read_by(member)
+
+
+def _matches(patterns: FilePatterns, folder: str) -> Iterator[str]:
+    for pattern in split_patterns(patterns, folder):
+        for path in [pattern] if filesystems.exists(pattern) else glob(_SHARDS.sub("-*", pattern)):
+            yield path
+            if prefix := manifest.prefix_of(path):
+                yield prefix + manifest.SUFFIX
+
+
+def _is_within(path: str, other: str) -> bool:
+    path, other = (x.removeprefix("file://") for x in (path, other))
+    if filesystems.is_local(path) and filesystems.is_local(other):
+        if os.path.exists(other) and os.path.samefile(path, other):
+            return True
+        path, other = os.path.realpath(path), os.path.realpath(other)
+    return f"{path}/".startswith(other.rstrip("/") + "/")

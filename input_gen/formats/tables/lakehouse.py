@@ -1,0 +1,57 @@
+"""Recognizes tables that keep a log, whose folders also hold rows that have been deleted."""
+
+import contextlib
+import posixpath
+import re
+from collections.abc import Sequence
+
+from input_gen.base import filesystems
+from input_gen.base.errors import DataError
+from input_gen.formats.completeness import folders_above, names_if_listable
+from input_gen.formats.data_files import extension_of
+
+_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+_HIVE_DELTA = re.compile(r"(delete_)?delta_\d+_\d+(_v?\d+)*")
+_HIVE_BASE = re.compile(r"base_\d+(_v\d+)?")
+_HIVE_FILE = re.compile(r"bucket_\d+.*|\d{6}_\d+.*")
+_TEXT = (".csv", ".tsv", ".psv", ".txt", ".json", ".jsonl", ".ndjson")
+
+
+def refuse_logged_tables(paths: Sequence[str]) -> None:
+    """Only a table's log tells which of its files, and which rows in those, are live."""
+    for path in {posixpath.dirname(each): each for each in paths}.values():
+        if _is_in_hive_transaction(path):
+            raise _refusal(posixpath.dirname(posixpath.dirname(path)), "transactional Hive")
+    # The other formats keep no rows in text, so an export that lies within their folder is safe.
+    for folder in folders_above(path for path in paths if extension_of(path) not in _TEXT):
+        if "=" not in posixpath.basename(folder) and (kind := _kind_of(folder)):
+            raise _refusal(folder, kind)
+
+
+def _kind_of(folder: str) -> str | None:
+    with contextlib.suppress(OSError):  # The folders above the data may be closed to its reader.
+        for name, kind in _LOGS.items():
+            if filesystems.exists(posixpath.join(folder, name)):
+                return kind
+    names = names_if_listable(posixpath.join(folder, "metadata"))
+    return "Iceberg" if any(".metadata.json" in name for name in names) else None
+
+
+def _is_in_hive_transaction(path: str) -> bool:
+    """People name folders `base_1` too, so a second sign is needed."""
+    folder, file = posixpath.split(path)
+    parent, name = posixpath.split(folder)
+    if not (_HIVE_BASE.fullmatch(name) or _HIVE_DELTA.fullmatch(name)):
+        return False
+    names = names_if_listable(parent)
+    has_both = all(any(map(kind.fullmatch, names)) for kind in (_HIVE_BASE, _HIVE_DELTA))
+    is_binary_delta = _HIVE_DELTA.fullmatch(name) and extension_of(file) not in _TEXT
+    is_padded = re.search(r"_0\d{6}", name)
+    return bool(has_both or is_binary_delta or is_padded or _HIVE_FILE.fullmatch(file))
+
+
+def _refusal(folder: str, kind: str) -> DataError:
+    return DataError(
+        f"{folder} is a table of {kind}, whose files also hold deleted rows and old versions. "
+        "Write its live rows as Parquet to a folder outside it, with a library that reads its log."
+    )

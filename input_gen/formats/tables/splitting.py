@@ -1,0 +1,80 @@
+"""Splits rows of delimited text into cells with Arrow, which is left nothing to guess."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from input_gen.formats.tables.options import BACKSLASH, NO_QUOTING
+from input_gen.formats.tables.scanner import ESCAPE, QUOTE, Scan, Syntax, padding
+
+
+def split(
+    data: bytes, scan: Scan, syntax: Syntax, width: int, numbers: Collection[int]
+) -> dict[int, pa.Array]:
+    """The columns of these numbers, as text. `ArrowInvalid` if a row has another width."""
+    if not len(scan.starts):
+        return dict.fromkeys(numbers, pa.array([], pa.string()))
+    text, keys = _rows_alone(data, scan, syntax), [str(number) for number in numbers]
+    has_quotes = syntax.quoting != NO_QUOTING and QUOTE in data
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(pa.py_buffer(text)),
+        # With one block, no edge of a block falls within a quoted cell.
+        pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=len(text) + 1, column_names=list(map(str, range(width)))
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=syntax.mark.decode(),
+            quote_char='"' if has_quotes else False,  # Without one, it is an eighth faster.
+            escape_char="\\" if syntax.quoting == BACKSLASH else False,
+            newlines_in_values=True,
+        ),
+        pyarrow.csv.ConvertOptions(
+            include_columns=keys,
+            column_types=dict.fromkeys(keys, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    chunked = zip(numbers, table.columns, strict=True)
+    return {at: x.chunk(0) if x.num_chunks == 1 else x.combine_chunks() for at, x in chunked}
+
+
+def _rows_alone(data: bytes, scan: Scan, syntax: Syntax) -> np.ndarray:
+    """The rows, each with one byte of its line break, and without the spaces around cells."""
+    own = slice(int(scan.starts[0]), int(scan.stops[-1]) + 1)
+    array = np.frombuffer(data, np.uint8)
+    if syntax.mark != syntax.delimiter:
+        is_text = (array == QUOTE) | (array == ESCAPE) | _within(len(data), *_pairs(scan.quoted))
+        array = np.where(is_text, array, np.frombuffer(scan.text, np.uint8))
+    gaps, spaces = (scan.stops[:-1] + 1, scan.starts[1:]), padding(scan, syntax.mark)
+    has_gaps = (gaps[1] - gaps[0]).max(initial=0) > 1  # A gap of one is CRLF's LF.
+    if not (has_gaps or len(spaces[0]) or syntax.quoting == BACKSLASH):
+        return array[own]
+    is_kept = ~(_within(len(data), *gaps) | _within(len(data), *spaces))
+    if syntax.quoting != BACKSLASH:
+        return array[own][is_kept[own]]
+    copies = is_kept.astype(np.intp)
+    copies[_plain_backslashes(array, scan)] *= 2  # Arrow takes every one for an escape.
+    return np.repeat(array[own], copies[own])
+
+
+def _plain_backslashes(array: np.ndarray, scan: Scan) -> np.ndarray:
+    """As in Spark, one escapes a quote anywhere, and another backslash only in a quoted cell."""
+    simple, places = np.frombuffer(scan.text, np.uint8), np.flatnonzero(array[:-1] == ESCAPE)
+    escapes_a_quote = (array[places + 1] == QUOTE) & (simple[places + 1] != QUOTE)
+    return places[(simple[places] == ESCAPE) | (scan.unquoted(places) & ~escapes_a_quote)]
+
+
+def _pairs(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return places[::2], places[1::2]
+
+
+def _within(size: int, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """For each byte, whether one of these ranges holds it."""
+    depth = np.zeros(size + 1, np.int8)
+    depth[starts] += 1
+    depth[stops] -= 1
+    return np.cumsum(depth[:-1], dtype=np.int8) > 0

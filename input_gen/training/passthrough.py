@@ -1,0 +1,99 @@
+"""Stored values, such as ids, that `predict` copies into its results."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.base.errors import SpecError, unknown
+from input_gen.base.modes import PREDICT
+from input_gen.chains.recipe import Recipe
+from input_gen.formats.tables.options import ROW_ID, TABLE_ID
+from input_gen.generator import InputGenerator, open_input, with_recipe
+from input_gen.sources.mixture import plain_sources
+from input_gen.sources.records import RecordSource
+from input_gen.sources.source import Source
+from input_gen.specs.feature_spec import RAGGED, FeatureSpec, unpadded
+from input_gen.specs.schema import Specs
+
+Keys = Sequence[str] | Mapping[str, FeatureSpec]
+_TYPES_OF_RECORDS = (tf.int64, tf.float32, tf.string)
+
+
+class Passthrough:
+    """A spec would convert values and fill nulls, so none is used unless the user gives it.
+
+    Args:
+        data: The generator, bound to the model.
+        stored: What the data holds, if it does not describe itself.
+
+    Attributes:
+        keys: The names that it adds to a prediction.
+        riders: What to read beside the model's features.
+    """
+
+    def __init__(self, keys: Keys, data: InputGenerator, stored: Specs | None) -> None:
+        self.keys = [keys] if isinstance(keys, str) else list(keys)
+        self.riders: Specs = {}
+        self._tables: dict[int, Any] = {}
+        self._read_as_lists: list[str] = []
+        if isinstance(keys, Mapping):
+            self.riders = {key: spec.replace(name=spec.name or key) for key, spec in keys.items()}
+        elif self.keys:
+            whole = open_input(with_recipe(data, Recipe()), PREDICT).source
+            sources = [source for _, source in plain_sources(whole)]
+            if all(hasattr(source, "table") for source in sources):
+                self._look_up_in(sources)
+            else:
+                self._read_by(self._specs(data, whole, stored), sources)
+
+    def completed(self, prediction: dict[str, Any]) -> dict[str, Any]:
+        """A prediction that holds the riders, with the stored values in their place."""
+        if self._tables:
+            table = self._tables[int(prediction.pop(TABLE_ID))]
+            return table.at(int(prediction.pop(ROW_ID))) | prediction
+        for key in self._read_as_lists:
+            if len(values := prediction[key]) <= 1:
+                prediction[key] = values[0] if len(values) else None
+        return prediction
+
+    def _look_up_in(self, sources: Sequence[Any]) -> None:
+        """No tensor holds a null or a decimal, so only each row's place rides along."""
+        from input_gen.formats.tables.stored_rows import StoredRows
+
+        self.riders = {key: FeatureSpec((), tf.int64, name=key) for key in (ROW_ID, TABLE_ID)}
+        for source in sources:
+            read = _by_name(source.schema.specs)
+            specs = {key: read.get(key) for key in self.keys}
+            self._tables[source.table.id] = StoredRows(source.table, specs)
+
+    def _specs(self, data: InputGenerator, whole: Source, stored: Specs | None) -> Specs:
+        read = _by_name(whole.schema.specs)
+        try:
+            stored = (
+                _by_name(data._describe(PREDICT, self.keys).specs) if stored is None else stored
+            )
+        except SpecError:
+            if not read.keys() >= set(self.keys):
+                raise
+            stored = {}
+        # The model's spec knows of images and defaults, but may round an id to a float.
+        rounded = {k for k, x in read.items() if k in stored and x.dtype != stored[k].dtype}
+        known = dict(stored) | {k: x for k, x in read.items() if k not in rounded or x.data_format}
+        for key in set(self.keys) - known.keys():
+            raise SpecError(unknown("feature to pass through", key, known))
+        plain = {"keep_shape": False, "keep_box": False}
+        return {key: unpadded(known[key].replace(name=key, **plain)) for key in self.keys}
+
+    def _read_by(self, specs: Specs, sources: Sequence[Source]) -> None:
+        """A record may lack its id, which a list can show and a default would hide."""
+        self.riders = dict(specs)
+        for key, spec in specs.items() if all(isinstance(x, RecordSource) for x in sources) else ():
+            is_plain = not (spec.shape or spec.is_sequence or spec.data_format)
+            if is_plain and spec.dtype in _TYPES_OF_RECORDS:
+                self.riders[key] = FeatureSpec((None,), spec.dtype, name=key, layout=RAGGED)
+                self._read_as_lists.append(key)
+
+
+def _by_name(specs: Specs) -> Specs:
+    return {str(spec.name): spec for spec in specs.values()}

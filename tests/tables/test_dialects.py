@@ -1,0 +1,102 @@
+"""Text files as other programs write them."""
+
+import pandas as pd
+import pytest
+
+import input_gen as ig
+from tests.tables.tables import FLOAT, INT, TEXT, columns, ragged, save
+
+
+@pytest.fixture
+def read(tmp_path):
+    def reading(text, specs=None, name="a.csv", **options):
+        return columns(save(tmp_path / name, text), specs, **options)
+
+    return reading
+
+
+def test_a_header_wins_over_the_order_of_column_names(read):
+    names = {"column_names": ["a", "b", "y"]}
+    wanted = {"a": [1, 4], "b": [2, 5], "y": [0, 1]}
+    assert read("1,2,0\n4,5,1\n", **names) == read("b,a,y\n2,1,0\n5,4,1\n", **names) == wanted
+    found = read("B,a\n2,1\n", {"a": INT, "b": INT}, mode="predict", label_keys="y", **names)
+    assert found == {"a": [1], "b": [2]}
+
+
+def test_quotes_that_only_happen_to_pair_up_join_no_rows(read):
+    texts = ["fine", '"great', "plain", 'bad 5"']
+    tsv = "text\ty\n" + "".join(f"{text}\t{n}\n" for n, text in enumerate(texts))
+    with pytest.raises(ig.DataError, match="quoting"):
+        read(tsv, name="a.tsv")
+    assert read(tsv, name="a.tsv", quoting="none") == {"text": texts, "y": [0, 1, 2, 3]}
+    assert read(tsv, name="a.tsv", quoting="double")["y"] == [0, 3]
+
+
+def test_such_quotes_far_down_a_file_are_found_too(read):
+    tsv = "text\ty\n" + "fine\t0\n" * 200_000 + '"great\t1\nplain\t2\nbad 5"\t3\n'
+    with pytest.raises(ig.DataError, match="quoting"):
+        read(tsv, {"y": INT}, name="a.tsv")
+
+
+@pytest.mark.parametrize("options", [{}, {"quoting": "backslash"}])
+def test_quotes_as_spark_writes_them(read, options):
+    text = 'id,name\n1,"a 27\\" screen"\n2,"b, \\"c\\""\n'
+    assert read(text, **options) == {"id": [1, 2], "name": ['a 27" screen', 'b, "c"']}
+
+
+def test_a_backslash_before_a_closing_quote_stays(read):
+    assert read('id,path\n1,"C:\\a,b\\"\n2,d\n')["path"] == ["C:\\a,b\\", "d"]
+
+
+def test_the_delimiter_is_the_one_that_every_line_has(read):
+    text = "ham\thello\n" * 60 + "spam\tone, two\n" * 70
+    found = read(text, name="sms.txt", column_names=["kind", "text"])
+    assert found["text"] == ["hello"] * 60 + ["one, two"] * 70
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "wanted"),
+    [
+        ("id,2024,2025\n1,5,6\n", {}, {"id": [1], "2024": [5], "2025": [6]}),
+        ("a,b\nx,y,\nz,w,\n", {}, {"a": ["x", "z"], "b": ["y", "w"]}),
+        ("a,b,\nx,y,\nz,w,\n", {}, {"a": ["x", "z"], "b": ["y", "w"]}),
+        (
+            "1::F::10\n2::M: x::7\n",
+            {"delimiter": "::", "column_names": ["id", "sex", "age"]},
+            {"id": [1, 2], "sex": ["F", "M: x"], "age": [10, 7]},
+        ),
+        (
+            "  1.5   20\n 10.25   3\n",
+            {"delimiter": " ", "column_names": ["a", "b"]},
+            {"a": [1.5, 10.25], "b": [20, 3]},
+        ),
+        ('{"a": 1}\r{"a": 2}\r', {"name": "a.jsonl"}, {"a": [1, 2]}),
+    ],
+)
+def test_headers_delimiters_and_line_ends(read, text, options, wanted):
+    assert read(text, **options) == wanted
+
+
+def test_a_point_is_no_decimal_mark_where_another_column_has_a_decimal_comma(read):
+    text = "a\tb\n1.234,5\t1.200\n2,5\t3.400\n"
+    for specs in (None, {"a": FLOAT, "b": FLOAT}):
+        with pytest.raises(ig.DataError, match="'1.200', whose mark may part either thousands"):
+            read(text, specs, name="a.tsv")
+
+
+def test_lists_as_pandas_writes_them(read):
+    lists = {"x": [[0.5, 1.5], [], [2.0]], "w": [["a, b", "it's"], ["c"], []]}
+    text = pd.DataFrame(lists).to_csv(index=False)
+    assert read(text, {"x": ragged("float64"), "w": ragged("string")}) == lists
+    assert read('x\n"[0.5, 1.5]"\n[1. 2.]\n', {"x": ig.FeatureSpec((2,), "float32")}) == {
+        "x": [[0.5, 1.5], [1, 2]]
+    }
+
+
+@pytest.mark.parametrize("others", [0, 5000])
+def test_json_that_is_not_utf_8_is_an_error(read, others):
+    text = b'{"a": "x"}\n' * others + b'{"a": "m\xe4rz"}\n'
+    for specs in (None, {"a": TEXT}):
+        with pytest.raises(ig.DataError, match="encoding"):
+            read(text, specs, name="a.jsonl")
+    assert read(text, name="a.jsonl", encoding="latin-1")["a"][-1] == "märz"
