@@ -6,7 +6,7 @@ BIN = $(VENV)/bin
 # Installing compiles nothing, as most modules are never imported. The rest are compiled at first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-tf215 lint bench matrix lock
+.PHONY: demo test test-quick test-tf215 test-by-version lint bench matrix lock
 
 demo: $(VENV)/installed
 	rm -rf runs/demo
@@ -14,6 +14,12 @@ demo: $(VENV)/installed
 
 test: $(VENV)/installed
 	$(BIN)/pytest -n auto --dist worksteal $(PYTEST_FLAGS)
+
+test-quick:
+	$(MAKE) test PYTEST_FLAGS="-m 'not slow' $(PYTEST_FLAGS)"
+
+test-by-version:
+	$(MAKE) test-tf215 PYTEST_FLAGS="-m by_version $(PYTEST_FLAGS)"
 
 test-tf215:
 	$(MAKE) test VENV=.venv-tf215 LOCK=requirements/tf215.txt
