@@ -1,6 +1,7 @@
 """Picks the subcommand, runs it as an absl app, and turns mistakes into short messages."""
 
 import importlib
+import io
 import logging
 import sys
 import warnings
@@ -36,6 +37,8 @@ _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str]) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal's encoding may lack a character.
+        sys.stdout.reconfigure(errors="backslashreplace")
     name = argv[1] if len(argv) > 1 else "help"
     if name in ("help", "-h", "--help"):
         print("Usage: input-gen COMMAND [--help]\n")

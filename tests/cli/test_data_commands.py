@@ -1,6 +1,8 @@
 import gzip
+import io
 import json
 import struct
+import sys
 
 import numpy as np
 import pytest
@@ -137,3 +139,12 @@ def test_compressed_records_become_plain_ones_with_their_manifest_or_without(tmp
     assert ig.summarize("plain/train-*").compression == {"none": 1}
     assert list(tf.data.TFRecordDataset("plain/data-00000-of-00001")) == [b"no Example"]
     assert not (tmp_path / "plain/data.manifest.json").exists()
+
+
+def test_a_terminal_that_takes_only_ascii_gets_escapes(cli, tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text("name,n\nZoë,1\n", encoding="utf-8")
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
+        cli("show", "a.csv", "--n=1")
+    terminal.seek(0)
+    assert r"Zo\xeb" in terminal.read()

@@ -100,3 +100,9 @@ def test_json_that_is_not_utf_8_is_an_error(read, others):
         with pytest.raises(ig.DataError, match="encoding"):
             read(text, specs, name="a.jsonl")
     assert read(text, name="a.jsonl", encoding="latin-1")["a"][-1] == "märz"
+
+
+def test_a_row_of_totals_is_no_example(read):
+    with pytest.raises(ig.DataError, match="ends in 'Total,,3', which seems to be a row of totals"):
+        read("id,name,n\n1,a,1\n2,b,2\nTotal,,3\n,,\n", {"n": INT})
+    assert read("firm,n\nShell,1\nTotal,2\n")["n"] == [1, 2]

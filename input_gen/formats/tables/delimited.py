@@ -12,10 +12,11 @@ import pyarrow as pa
 import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.filesystems import is_local
 from input_gen.columns.rows import split_id
 from input_gen.formats.tables.decoding import text_of
-from input_gen.formats.tables.dialect import sniff
-from input_gen.formats.tables.files import TableFile
+from input_gen.formats.tables.dialect import refuse_totals, sniff
+from input_gen.formats.tables.files import TableFile, kind_of
 from input_gen.formats.tables.headers import is_word
 from input_gen.formats.tables.lines import HEAD_BYTES, Dialect, LineTable, Parsed
 from input_gen.formats.tables.nested import Nested, nulls_in
@@ -73,6 +74,12 @@ class CsvTable(LineTable):
         return cells
 
     def _sniff(self, file: TableFile) -> Dialect:
+        dialect = self._dialect_like_the_first(file) or sniff(file, self.options, self._names)
+        if is_local(file.path) and not kind_of(file)[1]:
+            refuse_totals(file, dialect)
+        return dialect
+
+    def _dialect_like_the_first(self, file: TableFile) -> Dialect | None:
         """Sniffing takes milliseconds, so a file that begins like the first gets its dialect."""
         if file != self.files[0] and not self.options.column_names:
             first = self.dialect_of(self.files[0])
@@ -83,7 +90,7 @@ class CsvTable(LineTable):
             has_its_header = head.startswith((first.preamble + b"\n", first.preamble + b"\r"))
             if first.names and is_plain and has_its_header and telling not in head:
                 return first
-        return sniff(file, self.options, self._names)
+        return None
 
     def _parse(self, data: bytes, scan: Scan, file: TableFile, wanted: Wanted) -> Parsed:
         dialect, count = self.dialect_of(file), len(scan.starts)
