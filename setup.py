@@ -25,9 +25,9 @@ setup(
     },
     install_requires=[
         "absl-py>=1.0",
+        "fastcrc>=0.5",
         "filelock>=4.1",
         "gin-config>=0.5,<0.6",
-        "google-crc32c>=1.7.1",
         "isal>=1.7",
         "numpy>=1.23.5",
         "opencv-python-headless>=4.10",
@@ -52,6 +52,7 @@ setup(
             "deepctr==0.9.4",
             "flask",
             "flask-cors",
+            "google-crc32c",
             "hypothesis",
             "moto[s3]",
             "mypy",

@@ -1,5 +1,6 @@
 """The hand-written pipelines. Each shuffles, repeats, and yields what input-gen yields."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
@@ -8,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks.data import COUNTS, ID_KEYS, TAXI
+from input_gen.base.machine import cores
 
 AUTOTUNE = tf.data.AUTOTUNE
 Dataset: TypeAlias = tf.data.Dataset
@@ -35,13 +37,35 @@ def shuffled_records(pattern: str, *, compression: str = "", shuffled: int = _SH
     return records.shuffle(shuffled)
 
 
-def raw(pattern: str, batch_size: int) -> Dataset:
+def parsed(
+    pattern: str,
+    batch_size: int,
+    parse: Callable[..., Any],
+    read: Callable[..., Dataset],
+    *,
+    wide: bool,
+) -> Dataset:
+    """With `wide`, each core has a stream that reads, shuffles and parses, as on a large host."""
+
+    def batches(files: int) -> Dataset:
+        records = Dataset.list_files(pattern).repeat().interleave(read, files)
+        return records.shuffle(_SHUFFLED).batch(batch_size, True)
+
+    if not wide:
+        return batches(10).map(parse, AUTOTUNE).prefetch(AUTOTUNE)
+    streams = Dataset.range(cores()).interleave(
+        lambda _: batches(4).map(parse), cores(), num_parallel_calls=cores(), deterministic=False
+    )
+    return streams.prefetch(AUTOTUNE)
+
+
+def raw(pattern: str, batch_size: int, *, wide: bool = False) -> Dataset:
     def parse(records: tf.Tensor) -> Any:
         found = tf.io.parse_example(records, IMAGE_AND_LABEL)
         images = tf.reshape(tf.io.decode_raw(found.pop("image"), tf.uint8), [-1, 28, 28, 1])
         return scale({"image": images}, found)
 
-    return shuffled_records(pattern).batch(batch_size, True).map(parse, AUTOTUNE).prefetch(AUTOTUNE)
+    return parsed(pattern, batch_size, parse, tf.data.TFRecordDataset, wide=wide)
 
 
 def tabular(pattern: str, batch_size: int) -> Dataset:
@@ -59,6 +83,7 @@ def clicks(
     *,
     compression: str = "",
     in_memory: bool = False,
+    wide: bool = False,
 ) -> Dataset:
     """`kind` says how to parse the ids. With `in_memory`, the same few batches are parsed again."""
     counts = dict.fromkeys(COUNTS, tf.io.FixedLenFeature([], tf.int64, 0))
@@ -68,21 +93,23 @@ def clicks(
         found = tf.io.parse_example(records, features)
         return found, {"label": found.pop("label")}
 
-    batches = shuffled_records(pattern, compression=compression).batch(batch_size, True)
-    batches = batches.take(32).cache().repeat() if in_memory else batches
-    return batches.map(parse, AUTOTUNE).prefetch(AUTOTUNE)
+    if in_memory:
+        batches = shuffled_records(pattern).batch(batch_size, True).take(32).cache().repeat()
+        return batches.map(parse, AUTOTUNE).prefetch(AUTOTUNE)
+    read = functools.partial(tf.data.TFRecordDataset, compression_type=compression)
+    return parsed(pattern, batch_size, parse, read, wide=wide)
 
 
-def decode_csv(pattern: str, batch_size: int) -> Dataset:
+def decode_csv(pattern: str, batch_size: int, *, wide: bool = False) -> Dataset:
     def parse(lines: tf.Tensor) -> Any:
         # The files have no quotes, and an expert would say so.
         cells = tf.io.decode_csv(lines, list(_CLICK_DEFAULTS.values()), use_quote_delim=False)
         found = dict(zip(_CLICK_DEFAULTS, cells, strict=True))
         return found, {"label": found.pop("label")}
 
-    files = Dataset.list_files(pattern).repeat()
-    lines = files.interleave(lambda path: tf.data.TextLineDataset(path).skip(1), 10)
-    return lines.shuffle(_SHUFFLED).batch(batch_size, True).map(parse, AUTOTUNE).prefetch(AUTOTUNE)
+    return parsed(
+        pattern, batch_size, parse, lambda x: tf.data.TextLineDataset(x).skip(1), wide=wide
+    )
 
 
 def ragged_gather(lists: list[np.ndarray], batch_size: int) -> Dataset:

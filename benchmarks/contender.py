@@ -18,7 +18,7 @@ import tensorflow as tf
 
 import input_gen as ig
 from benchmarks.data import Data
-from benchmarks.measure import batches_per_second, consumer
+from benchmarks.measure import batches_per_second, consumer, processes
 from benchmarks.workloads import workloads
 from input_gen.inspection.profile import Stopwatch
 
@@ -26,7 +26,7 @@ _WARM_UP_SECONDS = 2
 
 
 class Contender:
-    """A workload's rival of that name, or else input-gen, which `is_release` 0.1 or this one.
+    """A workload's rival of that name, or else input-gen, which `is_release` 0.2 or this one.
 
     Between its turns it is suspended, so it neither takes the others' time nor fills its buffers.
 
@@ -37,7 +37,7 @@ class Contender:
     def __init__(
         self, data: Data, workload: str, rival: str | None = None, *, is_release: bool = False
     ) -> None:
-        context = multiprocessing.get_context("spawn")
+        context = processes()
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs, data, workload, rival))
         # A new process starts with this one's path.
@@ -46,10 +46,11 @@ class Contender:
             self._process.start()
         theirs.close()
         self.start: dict[str, Any] = self._pipe.recv()
-        if is_release and not self.start["code"].startswith(code[0]):
-            raise RuntimeError(f"The release's contender runs {self.start['code']}.")
         own = psutil.Process(self._process.pid)
         self._family = [own, *own.children(recursive=True)]
+        if is_release and not self.start["code"].startswith(code[0]):
+            self._process.kill()
+            raise RuntimeError(f"The release's contender runs {self.start['code']}.")
         self._signal(psutil.Process.suspend)
 
     def examples_per_second(self, seconds: float) -> float:
@@ -77,7 +78,7 @@ def _serve(pipe: Connection, data: Data, name: str, rival: str | None) -> None:
     if rival:
         (make,) = (each.make for each in workload.rivals if each.name == rival)
     else:
-        make = functools.partial(workload.ours().create_dataset, "train")
+        make = functools.partial(_dataset, workload.ours(), workload.mode)
     if workload.trains:
         measure = functools.partial(_steps_per_second, make)
         pipe.send({"code": ig.__file__})
@@ -92,6 +93,11 @@ def _serve(pipe: Connection, data: Data, name: str, rival: str | None) -> None:
         pipe.send({**start, "peak_mb": peak_megabytes(), "element_spec": spec, "code": ig.__file__})
     while True:
         pipe.send(measure(pipe.recv()) * workload.batch_size)
+
+
+def _dataset(generator: ig.InputGenerator, mode: str) -> tf.data.Dataset:
+    dataset = generator.create_dataset(mode)
+    return dataset if mode == "train" else dataset.repeat()
 
 
 def peak_megabytes() -> float:

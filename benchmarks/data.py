@@ -16,6 +16,7 @@ import tensorflow as tf
 from PIL import Image
 
 import input_gen as ig
+from input_gen.formats.importers import read_idx_folder
 
 RAW = ig.FeatureSpec((28, 28, 1), "uint8", data_format="raw")
 PNG = RAW.replace(data_format="png")
@@ -38,10 +39,10 @@ TAXI = {
 COUNTS = {f"count{n}": ig.FeatureSpec((), "int64", default=0) for n in range(13)}
 ID_KEYS = [f"id{n}" for n in range(26)]
 PHOTO_SIZES = {"jpeg": (500, 375), "large": (4000, 3000), "detailed": (4000, 3000)}
-_PHOTOS = {"jpeg": 2000, "large": 200, "detailed": 100}
-_FILES, _TOKEN_LISTS, _DISTINCT_LARGE_PHOTOS = 10, 40_000, 12
+PHOTOS = {"jpeg": 2000, "large": 200, "detailed": 100}
+_FILES, _TOKEN_LISTS, _DISTINCT_LARGEPHOTOS = 10, 40_000, 12
 _TILE = (400, 300)
-_RELEASE = "fe36ea2"
+_RELEASE = "8d8ed99"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,9 +56,6 @@ class Data:
     @property
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         def save(folder: pathlib.Path) -> None:
-            # Imported here, as a contender that runs release 0.1 has no such module.
-            from input_gen.formats.importers import read_idx_folder
-
             (split,) = (each for each in read_idx_folder(self.idx_dir) if each.name == "train")
             np.savez(folder / "train.npz", **split.examples)
 
@@ -71,7 +69,7 @@ class Data:
         return [random.integers(1, 32_000, (length,)) for length in lengths.astype(int)]
 
     def release_folder(self) -> pathlib.Path:
-        """The code of release 0.1, from this repository's history."""
+        """The code of release 0.2, from this repository's history."""
 
         def unpack(folder: pathlib.Path) -> None:
             command = ["git", "archive", _RELEASE, "input_gen"]
@@ -167,7 +165,7 @@ class Data:
             examples, specs = _trips(count), TAXI
         elif name in PHOTO_SIZES:
             examples = ({"image": x, "label": n % 10} for n, x in enumerate(_jpegs(name)))
-            specs, count = {"image": ig.FeatureSpec((), "string"), **LABEL}, _PHOTOS[name]
+            specs, count = {"image": ig.FeatureSpec((), "string"), **LABEL}, PHOTOS[name]
         ig.write_records(
             examples,
             folder / "part",
@@ -219,8 +217,8 @@ def _jpegs(name: str) -> Iterator[bytes]:
         photo.save(file := io.BytesIO(), "jpeg", quality=90)
         return file.getvalue()
 
-    count, make = _PHOTOS[name], _mosaics if name == "detailed" else photographs
-    distinct = make(count if name == "jpeg" else _DISTINCT_LARGE_PHOTOS, PHOTO_SIZES[name])
+    count, make = PHOTOS[name], _mosaics if name == "detailed" else photographs
+    distinct = make(count if name == "jpeg" else _DISTINCT_LARGEPHOTOS, PHOTO_SIZES[name])
     return itertools.islice(itertools.cycle(map(encoded, distinct)), count)
 
 

@@ -14,11 +14,12 @@ import input_gen as ig
 from benchmarks import targets
 from benchmarks.baselines import scale
 from benchmarks.data import LABEL, RAW, Data, photographs
+from benchmarks.large_hosts import first_batch_of_many_columns
 from benchmarks.measure import batches_per_second, consumer, seconds_to_first_batch
 from input_gen.generator import open_input
+from input_gen.pipeline.dataset import build
 from input_gen.pipeline.job import Job
 from input_gen.pipeline.placement import Placement
-from input_gen.pipeline.stages import build
 
 
 def measure_guarantees(data: Data, rounds: int, seconds: float) -> list[tuple[str, str]]:
@@ -58,10 +59,11 @@ def measure_guarantees(data: Data, rounds: int, seconds: float) -> list[tuple[st
     targets.at_least(8, float(classes), "Classes in the first batches")
     targets.at_least(0.95, share, "The rate with error reports")
     return [
-        ("first batch at step 0, of 600,000 records in 100 files", f"{fresh:.2f} s"),
+        ("first batch of 600,000 records in 100 files, with indexing", f"{fresh:.2f} s"),
         ("at step 10,000,000, indexing the files first", f"{uncounted:.2f} s"),
         ("at step 10,000,000, with the index stored", f"{counted:.2f} s"),
         ("first batch of 10,000 files", f"{many_files:.2f} s"),
+        ("first batch of 1,000 inferred columns", f"{first_batch_of_many_columns(data):.2f} s"),
         ("classes in the first 20 batches, of ten one-class files", f"{classes:.1f}"),
         ("raw records' rate with error reports, over that without", f"{share:.0%}"),
         *_compression(),

@@ -59,7 +59,14 @@ def seconds_to_first_batch(make_dataset: Callable[[], tf.data.Dataset]) -> float
     return time.perf_counter() - start
 
 
+def processes() -> Any:
+    """Starts processes that have only imported TensorFlow, which spares each some seconds."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tensorflow"])
+    return context
+
+
 def alone(work: Callable[..., Any], *arguments: Any) -> Any:
     """Does the work in a new process."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
+    with processes().Pool(1) as pool:
         return pool.apply(work, arguments)

@@ -41,7 +41,7 @@ def decoding_alone(pattern: str, side: int) -> Dataset:
     return _each(pattern, side, lambda data: _decode_a_crop(data, side, ratio))
 
 
-def cached(pattern: str, side: int) -> Dataset:
+def cached(pattern: str, side: int, count: int) -> Dataset:
     def decode(record: tf.Tensor) -> Any:
         found = tf.io.parse_single_example(record, IMAGE_AND_LABEL)
         return tf.io.decode_jpeg(found.pop("image"), 3), found
@@ -52,7 +52,7 @@ def cached(pattern: str, side: int) -> Dataset:
         return {"image": _resized(pixels, "uint8")}, labels
 
     images = tf.data.TFRecordDataset(tf.io.gfile.glob(pattern)).map(decode, AUTOTUNE).cache()
-    crops = images.shuffle(10_240).repeat().map(crop, AUTOTUNE)
+    crops = images.shuffle(count).repeat().map(crop, AUTOTUNE)
     return crops.batch(BATCH_SIZE, True).prefetch(AUTOTUNE)
 
 

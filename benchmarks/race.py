@@ -10,7 +10,7 @@ from benchmarks.contender import Contender
 from benchmarks.data import Data
 from benchmarks.workloads import workloads
 
-OURS, RELEASE, OURS_ON_MORE = "input-gen", "release 0.1", "input-gen on ten times the data"
+OURS, RELEASE, OURS_ON_MORE = "input-gen", "release 0.2", "input-gen on ten times the data"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +27,7 @@ def race(
     workload = workloads(data)[name]
     entries: dict[str, tuple[Data, str | None]] = {OURS: (data, None)}
     entries |= {rival.name: (data, rival.name) for rival in workload.rivals}
-    if with_release and workload.over_release:
+    if with_release:
         entries[RELEASE] = (data, None)
     if with_more_data:
         entries[OURS_ON_MORE] = (dataclasses.replace(data, copies=10), None)

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import input_gen as ig
 from benchmarks import targets
-from benchmarks.baselines import AUTOTUNE, Dataset, shuffled_records
+from benchmarks.baselines import AUTOTUNE, Dataset, parsed, shuffled_records
 from benchmarks.data import TOKENS, Data
 
 BATCH_SIZE, ROW_LENGTH = 64, 512
@@ -35,12 +35,11 @@ def with_ends(features: Any, labels: Any) -> Any:
     return {"tokens": tf.concat([[1], features["tokens"][:254], [2]], axis=0)}, labels
 
 
-def padded(data: Data) -> Dataset:
+def padded(data: Data, *, wide: bool = False) -> Dataset:
     def parse(records: tf.Tensor) -> Any:
         return tf.io.parse_example(records, {"tokens": _PADDED})
 
-    batches = shuffled_records(data.records("tokens")).batch(BATCH_SIZE, True)
-    return batches.map(parse, AUTOTUNE).prefetch(AUTOTUNE)
+    return parsed(data.records("tokens"), BATCH_SIZE, parse, tf.data.TFRecordDataset, wide=wide)
 
 
 def bucket_by_sequence_length(data: Data) -> Dataset:

@@ -12,7 +12,18 @@ import input_gen as ig
 from benchmarks import baselines, peers, photographs, token_lists
 from benchmarks.baselines import scale
 from benchmarks.click_tables import click_files, click_specs
-from benchmarks.data import COUNTS, ID_KEYS, LABEL, OWN_SHAPE, PHOTO_SIZES, PNG, RAW, TAXI, Data
+from benchmarks.data import (
+    COUNTS,
+    ID_KEYS,
+    LABEL,
+    OWN_SHAPE,
+    PHOTO_SIZES,
+    PHOTOS,
+    PNG,
+    RAW,
+    TAXI,
+    Data,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +46,7 @@ class Rival:
 class Workload:
     """With `trains`, rates are those of a DNNClassifier that the input feeds.
 
-    `over_release` is the least ratio to release 0.1, or `None` if that cannot do the work.
+    `over_release` is the least ratio to the last release.
     """
 
     title: str
@@ -43,7 +54,8 @@ class Workload:
     ours: Callable[[], ig.InputGenerator]
     all_rivals: list[Rival]
     trains: bool = False
-    over_release: float | None = 0.9
+    over_release: float = 0.85
+    mode: str = "train"
 
     @property
     def rivals(self) -> list[Rival]:
@@ -75,6 +87,10 @@ def _train(generator: ig.InputGenerator) -> tf.data.Dataset:
     return generator.create_dataset("train")
 
 
+def _and_wide(name: str, make: Callable[[bool], Any], target: float) -> list[Rival]:
+    return [Rival(name, lambda: make(False), target), Rival("wide", lambda: make(True))]
+
+
 def _records(data: Data) -> dict[str, Workload]:
     def clicks(title: str, name: str, target: float, *, sparse: bool = False) -> Workload:
         def ours() -> ig.InputGenerator:
@@ -85,18 +101,20 @@ def _records(data: Data) -> dict[str, Workload]:
                 data.records(name), feature_spec=specs, label_spec=LABEL, batch_size=1024
             )
 
-        def theirs() -> tf.data.Dataset:
+        def theirs(wide: bool) -> tf.data.Dataset:
             kind = tf.io.VarLenFeature(tf.string) if sparse else baselines.TEXT_ID
             compression = "GZIP" if name.endswith("gzip") else ""
-            return baselines.clicks(data.records(name), 1024, kind, compression=compression)
+            return baselines.clicks(
+                data.records(name), 1024, kind, compression=compression, wide=wide
+            )
 
         def parsing() -> tf.data.Dataset:
             return baselines.clicks(data.records(name), 1024, in_memory=True)
 
-        rivals = [Rival("hand-tuned", theirs, target)]
+        rivals = _and_wide("hand-tuned", theirs, target)
         if name == "clicks" and not sparse:
             rivals.append(Rival("parsing alone", parsing, None, is_limit=True))
-        return Workload(title, 1024, ours, rivals, over_release=None if sparse else 0.9)
+        return Workload(title, 1024, ours, rivals)
 
     def taxi() -> ig.InputGenerator:
         return ig.FilePatternInputGenerator(
@@ -117,38 +135,54 @@ def _records(data: Data) -> dict[str, Workload]:
 
 
 def _tables(data: Data) -> dict[str, Workload]:
-    def table(title: str, kind: str, rival: Rival, *, int_ids: bool = False) -> Workload:
+    def table(
+        title: str, kind: str, rivals: list[Rival], *, int_ids: bool = False, copies: int = 1
+    ) -> Workload:
         def ours() -> ig.InputGenerator:
+            own = dataclasses.replace(data, copies=max(data.copies, copies))
             return ig.TableInputGenerator(
-                click_files(data, kind, int_ids=int_ids),
+                click_files(own, kind, int_ids=int_ids),
                 feature_spec=click_specs(int_ids=int_ids),
                 label_spec=LABEL,
                 batch_size=1024,
             )
 
-        return Workload(f"click logs, {title}", 1024, ours, [rival], over_release=None)
+        return Workload(f"click logs, {title}", 1024, ours, rivals)
 
-    def same_records(target: float, *, int_ids: bool = False) -> Rival:
-        def make() -> tf.data.Dataset:
+    def same_records(target: float, *, int_ids: bool = False) -> list[Rival]:
+        def make(wide: bool) -> tf.data.Dataset:
             kind = baselines.INT_ID if int_ids else baselines.TEXT_ID
-            return baselines.clicks(click_files(data, "records", int_ids=int_ids), 1024, kind)
+            return baselines.clicks(
+                click_files(data, "records", int_ids=int_ids), 1024, kind, wide=wide
+            )
 
-        return Rival("hand-tuned records", make, target)
+        return _and_wide("hand-tuned records", make, target)
 
-    lines = Rival("decode_csv", lambda: baselines.decode_csv(click_files(data, "csv"), 1024), 2)
+    def lines(wide: bool) -> tf.data.Dataset:
+        return baselines.decode_csv(click_files(data, "csv"), 1024, wide=wide)
+
+    def evaluation(title: str, kind: str) -> Workload:
+        workload = table(f"{title}, evaluation", kind, [], copies=4)
+        return dataclasses.replace(workload, mode="eval", over_release=1.4)
+
     return {
-        "csv": table("CSV", "csv", lines),
+        "csv": table("CSV", "csv", _and_wide("decode_csv", lines, 2)),
         "parquet": table("Parquet", "parquet", same_records(4)),
         "parquet_ints": table(
             "Parquet with integer ids", "parquet", same_records(8, int_ids=True), int_ids=True
         ),
+        "csv_eval": evaluation("CSV", "csv"),
+        "parquet_eval": evaluation("Parquet", "parquet"),
     }
 
 
 def _small_images(data: Data) -> dict[str, Workload]:
     def raw(title: str, name: str) -> Workload:
-        rival = Rival("hand-tuned", lambda: baselines.raw(data.records(name), 256), 1.1)
-        return Workload(title, 256, lambda: _files(data, name, RAW), [rival])
+        def theirs(wide: bool) -> tf.data.Dataset:
+            return baselines.raw(data.records(name), 256, wide=wide)
+
+        rivals = _and_wide("hand-tuned", theirs, 1.1)
+        return Workload(title, 256, lambda: _files(data, name, RAW), rivals)
 
     png_each = Rival("decoding each", lambda: baselines.png_each(data.records("png"), 256), 2.5)
     return {
@@ -216,7 +250,7 @@ def _photographs(data: Data) -> dict[str, Workload]:
         peer("PyTorch", "torch", peers.pytorch),
         peer("Grain", "grain", peers.grain),
     ]
-    cached = Rival("Dataset.cache()", on("jpeg", photographs.cached), 1.5)
+    cached = Rival("Dataset.cache()", on("jpeg", photographs.cached, PHOTOS["jpeg"]), 1.5)
     return {
         "jpeg": of("500x375 JPEG crops", "jpeg", small),
         "jpeg_floats": of("500x375 JPEG crops, float32", "jpeg", as_floats, "float32"),
@@ -233,7 +267,6 @@ def _token_lists(data: Data) -> dict[str, Workload]:
             token_lists.BATCH_SIZE,
             lambda: token_lists.ours(data, **options()),
             rivals,
-            over_release=None,
         )
 
     def unfiltered(target: float | None, **options: Any) -> list[Rival]:
@@ -246,7 +279,9 @@ def _token_lists(data: Data) -> dict[str, Workload]:
     long_epoch = {"copies": token_lists.ONE_LONG_EPOCH}
     by_length = functools.partial(token_lists.bucket_by_sequence_length, data)
     return {
-        "tokens": of("padded", [Rival("hand-tuned", lambda: token_lists.padded(data), 2)]),
+        "tokens": of(
+            "padded", _and_wide("hand-tuned", lambda x: token_lists.padded(data, wide=x), 2)
+        ),
         "pack": of(
             "packed in rows of 512",
             [grain("First"), grain("Best")],
@@ -297,7 +332,6 @@ def _from_python(data: Data) -> dict[str, Workload]:
             64,
             lambda: ig.ArrayInputGenerator({"tokens": data.token_lists}, batch_size=64),
             [Rival("tf.gather", lambda: baselines.ragged_gather(data.token_lists, 64))],
-            over_release=4,
         ),
     }
 

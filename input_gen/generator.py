@@ -17,31 +17,30 @@ from input_gen.base.errors import unknown, whole_number
 from input_gen.base.filesystems import is_local
 from input_gen.base.modes import PREDICT, TRAIN, as_mode
 from input_gen.base.storage import PathLike, as_path
-from input_gen.base.stores.look import looking
-from input_gen.chains.recipe import Recipe
-from input_gen.chains.steps import Steps
+from input_gen.base.stores.lookups import caching_lookups
 from input_gen.order.options import Order
 from input_gen.order.shares import Shard
 from input_gen.pipeline.bindings import SHARED_OPTIONS, binding_of
+from input_gen.pipeline.dataset import build
 from input_gen.pipeline.job import Job, Opened
+from input_gen.pipeline.mix import reader_of
 from input_gen.pipeline.placement import find_placement
-from input_gen.pipeline.plan import plan
-from input_gen.pipeline.preprocess import PreprocessFn, Step
+from input_gen.pipeline.preprocess import PreprocessFn, Preprocessor
 from input_gen.pipeline.resume import Resumer, record_unknown_data
 from input_gen.pipeline.service import DataService
 from input_gen.pipeline.serving import receive, refuse_python
-from input_gen.pipeline.stages import build
 from input_gen.runtime.graphs import eagerly
-from input_gen.runtime.site import Site
-from input_gen.sources.cached import MemoryCaches, SourceToCache
 from input_gen.sources.python import PythonSource
 from input_gen.sources.python_reader import Reader
-from input_gen.sources.source import PartedSource, Source
-from input_gen.sources.tolerant import TolerantSource
+from input_gen.sources.source import Input, Source
+from input_gen.specs.hidden import PASSED, UNSEEN, Hidden, with_hidden
 from input_gen.specs.resolve import resolve_schema, stored_as
-from input_gen.specs.riders import PASSED, UNSEEN, Riders, with_riders
 from input_gen.specs.schema import FEATURES, LABELS, Schema, Specs
 from input_gen.specs.structure import SpecStructure, flatten_specs
+from input_gen.stages.cache import Cache, Kept
+from input_gen.stages.options import TransformOptions
+from input_gen.stages.select import SkipBadRecords
+from input_gen.stages.transform_list import TransformList
 from input_gen.transforms.bucket import Bucket
 from input_gen.transforms.pack import Pack
 from input_gen.transforms.transform import Transform
@@ -112,13 +111,13 @@ class InputGenerator(abc.ABC):
         self.max_bad_records = whole_number("max_bad_records", max_bad_records, least=0)
         self.service, self.name = service, name
         self.transforms, self.batching = transforms, batching
-        self._original_recipe: Recipe | None = None  # In a copy whose transforms have been changed.
+        self._original_options: TransformOptions | None = None  # Where a copy has other ones.
         self._transform_seed: int | None = None  # That of a mixture's member.
-        self._passed: Specs = {}  # What `predict` has ride along.
+        self._passed: Specs = {}  # What `predict` copies from its input to its output.
         self._model: Any = None
         self._folder = os.getcwd()  # Relative paths count from here, whatever `chdir` comes later.
         self._bindings = {name: binding_of(type(self), name) for name in SHARED_OPTIONS}
-        self._caches: MemoryCaches = {}
+        self._kept = Kept()
         self._part_counts: dict[tuple[str, str], dict[int, int]] = {}
         self._pinned: Opened | None = None
         _check_options(self)
@@ -142,7 +141,7 @@ class InputGenerator(abc.ABC):
         """Optional: a part's size, which saves reading it through when a count is needed."""
         return None
 
-    @looking()
+    @caching_lookups()
     def create_dataset(
         self,
         mode: str,
@@ -189,10 +188,8 @@ class InputGenerator(abc.ABC):
                 params, input_context = None, params
             placement = find_placement(own_mode, self.batch_size, params, config, input_context)
             per_step = placement.batches_per_step * batches_per_step
-            placement = dataclasses.replace(
-                placement, batches_per_step=per_step, is_for_an_estimator=config is not None
-            )
-            with looking():
+            placement = dataclasses.replace(placement, batches_per_step=per_step)
+            with caching_lookups():
                 job = Job(open_input(self, own_mode).checked(), placement)
                 return dataset_for(job, config, mode)
 
@@ -211,7 +208,7 @@ class InputGenerator(abc.ABC):
 
     def create_serving_input_fn(self) -> Callable[[], Any]:
         """For an Estimator's own exporters. It takes serialized records, as `examples`."""
-        specs, steps = request_specs(self, PREDICT), steps_of(self)
+        specs, steps = request_specs(self, PREDICT), preprocessors_of(self)
 
         def serving_input_fn() -> Any:
             requests = receive(specs, transforms_of(self), steps, weight_key_of(self._model))
@@ -231,41 +228,42 @@ class InputGenerator(abc.ABC):
     def num_examples(self, mode: str) -> int | None:
         """The examples in one pass over all shards, or `None` where that cannot be known."""
         opened = open_input(self, as_mode(mode))
-        is_regrouped = opened.source.traits.is_regrouped
-        order = dataclasses.replace(opened.order, epochs=1) if is_regrouped else Order()
-        return plan(opened.source, order, Site.HERE).count()
+        # Packed rows are filled from other groups of examples if those are shuffled.
+        is_packed = any(isinstance(each, Pack) for each in opened.source.traits.made_by)
+        order = dataclasses.replace(opened.order, epochs=1) if is_packed else Order()
+        return reader_of(opened.source, order).count()
 
     @property
-    def _recipe(self) -> Recipe:
-        return Recipe.of(self.transforms, self.batching)
+    def _transforming(self) -> TransformOptions:
+        return TransformOptions.of(self.transforms, self.batching)
 
     @property
-    def _given_recipe(self) -> Recipe:
-        return self._original_recipe or self._recipe
+    def _given_options(self) -> TransformOptions:
+        return self._original_options or self._transforming
 
-    def _open(self, mode: str) -> Source:
+    def _open(self, mode: str) -> Input:
         """The data of one mode. Built-in backends override this."""
         return self._open_reader(mode)
 
-    def _open_with_riders(self, mode: str, schema: Schema, riders: Riders) -> Source:
+    def _open_with_hidden(self, mode: str, schema: Schema, hidden: Hidden) -> Input:
         """The same data, with more features beside those of its `schema`."""
         wider = copy.copy(self)
-        wider.feature_spec, wider.label_spec = with_riders(schema.features, riders), schema.labels
+        wider.feature_spec, wider.label_spec = with_hidden(schema.features, hidden), schema.labels
         wider.label_keys = None
         return wider._open(mode)
 
     def _describe(self, mode: str, keys: Sequence[str]) -> Schema:
         """What the data holds, whatever the specs and transforms are. It may be just `keys`."""
-        unbound = with_recipe(self, Recipe())
+        unbound = with_transforms(self, TransformOptions())
         unbound.feature_spec = unbound.label_spec = unbound.label_keys = None
         return unbound._open(mode).schema
 
     def _weight_keys(self) -> set[str]:
         """The features in which its `Sample`s put their weights."""
-        return self._recipe.weight_keys
+        return self._transforming.weight_keys
 
     def _is_transformed(self) -> bool:
-        return self._recipe.reshapes
+        return self._transforming.reshapes
 
     def _open_reader(self, mode: str, *, batched: bool = False) -> Source:
         name, wanted = self.name or type(self).__name__, parameters_of(self.read_examples)
@@ -290,13 +288,13 @@ class InputGenerator(abc.ABC):
         return resolve_schema(*specs, describe_data, wants_labels=mode != PREDICT)
 
 
-@looking()
+@caching_lookups()
 def open_input(generator: InputGenerator, mode: str) -> Opened:
     """Finds a generator's data as it is now, and settles its options for one mode."""
     if generator._pinned and generator._pinned.mode == mode:
         return generator._pinned
-    source, bucket = generator._open(mode), generator._recipe.bucket(mode)
-    if isinstance(source, PartedSource):  # A mixture leaves all this to its members.
+    source, bucket = generator._open(mode), generator._transforming.bucket(mode)
+    if isinstance(source, Source):  # A mixture leaves all this to its members.
         source = _wrapped(generator, source, mode)
     order = Order(seed=generator.seed)
     if mode == TRAIN:
@@ -312,7 +310,7 @@ def open_input(generator: InputGenerator, mode: str) -> Opened:
     return Opened(
         mode=mode,
         source=source,
-        steps=steps_of(generator),
+        preprocessors=preprocessors_of(generator),
         order=order,
         batch_size=generator.batch_size,
         remainder=generator.remainder,
@@ -321,42 +319,42 @@ def open_input(generator: InputGenerator, mode: str) -> Opened:
     )
 
 
-def _wrapped(generator: InputGenerator, source: PartedSource, mode: str) -> PartedSource:
+def _wrapped(generator: InputGenerator, source: Source, mode: str) -> Source:
     """The stored rows, within all that happens to them before they are batched."""
     seed = generator._transform_seed or generator.seed
-    chain, schema = generator._recipe.chain(mode, seed), source.schema
+    plan, schema = generator._transforming.plan(mode, seed), source.schema
     describe = functools.partial(generator._describe, mode)
-    keys = chain.keys_beyond(schema.with_every_masks_image(), describe)
-    riders = {PASSED: generator._passed, UNSEEN: keys}
-    if any(riders.values()):
-        source = cast(PartedSource, generator._open_with_riders(mode, schema, riders))
-    source = chain.selecting(source)
-    if generator.max_bad_records and source.decoder.can_refuse:
-        source = TolerantSource(source, generator.max_bad_records)
-    source = chain.remaking(source)
+    keys = plan.keys_beyond(schema.with_every_masks_image(), describe)
+    hidden = {PASSED: generator._passed, UNSEEN: keys}
+    if any(hidden.values()):
+        source = cast(Source, generator._open_with_hidden(mode, schema, hidden))
+    source = plan.selecting(source)
+    if generator.max_bad_records:
+        source = SkipBadRecords(source, generator.max_bad_records)
+    source = plan.remaking(source)
     if (cache := generator.cache) and not source.traits.is_in_memory:
         folder = None if cache is True else as_path(cache, generator._folder)
-        source = SourceToCache(source, mode, folder, generator._caches)
-    return chain.finishing(source)
+        source = Cache(source, mode, folder, generator._kept)
+    return plan.finishing(source)
 
 
-def with_recipe(generator: _Self, recipe: Recipe) -> _Self:
+def with_transforms(generator: _Self, options: TransformOptions) -> _Self:
     result = copy.copy(generator)
-    if recipe != generator._recipe:
-        result.transforms, result.batching = recipe.transforms, recipe.batching
-        result._original_recipe, result._pinned = generator._given_recipe, None
+    if options != generator._transforming:
+        result.transforms, result.batching = options.transforms, options.batching
+        result._original_options, result._pinned = generator._given_options, None
     return result
 
 
 def request_specs(generator: InputGenerator, mode: str) -> Any:
     """The specs of the features that an export takes."""
-    early = with_recipe(generator, generator._recipe.before_requests())
+    early = with_transforms(generator, generator._transforming.before_requests())
     return open_input(early, mode).source.schema.features
 
 
-def transforms_of(generator: InputGenerator) -> Steps:
+def transforms_of(generator: InputGenerator) -> TransformList:
     """The transforms that an export applies."""
-    return generator._recipe.for_requests(generator.seed)
+    return generator._transforming.for_requests(generator.seed)
 
 
 def shapes_requests(generator: InputGenerator) -> bool:
@@ -374,28 +372,28 @@ def pinned(generator: _Self, mode: str) -> _Self:
 
 def with_specs(generator: _Self, feature_spec: Any, label_spec: Any) -> _Self:
     """A copy that gives these specs' tensors, unless its own functions are to make those."""
-    recipe = generator._recipe
-    has_own = generator.feature_spec and (generator.preprocess_fn or recipe.reshapes)
-    if has_own or not recipe.could_take(feature_spec, label_spec):
+    options = generator._transforming
+    has_own = generator.feature_spec and (generator.preprocess_fn or options.reshapes)
+    if has_own or not options.could_take(feature_spec, label_spec):
         return copy.copy(generator)
-    specs, recipe = recipe.reading(feature_spec, generator.feature_spec)
-    bound = with_recipe(generator, recipe)
+    specs, options = options.reading(feature_spec, generator.feature_spec)
+    bound = with_transforms(generator, options)
     bound.feature_spec, bound.label_spec = specs, stored_as(label_spec, generator.label_spec)
     return bound
 
 
-def steps_of(generator: InputGenerator) -> list[Step]:
+def preprocessors_of(generator: InputGenerator) -> list[Preprocessor]:
     """Its preprocessing and its model's, which need no data to be known."""
     steps, model = (
-        [Step(generator.preprocess_fn)] if generator.preprocess_fn else [],
+        [Preprocessor(generator.preprocess_fn)] if generator.preprocess_fn else [],
         generator._model,
     )
     if model is not None:
         if steps or generator._is_transformed():
-            steps.append(Step(None, model.feature_spec, model.label_spec))
-        steps.append(Step(model.preprocess))
+            steps.append(Preprocessor(None, model.feature_spec, model.label_spec))
+        steps.append(Preprocessor(model.preprocess))
     if generator.out_feature_spec or generator.out_label_spec:
-        steps.append(Step(None, generator.out_feature_spec, generator.out_label_spec))
+        steps.append(Preprocessor(None, generator.out_feature_spec, generator.out_label_spec))
     return steps
 
 
@@ -405,7 +403,7 @@ def weight_key_of(model: Any) -> str | None:
 
 
 def _check_options(generator: InputGenerator) -> None:
-    Recipe.of(generator.transforms, generator.batching)
+    TransformOptions.of(generator.transforms, generator.batching)
     for option in ("feature_spec", "label_spec", "out_feature_spec", "out_label_spec"):
         flatten_specs(getattr(generator, option), option)
     for option in ("shuffle_buffer_size", "num_epochs"):

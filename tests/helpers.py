@@ -1,5 +1,6 @@
 """Record files written with protobuf alone, and short ways to read what a generator gives."""
 
+import dataclasses
 import os
 import pathlib
 import socket
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from unittest import mock
 
 import google_crc32c
 import hypothesis
@@ -16,6 +18,7 @@ import tensorflow as tf
 from tensorflow.python.util import tf_stack
 
 import input_gen as ig
+from input_gen.pipeline.job import Job
 from tests.forks import Fork
 
 ROOT = pathlib.Path(__file__).parents[1]
@@ -243,6 +246,26 @@ def header(length):
 
 def reading(patterns, **options):
     return ig.FilePatternInputGenerator(patterns, **{"feature_spec": ID_SPEC, **options})
+
+
+class WithoutPython(ig.FilePatternInputGenerator):
+    """Its datasets read as a TPU's hosts and a data service's workers do."""
+
+    def create_dataset(self, *args, **options):
+        usual = Job.order.func
+        order = property(lambda job: dataclasses.replace(usual(job), is_portable=True))
+        with mock.patch.object(Job, "order", order):
+            return super().create_dataset(*args, **options)
+
+
+def portable(patterns, **options):
+    return WithoutPython(patterns, **{"feature_spec": ID_SPEC, **options})
+
+
+def in_ram(path):
+    """A copy on a filesystem that only TensorFlow reads."""
+    tf.io.gfile.copy(str(path), url := f"ram:/{path}", overwrite=True)
+    return url
 
 
 def trained_on(generator, folder, steps=None, hooks=None, **options):

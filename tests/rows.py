@@ -11,14 +11,13 @@ from unittest import mock
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.columns.handover import as_block, feedable
+from input_gen.columns.rows import concatenate
 from input_gen.pipeline.checkpoints import latest_step
+from input_gen.pipeline.dataset import build
 from input_gen.pipeline.job import BEGINNING
-from input_gen.pipeline.read import InLanes, OwnShare
-from input_gen.pipeline.stages import build
-from input_gen.runtime.graphs import compile_op
-from input_gen.runtime.site import Site
-from input_gen.sources.decoder import no_seed
+from input_gen.pipeline.portable import PortableReader
+from input_gen.pipeline.reader import SourceReader
+from input_gen.stages.runner import Runner, all_columns
 
 
 def ids(generator, mode="eval", steps=-1, **options):
@@ -53,13 +52,20 @@ def save_checkpoint(folder, step):
 
 def _ids_of(make_dataset, steps):
     """The ids in so many batches, and the batch size."""
-    with mock.patch.object(ig.generator, "build", lambda job, start=BEGINNING: (job, start)):
-        job, start = make_dataset()
+
+    def planned(job, start=BEGINNING):
+        return job, job.reader, start
+
+    with mock.patch.object(ig.generator, "build", planned):
+        job, _, start = make_dataset()
     size = job.placement.batch_size
-    assert job.remainder == "keep" and not (job.opened.steps or job.opened.bucket)
-    if job.site is Site.HERE and isinstance(job.reading, InLanes | OwnShare):
-        pieces = _decoded(job, job.reading._rows_from(start.position)())
-    else:  # Caches and mixtures put their rows together in the graph.
+    assert job.remainder == "keep" and not (job.opened.preprocessors or job.opened.bucket)
+    if isinstance(job.reader, PortableReader):
+        batches = make_dataset().as_numpy_iterator()
+        pieces = (batch["id"] for batch in batches)
+    elif type(job.reader) is SourceReader and not job.opened.source.traits.made_by:
+        pieces = _decoded(job, job.reader.rows_from(start.position)())
+    else:  # Mixtures put their rows together in the graph, and a `Map` runs there.
         batches = build(job, start).as_numpy_iterator()
         pieces = ((x[0] if isinstance(x, tuple) else x)["id"] for x in batches)
     found = itertools.chain.from_iterable(piece.tolist() for piece in pieces)
@@ -67,10 +73,7 @@ def _ids_of(make_dataset, steps):
 
 
 def _decoded(job, stream):
-    source = job.opened.source
+    source = job.reader.source
     (key,) = (key for key, path in source.schema.paths.items() if path[1:] == ("id",))
-    decode = compile_op(
-        lambda rows: source.decoder.decode(as_block(rows), no_seed(), Site.HERE)[key],
-        dict(source.signature),
-    )
-    return (decode(feedable(rows)) for rows in stream)
+    decode = Runner(source).compiled(lambda examples: all_columns(examples)[key])
+    return (decode(concatenate([rows]), 0) for rows in stream)

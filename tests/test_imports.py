@@ -8,7 +8,7 @@ from tests.helpers import ROOT, run_python
 LAYERS = [
     *("base", "specs", "runtime", "columns", "order", "formats", "sources", "transforms"),
     *(
-        "chains",
+        "stages",
         "pipeline",
         "generator",
         "registry",
@@ -51,7 +51,7 @@ def test_no_modules_import_each_other_in_a_circle():
     sorter = graphlib.TopologicalSorter()
     for place, name in imports():
         sorter.add(".".join(("input_gen", *place)), name, name.rpartition(".")[0])
-    assert "input_gen.pipeline.stages" in list(sorter.static_order())
+    assert "input_gen.pipeline.dataset" in list(sorter.static_order())
 
 
 @pytest.mark.slow
@@ -64,3 +64,8 @@ def test_the_plans_tests_pass_without_tensorflow():
         sys.exit(pytest.main(["--noconftest", "-p", "no:cacheprovider", "tests/order"]))
     """
     assert " passed" in run_python(code, cwd=ROOT).stdout
+
+
+def test_only_one_file_reads_gins_private_tables():
+    paths = (ROOT / "input_gen").rglob("*.py")
+    assert [x.name for x in paths if "gin.config._" in x.read_text("utf-8")] == ["gin_tables.py"]

@@ -19,6 +19,7 @@ from tests.helpers import (
     gradient,
     needs_shared_data,
     png,
+    portable,
     read,
     reading,
     write,
@@ -66,7 +67,7 @@ def mixture(folder, preprocess_fn=None, **options):
 
 WAYS = {
     "files": files,
-    "without Python": lambda at, **x: reading("file://" + write(at / "a", RECORDS), **x),
+    "without Python": lambda at, **x: portable(write(at / "a", RECORDS), **x),
     "bad records": lambda at, **x: reading(
         write(at / "a", [*RECORDS, example(id=1, x=0.5)]), max_bad_records=1, **x
     ),

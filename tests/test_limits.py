@@ -13,7 +13,18 @@ import pytest
 import input_gen as ig
 from input_gen.base import machine as limits
 from input_gen.training.devices import session_config
-from tests.helpers import DATA_ERRORS, batches, example, header, id_files, ids, read, reading, write
+from tests.helpers import (
+    DATA_ERRORS,
+    batches,
+    example,
+    header,
+    id_files,
+    ids,
+    in_ram,
+    read,
+    reading,
+    write,
+)
 
 Spec = ig.FeatureSpec
 TPU = {"context": types.SimpleNamespace(current_input_fn_deployment=lambda: ("", 0, 1, 1))}
@@ -30,7 +41,7 @@ def test_a_header_that_claims_a_terabyte(tmp_path, before, filler, store):
     path, place = tmp_path / "a", f"a, record {before}: "
     good = framed(tmp_path, [{"id": 1, "filler": bytes(filler)}] * before)
     path.write_bytes(store(good + header(2**40) + bytes(99)))
-    for pattern, params in [(path, None), (f"file://{path}", None), (path, TPU)]:
+    for pattern, params in [(path, None), (in_ram(path), None), (path, TPU)]:
         with pytest.raises(DATA_ERRORS, match=place):
             batches(reading(pattern), params=params)
     assert ig.validate(reading(path)).bad_examples == 1
@@ -155,6 +166,7 @@ def test_a_containers_limits_size_the_cache_and_the_threads(tmp_path, monkeypatc
         (tmp_path / name).write_text(text + "\n")
     monkeypatch.setattr(limits, "_MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr(limits, "_GROUPS", tmp_path)
+    monkeypatch.setattr(limits, "_quotas", limits._quotas.__wrapped__)
     monkeypatch.setattr(limits.os, "sched_getaffinity", lambda _: range(64))
     assert limits.free_memory() == 40_000
     with pytest.raises(MemoryError, match="Set cache to a folder"):

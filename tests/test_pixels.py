@@ -11,9 +11,9 @@ from PIL import Image
 
 import input_gen as ig
 from input_gen.columns import kept_pixels
+from input_gen.columns.fitting import DecodeOptions
 from input_gen.formats.example.parse import Parser
 from input_gen.runtime.graphs import compile_op
-from input_gen.runtime.site import Site
 from input_gen.specs.schema import BOX
 from tests.helpers import assert_same, batches, example, png, reading, write
 
@@ -37,8 +37,10 @@ def waves(height, width):
     return np.round(127.5 + 127 * planes.transpose(1, 2, 0)).astype(np.uint8)
 
 
-def decoder(specs, site):
-    parse = compile_op(lambda x, seed: Parser(specs)(x, seed, site), *_RECORDS_AND_SEED)
+def decoder(specs, in_python):
+    parse = compile_op(
+        lambda x, seed: Parser(specs)(x, DecodeOptions(seed, in_python)), *_RECORDS_AND_SEED
+    )
     return lambda images, seed=0: parse(
         np.array([example(**each) for each in images], object), np.array([seed, 0])
     )
@@ -71,7 +73,7 @@ def test_the_tuned_path_differs_from_the_portable_one_only_in_rounding(
     spec = ig.FeatureSpec(
         (24, 40, channels), dtype, name="x", data_format=stored, fit=CROP, convert=True
     )
-    tuned, portable = (decoder({"x": spec}, site) for site in (Site.HERE, Site.TPU_HOST))
+    tuned, portable = (decoder({"x": spec}, in_python) for in_python in (True, False))
     deep = [png(noise(50, 30, 3, np.uint16))] * (stored == "png")
 
     @hypothesis.given(st.lists(st.sampled_from(_MIXED + deep), max_size=20), st.integers(0, 99))
@@ -86,8 +88,8 @@ def test_the_tuned_path_differs_from_the_portable_one_only_in_rounding(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("site", [Site.HERE, Site.TPU_HOST])
-def test_a_large_jpeg_is_reduced_and_its_mask_lines_up(site):
+@pytest.mark.parametrize("in_python", [True, False])
+def test_a_large_jpeg_is_reduced_and_its_mask_lines_up(in_python):
     height, width = 1501, 2003  # No scale divides these.
     pixels = waves(height, width)
     images = {
@@ -101,7 +103,7 @@ def test_a_large_jpeg_is_reduced_and_its_mask_lines_up(site):
         (96, 96, 1), "uint8", name="mask", data_format="png", fit=ig.MaskOf("x96")
     )
     stored = {"x": as_jpeg(pixels, subsampling=0), "mask": png(pixels[..., 2:])}
-    found = decoder(specs | {"mask": mask}, site)([stored] * 4)
+    found = decoder(specs | {"mask": mask}, in_python)([stored] * 4)
     for key, spec in specs.items():
         for image, box in zip(found[key], found[key + BOX], strict=True):
             top, left, bottom, right = np.round(box * [height, width, height, width]).astype(int)
@@ -115,7 +117,7 @@ def test_a_large_jpeg_is_reduced_and_its_mask_lines_up(site):
 def test_only_a_large_jpeg_is_averaged_as_it_is_reduced():
     spec = ig.FeatureSpec((64, 64, 1), "uint8", name="x", data_format="jpeg", fit=ig.Resize())
     images = [{"x": as_jpeg(noise(side, side, 1))} for side in (1023, 1024)]
-    sampled, averaged = decoder({"x": spec}, Site.HERE)(images)["x"]
+    sampled, averaged = decoder({"x": spec}, True)(images)["x"]
     assert sampled.std() > 30 and averaged.std() < 10
 
 
@@ -145,5 +147,4 @@ def test_a_cache_keeps_pixels_and_changes_no_crop(tmp_path, monkeypatch, has_roo
         reading(path, feature_spec=specs, batch_size=15, cache=x) for x in (False, True)
     )
     assert_same(batches(cached, "train", 8), batches(plain, "train", 8))
-    ((_, _, kept),) = cached._caches.values()
-    assert len(kept.images) == 2 * 15 * has_room
+    assert len(cached._kept.pixels.images) == 2 * 15 * has_room

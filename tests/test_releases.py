@@ -125,8 +125,7 @@ def test_a_disk_cache_of_an_old_version_is_filled_anew(release):
     records = (example(id=n, filler=bytes(2**20)) for n in range(100, 105))
     generator = reading(write("ram://release/large", records), feature_spec=ID_SPEC, cache="cache")
     assert ids(generator) == list(range(100, 105))
-    (index,) = release.glob("cache/*/index.json")
-    assert json.loads(index.read_text())["version"] == 2
+    assert 3 in {json.loads(x.read_text())["version"] for x in release.glob("cache/*/index.json")}
 
 
 def outputs_in(path, key="outputs"):
@@ -183,16 +182,21 @@ def variables(folder):
 @pytest.mark.slow
 @only("0.2")
 @pytest.mark.parametrize("within", [".", "table"])
-def test_a_run_goes_on_from_its_middle_to_the_weights_of_the_unbroken_one(release, cli, within):
+def test_a_run_goes_on_from_its_middle_in_the_new_order_with_one_warning(release, cli, within):
     run = f"{within}/mid_run"
     to_the_end = [f"--gin_param=train_eval.max_steps={saved_step(f'{within}/finished')}"]
     to_the_end.append(ONE_EVALUATION)
+    before, wanted = variables(run), variables(f"{within}/finished")
     said = cli("train", f"--model_dir={run}", *to_the_end).err
-    assert "Warning" not in said
-    found, wanted = variables(run), variables(f"{within}/finished")
-    assert found.keys() == wanted.keys()
-    for name in wanted:
-        np.testing.assert_allclose(found[name], wanted[name], rtol=1e-3, atol=1e-4, err_msg=name)
+    assert said.count("Warning") == 1 and "the order version changed from 2 to 3" in said
+    found = variables(run)
+    assert found.keys() == wanted.keys() and found["global_step"] == wanted["global_step"]
+
+    def distance(weights):
+        own = (name for name in wanted if name.endswith("kernel"))
+        return sum(np.square(weights[name] - wanted[name]).sum() for name in own)
+
+    assert distance(found) < distance(before) / 2
     if within == "table":
         assert f"after {TABLE_MID_RUN - TABLE_STEPS_A_DAY} steps of this data" in said
         assert "The positive labels are 'yes'" in said and "Analyzing" not in said

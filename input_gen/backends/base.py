@@ -10,22 +10,22 @@ from input_gen.columns.layouts import examples_in
 from input_gen.generator import InputGenerator, open_input
 from input_gen.order.options import Order
 from input_gen.order.shares import Shard
+from input_gen.pipeline.dataset import build
 from input_gen.pipeline.job import Job
 from input_gen.pipeline.placement import Placement
-from input_gen.pipeline.stages import build
 from input_gen.runtime.graphs import iterate
-from input_gen.sources.source import Source
+from input_gen.sources.source import Input
 
 
 class Backend(InputGenerator):
     @abc.abstractmethod
-    def _open(self, mode: str) -> Source: ...
+    def _open(self, mode: str) -> Input: ...
 
     def read_examples(self, mode: str = EVAL) -> Iterator[Any]:
         """Yields one pass of single examples as NumPy values, before any preprocessing."""
         opened = open_input(self, as_mode(mode))
         opened = dataclasses.replace(
-            opened, steps=[], order=Order(), remainder=None, bucket=None, service=None
+            opened, preprocessors=[], order=Order(), remainder=None, bucket=None, service=None
         )
         job = Job(opened.checked(), Placement(Shard(), 1))
         return (each for batch in iterate(lambda: build(job)) for each in examples_in(batch))

@@ -11,21 +11,21 @@ import tensorflow as tf
 
 from input_gen.backends.base import Backend
 from input_gen.base.errors import DataError, SpecError, listing
-from input_gen.chains.recipe import Recipe
-from input_gen.generator import InputGenerator, open_input, with_recipe, with_specs
+from input_gen.generator import InputGenerator, open_input, with_specs, with_transforms
 from input_gen.order.seeds import derive
 from input_gen.pipeline.bindings import is_same_option, is_same_preprocessing
 from input_gen.pipeline.job import Opened
 from input_gen.pipeline.preprocess import output_schema, preprocess
 from input_gen.registry import register
-from input_gen.sources.mixture import Member, MixedSource
-from input_gen.sources.source import Source
+from input_gen.sources.mixture import Member, Mixture
+from input_gen.sources.source import Input
 from input_gen.specs.feature_spec import FeatureSpec, padded_shape
-from input_gen.specs.riders import PASSED, seen_part, with_riders, without_riders
+from input_gen.specs.hidden import PASSED, seen_part, with_hidden, without_hidden
 from input_gen.specs.schema import Schema
+from input_gen.stages.options import TransformOptions
 from input_gen.transforms.bucket import Bucket
 
-_RECIPE: dict[str, Any] = {"transforms": (), "batching": None}
+_UNSET: dict[str, Any] = {"transforms": (), "batching": None}
 
 
 @register("mixture")
@@ -65,7 +65,7 @@ class MixtureInputGenerator(Backend):
         self.generators, self.weights = dict(generators), dict(weights)
         self._outer: tuple[InputGenerator, ...] = ()  # The mixtures that this one is read through.
 
-    def _open(self, mode: str) -> Source:
+    def _open(self, mode: str) -> Input:
         opened = {name: self._open_member(name, mode) for name in self.generators}
         members = [
             Member(
@@ -73,7 +73,7 @@ class MixtureInputGenerator(Backend):
                 weight=float(self.weights[name]),
                 source=each.source,
                 order=each.order,
-                prepare=functools.partial(_prepare, each) if each.steps else None,
+                prepare=functools.partial(_prepare, each) if each.preprocessors else None,
             )
             for name, each in opened.items()
         ]
@@ -81,14 +81,18 @@ class MixtureInputGenerator(Backend):
             schema = _common_schema(opened)  # The mixture's own specs say only what is read.
         else:
             schema = self._schema(mode, lambda: _common_schema(opened))
-        whole = Schema(with_riders(schema.features, {PASSED: self._passed}), schema.labels)
-        return MixedSource(members, whole, mode)
+        whole = Schema(with_hidden(schema.features, {PASSED: self._passed}), schema.labels)
+        return Mixture(members, whole, mode)
 
     def _weight_keys(self) -> set[str]:
-        return self._recipe.weight_keys.union(*(x._weight_keys() for x in self.generators.values()))
+        return self._transforming.weight_keys.union(
+            *(x._weight_keys() for x in self.generators.values())
+        )
 
     def _is_transformed(self) -> bool:
-        return self._recipe.reshapes or any(x._is_transformed() for x in self.generators.values())
+        return self._transforming.reshapes or any(
+            x._is_transformed() for x in self.generators.values()
+        )
 
     def _open_member(self, name: str, mode: str) -> Opened:
         member, mixtures = self.generators[name], (*self._outer, self)
@@ -96,12 +100,12 @@ class MixtureInputGenerator(Backend):
         if any(is_same_preprocessing(mixture, member) for mixture in mixtures):
             member = copy.copy(member)
             member.preprocess_fn = member.out_feature_spec = member.out_label_spec = None
-        shared = [x for x in _RECIPE if any(is_same_option(each, member, x) for each in mixtures)]
-        own = dataclasses.replace(member._recipe, **{name: _RECIPE[name] for name in shared})
-        member = with_specs(with_recipe(member, own), self.feature_spec, self.label_spec)
-        member = with_recipe(member, self._followed(member._recipe, name))
+        shared = [x for x in _UNSET if any(is_same_option(each, member, x) for each in mixtures)]
+        own = dataclasses.replace(member._transforming, **{name: _UNSET[name] for name in shared})
+        member = with_specs(with_transforms(member, own), self.feature_spec, self.label_spec)
+        member = with_transforms(member, self._followed(member._transforming, name))
         member._passed = self._passed
-        if member._recipe.transforms:  # Members that have one seed still draw apart.
+        if member._transforming.transforms:  # Members that have one seed still draw apart.
             member._transform_seed = derive(self._transform_seed or self.seed, name, member.seed)
         if isinstance(member, MixtureInputGenerator):
             member._outer = mixtures
@@ -112,25 +116,31 @@ class MixtureInputGenerator(Backend):
         except (DataError, SpecError) as error:
             raise type(error)(f"mixture member {name!r}: {error}") from None
 
-    def _followed(self, own: Recipe, name: str) -> Recipe:
-        """A member's recipe, and then this one's. `Bucket` alone acts on the mixed examples."""
-        if isinstance(own.batching, Bucket) or (own.pack and self._recipe != Recipe()):
+    def _followed(self, own: TransformOptions, name: str) -> TransformOptions:
+        """A member's transforms, and then this one's. `Bucket` alone acts on the mixed examples."""
+        if isinstance(own.batching, Bucket) or (
+            own.pack and self._transforming != TransformOptions()
+        ):
             raise ValueError(
                 f"Mixture member {name!r} has batching={own.batching}, but its examples are not "
                 "batched until they have been mixed. Give that option to the mixture."
             )
-        return Recipe((*own.transforms, *self._recipe.transforms), own.pack or self._recipe.pack)
+        return TransformOptions(
+            (*own.transforms, *self._transforming.transforms), own.pack or self._transforming.pack
+        )
 
 
 def _prepare(member: Opened, features: Any, labels: Any, seed: tf.Tensor) -> tuple[Any, Any]:
-    own, riders = without_riders(features)
-    own, labels = preprocess(member.steps, own, labels, member.mode, seed)
-    return with_riders(own, riders), labels
+    own, hidden = without_hidden(features)
+    own, labels = preprocess(member.preprocessors, own, labels, member.mode, seed)
+    return with_hidden(own, hidden), labels
 
 
 def _common_schema(members: Mapping[str, Opened]) -> Schema:
     """What every member gives, with the axes that they differ in as varying ones."""
-    schemas = [output_schema(seen_part(x.source.schema), x.steps, x.mode) for x in members.values()]
+    schemas = [
+        output_schema(seen_part(x.source.schema), x.preprocessors, x.mode) for x in members.values()
+    ]
     for name, schema in zip(members, schemas, strict=True):
         if _kinds(schema) != _kinds(schemas[0]):
             raise SpecError(

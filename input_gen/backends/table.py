@@ -14,7 +14,7 @@ from input_gen.formats.tables.partitions import Choice
 from input_gen.generator import weight_key_of
 from input_gen.registry import register
 from input_gen.sources.source import Source
-from input_gen.specs.riders import Riders
+from input_gen.specs.hidden import Hidden
 from input_gen.specs.schema import Schema, flatten_pair, stored_name
 
 if TYPE_CHECKING:
@@ -81,18 +81,18 @@ class TableInputGenerator(Backend):
     def _open(self, mode: str) -> Source:
         return self._source(mode, {})
 
-    def _open_with_riders(self, mode: str, schema: Schema, riders: Riders) -> Source:
-        return self._source(mode, riders)  # Inferred specs stay so, and are checked as such.
+    def _open_with_hidden(self, mode: str, schema: Schema, hidden: Hidden) -> Source:
+        return self._source(mode, hidden)  # Inferred specs stay so, and are checked as such.
 
     def _describe(self, mode: str, keys: Sequence[str]) -> Schema:
         return Schema(self._reader().specs_of(keys, "key"))
 
-    def _source(self, mode: str, riders: Riders) -> Source:
-        weights = self._recipe.weight_keys | self._given_recipe.weight_keys
+    def _source(self, mode: str, hidden: Hidden) -> Source:
+        weights = self._transforming.weight_keys | self._given_options.weight_keys
         if mode != TRAIN and (key := weight_key_of(self._model)):
             weights.add(key)
         settle = functools.partial(self._schema, mode)
-        return self._reader().source(settle, mode, riders, may_lack=weights)
+        return self._reader().source(settle, mode, hidden, may_lack=weights)
 
     def _reader(self) -> "TableReader":
         # Arrow is loaded only now, so that a version which does not suit NumPy stops nothing else.

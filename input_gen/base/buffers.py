@@ -23,20 +23,27 @@ def shareable(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
     """An array of numbers that is yet to be filled."""
     size = math.prod(shape) * dtype.itemsize
     memory = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -memory.__array_interface__["data"][0] % _ALIGNMENT
-    return np.ndarray(tuple(shape), dtype, memory, start)
+    return np.ndarray(tuple(shape), dtype, memory, -misalignment(memory) % _ALIGNMENT)
 
 
-def shareable_copy(values: np.ndarray) -> np.ndarray:
-    result = shareable(values.shape, values.dtype)
+def as_shareable(values: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
+    """The array itself, or else a copy. NumPy copies without the GIL, and TensorFlow does not."""
+    dtype = values.dtype if dtype is None else dtype
+    if values.flags.c_contiguous and values.dtype == dtype and not misalignment(values):
+        return values
+    result = shareable(values.shape, dtype)
     result[...] = values
     return result
 
 
-def take_rows(column: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def misalignment(values: np.ndarray) -> int:
+    return int(values.__array_interface__["data"][0] % _ALIGNMENT)
+
+
+def take_rows(column: np.ndarray, rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     if column.dtype.hasobject:
         return column[rows]
-    result = shareable((len(rows), *column.shape[1:]), column.dtype)
+    result = shareable((len(rows), *column.shape[1:]), column.dtype) if out is None else out
     if column.flags.c_contiguous:
         return column.take(rows, axis=0, out=result, mode="wrap")  # The default mode copies twice.
     # `take` would first copy the whole array. A few rows at a time stay in the processor's cache.

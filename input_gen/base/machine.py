@@ -1,6 +1,7 @@
 """The cores and the memory that this process may use, within its container's limits."""
 
 import contextlib
+import functools
 import math
 import os
 import pathlib
@@ -9,16 +10,31 @@ from collections.abc import Iterator
 import psutil
 
 _MEMBERSHIP, _GROUPS = pathlib.Path("/proc/self/cgroup"), pathlib.Path("/sys/fs/cgroup")
+_limits: list[int] = []
+
+
+@contextlib.contextmanager
+def limited_to(count: int) -> Iterator[None]:
+    """Within this, the process is taken to have no more cores than that."""
+    _limits.append(count)
+    try:
+        yield
+    finally:
+        _limits.remove(count)
 
 
 def cores() -> int:
-    found = cores_of_the_machine()
+    return min([cores_of_the_machine(), *_quotas(), *_limits])
+
+
+@functools.cache
+def _quotas() -> list[int]:
+    found = []
     for group in _groups("cpu"):
         with contextlib.suppress(ValueError):  # There is no limit here.
-            quota, period = map(
-                int, _words(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
-            )
-            found = min(found, math.ceil(quota / period)) if quota > 0 else found
+            words = _words(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+            quota, period = map(int, words)
+            found += [math.ceil(quota / period)] * (quota > 0)
     return found
 
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import posixpath
+import re
 import uuid
 from collections.abc import Iterator
 from typing import Any
@@ -23,6 +24,7 @@ _MOST_BYTES = 64 * 2**20
 def as_path(path: PathLike, folder: str = "") -> str:
     """The path as a string, counted from `folder` if it is relative."""
     refuse_credentials(text := os.path.expanduser(os.fspath(path)))
+    text = re.sub(r"^file://(localhost)?(?=/)", "", text)  # One path has one order.
     return os.path.join(folder, text) if is_local(text) else text
 
 

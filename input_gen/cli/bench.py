@@ -7,6 +7,7 @@ import dataclasses
 
 from absl import flags
 
+from input_gen.base.machine import cores
 from input_gen.cli import data_flags, terminal
 from input_gen.inspection.profile import profile
 
@@ -43,6 +44,11 @@ def run(args: list[str]) -> None:
         for name, cost in result.stage_microseconds.items()
     ]
     terminal.print_table(header, rows)
+    limit = max(result.serial_shares, key=result.serial_shares.__getitem__)
+    print(
+        f"\nIt can use about {result.usable_cores:.0f} cores, and this host has {cores()}. Its "
+        f"largest serial share is {result.serial_shares[limit]:.1%} of the CPU time: {limit}."
+    )
     if result.model_examples_per_second:
         verdict = (
             "The input is the bottleneck."

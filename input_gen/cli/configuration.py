@@ -13,7 +13,7 @@ from typing import Any
 import gin
 from absl import flags
 
-from input_gen.base import filesystems
+from input_gen.base import filesystems, gin_tables
 from input_gen.base.errors import did_you_mean, listing, unknown
 from input_gen.base.storage import as_path, read_text
 from input_gen.cli import scopes
@@ -111,8 +111,8 @@ def required(found: dict[str, Any], name: str) -> Any:
 
 
 def configurables() -> dict[str, Any]:
-    """Everything that gin knows, by its short name. gin has no public way to list it."""
-    return {each.name: each.wrapped for _, each in gin.config._REGISTRY.items()}
+    """Everything that gin knows, by its short name."""
+    return {each.name: each.wrapped for each in gin_tables.configurables().values()}
 
 
 def parameter_names(target: Any) -> set[str]:
@@ -144,17 +144,16 @@ def _find(name: str, known: dict[str, pathlib.Path]) -> str:
 
 def _check_bindings() -> None:
     """Finds what gin lets through: unset macros, and names that `**options` would take."""
-    for (_, selector), bindings in gin.config._CONFIG.items():
-        target = gin.config._REGISTRY[selector].wrapped
+    known, bound = gin_tables.configurables(), gin_tables.bindings()
+    for (_, selector), bindings in bound.items():
+        target = known[selector].wrapped
         if isinstance(target, type) and issubclass(target, InputGenerator | Model):
             for name in bindings.keys() - parameter_names(target):
                 raise ValueError(
                     unknown(f"{target.__name__} parameter", name, parameter_names(target))
                 )
-    for reference in gin.config.iterate_references(
-        gin.config._CONFIG, to=gin.get_configurable("gin.macro")
-    ):
-        if reference.config_key not in gin.config._CONFIG:
+    for reference in gin.config.iterate_references(bound, to=gin.get_configurable("gin.macro")):
+        if reference.config_key not in bound:
             name = "/".join(reference.scopes)
             raise ValueError(
                 f"The gin macro %{name} has no value. Set it: --gin_param=\"{name}='...'\"."

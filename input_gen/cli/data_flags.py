@@ -128,7 +128,7 @@ def _options_of_training(settings: dict[str, Any]) -> dict[str, Any]:
     train = settings.get("train_input")
     options = {"preprocess_fn": getattr(train, "preprocess_fn", None)}
     if isinstance(train, InputGenerator):  # Its split or its filter says nothing of other data.
-        transforms = train._recipe.without_dropping().transforms
+        transforms = train._transforming.without_dropping().transforms
         options |= {"transforms": transforms, "batching": train.batching}
         if any(each._cuts for each in transforms):  # The saved specs are those of the pieces.
             return {**options, "feature_spec": train.feature_spec}

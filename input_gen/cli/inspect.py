@@ -19,7 +19,6 @@ from input_gen.inspection.summarize import (
     summarize_table,
 )
 from input_gen.inspection.validate import record_sets
-from input_gen.sources.mixture import plain_sources
 from input_gen.specs.feature_spec import as_layout
 from input_gen.specs.files import save_specs, to_json
 
@@ -60,7 +59,7 @@ def _of_the_config(limit: int | None, layout: str) -> list[Summary]:
         return [summarize_table(generator, limit, layout)]
     sets = [
         each
-        for _, x in plain_sources(open_input(generator, mode).source)
+        for _, x in open_input(generator, mode).source.stored_sources()
         for each in record_sets(x)
     ]
     if not sets:

@@ -65,7 +65,6 @@ def _matches(patterns: FilePatterns, folder: str) -> Iterator[str]:
 
 
 def _is_within(path: str, other: str) -> bool:
-    path, other = (x.removeprefix("file://") for x in (path, other))
     if filesystems.is_local(path) and filesystems.is_local(other):
         if os.path.exists(other) and os.path.samefile(path, other):
             return True

@@ -6,6 +6,7 @@ from typing import Any
 
 import gin
 
+from input_gen.base import gin_tables
 from input_gen.base.errors import did_you_mean
 
 _log = logging.getLogger("input_gen")
@@ -14,9 +15,9 @@ _Call = tuple[tuple[str, ...], Any]
 
 
 def warn_of_unused_scopes() -> None:
-    references = gin.config.iterate_references(gin.config._CONFIG)
+    references = gin_tables.references()
     used = {"/".join(x.scopes[: n + 1]) for x in references for n in range(len(x.scopes))}
-    bound = {scope for scope, selector in gin.config._CONFIG if selector != "gin.macro"}
+    bound = {scope for scope, selector in gin_tables.bindings() if selector != "gin.macro"}
     for scope in sorted(bound - used - {""}):
         _log.warning(
             "No @reference has the gin scope %r, so its bindings do nothing unless your code "
@@ -51,7 +52,7 @@ def _calls_made_by(call: _Call) -> Iterator[_Call]:
     bindings: dict[str, Any] = {}
     with gin.config_scope(list(scope)):
         for owner in reversed(target.__mro__) if isinstance(target, type) else [target]:
-            if owner in gin.config._INVERSE_REGISTRY:
+            if gin_tables.is_configurable(owner):
                 bindings |= gin.get_bindings(owner, resolve_references=False)
     for reference in gin.config.iterate_references(bindings):
         if reference.evaluate:

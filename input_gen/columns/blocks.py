@@ -37,3 +37,10 @@ def in_python(function: Callable[[Block], Any], block: Block, dtype: tf.DType) -
         return function(dict(zip(keys, columns, strict=True)))
 
     return callbacks.numpy_function(call, [block[key] for key in keys], dtype)
+
+
+def stretch(tensor: tf.Tensor, low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
+    """`tensor[low[0]:high[0]]`, in one op."""
+    result = tf.strided_slice(tensor, low, high, tf.ones([1], tf.int64))
+    result.set_shape([None, *tensor.shape[1:]])
+    return result

@@ -1,43 +1,68 @@
-"""Carries a varying column through the stages before decoding, which move only dense tensors.
+"""Carries any column through the shuffle, which moves only numbers and one string for each row.
 
-Each of its arrays becomes a column with each example's stretch of that array, as bytes.
+Each array of a varying column becomes a column with each example's stretch of it, as bytes.
 """
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from input_gen.columns.blocks import Block
-from input_gen.columns.handover import SPANS, Signature
-from input_gen.columns.rows import Rows, Spans, as_spans, offsets_of, trimmed
+from input_gen.columns.handover import STRINGS, Signature
+from input_gen.columns.rows import Rows, Spans, as_spans, offsets_of
 from input_gen.columns.varying import Varying, row_offsets
 
+Kinds = Mapping[str, Any]
+"""For each column a `TensorSpec`, or a `Varying` of them."""
 
-def carrier_signature(signature: Signature) -> Signature:
-    result: Rows = {}
-    for key, column in signature.items():
-        result |= dict.fromkeys(_keys(key, column), SPANS) if _varies(column) else {key: column}
+_SHAPES = tf.TensorSpec([None, 1], tf.int64)
+
+
+def kinds_of(columns: Mapping[str, Any]) -> Kinds:
+    def kind(tensor: tf.Tensor) -> tf.TensorSpec:
+        return tf.TensorSpec([None, *tensor.shape[1:].as_list()], tensor.dtype)
+
+    return dict(tf.nest.map_structure(kind, columns))
+
+
+def carrier_signature(kinds: Kinds) -> Signature:
+    result: dict[str, tf.TensorSpec] = {}
+    for key, kind in kinds.items():
+        carried = _as_varying(kind)
+        result |= dict.fromkeys(_keys(key, carried), STRINGS) if carried else {key: kind}
     return result
 
 
-def to_carriers(rows: Rows) -> Rows:
-    """A varying column's strings may also be `Spans` that lie end to end in their buffer."""
-    result = {key: column for key, column in rows.items() if not _varies(column)}
-    for key in rows.keys() - result.keys():
-        leaves, offsets = rows[key].leaves, row_offsets(rows[key])
+def to_carriers(columns: Mapping[str, Any]) -> Rows:
+    """A varying column's strings may also be `Spans` that lie end to end."""
+    result = {}
+    for key, column in columns.items():
+        if isinstance(column, np.ndarray) and column.dtype == object:
+            sizes = np.full((len(column), 1), np.prod(column.shape[1:]), np.int64)
+            column = as_spans(column) if column.ndim == 1 else Varying(column.ravel(), sizes)
+        if not isinstance(column, Varying):
+            result[key] = column
+            continue
+        leaves, offsets = column.leaves, row_offsets(column)
         if isinstance(leaves[-1], Spans) or leaves[-1].dtype == object:
-            data, _, lengths = trimmed(as_spans(leaves[-1]))
-            leaves[-1:] = lengths, np.frombuffer(data, np.uint8)
-            offsets.append(offsets_of(lengths)[offsets[-1]])
+            strings = as_spans(leaves[-1])
+            leaves[-1:] = strings.lengths, strings.data[strings.starts[:1].sum() :]
+            offsets.append(offsets_of(strings.lengths)[offsets[-1]])
         for number, (leaf, items) in enumerate(zip(leaves, offsets, strict=True)):
             edges = items * (leaf.itemsize * (leaf.shape[1] if leaf.ndim > 1 else 1))
-            result[f"{key}#{number}"] = Spans(leaf.tobytes(), edges[:-1], np.diff(edges))
+            data = np.ascontiguousarray(leaf).reshape(-1).view(np.uint8)
+            result[f"{key}#{number}"] = Spans(data, edges[:-1], np.diff(edges))
     return result
 
 
-def from_carriers(block: Block, signature: Signature) -> Block:
-    """The columns of the signature that `carrier_signature` was given."""
+def from_carriers(block: Block, kinds: Kinds) -> Block:
+    """The columns that `carrier_signature` was given."""
 
-    def restored(key: str, column: Varying) -> Varying:
+    def restored(key: str, kind: Any) -> Any:
+        if not (column := _as_varying(kind)):
+            return block[key]
         data = [tf.strings.reduce_join(block[name]) for name in _keys(key, column)]
         *sizes, shapes = (tf.io.decode_raw(x, tf.int64) for x in data[: len(column.leaves) - 1])
         if column.values.dtype == tf.string:
@@ -45,10 +70,12 @@ def from_carriers(block: Block, signature: Signature) -> Block:
             values = tf.strings.substr(data[-1], tf.cumsum(lengths, exclusive=True), lengths)
         else:
             values = from_bytes(data[-1], column.values.dtype)
+        if column is not kind:
+            return tf.reshape(values, [-1, *kind.shape[1:]])
         shapes = tf.reshape(shapes, [-1, int(column.shapes.shape[1])])
         return Varying(tf.reshape(values, [-1]), shapes, tuple(sizes))
 
-    return {key: restored(key, x) if _varies(x) else block[key] for key, x in signature.items()}
+    return {key: restored(key, kind) for key, kind in kinds.items()}
 
 
 def from_bytes(data: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
@@ -58,8 +85,11 @@ def from_bytes(data: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     return tf.bitcast(values, dtype) if carrier else values
 
 
-def _varies(column: object) -> bool:
-    return isinstance(column, Varying)
+def _as_varying(kind: Any) -> Varying | None:
+    """Several strings in each row travel as a list does."""
+    if isinstance(kind, Varying):
+        return kind
+    return Varying(STRINGS, _SHAPES) if kind.dtype == tf.string and kind.shape.rank > 1 else None
 
 
 def _keys(key: str, column: Varying) -> list[str]:

@@ -16,12 +16,11 @@ from input_gen.columns.resizing import box_of, resize_into
 from input_gen.columns.stacking import stack_each
 from input_gen.runtime import callbacks
 from input_gen.runtime.buffers import lent, unfilled_batch
-from input_gen.runtime.site import Site
 from input_gen.specs.feature_spec import FeatureSpec
 
 Decode = Callable[[tf.Tensor], tf.Tensor]
 
-_JPEGS_IN_A_CALL = 8  # A call into Python costs as much as resizing an image.
+_JPEGS_IN_A_CALL = 32, 4  # A call holds the GIL as long as resizing a dozen images does.
 
 
 def decode_and_fit(
@@ -30,14 +29,14 @@ def decode_and_fit(
     """`decode` gives a whole image of either format, in the dtype `pixel`."""
     images = _Images(encoded, spec, how, decode, pixel)
     item = tf.TensorSpec(spec.shape[-3:], tf.float32 if spec.dtype.is_floating else pixel)
-    if how.site is Site.HERE and not getattr(spec.fit, "antialias", False):
-        return tf.cast(_ResizedInPython(images, item).batch(how.kept), spec.dtype)
+    if how.options.in_python and not getattr(spec.fit, "antialias", False):
+        return tf.cast(_ResizedInPython(images, item).batch(how.options.kept), spec.dtype)
 
     def fit(row: tf.Tensor) -> tf.Tensor:
         # Scaled here, while the pixels are in the processor's cache.
         return fitting.scaled(fitting.resize(images.box(row), spec, item.dtype), pixel, spec)
 
-    return stack_each(fit, tf.size(encoded), tf.TensorSpec(item.shape, spec.dtype), how.site)
+    return stack_each(fit, tf.size(encoded), tf.TensorSpec(item.shape, spec.dtype), how.options)
 
 
 class _Images:
@@ -109,9 +108,10 @@ class _ResizedInPython:
         if images.has_jpeg_ops:
             are_plain = tf.gather(images.are_cropped_jpegs, rows)
             others, plain = tf.dynamic_partition(rows, tf.cast(are_plain, tf.int32), 2)
-            rest, in_groups = tf.split(plain, [tf.size(plain) % _JPEGS_IN_A_CALL, -1])
-            self._write(_resize, in_groups, _JPEGS_IN_A_CALL, images.cropped_jpegs)
-            rows = tf.concat([others, rest], axis=0)
+            for width in _JPEGS_IN_A_CALL:
+                plain, in_groups = tf.split(plain, [tf.size(plain) % width, -1])
+                self._write(_resize, in_groups, width, images.cropped_jpegs)
+            rows = tf.concat([others, plain], axis=0)
         self._write(_resize, rows, 1, lambda row: [images.box(tf.squeeze(row))])
         # The slice waits for every write. The graph's optimizer would drop a reshape or a control
         # dependency, and the writes with it.

@@ -8,13 +8,26 @@ import tensorflow as tf
 from input_gen.columns.kept_pixels import KeptPixels
 from input_gen.columns.masks import nearest
 from input_gen.columns.varying import Varying, repeat
-from input_gen.runtime.site import Site
 from input_gen.specs.feature_spec import FeatureSpec, is_mask
 from input_gen.specs.fit import RandomResizedCrop
 
 DRAWS = 4
 """Random numbers for each example: area, aspect ratio, top and left."""
 _MOST_SHRINKING_FOR_A_CAST = 3
+
+
+class DecodeOptions(NamedTuple):
+    """What decoding may use. The defaults suit an export.
+
+    Attributes:
+        seed: One for the block, or one for each row. Without it, crops are the centre.
+        in_python: Whether the graph runs in this process, and so may call Python.
+        kept: Where decoded images may be kept for later epochs.
+    """
+
+    seed: tf.Tensor | None = None
+    in_python: bool = False
+    kept: KeptPixels | None = None
 
 
 class Decoding(NamedTuple):
@@ -24,14 +37,12 @@ class Decoding(NamedTuple):
         draws: The random numbers for a `fit`, a row for each image.
         convert: Whether colour, alpha and depth may be dropped, whatever the spec says.
         windows: For masks, the window of each one's image.
-        kept: Where decoded images may be kept for later epochs.
     """
 
     draws: tf.Tensor | None
     convert: bool
-    site: Site
+    options: DecodeOptions
     windows: tf.Tensor | None = None
-    kept: KeptPixels | None = None
 
     def for_items(self, counts: tf.Tensor) -> "Decoding":
         """For the frames or steps of examples, which share their example's window."""

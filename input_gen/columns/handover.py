@@ -1,137 +1,85 @@
-"""Hands rows from Python over to the graph, where spans become strings."""
+"""Hands rows from Python over to the graph, in a few arrays that TensorFlow need not copy."""
 
-import itertools
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+import collections
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
 
+from input_gen.base.buffers import as_shareable
+from input_gen.base.errors import DataError
 from input_gen.columns.blocks import Block
-from input_gen.columns.rows import (
-    Rows,
-    Spans,
-    compacted,
-    concatenate,
-    cut,
-    length,
-    trimmed,
-    unbundled,
-)
-from input_gen.runtime import callbacks
-from input_gen.runtime.generators import from_generator
+from input_gen.columns.rows import Bundle, Rows, concatenate, joined
 
-Signature = Mapping[str, Any]
-"""The `TensorSpec` of each column, or a structure of them, such as `SPANS`."""
+Signature = Mapping[str, tf.TensorSpec]
+"""The columns of some rows, as tensors. In Python, a column of strings is `Spans`."""
 
-NUMBERS = tf.TensorSpec([None], tf.int64)
-SPANS = Spans(tf.TensorSpec([], tf.string), NUMBERS, NUMBERS)
+NUMBERS, STRINGS = tf.TensorSpec([None], tf.int64), tf.TensorSpec([None], tf.string)
 
-_LONG_SPAN_BYTES, _BYTES_IN_A_LOAD = 2**13, 2**23
+_MANY_BYTES, _MOST_SERIALIZED_BYTES = 2**28, 2**31 - 2**10
 
 
-def blocks_from(
-    generate: Callable[[], Iterator[Rows]], signature: Signature, size: int
-) -> tf.data.Dataset:
-    """The same rows in blocks, which end at each multiple of `size`.
+class Handover:
+    """Columns of single values cross as one array for each bundle, and else for each dtype.
 
-    A call into Python is dear, so it hands over many blocks at once, and while the graph cuts
-    those, Python reads on.
+    So the graph's first steps are as small for a thousand columns as for three.
+
+    Args:
+        size: About how many bytes cross at a time.
+
+    Attributes:
+        spec: What `pack` gives, and `unpack` takes.
     """
 
-    def with_edges() -> Iterator[tuple[Rows, np.ndarray]]:
-        done = 0
-        for window in generate():
-            for rows in _in_loads(window, size, size - done % size):
-                count = length(rows)
-                edges = np.array([0, *range(size - done % size, count, size), count], np.int64)
-                done, rows = done + count, feedable(rows)
-                yield rows, edges
+    def __init__(self, signature: Signature, size: int = 0) -> None:
+        self._groups: dict[tuple[tf.DType, str], list[str]] = collections.defaultdict(list)
+        self._others = {key: spec for key, spec in signature.items() if spec.shape.rank != 1}
+        for key in (key for key in signature if key not in self._others):
+            self._groups[signature[key].dtype, signature[key].name].append(key)
+        self._is_large, spec = size > _MANY_BYTES, list(self._others.values())
+        self._place = np.dtype(np.int64 if self._is_large else np.int32)
+        data = tf.TensorSpec([], tf.string) if self._is_large else tf.TensorSpec([None], tf.uint8)
+        for dtype, _ in self._groups:
+            values = tf.TensorSpec([None], self._place if dtype == tf.string else dtype)
+            spec += [data, values, values] if dtype == tf.string else [values]
+        self.spec = tuple(spec)
 
-    def as_blocks(rows: Rows, edges: tf.Tensor) -> tf.data.Dataset:
-        bounds = tf.data.Dataset.from_tensor_slices((edges[:-1, None], edges[1:, None]))
-        return bounds.map(lambda low, high: block_of(rows, low, high))
+    def pack(self, rows: Rows) -> tuple[np.ndarray, ...]:
+        arrays = [as_shareable(rows[key]) for key in self._others]
+        for (dtype, name), keys in self._groups.items():
+            if isinstance(bundle := rows.get(name), Bundle):
+                values = bundle.end_to_end()
+            else:
+                values = concatenate([{name: rows[key]} for key in keys])[name]
+            if dtype != tf.string:
+                arrays.append(as_shareable(values))
+                continue
+            spans = values if isinstance(bundle, Bundle) else joined([values])
+            places = (as_shareable(x, self._place) for x in (spans.starts, spans.lengths))
+            arrays += [self._as_buffer(spans.data), *places]
+        return tuple(arrays)
 
-    def block_of(rows: Rows, low: tf.Tensor, high: tf.Tensor) -> Block:
-        block = as_block(rows, lambda x: stretch(x, low, high))
-        # `rebatch` logs an error each time that it joins a view of a tensor to another block.
-        views = (key for key, x in rows.items() if not isinstance(x, Spans))
-        return block | {key: tf.raw_ops.DeepCopy(x=block[key]) for key in views}
+    def unpack(self, tensors: Sequence[tf.Tensor]) -> Block:
+        rest = iter(tensors)
+        block = {key: next(rest) for key in self._others}
+        for (dtype, _), keys in self._groups.items():
+            values = next(rest)
+            if dtype == tf.string:
+                starts, lengths = next(rest), next(rest)
+                if not self._is_large:
+                    # A string would be copied under the GIL. This one ends with the array's bytes.
+                    size, values = tf.size(values), tf.io.serialize_tensor(values)
+                    starts += tf.strings.length(values) - size
+                values = tf.strings.substr(values, starts, lengths)
+            block |= dict(zip(keys, tf.unstack(tf.reshape(values, [len(keys), -1])), strict=True))
+        return block
 
-    return from_generator(with_edges, (dict(signature), NUMBERS)).prefetch(1).flat_map(as_blocks)
-
-
-def _in_loads(rows: Rows, block_size: int, first_edge: int) -> Iterator[Rows]:
-    """Long strings go over a few blocks at a time, as a window's copies would need new memory."""
-    count = length(rows)
-    size = sum(int(x.lengths.sum()) for x in rows.values() if isinstance(x, Spans))
-    if size <= max(_LONG_SPAN_BYTES * count, _BYTES_IN_A_LOAD):
-        yield rows
-        return
-    most = max(_BYTES_IN_A_LOAD * count // size, 1)
-    step = most // block_size * block_size or most
-    for low, high in itertools.pairwise([0, *range(first_edge % step or step, count, step), count]):
-        load = cut(rows, low, high).items()
-        yield {key: compacted(x) if isinstance(x, Spans) else x for key, x in load}
-
-
-def in_larger_pieces(pieces: Iterator[Rows], least: int) -> Iterator[Rows]:
-    """The same rows, with small pieces joined. That holds the first of them back for a while."""
-    waiting: list[Rows] = []
-    count = 0
-    for rows in pieces:
-        if waiting and length(rows) >= least:  # Joining would copy it for nothing.
-            yield concatenate(waiting)
-            waiting, count = [], 0
-        waiting.append(rows)
-        if (count := count + length(rows)) >= least:
-            yield concatenate(waiting)
-            waiting, count = [], 0
-    if waiting:
-        yield concatenate(waiting)
-
-
-def feedable(rows: Rows) -> Rows:
-    """The same rows, with each buffer of spans as the one object that TensorFlow takes."""
-
-    def in_own_bytes(spans: Spans) -> Spans:
-        data, starts, lengths = trimmed(spans)
-        is_whole = len(data) * 2 > len(spans.data) and isinstance(spans.data, bytes)
-        return spans if is_whole else Spans(bytes(data), starts, lengths)
-
-    rows = {key: in_own_bytes(x) if isinstance(x, Spans) else x for key, x in rows.items()}
-    return {
-        key: x._replace(data=np.array(x.data, object)) if isinstance(x, Spans) else x
-        for key, x in unbundled(rows).items()
-    }
-
-
-def as_block(rows: Rows, select: Callable[[tf.Tensor], tf.Tensor] = lambda x: x) -> Block:
-    """Rows that have become tensors, as a block."""
-
-    def strings(spans: Spans) -> tf.Tensor:
-        found = tf.strings.substr(spans.data, select(spans.starts), select(spans.lengths))
-        return tf.reshape(found, [-1])
-
-    return {key: strings(x) if isinstance(x, Spans) else select(x) for key, x in rows.items()}
-
-
-def stretch(tensor: tf.Tensor, low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
-    """`tensor[low[0]:high[0]]`, in one op."""
-    result = tf.strided_slice(tensor, low, high, tf.ones([1], tf.int64))
-    result.set_shape([None, *tensor.shape[1:]])
-    return result
-
-
-def fetched(fetch: Callable[[np.ndarray], Rows], numbers: tf.Tensor, signature: Signature) -> Rows:
-    """Fetches rows by their numbers, from inside the graph."""
-    leaves = tf.nest.flatten(dict(signature))
-
-    def flat(given: np.ndarray) -> list[np.ndarray]:
-        rows = fetch(given)
-        return list(tf.nest.flatten({key: rows[key] for key in signature}))
-
-    found = tf.nest.flatten(callbacks.numpy_function(flat, [numbers], [x.dtype for x in leaves]))
-    for tensor, leaf in zip(found, leaves, strict=True):
-        tensor.set_shape(leaf.shape)
-    return dict(tf.nest.pack_sequence_as(dict(signature), found))
+    def _as_buffer(self, data: np.ndarray) -> np.ndarray:
+        if self._is_large:
+            return np.array(data.tobytes(), object)
+        if len(data) > _MOST_SERIALIZED_BYTES:
+            raise DataError(
+                "Some examples that are decoded together take over 2 GiB, which is far more than "
+                "the first ones led to expect. Lower batch_size, or store the large ones first."
+            )
+        return as_shareable(data)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from input_gen.columns.fitted_images import decode_and_fit
-from input_gen.columns.fitting import Decoding, scaled
+from input_gen.columns.fitting import DecodeOptions, Decoding, scaled
 from input_gen.columns.headers import PNG_MAGIC, is_jpeg
 from input_gen.columns.masks import (
     HAS_PALETTE,
@@ -18,7 +18,6 @@ from input_gen.columns.stacking import is_small, map_to_flat, stack_each
 from input_gen.columns.transparency import HAS_ALPHA, HAS_CLEAR_COLOURS, on_white
 from input_gen.columns.varying import Column, Varying
 from input_gen.runtime.graphs import require
-from input_gen.runtime.site import Site
 from input_gen.specs.feature_spec import FeatureSpec, holds_ids, is_mask
 
 HAS_COLOUR = 2
@@ -61,7 +60,7 @@ def decode_images(encoded: tf.Tensor, spec: FeatureSpec, how: Decoding) -> Colum
         return _decode_masks(encoded, spec, how, decode, pixel)
     if spec.fit:
         return decode_and_fit(encoded, spec, how, decode, pixel)
-    return scaled(_decode_alike(encoded, spec, decode, pixel, how.site), pixel, spec)
+    return scaled(_decode_alike(encoded, spec, decode, pixel, how.options), pixel, spec)
 
 
 def _is_shallow_and_opaque(png: tf.Tensor) -> tf.Tensor:
@@ -108,11 +107,11 @@ def _decode_alike(
     spec: FeatureSpec,
     decode: Callable[..., tf.Tensor],
     pixel: tf.DType,
-    site: Site,
+    options: DecodeOptions,
 ) -> tf.Tensor:
     item, count = tf.TensorSpec(spec.shape[-3:], pixel), tf.size(encoded)
     if not is_small(item):
-        return stack_each(lambda index: decode(encoded[index]), count, item, site)
+        return stack_each(lambda index: decode(encoded[index]), count, item, options)
     # A turn of the loop costs as much as a small image, so each turn decodes several.
     width = _SMALL_IMAGES_PER_TURN
     padded = tf.gather(encoded, tf.range(count + -count % width) % tf.maximum(count, 1))
@@ -153,4 +152,6 @@ def _decode_masks(
             return nearest(decode_ids(image, ~is_jpeg(image), spec), window, spec)
         return scaled(nearest(decode(image), window, spec), pixel, spec)
 
-    return stack_each(fit, tf.size(encoded), tf.TensorSpec(spec.shape[-3:], spec.dtype), how.site)
+    return stack_each(
+        fit, tf.size(encoded), tf.TensorSpec(spec.shape[-3:], spec.dtype), how.options
+    )

@@ -1,36 +1,51 @@
 """Rows in Python, between reading and the graph: NumPy columns by name. It needs no TensorFlow."""
 
 import abc
+import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from input_gen.base.buffers import take_rows
+from input_gen.base.buffers import misalignment, shareable, take_rows
 
 Rows = dict[str, Any]
-"""Arrays, `Spans` or `Bundle`s, with an item for each row. The first is no `Bundle`."""
+"""Arrays of numbers, `Spans` or `Bundle`s, with an item for each row. One of them is `ID`."""
 
 ID = "id"
-"""The column that says where each row came from: its part, then its index in that part."""
+"""The column that says where each row is stored. Ids grow in stored order."""
+
 EPOCH = "epoch"
-"""The column that says which epoch each row is in, where a transform's seed needs that."""
+"""The column that says which epoch each row is in, from which transforms' seeds follow."""
+
 RECORD = "record"
 """The column of serialized records."""
 
 _INDEX_BITS = 40
+_GAP_WORTH_COPYING = 16  # Between two records lie so many bytes of their frames.
 
 
-class Spans(NamedTuple):
-    """A column of byte strings, as stretches of one buffer. No row has an object of its own."""
+@dataclasses.dataclass(frozen=True)
+class Spans:
+    """A column of byte strings, as stretches of one array of bytes. Selecting copies none."""
 
-    data: Any
-    starts: Any
-    lengths: Any
+    data: np.ndarray
+    starts: np.ndarray
+    lengths: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Spans":
+        return Spans(self.data, self.starts[rows], self.lengths[rows])
 
 
 class Bundle(abc.ABC):
-    """Many columns that are cut and shuffled as one, until they are handed to the graph."""
+    """Many columns of one dtype that are cut and shuffled as one, at the cost in Python of one.
+
+    In a signature, each of them has the bundle's key as the name of its `TensorSpec`.
+    """
 
     @abc.abstractmethod
     def __getitem__(self, rows: slice | np.ndarray) -> "Bundle": ...
@@ -39,18 +54,29 @@ class Bundle(abc.ABC):
     def followed_by(self, others: Sequence[Any]) -> "Bundle": ...
 
     @abc.abstractmethod
-    def columns(self) -> Rows:
-        """Each column of spans has `bytes` of its own, which hold no other rows."""
+    def end_to_end(self) -> Any:
+        """All its columns as one array, or as `Spans`."""
+
+    @abc.abstractmethod
+    def columns(self) -> Rows: ...
 
 
-def unbundled(rows: Rows) -> Rows:
-    plain: Rows = {}
-    for key, column in rows.items():
-        plain |= column.columns() if isinstance(column, Bundle) else {key: column}
-    return plain
+@dataclasses.dataclass(frozen=True)
+class _Picked:
+    """Rows of an array that `concatenate` has yet to copy."""
+
+    array: np.ndarray
+    numbers: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: slice) -> "_Picked":
+        return _Picked(self.array, self.numbers[rows])
 
 
 def first_id(part: Any) -> Any:
+    """An id holds the number of a file, a row group or the like, and then a place within that."""
     return part * 2**_INDEX_BITS
 
 
@@ -64,7 +90,9 @@ def object_array(items: Iterable[Any]) -> np.ndarray:
 
 def offsets_of(sizes: Any) -> np.ndarray:
     """Where each of these stretches begins if they lie end to end, and where the last one ends."""
-    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, dtype=np.int64, out=offsets[1:])
+    return offsets
 
 
 def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -74,36 +102,36 @@ def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def length(rows: Rows) -> int:
-    column = next(iter(rows.values()))
-    return len(column.starts if isinstance(column, Spans) else column)
+    return len(rows[ID])
 
 
 def cut(rows: Rows, start: int, stop: int) -> Rows:
-    return {
-        key: Spans(x.data, x.starts[start:stop], x.lengths[start:stop])
-        if isinstance(x, Spans)
-        else x[start:stop]
-        for key, x in rows.items()
-    }
+    return {key: column[start:stop] for key, column in rows.items()}
 
 
 def take(rows: Rows, numbers: np.ndarray) -> Rows:
-    def taken(column: Any) -> Any:
-        if isinstance(column, Spans):
-            return Spans(column.data, column.starts[numbers], column.lengths[numbers])
-        return column[numbers] if isinstance(column, Bundle) else take_rows(column, numbers)
+    return {
+        key: take_rows(column, numbers) if isinstance(column, np.ndarray) else column[numbers]
+        for key, column in rows.items()
+    }
 
-    return {key: taken(column) for key, column in rows.items()}
+
+def pick(rows: Rows, numbers: np.ndarray) -> Rows:
+    """Like `take`, for rows that will only be cut and concatenated. That saves one copy."""
+    return {
+        key: _Picked(column, numbers) if isinstance(column, np.ndarray) else column[numbers]
+        for key, column in rows.items()
+    }
 
 
 def concatenate(pieces: Sequence[Rows]) -> Rows:
     def whole(columns: Sequence[Any]) -> Any:
+        if len(columns) == 1 and not isinstance(columns[0], _Picked):
+            return columns[0]
         if isinstance(columns[0], Bundle):
             return columns[0].followed_by(columns[1:])
-        return _joined(columns) if isinstance(columns[0], Spans) else np.concatenate(columns)
+        return joined(columns) if isinstance(columns[0], Spans) else _concatenated(columns)
 
-    if len(pieces) == 1:
-        return pieces[0]
     return {key: whole([piece[key] for piece in pieces]) for key in pieces[0]}
 
 
@@ -114,60 +142,94 @@ def in_pieces(rows: Rows, most: int) -> Iterator[Rows]:
     return (cut(rows, n * count // pieces, (n + 1) * count // pieces) for n in range(pieces))
 
 
-def in_groups(blocks: Iterable[Rows], size: int) -> Iterator[Rows]:
-    """The same rows, `size` at a time, and then the rest."""
+def regrouped(blocks: Iterable[Rows], sizes: Sequence[int]) -> Iterator[list[Rows]]:
+    """The pieces of groups of these sizes, over and over, and then those of the rest."""
     waiting: list[Rows] = []
-    count = 0
+    cycle = itertools.cycle(sizes)
+    wanted = next(cycle)
     for rows in blocks:
-        while count + length(rows) >= size:
-            yield concatenate([*waiting, cut(rows, 0, size - count)])
-            rows, waiting, count = cut(rows, size - count, length(rows)), [], 0
-        if length(rows):
-            waiting, count = [*waiting, rows], count + length(rows)
+        done, count = 0, length(rows)
+        while count - done >= wanted:
+            yield [*waiting, cut(rows, done, done + wanted)]
+            done, waiting, wanted = done + wanted, [], next(cycle)
+        if done < count:
+            waiting, wanted = [*waiting, cut(rows, done, count)], wanted - (count - done)
     if waiting:
-        yield concatenate(waiting)
+        yield waiting
+
+
+def unbundled(rows: Rows) -> Rows:
+    plain: Rows = {}
+    for key, column in rows.items():
+        plain |= column.columns() if isinstance(column, Bundle) else {key: column}
+    return plain
 
 
 def with_objects(rows: Rows) -> Rows:
     """The same rows with a bytes object for each span, as a block from the graph has."""
 
     def objects(spans: Spans) -> np.ndarray:
-        return object_array(map(bytes, _views(spans)))
+        data, bounds = spans.data.data, zip(spans.starts, spans.starts + spans.lengths, strict=True)
+        return object_array(bytes(data[start:stop]) for start, stop in bounds)
 
     return {key: objects(x) if isinstance(x, Spans) else x for key, x in unbundled(rows).items()}
 
 
-def as_spans(strings: "Spans | np.ndarray") -> Spans:
+def as_spans(strings: Spans | Sequence[bytes] | np.ndarray) -> Spans:
     if isinstance(strings, Spans):
         return strings
     lengths = np.fromiter(map(len, strings), np.int64)
-    return Spans(b"".join(strings), offsets_of(lengths)[:-1], lengths)
+    return Spans(np.frombuffer(b"".join(strings), np.uint8), offsets_of(lengths)[:-1], lengths)
 
 
-def trimmed(spans: Spans) -> Spans:
-    """The same strings, without the bytes before the first and after the last."""
-    if not len(spans.starts):
-        return spans._replace(data=b"")
-    low, high = int(spans.starts.min()), int((spans.starts + spans.lengths).max())
-    return Spans(memoryview(spans.data)[low:high], spans.starts - low, spans.lengths)
+def empty_spans(count: int) -> Spans:
+    return Spans(np.zeros(0, np.uint8), *np.zeros((2, count), np.int64))
+
+
+def joined(columns: Sequence[Spans]) -> Spans:
+    """All these strings, in an array that holds little else."""
+    columns = [_tight(each) for each in columns]
+    filled = [each.data for each in columns if len(each.data)] or [columns[0].data]
+    offsets = offsets_of([len(each.data) for each in columns]).tolist()
+    starts = [x.starts + at if at else x.starts for x, at in zip(columns, offsets, strict=False)]
+    lengths = [each.lengths for each in columns]
+    return Spans(*(x[0] if len(x) == 1 else _concatenated(x) for x in (filled, starts, lengths)))
 
 
 def compacted(spans: Spans) -> Spans:
-    """The same strings, end to end in bytes of their own."""
-    return Spans(b"".join(_views(spans)), offsets_of(spans.lengths)[:-1], spans.lengths)
+    """The same strings, end to end. NumPy has no way to copy stretches, so Arrow does that."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    # Every second value of this array is a span. `take` never looks at the ones between them.
+    count, offsets = len(spans), offsets_of(spans.lengths)
+    edges = np.zeros(2 * count + 2, np.int64)
+    edges[1:-1:2], edges[2:-1:2] = spans.starts, spans.starts + spans.lengths
+    edges[-1] = min(2 * offsets[-1], len(spans.data))  # It reserves memory by the last edge.
+    buffers = [None, pa.py_buffer(edges), pa.py_buffer(spans.data)]
+    values = pa.Array.from_buffers(pa.large_binary(), 2 * count + 1, buffers)
+    odd = pa.Array.from_buffers(pa.int64(), count, [None, pa.py_buffer(np.arange(count) * 2 + 1)])
+    data = pc.take(values, odd, boundscheck=False).buffers()[2]
+    return Spans(np.frombuffer(data or b"", np.uint8)[: offsets[-1]], offsets[:-1], spans.lengths)
 
 
-def _views(spans: Spans) -> Iterator[memoryview]:
-    data = memoryview(spans.data)
-    for start, size in zip(spans.starts.tolist(), spans.lengths.tolist(), strict=True):
-        yield data[start : start + size]
+def _tight(spans: Spans) -> Spans:
+    if not (len(spans.data) and len(spans)):
+        return empty_spans(len(spans))
+    low, high = int(spans.starts.min()), int((spans.starts + spans.lengths).max())
+    if high - low > 1.5 * int(spans.lengths.sum()) + _GAP_WORTH_COPYING * len(spans):
+        return compacted(spans)
+    low = max(low - misalignment(spans.data[low:]), 0)
+    return Spans(spans.data[low:high], spans.starts - low, spans.lengths)
 
 
-def _joined(columns: Sequence[Spans]) -> Spans:
-    columns = [trimmed(each) for each in columns]
-    offsets = offsets_of([len(each.data) for each in columns])
-    return Spans(
-        b"".join(each.data for each in columns),
-        np.concatenate([x.starts + at for x, at in zip(columns, offsets, strict=False)]),
-        np.concatenate([each.lengths for each in columns]),
-    )
+def _concatenated(columns: Sequence[Any]) -> np.ndarray:
+    like = columns[0].array if isinstance(columns[0], _Picked) else columns[0]
+    result, done = shareable((sum(map(len, columns)), *like.shape[1:]), like.dtype), 0
+    for column in columns:
+        own = result[done : (done := done + len(column))]
+        if isinstance(column, _Picked):
+            take_rows(column.array, column.numbers, own)
+        else:
+            own[...] = column
+    return result

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from input_gen.base.machine import cores
+from input_gen.columns.fitting import DecodeOptions
 from input_gen.runtime.buffers import unfilled_batch
-from input_gen.runtime.site import Site
 
 ImageAt = Callable[[tf.Tensor], tf.Tensor]
 
@@ -18,8 +18,10 @@ def is_small(item: tf.TensorSpec) -> bool:
     return math.prod(item.shape) <= _SMALL_IMAGE_VALUES
 
 
-def stack_each(image_at: ImageAt, count: tf.Tensor, item: tf.TensorSpec, site: Site) -> tf.Tensor:
-    if is_small(item) or site is not Site.HERE:
+def stack_each(
+    image_at: ImageAt, count: tf.Tensor, item: tf.TensorSpec, options: DecodeOptions
+) -> tf.Tensor:
+    if is_small(item) or not options.in_python:
         return tf.map_fn(
             lambda row: tf.ensure_shape(image_at(row), item.shape),
             tf.range(count),

@@ -2,28 +2,31 @@
 
 import contextlib
 import dataclasses
+import functools
+import itertools
 import os
-import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextvars import ContextVar
 from typing import Any, TypeVar
 
+import numpy as np
 import tensorflow as tf
 from tqdm.auto import tqdm
 
 from input_gen.base.errors import DataError
+from input_gen.base.executor import Executor, stop_if_abandoned
 from input_gen.base.filesystems import is_local
 from input_gen.base.fingerprints import MOST_FILES, spread
-from input_gen.base.machine import cores
-from input_gen.base.stores import folders, look, objects
+from input_gen.base.stores import folders, lookups, objects
 from input_gen.base.stores.connections import REQUESTS_AT_ONCE, StoreError, is_in_store
 from input_gen.base.stores.object_files import InOrder
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_OBJECTS_LOOKED_AT = 4
-_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+_OBJECTS_LOOKED_AT, _SMALL_BYTES = 4, 2**20
+_RANGES_IN_A_TASK, _THREADS_IF_SLOW = 16, 16
+# Memory is quicker than this, and there threads would only wait for each other's turn in Python.
+_SLOW_SECONDS_A_RANGE, _SLOW_SECONDS_A_BYTE, _PATIENCE_SECONDS = 1e-4, 4e-9, 0.05
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,8 +51,7 @@ def status_of(path: str) -> tuple[int, int, tuple[int, int]]:
     """A file's `size`, `modified_ns` and `inode`."""
     if is_local(path):  # gfile rounds the time to seconds, too coarse to notice a rewrite.
         _require_utf_8(path)
-        status = os.stat(path)
-        return status.st_size, status.st_mtime_ns, (status.st_ino, status.st_ctime_ns)
+        return _local_status(os.stat(path))
     if is_in_store(path):
         if (listed := folders.status(path)) is None:
             raise StoreError(f"{path} is not there.")
@@ -70,12 +72,6 @@ def held(file: StoredFile) -> Iterator[object]:
     yield stored
 
 
-def expect(file: StoredFile) -> None:
-    """Says that a file will soon be read from its beginning."""
-    if is_in_store(file.path):
-        objects.expect(_version(file))
-
-
 def are_in_store(files: Sequence[StoredFile]) -> bool:
     return any(is_in_store(files[at].path) for at in spread(len(files), MOST_FILES))
 
@@ -91,11 +87,7 @@ def require_unchanged(file: StoredFile) -> None:
     if stored := as_object(file):
         stored.verify()
         return
-    size, modified_ns, inode = status_of(file.path)
-    # Some filesystems renumber their files, and a `chmod` moves the time, but a new file does both.
-    is_another = all(now != before for now, before in zip(inode, file.inode, strict=True))
-    if (size, modified_ns) != (file.size, file.modified_ns) or is_another:
-        raise DataError(f"{file.path} has changed while in use. Start again once it is whole.")
+    _require_as_listed(file, status_of(file.path))
 
 
 @contextlib.contextmanager
@@ -136,16 +128,60 @@ def read_through(file: StoredFile, size: int) -> Iterator[bytes]:
     require_unchanged(file)
 
 
+def read_ranges(
+    files: Sequence[StoredFile],
+    numbers: np.ndarray,
+    offsets: np.ndarray,
+    edges: np.ndarray,
+    buffer: np.ndarray,
+) -> None:
+    """Fills the buffer from local files.
+
+    Args:
+        numbers: For each range, the number of its file. Those of one file lie together.
+        offsets: Where it begins in that.
+        edges: Where it begins in the buffer, and where the last one ends.
+    """
+    view, places, starts = buffer.data, edges.tolist(), offsets.tolist()
+
+    def read(first: int, stop: int) -> None:
+        file = files[numbers[first]]
+        try:
+            source = os.open(file.path, os.O_RDONLY)
+            try:
+                for at in range(first, stop):
+                    rest, offset = view[places[at] : places[at + 1]], starts[at]
+                    while rest and (count := os.preadv(source, [rest], offset)):
+                        rest, offset = rest[count:], offset + count
+                _require_as_listed(file, _local_status(os.fstat(source)))
+            finally:
+                os.close(source)
+        except OSError as error:
+            raise DataError(f"{file.path} cannot be read: {error.strerror or error}.") from None
+
+    is_first = np.diff(numbers, prepend=-1) > 0
+    is_first[::_RANGES_IN_A_TASK] = True
+    tasks = itertools.pairwise([*np.flatnonzero(is_first).tolist(), len(starts)])
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    for first, stop in tasks:
+        read(first, stop)
+        size = places[stop] - places[first]
+        deadline += _SLOW_SECONDS_A_RANGE * (stop - first) + _SLOW_SECONDS_A_BYTE * size
+        if time.monotonic() > deadline:
+            rest = [functools.partial(read, *each) for each in tasks]
+            Executor(_THREADS_IF_SLOW).run_together("read", rest, _THREADS_IF_SLOW)
+
+
 def side_by_side(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
     """For work that waits for requests."""
-    seen = look.current()
+    seen = lookups.current()
 
-    def within_the_look(item: _Item) -> _Result:
-        with look.looking(seen):
+    def with_the_cache(item: _Item) -> _Result:
+        with lookups.caching_lookups(seen):
             return work(item)
 
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        return list(pool.map(within_the_look if seen else work, items))
+    tasks = (functools.partial(with_the_cache if seen else work, item) for item in items)
+    return list(Executor(REQUESTS_AT_ONCE).run("open", tasks))
 
 
 def for_each(work: Callable[[_File], _Result], files: Sequence[_File]) -> list[_Result]:
@@ -160,25 +196,25 @@ def for_each_file(
     """Makes a pass over the files, several at a time, with a progress bar if it takes long."""
     total, results = sum(file.size for file in files), []
     bar = tqdm(desc=title, total=total, unit="B", unit_scale=True, delay=2, disable=None)
-    abandoned = threading.Event()
-    threads = REQUESTS_AT_ONCE if are_in_store(files) else cores()
-    with (
-        bar,
-        ThreadPoolExecutor(threads, initializer=_abandoned.set, initargs=(abandoned,)) as pool,
-    ):
-        try:
-            for file, result in zip(files, pool.map(work, files), strict=True):
-                results.append(result)
-                bar.update(file.size)
-        finally:  # After Ctrl-C or an error, the pool would wait for each file that has been begun.
-            abandoned.set()
+    threads = REQUESTS_AT_ONCE if are_in_store(files) else None if total > _SMALL_BYTES else 0
+    done = Executor(threads).run("open", (functools.partial(work, file) for file in files))
+    with bar:
+        for file, result in zip(files, done, strict=True):
+            results.append(result)
+            bar.update(file.size)
     return results
 
 
-def stop_if_abandoned() -> None:
-    """For the loops that read a file through, within `for_each_file`."""
-    if (abandoned := _abandoned.get()) and abandoned.is_set():
-        raise CancelledError
+def _local_status(status: os.stat_result) -> tuple[int, int, tuple[int, int]]:
+    return status.st_size, status.st_mtime_ns, (status.st_ino, status.st_ctime_ns)
+
+
+def _require_as_listed(file: StoredFile, status: tuple[int, int, tuple[int, int]]) -> None:
+    size, modified_ns, (number, changed) = status
+    # Some filesystems renumber their files, and a `chmod` moves the time, but a new file does both.
+    is_another = number != file.inode[0] and changed != file.inode[1]
+    if size != file.size or modified_ns != file.modified_ns or is_another:
+        raise DataError(f"{file.path} has changed while in use. Start again once it is whole.")
 
 
 def _require_utf_8(path: str) -> None:

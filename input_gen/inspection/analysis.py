@@ -12,21 +12,20 @@ from input_gen.base.errors import DataError, whole_number
 from input_gen.base.fingerprints import of_values
 from input_gen.base.modes import TRAIN, as_mode
 from input_gen.base.storage import PathLike, as_path, read_document, write_document
-from input_gen.chains.recipe import Recipe
 from input_gen.columns.layouts import parts_of, row_count
-from input_gen.generator import InputGenerator, open_input, with_recipe
+from input_gen.generator import InputGenerator, open_input, with_transforms
 from input_gen.inspection.sketches import Moments, Quantiles, Vocabulary
 from input_gen.order.options import Order
 from input_gen.order.shares import Shard
-from input_gen.pipeline.decode import example_bytes
+from input_gen.pipeline.dataset import build
 from input_gen.pipeline.job import Job, Opened
 from input_gen.pipeline.placement import Placement
-from input_gen.pipeline.stages import build
 from input_gen.runtime.graphs import iterate
 from input_gen.specs.feature_spec import unpadded
 from input_gen.specs.files import from_json, to_json
 from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, stored_name
 from input_gen.specs.values import as_pair
+from input_gen.stages.options import TransformOptions
 from input_gen.transforms.schema_steps import Unpadded
 
 _VERSION = 1
@@ -90,9 +89,11 @@ def analyze(
         max_vocabulary: How many of a feature's commonest values to list.
     """
     whole_number("max_vocabulary", max_vocabulary, least=1)
-    generator = with_recipe(generator, Recipe(generator._recipe.transforms))  # With no batching.
+    generator = with_transforms(
+        generator, TransformOptions(generator._transforming.transforms)
+    )  # With no batching.
     opened = open_input(generator, as_mode(mode)).checked()
-    is_as_stored = not (opened.steps or generator._is_transformed())
+    is_as_stored = not (opened.preprocessors or generator._is_transformed())
     schema, traits = opened.source.schema, opened.source.traits
     if max_examples is None and traits.seems_endless:
         raise ValueError("This generator loops without end, so analyze needs max_examples.")
@@ -133,11 +134,11 @@ def origin_of(opened: Opened) -> str:
 
 def _one_pass(generator: InputGenerator, opened: Opened) -> Job:
     size, source = opened.batch_size, opened.source
-    if not opened.steps:  # Preprocessing expects the batches that it gets in training.
-        fitting = _BATCH_BYTES // example_bytes(source.decoder, source.traits)
+    if not opened.preprocessors:  # Preprocessing expects the batches that it gets in training.
+        fitting = _BATCH_BYTES // source.row_bytes
         size = max(min(fitting, _BATCH_EXAMPLES, source.traits.examples or size), 1)
         if any(unpadded(spec) != spec for spec in source.schema.specs.values()):
-            reader = with_recipe(generator, generator._recipe.then(Unpadded()))
+            reader = with_transforms(generator, generator._transforming.then(Unpadded()))
             opened = open_input(reader, opened.mode)
     order = Order(seed=opened.order.seed)
     opened = dataclasses.replace(opened, order=order, remainder="keep", service=None)

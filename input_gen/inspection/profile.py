@@ -13,21 +13,19 @@ import tensorflow as tf
 
 from input_gen.base.machine import cores
 from input_gen.base.modes import TRAIN, as_mode
-from input_gen.chains.flows import flows_from_now
-from input_gen.chains.recipe import Recipe
 from input_gen.columns.blocks import Block
-from input_gen.columns.layouts import row_count
 from input_gen.columns.rows import ID, RECORD
 from input_gen.formats.example.parse import Parser
-from input_gen.generator import InputGenerator, open_input, steps_of, with_recipe
+from input_gen.generator import InputGenerator, open_input, preprocessors_of, with_transforms
+from input_gen.inspection.timing import Running, serial_shares
 from input_gen.order.shares import Shard
-from input_gen.pipeline.batches import stored_blocks
-from input_gen.pipeline.job import Job, Start
+from input_gen.pipeline.dataset import build
+from input_gen.pipeline.job import Job
 from input_gen.pipeline.placement import Placement
-from input_gen.pipeline.stages import build
-from input_gen.runtime.graphs import iterate
 from input_gen.sources.examples import ExampleDecoder
+from input_gen.sources.source import flows_from_now
 from input_gen.specs.feature_spec import FeatureSpec, is_image
+from input_gen.stages.options import TransformOptions
 from input_gen.training import inputs
 from input_gen.training.devices import Estimators, choose_device
 from input_gen.training.metrics import with_counts
@@ -36,8 +34,6 @@ from input_gen.training.model_fns import ModelFn
 from input_gen.transforms.sample import Weight
 from input_gen.transforms.schema_steps import Without
 
-_BATCHES_IN_A_FETCH = 4
-_WARM_UP_SHARE = 0.3
 _HEADROOM = 1.25
 _ADVICE = {
     "read": "cache=True, or cache='folder' on a local disk, reads the source only once.",
@@ -62,6 +58,8 @@ class Profile:
         is_input_bound: Whether the input is too slow for that model.
         advice: The option that would help the slowest stage.
         kept: For each transform's stage, the rows that it gave for each that it took.
+        serial_shares: The share of all CPU time, for each step that cannot use more cores.
+        usable_cores: The most cores that the input could keep busy: one over the largest of those.
     """
 
     first_batch_seconds: float
@@ -72,6 +70,8 @@ class Profile:
     is_input_bound: bool | None
     advice: str
     kept: dict[str, float] = dataclasses.field(default_factory=dict)
+    serial_shares: dict[str, float] = dataclasses.field(default_factory=dict)
+    usable_cores: float = 1.0
 
 
 def profile(
@@ -89,27 +89,31 @@ def profile(
     )
     bound.num_epochs = None
 
-    def job(recipe: Recipe, **changes: Any) -> Job:
-        opened = open_input(with_recipe(bound, recipe), mode).checked()
+    def job(options: TransformOptions, **changes: Any) -> Job:
+        opened = open_input(with_transforms(bound, options), mode).checked()
         return Job(dataclasses.replace(opened, **changes), Placement(Shard(), bound.batch_size))
 
     def plain(transforms: int, batching: Any = None) -> Job:
-        return job(Recipe(recipe.transforms[:transforms], batching), steps=[], service=None)
+        return job(
+            TransformOptions(options.transforms[:transforms], batching),
+            preprocessors=[],
+            service=None,
+        )
 
     def reading(of: Job) -> float:
-        return _measure(lambda: stored_blocks(of, Start()), seconds)[1]
+        return _measure(lambda: of.reader.runs(0, [of.run_size]).blocks(), seconds)[1]
 
     def batching(of: Job) -> float:
-        is_all = not (steps_of(bound) or whole.opened.service) and _is_like(of, whole)
+        is_all = not (preprocessors_of(bound) or whole.opened.service) and _is_like(of, whole)
         return rate if is_all else _measure(lambda: build(of), seconds)[1]
 
-    recipe, whole = bound._recipe, job(bound._recipe)
+    options, whole = bound._transforming, job(bound._transforming)
     flows = flows_from_now(whole.opened.source)
     first_batch, rate = _measure(lambda: build(whole), seconds)
-    shares = {x.step: x.given / x.taken for x in flows() if x.taken}
+    shares = {x.transform: x.given / x.taken for x in flows() if x.taken}
     own = [
         (n, x)
-        for n, x in enumerate(recipe.transforms, 1)
+        for n, x in enumerate(options.transforms, 1)
         if mode in x.modes and not isinstance(x, Without | Weight)
     ]
     # Those that only drop rows come before decoding, if nothing else comes before them.
@@ -121,9 +125,9 @@ def profile(
     stages.append(("parse", _measure(parse_only, seconds)[1] if parse_only else decoded, None))
     stages.append(("decode", decoded, None))
     stages += [(f"{n}. {step}", batching(plain(n)), step) for n, step in own[len(early) :]]
-    if recipe.batching:
-        last = plain(len(recipe.transforms), recipe.batching)
-        stages.append((str(recipe.batching), batching(last), recipe.batching))
+    if options.batching:
+        last = plain(len(options.transforms), options.batching)
+        stages.append((str(options.batching), batching(last), options.batching))
     stages.append(("preprocess", rate, None))
     kept = {name: shares.get(step, 1.0) for name, _, step in stages if step}
     costs = _costs({name: stage_rate for name, stage_rate, _ in stages}, kept)
@@ -131,7 +135,11 @@ def profile(
     model_rate = None if model is None else _model_rate(model, bound, params, seconds)
     is_input_bound = None if model_rate is None else rate < model_rate * _HEADROOM
     advice = _ADVICE.get(slowest, _ADVICE_FOR_A_TRANSFORM)
-    return Profile(first_batch, rate, costs, slowest, model_rate, is_input_bound, advice, kept)
+    serial = serial_shares(whole, seconds)
+    usable = max(1 / max(serial.values()), 1)
+    return Profile(
+        first_batch, rate, costs, slowest, model_rate, is_input_bound, advice, kept, serial, usable
+    )
 
 
 def _is_like(one: Job, other: Job) -> bool:
@@ -150,27 +158,14 @@ def _costs(rates: dict[str, float], kept: dict[str, float]) -> dict[str, float]:
 
 
 def _measure(make_dataset: Callable[[], tf.data.Dataset], seconds: float) -> tuple[float, float]:
-    """The seconds to the first batch, and the examples a second once the buffers have drained."""
-
-    def sizes() -> tf.data.Dataset:
-        counts = make_dataset().repeat().map(lambda *batch: row_count(batch)[None])
-        return counts.rebatch([1] + [_BATCHES_IN_A_FETCH] * 1000)
-
-    begun = time.perf_counter()
-    fetches = iterate(sizes)
-    if next(fetches, None) is None:
-        raise ValueError("The input gives no batch. With remainder='drop', lower its batch_size.")
-    first_batch = time.perf_counter() - begun
-    for duration in (seconds * _WARM_UP_SHARE, seconds):
-        start, examples = time.perf_counter(), 0
-        while not examples or time.perf_counter() - start < duration:
-            examples += int(next(fetches).sum())
-    return first_batch, examples / (time.perf_counter() - start)
+    """The seconds to the first batch, and the examples a second."""
+    timing = (running := Running(make_dataset)).warmed_up(seconds).timed(seconds)
+    return running.first_batch_seconds, timing.examples / timing.seconds
 
 
 def _without_images(job: Job) -> Callable[[], tf.data.Dataset] | None:
     """The pipeline with its images left encoded, if it reads records that hold any."""
-    decoder = job.reading.decoder
+    decoder = job.opened.source.decoder
     if not isinstance(decoder, ExampleDecoder) or not any(
         map(is_image, decoder.parser.specs.values())
     ):
@@ -187,7 +182,7 @@ def _without_images(job: Job) -> Callable[[], tf.data.Dataset] | None:
         return run[ID], parser(run[RECORD])
 
     size = max(job.placement.batch_size, 256)
-    return lambda: stored_blocks(job, Start()).prefetch(1).rebatch(size).map(parse, cores())
+    return lambda: job.reader.runs(0, [size]).blocks().map(parse, cores())
 
 
 class Stopwatch(tf.compat.v1.train.SessionRunHook):

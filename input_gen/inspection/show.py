@@ -12,9 +12,8 @@ from input_gen.base.errors import SpecError, whole_number
 from input_gen.base.extras import import_extra
 from input_gen.base.modes import as_mode
 from input_gen.base.storage import PathLike, replacing
-from input_gen.chains.recipe import Recipe
 from input_gen.columns.layouts import examples_in
-from input_gen.generator import InputGenerator, open_input, with_recipe
+from input_gen.generator import InputGenerator, open_input, with_transforms
 from input_gen.inspection.overlays import Example, boxes_in, draw_boxes, draw_mask, masks_in
 from input_gen.pipeline.last_batch import MASK
 from input_gen.runtime.graphs import iterate
@@ -22,6 +21,7 @@ from input_gen.specs.feature_spec import is_mask
 from input_gen.specs.schema import FEATURES, LABELS, beside, flatten_pair, stored_name
 from input_gen.specs.structure import Path
 from input_gen.specs.values import as_pair
+from input_gen.stages.options import TransformOptions
 
 _MOST_IMAGES, _MOST_COLUMNS, _INCHES = 400, 8, 1.3
 _LEAST_IMAGE_SIDE = 8
@@ -43,7 +43,7 @@ def show(
     if n > _MOST_IMAGES:
         raise ValueError(f"show draws at most {_MOST_IMAGES} images, not {n}.")
     examples = first_examples(generator, mode, n)
-    source = open_input(with_recipe(generator, Recipe()), as_mode(mode)).source
+    source = open_input(with_transforms(generator, TransformOptions()), as_mode(mode)).source
     specs = {source.schema.paths[key]: spec for key, spec in source.schema.specs.items()}
     masks = [path for path, spec in specs.items() if is_mask(spec)]
     windows = [beside(path, "box") for path, spec in specs.items() if spec.keep_box]

@@ -8,14 +8,13 @@ from tqdm.auto import tqdm
 
 from input_gen.base.errors import DataError
 from input_gen.base.modes import as_mode
-from input_gen.chains.recipe import Recipe
 from input_gen.formats.tfrecord.record_set import RecordSet
-from input_gen.generator import InputGenerator, open_input, with_recipe
+from input_gen.generator import InputGenerator, open_input, with_transforms
 from input_gen.inspection.screening import faults_by_block
 from input_gen.sources.joined import JoinedSource
-from input_gen.sources.mixture import plain_sources
 from input_gen.sources.records import RecordSource
 from input_gen.sources.source import Source
+from input_gen.stages.options import TransformOptions
 
 _PLACES_KEPT = 3
 
@@ -52,19 +51,21 @@ def validate(
         if len(problem.first) < _PLACES_KEPT:
             problem.first.append(message)
 
-    generator = with_recipe(generator, Recipe())  # It is the stored data that is checked.
+    generator = with_transforms(
+        generator, TransformOptions()
+    )  # It is the stored data that is checked.
     lenient = copy.copy(generator)
     lenient.max_bad_records, lenient.cache = sys.maxsize, False
     whole = open_input(lenient, mode).source
     try:
         open_input(generator, mode)
     except DataError as error:  # Only a stale manifest or absent shards stop just this one.
-        if not any(each.gaps for _, x in plain_sources(whole) for each in record_sets(x)):
+        if not any(each.gaps for _, x in whole.stored_sources() for each in record_sets(x)):
             note("manifest", "", str(error))
 
     examples = bad = 0
     with tqdm(desc="Validating", unit=" examples", delay=1, disable=None, leave=False) as progress:
-        for prefix, source in plain_sources(whole):
+        for prefix, source in whole.stored_sources():
             for gap in (gap for each in record_sets(source) for gap in each.gaps):
                 note("shards", "", prefix + gap)
             for size, faults in faults_by_block(source, max_examples):
@@ -76,6 +77,6 @@ def validate(
 
 
 def record_sets(source: Source) -> list[RecordSet]:
-    """The record files that a source from `plain_sources` reads."""
+    """The record files that a source reads."""
     members = source.members.values() if isinstance(source, JoinedSource) else [source]
     return [each.records for each in members if isinstance(each, RecordSource)]

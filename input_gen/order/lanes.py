@@ -58,8 +58,15 @@ class Lanes:
         """Which of the `count` positions from this one on are this host's."""
         return repeated(self.is_own, position, count)
 
+    def stretch(self, position: int, count: int) -> tuple[int, int]:
+        """Where this host's rows begin and end, in a window of `count` rows from `position`."""
+        if self.serves_all:
+            return 0, count
+        lanes = repeated(self.cycle, position, count)
+        return int((lanes < self.own.start).sum()), int((lanes < self.own.stop).sum())
+
     def deal(self, position: int, count: int, seed: int) -> np.ndarray:
-        """The row for each of this host's positions, in a window of `count` rows from `position`.
+        """The row for each of this host's positions in that window.
 
         Each lane gets a stretch of neighbouring rows, and shuffles it. So a host needs only one
         stretch of the window.

@@ -5,18 +5,13 @@ import functools
 import itertools
 from collections.abc import Iterable
 
-import numpy as np
-
 from input_gen.base.errors import DataError
-from input_gen.columns.rows import EPOCH, Rows, length
 from input_gen.order.lanes import Lanes
-from input_gen.order.seeds import derive, permutation
+from input_gen.order.seeds import derive
 from input_gen.order.shares import Shard
 
-ORDER_VERSION = 2
+ORDER_VERSION = 3
 """Goes up with any change that gives a seed another order, so that resumed runs are told."""
-
-_FEW_ROWS = 1024
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -28,8 +23,9 @@ class Order:
         epochs: How many passes there are, or `None` for no end.
         window: How many examples are shuffled together, or `None` for the default.
         member_lanes: For a member of a mixture, the lanes that its examples land in.
-        marks_epochs: Whether rows get the column `EPOCH`, and the ids of their stored order.
         keeps_shares: Whether each of several hosts must have the same examples in every epoch.
+        is_portable: Whether the graph reads without Python, as on a TPU's hosts.
+        is_on_service: Whether the workers of a data service divide that graph's work.
     """
 
     shard: Shard = dataclasses.field(default_factory=Shard)
@@ -39,8 +35,9 @@ class Order:
     epochs: int | None = 1
     window: int | None = None
     member_lanes: Lanes | None = None
-    marks_epochs: bool = False
     keeps_shares: bool = False
+    is_portable: bool = False
+    is_on_service: bool = False
 
     @functools.cached_property
     def lanes(self) -> Lanes:
@@ -55,27 +52,16 @@ class Order:
         seed = self.host_seed("share") if self.shard.count > 1 else self.seed
         return dataclasses.replace(self, shard=Shard(), seed=seed, member_lanes=None)
 
-    def epochs_from(self, first: int) -> Iterable[int]:
-        return itertools.count(first) if self.epochs is None else range(first, self.epochs)
-
-    def marked(self, rows: Rows, epoch: int) -> Rows:
-        return {**rows, EPOCH: np.full(length(rows), epoch)} if self.marks_epochs else rows
-
-    def rows_of_window(
-        self, position: int, count: int, start: int, *window: int, is_all: bool = False
-    ) -> np.ndarray:
-        """This host's rows of the window that begins at `position`, for positions from `start`.
+    def epochs_from(self, position: int, in_an_epoch: int) -> tuple[Iterable[int], int]:
+        """The epochs from that of a position on, and the position at which the first begins.
 
         Args:
-            window: Its epoch, and its number in that.
-            is_all: Whether it holds the whole epoch, in pieces that are too few to mix it.
+            in_an_epoch: How many examples each holds. If that is not known it is 0, and the stream
+                must be read from its beginning.
         """
-        if position + count <= start:
-            return np.zeros(0, np.int64)
-        rows = self.lanes.deal(position, count, derive(self.seed, "window", *window))
-        if is_all and count <= _FEW_ROWS:  # Else each lane would have the same few in every epoch.
-            rows = permutation(count, derive(self.seed, "all", *window))[rows]
-        return rows[max(self.lanes.own_before(start) - self.lanes.own_before(position), 0) :]
+        first = position // in_an_epoch if in_an_epoch else 0
+        epochs = itertools.count(first) if self.epochs is None else range(first, self.epochs)
+        return epochs, first * in_an_epoch
 
     def require_examples(self, in_an_epoch: int) -> None:
         """An endless stream of nothing would hang."""

@@ -1,4 +1,4 @@
-"""Divides a source's parts among hosts."""
+"""Divides a source's units among hosts."""
 
 import dataclasses
 import heapq
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from input_gen.base.errors import whole_number
 
 _FAIR_RATIO = 1.1
-"""The largest share may be this many times the smallest before parts are split by record."""
+"""The largest share may be this many times the smallest before units are split by record."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,37 +26,41 @@ class Shard:
 
 
 class Slice(NamedTuple):
-    """Every `stride`-th example of a part, from the one at `offset` on."""
+    """Every `stride`-th example of a unit, from the one at `offset` on."""
 
-    part: int
+    unit: int
     stride: int = 1
     offset: int = 0
 
-    def size(self, part_size: int) -> int:
-        return len(range(self.offset, part_size, self.stride))
+    def size(self, unit_size: int) -> int:
+        return len(range(self.offset, unit_size, self.stride))
 
 
-def share_of(weights: Sequence[int], shard: Shard) -> list[Slice]:
-    """One host's share, in stored order. Every host works out the same division by itself."""
-    if shard.count == 1:
-        return [Slice(part) for part, weight in enumerate(weights) if weight]
-    owned, split = _divide(weights, shard.count)
-    share = [Slice(part) for part in owned[shard.index]]
+def share_of(weights: Sequence[int], shard: Shard, *, by_row: bool = False) -> list[Slice]:
+    """One host's share, in stored order. Every host works out the same division by itself.
+
+    Args:
+        by_row: Whether to split every unit, so that the shares are as alike as can be.
+    """
+    share, split = [], [unit for unit, weight in enumerate(weights) if weight]
+    if not by_row:
+        owned, split = _divide(weights, shard.count)
+        share = [Slice(unit) for unit in owned[shard.index]]
     dealt = 0
-    for part in sorted(split):  # Like dealing cards: each part starts where the last one stopped.
-        share.append(Slice(part, shard.count, (shard.index - dealt) % shard.count))
-        dealt += weights[part]
+    for unit in sorted(split):  # Like dealing cards: each unit starts where the last one stopped.
+        share.append(Slice(unit, shard.count, (shard.index - dealt) % shard.count))
+        dealt += weights[unit]
     return sorted(share)
 
 
 def _divide(weights: Sequence[int], hosts: int) -> tuple[list[list[int]], list[int]]:
-    """The whole parts of each host, and the parts that all of them split."""
+    """The whole units of each host, and the units that all of them split."""
     owned: list[list[int]] = [[] for _ in range(hosts)]
     lightest = [(0, host) for host in range(hosts)]
-    for part in sorted(filter(weights.__getitem__, range(len(weights))), key=lambda p: -weights[p]):
+    for unit in sorted(filter(weights.__getitem__, range(len(weights))), key=lambda p: -weights[p]):
         load, host = lightest[0]
-        owned[host].append(part)
-        heapq.heapreplace(lightest, (load + weights[part], host))
+        owned[host].append(unit)
+        heapq.heapreplace(lightest, (load + weights[unit], host))
 
     loads = [load for load, _ in sorted(lightest, key=lambda entry: entry[1])]
     split: list[int] = []

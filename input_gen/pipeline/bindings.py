@@ -35,7 +35,7 @@ def is_same_preprocessing(first: Any, second: Any) -> bool:
 
 def is_same_option(first: Any, second: Any, name: str) -> bool:
     """The same for `transforms` and `batching`."""
-    one, other = getattr(first._given_recipe, name), getattr(second._given_recipe, name)
+    one, other = getattr(first._given_options, name), getattr(second._given_options, name)
     is_bound_alike = _share_a_binding(first, second, name) and repr(one) == repr(other)
     return bool(one) and (one == other or is_bound_alike)
 

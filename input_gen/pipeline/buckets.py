@@ -9,16 +9,16 @@ import numpy as np
 import tensorflow as tf
 
 from input_gen.base.errors import DataError, SpecError, unknown
-from input_gen.chains.finished import FinishedSource
 from input_gen.columns import varying
 from input_gen.columns.layouts import blank
 from input_gen.columns.varying import Varying
 from input_gen.order.buckets import BATCHES_IN_A_PERIOD, Buckets, Leftovers
-from input_gen.pipeline.batches import cut_at, decoded, stored_blocks
-from input_gen.pipeline.job import BEGINNING, Job, Start
+from input_gen.pipeline.batches import collated, decoded, split_up, with_bounds
+from input_gen.pipeline.decode import parallelism
+from input_gen.pipeline.job import Job, Start
 from input_gen.runtime import callbacks
 from input_gen.runtime.graphs import iterate
-from input_gen.sources.mixture import MixedSource
+from input_gen.sources.mixture import Mixture
 from input_gen.specs.feature_spec import example_shape, padded_shape
 from input_gen.specs.schema import Columns, stored_name
 from input_gen.transforms.examples import key_named
@@ -42,11 +42,11 @@ class Bucketing:
         """The batches from `start` on."""
         period, done = self._place_of(start)
         skipped = done if start.read_past is None else done + start.read_past
-        return cut_at(self._job, self._dealt(period), skip=skipped)
+        return collated(self._job, split_up(self._job, self.dealt(self.runs(period))).skip(skipped))
 
     def count(self) -> int:
         """The batches in a stream that ends."""
-        sizes = iterate(lambda: self._dealt(0).map(lambda _, edges: tf.size(edges) - 1))
+        sizes = iterate(lambda: self.dealt(self.runs(0)).map(lambda _, each: tf.shape(each)[0]))
         return int(sum(sizes))
 
     def _place_of(self, start: Start) -> tuple[int, int]:
@@ -69,10 +69,10 @@ class Bucketing:
     def _epochs_in_a_period(self) -> tuple[int, int] | None:
         """With `tokens_per_batch`: so many epochs, of so many rows, give equally many batches."""
         source = self._job.opened.source
-        is_seeded = isinstance(source, FinishedSource) and self._key in source.seeded_keys
-        if is_seeded or isinstance(source, MixedSource) or not source.traits.repeats_itself:
+        is_seeded = self._key in source.decoder.seeded_keys
+        if is_seeded or isinstance(source, Mixture) or not source.traits.repeats_itself:
             return None
-        rows = self._of_epochs(1).reading.count()
+        rows = self._of_epochs(1).reader.count()
         return (-(-self._usual_period // rows), rows) if rows else None
 
     @property
@@ -84,14 +84,23 @@ class Bucketing:
         order = dataclasses.replace(opened.order, epochs=epochs)
         return Job(dataclasses.replace(opened, order=order), self._job.placement)
 
-    def _dealt(self, period: int) -> tf.data.Dataset:
-        """From a period on: columns in the order of their batches, and those batches' edges."""
+    @functools.cached_property
+    def _run_sizes(self) -> list[int]:
+        """Those of a period's runs."""
         job, rows = self._job, self._usual_period
         if self._tokens and job.order.trains and self._epochs_in_a_period:
             rows = int(np.prod(self._epochs_in_a_period))
-        sizes = np.diff(np.append(np.arange(0, rows, job.run_size), rows))
-        first = Start(period * rows * job.order.shard.count, period * len(sizes))
-        runs = decoded(job, first if period else BEGINNING, stored_blocks(job, first), sizes)
+        return list(np.diff(np.append(np.arange(0, rows, job.run_size), rows)).tolist())
+
+    def runs(self, period: int) -> tf.data.Dataset:
+        """The decoded runs from a period on."""
+        job, sizes = self._job, self._run_sizes
+        first = Start(period * sum(sizes) * job.order.shard.count, period * len(sizes))
+        return decoded(job, first, job.reader.runs(first.position, sizes), lambda run, _: run)
+
+    def dealt(self, runs: tf.data.Dataset) -> tf.data.Dataset:
+        """Columns in the order of their batches, and those batches' bounds."""
+        job, sizes = self._job, self._run_sizes
         nothing = tf.nest.map_structure(lambda spec: blank(_any_rows(spec), 0), runs.element_spec)
 
         def deal(waiting: Columns, step: tuple[tf.Tensor, Columns]) -> tuple[Columns, Any]:
@@ -105,11 +114,14 @@ class Bucketing:
         steps = runs.enumerate(1).map(lambda n, run: (tf.equal(n % len(sizes), 0), run))
         steps = steps.concatenate(tf.data.Dataset.from_tensors((True, nothing)))
         dealt = steps.scan(nothing, deal).prefetch(1)
-        return dealt.map(lambda known, going, edges: (_gathered(known, going), edges)).prefetch(1)
+        return dealt.map(
+            lambda known, going, edges: with_bounds(job, _gathered(known, going), edges),
+            parallelism(job.run_size * job.opened.source.row_bytes),
+        )
 
     def _lengths(self, column: Varying) -> tf.Tensor:
         lengths = column.groups[0] if column.groups else column.shapes[:, 0]
-        most = padded_shape(self._job.reading.decoder.schema.specs[self._key])[0]
+        most = padded_shape(self._job.opened.source.schema.specs[self._key])[0]
         return tf.minimum(lengths, most) if most else lengths
 
     def _deal(self, lengths: np.ndarray, is_the_end: bool) -> tuple[np.ndarray, ...]:
@@ -125,7 +137,7 @@ class Bucketing:
 
 
 def _key_of(job: Job) -> str:
-    bucket, decoder = job.opened.bucket, job.reading.decoder
+    bucket, decoder = job.opened.bucket, job.opened.source.decoder
     assert bucket
     if not (key := key_named(bucket.key, decoder.schema)):
         names = map(stored_name, decoder.schema.paths.values())

@@ -1,4 +1,4 @@
-"""Decodes a stream of blocks in parallel, and raises the first fault with its place.
+"""Decodes runs of rows on all cores, and raises the first fault with its place.
 
 Every step through `tf.data` has a fixed cost, so small batches are decoded many at a time, in runs.
 """
@@ -6,22 +6,21 @@ Every step through `tf.data` has a fixed cost, so small batches are decoded many
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from input_gen.base.errors import DataError
 from input_gen.base.machine import cores
 from input_gen.columns.blocks import Block, in_python
+from input_gen.columns.fitting import DecodeOptions
+from input_gen.pipeline.reader import Runs
 from input_gen.runtime.attempts import first_of
 from input_gen.runtime.graphs import require
-from input_gen.runtime.site import Site
 from input_gen.sources.decoder import Decode, Decoder
-from input_gen.sources.faults import FAULTS, are_all_good
-from input_gen.sources.source import Traits
+from input_gen.sources.source import Input
 from input_gen.specs.feature_spec import is_image
 from input_gen.specs.schema import Columns
 
-_RUN_EXAMPLES, _RUN_BYTES = 8192, 2**23
+_RUN_EXAMPLES, _RUN_BYTES, _LEAST_RUN_EXAMPLES = 2**14, 2**23, 256
 _RUN_IMAGES = 2048  # They take long enough to decode, and short runs keep more cores busy.
 _BATCHES_IF_SIZE_UNKNOWN = 4
 _BYTES_IN_FLIGHT = 2 * 2**30
@@ -29,13 +28,11 @@ _RUNS_BUFFERED_BY_TF = 3  # For each run being decoded.
 
 
 def decoded_runs(
-    blocks: tf.data.Dataset,
-    decoder: Decoder,
-    traits: Traits,
+    runs: Runs,
+    data: Input,
     *,
     size: int,
-    site: Site,
-    sizes: np.ndarray | None = None,
+    is_portable: bool,
     seed_for: Callable[[tf.Tensor], tf.Tensor],
     finish: Callable[[Columns, Block], Any],
 ) -> tf.data.Dataset:
@@ -43,52 +40,47 @@ def decoded_runs(
 
     Args:
         size: The rows in a run.
-        sizes: The rows in each run of a cycle that repeats, where they are not all `size`.
         seed_for: From a run's number to its seed.
     """
 
-    def way(decode: Decode) -> Callable[[tf.Tensor, Block], Any]:
-        return lambda number, run: finish(decode(run, seed_for(number), site), run)
+    def way(decode: Decode) -> Callable[[tf.Tensor, Any], Any]:
+        def decoded(number: tf.Tensor, run: Any) -> Any:
+            block, kept = runs.unpack(run), data.traits.kept_pixels
+            return finish(
+                decode(block, DecodeOptions(seed_for(number), not is_portable, kept)), block
+            )
 
-    def decode_or_explain(number: tf.Tensor, run: Block) -> tf.data.Dataset:
-        attempts = [tf.data.Dataset.from_tensors((number, run)).map(each) for each in ways]
+        return decoded
+
+    def decode_or_explain(number: tf.Tensor, run: Any) -> tf.data.Dataset:
+        one = tf.data.Dataset.from_tensors((number, run))
+        attempts = [one.map(each) for each in ways]
+        checks = one.flat_map(lambda _, own: _raise_faults(decoder, runs.unpack(own), is_portable))
         # If no fault is found, one more attempt raises whatever the last one met.
-        explained = _raise_faults(decoder, run, site).flat_map(lambda _: attempts[-1])
+        explained = checks.flat_map(lambda _: attempts[-1])
         return first_of(*(attempt.ignore_errors() for attempt in attempts), explained)
 
-    def explain_or_decode(number: tf.Tensor, run: Block) -> Any:
-        is_good = tf.cond(
-            are_all_good(run), lambda: tf.constant(True), lambda: _check(decoder, run)
-        )
-        with tf.control_dependencies([is_good]):
-            marks = tf.identity(run[FAULTS])
-        return ways[-1](number, run | {FAULTS: marks})
-
+    decoder, numbered = data.decoder, runs.dataset.enumerate()
     ways = [way(each) for each in (decoder.shortcut, decoder.decode) if each]
-    runs = blocks.prefetch(1).rebatch(size if sizes is None else sizes).enumerate()
-    width = parallelism(size * example_bytes(decoder, traits))
+    width = parallelism(size * data.row_bytes)
     if not decoder.may_fail:
-        return runs.map(ways[-1], num_parallel_calls=width)
-    if decoder.refuses_only_marked_rows and site.explains_in_python:
-        # An attempt is a dataset of its own for each run, which costs much with many columns.
-        return runs.map(explain_or_decode, num_parallel_calls=width)
-    if traits.first_window and traits.first_window * traits.example_bytes <= _RUN_BYTES:
-        # Tiny objects come slowly, and `interleave` gives nothing until it has several runs.
-        return runs.flat_map(decode_or_explain)
+        return numbered.map(ways[-1], num_parallel_calls=width)
+    if _comes_slowly(data) and size * data.row_bytes <= _RUN_BYTES // 8:
+        return numbered.flat_map(decode_or_explain)  # `interleave` would wait for several runs.
     width = -(-width // 2)  # `interleave` also works on twice as many runs to come.
-    return runs.interleave(decode_or_explain, width, block_length=2, num_parallel_calls=width)
+    return numbered.prefetch(1).interleave(decode_or_explain, width, 2, num_parallel_calls=width)
 
 
-def batches_in_a_run(decoder: Decoder, traits: Traits, batch_size: int) -> int:
-    images = [spec for spec in decoder.schema.specs.values() if is_image(spec)]
-    if decoder.needs_single_batches or not decoder.knows_row_bytes:
+def batches_in_a_run(data: Input, batch_size: int) -> int:
+    decoder = data.decoder
+    if decoder.is_random or decoder.needs_single_batches:
         return 1
     # A run must not span many epochs of a small source, nor of one that may be small.
-    examples = traits.examples or _BATCHES_IF_SIZE_UNKNOWN * batch_size
-    if traits.first_window:  # Nor may the first few runs reach beyond the first window.
-        examples = traits.first_window // (_RUNS_BUFFERED_BY_TF + 1)
-    most = _RUN_IMAGES if images and decoder.may_fail else _RUN_EXAMPLES
-    return max(min(examples, most, _RUN_BYTES // example_bytes(decoder, traits)) // batch_size, 1)
+    examples = data.traits.examples or _BATCHES_IF_SIZE_UNKNOWN * batch_size
+    examples = _LEAST_RUN_EXAMPLES if _comes_slowly(data) else max(examples, _LEAST_RUN_EXAMPLES)
+    has_images = decoder.may_fail and any(map(is_image, decoder.schema.specs.values()))
+    most = _RUN_IMAGES if has_images else _RUN_EXAMPLES
+    return max(min(examples, most, _RUN_BYTES // data.row_bytes) // batch_size, 1)
 
 
 def parallelism(size: int) -> int:
@@ -96,25 +88,22 @@ def parallelism(size: int) -> int:
     return min(cores(), max(_BYTES_IN_FLIGHT // (_RUNS_BUFFERED_BY_TF * size), 2))
 
 
-def example_bytes(decoder: Decoder, traits: Traits) -> int:
-    """About the size of a decoded example, or of a stored one if that is larger."""
-    return max(decoder.row_bytes, traits.example_bytes)
+def _comes_slowly(data: Input) -> bool:
+    """Whether it is many small objects, each of which takes a request."""
+    return data.traits.is_in_store and data.traits.has_small_units
 
 
-def _raise_faults(decoder: Decoder, block: Block, site: Site) -> tf.data.Dataset:
+def _raise_faults(decoder: Decoder, block: Block, is_portable: bool) -> tf.data.Dataset:
     """A dataset that raises the block's first fault, or else has one element."""
-    if not site.explains_in_python:
-        messages = decoder.faults_in_graph(block).map(
-            lambda text: require(tf.constant(False), True, text)
-        )
-        return first_of(messages, tf.data.Dataset.from_tensors(True))
-    return tf.data.Dataset.from_tensors(block).map(lambda rows: _check(decoder, rows))
 
-
-def _check(decoder: Decoder, block: Block) -> tf.Tensor:
     def check(rows: Block) -> bool:
         for _, fault in decoder.faults(rows):
             raise DataError(str(fault))
         return True
 
-    return in_python(check, block, tf.bool)
+    if not is_portable:
+        return tf.data.Dataset.from_tensors(in_python(check, block, tf.bool))
+    messages = decoder.faults_in_graph(block).map(
+        lambda text: require(tf.constant(False), True, text)
+    )
+    return first_of(messages, tf.data.Dataset.from_tensors(True))

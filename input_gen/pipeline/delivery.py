@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from input_gen.base.machine import cores
 from input_gen.pipeline.decode import parallelism
-from input_gen.pipeline.job import NO_LABELS, Job, Start
+from input_gen.pipeline.job import Job, Start
 from input_gen.pipeline.service import through_service
 from input_gen.specs.schema import flatten_pair
 
@@ -21,7 +21,7 @@ def remote(job: Job, start: Start, make_batches: Callable[[], tf.data.Dataset]) 
     opened = job.opened
     assert opened.service
     specs = flatten_pair(opened.source.schema.features, opened.source.schema.labels)
-    for step in opened.steps:
+    for step in opened.preprocessors:
         specs.update(flatten_pair(step.feature_spec, step.label_spec))
     owed = None if job.order.epochs is None else functools.partial(_examples_owed, job, start)
     watch = not job.placement.on_tpu
@@ -31,12 +31,10 @@ def remote(job: Job, start: Start, make_batches: Callable[[], tf.data.Dataset]) 
 def _examples_owed(job: Job, start: Start) -> int | None:
     is_small = (job.opened.source.traits.stored_bytes or math.inf) < _BYTES_QUICK_TO_COUNT
     is_whole = not start.position and job.remainder != "drop"
-    return job.reading.count() if is_small and is_whole else None
+    return job.reader.count() if is_small and is_whole else None
 
 
 def delivered(job: Job, batches: tf.data.Dataset) -> tf.data.Dataset:
-    if batches.element_spec[1] == NO_LABELS:
-        batches = batches.map(lambda features, _: features)
     # Nothing is held back from a stream that ends, or that may be made as it is read.
     is_stored = job.opened.source.traits.examples is not None and not job.opened.service
     size = sum(map(_fixed_bytes, tf.nest.flatten(batches.element_spec)))
@@ -65,7 +63,7 @@ def _options(job: Job) -> tf.data.Options:
     options.autotune.enabled = False  # Every stage is sized already, and tuning has a cost.
     options.experimental_optimization.apply_default_optimizations = False
     if not job.placement.on_tpu:  # In the shared pool, a long parse holds up the model.
-        options.threading.private_threadpool_size = max(cores(), 2)
+        options.threading.private_threadpool_size = cores()
     if parallelism(job.batch_bytes) == cores():
         options.threading.max_intra_op_parallelism = 1  # Each core has a batch of its own.
     if job.order.shard.count > 1:

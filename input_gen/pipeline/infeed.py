@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from input_gen.base.errors import SpecError
+from input_gen.pipeline.batches import element_of
 from input_gen.pipeline.job import Opened
 from input_gen.pipeline.preprocess import output_schema
 from input_gen.runtime.graphs import require
@@ -20,7 +21,7 @@ def require_dense(opened: Opened) -> None:
     """Refuses sparse and ragged features before any data is read, unless they are preprocessed."""
     schema = opened.source.schema
     if any(spec.layout != DENSE for spec in schema.specs.values()):
-        schema = output_schema(schema, opened.steps, opened.mode)
+        schema = output_schema(schema, opened.preprocessors, opened.mode)
     for key, spec in schema.specs.items():
         if spec.layout != DENSE:
             raise SpecError(
@@ -31,10 +32,10 @@ def require_dense(opened: Opened) -> None:
 
 
 def for_infeed(batches: tf.data.Dataset) -> tf.data.Dataset:
-    def convert(features: Any, labels: Any) -> tuple[Any, Any]:
-        leaves = flatten_pair(features, None if isinstance(labels, tuple) else labels)
+    def convert(features: Any, labels: Any = None) -> Any:
+        leaves = flatten_pair(features, labels)
         pair = unflatten({path: _convert(x, stored_name(path)) for path, x in leaves.items()})
-        return pair[FEATURES], pair.get(LABELS, labels)
+        return element_of(pair[FEATURES], pair.get(LABELS))
 
     return batches.map(convert)
 

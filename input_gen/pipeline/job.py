@@ -9,19 +9,15 @@ import tensorflow as tf
 
 from input_gen.base.errors import DataError
 from input_gen.order.options import Order
-from input_gen.pipeline.decode import batches_in_a_run, example_bytes
+from input_gen.pipeline.decode import batches_in_a_run
+from input_gen.pipeline.mix import reader_of
 from input_gen.pipeline.placement import Placement
-from input_gen.pipeline.plan import plan, site_of
-from input_gen.pipeline.preprocess import Step
-from input_gen.pipeline.read import Reading
+from input_gen.pipeline.preprocess import Preprocessor
+from input_gen.pipeline.reader import Reader
 from input_gen.pipeline.service import DataService
 from input_gen.runtime.seeds import seed_at
-from input_gen.runtime.site import Site
-from input_gen.sources.source import Source
+from input_gen.sources.source import Input
 from input_gen.transforms.bucket import Bucket
-
-NO_LABELS = ()
-"""Stands for absent labels between the stages, as not all of `tf.data` can carry a `None`."""
 
 
 class Start(NamedTuple):
@@ -50,15 +46,15 @@ class Opened:
     """All that any part of input-gen needs of a generator.
 
     Attributes:
-        steps: Its preprocessing, and its model's.
+        preprocessors: Its preprocessing, and its model's.
         order: Its order, for a host that is alone.
         bucket: What puts examples of like length in a batch, if anything does.
         service: The service that does this mode's work, if any does.
     """
 
     mode: str
-    source: Source
-    steps: Sequence[Step]
+    source: Input
+    preprocessors: Sequence[Preprocessor]
     order: Order
     batch_size: int
     remainder: str | None
@@ -90,23 +86,18 @@ class Job:
 
     @functools.cached_property
     def order(self) -> Order:
-        return dataclasses.replace(self.opened.order, shard=self.placement.shard)
-
-    @property
-    def site(self) -> Site:
-        if self.opened.service:
-            return Site.SERVICE
-        if self.opened.bucket:
-            return Site.HERE
-        return site_of(
-            self.opened.source,
-            on_tpu=self.placement.on_tpu,
-            stays_here=self.placement.is_for_an_estimator,
+        opened, placement = self.opened, self.placement
+        can_be_portable = not (opened.source.traits.needs_python or opened.bucket)
+        return dataclasses.replace(
+            opened.order,
+            shard=placement.shard,
+            is_portable=bool(opened.service) or (placement.on_tpu and can_be_portable),
+            is_on_service=bool(opened.service),
         )
 
     @functools.cached_property
-    def reading(self) -> Reading:
-        return plan(self.opened.source, self.order, self.site)
+    def reader(self) -> Reader:
+        return reader_of(self.opened.source, self.order)
 
     @property
     def remainder(self) -> str:
@@ -126,12 +117,11 @@ class Job:
     def run_size(self) -> int:
         """How many rows are decoded together: a whole number of batches."""
         size = self.placement.batch_size
-        return size * batches_in_a_run(self.reading.decoder, self.opened.source.traits, size)
+        return size * batches_in_a_run(self.opened.source, size)
 
     @property
     def batch_bytes(self) -> int:
-        source = self.opened.source
-        return self.placement.batch_size * example_bytes(source.decoder, source.traits)
+        return self.placement.batch_size * self.opened.source.row_bytes
 
     def start_at(self, batch: int) -> Start:
         """Where this host is after so many batches, if every host has taken as many."""
@@ -139,7 +129,7 @@ class Job:
 
     def seed(self, purpose: str, batch: tf.Tensor) -> tf.Tensor:
         key = self.order.host_seed(purpose)
-        if self.site is Site.SERVICE:
+        if self.order.is_on_service:
             # Every worker numbers its batches from 0, so the time keeps their seeds apart.
             return seed_at(key, batch, tf.cast(tf.timestamp() * 1e6, tf.int64))
         return seed_at(key, batch)

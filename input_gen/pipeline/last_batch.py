@@ -9,15 +9,17 @@ import tensorflow as tf
 from input_gen.base.errors import SpecError
 from input_gen.columns.layouts import blank, gather_rows, row_count, with_row_count
 from input_gen.order.shares import Shard
+from input_gen.pipeline.batches import element_of
 from input_gen.pipeline.buckets import Bucketing
 from input_gen.pipeline.job import BEGINNING, Job, Start
+from input_gen.specs.values import as_pair
 
 MASK = "example_mask"
 
 
 def padded(job: Job, start: Start, batches: tf.data.Dataset) -> tf.data.Dataset:
     """Adds `MASK` to the features, and then batches that hold no example, if other hosts go on."""
-    feature_specs, placement = batches.element_spec[0], job.placement
+    feature_specs, placement = as_pair(batches.element_spec)[0], job.placement
     if not isinstance(feature_specs, Mapping) or MASK in feature_specs:
         raise SpecError(
             f"remainder='pad' adds features[{MASK!r}], so the features must be a dict without it."
@@ -26,14 +28,14 @@ def padded(job: Job, start: Start, batches: tf.data.Dataset) -> tf.data.Dataset:
     def pad(*batch: Any) -> Any:
         size, rows = row_count(batch), tf.range(placement.batch_size, dtype=tf.int64)
         # Real rows are repeated, as zeros could be out of a vocabulary or make a NaN.
-        features, labels = tf.cond(
+        features, *labels = tf.cond(
             size < placement.batch_size, lambda: gather_rows(batch, rows % size), lambda: batch
         )
         mask = {MASK: tf.cast(rows < size, tf.float32)}
-        return with_row_count(({**features, **mask}, labels), placement.batch_size)
+        return with_row_count(element_of({**features, **mask}, *labels), placement.batch_size)
 
-    def mark(features: Any, labels: Any) -> Any:
-        return {**features, MASK: tf.ones([row_count(features)])}, labels
+    def mark(features: Any, labels: Any = None) -> Any:
+        return element_of({**features, MASK: tf.ones([row_count(features)])}, labels)
 
     def no_example(_: tf.Tensor) -> Any:
         size = 1 if job.counts_tokens else placement.batch_size
@@ -61,5 +63,5 @@ def padded_steps(job: Job, start: Start = BEGINNING) -> int:
 def _batches_left(job: Job, start: Start) -> int:
     if job.counts_tokens or (job.opened.bucket and not job.order.trains):
         return max(Bucketing(job).count() - start.batch, 0)
-    rows = max(job.reading.length() - job.order.lanes.own_before(start.position), 0)
+    rows = max(job.reader.length() - job.order.lanes.own_before(start.position), 0)
     return -(-rows // job.placement.batch_size)

@@ -1,4 +1,4 @@
-"""Reads the members of a mixture side by side, or in turn, into one stream of blocks."""
+"""Picks the reader of an input, and reads a mixture's members side by side or in turn."""
 
 import dataclasses
 import functools
@@ -7,35 +7,47 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from input_gen.base.machine import cores
+from input_gen.base.modes import TRAIN
 from input_gen.columns.blocks import Block, slice_rows
 from input_gen.columns.layouts import blank, row_count
 from input_gen.order.options import Order
 from input_gen.order.quotas import Draws
 from input_gen.order.seeds import derive
 from input_gen.order.shares import Shard
-from input_gen.pipeline.read import FEW_FOR_A_HOST, Plan, Reading
-from input_gen.runtime.site import Site
-from input_gen.sources.decoder import Decoder
+from input_gen.pipeline.portable import PortableReader
+from input_gen.pipeline.reader import FEW_FOR_A_HOST, Reader, Runs, SourceReader, uses_lanes
 from input_gen.sources.members import shared_columns
-from input_gen.sources.mixture import MEMBER, Member, MixedSource, MixtureDecoder
+from input_gen.sources.mixture import MEMBER, Member, Mixture
+from input_gen.sources.source import Input, Source
 
 _ROUND_EXAMPLES, _ROUND_BYTES, _LEAST_ROUND_EXAMPLES = 4096, 2**23, 64
 _ROUND_IF_SIZE_UNKNOWN = 256
 
 
-class _OfMembers(Reading):
-    def __init__(self, source: MixedSource, order: Order, site: Site, plan: Plan) -> None:
-        self._source, self._order, self._site, self._plan = source, order, site, plan
+def reader_of(data: Input, order: Order) -> Reader:
+    if isinstance(data, Source):
+        return (PortableReader if order.is_portable else SourceReader)(data, order)
+    assert isinstance(data, Mixture)
+    return (_Drawn if data.mode == TRAIN else _InTurn)(data, order)
+
+
+def has_lanes(data: Input, order: Order) -> bool:
+    """Whether all hosts take their examples from one stream."""
+    if isinstance(data, Source):
+        return uses_lanes(data, order)
+    assert isinstance(data, Mixture)
+    return all(x.order.shuffle and has_lanes(x.source, order) for x in data.members)
+
+
+class _OfMembers(Reader):
+    def __init__(self, source: Mixture, order: Order) -> None:
+        self._source, self._order = source, order
 
     @functools.cached_property
-    def decoder(self) -> Decoder:
-        source, decoders = self._source, [each.decoder for each in self._readings]
-        return MixtureDecoder(source.schema, source.mode, source.members, decoders)
-
-    @functools.cached_property
-    def _readings(self) -> list[Reading]:
+    def _readers(self) -> list[Reader]:
         members = enumerate(self._source.members)
-        return [self._plan(x.source, self._order_of(n, x), self._site) for n, x in members]
+        return [reader_of(x.source, self._order_of(n, x)) for n, x in members]
 
     def _order_of(self, number: int, member: Member) -> Order:
         order = self._order
@@ -47,14 +59,14 @@ class _OfMembers(Reading):
         )
 
 
-class InTurn(_OfMembers):
+class _InTurn(_OfMembers):
     """One pass over each member."""
 
-    def blocks(self, start: int, size: int) -> tf.data.Dataset:
+    def runs(self, start: int, sizes: Sequence[int]) -> Runs:
         streams, left = [], self._order.lanes.own_before(start)
-        for reading in self._readings:
-            done = min(left, reading.length()) if left else 0
-            streams.append(reading.blocks(done * self._order.shard.count, size))
+        for reader in self._readers:
+            done = min(left, reader.length()) if left else 0
+            streams.append(reader.runs(done * self._order.shard.count, [max(sizes)]).blocks())
             left -= done
 
         def widened(number: int) -> tf.data.Dataset:
@@ -64,45 +76,41 @@ class InTurn(_OfMembers):
 
             return streams[number].map(widen)
 
-        return functools.reduce(tf.data.Dataset.concatenate, map(widened, range(len(streams))))
+        blocks = functools.reduce(tf.data.Dataset.concatenate, map(widened, range(len(streams))))
+        return Runs(blocks.rebatch(sizes))
 
     def count(self) -> int | None:
-        counts = [reading.count() for reading in self._readings]
+        counts = [reader.count() for reader in self._readers]
         return None if None in counts else sum(filter(None, counts))
 
     def length(self) -> int:
-        return sum(reading.length() for reading in self._readings)
+        return sum(reader.length() for reader in self._readers)
 
 
-class Mixed(_OfMembers):
-    """Draws from the members by their weights.
+class _Drawn(_OfMembers):
+    """Draws from the members by their weights. Without lanes, each host has draws of its own."""
 
-    Args:
-        uses_lanes: Whether there is one stream of draws for all hosts. If not, each has its own.
-    """
-
-    def __init__(
-        self, source: MixedSource, order: Order, site: Site, plan: Plan, *, uses_lanes: bool
-    ) -> None:
-        super().__init__(source, order, site, plan)
-        if order.epochs and site is Site.SERVICE:
+    def __init__(self, source: Mixture, order: Order) -> None:
+        super().__init__(source, order)
+        if order.epochs and order.is_on_service:
             raise ValueError("A mixture on a data service has no epochs. Leave num_epochs out.")
-        self._uses_lanes, traits = uses_lanes, source.traits
+        self._uses_lanes, traits = has_lanes(source, order), source.traits
         size = min(_ROUND_BYTES // traits.example_bytes, _ROUND_EXAMPLES)
         size = min(size, traits.examples or _ROUND_IF_SIZE_UNKNOWN)
         self._round_size = max(size, _LEAST_ROUND_EXAMPLES)
 
-    def blocks(self, start: int, size: int) -> tf.data.Dataset:
+    def runs(self, start: int, sizes: Sequence[int]) -> Runs:
         done = self._order.lanes.own_before(start)
         position = start if self._uses_lanes else done
         members = self._draws.own_from(position)
         edges = np.append(np.arange(0, len(members), self._round_size), len(members))
 
-        def in_rounds(number: int, reading: Reading) -> tf.data.Dataset:
+        def in_rounds(number: int, reader: Reader) -> tf.data.Dataset:
             given = self._draws.position_in(number, position)
-            # Without lanes, `given` counts this host's rows, and a position counts every host's.
-            blocks = reading.blocks(given * self._hosts_of(number), self._round_size * 2)
             quotas = np.diff(np.searchsorted(np.flatnonzero(members == number), edges))
+            # Without lanes, `given` counts this host's rows, and a position counts every host's.
+            runs = reader.runs(given * self._hosts_of(number), [2 * max(int(quotas.max()), 1)])
+            blocks = runs.blocks()
             if quotas.any():
                 return blocks.prefetch(1).rebatch(quotas)
             # All the rows of so rare a member land in the lanes of other hosts.
@@ -113,23 +121,24 @@ class Mixed(_OfMembers):
             return _merge(blocks, tf.cast(table[first : first + self._round_size], tf.int32))
 
         table = tf.constant(members)
-        streams = tuple(in_rounds(number, each) for number, each in enumerate(self._readings))
-        rounds = tf.data.Dataset.zip(streams).enumerate().map(mix)
-        return slice_rows(rounds, 0, self.length() - done) if self._order.epochs else rounds
+        streams = tuple(in_rounds(number, each) for number, each in enumerate(self._readers))
+        rounds = tf.data.Dataset.zip(streams).enumerate().map(mix, cores())
+        rounds = slice_rows(rounds, 0, self.length() - done) if self._order.epochs else rounds
+        return Runs(rounds.rebatch(sizes))
 
     def count(self) -> int | None:
-        counts = [reading.count() for reading in self._single_passes]
+        counts = [reader.count() for reader in self._single_passes]
         return None if None in counts else self._own_of(sum(filter(None, counts)))
 
     def length(self) -> int:
-        return self._own_of(sum(reading.length() for reading in self._single_passes))
+        return self._own_of(sum(reader.length() for reader in self._single_passes))
 
     def _own_of(self, in_an_epoch: int) -> int:
         return self._order.lanes.own_before(in_an_epoch * (self._order.epochs or 0))
 
     @functools.cached_property
-    def _single_passes(self) -> list[Reading]:
-        return [self._plan(x.source, Order(), self._site) for x in self._source.members]
+    def _single_passes(self) -> list[Reader]:
+        return [reader_of(x.source, Order()) for x in self._source.members]
 
     @functools.cached_property
     def _draws(self) -> Draws:

@@ -4,24 +4,24 @@ from typing import Any
 
 import tensorflow as tf
 
+from input_gen.pipeline.batches import element_of
 from input_gen.pipeline.decode import parallelism
 from input_gen.pipeline.delivery import batches_ahead
-from input_gen.pipeline.job import NO_LABELS, Job, Start
+from input_gen.pipeline.job import Job, Start
 from input_gen.pipeline.preprocess import preprocess
 from input_gen.pipeline.row_checks import require_every_row
+from input_gen.specs.values import as_pair
 
 
 def preprocessed(job: Job, start: Start, batches: tf.data.Dataset) -> tf.data.Dataset:
     opened = job.opened
-    if not opened.steps:
+    if not opened.preprocessors:
         return batches
 
-    def apply(number: tf.Tensor, batch: tuple[Any, Any]) -> tuple[Any, Any]:
-        labels = None if opened.source.schema.labels is None else batch[1]
-        seed = job.seed("preprocess", number)
-        features, labels = preprocess(opened.steps, batch[0], labels, opened.mode, seed)
-        features, labels = require_every_row(batch[0], (features, labels), opened.mode)
-        return features, NO_LABELS if labels is None else labels
+    def apply(number: tf.Tensor, batch: Any) -> Any:
+        seed, (features, labels) = job.seed("preprocess", number), as_pair(batch)
+        results = preprocess(opened.preprocessors, features, labels, opened.mode, seed)
+        return element_of(*require_every_row(features, results, opened.mode))
 
     width = max(parallelism(job.batch_bytes), batches_ahead(job.batch_bytes) // 4)
     return batches.enumerate(start.first_batch).map(apply, num_parallel_calls=width)

@@ -19,7 +19,6 @@ class Placement:
     Attributes:
         batches_per_step: How many one optimizer step takes from this host: one for each replica.
         is_asynchronous: Whether hosts take their steps without waiting for each other.
-        is_for_an_estimator: Whether an Estimator has asked, and not the user's own code.
     """
 
     shard: Shard
@@ -27,7 +26,6 @@ class Placement:
     batches_per_step: int = 1
     on_tpu: bool = False
     is_asynchronous: bool = False
-    is_for_an_estimator: bool = False
 
 
 def find_placement(

@@ -19,7 +19,7 @@ PreprocessFn = Callable[..., Any]
 
 
 @dataclasses.dataclass(frozen=True)
-class Step:
+class Preprocessor:
     """A function over batches, if any, and the specs that must then hold, if any."""
 
     function: PreprocessFn | None
@@ -28,7 +28,7 @@ class Step:
 
 
 def preprocess(
-    steps: Sequence[Step], features: Any, labels: Any, mode: str, seed: tf.Tensor
+    steps: Sequence[Preprocessor], features: Any, labels: Any, mode: str, seed: tf.Tensor
 ) -> tuple[Any, Any]:
     for index, step in enumerate(steps):
         if step.function:
@@ -43,7 +43,7 @@ def preprocess(
 
 
 @untraced
-def output_schema(schema: Schema, steps: Sequence[Step], mode: str) -> Schema:
+def output_schema(schema: Schema, steps: Sequence[Preprocessor], mode: str) -> Schema:
     """What preprocessing makes of such batches. It is found by tracing, with no data read."""
     if not steps:
         return schema

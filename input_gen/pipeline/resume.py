@@ -13,9 +13,8 @@ from input_gen.order.options import ORDER_VERSION
 from input_gen.pipeline.checkpoints import latest_step, steps_saved_since
 from input_gen.pipeline.history import Period, begin_period, latest_use, read_history
 from input_gen.pipeline.job import Job, Start
-from input_gen.pipeline.plan import uses_lanes
-from input_gen.runtime.site import Site
-from input_gen.sources.mixture import MixedSource
+from input_gen.pipeline.mix import has_lanes
+from input_gen.sources.mixture import Mixture
 
 _log = logging.getLogger("input_gen")
 _HOSTS, _BATCH, _LANES = "host count", "batch size", "number of lanes"
@@ -103,7 +102,7 @@ class Resumer:
             for name in before
             if name not in harmless and before[name] != now.get(name)
         ]
-        if job.site is Site.SERVICE:
+        if job.order.is_on_service:
             reasons.append("the data service hands out batches as they come")
         if job.placement.is_asynchronous:
             reasons.append(
@@ -123,15 +122,13 @@ def record_unknown_data(model_dir: str, has_preprocess_fn: bool = False) -> None
 
 def _order_facts(job: Job) -> dict[str, Any]:
     source, order, placement = job.opened.source, job.order, job.placement
-    is_stored_order = not (
-        order.shuffle or order.shard.count > 1 or isinstance(source, MixedSource)
-    )
+    is_stored_order = not (order.shuffle or order.shard.count > 1 or isinstance(source, Mixture))
     facts = {
         "data": source.identity(),
         "seed": order.seed,
         _BATCH: placement.batch_size * placement.batches_per_step,
         _HOSTS: order.shard.count,
-        _LANES: order.lanes.count if uses_lanes(source, order, job.site) else 0,
+        _LANES: order.lanes.count if has_lanes(source, order) else 0,
         "shuffle": order.shuffle,
         "shuffle buffer size": order.window,
         "arrangement of the data": of_values(source.arrangement())[:8],
@@ -162,5 +159,5 @@ def _batches_in(steps: Any, job: Job) -> Any:
 
 def _is_used_up(position: int, job: Job) -> bool:
     may_tell = position > 0 and job.order.epochs and not job.counts_tokens
-    count = job.reading.count() if may_tell else None
+    count = job.reader.count() if may_tell else None
     return count is not None and job.order.lanes.own_before(position) >= count

@@ -23,6 +23,7 @@ from input_gen.runtime.graphs import PYTHON_OPS, cpu_session, data_errors, untra
 from input_gen.specs.feature_spec import FeatureSpec, padded_shape
 from input_gen.specs.schema import FEATURES, LABELS, flatten_pair
 from input_gen.specs.structure import Path, unflatten
+from input_gen.specs.values import as_pair
 
 Owed = Callable[[], int | None]
 """How many examples a stream should hold, if that is quick to tell."""
@@ -100,7 +101,7 @@ def through_service(
 
 
 def _images_among(element: Any, specs: dict[Path, FeatureSpec]) -> tuple[Any, Any]:
-    found = flatten_pair(*element)
+    found = flatten_pair(*as_pair(element))
     images = {
         path: spec
         for path, spec in specs.items()

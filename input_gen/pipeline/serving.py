@@ -9,16 +9,16 @@ import tensorflow as tf
 
 from input_gen.base.errors import SpecError
 from input_gen.base.modes import PREDICT
-from input_gen.chains.steps import Steps
 from input_gen.columns.collate import collate, uncollated, with_modest_padding
 from input_gen.columns.layouts import blank, parts_of, row_count
 from input_gen.columns.varying import Varying
 from input_gen.formats.example.encode import storable
 from input_gen.formats.example.parse import Parser
-from input_gen.pipeline.preprocess import Step, preprocess
+from input_gen.pipeline.preprocess import Preprocessor, preprocess
 from input_gen.runtime.graphs import calls_python
 from input_gen.specs.feature_spec import DENSE, SPARSE, FeatureSpec, example_shape
 from input_gen.specs.schema import FEATURES, SHAPE, Columns, Schema, beside, stored_name
+from input_gen.stages.transform_list import TransformList
 
 _Taken = tuple[tf.Tensor, Columns, dict[str, tf.Tensor]]
 """The input for records, the requests' columns, and the inputs for tensors."""
@@ -44,7 +44,10 @@ class Requests:
 
 
 def receive(
-    feature_spec: Any, transforms: Steps, steps: Sequence[Step], weight_key: str | None
+    feature_spec: Any,
+    transforms: TransformList,
+    steps: Sequence[Preprocessor],
+    weight_key: str | None,
 ) -> Requests:
     """Builds them in the default graph. A request needs no example weight: that is 1."""
     weight = feature_spec.get(weight_key) if isinstance(feature_spec, Mapping) else None
@@ -61,7 +64,7 @@ def receive(
         columns[f"{FEATURES}/{weight_key}"] = tf.ones([count, *weight.shape], weight.dtype)
     with vocabularies_as_assets():
         # Every request has the same seed, so that none depends on its place in a batch.
-        found = transforms.stages(whole, columns, rows, tf.zeros([], tf.int64))[-1]
+        found = transforms.applied(whole, columns, rows, tf.zeros([], tf.int64))[-1]
         specs = found.schema.specs
         features, _ = found.schema.nest(collate(with_modest_padding(found.columns, specs), specs))
         features, _ = preprocess(steps, features, None, PREDICT, tf.zeros([2], tf.int64))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from input_gen.base.buffers import shareable_copy
+from input_gen.base.buffers import as_shareable
 from input_gen.runtime import callbacks
 from input_gen.runtime.graphs import eagerly
 from input_gen.specs.casting import numpy_dtype
@@ -29,7 +29,7 @@ def from_generator(generate: Callable[[], Iterator[Any]], signature: Any) -> tf.
         number = next(_numbers)
         _running[number] = generate()
         # TensorFlow keeps this very array while its iterator lives, and so the generator ends too.
-        ticket = shareable_copy(np.array([number], np.int64))
+        ticket = as_shareable(np.array([number], np.int64))
         weakref.finalize(ticket, _running.pop, number).atexit = False
         return ticket
 

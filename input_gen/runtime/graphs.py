@@ -52,24 +52,23 @@ def is_sketch() -> bool:
     return bool(tf.compat.v1.get_collection(_SKETCH))
 
 
-def depends_on(tensors: Any, source: tf.Tensor) -> bool:
-    """Whether any of these is computed from `source`. An op that only checks does not count."""
-    waiting, seen = [each.op for each in tf.nest.flatten(tensors)], set()
+def ancestors(tensors: Any, *, with_checks: bool = True) -> set[tf.Operation]:
+    """The ops that these are computed from. Those that only check are control inputs."""
+    waiting, ops = [x.op for x in tf.nest.flatten(tensors, True) if hasattr(x, "op")], set()
     while waiting:
-        if (op := waiting.pop()) not in seen:
-            seen.add(op)
-            waiting += [each.op for each in op.inputs]
-    return source.op in seen
+        if (op := waiting.pop()) not in ops:
+            ops.add(op)
+            waiting += [*(each.op for each in op.inputs), *(op.control_inputs * with_checks)]
+    return ops
+
+
+def depends_on(tensors: Any, source: tf.Tensor) -> bool:
+    return source.op in ancestors(tensors, with_checks=False)
 
 
 def calls_python(tensors: Any) -> bool:
     """Whether computing these runs Python, in their own graph or in a function that it calls."""
-    waiting = [x.op for x in tf.nest.flatten(tensors, True) if hasattr(x, "op")]
-    ops = set()
-    while waiting:
-        if (op := waiting.pop()) not in ops:
-            ops.add(op)
-            waiting += [*(each.op for each in op.inputs), *op.control_inputs]
+    ops = ancestors(tensors)
     if not ops:
         return False
     library = next(iter(ops)).graph.as_graph_def().library.function

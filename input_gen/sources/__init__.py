@@ -1,1 +1,1 @@
-"""What backends read from: records, arrays, Python code, joins, mixtures and the cache."""
+"""What backends read from: records, tables, arrays, Python code, joins and mixtures."""

@@ -1,38 +1,27 @@
 """Rows that Python can fetch by number. Only the numbers are shuffled, so all of them are."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base import fingerprints
 from input_gen.base.errors import DataError, Mismatch
-from input_gen.columns.blocks import Block
-from input_gen.columns.handover import NUMBERS, fetched
-from input_gen.columns.kept_pixels import KeptPixels
-from input_gen.columns.rows import ID, RECORD, Rows
+from input_gen.columns.rows import ID, Rows, ranges
 from input_gen.columns.values import value_bytes
-from input_gen.order.by_chunks import Held
-from input_gen.order.shares import Slice
-from input_gen.runtime.site import Site
-from input_gen.sources.decoder import Decoder, StoredRows
-from input_gen.sources.packing import Packer, encoded_keys
-from input_gen.sources.source import PartedSource, Traits, Visit, sizes_of
-from input_gen.specs.casting import numpy_dtype
-from input_gen.specs.feature_spec import FeatureSpec
-from input_gen.specs.schema import Columns, Schema
+from input_gen.sources.packing import Packer, Unpacker, Values, encoded_keys
+from input_gen.sources.source import ReadOptions, Source, Task, Traits, Units, Wrapper, ready
+from input_gen.specs.schema import Schema
 
-Take = Callable[[np.ndarray], Mapping[str, Sequence[Any]]]
-"""From row numbers to each column's values, with `None` for one that is absent."""
+Take = Callable[[np.ndarray], Values]
+"""From row numbers to their values."""
 
-_ROWS_CHECKED, _ROWS_MEASURED = 3, 16
+_ROWS_MEASURED = 16
 _SAMPLE_ROWS, _SAMPLE_BYTES = 1024, 2**23
+_MOST_UNITS, _UNITS_IN_A_WINDOW = 2**22, 1024
 
 
-class ArraySource(PartedSource):
-    """Its rows are only numbers. The values are fetched as they are decoded.
+class ArraySource(Source):
+    """One unit, whose rows are only their ids until they are fetched.
 
     Args:
         place: From a row's number to words for where it is.
@@ -54,34 +43,34 @@ class ArraySource(PartedSource):
         some, self._fingerprint = take(np.array(rows)), fingerprint
         first = {key: values[0] for key, values in some.items()}
         self._take, self._size = take, size
-        self.sizes, self.signature = [size], {ID: NUMBERS}
         self.traits = Traits(
             example_bytes=max(value_bytes(first), value_bytes(some) // len(rows)),
             examples=size,
             needs_python="its rows are in this process's memory",
             is_in_memory=True,
         )
-        packer = packer or Packer(schema.specs, encoded_keys(schema.specs, first))
-        self.decoder = _Fetcher(schema, mode, take, packer, place)
-        self.decoder.can_refuse = packer.has_records or not all(
-            _always_fits(some[key], spec) for key, spec in schema.specs.items()
-        )
+        self._packer = packer or Packer(schema.specs, encoded_keys(schema.specs, first))
+        self.signature = self._packer.signature
+        self.decoder = Unpacker(schema, mode, self._packer, place)
 
-    def read(self, piece: Slice, visit: Visit) -> Iterator[Rows]:
-        numbers = range(piece.offset, self._size, piece.stride)
-        for first in range(0, len(numbers), visit.block_rows):
-            own = numbers[first : first + visit.block_rows]
-            yield {ID: np.arange(own.start, own.stop, own.step, dtype=np.int64)}
+    def list_units(self) -> Units:
+        return Units.of([self._size])
 
-    def count(self, pieces: Sequence[Slice], visit: Visit) -> list[int]:
-        return sizes_of(pieces, [self._size] * len(pieces))
+    def count(self, options: ReadOptions) -> np.ndarray:
+        return self.units.weights
 
-    def numbered(self, visit: Visit) -> Held:
-        return Held(np.array([self._size]), lambda numbers: {ID: numbers})
+    def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
+        for first in range(0, self._size, options.block_rows):
+            stop = min(first + options.block_rows, self._size)
+            yield ready({ID: np.arange(first, stop, dtype=np.int64)})
 
-    def first_faults(self) -> Iterator[Mismatch]:
-        rows = np.arange(min(self._size, _ROWS_CHECKED))
-        return (fault for _, fault in self.decoder.faults({ID: rows}))
+    def split(self, window: int) -> Source:
+        # Whoever asks for a larger window than the usual wants reads that lie close.
+        close = window // _UNITS_IN_A_WINDOW if window > self.window else 1
+        return _RowRanges(self, self._size, max(close, -(-self._size // _MOST_UNITS)))
+
+    def fetch(self, rows: Rows) -> Rows:
+        return rows | self._packer.rows(rows[ID], lambda own: self._take(rows[ID][own]))
 
     def identity(self) -> object:
         return f"{self._size} rows"
@@ -97,50 +86,28 @@ class ArraySource(PartedSource):
         return self._size
 
 
-class _Fetcher(Decoder):
-    def __init__(
-        self, schema: Schema, mode: str, take: Take, packer: Packer, place: Callable[[int], str]
-    ) -> None:
-        super().__init__(schema, mode)
-        self._place = place
-        self._take, self._packer, self.may_fail = take, packer, packer.has_records
+class _RowRanges(Wrapper):
+    """Each unit is `width` rows, which is usually one."""
 
-    def decode(self, block: Block, seed: tf.Tensor | None, site: Site) -> Columns:
-        packed = fetched(self._fetch, block[ID], self._packer.signature)
-        return self._packer.unpack(packed, seed if self.is_random else None, site)
+    def __init__(self, inner: Source, size: int, width: int) -> None:
+        super().__init__(inner)
+        self._edges = np.append(np.arange(0, size, width, dtype=np.int64), size)
 
-    def keep_pixels(self, kept: KeptPixels) -> None:
-        self._packer.parser.kept = kept
+    def _traits(self, inner: Traits) -> Traits:
+        return inner.replace(has_small_units=True)
 
-    def place(self, block: Block, row: int) -> str:
-        return self._place(int(block[ID][row]))
+    def list_units(self) -> Units:
+        return Units(np.diff(self._edges), self._edges[:-1])
 
-    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
-        for row, number in enumerate(block[ID]):
-            try:
-                found = list(self._packer.faults(self._packer.pack(self._take(number[None])), 0))
-            except Mismatch as fault:
-                found = [fault]
-            yield from ((row, fault.at(self.place(block, row))) for fault in found)
+    def count(self, options: ReadOptions) -> np.ndarray:
+        return self.units.weights
 
-    def records_in(self, block: Block) -> Iterator[StoredRows]:
-        def record(number: np.ndarray) -> bytes:
-            with contextlib.suppress(Mismatch):
-                return bytes(self._packer.pack(self._take(number[None]))[RECORD][0])
-            return b""
-
-        records = [record(number) if self._packer.has_records else b"" for number in block[ID]]
-        yield StoredRows(self._packer.parser, records, lambda row: self.place(block, row))
-
-    def _fetch(self, numbers: np.ndarray) -> Rows:
-        try:
-            return self._packer.pack(self._take(numbers))
-        except Mismatch as unplaced:
-            raise DataError(str(next(self.faults({ID: numbers}), (0, unplaced))[1])) from None
+    def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
+        yield lambda: {ID: ranges(self._edges[units], self.units.weights[units])}
 
 
 def readable(
-    take: Callable[[np.ndarray], Any], rows: list[int], place: Callable[[int], str]
+    take: Callable[[np.ndarray], object], rows: list[int], place: Callable[[int], str]
 ) -> list[int]:
     """Those of these rows that can be taken. The others are refused, or skipped, in their turn."""
     faults = {}
@@ -152,14 +119,3 @@ def readable(
     if len(faults) == len(rows):
         raise DataError(str(faults[rows[0]].at(place(rows[0])))) from faults[rows[0]].__cause__
     return [row for row in rows if row not in faults]
-
-
-def _always_fits(values: Sequence[Any], spec: FeatureSpec) -> bool:
-    """Whether the dtype and the shape alone prove that every row of an array matches its spec."""
-    return (
-        isinstance(values, np.ndarray)
-        and values.dtype != object
-        and values.shape[1:] == spec.shape
-        and spec.dtype != tf.string
-        and np.can_cast(values.dtype, numpy_dtype(spec.dtype))
-    )

@@ -9,15 +9,14 @@ import tensorflow as tf
 
 from input_gen.base.errors import Mismatch
 from input_gen.columns.blocks import Block
-from input_gen.columns.kept_pixels import KeptPixels
+from input_gen.columns.fitting import DecodeOptions
 from input_gen.columns.layouts import row_count
 from input_gen.columns.rows import ID, RECORD
 from input_gen.formats.example.cutter import IS_CUT, Cutter
 from input_gen.formats.example.diagnose import diagnose, has_empty_list, likely_mistakes
 from input_gen.formats.example.parse import Parser, has_dense_defaults
 from input_gen.runtime.attempts import first_failure
-from input_gen.runtime.site import Site
-from input_gen.sources.decoder import Decoder, StoredRows
+from input_gen.sources.decoder import Decoder, StoredRecords
 from input_gen.specs.schema import BOX, Columns, Schema
 
 _log = logging.getLogger("input_gen")
@@ -59,11 +58,8 @@ class ExampleDecoder(Decoder):
         for mistake in likely_mistakes(sample, parser):
             _log.warning("%s", mistake)
 
-    def decode(self, block: Block, seed: tf.Tensor | None, site: Site) -> Columns:
-        return self._decode_with(self.parser, block, seed, site)
-
-    def keep_pixels(self, kept: KeptPixels) -> None:
-        self.parser.kept = kept
+    def decode(self, block: Block, options: DecodeOptions) -> Columns:
+        return self._decode_with(self.parser, block, options)
 
     def decodes_like(self, other: Decoder) -> bool:
         return (
@@ -110,13 +106,11 @@ class ExampleDecoder(Decoder):
         keys = first_failure(len(specs), lambda which: parse_one_key(which, block[RECORD]))
         return keys.flat_map(blame_a_row)
 
-    def records_in(self, block: Block) -> Iterator[StoredRows]:
-        yield StoredRows(self.parser, block[RECORD], functools.partial(self.place, block))
+    def records_in(self, block: Block) -> Iterator[StoredRecords]:
+        yield StoredRecords(self.parser, block[RECORD], functools.partial(self.place, block))
 
-    def _decode_with(
-        self, parser: Parser, block: Block, seed: tf.Tensor | None, site: Site
-    ) -> Columns:
+    def _decode_with(self, parser: Parser, block: Block, options: DecodeOptions) -> Columns:
         if self._cutter and IS_CUT in block:
             return self._cutter.decode(block, parser)
         windows = {key: block[key + BOX] for key in parser.specs if key + BOX in block}
-        return parser(block[RECORD], seed if self.is_random else None, site, windows)
+        return parser(block[RECORD], self._for_the_mode(options), windows)

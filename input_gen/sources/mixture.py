@@ -13,15 +13,15 @@ from input_gen.base.errors import Mismatch
 from input_gen.base.modes import TRAIN
 from input_gen.columns.blocks import Block
 from input_gen.columns.collate import collate, is_same_in_every_batch, with_modest_padding
+from input_gen.columns.fitting import DecodeOptions
 from input_gen.columns.layouts import gather_rows, row_count
 from input_gen.columns.merging import merged, without_rows
 from input_gen.order.options import Order
 from input_gen.runtime.graphs import require
 from input_gen.runtime.seeds import seed_at
-from input_gen.runtime.site import Site
-from input_gen.sources.decoder import Decoder, StoredRows
+from input_gen.sources.decoder import Decoder
 from input_gen.sources.members import of_member
-from input_gen.sources.source import Source, Traits, WrappedSource
+from input_gen.sources.source import Flow, Input, Source, Traits
 from input_gen.specs.feature_spec import example_shape, is_image
 from input_gen.specs.schema import Columns, Schema
 
@@ -40,7 +40,7 @@ class Member:
 
     name: str
     weight: float
-    source: Source
+    source: Input
     order: Order
     prepare: Callable[[Any, Any, tf.Tensor], tuple[Any, Any]] | None
 
@@ -49,7 +49,7 @@ class Member:
         return f"mixture member {self.name!r}"
 
 
-class MixedSource(Source):
+class Mixture(Input):
     def __init__(self, members: Sequence[Member], schema: Schema, mode: str) -> None:
         self.members, self.mode = [x for x in members if x.weight or mode != TRAIN], mode
         traits = [member.source.traits for member in self.members]
@@ -58,13 +58,19 @@ class MixedSource(Source):
             example_bytes=max(each.example_bytes for each in traits),
             examples=None if None in sizes else sum(filter(None, sizes)),
             needs_python=next((each.needs_python for each in traits if each.needs_python), None),
-            is_remote=all(each.is_remote for each in traits),
             is_in_store=any(each.is_in_store for each in traits),
             class_names=traits[0].class_names,
+            kept_pixels=next(filter(None, (each.kept_pixels for each in traits)), None),
             made_by=[steps for each in traits for steps in each.made_by],
         )
-        decoders = [member.source.decoder for member in self.members]
-        self.decoder = MixtureDecoder(schema, mode, self.members, decoders)
+        self.decoder = _MixtureDecoder(schema, mode, self.members)
+
+    def stored_sources(self) -> Iterator[tuple[str, Source]]:
+        for member in self.members:
+            yield from ((f"{member.place}, {at}", x) for at, x in member.source.stored_sources())
+
+    def flows(self) -> Iterator[Flow]:
+        return (flow for member in self.members for flow in member.source.flows())
 
     def first_faults(self) -> Iterator[Mismatch]:
         for member in self.members:
@@ -90,17 +96,12 @@ class MixedSource(Source):
         ]
 
 
-class MixtureDecoder(Decoder):
-    """Each member decodes its own rows. Where members batch in different ways, it collates too.
+class _MixtureDecoder(Decoder):
+    """Each member decodes its own rows. Where members batch in different ways, it collates too."""
 
-    Args:
-        decoders: One for each member. A cache has another than its source.
-    """
-
-    def __init__(
-        self, schema: Schema, mode: str, members: Sequence[Member], decoders: Sequence[Decoder]
-    ) -> None:
+    def __init__(self, schema: Schema, mode: str, members: Sequence[Member]) -> None:
         super().__init__(schema, mode)
+        decoders = [member.source.decoder for member in members]
         self._members, self._decoders = members, decoders
         has_steps = any(member.prepare for member in members)
         are_plain = not has_steps and all(
@@ -116,20 +117,16 @@ class MixtureDecoder(Decoder):
             or (has_images and not self._are_alike)
         )
         pads = self.collates and not all(map(is_same_in_every_batch, schema.specs.values()))
-        self.needs_single_batches = (
-            has_steps or pads or any(x.needs_single_batches for x in decoders)
-        )
+        self.needs_single_batches = pads or any(x.needs_single_batches for x in decoders)
         self.is_random = has_steps or any(each.is_random for each in decoders)
-        self.knows_row_bytes = all(each.knows_row_bytes for each in decoders)
         self.may_fail = any(each.may_fail for each in decoders)
 
-    def decode(self, block: Block, seed: tf.Tensor | None, site: Site) -> Columns:
+    def decode(self, block: Block, options: DecodeOptions) -> Columns:
         if self._are_alike:
-            return self._decoders[0].decode(of_member(0, block), seed, site)
-        assert seed is not None  # Transforms run on the members, so only the pipeline calls this.
+            return self._decoders[0].decode(of_member(0, block), options)
         places = [tf.where(tf.equal(block[MEMBER], n))[:, 0] for n in range(len(self._members))]
         pieces = [
-            self._of_member(n, gather_rows(of_member(n, block), rows), seed_at(n, seed[0]), site)
+            self._of_member(n, gather_rows(of_member(n, block), rows), options)
             for n, rows in enumerate(places)
         ]
         return {
@@ -155,21 +152,22 @@ class MixtureDecoder(Decoder):
             found.append(decoder.faults_in_graph(gather_rows(of_member(number, block), rows)))
         return functools.reduce(tf.data.Dataset.concatenate, found)
 
-    def records_in(self, block: Block) -> Iterator[StoredRows]:
-        for _, decoder, _, own in self._by_member(block):
-            yield from decoder.records_in(own)
-
     def _by_member(self, block: Block) -> Iterator[tuple[Member, Decoder, np.ndarray, Block]]:
         for number, pair in enumerate(zip(self._members, self._decoders, strict=True)):
             rows = np.flatnonzero(block[MEMBER] == number)
             yield *pair, rows, {key: x[rows] for key, x in of_member(number, block).items()}
 
-    def _of_member(self, number: int, rows: Block, seed: tf.Tensor, site: Site) -> Columns:
+    def _of_member(self, number: int, rows: Block, options: DecodeOptions) -> Columns:
+        assert (
+            options.seed is not None
+        )  # Transforms run on the members, so the pipeline calls this.
         member, decoder = self._members[number], self._decoders[number]
+        seed = seed_at(number, options.seed[0])
+        options = options._replace(seed=seed, kept=member.source.traits.kept_pixels)
         decoded: Columns = {}
 
         def decode() -> Columns:
-            columns, specs = decoder.decode(rows, seed, site), decoder.schema.specs
+            columns, specs = decoder.decode(rows, options), decoder.schema.specs
             if self.collates:
                 batch = decoder.schema.nest(collate(with_modest_padding(columns, specs), specs))
                 batch = member.prepare(*batch, seed_at(1, seed[0])) if member.prepare else batch
@@ -202,14 +200,3 @@ def _batching(schema: Schema) -> dict[str, tuple[Any, ...]]:
         )
         for key, s in schema.specs.items()
     }
-
-
-def plain_sources(source: Source, prefix: str = "") -> Iterator[tuple[str, Source]]:
-    """The sources within any mixtures and wrappers, each with the words that place it."""
-    if isinstance(source, MixedSource):
-        for member in source.members:
-            yield from plain_sources(member.source, f"{prefix}mixture member {member.name!r}, ")
-    elif isinstance(source, WrappedSource):
-        yield from plain_sources(source.inner, prefix)
-    else:
-        yield prefix, source

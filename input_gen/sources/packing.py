@@ -1,6 +1,7 @@
 """Packs examples that live in Python into columns, and finishes decoding those in the graph."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,23 @@ import tensorflow as tf
 
 from input_gen.base.errors import Mismatch
 from input_gen.columns.blocks import Block
-from input_gen.columns.rows import RECORD, Rows, object_array
+from input_gen.columns.carriers import carrier_signature, from_carriers, to_carriers
+from input_gen.columns.fitting import DecodeOptions
+from input_gen.columns.handover import NUMBERS, Signature
+from input_gen.columns.rows import ID, RECORD, Rows, concatenate, object_array
 from input_gen.columns.values import dense_column, varying_column
 from input_gen.columns.varying import Varying, signature_of
 from input_gen.formats.example.diagnose import diagnose
 from input_gen.formats.example.encode import encode_example, is_encoded, storable
 from input_gen.formats.example.parse import Parser
-from input_gen.runtime.site import Site
+from input_gen.sources.decoder import FAULTS, Decoder, StoredRecords, fault_column, marked_faults
 from input_gen.specs.casting import numpy_dtype
 from input_gen.specs.feature_spec import FeatureSpec, example_shape, is_image
-from input_gen.specs.schema import SHAPE, Columns, Specs
+from input_gen.specs.schema import SHAPE, Columns, Schema, Specs
 from input_gen.specs.values import conform
+
+Values = Mapping[str, Sequence[Any]]
+"""A sequence of values for each key, with `None` for one that is absent."""
 
 
 def encoded_keys(specs: Specs, example: Mapping[str, Any]) -> set[str]:
@@ -35,6 +42,9 @@ class Packer:
     Args:
         specs: What the examples hold.
         encoded: The keys whose values are encoded images.
+
+    Attributes:
+        kinds: The columns, before they become carriers.
     """
 
     def __init__(self, specs: Specs, encoded: Collection[str] = ()) -> None:
@@ -42,7 +52,7 @@ class Packer:
         images = {key: spec for key, spec in specs.items() if key in encoded or spec.fit}
         self.parser = Parser({k: s if k in encoded else as_stored(s) for k, s in images.items()})
         self.has_records = bool(images)
-        self.signature: dict[str, Any] = {
+        self.kinds: dict[str, Any] = {
             key: signature_of(spec)
             if None in example_shape(spec)
             else tf.TensorSpec((None, *spec.shape), spec.dtype)
@@ -50,12 +60,26 @@ class Packer:
             if key not in images
         }
         if images:
-            self.signature[RECORD] = tf.TensorSpec([None], tf.string)
+            self.kinds[RECORD] = tf.TensorSpec([None], tf.string)
 
-    def pack(self, values: Mapping[str, Sequence[Any]]) -> Rows:
-        """Packs a sequence of values for each key, or raises `Mismatch`. `None` is absent."""
+    @property
+    def signature(self) -> Signature:
+        return {ID: NUMBERS, **carrier_signature(self.kinds)}
+
+    def rows(self, ids: np.ndarray, values: Callable[[slice], Values]) -> Rows:
+        """Packs the values of rows with these ids. One that does not fit is marked as bad."""
+        try:
+            columns, faults = self._pack(values(slice(None))), {}
+        except Mismatch as fault:
+            if len(ids) > 1:
+                each = (slice(n, n + 1) for n in range(len(ids)))
+                return concatenate([self.rows(ids[x], lambda _: values(x)) for x in each])  # noqa: B023
+            columns, faults = self._blank(), {0: [fault]}
+        return {ID: ids, FAULTS: fault_column(faults, len(ids))} | to_carriers(columns)
+
+    def _pack(self, values: Values) -> Rows:
         rows: Rows = {}
-        for key, kind in self.signature.items():
+        for key, kind in self.kinds.items():
             if key == RECORD:
                 examples = zip(*(values[each] for each in self.parser.specs), strict=True)
                 rows[key] = object_array(map(self._record, examples))
@@ -64,7 +88,7 @@ class Packer:
                 rows[key] = pack(values[key], self.specs[key])
         return rows
 
-    def blank(self) -> Rows:
+    def _blank(self) -> Rows:
         """One row that holds the place of an example that could not be packed."""
 
         def zeros(spec: tf.TensorSpec, rows: int) -> np.ndarray:
@@ -75,17 +99,8 @@ class Packer:
             key: Varying.from_leaves([zeros(x, int(not at)) for at, x in enumerate(kind.leaves)])
             if isinstance(kind, Varying)
             else zeros(kind, 1)
-            for key, kind in self.signature.items()
+            for key, kind in self.kinds.items()
         }
-
-    def unpack(self, block: Block, seed: tf.Tensor | None, site: Site) -> Columns:
-        images = self.parser(block[RECORD], seed, site) if self.has_records else {}
-        return {key: block[key] for key in self.specs if key not in images} | images
-
-    def faults(self, block: Block, row: int) -> Iterator[Mismatch]:
-        """What packing cannot see: the faults inside encoded images."""
-        if self.has_records:
-            yield from diagnose(block[RECORD][row], self.parser)
 
     def _record(self, example: Sequence[Any]) -> bytes:
         values = {}
@@ -105,10 +120,42 @@ class RecordPacker(Packer):
     def __init__(self, specs: Specs) -> None:
         super().__init__({})
         self.specs, self.parser, self.has_records = specs, Parser(specs), True
-        self.signature = {RECORD: tf.TensorSpec([None], tf.string)}
+        self.kinds = {RECORD: tf.TensorSpec([None], tf.string)}
 
-    def pack(self, values: Mapping[str, Sequence[Any]]) -> Rows:
+    def _pack(self, values: Values) -> Rows:
         return {RECORD: object_array(values[RECORD])}
+
+
+class Unpacker(Decoder):
+    """Decodes what a `Packer` has packed. `place` words where the row with some id is from."""
+
+    def __init__(
+        self, schema: Schema, mode: str, packer: Packer, place: Callable[[int], str]
+    ) -> None:
+        super().__init__(schema, mode)
+        self._packer, self._place, self.may_fail = packer, place, packer.has_records
+
+    def decode(self, block: Block, options: DecodeOptions) -> Columns:
+        packer, columns = self._packer, from_carriers(block, self._packer.kinds)
+        if not packer.has_records:
+            return columns
+        records = columns.pop(RECORD)
+        return columns | packer.parser(records, self._for_the_mode(options))
+
+    def place(self, block: Block, row: int) -> str:
+        return self._place(int(block[ID][row]))
+
+    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
+        for row in range(len(block[ID])):
+            found: Iterable[Mismatch] = marked_faults(block, row)
+            if not found and self._packer.has_records:  # Packing does not look into images.
+                found = diagnose(block[RECORD][row], self._packer.parser)
+            yield from ((row, fault.at(self.place(block, row))) for fault in found)
+
+    def records_in(self, block: Block) -> Iterator[StoredRecords]:
+        if self._packer.has_records:
+            place = functools.partial(self.place, block)
+            yield StoredRecords(self._packer.parser, block[RECORD], place)
 
 
 def as_stored(spec: FeatureSpec) -> FeatureSpec:

@@ -12,35 +12,18 @@ import tensorflow as tf
 
 from input_gen.base import fingerprints
 from input_gen.base.errors import DataError, Mismatch, SpecError
-from input_gen.columns.blocks import Block
-from input_gen.columns.carriers import carrier_signature, from_carriers, to_carriers
-from input_gen.columns.handover import NUMBERS
-from input_gen.columns.kept_pixels import KeptPixels
 from input_gen.columns.lookup import KnownKeys, Lookup
-from input_gen.columns.rows import (
-    ID,
-    RECORD,
-    Rows,
-    concatenate,
-    first_id,
-    length,
-    object_array,
-    split_id,
-    with_objects,
-)
+from input_gen.columns.rows import first_id, split_id
 from input_gen.columns.values import value_bytes
 from input_gen.order.seeds import derive
-from input_gen.order.shares import Shard, Slice
+from input_gen.order.shares import Shard
 from input_gen.order.sizes import PROBE_BYTES, revised_size
 from input_gen.runtime.graphs import eagerly
-from input_gen.runtime.site import Site
-from input_gen.sources.decoder import Decoder, StoredRows
-from input_gen.sources.faults import FAULTS, as_text, from_text, without_faults
-from input_gen.sources.packing import Packer, encoded_keys
+from input_gen.sources.packing import Packer, Unpacker, Values, encoded_keys
 from input_gen.sources.python_reader import Reader
-from input_gen.sources.source import PartedSource, Traits, Visit, rows_of, sizes_of
+from input_gen.sources.source import ReadOptions, Source, Task, Traits, Units, ready
 from input_gen.specs.feature_spec import example_shape
-from input_gen.specs.schema import Columns, Schema
+from input_gen.specs.schema import Schema
 from input_gen.specs.structure import MOST_LEVELS
 
 _SAMPLE_EXAMPLES, _LEAST_FROM_A_PART = 256, 8
@@ -50,7 +33,7 @@ _Row = list[Any] | Mismatch
 """An example's values in the order of the specs, or the reason why it has none."""
 
 
-class PythonSource(PartedSource):
+class PythonSource(Source):
     """`inferred` names those of the features and the labels that the user has no specs for."""
 
     def __init__(self, reader: Reader, schema: Schema, inferred: Collection[str]) -> None:
@@ -70,41 +53,56 @@ class PythonSource(PartedSource):
         if self._packer.has_records or not is_fixed:
             rows = self._sample(reader.first[0], _SAMPLE_EXAMPLES, PROBE_BYTES) or []
             size = revised_size(size, [row_bytes for _, row_bytes in rows])
-        self.sizes = self._declared or [1] * self._size
         self.traits = Traits(
             example_bytes=size,
             examples=sum(self._declared or ()) or None,
             needs_python="its examples come from Python code",
+            is_generated=True,
             repeats_itself="seed" not in reader.wanted,
             shards_itself="shard" in reader.wanted,
             seems_endless=reader.seems_endless,
         )
-        marks = {ID: NUMBERS, FAULTS: tf.TensorSpec([None], tf.string)}
-        self.signature = {**carrier_signature(self._packer.signature), **marks}
-        self.decoder = _Unpacker(schema, reader.mode, self._packer, self._place)
+        self.signature = self._packer.signature
+        self.decoder = Unpacker(schema, reader.mode, self._packer, self._place_of_row)
 
-    def read(self, piece: Slice, visit: Visit) -> Iterator[Rows]:
-        return rows_of(piece, self._read_part(piece.part, visit))
+    def list_units(self) -> Units:
+        return Units.of(self._declared or [1] * self._size)
 
-    def count(self, pieces: Sequence[Slice], visit: Visit) -> list[int] | None:
+    def count(self, options: ReadOptions) -> np.ndarray | None:
         if self.traits.shards_itself:
             return None
         if self._declared:
-            return sizes_of(pieces, [self._declared[piece.part] for piece in pieces])
+            return self.units.weights
         if self._reader.parts is None or not self.traits.repeats_itself:
             return None
-        counted = self._reader.counted
-        for part in {piece.part for piece in pieces} - counted.keys():
+        return np.array([self._count_part(part) for part in range(self._size)], np.int64)
+
+    def _count_part(self, part: int) -> int:
+        if part not in (counted := self._reader.counted):
             with eagerly():
                 items = self._reader.open(part, Shard(), 0)
                 counted[part] = sum(1 for _ in self._examples(items, self._place(part)))
-        return sizes_of(pieces, [counted[piece.part] for piece in pieces])
+        return counted[part]
+
+    def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
+        for part in units.tolist():
+            seed = derive(options.seed, "generator", options.epoch, part)
+            items, count = self._reader.open(part, options.shard, seed), 0
+            items = map(self._known.check, items) if self._known else items
+            for size, values in self._in_blocks(items, self._place(part), options.block_rows):
+                ids = first_id(part) + np.arange(count, count := count + size, dtype=np.int64)
+                yield ready(self._packer.rows(ids, values))
+            if self._declared and not self.traits.shards_itself and count != self._declared[part]:
+                raise DataError(
+                    f"{self._place(part)} has {count} examples, but count_examples says "
+                    f"{self._declared[part]}. Resuming depends on the two being equal."
+                )
 
     def first_faults(self) -> Iterator[Mismatch]:
         part, item = self._reader.first
         for example in itertools.islice(self._examples([item], self._place(part)), 1):
-            block = {**with_objects(self._pack([example])), ID: [first_id(part)]}
-            yield from (fault for _, fault in self.decoder.faults(block))
+            rows = self._packer.rows(np.array([first_id(part)]), self._values_of([example]))
+            yield from (fault for _, fault in self.faults(rows))
 
     def identity(self) -> object:
         return f"{self._reader.name} in {self._size} parts"
@@ -162,33 +160,37 @@ class PythonSource(PartedSource):
             else f"{self._reader.name}, part {parts[part]!s:.200}"
         )
 
-    def _read_part(self, part: int, visit: Visit) -> Iterator[Rows]:
-        seed = derive(visit.seed, "generator", visit.epoch, part)
-        items, count = self._reader.open(part, visit.shard, seed), 0
-        if self._known:
-            items = map(self._known.check, items)
-        for rows in self._packed(items, self._place(part), visit.block_rows):
-            yield {**rows, ID: first_id(part) + count + np.arange(length(rows), dtype=np.int64)}
-            count += length(rows)
-        if self._declared and not self.traits.shards_itself and count != self._declared[part]:
-            raise DataError(
-                f"{self._place(part)} has {count} examples, but count_examples says "
-                f"{self._declared[part]}. Resuming depends on the two being equal."
-            )
+    def _place_of_row(self, row_id: int) -> str:
+        part, index = split_id(row_id)
+        return f"{self._place(part)}, example {index}"
 
-    def _packed(self, items: Iterable[Any], place: str, size: int) -> Iterator[Rows]:
+    def _in_blocks(
+        self, items: Iterable[Any], place: str, size: int
+    ) -> Iterator[tuple[int, Callable[[slice], Values]]]:
+        """Each block's size, and the way to the values of some of its rows."""
         if not self._reader.batched or self._packer.has_records:
             examples = self._examples(items, place)
-            while chunk := list(itertools.islice(examples, size)):
-                yield self._pack(chunk)
+            while block := list(itertools.islice(examples, size)):
+                yield len(block), self._values_of(block)
             return
         for item in items:
             batch = {key: _snapshot(x) for key, x in self._batch(item, place).items()}
-            if len(next(iter(batch.values()))):
-                try:
-                    yield _with_faults(self._packer.pack(batch))
-                except Mismatch:
-                    yield self._pack(list(self._examples([item], place)))
+            if count := len(next(iter(batch.values()))):
+                yield count, functools.partial(self._values_in, batch, item)
+
+    def _values_of(self, examples: list[_Row]) -> Callable[[slice], Values]:
+        def values(own: slice) -> Values:
+            for fault in (each for each in examples[own] if isinstance(each, Mismatch)):
+                raise fault
+            return dict(zip(self._packer.specs, zip(*examples[own], strict=True), strict=True))
+
+        return values
+
+    def _values_in(self, batch: Values, item: Any, own: slice) -> Values:
+        is_absent = any(column[0] is None for column in batch.values())
+        if is_absent and (fault := self._lookup.first_missing(item)):
+            raise fault
+        return {key: column[own] for key, column in batch.items()}
 
     def _examples(self, items: Iterable[Any], place: str) -> Iterator[_Row]:
         """Each example's own copy of its values, as the user may refill one buffer."""
@@ -220,52 +222,6 @@ class PythonSource(PartedSource):
             )
         absent = [None] * lengths.pop()
         return {key: absent if x is None else x for key, x in columns.items()}
-
-    def _pack(self, examples: list[_Row]) -> Rows:
-        try:
-            for example in examples:
-                if isinstance(example, Mismatch):
-                    raise example
-            columns = zip(self._packer.specs, zip(*examples, strict=True), strict=True)
-            return _with_faults(self._packer.pack(dict(columns)))
-        except Mismatch as fault:
-            if len(examples) == 1:
-                return _with_faults(self._packer.blank(), as_text([fault]))
-        return concatenate([self._pack([example]) for example in examples])
-
-
-class _Unpacker(Decoder):
-    def __init__(
-        self, schema: Schema, mode: str, packer: Packer, place_of_part: Callable[[int], str]
-    ) -> None:
-        super().__init__(schema, mode)
-        self._packer, self._place_of_part = packer, place_of_part
-
-    def decode(self, block: Block, seed: tf.Tensor | None, site: Site) -> Columns:
-        block = without_faults(block)
-        packed = from_carriers(block, self._packer.signature)
-        return self._packer.unpack(packed, seed if self.is_random else None, site)
-
-    def keep_pixels(self, kept: KeptPixels) -> None:
-        self._packer.parser.kept = kept
-
-    def place(self, block: Block, row: int) -> str:
-        part, index = split_id(int(block[ID][row]))
-        return f"{self._place_of_part(part)}, example {index}"
-
-    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
-        for row, text in enumerate(block[FAULTS]):
-            found = from_text(text) or self._packer.faults(block, row)
-            yield from ((row, fault.at(self.place(block, row))) for fault in found)
-
-    def records_in(self, block: Block) -> Iterator[StoredRows]:
-        records = block.get(RECORD, [b""] * len(block[ID]))
-        yield StoredRows(self._packer.parser, records, functools.partial(self.place, block))
-
-
-def _with_faults(packed: Rows, text: bytes = b"") -> Rows:
-    rows = to_carriers(packed)
-    return {**rows, FAULTS: object_array([text] * length(rows))}
 
 
 def _is_sequence(value: Any) -> bool:

@@ -1,24 +1,38 @@
 """`Source`: the data of one mode. It only reads, and leaves order and decoding to others."""
 
 import abc
+import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
-from input_gen.base.errors import Mismatch
+from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.executor import MOST_BYTES, Executor
+from input_gen.base.stores.connections import REQUESTS_AT_ONCE
 from input_gen.columns.handover import Signature
-from input_gen.columns.rows import ID, Rows, split_id, take
-from input_gen.order.by_chunks import Chunks, Held
-from input_gen.order.options import Order
-from input_gen.order.shares import Shard, Slice
-from input_gen.runtime.site import Site
-from input_gen.sources.decoder import Decoder
+from input_gen.columns.kept_pixels import KeptPixels
+from input_gen.columns.rows import Rows, cut, first_id, length, take, with_objects
+from input_gen.order.shares import Shard
+from input_gen.order.sizes import window_examples
+from input_gen.sources.decoder import FAULTS, Decoder
 from input_gen.specs.schema import Schema
 
+Task = Callable[[], Rows]
+"""Gives some rows. It may run on any thread, beside the tasks that come before and after it."""
+
 ReadInGraph = Callable[[tf.Tensor], tf.data.Dataset]
-"""From a part's number to its blocks."""
+"""From a unit's number to its blocks."""
+
+_W = TypeVar("_W", bound="Wrapper")
+
+_ROWS_CHECKED = 3
+_BLOCK_ROWS, _BLOCK_BYTES = 2**15, 2**23
+_GENERATED_ROWS, _GENERATED_BYTES = 1024, 2**20  # Each block of them is waited for.
+_BYTES_WORTH_THREADS, _BLOCKS_IN_A_STREAM = 2**18, 4
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -28,65 +42,86 @@ class Traits:
     Attributes:
         example_bytes: The typical size of a stored example.
         examples: About how many there are, if that can be told.
-        stored_bytes: About their size together, where reading them takes no user's code.
-        most_open: How many parts there is memory to have open, if that is less than one a lane.
-        most_readers: How many parts are worth reading at the same time, if fewer than is usual.
+        stored_bytes: The size of the files that it is read from.
+        has_small_units: Whether a window takes units whole, and not some rows of each.
+        most_open: How many units there is memory to have open, if that is less than one a lane.
         needs_python: Why only Python can read it, or `None` if TensorFlow can too.
-        is_remote: Whether its files are named in a way that holds on any machine.
-        is_in_store: Whether reading it takes requests to a store.
-        first_window: How many examples to begin with, if a whole window takes many requests.
-        content_key: Text that changes whenever the data does, or `None` if there is none.
-        class_names: The names of the classes, by stored key.
+        is_in_store: Whether reading it takes requests to an object store.
+        is_in_memory: Whether it is as quick to read as a cache would be.
+        is_cached: Whether a host keeps the rows that it has read.
+        is_generated: Whether a user's generator yields it, which stays on one thread.
         repeats_itself: Whether every pass holds the same examples.
         shards_itself: Whether it gives each host its share by itself.
         seems_endless: Whether a pass gives signs that it will never end.
-        is_in_memory: Whether it is as quick to read as a cache would be.
+        content_key: Text that changes whenever the data does, or `None` if there is none.
+        class_names: The names of the classes, by stored key.
         made_by: The transforms that its rows have been through.
-        is_regrouped: Whether it has other rows when it is shuffled than in stored order.
+        kept_pixels: Where decoded images may be kept for later epochs.
     """
 
     example_bytes: int
     examples: int | None
-    stored_bytes: int | None = None
+    stored_bytes: int = 0
+    has_small_units: bool = False
     most_open: int | None = None
-    most_readers: int | None = None
-    needs_python: str | None = None
-    is_remote: bool = False
+    needs_python: str | None = "it is read in Python"
     is_in_store: bool = False
-    first_window: int | None = None
-    content_key: str | None = None
-    class_names: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    is_in_memory: bool = False
+    is_cached: bool = False
+    is_generated: bool = False
     repeats_itself: bool = True
     shards_itself: bool = False
     seems_endless: bool = False
-    is_in_memory: bool = False
+    content_key: str | None = None
+    class_names: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     made_by: Sequence[object] = ()
-    is_regrouped: bool = False
+    kept_pixels: KeptPixels | None = None
 
-    @property
-    def is_many_objects(self) -> bool:
-        """Whether a look at each part would take too many requests."""
-        return self.first_window is not None
+    def replace(self, **changes: Any) -> "Traits":
+        return dataclasses.replace(self, **changes)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Visit:
-    """What one reading of parts is for.
+class Units(NamedTuple):
+    """For each unit in stored order: its size in any one measure, and the id at which it begins."""
+
+    weights: np.ndarray
+    first_ids: np.ndarray
+
+    @classmethod
+    def of(cls, weights: Sequence[int]) -> "Units":
+        """Units whose rows have the ids from `first_id(unit)` on."""
+        return cls(np.array(weights, np.int64), first_id(np.arange(len(weights), dtype=np.int64)))
+
+
+class ReadOptions(NamedTuple):
+    """What one reading is for.
 
     Attributes:
+        block_rows: About how many rows a task gives.
         shard: Whose share is read.
-        hosts: How many hosts take their examples from that share.
-        block_rows: About how many rows to give at a time.
+        hosts: How many hosts take their examples from what is read.
+        is_counting: Whether only the rows' ids are wanted.
     """
 
-    shard: Shard = dataclasses.field(default_factory=Shard)
+    block_rows: int = 1024
+    shard: Shard = Shard()
     hosts: int = 1
     seed: int = 0
     epoch: int = 0
-    block_rows: int = 1024
+    is_counting: bool = False
 
 
-class Source(abc.ABC):
+class Flow(NamedTuple):
+    """How many rows a transform has taken and given so far."""
+
+    transform: Any
+    taken: int
+    given: int
+
+
+class Input(abc.ABC):
+    """A source, or a mixture of them."""
+
     decoder: Decoder
     traits: Traits
 
@@ -94,117 +129,251 @@ class Source(abc.ABC):
     def schema(self) -> Schema:
         return self.decoder.schema
 
-    @abc.abstractmethod
-    def first_faults(self) -> Iterator[Mismatch]:
-        """The faults that a quick look at the first examples shows."""
-
-    @abc.abstractmethod
-    def identity(self) -> object:
-        """The data's names and sizes in plain values. Release 0.1 knew data by these alone."""
+    @property
+    def row_bytes(self) -> int:
+        """About the size of a decoded example, or of a stored one if that is larger."""
+        return max(self.decoder.row_bytes, self.traits.example_bytes)
 
     @abc.abstractmethod
     def fingerprint(self) -> str:
         """A digest of the data's sizes and of samples of it, the same on every host."""
 
+    def identity(self) -> object:
+        """The data's names and sizes in plain values. Release 0.1 knew data by these alone."""
+        return self.fingerprint()
+
+    @abc.abstractmethod
     def arrangement(self) -> object:
         """In plain values, all else about it that decides the order."""
-        return self.traits.example_bytes
+
+    @abc.abstractmethod
+    def first_faults(self) -> Iterator[Mismatch]:
+        """The faults of the first few examples."""
+
+    @abc.abstractmethod
+    def stored_sources(self) -> Iterator[tuple[str, "Source"]]:
+        """The sources within any mixtures and stages, each with the words that place it."""
+
+    def flows(self) -> Iterator[Flow]:
+        return iter(())
 
 
-class PartedSource(Source):
-    """A list of parts, such as files, each of which can be read from its beginning.
+class Source(Input):
+    """A list of units, each of which can be read from its beginning.
 
-    Some can also be read from the middle, as `chunks`, or row by row, as `numbered`.
+    A subclass sets `signature`, `decoder` and `traits`, and writes `list_units`, `count`, `read`
+    and `fingerprint`.
 
     Attributes:
-        sizes: The parts' sizes as they show without reading, in any one unit.
-        signature: The columns of its rows. They include `ID`.
+        signature: The columns that `decoder` takes. They include `ID`.
     """
 
-    sizes: Sequence[int]
     signature: Signature
 
     @abc.abstractmethod
-    def read(self, piece: Slice, visit: Visit) -> Iterator[Rows]:
-        """The rows of one slice of a part, in stored order."""
+    def list_units(self) -> Units: ...
 
     @abc.abstractmethod
-    def count(self, pieces: Sequence[Slice], visit: Visit) -> list[int] | None:
-        """The rows in each of these, or `None` if only reading them as a run does would tell."""
+    def count(self, options: ReadOptions) -> np.ndarray | None:
+        """The rows in each unit, or `None` if only reading them as a run does would tell."""
 
-    def expect(self, part: int) -> None:
-        """Says that a part will soon be read."""
+    @abc.abstractmethod
+    def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
+        """Tasks that give the rows of these units, in stored order.
+
+        What is left to the tasks runs on all cores, even if there is only one unit.
+        """
+
+    def split(self, window: int) -> "Source":
+        """The same rows in units that are small enough to fill such a window, if that can be."""
+        return self
+
+    def divided(self, share: Callable[["Source"], "Source"]) -> "Source":
+        """One host's share of it."""
+        return share(self)
+
+    def load(self, options: ReadOptions) -> None:
+        """Does what takes long before the first row, so that it is not done as the graph runs."""
         return
 
-    def weights(self, *, exact: bool) -> Sequence[int]:
-        """What to divide the parts among hosts by. With `exact`, their counts are worth a pass."""
-        return self.sizes
+    def fetch(self, rows: Rows) -> Rows:
+        """Rows may stand for values that are quick to look up. Then only they are shuffled."""
+        return rows
 
     def seems_to_repeat(self) -> bool:
-        """Whether reading a part twice gives the same rows in the same order, as it should."""
+        """Whether reading a unit twice gives the same rows in the same order, as it should."""
         return True
 
-    def chunks(self, order: Order) -> Chunks | None:
-        return None
-
-    def numbered(self, visit: Visit) -> Held | None:
-        """All its rows as one chunk, if any of them is as cheap to take as any other."""
-        return None
-
-    def reader_in_graph(self, site: Site, block_rows: int) -> ReadInGraph:
-        """The way to read without Python. Only a source that does not need Python has one."""
+    def reader_in_graph(self, block_rows: int) -> ReadInGraph:
+        """The way to read without Python, unless the source `needs_python`."""
         raise NotImplementedError
 
+    @functools.cached_property
+    def units(self) -> Units:
+        return self.list_units()
+
+    @property
+    def window(self) -> int:
+        """How many rows are shuffled together by default."""
+        return window_examples(self.traits.example_bytes, self.traits.stored_bytes)
+
+    @property
+    def block_rows(self) -> int:
+        """How many rows are worth a task."""
+        is_slow = self.traits.is_generated
+        most, size = (_GENERATED_ROWS, _GENERATED_BYTES) if is_slow else (_BLOCK_ROWS, _BLOCK_BYTES)
+        return max(min(most, size // self.traits.example_bytes), 1)
+
+    @property
+    def executor(self) -> Executor:
+        traits = self.traits
+        if traits.is_in_store:
+            return Executor(REQUESTS_AT_ONCE)
+        size = max(traits.stored_bytes, (traits.examples or 0) * self.row_bytes)
+        return Executor(0 if traits.is_generated or size < _BYTES_WORTH_THREADS else None)
+
+    def scan(
+        self, options: ReadOptions, finish: Callable[[Rows], Any] = lambda rows: rows
+    ) -> Iterator[Any]:
+        """What `finish` makes of each block of one pass in stored order."""
+
+        def finished(task: Task) -> list[Any]:
+            return [finish(rows)] if length(rows := task()) else []
+
+        streams = self.streams(np.arange(len(self.units.weights)), options)
+        wrapped = ((functools.partial(finished, task) for task in each) for each in streams)
+        return (result for results in self.run(wrapped, options) for result in results)
+
+    def streams(self, units: np.ndarray, options: ReadOptions) -> Iterator[Iterator[Task]]:
+        """The tasks for these units, in groups that can be read side by side."""
+        edges, weights = np.arange(1, len(units)), self.units.weights
+        if self.traits.has_small_units and not self.traits.is_in_store:
+            in_a_block = self._weight_of_a_row * options.block_rows
+            edges = np.flatnonzero(np.diff((np.cumsum(weights[units]) - 1) // in_a_block)) + 1
+        return (self.read(group, options) for group in np.split(units, edges) if len(group))
+
+    def run(self, streams: Iterable[Iterable[Any]], options: ReadOptions) -> Iterator[Any]:
+        """The results of such groups of tasks, in order."""
+        executor, size = self.executor, options.block_rows * self.traits.example_bytes
+        rows = self.units.weights.max(initial=0) / self._weight_of_a_row
+        held = min(rows, _BLOCKS_IN_A_STREAM * options.block_rows) * self.traits.example_bytes
+        most = min(len(self.units.weights), int(MOST_BYTES / max(held, 1)))
+        tasks = executor.chain("read", streams, size, max(most, 1))
+        return executor.run("read", tasks, size)
+
+    def good(self, rows: Rows) -> Rows:
+        """The rows, fetched, unless Python has found a fault in one of them."""
+        rows = self.fetch(rows)
+        if FAULTS in rows and len(marked := np.flatnonzero(rows[FAULTS].lengths)):
+            _, fault = next(self.decoder.faults(with_objects(take(rows, marked[:1]))))
+            raise DataError(str(fault))
+        return rows
+
+    def faults(self, rows: Rows) -> Iterator[tuple[int, Mismatch]]:
+        return self.decoder.faults(with_objects(self.fetch(rows)))
+
+    def first_faults(self) -> Iterator[Mismatch]:
+        for task in self.read(np.zeros(1, np.int64), ReadOptions(_ROWS_CHECKED)):
+            return (fault for _, fault in self.faults(cut(task(), 0, _ROWS_CHECKED)))
+        return iter(())
+
     def arrangement(self) -> object:
-        return [self.sizes, self.traits.example_bytes]
+        return [self.units.weights.tolist(), self.traits.example_bytes]
 
-    def whole_parts(self) -> list[Slice]:
-        return [Slice(part) for part in range(len(self.sizes))]
+    def stored_sources(self) -> Iterator[tuple[str, "Source"]]:
+        yield "", self
+
+    @functools.cached_property
+    def _weight_of_a_row(self) -> float:
+        return max(int(self.units.weights.sum()), 1) / (self.traits.examples or 2**62)
 
 
-class WrappedSource(PartedSource):
-    """A source that is known by another, whose rows it passes on in some way."""
+class Wrapper(Source):
+    """A source that passes on the rows of another, and is known by that one."""
 
-    def __init__(self, inner: PartedSource) -> None:
-        self.inner, self.decoder, self.traits = inner, inner.decoder, inner.traits
-        self.sizes, self.signature = inner.sizes, inner.signature
+    def __init__(self, inner: Source) -> None:
+        self.inner, self.decoder, self.signature = inner, inner.decoder, inner.signature
 
-    def read(self, piece: Slice, visit: Visit) -> Iterator[Rows]:
-        return self.inner.read(piece, visit)
+    def over(self: _W, inner: Source) -> _W:
+        """Itself around the same data in other units. What it has cached is left behind."""
+        other, kind = copy.copy(self), type(self)
+        for name in vars(self):
+            if isinstance(getattr(kind, name, None), functools.cached_property):
+                delattr(other, name)
+        other.inner = inner
+        return other
 
-    def count(self, pieces: Sequence[Slice], visit: Visit) -> list[int] | None:
-        return self.inner.count(pieces, visit)
+    @functools.cached_property
+    def traits(self) -> Traits:  # type: ignore[override]
+        return self._traits(self.inner.traits)
 
-    def expect(self, part: int) -> None:
-        self.inner.expect(part)
+    def _traits(self, inner: Traits) -> Traits:
+        return inner
 
-    def weights(self, *, exact: bool) -> Sequence[int]:
-        return self.inner.weights(exact=exact)
+    @property
+    def window(self) -> int:
+        return self.inner.window
+
+    @property
+    def block_rows(self) -> int:
+        return self.inner.block_rows
+
+    def list_units(self) -> Units:
+        return self.inner.units
+
+    def count(self, options: ReadOptions) -> np.ndarray | None:
+        return self.inner.count(options)
+
+    def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
+        return self.inner.read(units, options)
+
+    def split(self, window: int) -> Source:
+        return self.over(self.inner.split(window))
+
+    def load(self, options: ReadOptions) -> None:
+        self.inner.load(options)
+
+    def fetch(self, rows: Rows) -> Rows:
+        return self.inner.fetch(rows)
 
     def seems_to_repeat(self) -> bool:
         return self.inner.seems_to_repeat()
 
+    def reader_in_graph(self, block_rows: int) -> ReadInGraph:
+        return self.inner.reader_in_graph(block_rows)
+
     def first_faults(self) -> Iterator[Mismatch]:
         return self.inner.first_faults()
-
-    def identity(self) -> object:
-        return self.inner.identity()
 
     def fingerprint(self) -> str:
         return self.inner.fingerprint()
 
+    def identity(self) -> object:
+        return self.inner.identity()
+
     def arrangement(self) -> object:
         return self.inner.arrangement()
 
+    def stored_sources(self) -> Iterator[tuple[str, Source]]:
+        return self.inner.stored_sources()
 
-def rows_of(piece: Slice, part: Iterator[Rows]) -> Iterator[Rows]:
-    """Those of a whole part's rows that are in a slice of it."""
-    for rows in part:
-        if piece.stride == 1:
-            yield rows
-        elif len(own := np.flatnonzero(split_id(rows[ID])[1] % piece.stride == piece.offset)):
-            yield take(rows, own)
+    def flows(self) -> Iterator[Flow]:
+        return self.inner.flows()
 
 
-def sizes_of(pieces: Sequence[Slice], part_counts: Sequence[int]) -> list[int]:
-    return [piece.size(count) for piece, count in zip(pieces, part_counts, strict=True)]
+def ready(rows: Rows) -> Task:
+    """The task for rows that have been read already."""
+    return lambda: rows
+
+
+def flows_from_now(data: Input) -> Callable[[], list[Flow]]:
+    """A function that tells how many rows the transforms have taken and given since this call."""
+
+    def totals() -> dict[Any, np.ndarray]:
+        found: dict[Any, np.ndarray] = {}
+        for transform, *counts in data.flows():  # One of a mixture runs on each member.
+            found[transform] = np.add(found.get(transform, 0), counts)
+        return found
+
+    before = totals()
+    return lambda: [Flow(x, *(counts - before[x]).tolist()) for x, counts in totals().items()]

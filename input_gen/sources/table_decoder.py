@@ -4,17 +4,15 @@ import collections
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch, SpecError, missing
 from input_gen.columns.blocks import Block
-from input_gen.columns.fitting import Decoding
-from input_gen.columns.handover import NUMBERS, SPANS
-from input_gen.columns.kept_pixels import KeptPixels
+from input_gen.columns.fitting import DecodeOptions, Decoding
+from input_gen.columns.handover import NUMBERS
 from input_gen.columns.layouts import row_count
-from input_gen.columns.rows import ID, Rows, Spans, as_spans, object_array, split_id
+from input_gen.columns.rows import ID, Rows, split_id
 from input_gen.formats.example.diagnose import check_item
 from input_gen.formats.example.parse import Lists, decode_features, draws_for
 from input_gen.formats.tables.bundles import ArrowBundle, convert_together, in_arrow
@@ -23,9 +21,7 @@ from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.nested import Nested, is_list
 from input_gen.formats.tables.table import Cells, Table
 from input_gen.formats.tables.values import is_binary
-from input_gen.runtime.site import Site
-from input_gen.sources.decoder import Decoder
-from input_gen.sources.faults import FAULTS, as_text, from_text, without_faults
+from input_gen.sources.decoder import FAULTS, Decoder, fault_column, marked_faults
 from input_gen.specs.casting import numpy_dtype
 from input_gen.specs.feature_spec import (
     WHOLE_RECORD,
@@ -35,8 +31,6 @@ from input_gen.specs.feature_spec import (
     is_optional,
 )
 from input_gen.specs.schema import Columns, Schema
-
-_FLAT = "flat"
 
 
 class Inferred(NamedTuple):
@@ -66,19 +60,19 @@ class TableDecoder(Decoder):
         self._table, specs = table, self.schema.specs
         self._inferred = inferred
         self._fields = {k: _field(k, x, table, inferred) for k, x in specs.items()}
-        self.signature = {ID: NUMBERS, FAULTS: SPANS}
+        self.signature = {ID: NUMBERS}
         self._alike: dict[object, list[Field]] = collections.defaultdict(list)
         self._others: list[Field] = []
-        self._kept: KeptPixels | None = None
-        self._dtypes: dict[str, np.dtype] = {}
         for field in self._fields.values():
             self.signature |= field.signature
             (self._alike[field.kind] if field.is_flat else self._others).append(field)
-            numbers = ((k, x) for k, x in field.signature.items() if not isinstance(x, Spans))
-            self._dtypes |= {key: numpy_dtype(x.dtype) for key, x in numbers}
+        for first, *others in self._alike.values():
+            for name, spec in first.signature.items():
+                keys = (x.key + name.removeprefix(first.key) for x in (first, *others))
+                self.signature |= dict.fromkeys(keys, tf.TensorSpec([None], spec.dtype, name))
         self.wanted = {field.name: field.spec for field in self._fields.values()}
         self.nests_lists = any(field.nests_lists for field in self._fields.values())
-        self.refuses_only_marked_rows = not any(spec.data_format for spec in specs.values())
+        self.may_fail = any(spec.data_format for spec in specs.values())
         for file in table.described_files():
             self.require_readable(file)
         for name in filter(table.partition_key, inferred.names):
@@ -104,23 +98,22 @@ class TableDecoder(Decoder):
             return converted
 
         rows = {ID: cells.ids} | convert(self._others)
-        flat: dict[str, pa.Array] = {}
         for fields in self._alike.values():
-            flat |= convert_together(fields, cells) or {
-                key: in_arrow(column) for key, column in convert(fields).items()
-            }
-        if flat:
-            rows[_FLAT] = ArrowBundle(pa.table(flat), self._dtypes)
+            found, first = convert_together(fields, cells), fields[0]
+            each = {} if found else convert(fields)
+            for name, spec in first.signature.items():
+                suffix = name.removeprefix(first.key)
+                keys = [x.key + suffix for x in fields]
+                arrays = found[suffix] if found else [in_arrow(each[key]) for key in keys]
+                columns = pa.StructArray.from_arrays(arrays, keys)
+                rows[name] = ArrowBundle(columns, numpy_dtype(spec.dtype))
         faults.update({row: [fault] for row, fault in cells.faults.items()})
-        texts = as_spans(object_array(map(as_text, faults.values())))
-        starts, lengths = np.zeros((2, count), np.int64)
-        starts[list(faults)], lengths[list(faults)] = texts.starts, texts.lengths
-        return rows | {FAULTS: Spans(texts.data, starts, lengths)}
+        return rows | {FAULTS: fault_column(faults, count)}
 
-    def decode(self, block: Block, seed: tf.Tensor | None, site: Site) -> Columns:
-        block, specs = without_faults(block), self.schema.specs
+    def decode(self, block: Block, options: DecodeOptions) -> Columns:
+        specs, options = self.schema.specs, self._for_the_mode(options)
         columns = {key: field.decode(block) for key, field in self._fields.items()}
-        draws = draws_for(specs, row_count(block), seed if self.is_random else None)
+        draws = draws_for(specs, row_count(block[ID]), options.seed)
         stored = {}
         for key, spec in specs.items():
             if spec.data_format:
@@ -129,17 +122,12 @@ class TableDecoder(Decoder):
                     columns[key].values, lengths, validate=False
                 )
                 stored[key] = Lists(lists, None, tf.equal(lengths, 0) & is_optional(spec))
-        return columns | decode_features(
-            stored, specs, Decoding(draws, False, site, kept=self._kept)
-        )
-
-    def keep_pixels(self, kept: KeptPixels) -> None:
-        self._kept = kept
+        return columns | decode_features(stored, specs, Decoding(draws, False, options))
 
     def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
         encoded = [(key, spec) for key, spec in self.schema.specs.items() if spec.data_format]
-        for row, text in enumerate(block[FAULTS]):
-            faults = from_text(text)
+        for row in range(len(block[ID])):
+            faults = marked_faults(block, row)
             for key, spec in () if faults else encoded:
                 items = tf.train.BytesList(value=self._fields[key].strings_of(block, row))
                 try:

@@ -16,7 +16,7 @@ from input_gen.formats.tables.table import plain
 from input_gen.sources.table_decoder import Inferred, TableDecoder
 from input_gen.sources.tables import TableSource
 from input_gen.specs.feature_spec import FeatureSpec
-from input_gen.specs.riders import Riders, with_riders
+from input_gen.specs.hidden import Hidden, with_hidden
 from input_gen.specs.schema import LABELS, Schema, Specs
 
 _log = logging.getLogger("input_gen")
@@ -49,7 +49,7 @@ class TableReader:
         self,
         settle: Callable[[Callable[[], Schema]], Schema],
         mode: str,
-        riders: Riders,
+        hidden: Hidden,
         *,
         may_lack: Collection[str],
     ) -> TableSource:
@@ -74,7 +74,7 @@ class TableReader:
             guessed=frozenset(name for name in names if self._surveys[name].is_guess),
             empty=frozenset(name for name in names if self._surveys[name].is_empty),
         )
-        whole = Schema(with_riders(schema.features, riders), schema.labels)
+        whole = Schema(with_hidden(schema.features, hidden), schema.labels)
         source = TableSource(self._table, whole, mode, inferred)
         source.warn_of_absent_columns(may_lack)
         return source

@@ -1,135 +1,111 @@
-"""Tables as a source. Its parts are those of the table."""
+"""Tables as a source. Its units are the table's parts: text files, or row groups."""
 
-import hashlib
+import functools
+import itertools
 import logging
-import posixpath
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
 
 import numpy as np
 
 from input_gen.base.errors import DataError, Mismatch, did_you_mean
-from input_gen.base.filesystems import is_local
 from input_gen.base.fingerprints import of_values
-from input_gen.base.machine import cores
-from input_gen.columns.rows import Rows, Spans, cut, length, take, unbundled, with_objects
-from input_gen.formats.digests import files_digest, files_fingerprint
-from input_gen.formats.stored_files import are_in_store
-from input_gen.formats.tables.chunks import LineChunks
+from input_gen.columns.rows import Rows, concatenate, cut, first_id, length, offsets_of, unbundled
+from input_gen.columns.store import bytes_in
+from input_gen.formats.digests import files_digest
+from input_gen.formats.stored_files import are_in_store, held
 from input_gen.formats.tables.lines import LineTable
-from input_gen.formats.tables.table import Table
+from input_gen.formats.tables.table import Cells, Table
 from input_gen.order.lanes import LANES
-from input_gen.order.options import Order
-from input_gen.order.shares import Slice
-from input_gen.order.sizes import chunking, first_window, window_examples
-from input_gen.sources.source import PartedSource, Traits, Visit, sizes_of
+from input_gen.sources.files import FileSource, Ranges, RowOffsets, name_of
+from input_gen.sources.source import ReadOptions, Task, Traits, Units
 from input_gen.sources.table_decoder import Inferred, TableDecoder
 from input_gen.specs.schema import Schema
 
 _ROWS_CHECKED, _SAMPLE_ROWS, _SAMPLE_BYTES = 3, 1024, 2**22
 # Each column costs some Python for each block, so blocks are as long as memory allows.
-_BLOCK_ROWS, _BLOCK_BYTES = 2**15, 2**23
-_BYTES_FOR_OPEN_PARTS = 320 * 2**20
+_BLOCK_ROWS, _BLOCK_BYTES = 2**15, 2**24
+_BYTES_FOR_OPEN_PARTS = 2**30
 _log = logging.getLogger("input_gen")
 
 
-class TableSource(PartedSource):
+class TableSource(FileSource):
     """Reads a table by a schema."""
 
     decoder: TableDecoder
+    tail = b"\n"
 
     def __init__(self, table: Table, schema: Schema, mode: str, inferred: Inferred) -> None:
         if not table.parts:
             raise DataError(f"There are no rows in {table.files[0].path}.")
         self.table, self.decoder = table, TableDecoder(table, schema, mode, inferred)
-        self.sizes, self.signature = [part.size for part in table.parts], self.decoder.signature
+        self.files, self.signature = table.files, self.decoder.signature
         wanted = self.decoder.wanted
+        self.is_seekable = isinstance(table, LineTable) and table.is_seekable
+        self.stored_row_bytes = table.stored_row_bytes(wanted)
         rows = min(table.rows_within(_SAMPLE_BYTES, 0, wanted), _SAMPLE_ROWS)
         first = next(table.cells_of(0, wanted, rows), None)
         self._sample = self.decoder.as_rows(first) if first else None
-        size = max(_bytes_of_a_row(self._sample), table.stored_row_bytes(wanted))
-        rows = min(max(_BLOCK_BYTES // size, 1), _BLOCK_ROWS)
-        # Arrow joins masks of nulls fast only if each fills whole bytes.
-        self._block_rows = rows // 8 * 8 or rows
-        # A part that is open also holds what is left of its last block.
-        most_open = _BYTES_FOR_OPEN_PARTS // (table.bytes_while_open(wanted) + _BLOCK_BYTES)
-        examples, is_in_store = table.estimate_rows(), are_in_store(table.files)
+        size = bytes_in(unbundled(self._sample)) // length(self._sample) if self._sample else 1
+        # A part that is open also holds what is left of its last block, which is half on average.
+        most_open = _BYTES_FOR_OPEN_PARTS // (table.bytes_while_open(wanted) + _BLOCK_BYTES // 2)
+        is_in_store = are_in_store(table.files)
         self.traits = Traits(
-            example_bytes=size,
-            examples=examples,
+            example_bytes=max(size, self.stored_row_bytes),
+            examples=table.estimate_rows(),
             stored_bytes=sum(file.size for file in table.files),
+            has_small_units=is_in_store and self._are_many_and_small(),
             most_open=max(most_open, 1) if most_open < LANES else None,
-            # Each thread keeps the memory that it has freed, so only waiting is worth more of them.
-            most_readers=max(cores(), 2) if all(is_local(x.path) for x in table.files) else None,
             needs_python="tables are read by Arrow, in Python",
             is_in_store=is_in_store,
-            first_window=first_window(examples, len(self.sizes), size) if is_in_store else None,
             content_key=of_values(
                 files_digest(table.files), repr(table.options), list(map(sorted, inferred))
             ),
         )
 
-    def read(self, piece: Slice, visit: Visit) -> Iterator[Rows]:
-        done = 0
-        for cells in self.table.cells_of(piece.part, self.decoder.wanted, self._block_rows):
-            rows, count = self.decoder.as_rows(cells), len(cells.ids)
-            own = np.arange((piece.offset - done) % piece.stride, count, piece.stride)
-            done += count
-            if len(own):
-                yield rows if piece.stride == 1 else take(rows, own)
+    @property
+    def block_rows(self) -> int:
+        rows = min(max(_BLOCK_BYTES // self.traits.example_bytes, 1), _BLOCK_ROWS)
+        return rows // 8 * 8 or rows  # Arrow joins masks of nulls fast only in whole bytes.
 
-    def count(self, pieces: Sequence[Slice], visit: Visit) -> list[int]:
-        return sizes_of(pieces, self.table.count([piece.part for piece in pieces]))
+    def list_units(self) -> Units:
+        return Units.of([part.size for part in self.table.parts])
 
-    def expect(self, part: int) -> None:
-        self.table.expect(part)
+    def count(self, options: ReadOptions) -> np.ndarray:
+        return np.array(self.table.count(range(len(self.table.parts))), np.int64)
 
-    def weights(self, *, exact: bool) -> Sequence[int]:
-        # Bytes are a poor measure of a few rows, as a header may be most of them.
-        is_cheap = (
-            self.traits.stored_bytes or 0
-        ) < _SAMPLE_BYTES and not self.traits.is_many_objects
-        return self.count(self.whole_parts(), Visit()) if exact or is_cheap else self.sizes
+    def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
+        for part in units.tolist():
+            with held(self.table.parts[part].file):
+                for cells in self.table.read(part, self.decoder.wanted, options.block_rows):
+                    yield functools.partial(self._as_rows, cells)
 
-    def chunks(self, order: Order) -> LineChunks | None:
-        table, wanted, total = self.table, self.decoder.wanted, self.traits.stored_bytes
-        window = order.window or window_examples(self.traits.example_bytes, total)
-        if not (isinstance(table, LineTable) and table.is_seekable):
-            self._warn_of_large_parts(window)
-            return None
-        sizes = chunking(table.line_bytes, sum(self.sizes), window, order.lanes.count)
-        return LineChunks(
-            table, sizes, wanted, lambda x: self.decoder.as_rows(table.completed(x, wanted))
-        )
+    def row_offsets(self, number: int) -> Iterator[RowOffsets]:
+        file = self.files[number]
+        for offset, _, scan in self._lines.blocks(file, _SAMPLE_BYTES):
+            starts, end = offset + scan.starts, offset + scan.done
+            yield RowOffsets(starts, first_id(number) + starts, end, has_tail=end > file.size)
+
+    def rows_in(self, data: np.ndarray, ranges: Ranges) -> Rows:
+        table, places, found, done = self._lines, offsets_of(ranges.stops - ranges.starts), [], 0
+        runs = zip(*(x.tolist() for x in np.unique(ranges.files, return_counts=True)), strict=True)
+        for dialect, alike in itertools.groupby(runs, lambda x: table.dialect_of(self.files[x[0]])):
+            own = slice(done, done := done + sum(count for _, count in alike))
+            edges = places[own.start : own.stop + 1]
+            text, edges = data[edges[0] : edges[-1]].tobytes(), edges - edges[0]
+            scan = table.scan(text, dialect, edges[1:])
+            firsts = first_id(ranges.files[own]) + ranges.starts[own] - edges[:-1]
+            ids = scan.starts + np.repeat(firsts, ranges.counts[own])
+            cells = functools.partial(table.cells, text, scan, ids, self.decoder.wanted)
+            found.append(self._as_rows(cells))
+        return concatenate(found)
+
+    def index_key(self) -> str:
+        return self._lines.key_of(self.files)
 
     def first_faults(self) -> Iterator[Mismatch]:
         if self._sample:
-            first = with_objects(cut(self._sample, 0, _ROWS_CHECKED))
-            yield from (fault for _, fault in self.decoder.faults(first))
-
-    def identity(self) -> object:
-        facts = [(*f.qualifiers, posixpath.basename(f.path), f.size) for f in self.table.files]
-        return f"{len(facts)} files ({hashlib.sha256(repr(facts).encode()).hexdigest()[:12]})"
-
-    def fingerprint(self) -> str:
-        return files_fingerprint(self.table.files)
-
-    def arrangement(self) -> object:
-        files = self.table.files
-        ranks = sorted(range(len(files)), key=lambda at: files[at].path)
-        is_seekable = isinstance(self.table, LineTable) and self.table.is_seekable
-        return [super().arrangement(), ranks, is_seekable, self.traits.most_open]
-
-    def _warn_of_large_parts(self, window: int) -> None:
-        together = min(len(self.sizes), self.traits.most_open or LANES)
-        if together < LANES and (self.traits.examples or 0) > max(window, together * window // 8):
-            _log.warning(
-                "This table's row groups or compressed files cannot be read from the middle, and "
-                "only %d can be read side by side. Rows are shuffled only among those, within %s "
-                "rows, and hosts that share one must all read it. Write smaller row groups, or "
-                "record files with `input-gen convert --table=PATTERN --output=FOLDER`.",
-                together,
-                f"{window:,}",
-            )
+            yield from (fault for _, fault in self.faults(cut(self._sample, 0, _ROWS_CHECKED)))
 
     def warn_of_absent_columns(self, may_lack: Collection[str]) -> None:
         """A spec that has a default, or is sparse, would hide a wrong name."""
@@ -142,11 +118,25 @@ class TableSource(PartedSource):
                     "%s has no column %r, so it is null there.%s", files[0].path, name, near
                 )
 
+    @property
+    def _lines(self) -> LineTable:
+        assert isinstance(self.table, LineTable)
+        return self.table
 
-def _bytes_of_a_row(rows: Rows | None) -> int:
-    def size(column: Spans | np.ndarray) -> int:
-        if isinstance(column, Spans):
-            return int(column.lengths.sum()) + column.starts.nbytes + column.lengths.nbytes
-        return column.nbytes
+    def _as_rows(self, cells: Callable[[], Cells]) -> Rows:
+        return self.decoder.as_rows(self.table.completed(cells(), self.decoder.wanted))
 
-    return sum(map(size, unbundled(rows).values())) // length(rows) if rows else 1
+    def _names(self) -> list[tuple[Any, ...]]:
+        return [(*file.qualifiers, name_of(file), file.size) for file in self.files]
+
+    def _warn_of_poor_mixing(self, window: int) -> None:
+        together = min(len(self.table.parts), self.traits.most_open or LANES)
+        if together < LANES and (self.traits.examples or 0) > max(window, together * window // 8):
+            _log.warning(
+                "This table's row groups or compressed files cannot be read from the middle, and "
+                "only %d can be read side by side. Rows are shuffled only among those, within %s "
+                "rows, and hosts that share one must all read it. Write smaller row groups, or "
+                "record files with `input-gen convert --table=PATTERN --output=FOLDER`.",
+                together,
+                f"{window:,}",
+            )

@@ -13,14 +13,13 @@ import tensorflow as tf
 from input_gen.base.errors import DataError, SpecError
 from input_gen.base.modes import EVAL, PREDICT, TRAIN
 from input_gen.columns.collate import collate
-from input_gen.columns.handover import as_block
+from input_gen.columns.fitting import DecodeOptions
 from input_gen.columns.layouts import examples_in, parts_of
 from input_gen.columns.rows import EPOCH, ID
 from input_gen.generator import InputGenerator, open_input
 from input_gen.order.shares import Shard
 from input_gen.runtime.graphs import depends_on, iterate, placeholders, sketch, untraced
-from input_gen.runtime.site import Site
-from input_gen.sources.source import PartedSource, Source
+from input_gen.sources.source import Input, Source
 from input_gen.specs.schema import flatten_pair
 from input_gen.specs.structure import Path
 from input_gen.specs.values import as_pair
@@ -70,7 +69,7 @@ class _Trial:
     def checked(self) -> None:
         source = open_input(self._make(), TRAIN).checked().source
         # A mixture samples, and a generator that takes a seed may make up new examples.
-        self._has_epochs = isinstance(source, PartedSource) and source.traits.repeats_itself
+        self._has_epochs = isinstance(source, Source) and source.traits.repeats_itself
         self._random = _random_paths(source)
         self._is_packed = any(isinstance(each, Pack) for each in source.traits.made_by)
         self._stored = {TRAIN: self._examples(TRAIN, shuffle=False), EVAL: self._examples(EVAL)}
@@ -104,7 +103,7 @@ class _Trial:
         endless, steps = self._generator(num_epochs=None), 3 * _BATCHES_IN_AN_EPOCH
         batches = itertools.islice(iterate(lambda: endless.create_dataset(TRAIN)), steps)
         found = list(map(_size_of, batches))
-        bucket = generator._recipe.bucket(TRAIN)
+        bucket = generator._transforming.bucket(TRAIN)
         wanted = found if bucket and bucket.tokens_per_batch else [self._batch_size] * steps
         _expect(
             len(found) == steps and found == wanted, f"endless training gives batches of {found}."
@@ -163,7 +162,7 @@ class _Trial:
     def _rows(self, mode: str, shard: Shard | None = None, **options: Any) -> list[dict[Path, Any]]:
         plain = dict.fromkeys(("preprocess_fn", "out_feature_spec", "out_label_spec", "_model"))
         generator = self._generator(batch_size=1, **plain, **options)
-        generator.batching = generator._recipe.pack
+        generator.batching = generator._transforming.pack
         most = _MOST_EXAMPLES * (generator.num_epochs or 1)
         batches = iterate(lambda: generator.create_dataset(mode, shard=shard).take(most + 1))
         leaves = [flatten_pair(*as_pair(batch)) for batch in batches]
@@ -175,15 +174,15 @@ class _Trial:
 
 
 @untraced
-def _random_paths(source: Source) -> set[Path]:
+def _random_paths(source: Input) -> set[Path]:
     """What a seed decides: random crops, and all that is computed from those or in a seeded Map."""
     schema = source.schema
-    if not isinstance(source, PartedSource):
+    if not isinstance(source, Source):
         return {schema.paths[key] for key, spec in schema.specs.items() if spec.fit}
     with sketch():
         rows, seed = placeholders((dict(source.signature), tf.TensorSpec([2], tf.int64)))
-        block = as_block(rows) | {EPOCH: rows[ID] + seed[0]}
-        columns = source.decoder.decode(block, seed, Site.ANYWHERE)
+        block = rows | {EPOCH: rows[ID] + seed[0]}
+        columns = source.decoder.decode(block, DecodeOptions(seed))
         batch = flatten_pair(*schema.nest(collate(columns, schema.specs)))
         return {path for path, x in batch.items() if depends_on(list(parts_of(x).values()), seed)}
 

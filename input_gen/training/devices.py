@@ -165,6 +165,6 @@ class Estimators:
             "model_dir": self.model_dir,
             "tf_random_seed": self.seed,
             "save_checkpoints_steps": self.save_checkpoints_steps,
-            "log_step_count_steps": None,  # The progress bar does this, without two more hooks.
+            "log_step_count_steps": None,  # The progress bar and `InputWait` do this.
             **self.own_options,
         }

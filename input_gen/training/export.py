@@ -9,19 +9,19 @@ import tensorflow as tf
 
 from input_gen.base.modes import PREDICT
 from input_gen.base.storage import PathLike, as_path, staging_folder
-from input_gen.chains.recipe import Recipe
 from input_gen.generator import (
     InputGenerator,
+    preprocessors_of,
     request_specs,
-    steps_of,
     transforms_of,
     weight_key_of,
 )
-from input_gen.pipeline.preprocess import Step
+from input_gen.pipeline.preprocess import Preprocessor
 from input_gen.pipeline.row_checks import require_an_answer_for_each
 from input_gen.pipeline.serving import Requests, receive, refuse_python, vocabularies_as_assets
 from input_gen.runtime.graphs import cpu_session
 from input_gen.specs.files import load_specs, save_specs
+from input_gen.stages.options import TransformOptions
 from input_gen.training import inputs, run_folder
 from input_gen.training.devices import Estimators
 from input_gen.training.metrics import with_counts
@@ -74,10 +74,10 @@ def export(
     bound = None if train_input is None else inputs.bind(train_input, model, "train_input")
     specs = _feature_specs(model, bound, model_dir)
     if isinstance(bound, InputGenerator):
-        transforms, steps = transforms_of(bound), steps_of(bound)
+        transforms, steps = transforms_of(bound), preprocessors_of(bound)
     else:
-        transforms = Recipe().for_requests(0)
-        steps = [Step(model.preprocess)] if isinstance(model, Model) else []
+        transforms = TransformOptions().for_requests(0)
+        steps = [Preprocessor(model.preprocess)] if isinstance(model, Model) else []
     estimator = Estimators(
         with_counts(inputs.model_fn_of(model)), model_dir, params=dict(params or {})
     ).local()

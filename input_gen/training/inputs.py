@@ -9,7 +9,7 @@ from input_gen.backends.image_folder import ImageFolderInputGenerator
 from input_gen.base.errors import DataError, SpecError, listing
 from input_gen.base.modes import EVAL, TRAIN
 from input_gen.base.storage import PathLike, as_path
-from input_gen.generator import InputGenerator, open_input, weight_key_of, with_recipe
+from input_gen.generator import InputGenerator, open_input, weight_key_of, with_transforms
 from input_gen.order.shares import Shard
 from input_gen.pipeline.job import Job
 from input_gen.pipeline.last_batch import padded_steps
@@ -82,10 +82,12 @@ def weighted_like(source: Input, train: Input | None) -> Input:
     """An input with the weights that training's `Sample` adds: 1, unless it has its own."""
     if not (isinstance(source, InputGenerator) and isinstance(train, InputGenerator)):
         return source
-    lacking = sorted(train._recipe.weight_keys - source._recipe.weight_keys)
+    lacking = sorted(train._transforming.weight_keys - source._transforming.weight_keys)
     if not lacking:
         return source
-    return with_recipe(source, source._recipe.then(*(Weight(key, None) for key in lacking)))
+    return with_transforms(
+        source, source._transforming.then(*(Weight(key, None) for key in lacking))
+    )
 
 
 def by_name(inputs: EvalInputs) -> dict[str, Input]:

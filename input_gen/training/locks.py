@@ -30,7 +30,7 @@ def waiting_for(model_dir: str, name: str) -> contextlib.AbstractContextManager[
 
 
 def _lock(model_dir: str, name: str, *, timeout: int) -> contextlib.AbstractContextManager[Any]:
-    folder = model_dir.removeprefix("file://")
+    folder = model_dir
     if not is_local(folder):
         return contextlib.nullcontext()
     os.makedirs(folder, exist_ok=True)

@@ -7,14 +7,13 @@ import tensorflow as tf
 
 from input_gen.base.errors import SpecError, unknown
 from input_gen.base.modes import PREDICT
-from input_gen.chains.recipe import Recipe
 from input_gen.formats.tables.options import ROW_ID, TABLE_ID
-from input_gen.generator import InputGenerator, open_input, with_recipe
-from input_gen.sources.mixture import plain_sources
+from input_gen.generator import InputGenerator, open_input, with_transforms
 from input_gen.sources.records import RecordSource
-from input_gen.sources.source import Source
+from input_gen.sources.source import Input, Source
 from input_gen.specs.feature_spec import RAGGED, FeatureSpec, unpadded
 from input_gen.specs.schema import Specs
+from input_gen.stages.options import TransformOptions
 
 Keys = Sequence[str] | Mapping[str, FeatureSpec]
 _TYPES_OF_RECORDS = (tf.int64, tf.float32, tf.string)
@@ -29,26 +28,26 @@ class Passthrough:
 
     Attributes:
         keys: The names that it adds to a prediction.
-        riders: What to read beside the model's features.
+        hidden: What to read beside the model's features.
     """
 
     def __init__(self, keys: Keys, data: InputGenerator, stored: Specs | None) -> None:
         self.keys = [keys] if isinstance(keys, str) else list(keys)
-        self.riders: Specs = {}
+        self.hidden: Specs = {}
         self._tables: dict[int, Any] = {}
         self._read_as_lists: list[str] = []
         if isinstance(keys, Mapping):
-            self.riders = {key: spec.replace(name=spec.name or key) for key, spec in keys.items()}
+            self.hidden = {key: spec.replace(name=spec.name or key) for key, spec in keys.items()}
         elif self.keys:
-            whole = open_input(with_recipe(data, Recipe()), PREDICT).source
-            sources = [source for _, source in plain_sources(whole)]
+            whole = open_input(with_transforms(data, TransformOptions()), PREDICT).source
+            sources = [source for _, source in whole.stored_sources()]
             if all(hasattr(source, "table") for source in sources):
                 self._look_up_in(sources)
             else:
                 self._read_by(self._specs(data, whole, stored), sources)
 
     def completed(self, prediction: dict[str, Any]) -> dict[str, Any]:
-        """A prediction that holds the riders, with the stored values in their place."""
+        """A prediction that holds the hidden features, with the stored values in their place."""
         if self._tables:
             table = self._tables[int(prediction.pop(TABLE_ID))]
             return table.at(int(prediction.pop(ROW_ID))) | prediction
@@ -58,16 +57,16 @@ class Passthrough:
         return prediction
 
     def _look_up_in(self, sources: Sequence[Any]) -> None:
-        """No tensor holds a null or a decimal, so only each row's place rides along."""
+        """No tensor holds a null or a decimal, so only each row's place goes through the graph."""
         from input_gen.formats.tables.stored_rows import StoredRows
 
-        self.riders = {key: FeatureSpec((), tf.int64, name=key) for key in (ROW_ID, TABLE_ID)}
+        self.hidden = {key: FeatureSpec((), tf.int64, name=key) for key in (ROW_ID, TABLE_ID)}
         for source in sources:
             read = _by_name(source.schema.specs)
             specs = {key: read.get(key) for key in self.keys}
             self._tables[source.table.id] = StoredRows(source.table, specs)
 
-    def _specs(self, data: InputGenerator, whole: Source, stored: Specs | None) -> Specs:
+    def _specs(self, data: InputGenerator, whole: Input, stored: Specs | None) -> Specs:
         read = _by_name(whole.schema.specs)
         try:
             stored = (
@@ -87,11 +86,11 @@ class Passthrough:
 
     def _read_by(self, specs: Specs, sources: Sequence[Source]) -> None:
         """A record may lack its id, which a list can show and a default would hide."""
-        self.riders = dict(specs)
+        self.hidden = dict(specs)
         for key, spec in specs.items() if all(isinstance(x, RecordSource) for x in sources) else ():
             is_plain = not (spec.shape or spec.is_sequence or spec.data_format)
             if is_plain and spec.dtype in _TYPES_OF_RECORDS:
-                self.riders[key] = FeatureSpec((None,), spec.dtype, name=key, layout=RAGGED)
+                self.hidden[key] = FeatureSpec((None,), spec.dtype, name=key, layout=RAGGED)
                 self._read_as_lists.append(key)
 
 

@@ -12,17 +12,17 @@ import tensorflow as tf
 from input_gen.base.errors import SpecError
 from input_gen.base.modes import PREDICT
 from input_gen.base.storage import PathLike
-from input_gen.chains.flows import flows_from_now
 from input_gen.columns.layouts import parts_of, split_rows
 from input_gen.generator import InputGenerator, open_input, shapes_requests, weight_key_of
 from input_gen.order.shares import Shard
+from input_gen.pipeline.dataset import build
 from input_gen.pipeline.job import Job
 from input_gen.pipeline.placement import Placement
-from input_gen.pipeline.preprocess import Step, preprocess
+from input_gen.pipeline.preprocess import Preprocessor, preprocess
 from input_gen.pipeline.row_checks import require_every_row
-from input_gen.pipeline.stages import build
 from input_gen.runtime.graphs import data_errors
-from input_gen.specs.riders import PASSED, without_riders
+from input_gen.sources.source import flows_from_now
+from input_gen.specs.hidden import PASSED, without_hidden
 from input_gen.specs.schema import Specs
 from input_gen.training import inputs, run_folder
 from input_gen.training.devices import Estimators, choose_device
@@ -85,17 +85,17 @@ def predictions(
     assert isinstance(bound, InputGenerator)
     bound.feature_spec = _with_optional_weight(bound.feature_spec, weight_key_of(model))
     copied = Passthrough(passthrough, bound, stored)
-    bound._passed = copied.riders
+    bound._passed = copied.hidden
     opened = open_input(bound, PREDICT).checked()
     flows = flows_from_now(opened.source)
 
     def prepare(features: Any, _: None, seed: tf.Tensor) -> Any:
-        own, riders = without_riders(features)
-        prepared, _ = preprocess(opened.steps, own, None, PREDICT, seed)
-        return {"model": require_every_row(own, prepared, PREDICT), **riders}, None
+        own, hidden = without_hidden(features)
+        prepared, _ = preprocess(opened.preprocessors, own, None, PREDICT, seed)
+        return {"model": require_every_row(own, prepared, PREDICT), **hidden}, None
 
     def input_fn() -> tf.data.Dataset:
-        plain = dataclasses.replace(opened, steps=[Step(prepare)], remainder="keep")
+        plain = dataclasses.replace(opened, preprocessors=[Preprocessor(prepare)], remainder="keep")
         return build(Job(plain, Placement(Shard(), bound.batch_size)))
 
     def predicting(features: Any, mode: str, params: Any, config: Any) -> Any:

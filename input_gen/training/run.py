@@ -30,6 +30,7 @@ from input_gen.training.randomness import RandomnessByStep
 from input_gen.training.safeguards import FiniteWeights, StepAdvances
 from input_gen.training.saved_config import save_config
 from input_gen.training.stopping import Signals, StopOnRequest
+from input_gen.training.waiting import InputWait
 
 _SECONDS_BETWEEN_LOOKS = 1
 _log = logging.getLogger("input_gen")
@@ -187,8 +188,10 @@ class Run:
         else:
             record_unknown_data(self._model_dir)
         start = latest_step(self._model_dir)
-        with contextlib.closing(ProgressHook(start, self.max_steps, batch_size)) as bar:
-            yield [bar]
+        waiting, bar = InputWait(self._model_dir), ProgressHook(start, self.max_steps, batch_size)
+        with contextlib.closing(bar):
+            yield [bar] if self.estimators.device == "tpu" else [bar, waiting]
+        waiting.close()
         if latest_step(self._model_dir) == start:
             _log.warning("No step was trained: %s.", self._why_no_step(start))
         save_config(self._model_dir, warn=False)  # Now with all that the graph has called.

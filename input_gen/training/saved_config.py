@@ -18,6 +18,7 @@ import gin
 import numpy as np
 import tensorflow as tf
 
+from input_gen.base import gin_tables
 from input_gen.base.errors import listing
 from input_gen.base.storage import read_document, write_document, write_text
 
@@ -43,9 +44,9 @@ _NAMES_OF_0_2 = f"""{_NAMES_OF_0_1}
 
 
 def save_config(model_dir: str, *, warn: bool) -> None:
-    with _made_writable(gin.config._CONFIG) as unsaved:
+    with _made_writable(gin_tables.bindings()) as unsaved:
         write_text(posixpath.join(model_dir, CONFIG), gin.config_str())
-    with _made_writable(gin.config._OPERATIVE_CONFIG):
+    with _made_writable(gin_tables.bindings(only_used=True)):
         write_text(posixpath.join(model_dir, OPERATIVE_CONFIG), gin.operative_config_str())
     # Every later command is told the folder.
     unsaved = [name for name in unsaved if not name.endswith("train_eval.model_dir")]
@@ -64,37 +65,20 @@ def import_folders(model_dir: str) -> list[str]:
     return list(_notes(model_dir).get("import_folders", ()))
 
 
-@contextlib.contextmanager
-def names_as_saved(model_dir: str) -> Iterator[None]:
+def names_as_saved(model_dir: str) -> contextlib.AbstractContextManager[None]:
     """Within this, gin takes a short name for what it meant when the config was saved.
 
     gin saves a name without its module only if one configurable has it. If input-gen and the user
     both have it now, it therefore meant ours exactly if we had it then.
     """
-    notes, registry = _notes(model_dir), gin.config._REGISTRY
+    notes = _notes(model_dir)
     ours_then = notes.get("our_names") or (_NAMES_OF_0_2 if notes else _NAMES_OF_0_1).split()
-    usual = registry.matching_selectors
-
-    def matching(name: str) -> list[str]:
-        found = usual(name)
-        meant = [x for x in found if x.startswith(_OUR_MODULES) == (name in ours_then)]
-        return meant or list(found)
-
-    registry.matching_selectors = matching
-    try:
-        yield
-    finally:
-        del registry.matching_selectors
-    # A reference is saved again as it was written, which from now on would be ambiguous.
-    for each in gin.config.iterate_references(gin.config._CONFIG):
-        if len(usual(each.selector)) > 1:
-            each._selector = each.configurable.selector
-            each._scoped_selector = "/".join([*each.scopes, each.selector])
+    return gin_tables.preferring(lambda x, full: full.startswith(_OUR_MODULES) == (x in ours_then))
 
 
 def require_unsaved_bindings(model_dir: str) -> None:
     """Checks that gin has been given again what the saved config could not hold."""
-    bound = {_name(key, name) for key, own in gin.config._CONFIG.items() for name in own}
+    bound = {_name(key, name) for key, own in gin_tables.bindings().items() for name in own}
     if absent := sorted(set(_notes(model_dir).get("unsaved", ())) - bound):
         raise ValueError(
             f"Training bound {listing(absent)} to what {CONFIG} cannot hold, and the default would "
@@ -108,7 +92,7 @@ def _notes(model_dir: str) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _made_writable(config: dict[tuple[str, str], dict[str, Any]]) -> Iterator[list[str]]:
+def _made_writable(config: gin_tables.Bindings) -> Iterator[list[str]]:
     """Puts plain values in one of gin's tables for a while, and names those that have none."""
     before, unsaved = dict(config), []
     try:
@@ -147,7 +131,7 @@ def _reads_back(value: Any) -> bool:
         return all(map(_reads_back, value.items()))
     # A reference may parse only within the file that imports its module.
     is_reference = isinstance(value, gin.config.ConfigurableReference)
-    return is_reference or bool(gin.config._is_literally_representable(value))
+    return is_reference or gin_tables.is_literal(value)
 
 
 def _name(key: tuple[str, str], parameter: str) -> str:
@@ -158,7 +142,7 @@ def _name(key: tuple[str, str], parameter: str) -> str:
 
 
 def _our_names() -> list[str]:
-    known = gin.config._REGISTRY.items()
+    known = gin_tables.configurables().items()
     return sorted({each.name for selector, each in known if selector.startswith(_OUR_MODULES)})
 
 
@@ -166,7 +150,7 @@ def _import_folders() -> list[str]:
     """The folders of the imported modules that are not installed."""
     installed = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
     folders = set()
-    for name in {statement.module for statement in gin.config._IMPORTS}:
+    for name in gin_tables.imported_modules():
         if file := getattr(sys.modules.get(name), "__file__", None):
             path = pathlib.Path(file).absolute()
             folders.add(str(path.parents[name.count(".") + (path.stem == "__init__")]))

@@ -13,7 +13,7 @@ from input_gen.columns.varying import Column
 from input_gen.order.seeds import derive
 from input_gen.runtime.hashes import mixed, row_seeds
 from input_gen.specs.feature_spec import FeatureSpec
-from input_gen.specs.riders import BARE, UNSEEN, Riders, with_riders, without_riders
+from input_gen.specs.hidden import BARE, UNSEEN, Hidden, with_hidden, without_hidden
 from input_gen.specs.schema import BOX, BOX_SPEC, FEATURES, Columns, Schema, beside, stored_name
 from input_gen.specs.structure import Path, flatten
 
@@ -24,7 +24,7 @@ class Examples:
 
     Attributes:
         schema: What users' functions see.
-        riders: The specs of the columns that they do not see.
+        hidden: The specs of the columns that they do not see.
         columns: Those of both, by key.
         seed: The generator's.
         identities: What tells each example from all others, in every epoch and on every host.
@@ -33,7 +33,7 @@ class Examples:
     """
 
     schema: Schema
-    riders: Riders
+    hidden: Hidden
     columns: Columns
     mode: str
     seed: int
@@ -43,14 +43,14 @@ class Examples:
 
     @classmethod
     def of(cls, whole: Schema, columns: Columns, identities: tf.Tensor, **rest: Any) -> "Examples":
-        """`whole` has the riders among its features, as a source reads them."""
-        features, riders = without_riders(whole.features)
+        """`whole` has the hidden features among the others, as a source reads them."""
+        features, hidden = without_hidden(whole.features)
         schema = Schema(features, whole.labels)
         own = {_key_of(key): column for key, column in columns.items()}
         origins = tf.range(row_count(identities))
         return cls(
             schema=schema,
-            riders=riders,
+            hidden=hidden,
             columns=own,
             identities=identities,
             origins=origins,
@@ -59,7 +59,7 @@ class Examples:
 
     def whole(self) -> tuple[Schema, Columns]:
         """The inverse of `of`."""
-        whole = Schema(with_riders(self.schema.features, self.riders), self.schema.labels)
+        whole = Schema(with_hidden(self.schema.features, self.hidden), self.schema.labels)
         return whole, {key: self.columns[_key_of(key)] for key in whole.column_keys()}
 
     @property
@@ -73,7 +73,7 @@ class Examples:
         """These in place of all that functions see."""
         schema = Schema.from_leaves({path: spec for path, (spec, _) in leaves.items()})
         columns = {key: leaves[path][1] for key, path in schema.paths.items()}
-        return self.replace(schema=schema, columns=self._rider_columns() | columns)
+        return self.replace(schema=schema, columns=self._hidden_columns() | columns)
 
     def features(self) -> dict[Path, tuple[FeatureSpec, Column]]:
         """All that functions see. A kept box is then a feature like any other."""
@@ -85,12 +85,12 @@ class Examples:
                 leaves[beside(path, "box")] = BOX_SPEC, self.columns[key + BOX]
         return leaves
 
-    def with_rider(self, name: str, spec: FeatureSpec, column: Column) -> "Examples":
-        riders = {**self.riders, UNSEEN: {**self.riders.get(UNSEEN, {}), name: spec}}
-        return self.replace(riders=riders, columns=self.columns | {rider_key(name): column})
+    def with_unseen(self, name: str, spec: FeatureSpec, column: Column) -> "Examples":
+        hidden = {**self.hidden, UNSEEN: {**self.hidden.get(UNSEEN, {}), name: spec}}
+        return self.replace(hidden=hidden, columns=self.columns | {unseen_key(name): column})
 
     def without_unseen(self) -> "Examples":
-        return self.replace(riders={k: own for k, own in self.riders.items() if k != UNSEEN})
+        return self.replace(hidden={k: own for k, own in self.hidden.items() if k != UNSEEN})
 
     def take(self, rows: tf.Tensor) -> "Examples":
         return self.replace(
@@ -112,13 +112,13 @@ class Examples:
     def column_named(self, name: str, who: str) -> tuple[FeatureSpec, Column]:
         if key := key_named(name, self.schema):
             return self.schema.specs[key], self.columns[key]
-        if name in self.riders.get(UNSEEN, {}):
-            return self.riders[UNSEEN][name], self.columns[rider_key(name)]
+        if name in self.hidden.get(UNSEEN, {}):
+            return self.hidden[UNSEEN][name], self.columns[unseen_key(name)]
         names = map(stored_name, self.schema.paths.values())
         raise SpecError(f"{who}: {unknown('key', name, names)}")
 
-    def _rider_columns(self) -> Columns:
-        keys = map("/".join, flatten(self.riders, (FEATURES,)))
+    def _hidden_columns(self) -> Columns:
+        keys = map("/".join, flatten(self.hidden, (FEATURES,)))
         return {key: self.columns[key] for key in keys}
 
 
@@ -129,10 +129,10 @@ def key_named(name: str, schema: Schema) -> str | None:
     return next(by_path, None) or next(by_name, None)
 
 
-def rider_key(name: str) -> str:
+def unseen_key(name: str) -> str:
     return f"{FEATURES}/{UNSEEN}/{name}"
 
 
 def _key_of(key: str) -> str:
-    """A bare feature has another key beside riders than alone."""
+    """A bare feature has another key beside hidden ones than alone."""
     return FEATURES if key == f"{FEATURES}/{BARE}" else key

@@ -58,7 +58,7 @@ def test_the_commands_take_a_gin_file(tmp_path, cli):
     timing = cli("bench", preset, "--seconds=0.1").out
     assert all(
         word in timing
-        for word in ("First batch", "read", "parse", "decode", "preprocess", "bottleneck")
+        for word in ("First batch", "read", "parse", "decode", "preprocess", "bottleneck", "cores")
     )
 
 

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 import input_gen as ig
 from input_gen.formats.example.cutter import IS_CUT, Cutter
 from input_gen.generator import open_input
-from input_gen.order.shares import Slice
-from input_gen.sources.source import Visit
+from input_gen.sources.source import ReadOptions
 from tests import strategies
 from tests.helpers import DATA_ERRORS, assert_same, batches, example, feature, write
 
@@ -108,7 +107,7 @@ def test_a_block_with_an_odd_record_is_parsed_beside_those_that_are_cut(tmp_path
     records = rows_with_an_odd_one(count, lambda row: in_order(**dict(reversed(row.items()))))
     path = write(tmp_path / "a", records)
     generator = ig.FilePatternInputGenerator(path, feature_spec=SPECS, batch_size=count)
-    blocks = list(open_input(generator, "eval").source.read(Slice(0), Visit()))
+    blocks = list(open_input(generator, "eval").source.scan(ReadOptions()))
     assert set(np.concatenate([block[IS_CUT] for block in blocks])) == {True, False}
     numbers = np.arange(count)
     wanted = {

@@ -9,7 +9,7 @@ import tensorflow as tf
 import input_gen as ig
 from input_gen.base import user_cache
 from input_gen.formats.tfrecord import counts
-from tests.helpers import DATA_ERRORS, example, id_files, ids, reading, write, write_ids
+from tests.helpers import DATA_ERRORS, example, id_files, ids, portable, reading, write, write_ids
 
 
 @pytest.mark.slow
@@ -89,9 +89,10 @@ def test_a_file_that_is_cut_off(tmp_path, caplog):
     assert "part-001, record 20" in caplog.text
 
 
-@pytest.mark.parametrize("scheme", ["", "file://"])
-def test_a_file_that_vanishes_is_an_error_and_no_hang(tmp_path, scheme):
-    generator = reading(scheme + write_ids(tmp_path, [3, 3]), max_bad_records=5)
+@pytest.mark.parametrize("is_portable", [False, True])
+def test_a_file_that_vanishes_is_an_error_and_no_hang(tmp_path, is_portable):
+    pattern = write_ids(tmp_path, [3, 3])
+    generator = portable(pattern) if is_portable else reading(pattern, max_bad_records=5)
     dataset = generator.create_dataset("eval")
     (tmp_path / "part-001").unlink()
     with pytest.raises(tf.errors.OpError, match="part-001.*No such file"):
@@ -100,10 +101,10 @@ def test_a_file_that_vanishes_is_an_error_and_no_hang(tmp_path, scheme):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("scheme", "compression"), [("", ""), ("file://", ""), ("", "GZIP"), ("", "ZLIB")]
+    ("strict", "compression"), [(reading, ""), (portable, ""), (reading, "GZIP"), (reading, "ZLIB")]
 )
 def test_damage_at_a_thousand_places_never_gives_a_wrong_value(
-    tmp_path, caplog, scheme, compression
+    tmp_path, caplog, strict, compression
 ):
     """Each file has one fault. Each must give a true beginning, and a report if that is not all."""
     rng, size = random.Random(0), 40
@@ -115,7 +116,7 @@ def test_damage_at_a_thousand_places_never_gives_a_wrong_value(
         if number % 2:
             data[place] ^= rng.randrange(1, 256)
         path.write_bytes(data if number % 2 else data[:place])
-    found = ids(reading(f"{scheme}{tmp_path}/*", max_bad_records=1000, batch_size=1000))
+    found = ids(reading(f"{tmp_path}/*", max_bad_records=1000, batch_size=1000))
     for number in range(334):
         own = [each - number * size for each in found if each // size == number]
         assert own == list(range(len(own)))
@@ -126,7 +127,7 @@ def test_damage_at_a_thousand_places_never_gives_a_wrong_value(
     for number in range(8):
         if f"{number:03d}, record" in caplog.text:
             with pytest.raises(DATA_ERRORS, match=f"{number:03d}, record"):
-                ids(reading(f"{scheme}{tmp_path}/{number:03d}"))
+                ids(strict(f"{tmp_path}/{number:03d}"))
 
 
 def test_counts_are_remembered_until_a_file_changes(tmp_path, monkeypatch):

@@ -7,7 +7,17 @@ from hypothesis import strategies as st
 
 import input_gen as ig
 from input_gen.formats.tfrecord.frames import header_places, intact_bounds
-from tests.helpers import DATA_ERRORS, ID_SPEC, example, header, ids, write, write_ids
+from tests.helpers import (
+    DATA_ERRORS,
+    ID_SPEC,
+    example,
+    header,
+    ids,
+    portable,
+    reading,
+    write,
+    write_ids,
+)
 
 
 def records_in(path):
@@ -48,12 +58,8 @@ def test_the_same_fault_in_two_records_does_not_cancel_out(tmp_path):
 
 
 def test_python_and_tensorflow_read_the_same_shares(tmp_path):
-    """A path with a scheme is left to TensorFlow, as on a TPU or a data service."""
     pattern = write_ids(tmp_path, [300, 0, 97, 1, 160])
-    python, tensorflow = (
-        ids(ig.FilePatternInputGenerator(each, feature_spec=ID_SPEC), shard=ig.Shard(1, 3))
-        for each in (pattern, f"file://{pattern}")
-    )
+    python, tensorflow = (ids(each(pattern), shard=ig.Shard(1, 3)) for each in (reading, portable))
     assert python == tensorflow and len(python) == 558 // 3
 
 
@@ -71,3 +77,13 @@ def test_a_file_that_is_rewritten_while_in_use_is_an_error(tmp_path, count):
     write_ids(tmp_path, [count])
     with pytest.raises(DATA_ERRORS, match="part-000 has changed"):
         list(dataset)
+
+
+@hypothesis.settings(max_examples=20)
+@hypothesis.given(st.integers(0, 99), st.booleans())
+def test_a_long_buffer_gives_its_records_though_they_hold_records(tmp_path_factory, seed, nests):
+    path, random = tmp_path_factory.getbasetemp() / "frames", np.random.default_rng(seed)
+    write(path, [b"inner"] * 3)
+    filler = path.read_bytes() if nests else bytes(63)
+    records = [filler + bytes(size) for size in random.integers(0, 40, 5000)]
+    assert records_in(write(path, records)) == records

@@ -11,7 +11,17 @@ import input_gen as ig
 from input_gen import FeatureSpec as Spec
 from input_gen.formats.example.diagnose import diagnose
 from input_gen.formats.example.parse import Parser
-from tests.helpers import assert_same, batches, example, gradient, jpeg, png, read, write
+from tests.helpers import (
+    WithoutPython,
+    assert_same,
+    batches,
+    example,
+    gradient,
+    jpeg,
+    png,
+    read,
+    write,
+)
 
 pytestmark = pytest.mark.by_version
 
@@ -264,9 +274,7 @@ def test_large_images_stay_as_they_were_while_later_batches_are_written(tmp_path
     images = np.random.default_rng(0).integers(0, 256, (40, 80, 80, 3), np.uint8)
     path = write(tmp_path / "a", [{"x": png(image)} for image in images])
     specs = {"x": Spec((80, 80, 3), "uint8", data_format="png", fit=fit)}
-    for pattern in (path, f"file://{path}"):
-        generator = ig.FilePatternInputGenerator(
-            pattern, feature_spec=specs, batch_size=8, shuffle=False, num_epochs=5
-        )
+    for kind in (ig.FilePatternInputGenerator, WithoutPython):
+        generator = kind(path, feature_spec=specs, batch_size=8, shuffle=False, num_epochs=5)
         found = np.concatenate([batch["x"] for batch in batches(generator, "train")])
         assert (found == np.tile(images, (5, 1, 1, 1))).all()

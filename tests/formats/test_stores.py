@@ -17,8 +17,6 @@ import tensorflow as tf
 import input_gen as ig
 from benchmarks import s3_server
 from input_gen.base.stores import connections, folders, objects
-from input_gen.pipeline.plan import site_of
-from input_gen.runtime.site import Site
 from input_gen.testing import check_generator
 from tests.helpers import DATA_ERRORS, ID_SPEC, ids, reading, trained_on, write, write_ids
 
@@ -301,15 +299,8 @@ def test_a_scheme_that_a_plugin_gives_tensorflow_stays_with_it(monkeypatch):
     assert connections.is_in_store("gs://bucket/a")
 
 
-@pytest.mark.slow
-def test_a_store_that_tensorflow_reads_too_is_portable_only_as_a_dataset(
-    upload, tmp_path, monkeypatch
-):
+def test_a_store_that_tensorflow_reads_too_is_read_in_python(upload, tmp_path, monkeypatch):
     monkeypatch.setattr("input_gen.sources.records.is_known_to_tensorflow", lambda _: True)
+    monkeypatch.delattr("input_gen.sources.records.NativeReader")
     write_ids(tmp_path, [5])
-    source = reading(upload())._open("train")
-    assert site_of(source) is Site.ANYWHERE
-    assert site_of(source, on_tpu=True, stays_here=True) is Site.TPU_HOST
-    assert site_of(source, stays_here=True) is Site.HERE
-    monkeypatch.delattr("input_gen.pipeline.read.read_in_graph")
-    assert ids(reading(upload(), cache=True)) == list(range(5))
+    assert ids(reading(upload())) == list(range(5))

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import input_gen as ig
 from input_gen.formats.tfrecord.files import describe_file
 from input_gen.formats.tfrecord.streams import read_records
-from tests.helpers import DATA_ERRORS, example, ids, reading, write
+from tests.helpers import DATA_ERRORS, example, ids, in_ram, portable, reading, write
 
 READERS = pytest.mark.parametrize(
     ("compression", "filler"), [("", 1), ("", 10_000), ("GZIP", 300), ("ZLIB", 300)]
@@ -80,21 +80,23 @@ def test_a_network_error_is_never_skipped_as_damage(tmp_path, monkeypatch):
             raise tf.errors.UnavailableError(None, None, "The connection was reset.")
         return usual(file, size)
 
-    path = "file://" + write(tmp_path / "a", rows(0, 1))
+    path = in_ram(write(tmp_path / "a", rows(0, 1)))
     dataset = reading(path, max_bad_records=1).create_dataset("eval")
     monkeypatch.setattr(tf.io.gfile.GFile, "read", failing)
     with pytest.raises(tf.errors.OpError, match="connection was reset"):
         list(dataset)
 
 
-def test_a_failed_read_of_tensorflows_is_not_called_damage(tmp_path, monkeypatch):
+def test_a_failed_read_of_tensorflows_is_named_as_a_possible_cause(tmp_path, monkeypatch):
     usual = tf.data.TFRecordDataset
     failure = lambda: tf.data.Dataset.from_tensors(f"{tmp_path}/gone").map(tf.io.read_file)  # noqa: E731
     monkeypatch.setattr(
         tf.data, "TFRecordDataset", lambda *a, **k: usual(*a, **k).take(2).concatenate(failure())
     )
-    with pytest.raises(tf.errors.OpError, match="has failed, though the file is sound"):
-        ids(reading("file://" + write(tmp_path / "a", [{"id": 1}] * 5)))
+    with pytest.raises(
+        tf.errors.OpError, match="If `input-gen validate` finds it sound, a read has"
+    ):
+        ids(portable(write(tmp_path / "a", [{"id": 1}] * 5)))
 
 
 @pytest.mark.slow
@@ -107,7 +109,7 @@ def test_joined_streams_give_all_their_records_or_an_error(tmp_path, compress, b
     write(tmp_path / "plain", ({"id": n % 100} for n in range(100)))
     half = compress((tmp_path / "plain").read_bytes())
     (tmp_path / "a").write_bytes(half + between + half)
-    for path in (f"{tmp_path}/a", f"file://{tmp_path}/a"):
+    for path in (f"{tmp_path}/a", in_ram(tmp_path / "a")):
         assert ids(reading(path, max_bad_records=1)) == ids(reading(path)) == [*range(100)] * 2
         assert reading(path).num_examples("eval") == ig.summarize(path).records == 200
     remote = reading(tmp_path / "a", service=ig.DataService("localhost:1"))

@@ -127,3 +127,12 @@ def test_a_planted_slow_preprocess_fn_is_named():
     found = ig.profile(toy.data(preprocess_fn=slow), model=toy.Line(), seconds=0.3)
     assert (found.slowest_stage, found.is_input_bound) == ("preprocess", True)
     assert "preprocess_fn" in found.advice
+
+
+@pytest.mark.slow
+def test_a_python_generator_can_use_about_one_core():
+    def examples():
+        return ({"x": sum(range(20_000))} for _ in range(64))
+
+    found = ig.profile(ig.GeneratorInputGenerator(examples, shuffle=False), seconds=0.5)
+    assert 1 <= found.usable_cores < 2

@@ -50,10 +50,9 @@ def test_the_stream_is_the_same_as_without(tmp_path, fit, on_disk):
 
 
 @pytest.mark.slow
-def test_on_several_hosts_each_keeps_what_its_first_epoch_gives(tmp_path):
+def test_on_several_hosts_each_keeps_every_so_manyth_example(tmp_path):
     for host in range(3):
-        plain, cached = (id_files(tmp_path, [50, 41], cache=x, num_epochs=1) for x in (False, True))
-        own, cached.num_epochs = ids(plain, "train", shard=ig.Shard(host, 3)), 2
+        cached, own = id_files(tmp_path, [50, 41], cache=True, num_epochs=2), range(host, 91, 3)
         found = ids(cached, "train", shard=ig.Shard(host, 3))
         first, second = found[: len(own)], found[len(own) :]
         assert sorted(first) == sorted(second) == sorted(own) and first != second

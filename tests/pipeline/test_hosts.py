@@ -88,7 +88,7 @@ def test_a_run_of_order_version_1_goes_on_and_is_warned_once(tmp_path, caplog):
     (run / "input_order.json").write_text(json.dumps(document))
     found = trained_on(generator, run, steps=2) + trained_on(generator, run, steps=2)
     assert found == ids(generator, "train", 7)[12:]
-    assert caplog.text.count("the order version changed from 1 to 2") == 1
+    assert caplog.text.count("the order version changed from 1 to 3") == 1
 
 
 @pytest.fixture

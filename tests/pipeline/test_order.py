@@ -17,6 +17,7 @@ from tests.helpers import (
     id_batches,
     id_files,
     ids,
+    portable,
     reading,
     run_python,
     write,
@@ -73,7 +74,7 @@ ORDERS = {
         "91c2125ee9f5",
     ),
     "without Python": (
-        lambda at: reading("file://" + write_ids(at, range(700, 800))),
+        lambda at: portable(write_ids(at, range(700, 800))),
         "d2d2f28d89ff",
     ),
     "large records": (large_records, "0b8e5a41f801"),
@@ -97,7 +98,7 @@ def order_digest(generator):
 
 @pytest.mark.by_version
 @pytest.mark.parametrize("name", ORDERS)
-def test_the_order_of_version_2_is_fixed(tmp_path, name):
+def test_the_order_of_version_3_is_fixed(tmp_path, name):
     """A change must raise ORDER_VERSION, so that resumed runs are told."""
     make, digest = ORDERS[name]
     assert order_digest(make(tmp_path)) == digest
@@ -176,11 +177,11 @@ def test_slow_compressed_files_are_read_side_by_side(tmp_path, monkeypatch):
         yield from read_pieces(*args)
 
     monkeypatch.setattr(records, "read_pieces", delayed)
-    generator = reading(write_ids(tmp_path, [1000] * 6, compression="GZIP"), num_epochs=1)
-    assert sorted(ids(generator, "train")) == list(range(6000))
+    generator = reading(write_ids(tmp_path, [15_000] * 6, compression="GZIP"), num_epochs=1)
+    assert sorted(ids(generator, "train")) == list(range(90_000))
 
 
-def test_slow_files_of_other_filesystems_are_read_side_by_side(tmp_path, monkeypatch):
+def test_slow_files_are_read_side_by_side_without_python(tmp_path, monkeypatch):
     barrier, usual = threading.Barrier(6), tf.data.TFRecordDataset
 
     def wait():
@@ -193,8 +194,7 @@ def test_slow_files_of_other_filesystems_are_read_side_by_side(tmp_path, monkeyp
         )
         return gate.flat_map(lambda _: usual(*args, **options))
 
-    pattern = "file://" + write_ids(tmp_path, [1000] * 6)
-    generator = ig.FilePatternInputGenerator(pattern, feature_spec=ID_SPEC, num_epochs=1)
+    generator = portable(write_ids(tmp_path, [1000] * 6), num_epochs=1)
     monkeypatch.setattr(tf.data, "TFRecordDataset", delayed)
     options = tf.data.Options()
     # For the waits, which hold a thread as reads do not.

@@ -13,28 +13,27 @@ from hypothesis import strategies as st
 
 import input_gen as ig
 from input_gen.base.user_cache import BYTES_WORTH_SAVING
-from input_gen.formats.tfrecord.index import Indexer
 from tests import rows
-from tests.helpers import add_noise, assert_same, batches, id_batches, ids, reading, write
+from tests.helpers import add_noise, assert_same, batches, id_batches, portable, reading, write
 
 file_sizes = st.lists(st.integers(0, 40), min_size=1, max_size=9).filter(any)
 batch_sizes, host_counts = st.integers(1, 9), st.integers(1, 4)
 windows = st.sampled_from([None, 1, 5, 24])
 seeds = st.integers(0, 9)
-IN_PYTHON = ["indexed chunks", "chunks of a fresh start", "whole files"]
+IN_PYTHON = ["small plain files", "large plain files", "whole files"]
 each_reader = pytest.mark.parametrize("reader", [*IN_PYTHON, "TensorFlow's"])
 few = settings(max_examples=max(settings().max_examples * 2 // 5, 1))
 
 
 def stored(reader, tmp_path, sizes, **options):
     folder, starts = pathlib.Path(tempfile.mkdtemp(dir=tmp_path)), np.cumsum([0, *sizes])
-    # Smaller data is indexed at once, as that costs nothing.
-    least = BYTES_WORTH_SAVING // starts[-1] + 1 if reader == "chunks of a fresh start" else 0
+    # Smaller data is read on one thread, and its index is not stored.
+    least = BYTES_WORTH_SAVING // starts[-1] + 1 if reader == "large plain files" else 0
     for part in range(len(sizes)):
         own = range(starts[part], starts[part + 1])
         records = ({"id": n, "filler": bytes(least + n % 7 * least // 9)} for n in own)
         write(folder / f"part-{part}", records, "GZIP" * (reader == "whole files"))
-    return reading("file://" * (reader == "TensorFlow's") + f"{folder}/*", **options)
+    return (portable if reader == "TensorFlow's" else reading)(f"{folder}/*", **options)
 
 
 @pytest.mark.slow
@@ -113,9 +112,3 @@ def test_hosts_and_resumed_runs_take_their_places_in_the_stream_of_a_fresh_start
     step = data.draw(st.integers(0, len(alone) // (batch_size * hosts) + 1))
     found = rows.ids(generator, "train", shard=ig.Shard(host, hosts), start_step=step)
     assert found == alone[host::hosts][step * batch_size :]
-
-
-def test_a_fresh_start_on_the_large_files_above_makes_no_index(tmp_path, monkeypatch):
-    monkeypatch.setattr(Indexer, "make", lambda *_: pytest.fail("The files are indexed."))
-    generator = stored("chunks of a fresh start", tmp_path, [40, 0, 23], num_epochs=1)
-    assert sorted(ids(generator, "train")) == list(range(63))

@@ -64,7 +64,7 @@ def test_what_damage_hides_is_not_counted_though_the_manifest_counts_it(tmp_path
     )
     assert generator.num_examples("eval") == 50
     assert ids(generator, start_step=3) == list(range(45, 80))
-    assert [len(id_batches(generator, shard=ig.Shard(n, 2))) for n in range(2)] == [8, 8]
+    assert [len(id_batches(generator, shard=ig.Shard(n, 2))) for n in range(2)] == [5, 5]
 
 
 def test_a_good_example_in_the_place_of_an_earlier_bad_one_is_kept():

@@ -11,7 +11,15 @@ from hypothesis import strategies as st
 
 import input_gen as ig
 from input_gen.formats.tables import opening
-from tests.helpers import SHARED_DATA, assert_same, batches, gradient, needs_shared_data, png
+from tests.helpers import (
+    SHARED_DATA,
+    assert_same,
+    batches,
+    gradient,
+    in_ram,
+    needs_shared_data,
+    png,
+)
 from tests.tables.tables import FLOAT, INT, TEXT, columns, decoded, ragged, save
 
 UTC = datetime.timezone.utc
@@ -300,9 +308,7 @@ def test_only_the_named_columns_are_read_and_a_row_group_not_at_once(tmp_path, b
     count, random = 1_000_000, np.random.default_rng(0)
     both = pa.StructArray.from_arrays([random.random(count), random.random(count)], ["a", "b"])
     path = save(tmp_path / "a.parquet", {"s": both, "other": random.random(count)})
-    generator = ig.TableInputGenerator(
-        f"file://{path}", feature_spec={"s/a": FLOAT}, batch_size=count
-    )
+    generator = ig.TableInputGenerator(in_ram(path), feature_spec={"s/a": FLOAT}, batch_size=count)
     assert_same(batches(generator), [{"s/a": both.field("a").to_numpy()}])
     assert 8 * count < sum(bytes_read) < 1.7 * 8 * count and max(bytes_read) < 2**21
 

@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import input_gen as ig
-from input_gen.formats.tables import chunks
 from tests.helpers import SHARED_DATA, needs_shared_data, run_python
 from tests.tables.tables import FLOAT, INT, TEXT, columns, ragged, save
 
@@ -228,20 +227,21 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, cells, delimite
 
 @pytest.mark.slow
 @pytest.mark.parametrize("note", ["plain", 'two\r\nlines, "quoted"', "1,x,y\n" * 9], ids=len)
-def test_the_order_is_the_same_with_and_without_an_index(note, tmp_path, monkeypatch):
+def test_a_shuffled_file_gives_its_rows_wherever_its_line_breaks_fall(note, tmp_path):
     """Quoted line breaks also fall on the edges of blocks and chunks here."""
     rows = [(n, note if n % 3 == 0 else "x", "y" * (n % 50)) for n in range(60_000)]
     path, specs = save(tmp_path / "a.csv", written(rows)), {"id": INT, "a": TEXT}
     stored = columns(path, specs)
     assert list(zip(stored["id"], stored["a"], strict=True)) == [row[:2] for row in rows]
-    indexed = columns(path, specs, "train", shuffle_buffer_size=20_000)
-    assert sorted(indexed["id"]) == stored["id"] != indexed["id"]
+    found = columns(path, specs, "train", shuffle_buffer_size=20_000)
+    assert sorted(found["id"]) == stored["id"] != found["id"]
 
-    passes = []
-    monkeypatch.setattr(chunks, "_BYTES_QUICK_TO_INDEX", 0)
-    monkeypatch.setattr(chunks.user_cache, "remembered", lambda *x: passes.append(x) or x[-1]())
-    assert columns(path, specs, "train", shuffle_buffer_size=20_000) == indexed
-    assert bool(passes) == (note != "plain")
+
+def test_lines_within_a_long_quoted_cell_are_never_taken_for_rows(tmp_path):
+    rows = [(n, "-1,x,y\n" * 50_000 if n == 9000 else "x", "y") for n in range(20_000)]
+    path = save(tmp_path / "a.csv", written(rows))
+    found = columns(path, {"id": INT}, "train", quoting="double", shuffle_buffer_size=2000)
+    assert sorted(found["id"]) == list(range(20_000))
 
 
 @pytest.mark.slow

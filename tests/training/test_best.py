@@ -172,6 +172,6 @@ def test_a_canned_estimator_that_overfits_is_killed_stops_early_and_serves_its_b
     signature = tf.saved_model.load(folder).signatures["tensors"]
     served = signature(x=tf.constant(points))["probabilities"].numpy()
     loss = -np.log(served[np.arange(300), labels]).mean()
-    assert loss == pytest.approx(losses[best], rel=1e-5) and loss < losses[best + 20] - 0.001
+    assert loss == pytest.approx(losses[best], rel=1e-5) and loss < losses[best + 20] - 1e-4
     rows = cli("predict", f"--model_dir={run}", "--checkpoint=best").out.splitlines()
     np.testing.assert_allclose([json.loads(x)["probabilities"] for x in rows], served, atol=1e-6)

@@ -9,9 +9,9 @@ from tensorflow.python.tpu import tpu_system_metadata
 import input_gen as ig
 import input_gen_models as models
 from input_gen.generator import open_input
+from input_gen.pipeline.dataset import build
 from input_gen.pipeline.job import Job
 from input_gen.pipeline.placement import Placement
-from input_gen.pipeline.stages import build
 from input_gen.training import devices, inputs
 from input_gen.training.bridge.internals import tpu_shape
 from input_gen.training.metrics import with_counts
@@ -99,7 +99,7 @@ def test_the_real_tpu_graphs_build_with_disjoint_shares(tmp_path, monkeypatch):
             for n in hook.nodes
         )
     assert [each.placement for each in built] == [
-        Placement(ig.Shard(n, 2), 2, 8, on_tpu=True, is_for_an_estimator=True) for n in (0, 1)
+        Placement(ig.Shard(n, 2), 2, 8, on_tpu=True) for n in (0, 1)
     ] * 2
 
     shares = [list(build(each).as_numpy_iterator()) for each in built[2:]]

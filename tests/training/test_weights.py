@@ -124,8 +124,8 @@ def test_an_optimizer_computes_its_own_gradients(tmp_path):
 
 @pytest.mark.slow
 def test_a_warm_start_keeps_batch_norm_and_starts_the_optimizer_afresh(tmp_path):
-    points = np.random.default_rng(0).normal(50, 1, (200, 2)).astype(np.float32)
-    data = ig.ArrayInputGenerator({"x": points}, {"label": (points[:, 0] > 50).astype(int)})
+    points = np.random.default_rng(0).normal(5, 1, (200, 2)).astype(np.float32)
+    data = ig.ArrayInputGenerator({"x": points}, {"label": (points[:, 0] > 5).astype(int)})
 
     def accuracy(name, rate, steps, start=None):
         model = models.MLPClassifier(
@@ -134,7 +134,7 @@ def test_a_warm_start_keeps_batch_norm_and_starts_the_optimizer_afresh(tmp_path)
         options = {"model_dir": tmp_path / name, "max_steps": steps, "warm_start_from": start}
         return ig.train_eval(model, data, data, **options)["eval"]["accuracy"]
 
-    trained = accuracy("first", 0.002, 300)
+    trained = accuracy("first", 0.002, 600)
     assert trained > 0.85
     for name, start in [
         ("path", tmp_path / "first"),

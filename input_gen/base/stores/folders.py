@@ -5,7 +5,7 @@ import contextlib
 import posixpath
 from typing import Any, NamedTuple
 
-from input_gen.base.stores import look
+from input_gen.base.stores import lookups
 from input_gen.base.stores.connections import StoreError, request
 
 _REQUESTS_BEFORE_A_LISTING = 16
@@ -21,7 +21,7 @@ class Status(NamedTuple):
 
 
 def status(path: str) -> Status | None:
-    seen, path = look.current() or look.Look(), path.rstrip("/")
+    seen, path = lookups.current() or lookups.Lookups(), path.rstrip("/")
     folder, name = posixpath.split(path)
     if path not in seen.statuses:
         if folder not in seen.listings and _is_asked_often(seen.status_requests, folder):
@@ -36,7 +36,7 @@ def status(path: str) -> Status | None:
 
 def listing(folder: str) -> dict[str, Status]:
     """It is empty for what is no folder."""
-    seen, folder = look.current() or look.Look(), folder.rstrip("/")
+    seen, folder = lookups.current() or lookups.Lookups(), folder.rstrip("/")
     parent = posixpath.dirname(folder)
     if folder not in seen.listings and _is_asked_often(seen.listing_requests, parent):
         with contextlib.suppress(StoreError):
@@ -53,7 +53,7 @@ def _is_asked_often(requests: collections.Counter[str], folder: str) -> bool:
     return requests[folder] == _REQUESTS_BEFORE_A_LISTING and "://" in folder
 
 
-def _requests_for_all_of(parent: str, seen: look.Look) -> float:
+def _requests_for_all_of(parent: str, seen: lookups.Lookups) -> float:
     """An estimate, from the subfolders listed so far. They may be a few days out of years."""
     names = sum(len(own) for path, own in seen.listings.items() if path.startswith(f"{parent}/"))
     return len(listing(parent)) * names / _REQUESTS_BEFORE_A_LISTING / _NAMES_IN_AN_ANSWER

@@ -4,11 +4,11 @@ import bisect
 import io
 from collections.abc import Iterable, Iterator
 
-from input_gen.base.stores import look
+from input_gen.base.stores import lookups
 from input_gen.base.stores.objects import BLOCK_BYTES, SMALL_BYTES, StoredObject
 
 _GAP_WORTH_READING = 2**16
-_MOST_BYTES_FOR_A_LOOK = 2**25  # A look needs only the first rows.
+_MOST_BYTES_SAMPLED = 2**25  # Opening an input needs only the first rows.
 
 
 class InOrder(io.RawIOBase):
@@ -38,7 +38,7 @@ class Seekable(io.RawIOBase):
     def __init__(self, source: StoredObject, ranges: Iterable[tuple[int, int]]) -> None:
         self._source, self._position = source, 0
         wanted = sorted(ranges) if source.version.size > SMALL_BYTES else []
-        if look.current() and sum(stop - start for start, stop in wanted) > _MOST_BYTES_FOR_A_LOOK:
+        if lookups.current() and sum(stop - start for start, stop in wanted) > _MOST_BYTES_SAMPLED:
             wanted = [(start, min(stop, start + SMALL_BYTES)) for start, stop in wanted]
         merged: list[list[int]] = []
         for start, stop in wanted:

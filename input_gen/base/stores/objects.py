@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from input_gen.base.stores import folders, look
+from input_gen.base.stores import folders, lookups
 from input_gen.base.stores.connections import REQUESTS_AT_ONCE, StoreError, request
 
 BLOCK_BYTES = 2**21
@@ -16,8 +16,7 @@ SMALL_BYTES = 2**20
 """An object up to this size is fetched whole, whatever part of it is wanted."""
 
 _MOST_KEPT_BYTES = 2**26
-_BLOCKS_AHEAD_IN_ALL, _MOST_BLOCKS_AHEAD, _FIRST_BLOCKS = 32, 16, 2
-_MOST_EXPECTED = 128
+_BLOCKS_AHEAD_IN_ALL, _MOST_BLOCKS_AHEAD = 32, 16
 
 
 class Version(NamedTuple):
@@ -44,23 +43,19 @@ class StoredObject:
     def fetch(self, start: int, stop: int) -> list[Future[bytes]]:
         """Begins to read a range, in pieces."""
         edges = [*range(start, stop := min(stop, self.version.size), BLOCK_BYTES), stop]
-        keeps = bool(look.current())
+        keeps = bool(lookups.current())
         return [_pool.submit(self._get, *each, keeps) for each in itertools.pairwise(edges)]
 
     def blocks(self) -> Iterator[bytes]:
         """All its bytes. The fewer objects are read at once, the further each is read ahead."""
         _streams.add(stream := threading.Event())  # Any object will do that ends with this reader.
-        for index in range(-(-self.version.size // BLOCK_BYTES)):
-            if not look.current():
+        for index in range(count := -(-self.version.size // BLOCK_BYTES)):
+            if not lookups.current():
                 ahead = min(2 << index, _BLOCKS_AHEAD_IN_ALL // len(_streams), _MOST_BLOCKS_AHEAD)
-                self.begin(index, index + 1 + max(ahead, 1))
+                for coming in range(index, min(index + 1 + max(ahead, 1), count)):
+                    self._block(coming)
             yield self._taken(index)
         _streams.discard(stream)
-
-    def begin(self, first: int, stop: int) -> None:
-        """Begins to fetch these blocks."""
-        for index in range(first, min(stop, -(-self.version.size // BLOCK_BYTES))):
-            self._block(index)
 
     def verify(self) -> Any:
         """Opens the object as it is now."""
@@ -119,7 +114,7 @@ class StoredObject:
 
 
 class _Kept:
-    """The latest ranges that a look has read, which the first epoch would otherwise fetch again."""
+    """The latest ranges that opening has read, which the first epoch would else fetch again."""
 
     def __init__(self) -> None:
         self._blocks: dict[object, bytes] = {}
@@ -141,28 +136,17 @@ _kept = _Kept()
 _tags: dict[str, bytes | None] = {}
 _open: weakref.WeakValueDictionary[Version, StoredObject] = weakref.WeakValueDictionary()
 _streams: weakref.WeakSet[object] = weakref.WeakSet()
-_expected: dict[Version, StoredObject] = {}
 
 
 def listed(version: Version) -> None:
     """Notes that whatever is there now is what is meant."""
     _tags.pop(version.path, None)
     _open.pop(version, None)
-    _expected.pop(version, None)
 
 
 def open_object(version: Version) -> StoredObject:
     """Readers share an object, and what it has fetched, for as long as any of them holds it."""
-    coming = _expected.pop(version, None)
-    found = _open.setdefault(version, coming or StoredObject(version))
-    if seen := look.current():
+    found = _open.setdefault(version, StoredObject(version))
+    if seen := lookups.current():
         seen.objects.append(found)
     return found
-
-
-def expect(version: Version) -> None:
-    """Begins to fetch an object that will soon be read from its beginning."""
-    _expected[version] = coming = StoredObject(version)
-    coming.begin(0, _FIRST_BLOCKS)
-    for forgotten in list(_expected)[:-_MOST_EXPECTED]:
-        _expected.pop(forgotten, None)

@@ -10,8 +10,7 @@ import tensorflow as tf
 from input_gen.base.errors import SpecError
 from input_gen.columns import fitting
 from input_gen.columns.collate import within_limits
-from input_gen.columns.fitting import Decoding
-from input_gen.columns.kept_pixels import KeptPixels
+from input_gen.columns.fitting import DecodeOptions, Decoding
 from input_gen.columns.varying import Column, Varying, grouped
 from input_gen.formats.example import decode
 from input_gen.formats.example.encode import LIST_DTYPES, list_kind, stored_values
@@ -19,7 +18,6 @@ from input_gen.formats.example.presence import absent_keys
 from input_gen.formats.tfrecord.files import DAMAGE_MARK
 from input_gen.runtime.graphs import require
 from input_gen.runtime.hashes import as_share, mixed
-from input_gen.runtime.site import Site
 from input_gen.specs.feature_spec import (
     WHOLE_RECORD,
     FeatureSpec,
@@ -35,6 +33,7 @@ from input_gen.specs.schema import BOX, Columns, Specs, image_of
 
 _Stored = tuple[bool, str]
 """A stored feature: whether it is a feature list, and its key."""
+_FOR_AN_EXPORT = DecodeOptions()
 ANOTHER_PROTO = (
     "It seems to be another protocol buffer. Read such records whole, with data_format='record', "
     "and parse them in preprocess_fn."
@@ -61,16 +60,12 @@ class Parser:
         specs: What to read.
         convert_images: Whether images may lose channels or depth to meet their specs.
         dense_defaults: Whether to fill in defaults the quick way, which refuses empty lists.
-
-    Attributes:
-        kept: See `Decoding`.
     """
 
     def __init__(
         self, specs: Specs, *, convert_images: bool = False, dense_defaults: bool = False
     ) -> None:
         self.specs, self.convert_images = specs, convert_images
-        self.kept: KeptPixels | None = None
         self.parsed = {key: s for key, s in specs.items() if s.data_format != WHOLE_RECORD}
         self._requests: dict[_Stored, Any] = {}
         for spec in self.parsed.values():
@@ -83,11 +78,10 @@ class Parser:
     def __call__(
         self,
         records: tf.Tensor,
-        seed: tf.Tensor | None = None,
-        site: Site = Site.ANYWHERE,
+        options: DecodeOptions = _FOR_AN_EXPORT,
         windows: Columns | None = None,
     ) -> Columns:
-        """The columns, with no padding. Random fits need `seed`, and centre without it.
+        """The columns, with no padding.
 
         Args:
             windows: By the key of each mask whose image is in other records, that image's windows.
@@ -104,8 +98,8 @@ class Parser:
             records = require(is_example, records, f"a record is no Example. {ANOTHER_PROTO}")
         parsed = self._parse(records)
         absent = self._find_absent(records, parsed)
-        draws = draws_for(self.specs, tf.size(records), seed)
-        how = Decoding(draws, self.convert_images, site, kept=self.kept)
+        draws = draws_for(self.specs, tf.size(records), options.seed)
+        how = Decoding(draws, self.convert_images, options)
         lists = {}
         for key, spec in self.parsed.items():
             stored = spec.is_sequence, str(spec.name)

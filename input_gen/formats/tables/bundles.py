@@ -3,7 +3,7 @@
 With a call for each, threads would spend their time in passing Python's lock back and forth.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,56 +11,44 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from input_gen.base.buffers import shareable
 from input_gen.columns.rows import Bundle, Rows, Spans
 from input_gen.formats.tables.fields import IS_THERE, Field
-from input_gen.formats.tables.nested import nulls_in
 from input_gen.formats.tables.numbers import Spelling
 from input_gen.formats.tables.table import Cells
-from input_gen.formats.tables.values import as_array, as_values
+from input_gen.formats.tables.values import as_array, as_values, spans_of
 from input_gen.specs.feature_spec import is_optional
 
-Arrays = dict[str, pa.Array]
+Arrays = dict[str, list[pa.Array]]
+"""By the suffix of their keys, a column for each of some fields."""
 
 
 class ArrowBundle(Bundle):
     """Arrow shuffles a column at a time, while that lies in the processor's cache.
 
     Args:
-        dtypes: What the columns of numbers are. Arrow holds only their bits.
+        dtype: What its numbers are, of which Arrow holds only the bits. Strings are objects.
     """
 
-    def __init__(self, table: pa.Table, dtypes: Mapping[str, np.dtype]) -> None:
-        self._table, self._dtypes = table, dtypes
+    def __init__(self, columns: pa.StructArray, dtype: np.dtype) -> None:
+        self._columns, self._dtype = columns, dtype
 
     def __getitem__(self, rows: slice | np.ndarray) -> "ArrowBundle":
         if isinstance(rows, slice):
-            return ArrowBundle(self._table[rows], self._dtypes)
-        return ArrowBundle(pc.take(self._table, rows, boundscheck=False), self._dtypes)
+            return ArrowBundle(self._columns[rows], self._dtype)
+        return ArrowBundle(pc.take(self._columns, rows, boundscheck=False), self._dtype)
 
     def followed_by(self, others: Sequence[Any]) -> "ArrowBundle":
-        tables = [self._table, *(each._table for each in others)]
-        return ArrowBundle(pa.concat_tables(tables), self._dtypes)
+        return ArrowBundle(pa.concat_arrays([x._columns for x in (self, *others)]), self._dtype)
+
+    def end_to_end(self) -> Any:
+        return self._plain(pa.concat_arrays(self._columns.flatten()))
 
     def columns(self) -> Rows:
-        found: Rows = {}
-        for key, chunks in zip(self._table.column_names, self._table.columns, strict=True):
-            array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-            is_numbers = key in self._dtypes
-            found[key] = array.to_numpy().view(self._dtypes[key]) if is_numbers else _spans(array)
-        return found
+        arrays = map(self._plain, self._columns.flatten())
+        return dict(zip(self._columns.type.names, arrays, strict=True))
 
-
-def _spans(strings: pa.BinaryArray) -> Spans:
-    """In 32 bits, and at addresses that the graph takes without a copy."""
-    _, offsets, data = strings.buffers()
-    edges = np.frombuffer(offsets or bytes(4), np.int32, strings.offset + len(strings) + 1)
-    starts = edges[strings.offset : -1]
-    low, high = int(edges[strings.offset]), int(edges[-1])
-    lengths = np.subtract(edges[strings.offset + 1 :], starts, shareable(starts.shape, edges.dtype))
-    if strings.null_count:  # Any bytes may lie under a null.
-        lengths *= ~nulls_in(strings)
-    return Spans(bytes(memoryview(data or b"")[low:high]), starts - low if low else starts, lengths)
+    def _plain(self, array: pa.Array) -> Any:
+        return spans_of(array) if self._dtype.hasobject else array.to_numpy().view(self._dtype)
 
 
 def _have_empty_nulls(strings: list[pa.BinaryArray]) -> bool:
@@ -99,9 +87,9 @@ def convert_together(fields: Sequence[Field], cells: Cells) -> Arrays | None:
     is_text = first.spec.dtype == tf.string and arrays[0].type in (pa.string(), pa.binary())
     if is_text and not (first.filling or first.spec.shape):
         strings = [array.view(pa.binary()) for array in arrays]
-        if cells.has_empty_nulls or _have_empty_nulls(strings):
-            strings = _without_nulls(strings)  # They slow the shuffle.
-        return {field.key: array for field, array in zip(fields, strings, strict=True)}
+        if not (cells.has_empty_nulls or _have_empty_nulls(strings)):
+            return None  # Any bytes may lie under a null.
+        return {"": _without_nulls(strings)}  # They slow the shuffle.
     spelling = Spelling(commas.pop(), first.is_inferred)
     whole = pa.concat_arrays(arrays)
     data, is_null, flaws = as_values(
@@ -112,8 +100,5 @@ def convert_together(fields: Sequence[Field], cells: Cells) -> Arrays | None:
     columns = {"": in_arrow(data)}
     if first.spec.shape:
         columns[IS_THERE] = in_arrow(~is_null | (first.filling is not None))
-    return {
-        field.key + suffix: column.slice(number * count, count)
-        for number, field in enumerate(fields)
-        for suffix, column in columns.items()
-    }
+    starts = range(0, count * len(fields), count) if count else [0] * len(fields)
+    return {suffix: [x.slice(at, count) for at in starts] for suffix, x in columns.items()}

@@ -4,7 +4,7 @@ import abc
 import functools
 import itertools
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ import pyarrow.parquet as pq
 
 from input_gen.base.errors import DataError
 from input_gen.base.fingerprints import MOST_FILES
-from input_gen.base.stores.objects import SMALL_BYTES
 from input_gen.columns.rows import first_id, split_id
 from input_gen.formats.stored_files import are_in_store, for_each, looked_at, read_bytes
 from input_gen.formats.tables import nested
@@ -100,36 +99,37 @@ class ColumnarTable(Table):
     def is_from_pandas(self) -> bool:
         return any(self._contents(file).schema.pandas_metadata for file in self.described_files())
 
-    def read(self, part: int, wanted: Wanted, rows: int) -> Iterator[Cells]:
+    def read(self, part: int, wanted: Wanted, rows: int) -> Iterator[Callable[[], Cells]]:
         own, done = self.parts[part], 0
         ways = {name: way for name in wanted if (way := self._way(own.file, name))}
         stored = [way for way in ways.values() if not isinstance(way, _Range)]
         # With no column at all, Arrow could not tell how many rows there are.
         stored = stored or [(self._contents(own.file).schema.names[0],)]
         before = self._rows_before(own) if _has_range(ways) else 0
-        for batch in (x for each in self._groups(own) for x in self._batches(each, stored, rows)):
-            numbers = np.arange(done, done := done + len(batch))
-            columns = {}
+
+        def cells(batch: pa.RecordBatch, first: int) -> Cells:
+            numbers, columns = np.arange(first, first + len(batch)), {}
+            arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
             for name, way in ways.items():
                 if isinstance(way, _Range):
                     columns[name] = Nested([], pa.array(way.start + way.step * (before + numbers)))
                     continue
                 try:
-                    columns[name] = nested.select(batch.column(way[0]), way[1:])
+                    columns[name] = nested.select(arrays[way[0]], way[1:])
                 except pa.ArrowException as error:
                     raise DataError(f"{own.file.path}, column {name!r}: {error}.") from None
-            if len(numbers):
-                ids = first_id(part) + numbers
-                yield Cells(ids=ids, columns=columns, has_empty_nulls=self._has_empty_nulls)
+            ids = first_id(part) + numbers
+            return Cells(ids=ids, columns=columns, has_empty_nulls=self._has_empty_nulls)
+
+        for batch in (x for each in self._groups(own) for x in self._batches(each, stored, rows)):
+            if len(batch):
+                yield functools.partial(cells, batch, done)
+                done += len(batch)
 
     def count(self, parts: Sequence[int]) -> list[int]:
         own = [self.parts[part] for part in parts]
         for_each(self._contents, list({part.file: None for part in own if part.group == _ALL}))
         return [sum(map(self._count, self._groups(part))) for part in own]
-
-    def expect(self, part: int) -> None:
-        if self.parts[part].file.size <= SMALL_BYTES:  # Of a larger one, only some is wanted.
-            super().expect(part)
 
     def place(self, row_id: int) -> str:
         part, index = split_id(row_id)
@@ -176,7 +176,10 @@ class ColumnarTable(Table):
         schema = self._contents(file).schema
         if (key := (id(schema), name)) not in self._ways:
             match = functools.partial(matching, file=file)
-            way = nested.find(pa.struct(schema), name, match) or _ranges_in(schema).get(name, ())
+            # A search for each of many columns would take quadratic time.
+            way: Steps | _Range = (name,) * (schema.get_field_index(name) >= 0)
+            way = way or nested.find(pa.struct(schema), name, match)
+            way = way or _ranges_in(schema).get(name, ())
             if not way and name == _INDEX and _STORED_INDEX in schema.names:
                 way = (_STORED_INDEX,)
             self._ways[key] = way
@@ -215,15 +218,18 @@ class ParquetTable(ColumnarTable):
         """The inflated sizes of the wanted columns in the row group that has the most rows."""
         part = self._largest_group()
         ways = [way for name in wanted if (way := self._way(part.file, name))]
-        with opened(part.file) as stream:
-            reader = _parquet_reader(stream, _footer_of(part.file))
-            group = reader.metadata.row_group(part.group)
-            leaves = _leaves(reader, [way for way in ways if not isinstance(way, _Range)])
+        group = _footer_of(part.file).row_group(part.group)
+        leaves = self._leaves(part.file, [way for way in ways if not isinstance(way, _Range)])
         return [group.column(leaf).total_uncompressed_size for leaf in leaves]
 
+    def _leaves(self, file: TableFile, ways: Sequence[Steps]) -> list[int]:
+        # Files with one schema have the same stored columns, in the same order.
+        if (key := (id(self._contents(file).schema), *ways)) not in self.facts:
+            self.facts[key] = _leaves(_parquet_reader(pa.BufferReader(b""), _footer_of(file)), ways)
+        return list(self.facts[key])
+
     def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
-        footer = _footer_of(part.file)
-        leaves = _leaves(_parquet_reader(pa.BufferReader(b""), footer), ways)
+        footer, leaves = _footer_of(part.file), self._leaves(part.file, ways)
         group = footer.row_group(part.group)
         with opened(part.file, (_range_of(group.column(leaf)) for leaf in leaves)) as stream:
             reader = _parquet_reader(stream, footer)
@@ -288,7 +294,7 @@ def _contents_of(kind: type[ColumnarTable], file: TableFile) -> _Contents:
     return contents._replace(schema=_schemas.setdefault(key, contents.schema))
 
 
-@functools.lru_cache(MOST_FILES)
+@functools.lru_cache(2 * MOST_FILES)
 def _footer_of(file: TableFile) -> pq.FileMetaData:
     """A large file has a long footer, which is needed for each of its groups."""
     with opened(file) as stream:

@@ -41,7 +41,7 @@ _BYTES_COMPARED = 2**18
 class CsvTable(LineTable):
     """`names` are those that the specs read, which help to find the header."""
 
-    is_text = spells_times = has_quotes = True
+    is_text = spells_times = True
 
     def __init__(
         self, files: Sequence[TableFile], options: TableOptions, names: Collection[str]

@@ -13,7 +13,7 @@ import tensorflow as tf
 from input_gen.base.errors import Mismatch, SpecError
 from input_gen.columns.blocks import Block
 from input_gen.columns.carriers import carrier_signature, from_carriers, to_carriers
-from input_gen.columns.handover import NUMBERS, SPANS
+from input_gen.columns.handover import NUMBERS
 from input_gen.columns.rows import Rows, Spans, offsets_of
 from input_gen.columns.varying import Column, Varying, same_shapes, where_there
 from input_gen.formats.tables import sampling, times
@@ -36,7 +36,6 @@ from input_gen.specs.feature_spec import (
 Faults = Iterator[tuple[int, Mismatch]]
 
 IS_THERE = "#is there"
-_SHORT_SPANS = Spans(SPANS.data, *[tf.TensorSpec([None], tf.int32)] * 2)  # As a bundle gives them.
 _NULL = "is null. If it may be, give its spec a default."
 _INFERRED = (
     " Its dtype, {}, is inferred from the first rows. Set another with dtypes={{{!r}: ...}}."
@@ -92,7 +91,7 @@ class Field:
             table.options.nulls_of(self.name) or self._time_unit or was_empty
         )
         self._fills_items = spec.default is not None and has_one_default
-        self.filling = None
+        self.filling: Any = None
         if self._fills_items and spec.default != ():
             self.filling = cast(spec.default, spec.dtype, self.name)[()]
 
@@ -101,8 +100,7 @@ class Field:
         self._carried = {key: Varying(values, tf.TensorSpec([None, 1], tf.int64), groups)}
         self.signature = dict(carrier_signature(self._carried))
         if self._is_single:
-            spans = _SHORT_SPANS if self.is_flat else SPANS
-            self.signature = {key: spans if spec.dtype == tf.string else values}
+            self.signature = {key: values}
             self.signature |= {key + IS_THERE: tf.TensorSpec([None], tf.bool)} if shape else {}
 
     @property
@@ -237,7 +235,7 @@ class Field:
             np.append(data.starts, len(data.data)),
             np.append(data.lengths, len(filling)),
         )
-        return {self.key: Spans(bytes(data.data) + filling, starts[places], sizes[places])}
+        return {self.key: Spans(_followed_by(data, filling), starts[places], sizes[places])}
 
     def _lists(self, data: Any, levels: list[Level]) -> Rows:
         *groups, innermost = (level.lengths for level in levels[: max(self._depth, 1)])
@@ -250,7 +248,10 @@ class Field:
         absent = self._takes_default(levels[0])
         if not absent.any():
             return rows
-        return {key: _replaced(rows[key], absent, x.data) for key, x in self._default().items()}
+        return {
+            key: _replaced(rows[key], absent, x.data.tobytes())
+            for key, x in self._default().items()
+        }
 
     def _takes_default(self, outermost: Level) -> np.ndarray:
         if self.spec.is_sequence or not is_optional(self.spec):
@@ -324,7 +325,11 @@ def _are_numbers_or_times(cells: pa.Array) -> bool:
 
 def _replaced(spans: Spans, rows: np.ndarray, content: bytes) -> Spans:
     starts = np.where(rows, len(spans.data), spans.starts) if content else spans.starts
-    return Spans(spans.data + content, starts, np.where(rows, len(content), spans.lengths))
+    return Spans(_followed_by(spans, content), starts, np.where(rows, len(content), spans.lengths))
+
+
+def _followed_by(spans: Spans, content: bytes) -> np.ndarray:
+    return np.append(spans.data, np.frombuffer(content, np.uint8))
 
 
 def _shown(value: pa.Scalar) -> str:

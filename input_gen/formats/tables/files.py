@@ -13,7 +13,7 @@ import tensorflow as tf
 from input_gen.base import filesystems
 from input_gen.base.errors import DataError, listing, unknown
 from input_gen.base.fingerprints import MOST_FILES, spread
-from input_gen.base.stores.look import looking
+from input_gen.base.stores.lookups import caching_lookups
 from input_gen.formats.completeness import folders_above, missing_shards, refuse_unfinished_writes
 from input_gen.formats.data_files import data_among, extension_of, plain_names, without_links
 from input_gen.formats.globs import children, fixed_start, folders_within, glob, is_hidden
@@ -62,7 +62,7 @@ class TableFile(StoredFile):
         return tuple(f"{key}={value}" for key, value in self.partition)
 
 
-@looking()
+@caching_lookups()
 def find_tables(file_patterns: FilePatterns, folder: str, choice: Choice) -> list[TableFile]:
     """The files that are chosen and not empty, pattern by pattern. None is opened."""
     found: dict[str, Partition] = {}
@@ -102,7 +102,7 @@ def find_tables(file_patterns: FilePatterns, folder: str, choice: Choice) -> lis
     return filled
 
 
-@looking()
+@caching_lookups()
 def holds_tables(file_patterns: FilePatterns, folder: str = "") -> bool:
     """Whether patterns that a command was given stand for tables, and not for record files."""
     paths = []

@@ -4,13 +4,14 @@ import abc
 import codecs
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from input_gen.base import user_cache
 from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.executor import stop_if_abandoned
 from input_gen.base.filesystems import is_local
 from input_gen.base.fingerprints import of_values, spread
 from input_gen.columns.rows import first_id, offsets_of, split_id
@@ -20,7 +21,6 @@ from input_gen.formats.stored_files import (
     held,
     looked_at,
     read_bytes,
-    stop_if_abandoned,
 )
 from input_gen.formats.tables.decoding import UTF_8, head_of, text_of, wrong_encoding
 from input_gen.formats.tables.files import TableFile, kind_of
@@ -33,7 +33,7 @@ Parsed = tuple[dict[str, Nested], dict[int, Mismatch]]
 
 MOST_ROW_BYTES = 2**26
 HEAD_BYTES = 2**20
-_BLOCK_BYTES, _LEAST_BLOCK_BYTES, _LINE_INDEX_BYTES = 2**21, 2**12, 2**16
+_BLOCK_BYTES, _LEAST_BLOCK_BYTES, _LINE_INDEX_BYTES = 2**23, 2**12, 2**16
 FILES_DESCRIBED = 16
 _USUAL_COMPRESSION = 4
 _TEXT, _PLAIN = "text", Syntax()
@@ -68,10 +68,7 @@ class LineTable(Table):
     Attributes:
         is_seekable: Whether it can be read from the middle. Then a row's id holds the byte at
             which it begins, and otherwise its line.
-        has_quotes: Whether a row may span lines.
     """
-
-    has_quotes = False
 
     def __init__(self, files: Sequence[TableFile], options: TableOptions) -> None:
         super().__init__(files, [Part(file, 0, file.size) for file in files], options)
@@ -120,7 +117,7 @@ class LineTable(Table):
         files = looked_at(self.files)
         return [files[at] for at in spread(len(files), FILES_DESCRIBED)]
 
-    def read(self, part: int, wanted: Wanted, rows: int) -> Iterator[Cells]:
+    def read(self, part: int, wanted: Wanted, rows: int) -> Iterator[Callable[[], Cells]]:
         file = self.files[part]
         dialect = self.dialect_of(file)
         size = min(max(rows * self.line_bytes, _LEAST_BLOCK_BYTES), _BLOCK_BYTES)
@@ -133,7 +130,8 @@ class LineTable(Table):
                 numbers, line = line + np.searchsorted(breaks, scan.starts), line + len(breaks)
             for first in range(0, len(numbers), 2 * rows):  # A few long rows make blocks large.
                 own = slice(first, first + 2 * rows)
-                yield self.cells(data, scan.only(own), first_id(part) + numbers[own], wanted)
+                ids = first_id(part) + numbers[own]
+                yield functools.partial(self.cells, data, scan.only(own), ids, wanted)
 
     def cells(self, data: bytes, scan: Scan, ids: np.ndarray, wanted: Wanted) -> Cells:
         """At least one row, all from files of one dialect."""

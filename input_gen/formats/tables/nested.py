@@ -117,6 +117,8 @@ def find(fields: pa.DataType, name: str, match: Callable[[str, list[str]], str |
 
 def select(array: pa.Array, steps: Sequence[str]) -> Nested:
     """What lies at the end of these steps, through any lists on the way."""
+    if isinstance(array, (pa.NumericArray, pa.StringArray)):
+        return Nested([], array)
     array = _plain_array(array)
     if pa.types.is_map(array.type):
         if steps and steps[0] not in ("key", "value"):

@@ -50,7 +50,6 @@ class Scan(NamedTuple):
         done: How far it has been understood. The rest needs the bytes that follow.
         quoted: Where quoted cells open and close, in turn.
         strays: The quotes that open a cell, and are not closed at a cell's end.
-        has_odd_line: Whether a line has a quote without its partner.
         quoted_breaks: The line breaks within quoted cells.
         text: The buffer, simplified.
     """
@@ -60,7 +59,6 @@ class Scan(NamedTuple):
     done: int
     quoted: np.ndarray = _NONE
     strays: np.ndarray = _NONE
-    has_odd_line: bool = False
     quoted_breaks: np.ndarray = _NONE
     text: bytes = b""
 
@@ -105,7 +103,7 @@ def scan_rows(data: bytes, syntax: Syntax, ends: np.ndarray | None) -> Scan:
     breaks = np.flatnonzero(is_break | (array == CR) if CR in data else is_break)
     found = Scan(_NONE, _NONE, size)
     if data.find(QUOTE, 0, size) >= 0:
-        found = _quotes(array, breaks, delimiter, ends)
+        found = _quotes(array, delimiter, ends)
         is_unquoted = found.unquoted(breaks)
         found = found._replace(quoted_breaks=breaks[~is_unquoted])
         breaks = breaks[is_unquoted & (breaks < found.done)]
@@ -142,9 +140,7 @@ def padding(scan: Scan, delimiter: bytes) -> tuple[np.ndarray, np.ndarray]:
     return starts[is_padding], stops[is_padding]
 
 
-def _quotes(
-    array: np.ndarray, breaks: np.ndarray, delimiter: bytes, ends: np.ndarray | None
-) -> Scan:
+def _quotes(array: np.ndarray, delimiter: bytes, ends: np.ndarray | None) -> Scan:
     starts, stops = _runs_of(array, QUOTE)
     is_odd = (stops - starts) % 2 == 1  # Quotes in pairs neither open nor close anything.
     starts, stops = starts[is_odd], stops[is_odd]
@@ -167,8 +163,7 @@ def _quotes(
     is_last = len(strays) and strays[-1] == starts[-1]
     if ends is None and is_last and done - strays[-1] < MOST_QUOTED_BYTES:
         strays, done = strays[:-1], int(strays[-1])
-    has_odd_line = bool((np.searchsorted(starts, breaks) % 2).any())
-    return Scan(_NONE, _NONE, done, starts[opens | closes], strays, has_odd_line)
+    return Scan(_NONE, _NONE, done, starts[opens | closes], strays)
 
 
 def _with_marks_for_blanks(data: bytes) -> bytes:

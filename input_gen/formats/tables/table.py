@@ -13,7 +13,7 @@ import pyarrow as pa
 from input_gen.base.errors import DataError, Mismatch, listing
 from input_gen.columns.rows import split_id
 from input_gen.formats.digests import files_digest
-from input_gen.formats.stored_files import expect, held
+from input_gen.formats.stored_files import held
 from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.nested import Nested
 from input_gen.formats.tables.options import ROW_ID, TABLE_ID, TableOptions
@@ -83,8 +83,8 @@ class Table(abc.ABC):
         """Every column that can be read, as a type of values within any number of lists."""
 
     @abc.abstractmethod
-    def read(self, part: int, wanted: Wanted, rows: int) -> Iterator[Cells]:
-        """A part's rows in stored order, about so many at a time, or fewer if they are large."""
+    def read(self, part: int, wanted: Wanted, rows: int) -> Iterator[Callable[[], Cells]]:
+        """Tasks for a part's rows, about so many each, or fewer if they are large."""
 
     @abc.abstractmethod
     def count(self, parts: Sequence[int]) -> list[int]: ...
@@ -104,11 +104,7 @@ class Table(abc.ABC):
     def cells_of(self, part: int, wanted: Wanted, rows: int) -> Iterator[Cells]:
         """What `read` gives, completed."""
         with held(self.parts[part].file):
-            yield from (self.completed(x, wanted) for x in self.read(part, wanted, rows))
-
-    def expect(self, part: int) -> None:
-        """Says that a part will soon be read."""
-        expect(self.parts[part].file)
+            yield from (self.completed(x(), wanted) for x in self.read(part, wanted, rows))
 
     def completed(self, cells: Cells, wanted: Wanted) -> Cells:
         """With the columns that no file holds. A file's own wins over a folder of its name."""
@@ -144,7 +140,7 @@ class Table(abc.ABC):
 
     def rows_within(self, size: int, part: int, wanted: Wanted) -> int:
         """About how many rows take so many bytes, by the first of a part."""
-        first = next(self.read(part, wanted, 1), None)
+        first = next((task() for task in self.read(part, wanted, 1)), None)
         return max(size * len(first.ids) // first.nbytes, 1) if first else 1
 
     def type_of(self, file: TableFile, name: str) -> pa.DataType | None:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from input_gen.columns.rows import Spans
+from input_gen.columns.rows import Spans, empty_spans
 from input_gen.formats.tables import numbers
 from input_gen.formats.tables.nested import as_mask, nulls_in
 from input_gen.formats.tables.numbers import Flaw, Spelling
@@ -153,7 +153,7 @@ def as_array(spans: Spans) -> pa.Array:
 def spans_of(array: pa.Array) -> Spans:
     _, offsets, data = array.buffers()
     if not len(array):
-        return Spans(b"", *np.zeros((2, 0), np.int64))
+        return empty_spans(0)
     edges = _flat(
         offsets, "i8" if array.type == pa.large_binary() else "i4", array.offset, len(array) + 1
     )

@@ -38,7 +38,7 @@ def _count(files: list[RecordFile], mark_damage: bool) -> list[int]:
         found = 0
         try:
             for piece in read_pieces(file):
-                found += len(piece.starts)
+                found += len(piece)
         except Mismatch as fault:
             if not mark_damage:
                 raise DataError(str(fault)) from None

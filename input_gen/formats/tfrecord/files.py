@@ -3,7 +3,7 @@
 import dataclasses
 import struct
 
-import google_crc32c
+from fastcrc import crc32
 
 from input_gen.formats.stored_files import StoredFile, read_bytes, status_of
 
@@ -77,6 +77,14 @@ def _compression(head: bytes) -> str:
 
 def is_header(data: bytes) -> bool:
     """Whether the data starts with a length and its checksum."""
-    crc = google_crc32c.value(data[:8])
-    masked = ((crc >> 15 | crc << 17) + CHECKSUM_OFFSET) % 2**32
-    return data[8:HEADER_BYTES] == struct.pack("<I", masked)
+    return data[8:HEADER_BYTES] == _checksum(data[:8])
+
+
+def framed(record: bytes) -> bytes:
+    length = struct.pack("<Q", len(record))
+    return length + _checksum(length) + record + _checksum(record)
+
+
+def _checksum(data: bytes) -> bytes:
+    crc = crc32.iscsi(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + CHECKSUM_OFFSET) % 2**32)

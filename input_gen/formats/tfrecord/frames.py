@@ -8,9 +8,10 @@ import functools
 import itertools
 import struct
 
-import google_crc32c
 import numpy as np
+from fastcrc import crc32
 
+from input_gen.columns.rows import Spans
 from input_gen.formats.tfrecord.files import (
     CHECKSUM_OFFSET,
     FRAME_BYTES,
@@ -20,6 +21,7 @@ from input_gen.formats.tfrecord.files import (
 _LENGTH = struct.Struct("<Q")
 _CHECKSUM_BYTES = FRAME_BYTES - HEADER_BYTES
 _LEAST_WALKS = 32  # Fewer are quicker one by one.
+_FRAMES_IN_A_WALK, _FRAMES_IN_A_PROBE = 32, 2
 _RESTART = np.uint32(0x9BE09BAB)
 """The four bytes whose CRC-32C is 0, as that of no bytes is."""
 
@@ -31,11 +33,16 @@ def intact_bounds(data: np.ndarray, known: np.ndarray | None = None) -> np.ndarr
         known: Some of the bounds, if the data is sound, the first and the last among them.
     """
     bounds = _equal_bounds(data)
-    if bounds is None and known is not None:
-        bounds = _walk_side_by_side(data, known)
     if bounds is None:
-        bounds = _walk(data.data)
+        bounds = _walk_side_by_side(data, _likely_bounds(data) if known is None else known)
+    if bounds is None:
+        bounds = np.zeros(1, np.int64)
+    bounds = np.append(bounds[:-1], bounds[-1] + _walk(data.data[bounds[-1] :]))
     return bounds[: _count_intact(data, bounds) + 1] if len(bounds) > 1 else bounds
+
+
+def records_between(data: np.ndarray, bounds: np.ndarray) -> Spans:
+    return Spans(data, bounds[:-1] + HEADER_BYTES, np.diff(bounds) - FRAME_BYTES)
 
 
 def header_places(data: np.ndarray) -> np.ndarray:
@@ -46,7 +53,7 @@ def header_places(data: np.ndarray) -> np.ndarray:
     # No length needs its upper four bytes.
     is_zero = word_at == 0
     places = np.flatnonzero(is_zero[4:-4] & ~is_zero[8:])
-    crc = np.full(len(places), google_crc32c.value(bytes(_LENGTH.size)), np.uint32)
+    crc = np.full(len(places), crc32.iscsi(bytes(_LENGTH.size)), np.uint32)
     for byte, changes in enumerate(_crc_changes()):
         crc ^= changes[data[places + byte]]
     stored = (crc >> 15 | crc << 17) + np.uint32(CHECKSUM_OFFSET)
@@ -57,8 +64,7 @@ def header_places(data: np.ndarray) -> np.ndarray:
 def _crc_changes() -> np.ndarray:
     """`[4, 256]`: how each of a length's lower bytes changes its CRC, whatever the others are."""
     crcs = [
-        [google_crc32c.value(_LENGTH.pack(value << 8 * byte)) for value in range(256)]
-        for byte in range(4)
+        [crc32.iscsi(_LENGTH.pack(value << 8 * byte)) for value in range(256)] for byte in range(4)
     ]
     return np.array(crcs, np.uint32) ^ np.uint32(crcs[0][0])
 
@@ -78,6 +84,17 @@ def _equal_bounds(data: np.ndarray) -> np.ndarray | None:
         if (lengths == lengths[0]).all() and not has_shorter_one:
             return np.arange(len(lengths) + 1, dtype=np.int64) * width
     return None
+
+
+def _likely_bounds(data: np.ndarray) -> np.ndarray:
+    """The first bound, and headers here and there. A walk that leads to each of them proves it."""
+    width = _FRAMES_IN_A_PROBE * max(_width(data.data, len(data)), FRAME_BYTES)
+    step = width * _FRAMES_IN_A_WALK // _FRAMES_IN_A_PROBE
+    if len(data) < 2 * _LEAST_WALKS * step:
+        return np.zeros(1, np.int64)
+    probes = data[: len(data) // step * step].reshape(-1, step)[:, :width]
+    rows, places = np.divmod(header_places(probes.ravel()), width)
+    return np.union1d([0], rows * step + places)
 
 
 def _walk(data: memoryview) -> np.ndarray:
@@ -119,7 +136,7 @@ def _count_intact(data: np.ndarray, bounds: np.ndarray) -> int:
     places = np.concatenate([bounds[:-1] + _LENGTH.size, bounds[1:] - _CHECKSUM_BYTES])
     rotated = word_at[places] - np.uint32(CHECKSUM_OFFSET)
     word_at[places] = (rotated >> 17 | rotated << 15) ^ _RESTART
-    if google_crc32c.value(data[: bounds[-1]]) == 0:
+    if crc32.iscsi(data[: bounds[-1]].data) == 0:
         return len(bounds) - 1
     frames = enumerate(itertools.pairwise(bounds))
-    return next(index for index, (start, stop) in frames if google_crc32c.value(data[start:stop]))
+    return next(index for index, (start, stop) in frames if crc32.iscsi(data[start:stop].data))

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch
@@ -17,12 +16,8 @@ from input_gen.formats.tfrecord.other_formats import inspected
 from input_gen.formats.tfrecord.streams import (
     BUFFER_OF_TENSORFLOW,
     check_for_tensorflow,
-    damage_at,
-    read_records,
 )
-from input_gen.runtime import callbacks
 from input_gen.runtime.graphs import require
-from input_gen.runtime.site import Site
 
 _OR_A_FAILED_READ = "If `input-gen validate` finds it sound, a read has failed."
 _inspected_once = functools.lru_cache(2**16)(inspected)
@@ -31,10 +26,9 @@ _inspected_once = functools.lru_cache(2**16)(inspected)
 class NativeReader:
     """The files as constants of the current graph, so that a tensor can pick the one to read."""
 
-    def __init__(self, files: Sequence[RecordFile], site: Site) -> None:
+    def __init__(self, files: Sequence[RecordFile]) -> None:
         if are_in_store(files):  # Only a few of them may have been opened so far.
             files = for_each(_inspected_once, files)
-        self._files, self._site = files, site
         try:
             check_for_tensorflow(tuple(files))
         except Mismatch as fault:
@@ -84,20 +78,8 @@ class NativeReader:
         return without_empty(numbered.ignore_errors().scan((zero, zero, zero), advance))
 
     def _fail(self, file: tf.Tensor, index: tf.Tensor, block_size: int) -> tf.Tensor:
-        if self._site.explains_in_python:
-            return callbacks.numpy_function(self._raise_the_cause, [file], tf.string)
         # The block that met the damage was lost, with the good records at its start.
         rest = self._records(file).ignore_errors().skip(index).take(block_size - 1)
         place = (self._paths[file], ", record ", rest.reduce(index, lambda n, _: n + 1), ": ")
         nothing = tf.zeros([0], tf.string)
         return require(tf.constant(False), nothing, *place, f"{DAMAGED} {_OR_A_FAILED_READ}")
-
-    def _raise_the_cause(self, position: np.ndarray) -> None:
-        file = self._files[int(position)]
-        try:
-            count = sum(1 for _ in read_records(file))
-        except Mismatch as fault:
-            raise DataError(str(fault)) from None
-        if file.promised_count not in (None, count):
-            raise DataError(str(damage_at(file, count)))
-        raise OSError(f"A read of {file.path} has failed, though the file is sound. Start again.")

@@ -11,7 +11,7 @@ from input_gen.base import filesystems
 from input_gen.base.errors import DataError, Mismatch, NoSpecs, SpecError
 from input_gen.base.filesystems import is_local
 from input_gen.base.stores.connections import is_in_store
-from input_gen.base.stores.look import looking
+from input_gen.base.stores.lookups import caching_lookups
 from input_gen.formats.data_files import without_links
 from input_gen.formats.example.diagnose import parse_proto
 from input_gen.formats.patterns import FilePatterns, match_pattern, split_patterns
@@ -54,7 +54,7 @@ class RecordSet:
         return {spec.name or "/".join(path): spec for path, spec in flatten(self.specs).items()}
 
 
-@looking()
+@caching_lookups()
 def find_records(
     file_patterns: FilePatterns, folder: str | None = None, *, max_bad_files: float = 0
 ) -> RecordSet:

@@ -4,17 +4,21 @@ TensorFlow's reader allocates whatever length a header claims, stops early in so
 and cannot tell a graph whether a read has failed or the file is damaged. This one can be trusted.
 """
 
+import contextlib
 import functools
 import itertools
+import os
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from isal import isal_zlib
 
+from input_gen.base.buffers import shareable
 from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.executor import stop_if_abandoned
 from input_gen.base.fingerprints import MOST_FILES, spread
 from input_gen.base.stores.connections import StoreError
+from input_gen.columns.rows import Spans, offsets_of
 from input_gen.formats.stored_files import read_through, unless_changed
 from input_gen.formats.tfrecord.files import (
     DAMAGED,
@@ -25,33 +29,46 @@ from input_gen.formats.tfrecord.files import (
     is_header,
     with_compression,
 )
-from input_gen.formats.tfrecord.frames import intact_bounds
+from input_gen.formats.tfrecord.frames import intact_bounds, records_between
 
 BUFFER_OF_TENSORFLOW = 2**18
 
-_PIECE_BYTES = 2**19
+_PIECE_BYTES, _BYTES_INDEXED_TOGETHER = 2**19, 2**22
 _GZIP_OR_ZLIB = isal_zlib.MAX_WBITS | 32
 _BYTES_CHECKED_FOR_TENSORFLOW = 2**25
 
 
-class Piece(NamedTuple):
-    """Some of a file's records, as the starts and the lengths of their stretches in `data`."""
-
-    data: bytes | np.ndarray
-    starts: np.ndarray
-    lengths: np.ndarray
-
-
 def read_records(file: RecordFile) -> Iterator[bytes]:
     """Yields every record of the whole file, then raises `Mismatch` if the rest is unreadable."""
-    for data, starts, lengths in read_pieces(file):
-        for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):
-            yield bytes(data[start : start + length])
+    for piece in read_pieces(file):
+        for start, length in zip(piece.starts.tolist(), piece.lengths.tolist(), strict=True):
+            yield piece.data[start : start + length].tobytes()
 
 
-def read_pieces(file: RecordFile, size: int = _PIECE_BYTES) -> Iterator[Piece]:
+def read_pieces(file: RecordFile, size: int = _PIECE_BYTES) -> Iterator[Spans]:
     """The same, about `size` bytes of records at a time."""
     return _pieces(_Content(file, size))
+
+
+def frame_bounds(file: RecordFile, *, hops: bool) -> Iterator[np.ndarray]:
+    """Where the frames of a plain local file begin and end, many at a time.
+
+    Args:
+        hops: Whether to read only the headers, and so not to check the records.
+    """
+    bounds = [0]
+    with contextlib.suppress(Mismatch, OSError), open(file.path, "rb", 0) as source:
+        while hops and bounds[-1] < file.size:
+            stop_if_abandoned()
+            header = os.pread(source.fileno(), HEADER_BYTES, bounds[-1])
+            bounds.append(bounds[-1] + frame_width(header, file))
+    if bounds[-1] == file.size:
+        yield np.array(bounds)
+        return
+    end = 0
+    for piece in read_pieces(file, _BYTES_INDEXED_TOGETHER):  # It says what is wrong, and where.
+        yield (found := end + offsets_of(piece.lengths + FRAME_BYTES))
+        end = found[-1]
 
 
 def damage_at(file: RecordFile, index: int) -> Mismatch:
@@ -89,7 +106,7 @@ def frame_width(header: bytes, file: RecordFile) -> int:
     return length + FRAME_BYTES
 
 
-def _pieces(content: "_Content") -> Iterator[Piece]:
+def _pieces(content: "_Content") -> Iterator[Spans]:
     try:
         with unless_changed(content.file, Mismatch):
             yield from _checked_pieces(content)
@@ -99,7 +116,7 @@ def _pieces(content: "_Content") -> Iterator[Piece]:
         raise DataError(f"{content.file.path} cannot be read: {error.strerror or error}.") from None
 
 
-def _checked_pieces(content: "_Content") -> Iterator[Piece]:
+def _checked_pieces(content: "_Content") -> Iterator[Spans]:
     index = 0
     waiting: list[bytes] = []
     size, wanted = 0, HEADER_BYTES
@@ -108,11 +125,11 @@ def _checked_pieces(content: "_Content") -> Iterator[Piece]:
             waiting.append(more)
             if (size := size + len(more)) < wanted:
                 continue
-            data = b"".join(waiting)
-            bounds = intact_bounds(np.frombuffer(data, np.uint8).copy())
-            if len(bounds) > 1:
-                yield Piece(data, bounds[:-1] + HEADER_BYTES, np.diff(bounds) - FRAME_BYTES)
-            index, rest = index + len(bounds) - 1, data[bounds[-1] :]
+            data = shareable([size], np.dtype(np.uint8))
+            np.concatenate([np.frombuffer(each, np.uint8) for each in waiting], out=data)
+            if len(bounds := intact_bounds(data)) > 1:
+                yield records_between(data, bounds)
+            index, rest = index + len(bounds) - 1, data[bounds[-1] :].tobytes()
             waiting, size = [rest], len(rest)
             wanted = (
                 frame_width(rest[:HEADER_BYTES], content.file)

@@ -1,0 +1,28 @@
+"""A batch's way from stored rows to the model, one step after the other."""
+
+import tensorflow as tf
+
+from input_gen.pipeline.batches import plain_batches
+from input_gen.pipeline.buckets import Bucketing
+from input_gen.pipeline.delivery import delivered, remote
+from input_gen.pipeline.infeed import for_infeed, require_dense
+from input_gen.pipeline.job import BEGINNING, Job, Start
+from input_gen.pipeline.last_batch import padded
+from input_gen.pipeline.per_batch import preprocessed
+from input_gen.runtime.graphs import untraced
+
+
+@untraced
+def build(job: Job, start: Start = BEGINNING) -> tf.data.Dataset:
+    def make_batches() -> tf.data.Dataset:
+        batches = Bucketing(job).batches(start) if job.opened.bucket else plain_batches(job, start)
+        return preprocessed(job, start, batches)
+
+    if job.placement.on_tpu:
+        require_dense(job.opened)
+    batches = remote(job, start, make_batches) if job.opened.service else make_batches()
+    if job.remainder == "pad":
+        batches = padded(job, start, batches)
+    if job.placement.on_tpu:
+        batches = for_infeed(batches)
+    return delivered(job, batches)

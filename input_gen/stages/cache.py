@@ -1,0 +1,186 @@
+"""`Cache`: keeps a host's decoded examples in memory or on disk.
+
+Its rows are the examples' numbers in the store. They lie in the same units as the stored rows did,
+so on one host the stream is the same as without it.
+"""
+
+import functools
+import os
+import shutil
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from input_gen.base.errors import DataError
+from input_gen.base.fingerprints import of_values
+from input_gen.base.locks import locked
+from input_gen.base.machine import free_memory
+from input_gen.base.storage import temporary_name
+from input_gen.columns import store as stores
+from input_gen.columns.carriers import kinds_of, to_carriers
+from input_gen.columns.kept_pixels import KeptPixels
+from input_gen.columns.rows import ID, Rows, in_pieces, length, ranges, take, unbundled
+from input_gen.order.shares import Shard
+from input_gen.runtime.graphs import eagerly
+from input_gen.sources.source import ReadOptions, Source, Task, Traits, Wrapper, ready
+from input_gen.stages.remake import CarriedDecoder
+from input_gen.stages.runner import Runner, all_columns
+from input_gen.stages.transform_list import TransformList
+from input_gen.transforms.transform import OfFunction
+
+_USABLE_MEMORY, _USABLE_DISK = 0.8, 0.9
+_MOST_EXAMPLES_IF_ENDLESS, _MOST_BYTES_IF_ENDLESS = 100_000, 2**28
+_NUMBER = "number"
+
+
+class Kept:
+    """What a generator keeps between its datasets: a key and a store for each mode and shard."""
+
+    def __init__(self) -> None:
+        self.stores: dict[tuple[str, Shard], tuple[str, Rows]] = {}
+
+    @functools.cached_property
+    def pixels(self) -> KeptPixels:
+        return KeptPixels()
+
+
+class Cache(Wrapper):
+    """Where crops are random the store holds stored rows, as their pixels may not fit.
+
+    Args:
+        folder: Where to keep it, or `None` for memory.
+    """
+
+    def __init__(self, inner: Source, mode: str, folder: str | None, kept: Kept) -> None:
+        super().__init__(inner)
+        if not inner.traits.repeats_itself:
+            what = (
+                "random transforms" if inner.traits.made_by else "a generator that takes a `seed`"
+            )
+            raise ValueError(
+                f"cache would freeze {what}, whose epochs differ. Leave cache out, or move the "
+                "randomness to preprocess_fn, or to a Map after all that changes the count."
+            )
+        self._mode, self._folder, self._kept, self._runner = mode, folder, kept, Runner(inner)
+        self._decode = None if inner.decoder.is_random else self._runner.compiled(all_columns)
+        if self._decode:
+            kinds = kinds_of(self._runner.sketched(all_columns)[0])
+            decoder = CarriedDecoder(inner.schema, mode, kinds, inner.decoder)
+            decoder.needs_single_batches = inner.decoder.needs_single_batches
+            self.decoder, self.signature = decoder, decoder.signature
+
+    def divided(self, share: Callable[[Source], Source]) -> Source:
+        return self.over(share(self.inner))
+
+    def load(self, options: ReadOptions) -> None:
+        slot, key = (self._mode, options.shard), self._key(options.shard)
+        if self._kept.stores.get(slot, ("",))[0] != key:
+            if self._kept.stores.pop(slot, None):
+                self._kept.pixels.images.clear()
+            self._kept.stores[slot] = key, self._fill(key, options)
+        self._store = self._kept.stores[slot][1]
+        ids = self._store[ID]
+        self._edges = np.append(np.searchsorted(ids, self.units.first_ids), len(ids))
+
+    def count(self, options: ReadOptions) -> np.ndarray | None:
+        return np.diff(self._edges) if "_edges" in vars(self) else self.inner.count(options)
+
+    def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
+        numbers = ranges(self._edges[units], self._edges[units + 1] - self._edges[units])
+        rows = {ID: self._store[ID][numbers], _NUMBER: numbers}
+        return map(ready, in_pieces(rows, options.block_rows))
+
+    def fetch(self, rows: Rows) -> Rows:
+        return rows | take(self._store, rows[_NUMBER])
+
+    def seems_to_repeat(self) -> bool:
+        return "_edges" in vars(self) or self.inner.seems_to_repeat()
+
+    def _traits(self, inner: Traits) -> Traits:
+        return inner.replace(
+            needs_python="cache keeps its examples in the trainer's process",
+            is_cached=True,
+            kept_pixels=None if self._decode or self._folder else self._kept.pixels,
+        )
+
+    def _key(self, shard: Shard) -> str:
+        # Two functions may have one name, so each transform counts as the object that it is.
+        made_by = self.traits.made_by
+        steps = [each for each in made_by if isinstance(each, TransformList)]
+        functions = [id(x.fn) for each in steps for x in each if isinstance(x, OfFunction)]
+        content = self.traits.content_key or (
+            self.identity(),
+            made_by,
+            [*map(vars, steps)],
+            functions,
+        )
+        facts = (content, self.schema.specs, self.signature, shard)
+        return of_values(repr(facts), *self.units)
+
+    def _fill(self, key: str, options: ReadOptions) -> Rows:
+        if (root := self._folder) is None:
+            return stores.store_in_memory(self.signature, self._while_they_fit(options))
+        folder = os.path.join(root, key)
+        os.makedirs(root, exist_ok=True)
+        with locked(folder + ".lock") as is_alone:
+            # Nothing tells whether Python code still yields the same, so that is stored anew.
+            if self.traits.content_key and (store := stores.open_store(folder, self.signature)):
+                return store
+            staging = folder + ".tmp" if is_alone else temporary_name(folder)
+            for leftover in (staging, folder):
+                shutil.rmtree(leftover, ignore_errors=True)
+            os.mkdir(staging)
+            try:
+                stores.write_store(staging, self.signature, self._while_they_fit(options))
+                if not os.path.exists(folder):  # With no lock, another may have been quicker.
+                    os.rename(staging, folder)
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+            store = stores.open_store(folder, self.signature)
+        assert store is not None
+        return store
+
+    def _to_keep(self, rows: Rows) -> list[Rows]:
+        if not self._decode:
+            rows = unbundled(self.inner.good(rows))
+            return [{key: rows[key] for key in self.signature}]
+        return [
+            {ID: piece[ID], **to_carriers(self._runner.explained(self._decode, piece, 0))}
+            for piece in in_pieces(rows, self._runner.piece_rows)
+        ]
+
+    def _while_they_fit(self, options: ReadOptions) -> Iterator[Rows]:
+        """The rows, or an error once it shows that the folder, or else memory, is too small."""
+        traits, folder, count, size = self.traits, self._folder, 0, 0
+        free = shutil.disk_usage(folder).free if folder else free_memory()
+        room = free * (_USABLE_DISK if folder else _USABLE_MEMORY)
+        # For a folder nothing is foretold, since a wrong guess would refuse a cache that fits.
+        expected = 0 if folder else traits.examples or 0
+        options = options._replace(block_rows=min(self.block_rows, self._runner.piece_rows))
+        with eagerly(), tqdm(desc="Caching", unit=" examples", delay=2, disable=None) as progress:
+            for rows in (x for each in self.inner.scan(options, self._to_keep) for x in each):
+                progress.update(length(rows))
+                count, size = count + length(rows), size + stores.bytes_in(rows)
+                is_long = count > _MOST_EXAMPLES_IF_ENDLESS or size > _MOST_BYTES_IF_ENDLESS
+                if traits.seems_endless and is_long:
+                    raise DataError(
+                        f"cache needs data that ends, but this generator loops without end, and "
+                        f"has given {count:,} examples so far. Yield one pass, or leave cache out."
+                    )
+                if (needed := size * max(expected / count, 1)) > room:
+                    raise _no_room(needed, room, folder)
+                yield rows
+
+
+def _no_room(needed: float, room: float, folder: str | None) -> Exception:
+    sizes = f"needs about {needed / 1e9:.2f} GB or more, but only {room / 1e9:.2f} GB"
+    if folder:
+        return OSError(
+            f"The cache {sizes} of the disk of {folder} can be spared. Choose a larger disk, or "
+            "leave cache out if the data never ends."
+        )
+    return MemoryError(
+        f"cache=True {sizes} of memory can be spared. Set cache to a folder, to keep the examples "
+        "on disk, or leave it out."
+    )

@@ -1,0 +1,61 @@
+"""`Finish`: the transforms that make one example of each, as the end of decoding."""
+
+import functools
+from collections.abc import Callable, Iterator
+
+import tensorflow as tf
+
+from input_gen.base.errors import Mismatch
+from input_gen.columns.blocks import Block
+from input_gen.columns.fitting import DecodeOptions
+from input_gen.columns.rows import EPOCH, ID
+from input_gen.columns.varying import Varying
+from input_gen.sources.decoder import Decode, Decoder
+from input_gen.sources.source import Source, Traits, Wrapper
+from input_gen.specs.schema import Columns
+from input_gen.stages.runner import Runner
+from input_gen.stages.transform_list import TransformList
+
+
+class Finish(Wrapper):
+    """It leaves the rows as they are, and changes only their decoder."""
+
+    def __init__(self, inner: Source, steps: TransformList) -> None:
+        super().__init__(inner)
+        self._steps, self.decoder = steps, _Finisher(inner, steps)
+
+    def divided(self, share: Callable[[Source], Source]) -> Source:
+        return self.over(self.inner.divided(share))
+
+    def _traits(self, inner: Traits) -> Traits:
+        return inner.replace(made_by=(*inner.made_by, self._steps))
+
+
+class _Finisher(Decoder):
+    def __init__(self, source: Source, steps: TransformList) -> None:
+        runner, first = Runner(source, steps), source.decoder
+        (schema, columns), varies = runner.sketched(lambda x: x[-1].without_unseen().whole())
+        super().__init__(schema, steps.mode)
+        self._steps, self._first = steps, first
+        self.seeded_keys = {key for key, column in columns.items() if varies(column)}
+        self.nests_lists = any(isinstance(x, Varying) and x.groups for x in columns.values())
+        self.is_random, self.needs_single_batches = first.is_random, first.needs_single_batches
+        self.may_fail, self.row_bytes = first.may_fail, max(self.row_bytes, first.row_bytes)
+        self.shortcut = first.shortcut and functools.partial(self._finished, first.shortcut)
+
+    def decode(self, block: Block, options: DecodeOptions) -> Columns:
+        return self._finished(self._first.decode, block, options)
+
+    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
+        return self._first.faults(block)
+
+    def place(self, block: Block, row: int) -> str:
+        return self._first.place(block, row)
+
+    def faults_in_graph(self, block: Block) -> tf.data.Dataset:
+        return self._first.faults_in_graph(block)
+
+    def _finished(self, decode: Decode, block: Block, options: DecodeOptions) -> Columns:
+        columns = decode(block, options)
+        examples = self._steps.applied(self._first.schema, columns, block[ID], block[EPOCH])[-1]
+        return examples.without_unseen().whole()[1]

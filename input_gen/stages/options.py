@@ -1,0 +1,131 @@
+"""`TransformOptions`: a generator's `transforms` and `batching`, in all modes."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from input_gen.base.modes import PREDICT
+from input_gen.specs.resolve import stored_as
+from input_gen.specs.schema import FEATURES, flatten_pair, stored_name
+from input_gen.specs.structure import flatten, unflatten
+from input_gen.stages.plan import StagePlan
+from input_gen.stages.transform_list import TransformList
+from input_gen.transforms.bucket import Bucket
+from input_gen.transforms.filter import Filter
+from input_gen.transforms.flat_map import FlatMap
+from input_gen.transforms.pack import OwnRows, Pack
+from input_gen.transforms.sample import Weight
+from input_gen.transforms.schema_steps import Without
+from input_gen.transforms.transform import Transform
+from input_gen.transforms.windows import is_list
+
+
+@dataclasses.dataclass(frozen=True)
+class TransformOptions:
+    transforms: tuple[Transform, ...] = ()
+    batching: Pack | Bucket | None = None
+
+    @classmethod
+    def of(cls, transforms: Sequence[Transform] | None, batching: Any) -> "TransformOptions":
+        """Checks what a user has given."""
+        listed: Any = transforms if isinstance(transforms, list | tuple) else [transforms]
+        for each in listed if transforms is not None else ():
+            if isinstance(each, Pack | Bucket):
+                raise TypeError(
+                    f"{each} makes batches, so pass it as batching=, not in transforms."
+                )
+            if not isinstance(each, Transform):
+                raise TypeError(
+                    "transforms must be a list of Filter, Split, Sample, Map, FlatMap and Windows, "
+                    f"but it holds {each!r:.60}. Wrap a function in Map. In gin, write @Map()."
+                )
+        if not isinstance(batching, Pack | Bucket | None):
+            raise TypeError(
+                f"batching must be a Pack or a Bucket, not {batching!r:.60}. In gin, write @Pack()."
+            )
+        return cls(() if transforms is None else tuple(listed), batching)
+
+    @property
+    def pack(self) -> Pack | None:
+        return self.batching if isinstance(self.batching, Pack) else None
+
+    @property
+    def reshapes(self) -> bool:
+        """Whether its results may have other features than the stored examples."""
+        return bool(self.pack) or any(each._reshapes for each in self.transforms)
+
+    @property
+    def weight_keys(self) -> set[str]:
+        return {each._weight_key for each in self.transforms if each._weight_key}
+
+    def bucket(self, mode: str) -> Bucket | None:
+        """Predictions stay in step with the examples that they are for."""
+        if isinstance(self.batching, Bucket) and mode in self.batching.modes and mode != PREDICT:
+            return self.batching
+        return None
+
+    def plan(self, mode: str, seed: int) -> StagePlan:
+        placed = [(at, x) for at, each in enumerate(self.transforms) for x in each._steps(mode)]
+        if self.pack and (mode == PREDICT or mode not in self.pack.modes):
+            return StagePlan(
+                TransformList([*placed, (len(placed), OwnRows(self.pack))], mode, seed)
+            )
+        return StagePlan(TransformList(placed, mode, seed), self.pack)
+
+    def then(self, *transforms: Transform) -> "TransformOptions":
+        return TransformOptions((*self.transforms, *transforms), self.batching)
+
+    def without_dropping(self) -> "TransformOptions":
+        weights = (Weight(key, None) for key in sorted(self.weight_keys))
+        return TransformOptions(
+            (*weights, *(x for x in self.transforms if not x._drops)), self.batching
+        )
+
+    def before_requests(self) -> "TransformOptions":
+        """What an export's requests have been through: all up to the last step that cuts."""
+        early = (x for x in self.transforms[: self._cut] if PREDICT in x.modes and not x._drops)
+        return TransformOptions((*early, *(x for x in self.transforms if isinstance(x, Without))))
+
+    def for_requests(self, seed: int) -> TransformList:
+        """What an export applies. It drops nothing, so every weight is 1."""
+        steps = self.plan(PREDICT, seed).steps
+        weights = [(0, Weight(key, None)) for key in sorted(self.weight_keys)]
+        later = [(at, step) for at, step in steps.placed if at >= self._cut and step._reshapes]
+        return dataclasses.replace(steps, placed=weights + later)
+
+    def could_take(self, feature_spec: Any, label_spec: Any) -> bool:
+        """Whether a model's specs may be those of the stored examples, and not of the results."""
+        specs = flatten_pair(feature_spec, label_spec).values()
+        if any(isinstance(each, FlatMap) for each in self.transforms):
+            return False
+        if any(each._cuts for each in self.transforms):
+            return any(map(is_list, specs))
+        return not self.pack or all(map(is_list, specs))
+
+    def reading(self, wanted: Any, own: Any) -> tuple[Any, "TransformOptions"]:
+        """The specs that give a model's features, and the transforms that then go with them.
+
+        They keep those of the generator's own that a step may need. A weight need not be stored.
+        """
+        specs = stored_as(wanted, own)
+        if not (isinstance(specs, Mapping) and isinstance(wanted, Mapping)):
+            return specs, self
+        leaves = flatten(specs, (FEATURES,))
+        for path in leaves.keys() & {(FEATURES, key) for key in self.weight_keys}:
+            if leaves[path].default is None and path not in flatten(own, (FEATURES,)):
+                leaves[path] = leaves[path].replace(default=1)
+        keys = {key for each in self.transforms for key in each._keys}
+        takes_all = any(isinstance(each, Filter) for each in self.transforms)
+        spare = {
+            path: spec
+            for path, spec in flatten(
+                own if isinstance(own, Mapping) else None, (FEATURES,)
+            ).items()
+            if path not in leaves and (takes_all or keys & {spec.name, stored_name(path)})
+        }
+        return unflatten(leaves | spare)[FEATURES], self.then(Without(spare)) if spare else self
+
+    @property
+    def _cut(self) -> int:
+        cuts = (at + 1 for at, x in enumerate(self.transforms) if x._cuts and PREDICT in x.modes)
+        return max(cuts, default=0)

@@ -1,0 +1,94 @@
+"""`StagePlan`: a generator's transforms in one mode, and the three places where they run.
+
+1. Those at the front that only drop rows look at stored rows, and decode no more than they read.
+2. From there to the last that changes the count, and for `Pack`, rows are decoded and made anew.
+   Both of these come before the shuffle, so to all later stages the results are simply the data.
+3. The rest make one example of each. They run after the shuffle, as part of decoding.
+"""
+
+import dataclasses
+from collections.abc import Callable
+
+from input_gen.base.errors import NoSpecs, SpecError, unknown
+from input_gen.sources.source import Source
+from input_gen.specs.hidden import UNSEEN, without_hidden
+from input_gen.specs.schema import Schema, Specs
+from input_gen.stages.finish import Finish
+from input_gen.stages.pack import PackRows
+from input_gen.stages.remake import Remake
+from input_gen.stages.select import Select
+from input_gen.stages.transform_list import TransformList
+from input_gen.transforms.examples import key_named
+from input_gen.transforms.pack import Pack
+from input_gen.transforms.sample import Weight
+
+
+@dataclasses.dataclass(frozen=True)
+class StagePlan:
+    """All the steps, and the `Pack` that fills rows after them, if one does."""
+
+    steps: TransformList
+    pack: Pack | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.steps or self.pack)
+
+    def keys_beyond(self, schema: Schema, describe: Callable[[list[str]], Schema]) -> Specs:
+        """The stored columns that it names, and that these specs do not read."""
+        keys: list[str] = []
+        made = {each._weight_key for each in self.steps}
+        for step in self.steps:
+            if step._reshapes:  # A later key may be one that it makes.
+                break
+            keys += [key for key in step._keys if not (key in made or key_named(key, schema))]
+        try:
+            stored = describe(keys) if keys else schema
+        except NoSpecs:
+            raise SpecError(
+                f"A transform needs {keys[0]!r}, which the specs lack, and the data does not "
+                "describe itself. Add its spec to feature_spec. If it is a label, which prediction "
+                "does not read, give the transform modes=['train', 'eval']."
+            ) from None
+        for key in (key for key in keys if not key_named(key, stored)):
+            names = (str(spec.name) for spec in stored.specs.values())
+            raise SpecError(f"A transform in {self.steps.mode} mode: {unknown('key', key, names)}")
+        return {key: stored.specs[str(key_named(key, stored))] for key in keys}
+
+    def selecting(self, source: Source) -> Source:
+        """Each step gets a source of its own, so that none decodes what an earlier one drops."""
+        for at, step in enumerate(self.steps[: self._selecting]):
+            if step._drops:
+                source = Select(source, self._weights_before(at) + self.steps[at : at + 1])
+        return source
+
+    def remaking(self, source: Source) -> Source:
+        if self.pack:
+            return PackRows(source, self._after_selecting(len(self.steps)), self.pack)
+        if self._remaking > self._selecting:
+            return Remake(source, self._after_selecting(self._remaking))
+        return source
+
+    def finishing(self, source: Source) -> Source:
+        if self.pack or not self.steps:
+            return source
+        if self._remaking > self._selecting:
+            return Finish(source, self.steps[self._remaking :])
+        rest = self._after_selecting(len(self.steps))
+        is_plain = not rest and UNSEEN not in without_hidden(source.schema.features)[1]
+        return source if is_plain else Finish(source, rest)
+
+    @property
+    def _selecting(self) -> int:
+        others = (at for at, x in enumerate(self.steps) if not (x._drops or isinstance(x, Weight)))
+        return next(others, len(self.steps))
+
+    @property
+    def _remaking(self) -> int:
+        return max((at + 1 for at, x in enumerate(self.steps) if x._drops or x._cuts), default=0)
+
+    def _weights_before(self, at: int) -> TransformList:
+        return self.steps[:at].only(lambda step: isinstance(step, Weight))
+
+    def _after_selecting(self, stop: int) -> TransformList:
+        """Stored rows cannot take up a weight, so it is worked out again when they are decoded."""
+        return self._weights_before(self._selecting) + self.steps[self._selecting : stop]

@@ -1,0 +1,210 @@
+"""`Remake`: decodes rows, transforms them, and holds the results as rows again."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.base.errors import DataError, Mismatch
+from input_gen.columns.blocks import Block
+from input_gen.columns.carriers import (
+    Kinds,
+    carrier_signature,
+    from_carriers,
+    kinds_of,
+    to_carriers,
+)
+from input_gen.columns.fitting import DecodeOptions
+from input_gen.columns.handover import NUMBERS
+from input_gen.columns.rows import ID, Rows, in_pieces, length
+from input_gen.columns.varying import Varying
+from input_gen.order.lanes import LANES
+from input_gen.order.sizes import window_examples
+from input_gen.runtime.graphs import eagerly
+from input_gen.sources.decoder import Decoder
+from input_gen.sources.source import ReadOptions, Source, Task, Traits
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.schema import Columns, Schema
+from input_gen.stages.runner import Runner
+from input_gen.stages.stage import Stage
+from input_gen.stages.transform_list import IDENTITY, TransformList
+from input_gen.transforms.examples import Examples
+from input_gen.transforms.windows import Windows
+
+_MEASURED_ROWS, _BYTES_MADE_TOGETHER, _BYTES_FOR_OPEN_UNITS = 15, 2**23, 2**28
+_log = logging.getLogger("input_gen")
+
+
+class CarriedDecoder(Decoder):
+    """For columns that were decoded before. `stored` says where the row with some id lies."""
+
+    def __init__(self, schema: Schema, mode: str, kinds: Kinds, stored: Decoder) -> None:
+        super().__init__(schema, mode)
+        self.signature = {ID: NUMBERS, **carrier_signature(kinds)}
+        self._kinds, self._stored = kinds, stored
+        self.is_random = self.needs_single_batches = self.may_fail = False
+        self.nests_lists = any(isinstance(x, Varying) and x.groups for x in kinds.values())
+
+    def decode(self, block: Block, options: DecodeOptions) -> Columns:
+        return from_carriers(block, self._kinds)
+
+    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
+        return iter(())
+
+    def place(self, block: Block, row: int) -> str:
+        return self._stored.place(block, row)
+
+
+class Making(Stage):
+    """What `Remake` and packing share. `finish` gives the specs and the columns that are wanted.
+
+    Attributes:
+        specs: What `finish` gives first.
+        sketched: Its columns, with no data.
+        varies: Whether some of the sketched tensors depend on the epoch.
+        growth: How many rows a stored row comes to, on average. A subclass measures it.
+        made_bytes: The size of such a row.
+        held_rows: Of how many stored rows an open unit may hold the results.
+    """
+
+    growth: float
+    made_bytes: int
+    held_rows = 1
+
+    def __init__(
+        self,
+        stored: Source,
+        steps: TransformList,
+        finish: Callable[[Examples], tuple[Any, Any]],
+        *also: object,
+    ) -> None:
+        for fault in stored.first_faults():
+            raise DataError(str(fault))
+        runner = Runner(stored, steps, crops_at_random=True)
+        found, self.varies = runner.sketched(lambda x: (*finish(x[-1]), x[-1].origins))
+        self.specs, self.sketched, origins = found
+        super().__init__(runner, has_fixed_counts=not self.varies(origins), also=also)
+        self._make = runner.compiled(lambda x: (finish(x[-1])[1], x[-1].origins, self._lost(x)))
+        self._warned: set[str] = set()
+
+    @property
+    def window(self) -> int:
+        """It takes no longer to fill than one of stored rows."""
+        size = self.made_bytes * (self.traits.examples or 1) * bool(self.traits.stored_bytes)
+        most = max(round(self.inner.window * self.growth), 2)
+        return min(window_examples(self.made_bytes, size), most)
+
+    @property
+    def block_rows(self) -> int:
+        most = min(self.inner.block_rows * self.growth, _BYTES_MADE_TOGETHER / self.made_bytes)
+        return max(round(most), 1)
+
+    def split(self, window: int) -> Source:
+        return self.over(self.inner.split(self._stored_rows(window)))
+
+    def fetch(self, rows: Rows) -> Rows:
+        return rows
+
+    def first_faults(self) -> Iterator[Mismatch]:
+        return iter(())  # They were raised when it was opened.
+
+    def _traits(self, inner: Traits) -> Traits:
+        held = self.held_rows * self.growth * self.made_bytes
+        last = [*self.runner.steps, *self._also][-1]
+        most_open = min(max(int(_BYTES_FOR_OPEN_UNITS / held), 1), inner.most_open or LANES)
+        return (
+            super()
+            ._traits(inner)
+            .replace(
+                example_bytes=self.made_bytes,
+                examples=inner.examples and max(round(inner.examples * self.growth), 1),
+                most_open=most_open if most_open < LANES else None,
+                is_in_memory=False,
+                needs_python=f"{last} runs in the trainer's process",
+                repeats_itself=inner.repeats_itself and not self.varies(self.sketched),
+            )
+        )
+
+    def _stored_rows(self, made_rows: int) -> int:
+        return max(round(made_rows / self.growth), 1)
+
+    def _made(self, rows: Rows, epoch: int) -> tuple[Any, np.ndarray]:
+        """The columns, and the stored row that each of their rows is from."""
+        columns, origins, lost = self.runner.explained(self._make, rows, epoch)
+        for step, own in lost.items():
+            if len(own) and not self._warned:
+                self._warned.add(step)
+                _warn_of_a_short_episode(self.runner.place(rows, int(own[0])), step)
+        return columns, origins
+
+    def _first_results(self, most_rows: int) -> Iterator[tuple[int, int, int, Any]]:
+        """From the first piece that gives anything on: its rows, the results', their size, them."""
+        stored = total = 0
+        with eagerly():
+            for rows in self.runner.first_rows():
+                columns, origins = self._made(rows, 0)
+                if stored or len(origins):
+                    size = sum(map(_bytes_in, tf.nest.flatten(columns)))
+                    stored, total = stored + length(rows), total + size
+                    yield length(rows), len(origins), size, columns
+                if stored >= most_rows or total >= _BYTES_MADE_TOGETHER:
+                    break
+        self.runner.require_results(has_found=stored > 0)
+
+    def _lost(self, examples: list[Examples]) -> dict[str, tf.Tensor]:
+        """For each `Windows`, the stored rows that it makes nothing of."""
+        return {
+            repr(step): tf.raw_ops.ListDiff(x=before.origins, y=after.origins).out
+            for step, before, after in zip(self.runner.steps, examples, examples[1:], strict=False)
+            if isinstance(step, Windows)
+        }
+
+
+class Remake(Making):
+    """Each row has the id of the stored row that it comes from."""
+
+    def __init__(self, stored: Source, steps: TransformList) -> None:
+        super().__init__(stored, steps, _with_identities)
+        runner, sizes = self.runner, [each[:3] for each in self._first_results(_MEASURED_ROWS)]
+        self._origins = runner.compiled(lambda examples: examples[-1].origins)
+        count, made, size = np.sum(sizes or [(1, 1, 1)], axis=0).tolist()
+        self.growth, self.made_bytes = made / count, max(round(size / made), 1)
+        runner.piece_rows = max(min(runner.piece_rows, _BYTES_MADE_TOGETHER * count // size), 1)
+        decoder = CarriedDecoder(self.specs, steps.mode, kinds_of(self.sketched), stored.decoder)
+        self.decoder, self.signature = decoder, decoder.signature
+
+    def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
+        size = self._stored_rows(options.block_rows)
+        for task in self.inner.read(units, options._replace(block_rows=size)):
+            for rows in in_pieces(task(), self.runner.piece_rows):
+                yield functools.partial(self._remade, rows, options)
+
+    def arrangement(self) -> object:
+        return [self.inner.arrangement(), self.made_bytes]
+
+    def _remade(self, rows: Rows, options: ReadOptions) -> Rows:
+        if options.is_counting:
+            return {ID: rows[ID][self.runner.explained(self._origins, rows, 0)]}
+        columns, origins = self._made(rows, options.epoch)
+        return {ID: rows[ID][origins], **to_carriers(columns)}
+
+
+def _with_identities(examples: Examples) -> tuple[Schema, Columns]:
+    return examples.with_unseen(IDENTITY, FeatureSpec((), tf.int64), examples.identities).whole()
+
+
+def _bytes_in(array: np.ndarray) -> int:
+    return array.nbytes + (sum(map(len, array.flat)) if array.dtype == object else 0)
+
+
+@functools.lru_cache(64)  # A generator opens its data many times.
+def _warn_of_a_short_episode(place: str, step: str) -> None:
+    _log.warning(
+        "%s has too few steps for %s, so it gives no example, and nor will others as short. To use "
+        "them, lower the size, or pad them in a Map.",
+        place,
+        step,
+    )

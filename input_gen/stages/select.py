@@ -1,0 +1,184 @@
+"""Stages that leave stored rows out, and pass the others on undecoded."""
+
+import abc
+import collections
+import functools
+import logging
+import threading
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.base.errors import DataError, Mismatch
+from input_gen.columns.blocks import Block, without_empty
+from input_gen.columns.layouts import gather_rows
+from input_gen.columns.rows import ID, Rows, cut, in_pieces, length, take
+from input_gen.runtime.graphs import eagerly
+from input_gen.sources.source import Flow, ReadInGraph, ReadOptions, Source, Task, Traits
+from input_gen.stages.runner import FAILURES, Runner, all_columns
+from input_gen.stages.stage import Stage
+from input_gen.stages.transform_list import TransformList
+
+_ROWS_CHECKED, _MOST_ROWS_REMEMBERED, _ROWS_IN_A_TRIAL = 3, 2**24, 1024
+_log = logging.getLogger("input_gen")
+
+
+class _Verdicts:
+    """Which rows were kept, so that each is judged only once, as far as memory allows."""
+
+    def __init__(self) -> None:
+        self._known = np.zeros(0, np.int64)  # Sorted. Each is twice an id, plus one if it is kept.
+        self._new: list[np.ndarray] = []
+        self._new_rows, self._lock = 0, threading.Lock()
+
+    def of(self, ids: np.ndarray) -> np.ndarray | None:
+        known = self._known
+        found = known[np.searchsorted(known, 2 * ids) % len(known)] if len(known) else None
+        return None if found is None or (found >> 1 != ids).any() else (found & 1).astype(bool)
+
+    def add(self, ids: np.ndarray, are_kept: np.ndarray) -> None:
+        with self._lock:
+            if len(self._known) < _MOST_ROWS_REMEMBERED:
+                self._new.append(2 * ids + are_kept)
+                self._new_rows += len(ids)
+            if self._new_rows > len(self._known) // 2:  # So each is sorted only a few times.
+                merged = np.sort(np.concatenate([self._known, *self._new]))
+                self._known = merged[np.diff(merged, prepend=-1) > 0]
+                self._new, self._new_rows = [], 0
+
+
+class _Selection(Stage):
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._verdicts, self._lock = _Verdicts(), threading.Lock()
+        self._flow = np.zeros(2, np.int64)  # Unlike the runner's, it counts remembered verdicts.
+
+    @abc.abstractmethod
+    def _judge(self, rows: Rows, options: ReadOptions) -> np.ndarray:
+        """For each row, whether it is kept."""
+
+    def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
+        for task in self.inner.read(units, options):
+            yield lambda task=task: self._selected(task(), options)  # type: ignore[misc]
+
+    def _selected(self, rows: Rows, options: ReadOptions) -> Rows:
+        if not length(rows):
+            return rows
+        if (are_kept := self._verdicts.of(rows[ID])) is None:
+            pieces = in_pieces(rows, self.runner.piece_rows)
+            are_kept = np.concatenate([self._judge(piece, options) for piece in pieces])
+            if not self.traits.is_generated:  # Code may yield another example in the same place.
+                self._verdicts.add(rows[ID], are_kept)
+        with self._lock:
+            self._flow += len(are_kept), np.count_nonzero(are_kept)
+        return rows if are_kept.all() else take(rows, np.flatnonzero(are_kept))
+
+
+class Select(_Selection):
+    """Keeps the rows that a `Filter`, a `Split` or a `Sample` does.
+
+    A row that cannot be judged for a fault of its own is kept, so that decoding reports it.
+    """
+
+    def __init__(self, stored: Source, steps: TransformList) -> None:
+        super().__init__(Runner(stored, steps))
+        self._kept = self.runner.compiled(lambda examples: examples[-1].origins)
+
+    def reader_in_graph(self, block_rows: int) -> ReadInGraph:
+        def select(block: Block) -> Block:
+            kept = self.runner.applied(block, tf.zeros([], tf.int64))[-1].origins
+            return dict(gather_rows(block, kept))
+
+        read = self.inner.reader_in_graph(block_rows)
+        return lambda unit: without_empty(read(unit).map(select))
+
+    def flows(self) -> Iterator[Flow]:
+        yield from self.inner.flows()
+        yield Flow(list(self.runner.steps)[-1], *self._flow.tolist())
+
+    def first_faults(self) -> Iterator[Mismatch]:
+        if self._first_kept:
+            yield from (fault for _, fault in self.faults(self._first_kept))
+
+    def _judge(self, rows: Rows, options: ReadOptions) -> np.ndarray:
+        are_kept, count = np.zeros(length(rows), bool), length(rows)
+        try:
+            are_kept[self._kept(rows, 0)] = True
+            return are_kept
+        except FAILURES as error:
+            if count == 1:
+                if not any(self.faults(rows)):
+                    raise self.runner.blame(rows, error) from None
+                return ~are_kept
+        halves = cut(rows, 0, count // 2), cut(rows, count // 2, count)
+        return np.concatenate([self._judge(half, options) for half in halves])
+
+    @functools.cached_property
+    def _first_kept(self) -> Rows | None:
+        with eagerly():
+            judged = ((x, self._judge(x, ReadOptions())) for x in self.runner.first_rows())
+            kept = next((take(x, np.flatnonzero(own)) for x, own in judged if own.any()), None)
+        if not (kept or self.runner.flow[0]):  # An earlier transform may have left nothing.
+            list(self.inner.first_faults())
+        self.runner.require_results(has_found=kept is not None)
+        return kept and cut(kept, 0, _ROWS_CHECKED)
+
+
+class SkipBadRecords(_Selection):
+    """`max_bad_records`: skips and reports up to `limit` bad examples for each host in a pass.
+
+    To the later stages they were never there, so batches stay full and resuming stays exact.
+    """
+
+    def __init__(self, stored: Source, limit: int) -> None:
+        super().__init__(Runner(stored))
+        self.runner.piece_rows = min(self.runner.piece_rows, _ROWS_IN_A_TRIAL)
+        self._limit, self._decode = limit, self.runner.compiled(all_columns)
+        self._tallies: dict[object, set[int]] = collections.defaultdict(set)
+        self._reported: set[str] = set()
+
+    def first_faults(self) -> Iterator[Mismatch]:
+        by_place = {fault.place: fault for fault in reversed(list(self.inner.first_faults()))}
+        if len(by_place) > self._limit:
+            yield self._one_too_many(list(by_place.values())[-1 - self._limit], 1)
+
+    def _traits(self, inner: Traits) -> Traits:
+        key = super()._traits(inner).content_key
+        return inner.replace(
+            # Which examples are good may differ from pass to pass, if the examples do.
+            examples=inner.examples if inner.repeats_itself else None,
+            needs_python=inner.needs_python or "max_bad_records reports each one in Python",
+            content_key=key and f"{key}, without {self._limit} bad in {tf.__version__}",
+        )
+
+    def _judge(self, rows: Rows, options: ReadOptions) -> np.ndarray:
+        are_good = np.ones(length(rows), bool)
+        try:
+            if self.decoder.may_fail:
+                self._decode(rows, 0)
+            else:
+                self.good(rows)
+        except FAILURES:
+            for row, fault in sorted(dict(reversed(list(self.faults(rows)))).items()):
+                are_good[row] = False
+                self._skip(fault, int(rows[ID][row]), options)
+        return are_good
+
+    def _skip(self, fault: Mismatch, row_id: int, options: ReadOptions) -> None:
+        most, epoch = self._limit * options.hosts, options.epoch
+        with self._lock:
+            tally = self._tallies[options.shard, 0 if self.traits.repeats_itself else epoch]
+            if row_id not in tally and len(tally) >= most:
+                raise DataError(str(self._one_too_many(fault, options.hosts)))
+            tally.add(row_id)
+            if str(fault) not in self._reported:
+                self._reported.add(str(fault))
+                _log.warning("Skipped bad record %d of at most %d. %s", len(tally), most, fault)
+
+    def _one_too_many(self, fault: Mismatch, hosts: int) -> Mismatch:
+        whom = f" {hosts} hosts" if hosts > 1 else ""
+        problem = (
+            f"{fault.problem} That is one more than max_bad_records={self._limit} allows{whom}."
+        )
+        return Mismatch(fault.kind, fault.key, problem).at(fault.place)

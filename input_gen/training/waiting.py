@@ -1,0 +1,80 @@
+"""Reports how fast training steps go, and how much of their time they wait for input."""
+
+import logging
+import time
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.base.executor import busy_seconds
+from input_gen.runtime.graphs import ancestors
+
+_SECONDS_BETWEEN_SUMMARIES, _SECONDS_BEFORE_THE_LOG_LINE = 10, 60
+_NOTABLE_SHARE = 0.1
+_STEPS_IN_PYTHON = {"read": "reading", "shuffle": "shuffling", "gather": "gathering rows"}
+_log = logging.getLogger("input_gen")
+_v1 = tf.compat.v1
+
+
+class InputWait(tf.compat.v1.train.SessionRunHook):
+    """A step waits from its beginning until its batch has come. A session's first is left out."""
+
+    def __init__(self, model_dir: str) -> None:
+        self._model_dir, self._has_logged = model_dir, False
+        self._seconds = self._waited = self._latest = self._wait = 0.0
+        self._busy = dict.fromkeys([*_STEPS_IN_PYTHON, "hand over"], 0.0)
+
+    def begin(self) -> None:
+        graph, losses = _v1.get_default_graph(), _v1.get_collection(_v1.GraphKeys.LOSSES)
+        inputs = [x for x in ancestors(losses[-1:]) if x.type.startswith("IteratorGetNext")]
+        with tf.device("/device:CPU:0"):
+            begun = tf.timestamp()
+            with tf.control_dependencies(list(filter(graph.is_fetchable, inputs))):
+                self._fetches = _v1.train.get_global_step(), tf.timestamp() - begun
+
+    def after_create_session(self, session: Any, coord: Any) -> None:
+        self._since: tuple[float, int, dict[str, float]] | None = None
+
+    def before_run(self, run_context: Any) -> Any:
+        return _v1.train.SessionRunArgs(self._fetches[1] if self._since else None)
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        if not self._since:
+            self._begin_a_stretch(run_context.session)
+            return
+        self._latest, self._wait = time.perf_counter(), self._wait + max(run_values.results, 0)
+        if self._latest - self._since[0] > _SECONDS_BETWEEN_SUMMARIES:
+            self.end(run_context.session)
+            self._begin_a_stretch(run_context.session)
+            if self._seconds > _SECONDS_BEFORE_THE_LOG_LINE:
+                self.close()
+
+    def end(self, session: Any) -> None:
+        if not self._since or self._latest == self._since[0]:
+            return
+        (begun, first, busy), step = self._since, int(session.run(self._fetches[0]))
+        seconds = self._latest - begun
+        self._seconds, self._waited = self._seconds + seconds, self._waited + self._wait
+        self._busy = {x: own + busy_seconds[x] - busy.get(x, 0) for x, own in self._busy.items()}
+        facts = {"global_step/sec": step - first, "global_step/waiting_for_input": self._wait}
+        values = [_v1.Summary.Value(tag=k, simple_value=x / seconds) for k, x in facts.items()]
+        writer = _v1.summary.FileWriterCache.get(self._model_dir)
+        writer.add_summary(_v1.Summary(value=values), step)
+        writer.flush()
+
+    def close(self) -> None:
+        """Logs the run's one line, unless that has been done."""
+        if self._has_logged or not self._seconds:
+            return
+        self._has_logged, share, busy = True, self._waited / self._seconds, self._busy
+        stage = "decoding and preprocessing"
+        if busy["hand over"] > self._seconds / 2:  # The graph itself waits for Python.
+            stage = _STEPS_IN_PYTHON[max(_STEPS_IN_PYTHON, key=busy.__getitem__)]
+        is_named = share > _NOTABLE_SHARE and busy["hand over"]
+        cause = f" The slow stage is {stage}, and `input-gen bench` tells more." if is_named else ""
+        _log.info("Training waits for input %.0f%% of the time.%s", 100 * share, cause)
+
+    def _begin_a_stretch(self, session: Any) -> None:
+        step = int(session.run(self._fetches[0]))
+        self._latest, self._wait = time.perf_counter(), 0.0
+        self._since = self._latest, step, dict(busy_seconds)
