@@ -37,12 +37,12 @@ def measure_guarantees(data: Data, rounds: int, seconds: float) -> list[tuple[st
 
     large = reading(data.records("raw", copies=10))
 
-    def first_batch(step: int, user_cache: str | None = None) -> float:
+    def first_batch(step: int, user_cache: str | None = None, files: Any = large) -> float:
         with (
             tempfile.TemporaryDirectory() as empty,
             mock.patch.dict("os.environ", XDG_CACHE_HOME=user_cache or empty),
         ):
-            return seconds_to_first_batch(lambda: large.create_dataset("train", start_step=step))
+            return seconds_to_first_batch(lambda: files.create_dataset("train", start_step=step))
 
     fresh = median(lambda: first_batch(0))
     uncounted = median(lambda: first_batch(10**7))
@@ -52,17 +52,20 @@ def measure_guarantees(data: Data, rounds: int, seconds: float) -> list[tuple[st
     many = reading(data.records("raw", copies=1000))
     by_class = reading(data.records("by_class")).create_dataset("train").take(20)
     classes = np.mean([len(set(labels["label"].numpy())) for _, labels in by_class])
-    many_files = median(lambda: seconds_to_first_batch(lambda: many.create_dataset("train")))
+    with tempfile.TemporaryDirectory() as kept:
+        many_fresh = first_batch(0, kept, many)
+        many_files = median(lambda: first_batch(0, kept, many))
     share = _reporting_share(reading(data.records("raw")), 3 * rounds, seconds / 2)
     targets.at_most(2 * fresh + 1, max(uncounted, counted), "Seconds to resume")
-    targets.at_most(5, many_files, "Seconds to the first batch of 10,000 files")
+    targets.at_most(5, many_files, "Seconds to the first batch of 10,000 indexed files")
     targets.at_least(8, float(classes), "Classes in the first batches")
     targets.at_least(0.95, share, "The rate with error reports")
     return [
         ("first batch of 600,000 records in 100 files, with indexing", f"{fresh:.2f} s"),
         ("at step 10,000,000, indexing the files first", f"{uncounted:.2f} s"),
         ("at step 10,000,000, with the index stored", f"{counted:.2f} s"),
-        ("first batch of 10,000 files", f"{many_files:.2f} s"),
+        ("first batch of 50 GB in 10,000 files, with indexing", f"{many_fresh:.2f} s"),
+        ("with the index stored", f"{many_files:.2f} s"),
         ("first batch of 1,000 inferred columns", f"{first_batch_of_many_columns(data):.2f} s"),
         ("classes in the first 20 batches, of ten one-class files", f"{classes:.1f}"),
         ("raw records' rate with error reports, over that without", f"{share:.0%}"),

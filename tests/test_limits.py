@@ -172,7 +172,7 @@ def test_a_containers_limits_size_the_cache_and_the_threads(tmp_path, monkeypatc
     with pytest.raises(MemoryError, match="Set cache to a folder"):
         id_files(tmp_path, [5000], cache=True).create_dataset("train")
     threads = id_files(tmp_path, [5]).create_dataset("train").options().threading
-    assert threads.private_threadpool_size == 2
+    assert threads.private_threadpool_size == 1
     assert session_config("cpu").intra_op_parallelism_threads == 1
 
 

@@ -25,7 +25,7 @@ _T = TypeVar("_T")
 MOST_BYTES = 2**29
 """How much the tasks of one step may hold together, however many cores there are."""
 
-_BYTES_FOR_A_STREAM = 2**25
+_BYTES_FOR_A_THREAD, _BYTES_FOR_A_STREAM = 2**27, 2**25
 _LEAST_THREADS = 8  # More than a small host has cores, as some may be waiting for a disk.
 _SECONDS_BEFORE_HELPING, _SECONDS_AT_EXIT = 0.05, 10
 _END: Any = object()
@@ -57,7 +57,8 @@ class Executor:
     ) -> Iterator[_T]:
         """The tasks' results. `step` names them in the figures of this module."""
         most = max(MOST_BYTES // max(task_bytes, 1), 2)
-        return self._ahead((functools.partial(_timed, step, most, x) for x in tasks), most)
+        here = min(most, max(self.threads * _BYTES_FOR_A_THREAD // max(task_bytes, 1), 1))
+        return self._ahead((functools.partial(_timed, step, most, x) for x in tasks), here)
 
     def run_together(self, step: str, tasks: Sequence[Callable[[], _T]], most: int) -> list[_T]:
         """The same for a few tasks whose results are all needed at once. Up to `most` may run."""

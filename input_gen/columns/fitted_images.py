@@ -56,11 +56,17 @@ class _Images:
         self._channels, self._smooth = spec.shape[-1], how.draws is None
         self.manner = (self._channels, self._smooth, pixel.name)
         self.has_jpeg_ops = pixel == tf.uint8 and self._channels != 4
-        self.boxes = fitting.crop_boxes(sizes_of(encoded), spec, how.draws)
+        kept = how.options.kept if how.options.in_python else None
+        sizes = self._sizes_with(kept) if kept else sizes_of(encoded)
+        self.boxes = fitting.crop_boxes(sizes, spec, how.draws)
         are_jpegs = is_jpeg(encoded) & self.has_jpeg_ops
         self._halvings = halvings(self.boxes, spec)
         self.are_reduced = are_jpegs & (self._halvings > 0)
         self.are_cropped_jpegs = are_jpegs & ~self.are_reduced
+
+    @functools.cached_property
+    def digests(self) -> tf.Tensor:
+        return tf.bitcast(tf.fingerprint(self.encoded), tf.int64)
 
     def box(self, row: tf.Tensor) -> tf.Tensor:
         image, box = tf.gather(self.encoded, row), tf.gather(self.boxes, row)
@@ -91,6 +97,18 @@ class _Images:
             return self._decode(image)
         return tf.io.decode_jpeg(image, self._channels, fancy_upscaling=self._smooth)  # Or PNG.
 
+    def _sizes_with(self, kept: KeptPixels) -> tf.Tensor:
+        """Headers are read one at a time, so those of kept images are left unread."""
+        manner = self.manner
+
+        def look_up(digests: np.ndarray) -> np.ndarray:
+            found = (kept.images.get((digest, manner)) for digest in digests.tolist())
+            return np.array([(0, 0) if x is None else x.shape[:2] for x in found], np.int32)
+
+        sizes = callbacks.numpy_function(look_up, [self.digests], tf.int32, is_pure=True)
+        new = tf.where(tf.equal((sizes := tf.reshape(sizes, [-1, 2]))[:, 0], 0))
+        return tf.tensor_scatter_nd_update(sizes, new, sizes_of(tf.gather_nd(self.encoded, new)))
+
     def _cropped_jpeg(self, image: tf.Tensor, box: tf.Tensor) -> tf.Tensor:
         return tf.io.decode_and_crop_jpeg(image, box, self._channels, fancy_upscaling=self._smooth)
 
@@ -119,8 +137,7 @@ class _ResizedInPython:
 
     def _from_kept(self, kept: KeptPixels) -> tf.Tensor:
         """Fills the rows whose images are kept, or can be now. Returns the others."""
-        images, manner = self._images, self._images.manner
-        digests = tf.bitcast(tf.fingerprint(images.encoded), tf.int64)
+        images, manner, digests = self._images, self._images.manner, self._images.digests
 
         def look_up(number: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
             new, others = [], []
@@ -130,8 +147,8 @@ class _ResizedInPython:
                     others.append(row)
                 elif (pixels := kept.images.get((digest, manner))) is None:
                     new.append(row)
-                else:
-                    resize_into(lent(number)[row], box_of(pixels, box))
+                else:  # A copy brings it into the processor's cache faster than resizing does.
+                    resize_into(lent(number)[row], box_of(pixels, box).copy())
             if new and not kept.has_room():
                 new, others = [], others + new
             return [np.array(new, np.int32), np.array(others, np.int32)]

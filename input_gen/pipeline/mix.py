@@ -22,7 +22,7 @@ from input_gen.sources.mixture import MEMBER, Member, Mixture
 from input_gen.sources.source import Input, Source
 
 _ROUND_EXAMPLES, _ROUND_BYTES, _LEAST_ROUND_EXAMPLES = 4096, 2**23, 64
-_ROUND_IF_SIZE_UNKNOWN = 256
+_ROUND_IF_SIZE_UNKNOWN, _ROUNDS_IN_A_RUN = 256, 8
 
 
 def reader_of(data: Input, order: Order) -> Reader:
@@ -109,8 +109,8 @@ class _Drawn(_OfMembers):
             given = self._draws.position_in(number, position)
             quotas = np.diff(np.searchsorted(np.flatnonzero(members == number), edges))
             # Without lanes, `given` counts this host's rows, and a position counts every host's.
-            runs = reader.runs(given * self._hosts_of(number), [2 * max(int(quotas.max()), 1)])
-            blocks = runs.blocks()
+            size = max(min(_ROUNDS_IN_A_RUN * int(quotas.max()), 2 * self._round_size), 1)
+            blocks = reader.runs(given * self._hosts_of(number), [size]).blocks()
             if quotas.any():
                 return blocks.prefetch(1).rebatch(quotas)
             # All the rows of so rare a member land in the lanes of other hosts.

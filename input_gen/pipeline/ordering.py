@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -189,16 +189,22 @@ class Ordering:
         return [found[x] if x in found else x.take(start, stop) for x, start, stop in bounds]
 
     def _read(self, requests: Iterator[_Request]) -> Iterator[Rows | _Request]:
-        """Each request's rows in stored order, and then the request itself."""
+        """Each request's rows, and then the request itself."""
 
         def streams() -> Iterator[Iterator[Callable[[], Rows | _Request]]]:
             for request in requests:
                 options = self.options._replace(epoch=request.epoch)
-                for tasks in self.source.streams(np.sort(request.units), options):
+                if source.reads_in_any_order:
+                    groups: Iterable[Iterator[Task]] = [source.read(request.units, options)]
+                else:
+                    groups = source.streams(np.sort(request.units), options)
+                for tasks in groups:
                     yield map(functools.partial(_marked, epoch=request.epoch), tasks)
                 yield iter([functools.partial(lambda itself: itself, request)])
 
-        results = self.source.run(streams(), self.options)
+        source, inline = self.source, (task() for stream in streams() for task in stream)
+        # Rows that are only numbers are too little work for a thread.
+        results = inline if source.reads_in_any_order else source.run(streams(), self.options)
         return (each for each in results if isinstance(each, _Request) or length(each))
 
     def _shuffled(
@@ -207,7 +213,7 @@ class Ordering:
         """`pieces` hold the window from its row `skipped` on, or else these units as stored."""
         rows, numbers = concatenate(pieces), window.shuffled(self.order, self.start) - skipped
         pieces.clear()
-        if units is not None:
+        if units is not None and not self.source.reads_in_any_order:
             stored_order = np.argsort(units)
             firsts = np.searchsorted(rows[ID], self.source.units.first_ids[units[stored_order]])
             starts, sizes = np.empty((2, len(units)), np.int64)

@@ -6,7 +6,7 @@ import numpy as np
 
 from input_gen.base import fingerprints
 from input_gen.base.errors import DataError, Mismatch
-from input_gen.columns.rows import ID, Rows, ranges
+from input_gen.columns.rows import ID, Rows, in_pieces, ranges
 from input_gen.columns.values import value_bytes
 from input_gen.sources.packing import Packer, Unpacker, Values, encoded_keys
 from input_gen.sources.source import ReadOptions, Source, Task, Traits, Units, Wrapper, ready
@@ -89,6 +89,8 @@ class ArraySource(Source):
 class _RowRanges(Wrapper):
     """Each unit is `width` rows, which is usually one."""
 
+    reads_in_any_order = True
+
     def __init__(self, inner: Source, size: int, width: int) -> None:
         super().__init__(inner)
         self._edges = np.append(np.arange(0, size, width, dtype=np.int64), size)
@@ -103,7 +105,9 @@ class _RowRanges(Wrapper):
         return self.units.weights
 
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
-        yield lambda: {ID: ranges(self._edges[units], self.units.weights[units])}
+        are_rows = len(self._edges) > self._edges[-1]
+        ids = units if are_rows else ranges(self._edges[units], self.units.weights[units])
+        return map(ready, in_pieces({ID: ids}, options.block_rows))
 
 
 def readable(

@@ -166,9 +166,12 @@ class Source(Input):
 
     Attributes:
         signature: The columns that `decoder` takes. They include `ID`.
+        reads_in_any_order: Whether its rows are only numbers until they are fetched, so that `read`
+            can as well take shuffled units, and keep their order.
     """
 
     signature: Signature
+    reads_in_any_order = False
 
     @abc.abstractmethod
     def list_units(self) -> Units: ...

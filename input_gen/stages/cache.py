@@ -52,6 +52,8 @@ class Cache(Wrapper):
         folder: Where to keep it, or `None` for memory.
     """
 
+    reads_in_any_order = True
+
     def __init__(self, inner: Source, mode: str, folder: str | None, kept: Kept) -> None:
         super().__init__(inner)
         if not inner.traits.repeats_itself:

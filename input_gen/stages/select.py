@@ -71,7 +71,7 @@ class _Selection(Stage):
             if not self.traits.is_generated:  # Code may yield another example in the same place.
                 self._verdicts.add(rows[ID], are_kept)
         with self._lock:
-            self._flow += len(are_kept), np.count_nonzero(are_kept)
+            self._flow += len(are_kept), int(are_kept.sum())
         return rows if are_kept.all() else take(rows, np.flatnonzero(are_kept))
 
 

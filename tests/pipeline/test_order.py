@@ -64,9 +64,9 @@ CUTS = {"id": [700, 900, 400], "other": [250] * 8}
 # Between them: several windows and chunks; more files than lanes; records larger than the least
 # chunk; and the order of a graph that has no Python.
 ORDERS = {
-    "one file": (lambda at: id_files(at, [25_000]), "a200042447a5"),
-    "many files": (lambda at: id_files(at, range(700, 800), seed=5), "1e02b7562ad0"),
-    "small window": (lambda at: id_files(at, range(90), shuffle_buffer_size=64), "9ac267be0ab3"),
+    "one file": (lambda at: id_files(at, [25_000]), "55219737fcd6"),
+    "many files": (lambda at: id_files(at, range(700, 800), seed=5), "ab1953d801a3"),
+    "small window": (lambda at: id_files(at, range(90), shuffle_buffer_size=64), "22d8938753bc"),
     "compressed": (
         lambda at: ig.FilePatternInputGenerator(
             write_ids(at, [4000, 30, 9000], compression="GZIP"), feature_spec=ID_SPEC
@@ -77,16 +77,16 @@ ORDERS = {
         lambda at: portable(write_ids(at, range(700, 800))),
         "d2d2f28d89ff",
     ),
-    "large records": (large_records, "0b8e5a41f801"),
-    "joined": (joined, "7d81b0cc1a65"),
-    "arrays": (lambda _: ig.ArrayInputGenerator({"id": np.arange(140_000)}), "44e40efabbff"),
+    "large records": (large_records, "e08ab5c4ae05"),
+    "joined": (joined, "6fa418cee3da"),
+    "arrays": (lambda _: ig.ArrayInputGenerator({"id": np.arange(140_000)}), "aabbe5f32123"),
     "generator": (
         lambda _: ig.GeneratorInputGenerator(lambda: numbered(0, 12_000)),
         "938dea86fbf0",
     ),
     "parts": (lambda _: Parted(), "b91ee13db73d"),
     "batched parts": (lambda _: Parted(batched=True), "57996df23483"),
-    "mixture": (mixed, "262044c0ef3b"),
+    "mixture": (mixed, "b3a5a3213d77"),
 }
 
 

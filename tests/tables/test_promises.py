@@ -54,7 +54,7 @@ def test_one_sorted_file_mixes_like_a_uniform_shuffle(kind, rows, tmp_path, capl
 
 def test_a_huge_row_group_warns_and_few_are_open_at_once(tmp_path, caplog, monkeypatch):
     options = {"shuffle_buffer_size": 1000, "num_epochs": 1, "batch_size": 1000}
-    monkeypatch.setattr(tables, "_BYTES_FOR_OPEN_PARTS", 2 * tables._BLOCK_BYTES + 2**20)
+    monkeypatch.setattr(tables, "_BYTES_FOR_OPEN_PARTS", tables._BLOCK_BYTES + 2**20)
     found = ids(id_table(tmp_path, "parquet", [20_000], 5000, **options), "train")
     assert sorted(found) == list(range(20_000))
     assert len({n // 5000 for n in found[:9000]}) == 2

@@ -22,7 +22,7 @@ from input_gen.formats.tables.lines import HEAD_BYTES, Dialect, LineTable, Parse
 from input_gen.formats.tables.nested import Nested, nulls_in
 from input_gen.formats.tables.numbers import DOUBTFUL_POINT, SURE_COMMA, SURE_POINT, matches
 from input_gen.formats.tables.options import DOUBLE, TableOptions
-from input_gen.formats.tables.scanner import QUOTE, Scan, scan_rows
+from input_gen.formats.tables.scanner import Scan, holds, scan_rows
 from input_gen.formats.tables.splitting import split
 from input_gen.formats.tables.table import Cells, Wanted, matching
 
@@ -69,7 +69,7 @@ class CsvTable(LineTable):
         stored = ((name, dialect.names[self._number_of(file, name) or 0]) for name in cells.columns)
         cells.decimal_commas = frozenset(name for name, x in stored if x in dialect.decimal_commas)
         cells.has_empty_nulls = True
-        if (QUOTE if dialect.syntax.delimiter == b"," else b",") in data:
+        if len(scan.quoted) if dialect.syntax.delimiter == b"," else holds(data, ord(",")):
             self._require_one_decimal_mark(cells, wanted)
         return cells
 

@@ -35,7 +35,7 @@ MOST_ROW_BYTES = 2**26
 HEAD_BYTES = 2**20
 _BLOCK_BYTES, _LEAST_BLOCK_BYTES, _LINE_INDEX_BYTES = 2**23, 2**12, 2**16
 FILES_DESCRIBED = 16
-_USUAL_COMPRESSION = 4
+_USUAL_COMPRESSION, _LAST_ASCII = 4, 127
 _TEXT, _PLAIN = "text", Syntax()
 
 
@@ -137,7 +137,7 @@ class LineTable(Table):
         """At least one row, all from files of one dialect."""
         file = self.files[split_id(int(ids[0]))[0]]
         try:
-            if not data.isascii():
+            if np.frombuffer(data, np.uint8).max() > _LAST_ASCII:  # `isascii` would hold the GIL.
                 str(memoryview(data)[scan.starts[0] : scan.stops[-1]], UTF_8)
         except UnicodeDecodeError as error:
             row = np.searchsorted(scan.starts, scan.starts[0] + error.start, "right") - 1
@@ -155,7 +155,7 @@ class LineTable(Table):
             rest, has_ended = rest[offset:], False
             while not has_ended:
                 stop_if_abandoned()
-                data = rest + (more := read(max(size, len(rest))))
+                data = b"".join([rest, more := read(max(size, len(rest)))])  # Without the GIL.
                 if (has_ended := not more) and data and not data.endswith((b"\n", dialect.newline)):
                     data += b"\n"
                 scan = self.scan(data, dialect, np.array([len(data)]) if has_ended else None)

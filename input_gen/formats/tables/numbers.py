@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from input_gen.formats.tables.nested import as_mask
+from input_gen.formats.tables.scanner import holds
 
 NULL_WORDS = ("", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "none", "\\n", "?")
 """What stands for null in a column of numbers, in any letter case. Text keeps these words."""
@@ -63,12 +64,12 @@ def parse(texts: pa.Array, dtype: tf.DType, spelling: Spelling) -> tuple[pa.Arra
     """The texts as 64-bit numbers. Those that spell null or have a flaw are null."""
     kind = pa.float64() if dtype.is_floating else pa.uint64() if dtype == tf.uint64 else pa.int64()
     flaws: list[Flaw] = []
-    content = bytes(texts.buffers()[2] or b"")
+    content = np.frombuffer(texts.buffers()[2] or b"", np.uint8)
     if spelling.is_inferred and (is_id := _like_an_id(texts, content, dtype)).any():
         flaws.append(lost_digits(is_id))
     # Arrow would read 0x10 as 16, and "nan" as a number.
     unusual = b"xXnN" + b"." * spelling.has_decimal_comma
-    if not any(byte in content for byte in unusual):
+    if not any(holds(content, byte) for byte in unusual):
         with contextlib.suppress(pa.ArrowInvalid):
             numbers = texts.cast(kind)
             if not (dtype.is_floating and pc.any(pc.is_inf(numbers)).as_py()):
@@ -80,10 +81,10 @@ def lost_digits(are_lost: np.ndarray) -> Flaw:
     return Flaw(np.flatnonzero(are_lost), "digits", "which would lose digits as a number.")
 
 
-def _like_an_id(texts: pa.Array, content: bytes, dtype: tf.DType) -> np.ndarray:
+def _like_an_id(texts: pa.Array, content: np.ndarray, dtype: tf.DType) -> np.ndarray:
     lengths = pc.binary_length(texts)
     suspects = as_mask(pc.and_(pc.starts_with(texts, "0"), pc.greater(lengths, 1)))
-    for start in (x for x in ("+", "-0") if x.encode() in content):
+    for start in (x for x in ("+", "-0") if holds(content, ord(x[0]))):
         suspects = suspects | as_mask(pc.starts_with(texts, start))
     if dtype.is_floating:
         suspects = suspects | as_mask(pc.greater(lengths, 15))

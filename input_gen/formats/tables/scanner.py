@@ -1,6 +1,6 @@
 """Finds the rows in a buffer of text, with no Python for each row. A quoted cell may span lines."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -80,6 +80,11 @@ class Scan(NamedTuple):
         return np.searchsorted(marks, self.stops) - np.searchsorted(marks, self.starts) + 1
 
 
+def holds(data: Any, byte: int) -> bool:
+    """`byte in data`, for any buffer, and without holding the GIL."""
+    return bool((np.frombuffer(data, np.uint8) == byte).any())
+
+
 def scan_lines(data: bytes, newline: bytes) -> Scan:
     """Every line that has its line break, empty ones too."""
     array = np.frombuffer(data, np.uint8)
@@ -97,12 +102,13 @@ def scan_rows(data: bytes, syntax: Syntax, ends: np.ndarray | None) -> Scan:
         ends: Where each of the buffer's unrelated stretches ends, or `None` if more will follow.
     """
     data, delimiter = syntax.simplified(data), syntax.mark
-    size = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+    size = data.rfind(b"\n") + 1
+    size = max(size, data.rfind(b"\r", size) + 1)
     array = np.frombuffer(data, np.uint8, size)
     is_break = array == LF
-    breaks = np.flatnonzero(is_break | (array == CR) if CR in data else is_break)
+    breaks = np.flatnonzero(is_break | (array == CR) if holds(array, CR) else is_break)
     found = Scan(_NONE, _NONE, size)
-    if data.find(QUOTE, 0, size) >= 0:
+    if holds(array, QUOTE):
         found = _quotes(array, delimiter, ends)
         is_unquoted = found.unquoted(breaks)
         found = found._replace(quoted_breaks=breaks[~is_unquoted])
@@ -131,7 +137,7 @@ def without_empty(data: bytes, scan: Scan, delimiter: bytes = b"") -> Scan:
 
 def padding(scan: Scan, delimiter: bytes) -> tuple[np.ndarray, np.ndarray]:
     """Where the spaces around cells begin and end."""
-    if SPACE not in scan.text:
+    if not holds(scan.text, SPACE):
         return _NONE, _NONE
     array, is_edge = np.frombuffer(scan.text, np.uint8, scan.done), _table_of(delimiter + b"\r\n")
     starts, stops = _runs_of(array, SPACE)

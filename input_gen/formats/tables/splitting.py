@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.csv
 
 from input_gen.formats.tables.options import BACKSLASH, NO_QUOTING
-from input_gen.formats.tables.scanner import ESCAPE, QUOTE, Scan, Syntax, padding
+from input_gen.formats.tables.scanner import ESCAPE, QUOTE, Scan, Syntax, holds, padding
+
+_BYTES_PARSED_TOGETHER = 2**19  # Arrow goes through them for each column, so they should be cached.
 
 
 def split(
@@ -17,18 +19,20 @@ def split(
     if not len(scan.starts):
         return dict.fromkeys(numbers, pa.array([], pa.string()))
     text, keys = _rows_alone(data, scan, syntax), [str(number) for number in numbers]
-    has_quotes = syntax.quoting != NO_QUOTING and QUOTE in data
+    has_quotes = syntax.quoting != NO_QUOTING and holds(data, QUOTE)
+    # Arrow finds the edges of its blocks by line breaks, so none of those may be quoted.
+    longest, has_quoted_breaks = int((scan.stops - scan.starts).max()), len(scan.quoted_breaks) > 0
+    size = len(text) + 1 if has_quoted_breaks else max(_BYTES_PARSED_TOGETHER, 4 * longest)
     table = pyarrow.csv.read_csv(
         pa.BufferReader(pa.py_buffer(text)),
-        # With one block, no edge of a block falls within a quoted cell.
         pyarrow.csv.ReadOptions(
-            use_threads=False, block_size=len(text) + 1, column_names=list(map(str, range(width)))
+            use_threads=False, block_size=size, column_names=list(map(str, range(width)))
         ),
         pyarrow.csv.ParseOptions(
             delimiter=syntax.mark.decode(),
             quote_char='"' if has_quotes else False,  # Without one, it is an eighth faster.
             escape_char="\\" if syntax.quoting == BACKSLASH else False,
-            newlines_in_values=True,
+            newlines_in_values=has_quoted_breaks,
         ),
         pyarrow.csv.ConvertOptions(
             include_columns=keys,
