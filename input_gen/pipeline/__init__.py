@@ -1,1 +1,1 @@
-"""The stages that a batch flows through, a file for each."""
+"""From a source to a dataset of batches. `dataset.py` has the steps in order."""

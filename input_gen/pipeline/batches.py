@@ -1,4 +1,4 @@
-"""The stages from stored rows to batches: read, decode in runs, and collate."""
+"""The steps from stored rows to batches: read, decode in runs, and collate."""
 
 import dataclasses
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""`Bucket`: the stage that sorts decoded runs into batches by length, and where it resumes."""
+"""`Bucket`: the step that sorts decoded runs into batches by length, and where it resumes."""
 
 import dataclasses
 import functools

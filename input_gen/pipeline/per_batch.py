@@ -1,4 +1,4 @@
-"""The stage that applies users' preprocessing to each batch."""
+"""The step that applies users' preprocessing to each batch."""
 
 from typing import Any
 

@@ -1,1 +1,1 @@
-"""TensorFlow's plumbing: calls into Python, buffers, threads, seeds, and where a graph runs."""
+"""TensorFlow's plumbing: calls into Python, buffers, sessions and seeds."""

@@ -1,4 +1,4 @@
-"""`Transform`: what the steps of a chain have in common."""
+"""`Transform`: what all transforms have in common."""
 
 import abc
 import inspect

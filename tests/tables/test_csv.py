@@ -228,13 +228,22 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, cells, delimite
 @pytest.mark.slow
 @pytest.mark.parametrize("note", ["plain", 'two\r\nlines, "quoted"', "1,x,y\n" * 9], ids=len)
 def test_a_shuffled_file_gives_its_rows_wherever_its_line_breaks_fall(note, tmp_path):
-    """Quoted line breaks also fall on the edges of blocks and chunks here."""
+    """Quoted line breaks also fall on the edges of blocks and byte ranges here."""
     rows = [(n, note if n % 3 == 0 else "x", "y" * (n % 50)) for n in range(60_000)]
     path, specs = save(tmp_path / "a.csv", written(rows)), {"id": INT, "a": TEXT}
     stored = columns(path, specs)
     assert list(zip(stored["id"], stored["a"], strict=True)) == [row[:2] for row in rows]
     found = columns(path, specs, "train", shuffle_buffer_size=20_000)
     assert sorted(found["id"]) == stored["id"] != found["id"]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"], ids=repr)
+def test_rows_stay_whole_at_the_edges_of_arrows_blocks(tmp_path, monkeypatch, newline):
+    monkeypatch.setattr("input_gen.formats.tables.splitting._BYTES_PARSED_TOGETHER", 1)
+    rows = [(n, 'a, "b"' * (n % 3) + "x", "y" * (1 + n % 7)) for n in range(3000)]
+    path = save(tmp_path / "a.csv", written(rows, lineterminator=newline))
+    found = columns(path, {"id": INT, "a": TEXT, "b": TEXT})
+    assert list(zip(found["id"], found["a"], found["b"], strict=True)) == rows
 
 
 def test_lines_within_a_long_quoted_cell_are_never_taken_for_rows(tmp_path):
