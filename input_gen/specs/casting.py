@@ -68,7 +68,10 @@ def cast_numbers(found: np.ndarray, dtype: tf.DType) -> tuple[np.ndarray, np.nda
         result = found.astype(numpy_dtype(dtype))
         if dtype.is_floating or dtype.is_complex:
             return result, np.isinf(result) & ~np.isinf(found)
-        return result, (result.astype(found.dtype) != found) | ((result < 0) != (found < 0))
+        lost = result.astype(found.dtype) != found
+        if "u" in (found.dtype.kind, result.dtype.kind):  # A wrong sign survives the way back.
+            lost |= (result if found.dtype.kind == "u" else found) < 0
+        return result, lost
 
 
 def no_dtype_for(values: np.ndarray) -> str:

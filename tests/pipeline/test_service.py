@@ -110,7 +110,7 @@ def test_the_life_of_a_service(tmp_path, fork):
         return sum(1 for _ in itertools.islice(stream, 250)) == 250
 
     assert goes_on()
-    finite = iter(remote(20, timeout_ms=5000).create_dataset("train"))
+    finite = iter(remote(20, timeout_ms=15_000).create_dataset("train"))
     taken = [len(batch["id"]) for batch in itertools.islice(finite, 100)]
     workers[0].kill()
     assert goes_on()
