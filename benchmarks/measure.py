@@ -1,6 +1,7 @@
 """Times streams of batches."""
 
 import multiprocessing
+import os
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -67,6 +68,11 @@ def processes() -> Any:
 
 
 def alone(work: Callable[..., Any], *arguments: Any) -> Any:
-    """Does the work in a new process."""
-    with processes().Pool(1) as pool:
+    """Does the work in a new process, which has this one's environment."""
+    with processes().Pool(1, _set_environment, [dict(os.environ)]) as pool:
         return pool.apply(work, arguments)
+
+
+def _set_environment(variables: dict[str, str]) -> None:
+    """A fork has the variables that its server began with, and so lacks a test store's address."""
+    os.environ.update(variables)

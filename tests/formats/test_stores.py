@@ -5,6 +5,7 @@ import gzip
 import itertools
 import logging
 import os
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -304,3 +305,17 @@ def test_a_store_that_tensorflow_reads_too_is_read_in_python(upload, tmp_path, m
     monkeypatch.delattr("input_gen.sources.records.NativeReader")
     write_ids(tmp_path, [5])
     assert ids(reading(upload())) == list(range(5))
+
+
+@pytest.mark.slow
+def test_a_benchmarks_process_gets_an_endpoint_that_was_set_after_the_first_began(spawn):
+    code = """
+import os
+from benchmarks.measure import alone
+alone(os.getpid)
+os.environ["AWS_ENDPOINT_URL"] = "set later"
+print("It has:", alone(os.getenv, "AWS_ENDPOINT_URL"))
+"""
+    process = spawn(sys.executable, "-c", code)
+    assert process.wait(120) == 0, process.log.read_text()
+    assert "It has: set later" in process.log.read_text()
