@@ -94,10 +94,10 @@ def draw(results: Sequence[tuple[Workload, Rates]], path: str, caption: str) -> 
     axes.axvline(1, color="#444444", linewidth=1)
     axes.set(
         xscale="log",
-        xlim=(0.7, max(bars)[0] * 5),
+        xlim=(min(min(bars)[0], 1) * 0.7, max(bars)[0] * 5),
         xlabel=f"examples a second, over the best rival's ({caption})",
     )
-    axes.set_xticks(ticks := [1, 2, 5, 10, 20], [f"{tick}x" for tick in ticks])
+    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20], [f"{tick}x" for tick in ticks])
     axes.minorticks_off()
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
