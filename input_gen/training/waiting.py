@@ -29,8 +29,8 @@ class InputWait(tf.compat.v1.train.SessionRunHook):
         inputs = [x for x in ancestors(losses[-1:]) if x.type.startswith("IteratorGetNext")]
         with tf.device("/device:CPU:0"):
             begun = tf.timestamp()
-            with tf.control_dependencies(list(filter(graph.is_fetchable, inputs))):
-                self._fetches = _v1.train.get_global_step(), tf.timestamp() - begun
+            ends = [_time_after(op, begun) for op in inputs if graph.is_fetchable(op)]
+            self._fetches = _v1.train.get_global_step(), tf.reduce_max([begun, *ends]) - begun
 
     def after_create_session(self, session: Any, coord: Any) -> None:
         self._since: tuple[float, int, dict[str, float]] | None = None
@@ -42,7 +42,7 @@ class InputWait(tf.compat.v1.train.SessionRunHook):
         if not self._since:
             self._begin_a_stretch(run_context.session)
             return
-        self._latest, self._wait = time.perf_counter(), self._wait + max(run_values.results, 0)
+        self._latest, self._wait = time.perf_counter(), self._wait + run_values.results
         if self._latest - self._since[0] > _SECONDS_BETWEEN_SUMMARIES:
             self.end(run_context.session)
             self._begin_a_stretch(run_context.session)
@@ -78,3 +78,16 @@ class InputWait(tf.compat.v1.train.SessionRunHook):
         step = int(session.run(self._fetches[0]))
         self._latest, self._wait = time.perf_counter(), 0.0
         self._since = self._latest, step, dict(busy_seconds)
+
+
+def _time_after(op: tf.Operation, begun: tf.Tensor) -> tf.Tensor:
+    """Orders `begun`, the op, this time, and the op's consumers, or the model's time might count.
+
+    TensorFlow has no public way to order an op that is already in the graph.
+    """
+    with tf.control_dependencies([op]):
+        ended = tf.timestamp()
+    op._add_control_input(begun.op)
+    for consumer in {each for output in op.outputs for each in output.consumers()}:
+        consumer._add_control_input(ended.op)
+    return ended

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
+from input_gen.training import devices
 from tests.training import toy
 
 SECONDS = 0.05
@@ -14,6 +15,13 @@ SECONDS = 0.05
 def slowly(values):
     time.sleep(SECONDS)
     return values
+
+
+@pytest.fixture(autouse=True)
+def _one_op_at_a_time(monkeypatch):
+    """As on a busy host, an op may then wait for any other that it is not ordered before."""
+    config = tf.compat.v1.ConfigProto(inter_op_parallelism_threads=-1)
+    monkeypatch.setattr(devices, "session_config", lambda _: config)
 
 
 class SlowLine(toy.Line):
@@ -49,6 +57,7 @@ def test_a_run_says_that_it_waits_and_names_the_slow_stage(tmp_path, caplog):
 
 
 @pytest.mark.slow
+@pytest.mark.by_version
 def test_a_slow_model_does_not_count_as_waiting(tmp_path, caplog):
     share, rest, curves = trained(SlowLine(), toy.data(), tmp_path, caplog)
     assert share < 30 and curves["global_step/sec"] < 1 / SECONDS
