@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from input_gen.base.executor import busy_seconds
 from input_gen.runtime.graphs import ancestors
+from input_gen.training.bridge.internals import is_op_determinism_enabled, run_after
 
 _SECONDS_BETWEEN_SUMMARIES, _SECONDS_BEFORE_THE_LOG_LINE = 10, 60
 _NOTABLE_SHARE = 0.1
@@ -28,7 +29,7 @@ class InputWait(tf.compat.v1.train.SessionRunHook):
         graph, losses = _v1.get_default_graph(), _v1.get_collection(_v1.GraphKeys.LOSSES)
         inputs = [x for x in ancestors(losses[-1:]) if x.type.startswith("IteratorGetNext")]
         with tf.device("/device:CPU:0"):
-            begun = tf.timestamp()
+            begun = _now()
             ends = [_time_after(op, begun) for op in inputs if graph.is_fetchable(op)]
             self._fetches = _v1.train.get_global_step(), tf.reduce_max([begun, *ends]) - begun
 
@@ -81,13 +82,17 @@ class InputWait(tf.compat.v1.train.SessionRunHook):
 
 
 def _time_after(op: tf.Operation, begun: tf.Tensor) -> tf.Tensor:
-    """Orders `begun`, the op, this time, and the op's consumers, or the model's time might count.
-
-    TensorFlow has no public way to order an op that is already in the graph.
-    """
+    """The op runs between `begun` and this time. Its consumers wait, or their time might count."""
     with tf.control_dependencies([op]):
-        ended = tf.timestamp()
-    op._add_control_input(begun.op)
+        ended = _now()
+    run_after(op, begun.op)
     for consumer in {each for output in op.outputs for each in output.consumers()}:
-        consumer._add_control_input(ended.op)
+        run_after(consumer, ended.op)
     return ended
+
+
+def _now() -> tf.Tensor:
+    """Op determinism forbids TensorFlow's clock. Python's has to wait for the GIL."""
+    if is_op_determinism_enabled():
+        return tf.numpy_function(time.perf_counter, [], tf.float64)
+    return tf.timestamp()

@@ -4,6 +4,7 @@ import time
 
 import pytest
 import tensorflow as tf
+from tensorflow.python.framework import config as tf_config
 
 import input_gen as ig
 from input_gen.training import devices
@@ -43,7 +44,14 @@ def trained(model, data, folder, caplog):
 
 @pytest.mark.slow
 @pytest.mark.by_version
-def test_a_run_says_that_it_waits_and_names_the_slow_stage(tmp_path, caplog):
+@pytest.mark.parametrize("is_deterministic", [False, True])
+def test_a_run_says_that_it_waits_and_names_the_slow_stage(
+    tmp_path, caplog, request, is_deterministic
+):
+    if is_deterministic:
+        request.addfinalizer(tf_config.disable_op_determinism)
+        tf.config.experimental.enable_op_determinism()
+
     def examples():
         while True:
             yield slowly(({"x": toy.POINTS}, toy.TARGETS))

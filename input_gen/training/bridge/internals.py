@@ -75,3 +75,14 @@ def saved_name(variable: tf.Variable) -> tuple[str, bool]:
     """Its name in a checkpoint, and whether it is only a slice of what has that name."""
     part = getattr(variable, "_save_slice_info", None)
     return (part.full_name, True) if part else (variable.name.rpartition(":")[0], False)
+
+
+def run_after(op: tf.Operation, earlier: tf.Operation) -> None:
+    """A control dependency for an op that is already in the graph."""
+    op._add_control_input(earlier)
+
+
+def is_op_determinism_enabled() -> bool:
+    from tensorflow.python.framework import config
+
+    return bool(config.is_op_determinism_enabled())
