@@ -49,5 +49,7 @@ class ArrayInputGenerator(Backend):
         return ArraySource(take, self._size, schema, mode)
 
 
-def _take(column: np.ndarray | None, rows: np.ndarray) -> Any:
-    return [None] * len(rows) if column is None else take_rows(column, rows)
+def _take(column: Any, rows: np.ndarray) -> Any:
+    if column is None:
+        return [None] * len(rows)
+    return take_rows(column, rows) if isinstance(column, np.ndarray) else column[rows]

@@ -4,7 +4,7 @@ Model folders store them, so a change here makes all data look new unless old di
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ def _as_bytes(value: Any) -> bytes:
         return b"%d:%b" % (len(data), data)
     if isinstance(value, Mapping):
         return _as_bytes(sorted(value.items()))
-    if isinstance(value, list | tuple):
+    if isinstance(value, Sequence):
         return b"[%b]" % b",".join(map(_as_bytes, value))
     if isinstance(value, int | float | None):
         return str(value).encode()

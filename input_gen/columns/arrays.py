@@ -8,6 +8,7 @@ import numpy as np
 
 from input_gen.base.errors import DataError, SpecError, listing
 from input_gen.columns.rows import object_array
+from input_gen.columns.vectors import Vectors
 from input_gen.specs.casting import as_array
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.inference import infer_spec
@@ -16,7 +17,7 @@ from input_gen.specs.structure import Path, unflatten
 
 
 def as_columns(features: Any, labels: Any) -> tuple[Any, Any, int]:
-    """Both structures with NumPy arrays as leaves, and the row count. Arrays are not copied."""
+    """Both structures with columns as leaves, and the row count. Only Python lists are copied."""
     leaves = flatten_pair(_from_frames(features), _from_frames(labels))
     columns = {path: _as_column(leaf, stored_name(path)) for path, leaf in leaves.items()}
     lengths = {len(column): stored_name(path) for path, column in reversed(columns.items())}
@@ -63,7 +64,7 @@ def _from_frames(data: Any) -> Any:
     return {key: _from_frames(x) for key, x in data.items()} if isinstance(data, Mapping) else data
 
 
-def _as_column(data: Any, name: str) -> np.ndarray:
+def _as_column(data: Any, name: str) -> np.ndarray | Vectors:
     if hasattr(data, "isna") and not (isinstance(data.dtype, np.dtype) and data.dtype != object):
         if data.isna().any():  # pandas has several marks for a missing value, and we have one.
             return object_array(
@@ -74,7 +75,7 @@ def _as_column(data: Any, name: str) -> np.ndarray:
         try:
             column = as_array(data)
         except ValueError:
-            return object_array(data)
+            return Vectors.of(data) or object_array(data)
         return np.array(data, dtype=object) if column.dtype.kind in "SU" else column
     column = np.asarray(data)
     if not column.ndim:
@@ -82,8 +83,8 @@ def _as_column(data: Any, name: str) -> np.ndarray:
     return column
 
 
-def _spec_of(column: np.ndarray, name: str) -> FeatureSpec:
-    if column.dtype != object or column.ndim > 1:
+def _spec_of(column: np.ndarray | Vectors, name: str) -> FeatureSpec:
+    if isinstance(column, np.ndarray) and (column.dtype != object or column.ndim > 1):
         return infer_spec(column[:1], name, batch_axes=1)
     rows = [row for row in column if row is not None]
     if not rows:

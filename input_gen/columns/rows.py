@@ -19,6 +19,8 @@ ID = "id"
 EPOCH = "epoch"
 """The column that says which epoch each row is in, from which transforms' seeds follow."""
 
+FAULTS = "fault"
+"""The faults that Python has found, which count only if their rows are used. Good rows lack it."""
 RECORD = "record"
 """The column of serialized records."""
 
@@ -132,6 +134,8 @@ def concatenate(pieces: Sequence[Rows]) -> Rows:
             return columns[0].followed_by(columns[1:])
         return joined(columns) if isinstance(columns[0], Spans) else _concatenated(columns)
 
+    if any(FAULTS in piece for piece in pieces):
+        pieces = [{FAULTS: empty_spans(length(piece))} | piece for piece in pieces]
     return {key: whole([piece[key] for piece in pieces]) for key in pieces[0]}
 
 

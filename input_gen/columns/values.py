@@ -8,6 +8,7 @@ import numpy as np
 
 from input_gen.base.errors import Mismatch
 from input_gen.columns.varying import Varying
+from input_gen.columns.vectors import Vectors
 from input_gen.specs.casting import cast, numpy_dtype
 from input_gen.specs.feature_spec import FeatureSpec, default_value, is_optional, takes_default
 from input_gen.specs.values import check_limits, check_shape, conform
@@ -50,7 +51,9 @@ def value_bytes(example: Mapping[Any, Any]) -> int:
     """About how much memory an example's values take."""
 
     def size(value: Any) -> int:
-        if isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object):
+        if isinstance(value, list | tuple | Vectors) or getattr(value, "dtype", None) == np.dtype(
+            object
+        ):
             return sum(map(size, value.flat if isinstance(value, np.ndarray) else value))
         return len(value) if isinstance(value, str | bytes) else int(getattr(value, "nbytes", 8))
 
@@ -88,20 +91,22 @@ def _items(values: Sequence[Any], spec: FeatureSpec) -> Varying:
 
 def _joined_lists(values: Sequence[Any], spec: FeatureSpec) -> Varying | None:
     """The quick way for plain lists, which checks them together. It leaves faults to the other."""
-    kinds = set(map(type, values))
-    joined: Any
-    if kinds == {np.ndarray} and len({(each.dtype, each.ndim) for each in values}) == 1:
-        joined = np.concatenate(list(values)) if values[0].ndim else None
-    else:
-        joined = list(itertools.chain.from_iterable(values)) if kinds == {list} else None
-    if joined is None:
+    if not (found := values.joined() if isinstance(values, Vectors) else _joined(values)):
         return None
     try:
-        flat = cast(joined, spec.dtype, str(spec.name))
+        flat = cast(found[0], spec.dtype, str(spec.name))
     except Mismatch:
         return None
     if flat.ndim != 1:
         return None
-    lengths = np.fromiter(map(len, values), np.int64, len(values))
-    check_shape((int(lengths.max()),), spec)
-    return Varying(flat, lengths[:, None])
+    check_shape((int(found[1].max()),), spec)
+    return Varying(flat, found[1][:, None])
+
+
+def _joined(values: Sequence[Any]) -> tuple[Any, np.ndarray] | None:
+    kinds, joined = set(map(type, values)), None
+    if kinds == {np.ndarray} and len({(each.dtype, each.ndim) for each in values}) == 1:
+        joined = np.concatenate(list(values)) if values[0].ndim else None
+    elif kinds == {list}:
+        joined = list(itertools.chain.from_iterable(values))
+    return None if joined is None else (joined, np.fromiter(map(len, values), np.int64))

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from input_gen.base.errors import DataError
 from input_gen.base.executor import MOST_BYTES, Executor
 from input_gen.columns.cursor import Cursor
-from input_gen.columns.rows import EPOCH, ID, Rows, concatenate, cut, length, pick, ranges
+from input_gen.columns.rows import ID, Rows, concatenate, cut, length, pick, ranges
 from input_gen.order.lanes import LANES
 from input_gen.order.options import Order
 from input_gen.order.windows import Window, queues_of, rows_from_queues, units_of_windows
@@ -165,7 +165,7 @@ class Ordering:
         executor = Executor(threads if threads > 1 else 0)
 
         def read(at: int) -> Iterator[Rows]:
-            tasks = (_marked(x, epoch) for x in source.read(np.array(queue[at : at + 1]), options))
+            tasks = source.read(np.array(queue[at : at + 1]), options)
             return filter(length, executor.run("read", tasks))
 
         def ahead(blocks: Iterator[Any]) -> Iterator[Any]:
@@ -195,11 +195,9 @@ class Ordering:
             for request in requests:
                 options = self.options._replace(epoch=request.epoch)
                 if source.reads_in_any_order:
-                    groups: Iterable[Iterator[Task]] = [source.read(request.units, options)]
+                    yield source.read(request.units, options)
                 else:
-                    groups = source.streams(np.sort(request.units), options)
-                for tasks in groups:
-                    yield map(functools.partial(_marked, epoch=request.epoch), tasks)
+                    yield from source.streams(np.sort(request.units), options)
                 yield iter([functools.partial(lambda itself: itself, request)])
 
         source, inline = self.source, (task() for stream in streams() for task in stream)
@@ -234,11 +232,3 @@ class Ordering:
     @property
     def _trusted_counts(self) -> np.ndarray | None:
         return self.counts if self.repeats else None
-
-
-def _marked(task: Task, epoch: int) -> Task:
-    def marked() -> Rows:
-        rows = task()
-        return rows | {EPOCH: np.full(length(rows), epoch, np.int64)}
-
-    return marked

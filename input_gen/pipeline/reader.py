@@ -14,8 +14,8 @@ from input_gen.base.buffers import reuse_freed_buffers
 from input_gen.base.executor import timed
 from input_gen.base.machine import cores
 from input_gen.columns.blocks import Block
-from input_gen.columns.handover import NUMBERS, Handover
-from input_gen.columns.rows import EPOCH, Rows, concatenate, length, regrouped
+from input_gen.columns.handover import Handover
+from input_gen.columns.rows import Rows, concatenate, length, regrouped
 from input_gen.order.options import Order
 from input_gen.pipeline.ordering import Ordering
 from input_gen.runtime.generators import from_generator
@@ -98,7 +98,7 @@ class SourceReader(Reader):
         reuse_freed_buffers()
         rows, source = self.rows_from(start), self.source
         size = max(sizes) * source.traits.example_bytes
-        handover = Handover({**source.signature, EPOCH: NUMBERS}, size)
+        handover = Handover(source.signature, size)
 
         def packed(pieces: list[Rows]) -> tuple[np.ndarray, ...]:
             return handover.pack(source.good(concatenate(pieces)))

@@ -13,15 +13,12 @@ from input_gen.base.errors import Mismatch
 from input_gen.base.modes import TRAIN
 from input_gen.columns.blocks import Block
 from input_gen.columns.fitting import DecodeOptions
-from input_gen.columns.rows import Spans, as_spans, empty_spans
+from input_gen.columns.rows import FAULTS, Rows, Spans, as_spans, empty_spans
 from input_gen.formats.example.parse import Parser, has_random_fit
 from input_gen.specs.feature_spec import example_shape, is_image, padded_shape
 from input_gen.specs.schema import Columns, Schema
 
 Decode = Callable[[Block, DecodeOptions], Columns]
-
-FAULTS = "fault"
-"""The column of the faults that Python has found. They count only if their rows are used."""
 
 
 class StoredRecords(NamedTuple):
@@ -84,13 +81,15 @@ class Decoder(abc.ABC):
         return options if self.is_random else options._replace(seed=None)
 
 
-def fault_column(faults: Mapping[int, Iterable[Mismatch]], count: int) -> Spans:
-    """`FAULTS` for so many rows, from the faults of some of them."""
+def fault_column(faults: Mapping[int, Iterable[Mismatch]], count: int) -> Rows:
+    """`FAULTS` for so many rows, if any of them has one."""
+    if not faults:
+        return {}
     found = ([(x.kind, x.key, x.problem) for x in each] for each in faults.values())
     texts, column = as_spans([json.dumps(each).encode() for each in found]), empty_spans(count)
     rows = np.fromiter(faults, np.int64)
     column.starts[rows], column.lengths[rows] = texts.starts, texts.lengths
-    return Spans(texts.data, column.starts, column.lengths)
+    return {FAULTS: Spans(texts.data, column.starts, column.lengths)}
 
 
 def marked_faults(block: Block, row: int) -> list[Mismatch]:

@@ -18,7 +18,7 @@ from input_gen.columns.varying import Varying, signature_of
 from input_gen.formats.example.diagnose import diagnose
 from input_gen.formats.example.encode import encode_example, is_encoded, storable
 from input_gen.formats.example.parse import Parser
-from input_gen.sources.decoder import FAULTS, Decoder, StoredRecords, fault_column, marked_faults
+from input_gen.sources.decoder import Decoder, StoredRecords, fault_column, marked_faults
 from input_gen.specs.casting import numpy_dtype
 from input_gen.specs.feature_spec import FeatureSpec, example_shape, is_image
 from input_gen.specs.schema import SHAPE, Columns, Schema, Specs
@@ -75,7 +75,7 @@ class Packer:
                 each = (slice(n, n + 1) for n in range(len(ids)))
                 return concatenate([self.rows(ids[x], lambda _: values(x)) for x in each])  # noqa: B023
             columns, faults = self._blank(), {0: [fault]}
-        return {ID: ids, FAULTS: fault_column(faults, len(ids))} | to_carriers(columns)
+        return {ID: ids} | fault_column(faults, len(ids)) | to_carriers(columns)
 
     def _pack(self, values: Values) -> Rows:
         rows: Rows = {}

@@ -15,10 +15,10 @@ from input_gen.base.executor import MOST_BYTES, Executor
 from input_gen.base.stores.connections import REQUESTS_AT_ONCE
 from input_gen.columns.handover import Signature
 from input_gen.columns.kept_pixels import KeptPixels
-from input_gen.columns.rows import Rows, cut, first_id, length, take, with_objects
+from input_gen.columns.rows import FAULTS, Rows, cut, first_id, length, take, with_objects
 from input_gen.order.shares import Shard
 from input_gen.order.sizes import window_examples
-from input_gen.sources.decoder import FAULTS, Decoder
+from input_gen.sources.decoder import Decoder
 from input_gen.specs.schema import Schema
 
 Task = Callable[[], Rows]

@@ -15,14 +15,13 @@ from input_gen.columns.layouts import row_count
 from input_gen.columns.rows import ID, Rows, split_id
 from input_gen.formats.example.diagnose import check_item
 from input_gen.formats.example.parse import Lists, decode_features, draws_for
-from input_gen.formats.tables.bundles import ArrowBundle, convert_together, in_arrow
+from input_gen.formats.tables.bundles import bundled, convert_together
 from input_gen.formats.tables.fields import Field
 from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.nested import Nested, is_list
 from input_gen.formats.tables.table import Cells, Table
 from input_gen.formats.tables.values import is_binary
-from input_gen.sources.decoder import FAULTS, Decoder, fault_column, marked_faults
-from input_gen.specs.casting import numpy_dtype
+from input_gen.sources.decoder import Decoder, fault_column, marked_faults
 from input_gen.specs.feature_spec import (
     WHOLE_RECORD,
     FeatureSpec,
@@ -101,14 +100,12 @@ class TableDecoder(Decoder):
         for fields in self._alike.values():
             found, first = convert_together(fields, cells), fields[0]
             each = {} if found else convert(fields)
-            for name, spec in first.signature.items():
+            for name in first.signature:
                 suffix = name.removeprefix(first.key)
                 keys = [x.key + suffix for x in fields]
-                arrays = found[suffix] if found else [in_arrow(each[key]) for key in keys]
-                columns = pa.StructArray.from_arrays(arrays, keys)
-                rows[name] = ArrowBundle(columns, numpy_dtype(spec.dtype))
+                rows[name] = bundled(found[suffix] if found else [each[x] for x in keys], keys)
         faults.update({row: [fault] for row, fault in cells.faults.items()})
-        return rows | {FAULTS: fault_column(faults, count)}
+        return rows | fault_column(faults, count)
 
     def decode(self, block: Block, options: DecodeOptions) -> Columns:
         specs, options = self.schema.specs, self._for_the_mode(options)

@@ -3,26 +3,36 @@
 import functools
 from collections.abc import Callable, Iterator
 
+import numpy as np
 import tensorflow as tf
 
 from input_gen.base.errors import Mismatch
 from input_gen.columns.blocks import Block
 from input_gen.columns.fitting import DecodeOptions
-from input_gen.columns.rows import EPOCH, ID
+from input_gen.columns.handover import NUMBERS
+from input_gen.columns.rows import EPOCH, ID, Rows, length
 from input_gen.columns.varying import Varying
 from input_gen.sources.decoder import Decode, Decoder
-from input_gen.sources.source import Source, Traits, Wrapper
+from input_gen.sources.source import ReadOptions, Source, Task, Traits, Wrapper
 from input_gen.specs.schema import Columns
 from input_gen.stages.runner import Runner
 from input_gen.stages.transform_list import TransformList
 
 
 class Finish(Wrapper):
-    """It leaves the rows as they are, and changes only their decoder."""
+    """It changes the rows' decoder, and tells that which epoch each row is in."""
 
     def __init__(self, inner: Source, steps: TransformList) -> None:
         super().__init__(inner)
         self._steps, self.decoder = steps, _Finisher(inner, steps)
+        self.signature = {**inner.signature, EPOCH: NUMBERS}
+
+    def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
+        def marked(task: Task) -> Rows:
+            rows = task()
+            return rows | {EPOCH: np.full(length(rows), options.epoch, np.int64)}
+
+        return (functools.partial(marked, task) for task in self.inner.read(units, options))
 
     def divided(self, share: Callable[[Source], Source]) -> Source:
         return self.over(self.inner.divided(share))

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
+from input_gen.base.buffers import as_shareable, shareable
 from input_gen.columns.rows import Bundle, Rows, Spans
 from input_gen.formats.tables.fields import IS_THERE, Field
 from input_gen.formats.tables.numbers import Spelling
@@ -18,37 +19,58 @@ from input_gen.formats.tables.table import Cells
 from input_gen.formats.tables.values import as_array, as_values, spans_of
 from input_gen.specs.feature_spec import is_optional
 
-Arrays = dict[str, list[pa.Array]]
-"""By the suffix of their keys, a column for each of some fields."""
 
+class NumberBundle(Bundle):
+    """A matrix, in which each of the `keys` has a row. So each column is shuffled by itself."""
 
-class ArrowBundle(Bundle):
-    """Arrow shuffles a column at a time, while that lies in the processor's cache.
+    def __init__(self, matrix: np.ndarray, keys: Sequence[str]) -> None:
+        self._matrix, self._keys = matrix, keys
 
-    Args:
-        dtype: What its numbers are, of which Arrow holds only the bits. Strings are objects.
-    """
-
-    def __init__(self, columns: pa.StructArray, dtype: np.dtype) -> None:
-        self._columns, self._dtype = columns, dtype
-
-    def __getitem__(self, rows: slice | np.ndarray) -> "ArrowBundle":
+    def __getitem__(self, rows: slice | np.ndarray) -> "NumberBundle":
         if isinstance(rows, slice):
-            return ArrowBundle(self._columns[rows], self._dtype)
-        return ArrowBundle(pc.take(self._columns, rows, boundscheck=False), self._dtype)
+            return NumberBundle(self._matrix[:, rows], self._keys)
+        return NumberBundle(self._matrix.take(rows, axis=1, mode="clip"), self._keys)
 
-    def followed_by(self, others: Sequence[Any]) -> "ArrowBundle":
-        return ArrowBundle(pa.concat_arrays([x._columns for x in (self, *others)]), self._dtype)
+    def followed_by(self, others: Sequence[Any]) -> "NumberBundle":
+        pieces = [each._matrix for each in (self, *others)]
+        room = shareable((len(self._keys), sum(x.shape[1] for x in pieces)), self._matrix.dtype)
+        return NumberBundle(np.concatenate(pieces, axis=1, out=room), self._keys)
 
-    def end_to_end(self) -> Any:
-        return self._plain(pa.concat_arrays(self._columns.flatten()))
+    def end_to_end(self) -> np.ndarray:
+        return as_shareable(self._matrix).reshape(-1)
 
     def columns(self) -> Rows:
-        arrays = map(self._plain, self._columns.flatten())
-        return dict(zip(self._columns.type.names, arrays, strict=True))
+        return dict(zip(self._keys, self._matrix, strict=True))
 
-    def _plain(self, array: pa.Array) -> Any:
-        return spans_of(array) if self._dtype.hasobject else array.to_numpy().view(self._dtype)
+
+class StringBundle(Bundle):
+    """Arrow shuffles a column at a time, while that lies in the processor's cache."""
+
+    def __init__(self, columns: pa.StructArray) -> None:
+        self._columns = columns
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "StringBundle":
+        if isinstance(rows, slice):
+            return StringBundle(self._columns[rows])
+        return StringBundle(pc.take(self._columns, rows, boundscheck=False))
+
+    def followed_by(self, others: Sequence[Any]) -> "StringBundle":
+        return StringBundle(pa.concat_arrays([each._columns for each in (self, *others)]))
+
+    def end_to_end(self) -> Spans:
+        return spans_of(pa.concat_arrays(self._columns.flatten()))
+
+    def columns(self) -> Rows:
+        spans = map(spans_of, self._columns.flatten())
+        return dict(zip(self._columns.type.names, spans, strict=True))
+
+
+def bundled(columns: Any, keys: Sequence[str]) -> Bundle:
+    """From a matrix, or from a list of columns. Spans must lie end to end."""
+    if isinstance(columns[0], np.ndarray):
+        return NumberBundle(np.asarray(columns), keys)
+    arrays = [as_array(x).cast(pa.binary()) if isinstance(x, Spans) else x for x in columns]
+    return StringBundle(pa.StructArray.from_arrays(arrays, keys))
 
 
 def _have_empty_nulls(strings: list[pa.BinaryArray]) -> bool:
@@ -65,16 +87,11 @@ def _without_nulls(strings: list[pa.BinaryArray]) -> list[pa.BinaryArray]:
     ]
 
 
-def in_arrow(column: Spans | np.ndarray) -> pa.Array:
-    """Spans must lie end to end."""
-    if isinstance(column, Spans):
-        return as_array(column).cast(pa.binary())
-    kind = pa.from_numpy_dtype(np.dtype(f"u{column.itemsize}"))
-    return pa.Array.from_buffers(kind, len(column), [None, pa.py_buffer(column.view(np.uint8))])
+def convert_together(fields: Sequence[Field], cells: Cells) -> dict[str, Any] | None:
+    """By the suffix of their keys, the columns of flat fields of one `kind`.
 
-
-def convert_together(fields: Sequence[Field], cells: Cells) -> Arrays | None:
-    """What flat fields of one `kind` would each give, unless one needs care of its own."""
+    It gives `None` if one of them needs care of its own.
+    """
     first, count = fields[0], len(cells.ids)
     own = [cells.columns.get(field.name) for field in fields]
     arrays = [each.values for each in own if each and not each.levels]
@@ -97,8 +114,13 @@ def convert_together(fields: Sequence[Field], cells: Cells) -> Arrays | None:
     )
     if flaws or (not is_optional(first.spec) and is_null.any()):
         return None
-    columns = {"": in_arrow(data)}
+    if isinstance(data, Spans):
+        strings = as_array(data).cast(pa.binary())
+        columns: dict[str, Any] = {
+            "": [strings.slice(at * count, count) for at in range(len(fields))]
+        }
+    else:
+        columns = {"": data.reshape(len(fields), count)}
     if first.spec.shape:
-        columns[IS_THERE] = in_arrow(~is_null | (first.filling is not None))
-    starts = range(0, count * len(fields), count) if count else [0] * len(fields)
-    return {suffix: [x.slice(at, count) for at in starts] for suffix, x in columns.items()}
+        columns[IS_THERE] = (~is_null | (first.filling is not None)).reshape(len(fields), count)
+    return columns

@@ -228,6 +228,12 @@ class ParquetTable(ColumnarTable):
             self.facts[key] = _leaves(_parquet_reader(pa.BufferReader(b""), _footer_of(file)), ways)
         return list(self.facts[key])
 
+    def _without_plain_numbers(self, file: TableFile, ways: Sequence[Steps]) -> list[Steps]:
+        schema = self._contents(file).schema
+        if (key := (id(schema), "numbers")) not in self.facts:
+            self.facts[key] = {x.name for x in schema if pa.types.is_primitive(x.type)}
+        return [way for way in ways if way[0] not in self.facts[key]]
+
     def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
         footer, leaves = _footer_of(part.file), self._leaves(part.file, ways)
         group = footer.row_group(part.group)
@@ -236,7 +242,8 @@ class ParquetTable(ColumnarTable):
             if rows < group.num_rows < 1.5 * rows:  # A short second block costs nearly as much.
                 rows = group.num_rows
             # A dictionary hides how large the rows are. At worst, each repeats all of it.
-            largest = max(group.column(leaf).total_uncompressed_size for leaf in leaves)
+            unbounded = self._leaves(part.file, self._without_plain_numbers(part.file, ways))
+            largest = max((group.column(x).total_uncompressed_size for x in unbounded), default=1)
             size = min(max(_MOST_HIDDEN_BYTES // max(largest, 1), 1), rows)
             batches = reader.reader.iter_batches(size, [part.group], leaves, use_threads=False)
             for batch in batches:

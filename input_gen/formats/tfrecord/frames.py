@@ -21,7 +21,7 @@ from input_gen.formats.tfrecord.files import (
 _LENGTH = struct.Struct("<Q")
 _CHECKSUM_BYTES = FRAME_BYTES - HEADER_BYTES
 _LEAST_WALKS = 32  # Fewer are quicker one by one.
-_FRAMES_IN_A_WALK, _FRAMES_IN_A_PROBE = 32, 2
+_FRAMES_IN_A_WALK, _FRAMES_IN_A_PROBE, _STEPS_TOGETHER = 16, 2, 8
 _RESTART = np.uint32(0x9BE09BAB)
 """The four bytes whose CRC-32C is 0, as that of no bytes is."""
 
@@ -108,22 +108,26 @@ def _walk(data: memoryview) -> np.ndarray:
 def _walk_side_by_side(data: np.ndarray, known: np.ndarray) -> np.ndarray | None:
     """Walks from every known bound at once. It gives `None` unless each walk ends at the next."""
     is_filled = known[:-1] < known[1:]
-    places, stops, found = known[:-1][is_filled], known[1:][is_filled], [known[-1:]]
+    places, stops, found = known[:-1][is_filled], known[1:][is_filled], [known]
     if len(places) < _LEAST_WALKS:
         return None
-    length_at = np.ndarray(len(data) - _LENGTH.size + 1, "<i8", data, strides=1)
+    length_at = np.ndarray(len(data) - _LENGTH.size + 1, "<u4", data, strides=1)
     while len(places) >= _LEAST_WALKS:
-        found.append(places)
-        room = stops - places - FRAME_BYTES
-        if room.min() < 0 or (lengths := length_at[places]).min() < 0 or (lengths > room).any():
-            return None
-        goes_on = lengths < room
-        places, stops = (places + lengths + FRAME_BYTES)[goes_on], stops[goes_on]
+        # Each call into NumPy takes the GIL, so the walks are checked only once they have ended.
+        last = np.minimum(stops, len(length_at) - 1)
+        for _ in range(_STEPS_TOGETHER):
+            found.append(places := np.minimum(places, last))
+            places = places + length_at[places] + FRAME_BYTES
+        places, stops = places[places < stops], stops[places < stops]
     for place, stop in zip(places.tolist(), stops.tolist(), strict=True):
-        if (bounds := place + _walk(data.data[place:stop]))[-1] != stop:
-            return None
-        found.append(bounds[:-1])
-    return np.sort(np.concatenate(found))
+        found.append(place + _walk(data.data[place:stop]))
+    bounds = np.sort(np.concatenate(found))
+    bounds = bounds[(np.diff(bounds, prepend=-1) > 0) & (bounds != len(length_at) - 1)]
+    if bounds[-2] >= len(length_at):
+        return None
+    lengths = np.ndarray(len(length_at), "<i8", data, strides=1)[bounds[:-1]]
+    are_whole = (lengths >= 0).all() and np.array_equal(np.diff(bounds) - FRAME_BYTES, lengths)
+    return bounds if are_whole else None
 
 
 def _count_intact(data: np.ndarray, bounds: np.ndarray) -> int:
