@@ -12,6 +12,7 @@ from input_gen.backends.synthetic import ConstantInputGenerator, RandomInputGene
 from input_gen.backends.table import TableInputGenerator
 from input_gen.backends.tfds import TFDSInputGenerator
 from input_gen.base.errors import DataError, SpecError
+from input_gen.contract.checks import DataChecks
 from input_gen.formats.tfrecord.writer import write_records
 from input_gen.generator import InputGenerator
 from input_gen.inspection.analysis import Analysis, analyze
@@ -46,6 +47,7 @@ __all__ = [
     "ArrayInputGenerator",
     "Bucket",
     "ConstantInputGenerator",
+    "DataChecks",
     "DataError",
     "DataService",
     "DatasetMapInputGenerator",

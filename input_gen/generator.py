@@ -33,11 +33,13 @@ from input_gen.runtime.graphs import eagerly
 from input_gen.sources.python import PythonSource
 from input_gen.sources.python_reader import Reader
 from input_gen.sources.source import Input, Source
+from input_gen.specs.expected import Expected
 from input_gen.specs.hidden import PASSED, UNSEEN, Hidden, with_hidden
 from input_gen.specs.resolve import resolve_schema, stored_as
-from input_gen.specs.schema import FEATURES, LABELS, Schema, Specs
+from input_gen.specs.schema import FEATURES, LABELS, Schema, Specs, flatten_pair, stored_name
 from input_gen.specs.structure import SpecStructure, flatten_specs
 from input_gen.stages.cache import Cache, Kept
+from input_gen.stages.hold_classes import held_to
 from input_gen.stages.options import TransformOptions
 from input_gen.stages.select import SkipBadRecords
 from input_gen.stages.transform_list import TransformList
@@ -115,6 +117,7 @@ class InputGenerator(abc.ABC):
         self._transform_seed: int | None = None  # That of a mixture's member.
         self._passed: Specs = {}  # What `predict` copies from its input to its output.
         self._model: Any = None
+        self._expected: Expected | None = None  # What a model folder holds this data to.
         self._folder = os.getcwd()  # Relative paths count from here, whatever `chdir` comes later.
         self._bindings = {name: binding_of(type(self), name) for name in SHARED_OPTIONS}
         self._kept = Kept()
@@ -255,7 +258,7 @@ class InputGenerator(abc.ABC):
     def _describe(self, mode: str, keys: Sequence[str]) -> Schema:
         """What the data holds, whatever the specs and transforms are. It may be just `keys`."""
         unbound = with_transforms(self, TransformOptions())
-        unbound.feature_spec = unbound.label_spec = unbound.label_keys = None
+        unbound.feature_spec = unbound.label_spec = unbound.label_keys = unbound._expected = None
         return unbound._open(mode).schema
 
     def _weight_keys(self) -> set[str]:
@@ -284,8 +287,20 @@ class InputGenerator(abc.ABC):
         return [FEATURES] * (self.feature_spec is None) + [LABELS] * has_labels
 
     def _schema(self, mode: str, describe_data: Callable[[], Schema]) -> Schema:
-        specs = (self.feature_spec, self.label_spec, self.label_keys)
-        return resolve_schema(*specs, describe_data, wants_labels=mode != PREDICT)
+        """From the options, and for what they leave open, from the model folder or the data."""
+        specs, expected = (self.feature_spec, self.label_spec, self.label_keys), self._expected
+        if expected is None:
+            return resolve_schema(*specs, describe_data, wants_labels=mode != PREDICT)
+        describe = functools.partial(self._as_expected, expected, describe_data)
+        return expected.applied_to(resolve_schema(*specs, describe, wants_labels=mode != PREDICT))
+
+    def _as_expected(self, expected: Expected, describe_data: Callable[[], Schema]) -> Schema:
+        if self.feature_spec is not None:  # Only the labels are left to the data.
+            expected = dataclasses.replace(expected, is_strict=False)
+        keys = [self.label_keys] if isinstance(self.label_keys, str) else self.label_keys or ()
+        given = flatten_pair(None, self.label_spec).items()
+        asked = [*keys, *(spec.name or stored_name(path) for path, spec in given)]
+        return expected.described(describe_data, asked)
 
 
 @caching_lookups()
@@ -331,11 +346,20 @@ def _wrapped(generator: InputGenerator, source: Source, mode: str) -> Source:
     source = plan.selecting(source)
     if generator.max_bad_records:
         source = SkipBadRecords(source, generator.max_bad_records)
+    if generator._expected:
+        source = held_to(generator._expected.classes, source)
     source = plan.remaking(source)
     if (cache := generator.cache) and not source.traits.is_in_memory:
         folder = None if cache is True else as_path(cache, generator._folder)
         source = Cache(source, mode, folder, generator._kept)
     return plan.finishing(source)
+
+
+def expecting(generator: _Self, expected: Expected | None) -> _Self:
+    """A copy that reads by what a model folder knows."""
+    result = copy.copy(generator)
+    result._expected, result._pinned = expected, None
+    return result
 
 
 def with_transforms(generator: _Self, options: TransformOptions) -> _Self:

@@ -54,9 +54,10 @@ def columns_for(
             continue
         tensor, key = _as_matrix(tensor), f"feature_{number}"
         is_list = isinstance(tensor, tf.SparseTensor) or tensor.shape.as_list()[1] is None
-        is_whole = tensor.dtype.is_integer and (is_list or tensor.shape[1] == 1)
+        dtype = tf.as_dtype(facts["dtype"])  # Later data may have fractions where this had none.
+        is_whole = dtype.is_integer and (is_list or tensor.shape[1] == 1)
         if tensor.dtype == tf.string or (is_whole and facts["vocabulary"]):
-            inputs[key] = tf.cast(tensor, tf.int64) if is_whole else tensor
+            inputs[key] = _as_ids(tensor) if is_whole else tensor
             wide.append(ids := _categories(key, facts, inputs[key].dtype))
             width = min(math.ceil(2 * ids.num_buckets**0.25), _WIDEST_EMBEDDING)
             deep.append(tf.feature_column.embedding_column(ids, width))
@@ -66,7 +67,7 @@ def columns_for(
         inputs[f"{key}_scaled"] = scaled = _scaled(numbers, facts, is_list)
         deep.append(tf.feature_column.numeric_column(f"{key}_scaled", int(scaled.shape[1])))
         if numbers.shape[1] == 1:
-            bounds = _bounds(facts, tensor.dtype)
+            bounds = _bounds(facts, dtype)
             places = tf.searchsorted(bounds, tf.reshape(numbers, [-1]), "right", tf.int64)
             inputs[f"{key}_bucket"] = places[:, None]
             wide.append(
@@ -87,6 +88,14 @@ def _as_matrix(tensor: Any) -> Any:
         tensor.values, tensor.indices[:, 0], tensor.dense_shape[0]
     )
     return rows.to_sparse()
+
+
+def _as_ids(tensor: Any) -> Any:
+    """A fraction is an id that has not been seen."""
+    ids = tf.cast(tensor, tf.int64)
+    if tensor.dtype.is_integer or isinstance(tensor, tf.SparseTensor):
+        return ids
+    return tf.where(tf.equal(tf.round(tensor), tensor), ids, tf.int64.min)
 
 
 def _categories(key: str, facts: Facts, dtype: tf.DType) -> Any:

@@ -10,6 +10,7 @@ import gin
 import tensorflow as tf
 
 import input_gen as ig
+from input_gen.contract.labels import Declared
 from input_gen.training.gradients import clipping
 from input_gen.training.metrics import mask_of
 from input_gen.training.options import TrainingOptions
@@ -74,6 +75,10 @@ class _Canned(ig.Model):
 
     @abc.abstractmethod
     def _estimator(self, specs: Mapping[str, ig.FeatureSpec], **common: Any) -> Any: ...
+
+    def _declared(self) -> Declared:
+        classes = getattr(self, "num_classes", None)
+        return Declared(classes=classes, predicts_numbers=not classes, takes_fractions=True)
 
     def _label(self, labels: Any) -> tf.Tensor:
         return tf.cast(the_label(labels), tf.float32)

@@ -7,6 +7,7 @@ import gin
 import tensorflow as tf
 
 import input_gen as ig
+from input_gen.contract.labels import Declared
 
 from .common import CLASS_SPEC, IMAGE_SPEC, as_float, class_ids, mlp
 
@@ -46,6 +47,9 @@ class MLPClassifier(Classifier):
         super().__init__(**options)
         self.num_classes, self.hidden_units = num_classes, hidden_units
         self.batch_norm, self.dropout = batch_norm, dropout
+
+    def _declared(self) -> Declared:
+        return Declared(classes=self.num_classes, takes_fractions=True)
 
     def network(self) -> Any:
         return mlp(self.hidden_units, self.num_classes, self.batch_norm, self.dropout)

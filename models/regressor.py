@@ -7,6 +7,7 @@ import gin
 import tensorflow as tf
 
 import input_gen as ig
+from input_gen.contract.labels import Declared
 
 from .common import mlp, the_label
 
@@ -31,6 +32,9 @@ class MLPRegressor(ig.Model):
         super().__init__(**options)
         self.num_outputs, self.hidden_units = num_outputs, hidden_units
         self.batch_norm, self.dropout = batch_norm, dropout
+
+    def _declared(self) -> Declared:
+        return Declared(predicts_numbers=True, takes_fractions=True)
 
     def network(self) -> Any:
         return mlp(self.hidden_units, self.num_outputs, self.batch_norm, self.dropout)

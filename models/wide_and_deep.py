@@ -13,8 +13,10 @@ import tensorflow as tf
 import input_gen as ig
 from input_gen.base.errors import listing
 from input_gen.base.storage import read_document, write_document
+from input_gen.contract.labels import Declared
 from input_gen.generator import open_input
 from input_gen.inspection.analysis import origin_of
+from input_gen.specs.schema import Schema
 from input_gen.training.options import TrainingOptions
 from input_gen.training.run_folder import ANALYSIS, POSITIVE_LABELS
 
@@ -95,6 +97,10 @@ class WideAndDeepClassifier(_Canned):
             **common,
         )
 
+    def _declared(self) -> Declared:
+        more = self.positive_labels or ()
+        return Declared(more_classes=more, needs_classes=True, takes_fractions=True)
+
     def _label(self, labels: Any) -> tf.Tensor:
         return self._labels(the_label(labels))
 
@@ -104,6 +110,7 @@ class WideAndDeepClassifier(_Canned):
         goes_on = is_stored and (train_input is None or tf.train.latest_checkpoint(model_dir))
         if model_dir and path and goes_on:
             bound._go_on(ig.Analysis.load(path), model_dir)
+            bound._require_the_same_columns(self, train_input)
         elif self.analysis is None and isinstance(train_input, ig.InputGenerator):
             bound._adopt(self._analysis_of(train_input, path, may_write=may_write))
         elif self.analysis and path and may_write:
@@ -117,6 +124,26 @@ class WideAndDeepClassifier(_Canned):
                     {"values": bound._labels.positive},
                 )
         return bound
+
+    def _require_the_same_columns(self, given: ig.Model, train_input: Any) -> None:
+        """The analysis decides the network, so other specs could only be ignored."""
+        for own in (given.feature_spec, getattr(train_input, "feature_spec", None)):
+            if (
+                own is None
+                or own is self.feature_spec
+                or not (self.analysis and self.analysis.feature_spec)
+            ):
+                continue
+            wanted, trained = (
+                {str(x.name): x.dtype for x in Schema(specs).specs.values()}
+                for specs in (own, self.analysis.feature_spec)
+            )
+            wanted = {k: x for k, x in wanted.items() if k not in self.analysis.labels}
+            if changed := {name for name, _ in wanted.items() ^ trained.items()}:
+                raise ig.SpecError(
+                    f"feature_spec differs in {listing(changed)} from the columns that this model "
+                    "folder was trained on, and its network cannot change. Train in a new folder."
+                )
 
     def _go_on(self, analysis: ig.Analysis, model_dir: str) -> None:
         """A later day's command must not turn the scores upside down."""

@@ -13,6 +13,7 @@ LAYERS = [
         "generator",
         "registry",
         "backends",
+        "contract",
         "training",
         "inspection",
         "testing",

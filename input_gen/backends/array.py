@@ -8,7 +8,7 @@ from input_gen.backends.base import Backend
 from input_gen.base.buffers import take_rows
 from input_gen.base.errors import DataError
 from input_gen.base.modes import PREDICT
-from input_gen.columns.arrays import as_columns, schema_of_columns
+from input_gen.columns.arrays import as_columns, content_of, schema_of_columns
 from input_gen.columns.lookup import Lookup
 from input_gen.registry import register
 from input_gen.sources.arrays import ArraySource
@@ -46,7 +46,7 @@ class ArrayInputGenerator(Backend):
         def take(rows: np.ndarray) -> dict[str, Any]:
             return {key: _take(column, rows) for key, column in columns.items()}
 
-        return ArraySource(take, self._size, schema, mode)
+        return ArraySource(take, self._size, schema, mode, content=lambda: content_of(columns))
 
 
 def _take(column: Any, rows: np.ndarray) -> Any:

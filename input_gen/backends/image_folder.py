@@ -12,7 +12,9 @@ from input_gen.base.errors import SpecError, unknown
 from input_gen.base.fingerprints import of_values
 from input_gen.base.modes import PREDICT
 from input_gen.base.storage import PathLike, as_path
+from input_gen.formats.digests import files_content, files_digest
 from input_gen.formats.image_folders import ImageFile, find_images, read_image
+from input_gen.formats.stored_files import StoredFile
 from input_gen.registry import register
 from input_gen.sources.arrays import ArraySource
 from input_gen.sources.source import Source
@@ -62,6 +64,10 @@ class ImageFolderInputGenerator(Backend):
             return {key: [value(x, spec) for x in own] for key, spec in schema.specs.items()}
 
         facts = [(os.fsencode(file.path), file.size) for file in files]
+        stored = [
+            StoredFile(os.path.join(folder, x.path), x.size, x.modified, inode=x.inode)
+            for x in files
+        ]
         source = ArraySource(
             take,
             len(files),
@@ -69,12 +75,13 @@ class ImageFolderInputGenerator(Backend):
             mode,
             place=lambda row: os.path.join(folder, files[row].path),
             fingerprint=lambda: of_values(facts),
+            content=lambda: files_content(stored),
         )
         source.traits = dataclasses.replace(
             source.traits,
             needs_python="its files are read in Python",
             is_in_memory=False,
-            content_key=of_values(folder, facts, [file.modified for file in files]),
+            content_key=files_digest(stored),
             class_names={"label": classes},
         )
         return source

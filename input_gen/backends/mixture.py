@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from input_gen.backends.base import Backend
 from input_gen.base.errors import DataError, SpecError, listing
-from input_gen.generator import InputGenerator, open_input, with_specs, with_transforms
+from input_gen.generator import InputGenerator, expecting, open_input, with_specs, with_transforms
 from input_gen.order.seeds import derive
 from input_gen.pipeline.bindings import is_same_option, is_same_preprocessing
 from input_gen.pipeline.job import Opened
@@ -80,7 +80,7 @@ class MixtureInputGenerator(Backend):
         if any(each.source.traits.made_by for each in opened.values()):
             schema = _common_schema(opened)  # The mixture's own specs say only what is read.
         else:
-            schema = self._schema(mode, lambda: _common_schema(opened))
+            schema = expecting(self, None)._schema(mode, lambda: _common_schema(opened))
         whole = Schema(with_hidden(schema.features, {PASSED: self._passed}), schema.labels)
         return Mixture(members, whole, mode)
 
@@ -102,6 +102,10 @@ class MixtureInputGenerator(Backend):
             member.preprocess_fn = member.out_feature_spec = member.out_label_spec = None
         shared = [x for x in _UNSET if any(is_same_option(each, member, x) for each in mixtures)]
         own = dataclasses.replace(member._transforming, **{name: _UNSET[name] for name in shared})
+        expected = self._expected
+        if expected and (member.preprocess_fn or own.reshapes):  # Its stored columns are its own.
+            expected = dataclasses.replace(expected, schema=None, inferred=frozenset(), classes={})
+        member = expecting(member, expected)
         member = with_specs(with_transforms(member, own), self.feature_spec, self.label_spec)
         member = with_transforms(member, self._followed(member._transforming, name))
         member._passed = self._passed

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from input_gen.backends.base import Backend
@@ -14,6 +14,7 @@ from input_gen.formats.tables.partitions import Choice
 from input_gen.generator import weight_key_of
 from input_gen.registry import register
 from input_gen.sources.source import Source
+from input_gen.specs.expected import Expected
 from input_gen.specs.hidden import Hidden
 from input_gen.specs.schema import Schema, flatten_pair, stored_name
 
@@ -84,6 +85,9 @@ class TableInputGenerator(Backend):
     def _open_with_hidden(self, mode: str, schema: Schema, hidden: Hidden) -> Source:
         return self._source(mode, hidden)  # Inferred specs stay so, and are checked as such.
 
+    def _as_expected(self, expected: Expected, describe_data: Callable[[], Schema]) -> Schema:
+        return describe_data()  # The reader has not even looked at the columns that are known.
+
     def _describe(self, mode: str, keys: Sequence[str]) -> Schema:
         return Schema(self._reader().specs_of(keys, "key"))
 
@@ -106,4 +110,4 @@ class TableInputGenerator(Backend):
         if (reader := self._readers.get(facts)) is None:
             self._readers.clear()
             self._readers[facts] = reader = TableReader(*facts)
-        return reader
+        return reader.expecting(self._expected or Expected())

@@ -4,12 +4,32 @@ Model folders store them, so a change here makes all data look new unless old di
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-MOST_FILES = 32
+MOST_FILES, BYTES_DIGESTED_TOGETHER = 32, 2**22
+
+
+class Content(NamedTuple):
+    """The way to know some data exactly, which takes a pass over it.
+
+    Attributes:
+        digests: Yields those of its pieces, in any order, and now and then `None`, so that it can
+            be stopped.
+        size: The bytes that this reads.
+        stamp: Text that is quick to get, and stays only while the data is untouched. Arrays in
+            memory have none.
+        place: A digest of its paths.
+        modified_ns: When its newest file was written.
+    """
+
+    digests: Callable[[], Iterator[str | None]]
+    size: int
+    stamp: str | None = None
+    place: str | None = None
+    modified_ns: int = 0
 
 
 def spread(count: int, most: int) -> list[int]:

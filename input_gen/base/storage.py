@@ -11,14 +11,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.base import filesystems
+from input_gen.base import drafts, filesystems
 from input_gen.base.errors import DataError
 from input_gen.base.filesystems import is_local
+from input_gen.base.locks import locked
 from input_gen.base.stores.connections import refuse_credentials
 
 PathLike = str | os.PathLike[str]
 
-_MOST_BYTES = 64 * 2**20
+_MOST_BYTES, _LOCK = 64 * 2**20, ".lock"
 
 
 def as_path(path: PathLike, folder: str = "") -> str:
@@ -32,6 +33,35 @@ def temporary_name(path: str) -> str:
     """A hidden, unique name in the same folder, so that a rename completes the write."""
     folder, name = posixpath.split(path.rstrip("/"))
     return posixpath.join(folder, f".{name}.{uuid.uuid4().hex}.tmp")
+
+
+def remove_leftovers(folder: str, target: str | None = None) -> None:
+    """Removes what killed writers have left in a local folder, of one file or of any.
+
+    A writer locks its temporary, so one that can be locked has none any more.
+    """
+    name = ".+" if target is None else re.escape(target)
+    pattern = re.compile(rf"(\.{name}\.[0-9a-f]{{32}}\.tmp)(\.lock)?")
+    with contextlib.suppress(OSError):  # Tidying is no reason to fail.
+        for found in {x[1] for x in map(pattern.fullmatch, os.listdir(folder or ".")) if x}:
+            path = os.path.join(folder, found)
+            with contextlib.suppress(TimeoutError), locked(path + _LOCK, timeout=0) as is_held:
+                if is_held:
+                    filesystems.remove(path)
+                    filesystems.remove(path + _LOCK)
+
+
+@contextlib.contextmanager
+def _temporary(path: str) -> Iterator[str]:
+    """A `temporary_name`, of which nothing is left at the end."""
+    temporary = temporary_name(path)
+    with contextlib.ExitStack() as stack:
+        if is_local(path):
+            remove_leftovers(*posixpath.split(path.rstrip("/")))
+            stack.callback(filesystems.remove, temporary + _LOCK)
+            stack.enter_context(locked(temporary + _LOCK))
+        stack.callback(filesystems.remove, temporary)
+        yield temporary
 
 
 @contextlib.contextmanager
@@ -50,24 +80,20 @@ def replacing(path: PathLike) -> Iterator[tf.io.gfile.GFile]:
             return
     path = os.path.realpath(path) if os.path.islink(path) else path
     filesystems.make_folder(posixpath.dirname(path) or ".")
-    temporary = temporary_name(path)
-    try:
+    with _temporary(path) as temporary:
         with filesystems.writable(temporary) as name, tf.io.gfile.GFile(name, "wb") as file:
             file.write(b"")  # A GFile is only created by its first write.
             yield file
         filesystems.rename(temporary, path)
-    finally:
-        filesystems.remove(temporary)
 
 
 @contextlib.contextmanager
 def staging_folder(path: str) -> Iterator[str]:
     """A hidden folder beside `path`, removed at the end unless it has been renamed."""
-    filesystems.make_folder(folder := temporary_name(path))
-    try:
+    filesystems.make_folder(posixpath.dirname(path.rstrip("/")) or ".")
+    with _temporary(path) as folder:
+        filesystems.make_folder(folder)
         yield folder
-    finally:
-        filesystems.remove(folder)
 
 
 def read_small_file(path: str) -> bytes:
@@ -79,6 +105,8 @@ def read_small_file(path: str) -> bytes:
 
 
 def read_text(path: str) -> str:
+    if (draft := drafts.draft_of(path)) is not None:
+        return draft
     try:
         return read_small_file(path).decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -86,8 +114,9 @@ def read_text(path: str) -> str:
 
 
 def write_text(path: PathLike, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode())
+    if not drafts.keep(as_path(path), text):
+        with replacing(path) as file:
+            file.write(text.encode())
 
 
 def write_document(path: PathLike, kind: str, version: int, content: dict[str, Any]) -> None:

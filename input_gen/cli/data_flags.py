@@ -20,6 +20,8 @@ from input_gen.generator import InputGenerator
 from input_gen.inspection.summarize import infer_specs
 from input_gen.specs.files import load_specs
 from input_gen.training import inputs, run_folder
+from input_gen.training.contracts import contract_of
+from input_gen.training.saved_config import CONFIG
 
 FLAGS = flags.FLAGS
 _RECORDS_TO_INFER_FROM = 10_000
@@ -75,6 +77,23 @@ def table_options() -> dict[str, Any]:
         )
         options.setdefault("partitions", {})[key] = wanted
     return options
+
+
+def define_against_flag() -> None:
+    flags.DEFINE_string(
+        "against", None, "A model folder, to compare with the data it was trained on."
+    )
+
+
+def folder_to_compare_with() -> str | None:
+    """`--against` also brings that folder's config, and `--model_dir` any contract."""
+    if not FLAGS.against:
+        folder = FLAGS.model_dir and as_path(FLAGS.model_dir)
+        return folder if folder and contract_of(folder) else None
+    folder = as_path(FLAGS.against)
+    if not FLAGS.model_dir and tf.io.gfile.exists(posixpath.join(folder, CONFIG)):
+        FLAGS["model_dir"].value = folder
+    return folder
 
 
 def has_config() -> bool:
@@ -150,6 +169,8 @@ def _named_data(
     if (given := table_options()) or holds_tables(patterns):
         if isinstance(train_input, table.TableInputGenerator):
             kept = (name for name in table.OPTIONS if name != "format")
+            if train_input.feature_spec is None and not FLAGS.specs:  # The contract has its specs.
+                options.pop("feature_spec", None)
             options |= {name: getattr(train_input, name) for name in kept}
         return table.TableInputGenerator(list(patterns), **options | given)
     if not (

@@ -18,7 +18,8 @@ from input_gen.generator import InputGenerator
 _SHARDS = re.compile(r"@(\d+|\*)[^/]*$")
 _KEPT_BY_A_RUN = re.compile(
     r"checkpoint|model\.ckpt-.*|.*\.gin"
-    r"|(analysis|best|config_notes|input_order|input_specs|metrics|positive_labels)\.json"
+    r"|(analysis|best|config_notes|contract|input_order|input_specs|known_data|metrics)\.json"
+    r"|positive_labels\.json"
 )
 
 

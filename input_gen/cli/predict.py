@@ -44,7 +44,14 @@ def run(args: list[str]) -> None:
         stored = infer_specs(generator.file_patterns, max_records=_RECORDS_TO_INFER_FROM)
     model, params = configuration.required(settings, "model"), settings.get("params")
     rows = predictions(
-        model, generator, model_dir, FLAGS.passthrough, params, FLAGS.checkpoint, stored
+        model,
+        generator,
+        model_dir,
+        FLAGS.passthrough,
+        params,
+        FLAGS.checkpoint,
+        settings.get("checks"),
+        stored,
     )
     counted = tqdm(rows, "Predicting", unit=" examples", disable=None if FLAGS.output else True)
     if FLAGS.output:

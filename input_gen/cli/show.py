@@ -1,6 +1,7 @@
 """Draw the images that the model gets, or print a table of other data.
 
 input-gen show --gin_file=quickstart.gin [--output=examples.png]
+input-gen show lake/date=2026-03-02 --against=runs/a
 """
 
 import numpy as np
@@ -8,6 +9,7 @@ from absl import flags
 
 from input_gen.cli import data_flags, terminal
 from input_gen.cli.overwriting import refuse_overwriting
+from input_gen.generator import InputGenerator
 from input_gen.inspection.show import as_row, first_examples, image_key, show
 
 FLAGS = flags.FLAGS
@@ -16,13 +18,18 @@ _LONGEST_LISTED_ARRAY = 8
 
 def define_flags() -> None:
     data_flags.define_flags(default_mode="train")
+    data_flags.define_against_flag()
     terminal.define_json_flag()
     flags.DEFINE_integer("n", 24, "How many examples to show.")
     flags.DEFINE_string("output", "examples.png", "The PNG to write, if the data has images.")
 
 
 def run(args: list[str]) -> None:
+    folder = FLAGS.against and data_flags.folder_to_compare_with()
     _, mode, generator = data_flags.chosen_inputs(args)[0][0]
+    if folder:
+        _draw(generator, mode, folder)
+        return
     examples = first_examples(generator, mode, FLAGS.n)
     rows = [as_row(example) for example in examples]
     if FLAGS.json:
@@ -30,11 +37,15 @@ def run(args: list[str]) -> None:
             [{k: terminal.as_lists(x) for k, x in row.items()} for row in rows]
         )
     elif image_key(examples[0]):
-        refuse_overwriting(FLAGS.output, generator)
-        show(generator, mode, FLAGS.n, path=FLAGS.output)
-        print(terminal.printable(f"Wrote {FLAGS.output}"))
+        _draw(generator, mode, None)
     else:
         terminal.print_table(list(rows[0]), [[_cell(x) for x in row.values()] for row in rows])
+
+
+def _draw(generator: InputGenerator, mode: str, against: str | None) -> None:
+    refuse_overwriting(FLAGS.output, generator)
+    show(generator, mode, FLAGS.n, path=FLAGS.output, against=against)
+    print(terminal.printable(f"Wrote {FLAGS.output}"))
 
 
 def _cell(value: object) -> str:

@@ -1,12 +1,15 @@
 """Treats arrays, lists and DataFrames as columns with a row for each example."""
 
 import collections
-from collections.abc import Mapping
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from input_gen.base.errors import DataError, SpecError, listing
+from input_gen.base.fingerprints import BYTES_DIGESTED_TOGETHER, Content, of_values
 from input_gen.columns.rows import object_array
 from input_gen.columns.vectors import Vectors
 from input_gen.specs.casting import as_array
@@ -14,6 +17,8 @@ from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.inference import infer_spec
 from input_gen.specs.schema import FEATURES, LABELS, Schema, flatten_pair, stored_name
 from input_gen.specs.structure import Path, unflatten
+
+_BYTES_AS_SLOW_AS_AN_OBJECT = 1024
 
 
 def as_columns(features: Any, labels: Any) -> tuple[Any, Any, int]:
@@ -38,6 +43,49 @@ def schema_of_columns(features: Any, labels: Any) -> Schema:
     return Schema.from_leaves(
         {path: _spec_of(column, stored_name(path)) for path, column in leaves}
     )
+
+
+def content_of(columns: Mapping[str, Any]) -> Content:
+    """Arrays that are mapped from files, read-only, are untouched as long as those are."""
+    own = {key: column for key, column in columns.items() if column is not None}
+
+    def digests() -> Iterator[str | None]:
+        for key, column in own.items():
+            digest, step = hashlib.sha256(key.encode()), _rows_digested_together(column)
+            for start in range(0, len(column), step):
+                rows = column[start : start + step]
+                for each in rows.joined() if isinstance(rows, Vectors) else [rows]:
+                    if each.dtype.hasobject:
+                        digest.update(of_values(each).encode())
+                    else:
+                        digest.update(np.ascontiguousarray(each).reshape(-1).view(np.uint8).data)
+                yield None
+            yield digest.hexdigest()
+
+    stamps = [_stamp_of(column) for column in own.values()]
+    size = sum(len(x) * BYTES_DIGESTED_TOGETHER // _rows_digested_together(x) for x in own.values())
+    return Content(digests, size, stamp=None if None in stamps else of_values(list(own), stamps))
+
+
+def _rows_digested_together(column: Any) -> int:
+    is_plain = isinstance(column, np.ndarray) and not column.dtype.hasobject
+    row_bytes = column[:1].nbytes if is_plain else _BYTES_AS_SLOW_AS_AN_OBJECT
+    return max(BYTES_DIGESTED_TOGETHER // max(row_bytes, 1), 1)
+
+
+def _stamp_of(column: Any) -> str | None:
+    whole = column
+    while isinstance(getattr(whole, "base", None), np.ndarray):
+        whole = whole.base
+    if not (isinstance(whole, np.memmap) and whole.mode == "r" and whole.filename):
+        return None
+    try:
+        status = os.stat(whole.filename)
+    except OSError:  # A mapping outlives its file's name.
+        return None
+    start = whole.offset + column.ctypes.data - whole.ctypes.data
+    view = start, column.shape, column.strides, column.dtype.str
+    return of_values(str(whole.filename), status.st_mtime_ns, status.st_ctime_ns, view)
 
 
 def _require_one_index(leaves: Mapping[Path, Any]) -> None:

@@ -24,7 +24,7 @@ from input_gen.specs.feature_spec import (
     filler,
     padded_shape,
 )
-from input_gen.specs.schema import BOX, SHAPE, Columns, Specs
+from input_gen.specs.schema import SHAPE, Columns, Specs, decoded_beside
 
 TOO_MUCH_PADDING = (
     "Padding the batch to that would take over 1 GiB, more than 99% of it padding, which is the "
@@ -44,8 +44,7 @@ def collate(columns: Columns, specs: Specs) -> Columns:
     for key, spec in specs.items():
         column = columns[key]
         batch[key] = _laid_out(column, spec) if isinstance(column, Varying) else column
-        if spec.keep_box:
-            batch[key + BOX] = columns[key + BOX]
+        batch |= {key + suffix: columns[key + suffix] for suffix in decoded_beside(spec)}
         if not spec.keep_shape:
             continue
         if key + SHAPE in columns:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from input_gen.base.errors import Mismatch
 from input_gen.columns.varying import Varying
@@ -45,6 +46,19 @@ def varying_column(values: Sequence[Any], spec: FeatureSpec) -> Varying:
     shapes = np.empty((len(counts), 1 + len(spec.shape)), np.int64)
     shapes[:, 0], shapes[:, 1:] = counts, np.array(spec.shape)
     return Varying(dense_column(steps, spec).ravel(), shapes)
+
+
+def with_nulls_marked(values: Sequence[Any], spec: FeatureSpec) -> tuple[Any, np.ndarray]:
+    """The values, and which are absent. So is a single NaN, which is pandas's null."""
+    if not isinstance(values, np.ndarray) or values.dtype == object:
+        is_nan = (isinstance(x, float | np.floating) and np.isnan(x) for x in values)
+        own = [None if gap else x for x, gap in zip(values, is_nan, strict=True)]
+        return own, np.array([x is None for x in own], bool)
+    if values.ndim > 1 or values.dtype.kind != "f" or not (is_null := np.isnan(values)).any():
+        return values, np.zeros(len(values), bool)
+    if spec.dtype == tf.string or spec.shape:
+        return np.where(is_null, None, values), is_null
+    return np.where(is_null, default_value(spec), values), is_null
 
 
 def value_bytes(example: Mapping[Any, Any]) -> int:
@@ -104,7 +118,8 @@ def _joined_lists(values: Sequence[Any], spec: FeatureSpec) -> Varying | None:
 
 
 def _joined(values: Sequence[Any]) -> tuple[Any, np.ndarray] | None:
-    kinds, joined = set(map(type, values)), None
+    kinds = set(map(type, values))
+    joined: Any = None
     if kinds == {np.ndarray} and len({(each.dtype, each.ndim) for each in values}) == 1:
         joined = np.concatenate(list(values)) if values[0].ndim else None
     elif kinds == {list}:

@@ -1,25 +1,32 @@
-"""Two ways to know files again: by where they lie, and by what they hold."""
+"""Ways to know files again: by where they lie, by a sample of what they hold, and by all of it."""
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from input_gen.base.filesystems import is_local
-from input_gen.base.fingerprints import MOST_FILES, of_values, spread
-from input_gen.formats.stored_files import StoredFile, for_each, read_bytes
+from input_gen.base.fingerprints import (
+    BYTES_DIGESTED_TOGETHER,
+    MOST_FILES,
+    Content,
+    of_values,
+    spread,
+)
+from input_gen.formats.stored_files import StoredFile, for_each, read_bytes, read_through
 
 _PLACES_IN_A_FILE, _BYTES_AT_A_PLACE = 4, 2**14
 _MANY_FILES, _SAMPLES_OF_MANY = 1000, 4  # Their sizes tell much, and requests may be slow.
 
 
 def files_digest(files: Sequence[StoredFile]) -> str:
-    """Changes whenever one of the files does."""
+    """Changes whenever one of the files does, even if it keeps its size and its time."""
     facts = [
         (
             os.path.abspath(f.path) if is_local(f.path) else f.path,
             f.size,
             f.modified_ns,
+            f.inode[1],
             *f.qualifiers,
         )
         for f in files
@@ -38,6 +45,24 @@ def files_fingerprint(files: Sequence[StoredFile]) -> str:
     most = MOST_FILES if len(files) <= _MANY_FILES else _SAMPLES_OF_MANY
     samples = for_each(_of_file, [files[at] for at in spread(len(files), most)])
     return of_values([extent(file) for file in files], sorted(samples))
+
+
+def files_content(files: Sequence[StoredFile]) -> Content:
+    def digests() -> Iterator[str | None]:
+        for file in files:
+            digest = hashlib.sha256(repr(file.qualifiers).encode())
+            for data in read_through(file, BYTES_DIGESTED_TOGETHER):
+                digest.update(data)
+                yield None
+            yield digest.hexdigest()
+
+    return Content(
+        digests=digests,
+        size=sum(file.size for file in files),
+        stamp=files_digest(files),
+        place=of_values(sorted(file.path for file in files)),
+        modified_ns=max(file.modified_ns for file in files),
+    )
 
 
 def _of_file(file: StoredFile) -> str:

@@ -12,6 +12,7 @@ import PIL.ImageOps
 
 from input_gen.base.errors import DataError, Mismatch, listing
 from input_gen.columns.codec import image_format
+from input_gen.formats.stored_files import local_status
 
 _SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"),
@@ -26,12 +27,13 @@ _log = logging.getLogger("input_gen")
 
 @dataclasses.dataclass(frozen=True)
 class ImageFile:
-    """`path` counts from the folder, and has forward slashes."""
+    """`path` counts from the folder, and has forward slashes. The rest is as in `StoredFile`."""
 
     path: str
     label: int
     size: int
     modified: int
+    inode: tuple[int, int]
 
 
 def find_images(folder: str, *, warn: bool) -> tuple[list[str], list[ImageFile]]:
@@ -49,7 +51,7 @@ def find_images(folder: str, *, warn: bool) -> tuple[list[str], list[ImageFile]]
                 if not _is_image(entry):
                     strays.append(path)
                     continue
-                files.append(ImageFile(path, label, entry.stat().st_size, entry.stat().st_mtime_ns))
+                files.append(ImageFile(path, label, *local_status(entry.stat())))
             except OSError as error:
                 raise DataError(f"{entry.path} cannot be read: {error.strerror}.") from None
     names = [each.name for each in classes]

@@ -51,7 +51,7 @@ def status_of(path: str) -> tuple[int, int, tuple[int, int]]:
     """A file's `size`, `modified_ns` and `inode`."""
     if is_local(path):  # gfile rounds the time to seconds, too coarse to notice a rewrite.
         _require_utf_8(path)
-        return _local_status(os.stat(path))
+        return local_status(os.stat(path))
     if is_in_store(path):
         if (listed := folders.status(path)) is None:
             raise StoreError(f"{path} is not there.")
@@ -87,7 +87,8 @@ def require_unchanged(file: StoredFile) -> None:
     if stored := as_object(file):
         stored.verify()
         return
-    _require_as_listed(file, status_of(file.path))
+    is_near = is_local(file.path)
+    _require_as_listed(file, local_status(os.stat(file.path)) if is_near else status_of(file.path))
 
 
 @contextlib.contextmanager
@@ -153,7 +154,7 @@ def read_ranges(
                     rest, offset = view[places[at] : places[at + 1]], starts[at]
                     while rest and (count := os.preadv(source, [rest], offset)):
                         rest, offset = rest[count:], offset + count
-                _require_as_listed(file, _local_status(os.fstat(source)))
+                _require_as_listed(file, local_status(os.fstat(source)))
             finally:
                 os.close(source)
         except OSError as error:
@@ -205,7 +206,7 @@ def for_each_file(
     return results
 
 
-def _local_status(status: os.stat_result) -> tuple[int, int, tuple[int, int]]:
+def local_status(status: os.stat_result) -> tuple[int, int, tuple[int, int]]:
     return status.st_size, status.st_mtime_ns, (status.st_ino, status.st_ctime_ns)
 
 

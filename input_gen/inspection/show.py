@@ -11,9 +11,10 @@ import numpy as np
 from input_gen.base.errors import SpecError, whole_number
 from input_gen.base.extras import import_extra
 from input_gen.base.modes import as_mode
-from input_gen.base.storage import PathLike, replacing
+from input_gen.base.storage import PathLike, as_path, replacing
 from input_gen.columns.layouts import examples_in
 from input_gen.generator import InputGenerator, open_input, with_transforms
+from input_gen.inspection.distributions import draw_distributions
 from input_gen.inspection.overlays import Example, boxes_in, draw_boxes, draw_mask, masks_in
 from input_gen.pipeline.last_batch import MASK
 from input_gen.runtime.graphs import iterate
@@ -34,14 +35,34 @@ def as_dataframe(generator: InputGenerator, mode: str = "eval", n: int = 10) -> 
 
 
 def show(
-    generator: InputGenerator, mode: str = "train", n: int = 24, *, path: PathLike | None = None
+    generator: InputGenerator,
+    mode: str = "train",
+    n: int = 24,
+    *,
+    path: PathLike | None = None,
+    against: PathLike | None = None,
 ) -> Any:
     """Draws the first `n` images after preprocessing, each with its label, masks and boxes.
+
+    With `against`, a model folder, it draws the `n` columns that have moved most from the data that
+    was last trained on, with both distributions.
 
     Returns the matplotlib figure, and writes it to `path` as a PNG if that is given.
     """
     if n > _MOST_IMAGES:
         raise ValueError(f"show draws at most {_MOST_IMAGES} images, not {n}.")
+    if against is None:
+        figure = _draw_images(generator, mode, n)
+    else:
+        figure = draw_distributions(generator, as_mode(mode), n, as_path(against))
+    if path is not None:
+        figure.savefig(picture := io.BytesIO(), format="png", dpi=100)
+        with replacing(path) as file:
+            file.write(picture.getvalue())
+    return figure
+
+
+def _draw_images(generator: InputGenerator, mode: str, n: int) -> Any:
     examples = first_examples(generator, mode, n)
     source = open_input(with_transforms(generator, TransformOptions()), as_mode(mode)).source
     specs = {source.schema.paths[key]: spec for key, spec in source.schema.specs.items()}
@@ -77,10 +98,6 @@ def show(
         f"{stored_name(key)}: {sample.dtype} {sample.shape}, from {low:.3g} to {high:.3g} ({mode})"
     )
     figure.suptitle(title, fontsize=10, parse_math=False)
-    if path is not None:
-        figure.savefig(picture := io.BytesIO(), format="png", dpi=100)
-        with replacing(path) as file:
-            file.write(picture.getvalue())
     return figure
 
 

@@ -1,20 +1,31 @@
 """Checks every example against its specs, and lists what is wrong by kind."""
 
+import collections
 import copy
 import dataclasses
 import sys
+from typing import Any
 
 from tqdm.auto import tqdm
 
 from input_gen.base.errors import DataError
 from input_gen.base.modes import as_mode
+from input_gen.base.storage import PathLike, as_path
+from input_gen.contract.checks import DataChecks, as_checks
+from input_gen.contract.comparison import describe, is_clear, label_breaches
+from input_gen.contract.keeper import Keeper
+from input_gen.contract.labels import outside
+from input_gen.contract.sample import Sample, as_stored, every_row_of
 from input_gen.formats.tfrecord.record_set import RecordSet
-from input_gen.generator import InputGenerator, open_input, with_transforms
+from input_gen.generator import InputGenerator, expecting, open_input, with_transforms
 from input_gen.inspection.screening import faults_by_block
 from input_gen.sources.joined import JoinedSource
 from input_gen.sources.records import RecordSource
 from input_gen.sources.source import Source
+from input_gen.specs.expected import Absence
 from input_gen.stages.options import TransformOptions
+from input_gen.training.contracts import keeper_of
+from input_gen.training.run_folder import require_checkpoint
 
 _PLACES_KEPT = 3
 
@@ -31,18 +42,87 @@ class Problem:
 
 @dataclasses.dataclass
 class Report:
-    """What `validate` found. The data is good if `problems` is empty."""
+    """What `validate` found. The data is good if `problems` is empty.
+
+    Attributes:
+        drift: Against a model folder, how far each column has moved, from 0 to 1.
+        unknown_ids: The share of each column's ids that are new to it.
+        new_columns: Those that its model does not read.
+    """
 
     examples: int
     bad_examples: int
     problems: list[Problem]
+    drift: dict[str, float] = dataclasses.field(default_factory=dict)
+    unknown_ids: dict[str, float] = dataclasses.field(default_factory=dict)
+    new_columns: list[str] = dataclasses.field(default_factory=list)
 
 
 def validate(
-    generator: InputGenerator, mode: str = "eval", *, max_examples: int | None = None
+    generator: InputGenerator,
+    mode: str = "eval",
+    *,
+    max_examples: int | None = None,
+    against: PathLike | None = None,
+    checks: DataChecks | None = None,
 ) -> Report:
-    """Reads all of one mode's data, or `max_examples` of each source, and goes on past faults."""
+    """Reads all of one mode's data, or `max_examples` of each source, and goes on past faults.
+
+    Args:
+        against: A model folder. The data is read by its contract, and a breach of that or clear
+            drift is a problem.
+        checks: With `against`, other limits for drift, and the breaches that are meant.
+    """
     mode = as_mode(mode)
+    if against is None:
+        return _screened(generator, mode, max_examples)
+    keeper = keeper_for(generator, as_path(against), as_checks(checks))
+    try:
+        expected, sample = keeper.sampled(generator, mode, is_tolerant=True)
+    except Absence as absence:
+        return Report(0, 0, [Problem("absent", x, 1, [text]) for x, text in absence.texts.items()])
+    report = _screened(as_stored(held := expecting(generator, expected)), mode, max_examples)
+    found = [x for x in keeper.breaches(generator, mode, expected, sample) if x.kind != "label"]
+    report.problems += [Problem(kind, key, 1, [message]) for kind, key, message in found]
+    if not (report.bad_examples or max_examples):
+        report.problems += _labels_outside(held, mode, sample)
+    moves = keeper.compare(sample).moves
+    for name, move in moves.items():
+        if is_clear(move, keeper.checks) and all(name != each.key for each in found):
+            report.problems.append(Problem("drift", name, 1, [describe(name, move)]))
+    report.drift = {name: move.drift for name, move in moves.items()}
+    report.unknown_ids = {name: move.unknown for name, move in moves.items()}
+    report.new_columns = keeper.new_columns(expected, sample.columns)
+    return report
+
+
+def keeper_for(generator: InputGenerator, model_dir: str, checks: DataChecks) -> Keeper:
+    """The stored columns are compared, whatever preprocessing the folder's runs have had."""
+    require_checkpoint(model_dir)
+    keeper = keeper_of(generator._model, model_dir, checks)
+    if keeper.contract is None:
+        raise DataError(
+            f"{model_dir} has no contract, as it was not trained on a generator by train_eval."
+        )
+    keeper.contract = dataclasses.replace(keeper.contract, preparation=None)
+    return keeper
+
+
+def _labels_outside(generator: InputGenerator, mode: str, sample: Sample) -> list[Problem]:
+    known = generator._expected.classes if generator._expected else {}
+    classes = {name: x for name, x in known.items() if name in sample.columns}
+    counts: dict[str, collections.Counter[Any]] = collections.defaultdict(collections.Counter)
+    for columns in every_row_of(generator, mode, classes) if classes else ():
+        for name, column in columns.items():
+            counts[name] += outside(classes[name], column)
+    found = {x: label_breaches(x, classes[x], own) for x, own in counts.items() if own}
+    return [
+        Problem("label", name, counts[name].total(), [x.message for x in own[:_PLACES_KEPT]])
+        for name, own in found.items()
+    ]
+
+
+def _screened(generator: InputGenerator, mode: str, max_examples: int | None) -> Report:
     problems: dict[tuple[str, str], Problem] = {}
 
     def note(kind: str, key: str, message: str) -> None:

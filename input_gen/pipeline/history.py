@@ -8,12 +8,10 @@ import dataclasses
 import posixpath
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import DataError
 from input_gen.base.storage import read_document, write_document
 
-_FILE = "input_order.json"
+INPUT_ORDER = "input_order.json"
 _VERSION = 2
 
 
@@ -55,15 +53,17 @@ class Period:
 
 
 def read_history(model_dir: str) -> list[Period]:
-    path = posixpath.join(model_dir, _FILE)
-    if not tf.io.gfile.exists(path):
-        return []
-    document = read_document(path, "order", _VERSION)
+    path = posixpath.join(model_dir, INPUT_ORDER)
     try:
+        document = read_document(path, "order", _VERSION)
         if document["version"] == 1:
             order = dict(document["order"])
             return [Period(step=order.pop("data start step"), order=order)]
         return [Period(**period) for period in document["periods"]]
+    except FileNotFoundError:
+        return []
+    except DataError:
+        raise
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(
             f"{path} is damaged ({error!r}). Restore it, or delete it to train on the data from "
@@ -78,7 +78,7 @@ def begin_period(model_dir: str, history: list[Period], period: Period) -> None:
         periods.append(period)
     if periods != history:
         content = {"periods": [dataclasses.asdict(each) for each in periods]}
-        write_document(posixpath.join(model_dir, _FILE), "order", _VERSION, content)
+        write_document(posixpath.join(model_dir, INPUT_ORDER), "order", _VERSION, content)
 
 
 def latest_use(

@@ -13,6 +13,7 @@ from input_gen.order.options import ORDER_VERSION
 from input_gen.pipeline.checkpoints import latest_step, steps_saved_since
 from input_gen.pipeline.history import Period, begin_period, latest_use, read_history
 from input_gen.pipeline.job import Job, Start
+from input_gen.pipeline.known_data import name_of
 from input_gen.pipeline.mix import has_lanes
 from input_gen.sources.mixture import Mixture
 
@@ -33,7 +34,8 @@ class Resumer:
         # The step is read first. The chief writes a period before it saves any step of it, so the
         # history that another host reads next covers that step.
         step, history = latest_step(model_dir), read_history(model_dir)
-        facts, content = _order_facts(job), job.opened.source.fingerprint()
+        is_chief = records and job.order.shard.index == 0
+        facts, content = _order_facts(job), name_of(job.opened.source, model_dir, records=is_chief)
         per_step = _examples_in_a_step(facts, job)
         done = position = 0
         if earlier := latest_use(history, step, content, facts["data"]):
@@ -56,8 +58,8 @@ class Resumer:
             self._announce(model_dir, period, history, job, is_known=earlier is not None)
             if done > 0:
                 self._warn_if_inexact(earlier[0].order if earlier else {}, facts, job)
-            if job.order.shard.index == 0:
-                begin_period(model_dir, history, period)
+        if is_chief:
+            begin_period(model_dir, history, period)
         start = Start(max(position, 0), _batches_in(max(done, 0), job))
         if tf.executing_eagerly() or job.opened.service:
             return start

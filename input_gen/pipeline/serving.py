@@ -16,8 +16,8 @@ from input_gen.formats.example.encode import storable
 from input_gen.formats.example.parse import Parser
 from input_gen.pipeline.preprocess import Preprocessor, preprocess
 from input_gen.runtime.graphs import calls_python
-from input_gen.specs.feature_spec import DENSE, SPARSE, FeatureSpec, example_shape
-from input_gen.specs.schema import FEATURES, SHAPE, Columns, Schema, beside, stored_name
+from input_gen.specs.feature_spec import DENSE, SPARSE, FeatureSpec, default_value, example_shape
+from input_gen.specs.schema import FEATURES, NULL, SHAPE, Columns, Schema, beside, stored_name
 from input_gen.stages.transform_list import TransformList
 
 _Taken = tuple[tf.Tensor, Columns, dict[str, tf.Tensor]]
@@ -32,6 +32,7 @@ class Requests:
         specs: What a request holds.
         examples: The placeholder for serialized records.
         tensors: By name, what can be fed in its place.
+        null_marks: What can be fed beside those, for the specs with `keep_null`.
         rows: A number for each request that either gives.
         features: What the model gets of those.
     """
@@ -39,6 +40,7 @@ class Requests:
     specs: Any
     examples: tf.Tensor
     tensors: dict[str, tf.Tensor]
+    null_marks: dict[str, tf.Tensor]
     rows: tf.Tensor
     features: Any
 
@@ -56,6 +58,7 @@ def receive(
     schema = Schema(feature_spec).map(lambda _, spec: _servable(spec))
     take = _unpadded if any(step._reshapes for step in transforms) else _collated
     examples, columns, tensors = take(schema)
+    marks = {name: tensors.pop(name) for name in _null_marks(schema)}
     first = columns[next(iter(schema.specs))]
     count = row_count(first.leaves if isinstance(first, Varying) else first)
     whole, rows = schema, tf.zeros([count], tf.int64)
@@ -72,6 +75,7 @@ def receive(
         specs=schema.features,
         examples=examples,
         tensors=tensors,
+        null_marks=marks,
         rows=rows,
         features=features,
     )
@@ -115,7 +119,7 @@ def _servable(spec: FeatureSpec) -> FeatureSpec:
 
 def _collated(schema: Schema) -> _Taken:
     """A batch that is made of records, out of tensors that can be fed in their place."""
-    examples = tf.compat.v1.placeholder(tf.string, [None], "examples")
+    examples = tf.compat.v1.placeholder_with_default(tf.zeros([0], tf.string), [None], "examples")
     parsed = with_modest_padding(Parser(schema.specs)(examples), schema.specs)
     return examples, *_feedable(collate(parsed, schema.specs), schema)
 
@@ -151,6 +155,8 @@ def _feedable(batch: Columns, schema: Schema) -> tuple[Columns, dict[str, tf.Ten
     columns: Columns = {}
     tensors: dict[str, tf.Tensor] = {}
     for key, kind in schema.signature().items():
+        if key.endswith(NULL):
+            continue
         parts = zip(parts_of(batch[key]).items(), tf.nest.flatten(kind, True), strict=True)
         own = {
             _input_name(key, schema) + suffix: tf.compat.v1.placeholder_with_default(x, spec.shape)
@@ -160,7 +166,21 @@ def _feedable(batch: Columns, schema: Schema) -> tuple[Columns, dict[str, tf.Ten
             raise SpecError(f"Two inputs of the export would be named {name!r}. Rename a feature.")
         columns[key] = tf.nest.pack_sequence_as(kind, list(own.values()), expand_composites=True)
         tensors |= own
+    for name, key in _null_marks(schema).items():
+        spec, column, of_records = schema.specs[key], columns[key], batch[key + NULL]
+        marks = tf.pad(of_records, [[0, row_count(column) - row_count(of_records)]])
+        is_null = tensors[name] = tf.compat.v1.placeholder_with_default(marks, [None])
+        if not spec.shape:
+            if spec.dtype.is_floating:  # That is how a tensor, like pandas, can hold a null.
+                is_null |= tf.math.is_nan(column) & tf.equal(tf.size(of_records), 0)
+            columns[key] = tf.where(is_null, tf.constant(default_value(spec), spec.dtype), column)
+        columns[key + NULL] = is_null
     return columns, tensors
+
+
+def _null_marks(schema: Schema) -> dict[str, str]:
+    """By the name of its input, the key of each feature that has one."""
+    return {_input_name(key + NULL, schema): key for key, x in schema.specs.items() if x.keep_null}
 
 
 def _input_name(key: str, schema: Schema) -> str:

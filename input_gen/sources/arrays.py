@@ -1,5 +1,6 @@
 """Rows that Python can fetch by number. Only the numbers are shuffled, so all of them are."""
 
+import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -26,6 +27,7 @@ class ArraySource(Source):
     Args:
         place: From a row's number to words for where it is.
         fingerprint: Gives its digest, if that is not one of some rows' values.
+        content: Gives the way to an exact digest, if there is one.
     """
 
     def __init__(
@@ -38,11 +40,12 @@ class ArraySource(Source):
         packer: Packer | None = None,
         place: Callable[[int], str] = "row {}".format,
         fingerprint: Callable[[], str] | None = None,
+        content: Callable[[], fingerprints.Content | None] = lambda: None,
     ) -> None:
         rows = readable(take, fingerprints.spread(size, _ROWS_MEASURED), place)
         some, self._fingerprint = take(np.array(rows)), fingerprint
         first = {key: values[0] for key, values in some.items()}
-        self._take, self._size = take, size
+        self._take, self._size, self._content = take, size, functools.cache(content)
         self.traits = Traits(
             example_bytes=max(value_bytes(first), value_bytes(some) // len(rows)),
             examples=size,
@@ -81,6 +84,9 @@ class ArraySource(Source):
         count = min(_SAMPLE_ROWS, max(_SAMPLE_BYTES // self.traits.example_bytes, 2))
         rows = np.array(fingerprints.spread(self._size, count))
         return fingerprints.of_values(self._size, self._take(rows))
+
+    def content(self) -> fingerprints.Content | None:
+        return self._content()
 
     def arrangement(self) -> object:
         return self._size

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from input_gen.base import user_cache
-from input_gen.base.fingerprints import of_values
+from input_gen.base.fingerprints import Content, of_values
 from input_gen.columns.rows import Rows, offsets_of
-from input_gen.formats.digests import files_fingerprint
+from input_gen.formats.digests import files_content, files_fingerprint
 from input_gen.formats.stored_files import for_each_file, read_ranges
 from input_gen.order.sizes import range_bytes
 from input_gen.sources.source import ReadOptions, Source, Task, Traits, Units, Wrapper
@@ -88,6 +88,9 @@ class FileSource(Source):
 
     def fingerprint(self) -> str:
         return files_fingerprint(self.files)
+
+    def content(self) -> Content:
+        return files_content(self.files)
 
     def identity(self) -> object:
         facts = self._names()

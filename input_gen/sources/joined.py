@@ -13,6 +13,7 @@ from input_gen.columns.blocks import Block, slice_rows
 from input_gen.columns.cursor import Cursor
 from input_gen.columns.fitting import DecodeOptions
 from input_gen.columns.rows import ID, Rows, concatenate, first_id, offsets_of, ranges, take
+from input_gen.formats.digests import files_content
 from input_gen.order.sizes import range_bytes
 from input_gen.sources.decoder import Decoder, StoredRecords
 from input_gen.sources.files import ByteRanges
@@ -120,6 +121,9 @@ class JoinedSource(Source):
 
     def fingerprint(self) -> str:
         return fingerprints.of_values(sorted(x.fingerprint() for x in self.members.values()))
+
+    def content(self) -> fingerprints.Content:
+        return files_content([file for member in self.members.values() for file in member.files])
 
     def joined(self, blocks: Sequence[Mapping[str, object]]) -> Block:
         named = itertools.starmap(as_member, enumerate(blocks))

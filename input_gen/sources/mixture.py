@@ -197,6 +197,7 @@ def _batching(schema: Schema) -> dict[str, tuple[Any, ...]]:
             s.truncate,
             s.pad_value,
             s.keep_box,
+            s.keep_null,
         )
         for key, s in schema.specs.items()
     }

@@ -13,7 +13,7 @@ from input_gen.columns.carriers import carrier_signature, from_carriers, to_carr
 from input_gen.columns.fitting import DecodeOptions
 from input_gen.columns.handover import NUMBERS, Signature
 from input_gen.columns.rows import ID, RECORD, Rows, concatenate, object_array
-from input_gen.columns.values import dense_column, varying_column
+from input_gen.columns.values import dense_column, varying_column, with_nulls_marked
 from input_gen.columns.varying import Varying, signature_of
 from input_gen.formats.example.diagnose import diagnose
 from input_gen.formats.example.encode import encode_example, is_encoded, storable
@@ -21,7 +21,7 @@ from input_gen.formats.example.parse import Parser
 from input_gen.sources.decoder import Decoder, StoredRecords, fault_column, marked_faults
 from input_gen.specs.casting import numpy_dtype
 from input_gen.specs.feature_spec import FeatureSpec, example_shape, is_image
-from input_gen.specs.schema import SHAPE, Columns, Schema, Specs
+from input_gen.specs.schema import NULL, SHAPE, Columns, Schema, Specs
 from input_gen.specs.values import conform
 
 Values = Mapping[str, Sequence[Any]]
@@ -59,6 +59,8 @@ class Packer:
             for key, spec in specs.items()
             if key not in images
         }
+        marked = [key for key in self.kinds if specs[key].keep_null]
+        self.kinds |= {key + NULL: tf.TensorSpec([None], tf.bool) for key in marked}
         if images:
             self.kinds[RECORD] = tf.TensorSpec([None], tf.string)
 
@@ -83,9 +85,13 @@ class Packer:
             if key == RECORD:
                 examples = zip(*(values[each] for each in self.parser.specs), strict=True)
                 rows[key] = object_array(map(self._record, examples))
-            else:
-                pack = varying_column if isinstance(kind, Varying) else dense_column
-                rows[key] = pack(values[key], self.specs[key])
+            elif spec := self.specs.get(key):
+                own = values[key]
+                if spec.keep_null:
+                    own, rows[key + NULL] = with_nulls_marked(own, spec)
+                rows[key] = (varying_column if isinstance(kind, Varying) else dense_column)(
+                    own, spec
+                )
         return rows
 
     def _blank(self) -> Rows:

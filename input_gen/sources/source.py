@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.executor import MOST_BYTES, Executor
+from input_gen.base.fingerprints import Content
 from input_gen.base.stores.connections import REQUESTS_AT_ONCE
 from input_gen.columns.handover import Signature
 from input_gen.columns.kept_pixels import KeptPixels
@@ -202,6 +203,10 @@ class Source(Input):
     def fetch(self, rows: Rows) -> Rows:
         """Rows may stand for values that are quick to look up. Then only they are shuffled."""
         return rows
+
+    def content(self) -> Content | None:
+        """The way to an exact digest. Without one, the data is known by its `fingerprint`."""
+        return None
 
     def seems_to_repeat(self) -> bool:
         """Whether reading a unit twice gives the same rows in the same order, as it should."""

@@ -22,6 +22,7 @@ from input_gen.formats.tables.nested import Nested, is_list
 from input_gen.formats.tables.table import Cells, Table
 from input_gen.formats.tables.values import is_binary
 from input_gen.sources.decoder import Decoder, fault_column, marked_faults
+from input_gen.specs.expected import Absence
 from input_gen.specs.feature_spec import (
     WHOLE_RECORD,
     FeatureSpec,
@@ -29,7 +30,7 @@ from input_gen.specs.feature_spec import (
     holds_ids,
     is_optional,
 )
-from input_gen.specs.schema import Columns, Schema
+from input_gen.specs.schema import NULL, Columns, Schema
 
 
 class Inferred(NamedTuple):
@@ -39,11 +40,13 @@ class Inferred(NamedTuple):
         names: All of them. Their defaults are for nulls, and not for a file that lacks them.
         guessed: Those whose dtypes are a guess.
         empty: Those in which the sample held no value.
+        are_trained_on: Those whose specs come from a model folder.
     """
 
     names: frozenset[str]
     guessed: frozenset[str]
     empty: frozenset[str]
+    are_trained_on: frozenset[str] = frozenset()
 
 
 class TableDecoder(Decoder):
@@ -110,6 +113,7 @@ class TableDecoder(Decoder):
     def decode(self, block: Block, options: DecodeOptions) -> Columns:
         specs, options = self.schema.specs, self._for_the_mode(options)
         columns = {key: field.decode(block) for key, field in self._fields.items()}
+        columns |= {key + NULL: block[key + NULL] for key in specs if key + NULL in block}
         draws = draws_for(specs, row_count(block[ID]), options.seed)
         stored = {}
         for key, spec in specs.items():
@@ -148,20 +152,21 @@ class TableDecoder(Decoder):
                 names = [*table.columns_of(file), *table.partitions]
                 raise DataError(str(missing(field.name, names).at(file.path)))
             if field.name in self._inferred.names:
-                raise _absent(file, field.name)
+                raise self._absent(file, field.name)
 
     def _require_everywhere(self, name: str) -> None:
         key = self._table.partition_key(name)
         for file in self._table.files:
             if key not in dict(file.partition) and self._table.type_of(file, name) is None:
-                raise _absent(file, name)
+                raise self._absent(file, name)
 
-
-def _absent(file: TableFile, name: str) -> DataError:
-    return DataError(
-        f"{file.path} lacks the column {name!r}, which other files have. Leave it out with "
-        f"exclude=[{name!r}], or give a feature_spec in which it has a default."
-    )
+    def _absent(self, file: TableFile, name: str) -> DataError:
+        if name in self._inferred.are_trained_on:
+            return DataError(str(Absence(file.path, [name])))
+        return DataError(
+            f"{file.path} lacks the column {name!r}, which other files have. Leave it out with "
+            f"exclude=[{name!r}], or give a feature_spec in which it has a default."
+        )
 
 
 def _as_stored(spec: FeatureSpec, table: Table) -> FeatureSpec:

@@ -54,6 +54,8 @@ class FeatureSpec:
             left, bottom and right, in shares of the stored image.
         time_unit: For a table's dates and times: `"day"` or `"microsecond"`, counted from 1970. By
             default a column of dates gives days, and one with times of day gives microseconds.
+        keep_null: Whether batches also hold the bool `<key>_is_null`, which is true where the
+            default was filled in.
     """
 
     shape: Shape
@@ -74,6 +76,7 @@ class FeatureSpec:
     convert: bool = False
     keep_box: bool = False
     time_unit: str | None = None
+    keep_null: bool = False
 
     def __post_init__(self) -> None:
         self._set("shape", _as_shape("shape", self.shape))
@@ -137,6 +140,10 @@ def takes_default(spec: FeatureSpec) -> bool:
     is_one_image = is_image(spec) and (len(spec.shape) == 3 or spec.shape[0] is not None)
     may_be_empty = spec.layout != DENSE and None in spec.shape and not is_one_image
     return spec.default is not None or may_be_empty
+
+
+def can_keep_null(spec: FeatureSpec) -> bool:
+    return takes_default(spec) and not spec.is_sequence
 
 
 def as_layout(given: Any) -> str:
@@ -335,6 +342,11 @@ def _check_layout(spec: FeatureSpec) -> None:
 
 
 def _check_default(spec: FeatureSpec) -> None:
+    if spec.keep_null and not can_keep_null(spec):
+        raise SpecError(
+            "keep_null tells where a default was filled in, so the spec needs a default, and "
+            "cannot be a sequence."
+        )
     if not isinstance(spec.default, tuple):
         return
     found = np.shape(spec.default)

@@ -25,11 +25,11 @@ from input_gen.specs.structure import Path, SpecStructure, flatten, flatten_spec
 Specs = Mapping[str, FeatureSpec]
 """Specs by column key, each with its `name` filled in."""
 Columns = dict[str, Any]
-"""Values by column key. The key followed by `BOX` has a fit's windows, and by `SHAPE` a batch's
-unpadded shapes."""
+"""Values by column key. The key followed by `BOX` has a fit's windows, by `NULL` the rows that
+took the default, and by `SHAPE` a batch's unpadded shapes."""
 
-SHAPE, BOX = "#shape", "#box"
-BOX_SPEC = FeatureSpec((4,), tf.float32)
+SHAPE, BOX, NULL = "#shape", "#box", "#is_null"
+_BOX_SPEC, _NULL_SPEC = FeatureSpec((4,), tf.float32), FeatureSpec((), tf.bool)
 FEATURES, LABELS = "features", "labels"
 _BARE_NAMES = {FEATURES: "features", LABELS: "label"}
 
@@ -73,8 +73,8 @@ class Schema:
             for kind in (suffix[1:] for suffix in _kept_beside(spec)):
                 if len(path) == 1 or beside(path, kind) in leaves:
                     raise SpecError(
-                        f"keep_{kind} on {stored_name(path)!r} adds a key next to it, so it must "
-                        f"be in a dict that has no {beside(path, kind)[-1]!r} yet."
+                        f"keep_{kind.removeprefix('is_')} on {stored_name(path)!r} adds a key next "
+                        f"to it, so it must be in a dict that has no {beside(path, kind)[-1]!r}."
                     )
             self.paths[key] = path
             self.specs[key] = spec if spec.name else spec.replace(name=stored_name(path))
@@ -115,7 +115,10 @@ class Schema:
 
     def column_keys(self) -> list[str]:
         """The columns that decoding gives."""
-        return [*self.specs, *(key + BOX for key, spec in self.specs.items() if spec.keep_box)]
+        return [
+            *self.specs,
+            *(k + x for k, spec in self.specs.items() for x in decoded_beside(spec)),
+        ]
 
     def with_every_masks_image(self) -> "Schema":
         """Itself, unless a `MaskOf` names no image."""
@@ -223,9 +226,16 @@ def _batch_type(spec: FeatureSpec) -> tf.TypeSpec:
     return tf.RaggedTensorSpec((None, *shape), spec.dtype, len(shape) - shape[::-1].index(None))
 
 
+def decoded_beside(spec: FeatureSpec) -> dict[str, FeatureSpec]:
+    """The specs of what decoding gives next to this feature, by the suffix of their columns."""
+    return ({BOX: _BOX_SPEC} if spec.keep_box else {}) | (
+        {NULL: _NULL_SPEC} if spec.keep_null else {}
+    )
+
+
 def _kept_beside(spec: FeatureSpec) -> dict[str, FeatureSpec]:
-    """The specs of what a batch holds next to this feature, by the suffix of their columns."""
-    kept = {BOX: BOX_SPEC} if spec.keep_box else {}
+    """The same for a batch."""
+    kept = decoded_beside(spec)
     if spec.keep_shape:
         kept[SHAPE] = FeatureSpec((len(padded_shape(spec)) or None,), tf.int64)
     return kept

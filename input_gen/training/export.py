@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from input_gen.base.modes import PREDICT
 from input_gen.base.storage import PathLike, as_path, staging_folder
+from input_gen.contract.contract import CONTRACT
 from input_gen.generator import (
     InputGenerator,
     preprocessors_of,
@@ -46,8 +47,9 @@ def export(
 
     The signature `serving_default` takes serialized records as `examples`, and `tensors` takes a
     tensor for each feature, or the parts of a sparse or ragged one.
-    `assets.extra/input_specs.json` holds the specs of both. The signatures that the model declares
-    take records too, and get the prefix `model_` where they have one of those two names.
+    With `keep_null`, `tensors_with_nulls` also takes each `<key>_is_null`.
+    `assets.extra/input_specs.json` holds the specs of all. The signatures that the model declares
+    take records too, and get the prefix `model_` where they have one of those names.
 
     Args:
         model: The model that was trained.
@@ -103,8 +105,9 @@ def export(
             )
             builder.save()
         save_specs(requests.specs, posixpath.join(staging, _EXTRAS, run_folder.INPUT_SPECS))
-        if tf.io.gfile.exists(analysis := posixpath.join(model_dir, run_folder.ANALYSIS)):
-            tf.io.gfile.copy(analysis, posixpath.join(staging, _EXTRAS, run_folder.ANALYSIS))
+        for name in (run_folder.ANALYSIS, CONTRACT):
+            if tf.io.gfile.exists(path := posixpath.join(model_dir, name)):
+                tf.io.gfile.copy(path, posixpath.join(staging, _EXTRAS, name))
         tf.io.gfile.rename(staging, export_dir)
     return export_dir
 
@@ -117,6 +120,9 @@ def _signatures(requests: Requests, spec: Any) -> dict[str, Any]:
         _DEFAULT: _saved_model.predict_signature_def(records, outputs),
         "tensors": _saved_model.predict_signature_def(requests.tensors, outputs),
     }
+    if requests.null_marks:
+        marked = requests.tensors | requests.null_marks
+        signatures["tensors_with_nulls"] = _saved_model.predict_signature_def(marked, outputs)
     declared = _declared(spec)
     for name, output in declared.items():
         own = name

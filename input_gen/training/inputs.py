@@ -5,9 +5,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from input_gen.backends.image_folder import ImageFolderInputGenerator
-from input_gen.base.errors import DataError, SpecError, listing
-from input_gen.base.modes import EVAL, TRAIN
+from input_gen.base.errors import SpecError
+from input_gen.base.modes import EVAL
 from input_gen.base.storage import PathLike, as_path
 from input_gen.generator import InputGenerator, open_input, weight_key_of, with_transforms
 from input_gen.order.shares import Shard
@@ -104,22 +103,6 @@ def by_name(inputs: EvalInputs) -> dict[str, Input]:
         if not re.fullmatch(r"\w[\w .+-]*", str(name)):
             raise ValueError(f"An eval input's name goes into a folder's, so {name!r} will not do.")
     return named
-
-
-def require_the_same_classes(train: InputGenerator, others: Mapping[str, Input]) -> None:
-    """A folder numbers its classes by their names, so one that lacks a class would mislabel."""
-    folders = [x for x in others.values() if isinstance(x, ImageFolderInputGenerator)]
-    for other in folders if isinstance(train, ImageFolderInputGenerator) else ():
-        own, found = (
-            set(open_input(x, mode).source.traits.class_names["label"])
-            for x, mode in [(train, TRAIN), (other, EVAL)]
-        )
-        if own != found:
-            raise DataError(
-                f"{other.folder} and the training folder differ in the classes "
-                f"{listing(own ^ found)}, so their labels would not agree. Give both the same "
-                "subfolders, if only empty ones."
-            )
 
 
 def padded(source: Input) -> Input:

@@ -13,6 +13,7 @@ from input_gen.base.arguments import call_with, parameters_of
 from input_gen.base.errors import SpecError
 from input_gen.base.modes import EVAL, PREDICT, TRAIN
 from input_gen.columns.layouts import gather_rows
+from input_gen.contract.labels import Declared
 from input_gen.pipeline.last_batch import MASK
 from input_gen.runtime.equality import comparing_values
 from input_gen.specs.structure import SpecStructure, flatten_specs
@@ -29,7 +30,8 @@ from input_gen.training.starting_weights import KerasSession
 class Model(abc.ABC):
     """A model that runs on any device. A subclass writes `network` and `loss`.
 
-    The specs, `weight_key`, `clip_norm` and `ema_decay` may also be attributes of the subclass.
+    The specs, `weight_key`, `clip_norm` and `ema_decay` may also be attributes of the subclass. A
+    classifier may state `num_classes` so too, and its label is then held to those.
 
     Args:
         feature_spec: The features that `preprocess` takes, in place of the class's own. `None`
@@ -109,6 +111,10 @@ class Model(abc.ABC):
         with comparing_values():
             spec = self._estimator_spec(features, labels, mode, params)
         return TrainingOptions.of(self).averaged(spec, config)
+
+    def _declared(self) -> Declared:
+        """What the model folder's contract need not find out from the data."""
+        return Declared(classes=getattr(self, "num_classes", None))
 
     def _for_run(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> "Model":
         """The model as it is in one folder, for those that keep more there than weights."""

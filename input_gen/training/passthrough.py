@@ -7,13 +7,13 @@ import tensorflow as tf
 
 from input_gen.base.errors import SpecError, unknown
 from input_gen.base.modes import PREDICT
+from input_gen.contract.sample import as_stored
 from input_gen.formats.tables.options import ROW_ID, TABLE_ID
-from input_gen.generator import InputGenerator, open_input, with_transforms
+from input_gen.generator import InputGenerator, open_input
 from input_gen.sources.records import RecordSource
 from input_gen.sources.source import Input, Source
 from input_gen.specs.feature_spec import RAGGED, FeatureSpec, unpadded
 from input_gen.specs.schema import Specs
-from input_gen.stages.options import TransformOptions
 
 Keys = Sequence[str] | Mapping[str, FeatureSpec]
 _TYPES_OF_RECORDS = (tf.int64, tf.float32, tf.string)
@@ -39,7 +39,7 @@ class Passthrough:
         if isinstance(keys, Mapping):
             self.hidden = {key: spec.replace(name=spec.name or key) for key, spec in keys.items()}
         elif self.keys:
-            whole = open_input(with_transforms(data, TransformOptions()), PREDICT).source
+            whole = open_input(as_stored(data, widened=frozenset()), PREDICT).source
             sources = [source for _, source in whole.stored_sources()]
             if all(hasattr(source, "table") for source in sources):
                 self._look_up_in(sources)
@@ -81,7 +81,7 @@ class Passthrough:
         known = dict(stored) | {k: x for k, x in read.items() if k not in rounded or x.data_format}
         for key in set(self.keys) - known.keys():
             raise SpecError(unknown("feature to pass through", key, known))
-        plain = {"keep_shape": False, "keep_box": False}
+        plain = {"keep_shape": False, "keep_box": False, "keep_null": False}
         return {key: unpadded(known[key].replace(name=key, **plain)) for key in self.keys}
 
     def _read_by(self, specs: Specs, sources: Sequence[Source]) -> None:

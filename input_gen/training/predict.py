@@ -13,7 +13,14 @@ from input_gen.base.errors import SpecError
 from input_gen.base.modes import PREDICT
 from input_gen.base.storage import PathLike
 from input_gen.columns.layouts import parts_of, split_rows
-from input_gen.generator import InputGenerator, open_input, shapes_requests, weight_key_of
+from input_gen.contract.checks import DataChecks, as_checks
+from input_gen.generator import (
+    InputGenerator,
+    expecting,
+    open_input,
+    shapes_requests,
+    weight_key_of,
+)
 from input_gen.order.shares import Shard
 from input_gen.pipeline.dataset import build
 from input_gen.pipeline.job import Job
@@ -24,7 +31,7 @@ from input_gen.runtime.graphs import data_errors
 from input_gen.sources.source import flows_from_now
 from input_gen.specs.hidden import PASSED, without_hidden
 from input_gen.specs.schema import Specs
-from input_gen.training import inputs, run_folder
+from input_gen.training import contracts, inputs, run_folder
 from input_gen.training.devices import Estimators, choose_device
 from input_gen.training.model_fns import as_named, call_model_fn
 from input_gen.training.passthrough import Keys, Passthrough
@@ -41,6 +48,7 @@ def predict(
     passthrough: Keys = (),
     params: Mapping[str, Any] | None = None,
     checkpoint: PathLike = "latest",
+    checks: DataChecks | None = None,
 ) -> Iterator[dict[str, Any]]:
     """Yields a dict of NumPy values for each example.
 
@@ -52,10 +60,11 @@ def predict(
             `None` for a null. Give their keys, or else specs by key to read them by.
         params: What a `model_fn` gets as `params`.
         checkpoint: `"latest"`, `"best"`, or a checkpoint's path.
+        checks: As for `train_eval`.
     """
     model_dir = inputs.folder_of(model, model_dir)
     require_preprocessing(predict_input, model_dir)
-    yield from predictions(model, predict_input, model_dir, passthrough, params, checkpoint)
+    yield from predictions(model, predict_input, model_dir, passthrough, params, checkpoint, checks)
 
 
 def require_preprocessing(data: inputs.Input, model_dir: str) -> None:
@@ -75,6 +84,7 @@ def predictions(
     passthrough: Keys,
     params: Mapping[str, Any] | None,
     checkpoint: PathLike,
+    checks: DataChecks | None,
     stored: Specs | None = None,
 ) -> Iterator[dict[str, Any]]:
     """What `predict` yields. `stored` is what the data holds, if it does not describe itself."""
@@ -84,6 +94,8 @@ def predictions(
     bound = copy.copy(inputs.bind(predict_input, model, "predict_input"))
     assert isinstance(bound, InputGenerator)
     bound.feature_spec = _with_optional_weight(bound.feature_spec, weight_key_of(model))
+    keeper = contracts.keeper_of(model, model_dir, as_checks(checks))
+    bound = expecting(bound, keeper.check(bound, PREDICT, reports=True))
     copied = Passthrough(passthrough, bound, stored)
     bound._passed = copied.hidden
     opened = open_input(bound, PREDICT).checked()

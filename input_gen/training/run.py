@@ -14,9 +14,17 @@ import tensorflow as tf
 
 from input_gen.base.errors import DataError
 from input_gen.base.modes import TRAIN
-from input_gen.generator import InputGenerator, open_input, pinned, request_specs, weight_key_of
+from input_gen.generator import (
+    InputGenerator,
+    expecting,
+    open_input,
+    pinned,
+    request_specs,
+    weight_key_of,
+)
 from input_gen.pipeline.checkpoints import latest_step
 from input_gen.pipeline.history import read_history
+from input_gen.pipeline.known_data import finish_digests, name_of
 from input_gen.pipeline.resume import record_unknown_data
 from input_gen.specs.files import save_specs
 from input_gen.training import inputs, run_folder
@@ -30,6 +38,7 @@ from input_gen.training.randomness import RandomnessByStep
 from input_gen.training.safeguards import FiniteWeights, StepAdvances
 from input_gen.training.saved_config import save_config
 from input_gen.training.stopping import Signals, StopOnRequest
+from input_gen.training.transaction import CommitAtCheckpoint
 from input_gen.training.waiting import InputWait
 
 _SECONDS_BETWEEN_LOOKS = 1
@@ -43,6 +52,7 @@ class Run:
     Attributes:
         hooks: For each trainer's session.
         judging: With a `best_metric`, the arguments of `Judge` that the user has chosen.
+        commit: Writes the files that describe the folder, once there is a new checkpoint.
     """
 
     estimators: Estimators
@@ -54,6 +64,7 @@ class Run:
     eval_every_steps: int | None
     hooks: Sequence[Any]
     judging: dict[str, Any] | None
+    commit: Callable[[], None]
 
     def __call__(self) -> Results:
         if self.cluster.job == "ps":
@@ -65,7 +76,6 @@ class Run:
             return self._follow_checkpoints()
         if isinstance(self.train_input, InputGenerator):
             self.train_input = pinned(self.train_input, TRAIN)
-            inputs.require_the_same_classes(self.train_input, self.eval_inputs)
         if self.train_input is not None:
             self._train(inputs.input_fn_of(self.train_input, TRAIN))
         if not self.cluster.is_chief:
@@ -95,10 +105,10 @@ class Run:
 
     @functools.cached_property
     def _training_data(self) -> str | None:
-        """Its fingerprint. An evaluator need not be able to read it."""
+        """Its name in the model folder. An evaluator need not be able to read it."""
         if isinstance(self.train_input, InputGenerator):
             with contextlib.suppress(OSError, DataError):
-                return open_input(self.train_input, TRAIN).source.fingerprint()
+                return name_of(open_input(self.train_input, TRAIN).source, self._model_dir)
         return None
 
     def _is_out_of_patience(self) -> bool:
@@ -158,6 +168,7 @@ class Run:
             RandomnessByStep(estimator.config.tf_random_seed, host),
             StopOnRequest(signals, is_over, in_step=in_step),
             StepAdvances(),
+            CommitAtCheckpoint(self._model_dir, self.commit),
             FiniteWeights(),
             *self.hooks,
         ]
@@ -183,7 +194,10 @@ class Run:
             return
         save_config(self._model_dir, warn=True)
         if isinstance(self.train_input, InputGenerator):
-            features = request_specs(self.train_input, TRAIN)
+            # A day on which whole numbers had fractions must not change what an export takes.
+            expected = self.train_input._expected
+            usual = expected and dataclasses.replace(expected, widened=frozenset())
+            features = request_specs(expecting(self.train_input, usual), TRAIN)
             save_specs(features, posixpath.join(self._model_dir, run_folder.INPUT_SPECS))
         else:
             record_unknown_data(self._model_dir)
@@ -192,8 +206,13 @@ class Run:
         with contextlib.closing(bar):
             yield [bar] if self.estimators.device == "tpu" else [bar, waiting]
         waiting.close()
-        if latest_step(self._model_dir) == start:
+        if (step := latest_step(self._model_dir)) == start:
             _log.warning("No step was trained: %s.", self._why_no_step(start))
+        else:
+            self.commit()
+        # Once data has been trained on to its end, no later run may be in doubt about it.
+        has_ended = not (self.max_steps and step >= self.max_steps)
+        finish_digests(self._model_dir, waits=has_ended and not self._is_out_of_patience())
         save_config(self._model_dir, warn=False)  # Now with all that the graph has called.
         # Synchronous workers have to take part in saving, and leave their copies behind.
         for folder in tf.io.gfile.glob(posixpath.join(self._model_dir, "tmp_worker_*")):
@@ -261,3 +280,8 @@ class Run:
             isinstance(self.train_input, InputGenerator) and not self.train_input.num_epochs
         )
         return self._is_out_of_patience() or bool(data_ends and not is_endless)
+
+
+def wait_for_a_checkpoint(model_dir: str) -> None:
+    while not tf.train.latest_checkpoint(model_dir):
+        time.sleep(_SECONDS_BETWEEN_LOOKS)

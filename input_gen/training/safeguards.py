@@ -63,7 +63,7 @@ class FiniteWeights(tf.compat.v1.train.SessionRunHook):
             copy = copies_of(variable)[0]
             with tf.device(copy.device):  # So that no embedding leaves its parameter server.
                 self._checks[copy.op.name] = tf.reduce_all(tf.math.is_finite(copy))
-        for saver in {*_v1.get_collection(_v1.GraphKeys.SAVERS), *_v1.get_collection(_OWN_SAVERS)}:
+        for saver in savers():
             saver.save = self._checking(saver.save)
 
     def after_create_session(self, session: Any, coord: Any) -> None:
@@ -89,6 +89,11 @@ class FiniteWeights(tf.compat.v1.train.SessionRunHook):
                 "stops, and they are not saved. The likely cause is a NaN or an infinity in the "
                 "data, which `input-gen validate` finds, or else too high a learning rate."
             )
+
+
+def savers() -> set[Any]:
+    """Those of the default graph."""
+    return {*_v1.get_collection(_v1.GraphKeys.SAVERS), *_v1.get_collection(_OWN_SAVERS)}
 
 
 def with_visible_saver(model_fn: ModelFn) -> ModelFn:

@@ -24,7 +24,7 @@ from input_gen.base.storage import read_document, write_document, write_text
 
 CONFIG, OPERATIVE_CONFIG = "config.gin", "operative_config.gin"
 
-_NOTES, _VERSION = "config_notes.json", 1
+NOTES, _VERSION = "config_notes.json", 1
 _OUR_MODULES = ("input_gen.", "input_gen_models.")
 _log = logging.getLogger("input_gen")
 
@@ -51,7 +51,7 @@ def save_config(model_dir: str, *, warn: bool) -> None:
     # Every later command is told the folder.
     unsaved = [name for name in unsaved if not name.endswith("train_eval.model_dir")]
     notes = {"unsaved": unsaved, "import_folders": _import_folders(), "our_names": _our_names()}
-    write_document(posixpath.join(model_dir, _NOTES), "config notes", _VERSION, notes)
+    write_document(posixpath.join(model_dir, NOTES), "config notes", _VERSION, notes)
     if unsaved and warn:
         _log.warning(
             "%s cannot hold the value of %s, so later commands will ask for it.",
@@ -87,7 +87,7 @@ def require_unsaved_bindings(model_dir: str) -> None:
 
 
 def _notes(model_dir: str) -> dict[str, Any]:
-    path = posixpath.join(model_dir, _NOTES)
+    path = posixpath.join(model_dir, NOTES)
     return read_document(path, "config notes", _VERSION) if tf.io.gfile.exists(path) else {}
 
 

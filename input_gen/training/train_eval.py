@@ -10,10 +10,14 @@ import gin
 import tensorflow as tf
 
 from input_gen.base.errors import whole_number
+from input_gen.base.modes import EVAL
 from input_gen.base.storage import PathLike, as_path
-from input_gen.generator import InputGenerator
+from input_gen.contract.checks import DataChecks, as_checks
+from input_gen.contract.keeper import Keeper
+from input_gen.generator import InputGenerator, expecting
+from input_gen.pipeline.checkpoints import latest_step
 from input_gen.runtime.graphs import data_errors
-from input_gen.training import adopted, inputs
+from input_gen.training import adopted, contracts, inputs
 from input_gen.training.bridge import internals, load_estimator
 from input_gen.training.cluster import Cluster
 from input_gen.training.devices import Estimators, choose_device, gpus
@@ -21,10 +25,11 @@ from input_gen.training.evaluation import Results
 from input_gen.training.locks import only_trainer_of
 from input_gen.training.metrics import with_counts
 from input_gen.training.model import Model
-from input_gen.training.run import Run
+from input_gen.training.run import Run, wait_for_a_checkpoint
 from input_gen.training.run_folder import require_plain_name
 from input_gen.training.safeguards import with_visible_saver
 from input_gen.training.starting_weights import WarmStatistics
+from input_gen.training.transaction import Transaction
 
 _SEED, _SAVE_CHECKPOINTS_STEPS = 0, 1000
 _LOWER_IS_BETTER = re.compile(
@@ -56,6 +61,7 @@ def train_eval(
     best_metric: str | None = None,
     higher_is_better: bool | None = None,
     patience: int | None = None,
+    checks: DataChecks | None = None,
 ) -> Results:
     """Trains from the latest checkpoint in `model_dir`, then evaluates. It obeys `TF_CONFIG`.
 
@@ -81,6 +87,8 @@ def train_eval(
         best_metric: The metric of the first eval input by which the best checkpoint is kept.
         higher_is_better: By default it is, unless the metric's name is that of a loss or an error.
         patience: After how many evaluations in a row that are not the best, training stops.
+        checks: Limits on how far new data may drift, and the breaches of the folder's contract
+            that are meant.
 
     Returns:
         The final metrics of each eval input, by name. Tasks that do not evaluate give none.
@@ -131,10 +139,22 @@ def train_eval(
     model_dir = require_plain_name(inputs.folder_of(model, model_dir))
     writes = cluster.is_chief and train_input is not None
 
-    lock = only_trainer_of(model_dir) if writes else contextlib.nullcontext()
-    with lock, cluster.announced(), data_errors():
+    transaction = Transaction(model_dir)
+    with contextlib.ExitStack() as stack, cluster.announced(), data_errors():
+        if writes:
+            stack.enter_context(only_trainer_of(model_dir))
+            stack.enter_context(transaction.begun())
+        if cluster.job == "evaluator" and named:  # The contract comes with the first checkpoint.
+            wait_for_a_checkpoint(model_dir)
+        keeper = contracts.keeper_of(model, model_dir, as_checks(checks))
+        if isinstance(train_input, InputGenerator) and cluster.job in ("chief", "worker"):
+            train_input = _accepted(
+                train_input, model, keeper, model_dir, transaction if writes else None
+            )
         model = inputs.for_run(model, model_dir, train_input, may_write=cluster.is_chief)
         named = {name: inputs.weighted_like(x, train_input) for name, x in named.items()}
+        for name, source in named.items() if cluster.job != "ps" else ():
+            named[name] = contracts.held(source, model, keeper, EVAL, reports=train_input is None)
         named = {name: inputs.bind(x, model, "eval_input") for name, x in named.items()}
         if train_input is not None:
             train_input = _for_training(train_input, model, cluster, device)
@@ -163,7 +183,22 @@ def train_eval(
             eval_every_steps=eval_every_steps,
             hooks=hooks,
             judging=judging,
+            commit=transaction.commit if writes else lambda: None,
         )()
+
+
+def _accepted(
+    source: InputGenerator, model: Any, keeper: Keeper, model_dir: str, writer: Transaction | None
+) -> InputGenerator:
+    """Every trainer checks the data by itself, so that all stop on a breach, and none waits."""
+    bound: Any = inputs.bind(source, model, "train_input")
+    expected = keeper.accept(bound, model_dir)
+    if writer and keeper.contract:
+        keeper.contract.save(model_dir)
+        if comparison := keeper.comparison:
+            step = latest_step(model_dir)
+            writer.on_commit(lambda: contracts.write_drift(model_dir, comparison, step))
+    return expecting(source, expected)
 
 
 def _judging(

@@ -14,7 +14,7 @@ from input_gen.order.seeds import derive
 from input_gen.runtime.hashes import mixed, row_seeds
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.hidden import BARE, UNSEEN, Hidden, with_hidden, without_hidden
-from input_gen.specs.schema import BOX, BOX_SPEC, FEATURES, Columns, Schema, beside, stored_name
+from input_gen.specs.schema import FEATURES, Columns, Schema, beside, decoded_beside, stored_name
 from input_gen.specs.structure import Path, flatten
 
 
@@ -76,13 +76,13 @@ class Examples:
         return self.replace(schema=schema, columns=self._hidden_columns() | columns)
 
     def features(self) -> dict[Path, tuple[FeatureSpec, Column]]:
-        """All that functions see. A kept box is then a feature like any other."""
+        """All that functions see. A kept box or null mark is then a feature like any other."""
         leaves = {}
         for key, path in self.schema.paths.items():
             spec = self.schema.specs[key]
-            leaves[path] = spec.replace(keep_box=False), self.columns[key]
-            if spec.keep_box:
-                leaves[beside(path, "box")] = BOX_SPEC, self.columns[key + BOX]
+            leaves[path] = spec.replace(keep_box=False, keep_null=False), self.columns[key]
+            for suffix, own in decoded_beside(spec).items():
+                leaves[beside(path, suffix[1:])] = own, self.columns[key + suffix]
         return leaves
 
     def with_unseen(self, name: str, spec: FeatureSpec, column: Column) -> "Examples":

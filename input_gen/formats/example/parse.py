@@ -29,7 +29,7 @@ from input_gen.specs.feature_spec import (
     takes_default,
 )
 from input_gen.specs.fit import RandomResizedCrop
-from input_gen.specs.schema import BOX, Columns, Specs, image_of
+from input_gen.specs.schema import BOX, NULL, Columns, Specs, image_of
 
 _Stored = tuple[bool, str]
 """A stored feature: whether it is a feature list, and its key."""
@@ -188,6 +188,9 @@ def decode_features(
         columns[key] = _decode_feature(*lists, spec, own)
         if spec.keep_box:
             columns[key + BOX] = windows(key)
+        if spec.keep_null:
+            is_empty = tf.equal(lists.values.row_lengths(), 0)
+            columns[key + NULL] = lists.lacks_key if can_be_empty(spec) else is_empty
     return columns
 
 
@@ -199,6 +202,9 @@ def _decode_feature(
     how: Decoding,
 ) -> Column:
     """One feature's column from its stored lists, with the default where there are none."""
+    is_single = not (spec.shape or spec.is_sequence or spec.data_format or spec.shape_key)
+    if is_single and takes_default(spec):
+        return decode.decode_single(lists, spec)
     steps = lists.row_lengths() if spec.is_sequence else None
     if steps is not None:
         if not is_optional(spec):
@@ -227,7 +233,7 @@ def _tells_absent_from_empty(spec: FeatureSpec) -> bool:
     if spec.is_sequence:
         return not is_optional(spec)
     is_empty_anyway = is_optional(spec) and not (spec.shape_key or default_value(spec).size)
-    return can_be_empty(spec) and not is_empty_anyway
+    return can_be_empty(spec) and (spec.keep_null or not is_empty_anyway)
 
 
 def can_be_empty(spec: FeatureSpec) -> bool:
@@ -244,7 +250,7 @@ def has_dense_defaults(specs: Specs) -> bool:
 def is_dense(spec: FeatureSpec) -> bool:
     """Whether the parsing op's quick, dense output can serve a spec."""
     is_plain = not (spec.is_sequence or spec.shape_key or spec.fit or is_image(spec))
-    return is_plain and None not in spec.shape
+    return is_plain and None not in spec.shape and not spec.keep_null
 
 
 def _check_readable(spec: FeatureSpec) -> None:

@@ -12,7 +12,7 @@ from input_gen.columns.stacking import map_to_flat
 from input_gen.columns.varying import Column, Varying, from_ragged
 from input_gen.formats.example.parse import Parser
 from input_gen.specs.feature_spec import FeatureSpec, Shape, is_image
-from input_gen.specs.schema import Columns, Specs
+from input_gen.specs.schema import NULL, Columns, Specs
 from input_gen.specs.structure import Path, unflatten
 
 
@@ -73,7 +73,10 @@ class _Parser(Parser):
 
     def __call__(self, records: tf.Tensor, *arguments: Any, **options: Any) -> Columns:
         columns = super().__call__(records, *arguments, **options)
-        return columns | {key: _decode_each(records, *own) for key, own in self._others.items()}
+        for key, (spec, connector) in self._others.items():
+            columns[key] = _decode_each(records, spec, connector)
+            columns |= {key + NULL: tf.zeros_like(records, tf.bool)} if spec.keep_null else {}
+        return columns
 
 
 def _decode_each(records: tf.Tensor, spec: FeatureSpec, connector: Any) -> Column:

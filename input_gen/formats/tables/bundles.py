@@ -14,10 +14,12 @@ import tensorflow as tf
 from input_gen.base.buffers import as_shareable, shareable
 from input_gen.columns.rows import Bundle, Rows, Spans
 from input_gen.formats.tables.fields import IS_THERE, Field
+from input_gen.formats.tables.nested import nulls_in
 from input_gen.formats.tables.numbers import Spelling
 from input_gen.formats.tables.table import Cells
 from input_gen.formats.tables.values import as_array, as_values, spans_of
 from input_gen.specs.feature_spec import is_optional
+from input_gen.specs.schema import NULL
 
 
 class NumberBundle(Bundle):
@@ -106,7 +108,8 @@ def convert_together(fields: Sequence[Field], cells: Cells) -> dict[str, Any] | 
         strings = [array.view(pa.binary()) for array in arrays]
         if not (cells.has_empty_nulls or _have_empty_nulls(strings)):
             return None  # Any bytes may lie under a null.
-        return {"": _without_nulls(strings)}  # They slow the shuffle.
+        marks = {NULL: np.stack(list(map(nulls_in, arrays)))} if first.spec.keep_null else {}
+        return {"": _without_nulls(strings), **marks}  # Nulls slow the shuffle.
     spelling = Spelling(commas.pop(), first.is_inferred)
     whole = pa.concat_arrays(arrays)
     data, is_null, flaws = as_values(
@@ -123,4 +126,4 @@ def convert_together(fields: Sequence[Field], cells: Cells) -> dict[str, Any] | 
         columns = {"": data.reshape(len(fields), count)}
     if first.spec.shape:
         columns[IS_THERE] = (~is_null | (first.filling is not None)).reshape(len(fields), count)
-    return columns
+    return columns | ({NULL: is_null.reshape(len(fields), count)} if first.spec.keep_null else {})

@@ -32,6 +32,7 @@ from input_gen.specs.feature_spec import (
     is_optional,
     padded_shape,
 )
+from input_gen.specs.schema import NULL
 
 Faults = Iterator[tuple[int, Mismatch]]
 
@@ -102,6 +103,7 @@ class Field:
         if self._is_single:
             self.signature = {key: values}
             self.signature |= {key + IS_THERE: tf.TensorSpec([None], tf.bool)} if shape else {}
+        self.signature |= {key + NULL: tf.TensorSpec([None], tf.bool)} if spec.keep_null else {}
 
     @property
     def kind(self) -> object:
@@ -114,6 +116,7 @@ class Field:
             repr(self.filling),
             self.is_inferred,
             self.needs_own_care,
+            spec.keep_null,
         )
 
     def require_readable(self, kind: pa.DataType, path: str) -> None:
@@ -168,7 +171,7 @@ class Field:
                 for row, text in zip(rows.tolist(), texts, strict=True)
             ]
         if self._is_single and not cells.levels:
-            return self._single(data, is_null, faults), faults
+            return self._single(data, is_null, faults) | self._marked(is_null), faults
         if not cells.levels:  # Each value is a list of one, and a null is no list.
             if is_null.any():
                 present = cells.values.filter(~is_null)
@@ -178,9 +181,11 @@ class Field:
             rows = cells.rows_of(np.flatnonzero(is_null), len(cells.levels))
             faults += self._at(np.unique(rows), "missing", _NULL_ITEM)
         faults += self._misfits(cells)
+        lengths, is_null = cells.levels[0]
+        marks = self._marked(is_null if self._shape[:1] == (None,) else lengths == 0)
         if self._is_single:
-            return self._first_items(data, cells.levels[0].lengths), faults
-        return self._lists(data, cells.levels), faults
+            return self._first_items(data, lengths) | marks, faults
+        return self._lists(data, cells.levels) | marks, faults
 
     def decode(self, block: Block) -> Column:
         """The column that the graph makes of those rows."""
@@ -217,6 +222,9 @@ class Field:
             problem = "but the column is empty in the first rows, so it was taken for text."
             found.flaws.append(Flaw(np.flatnonzero(~found.is_null), "dtype", problem))
         return found
+
+    def _marked(self, is_null: np.ndarray) -> Rows:
+        return {self.key + NULL: is_null} if self.spec.keep_null else {}
 
     def _single(self, data: Any, is_null: np.ndarray, faults: list[Any]) -> Rows:
         if not is_optional(self.spec):

@@ -73,13 +73,14 @@ def among(names: Iterable[str]) -> Callable[[str], bool]:
     return lambda name: (plain(name) + "/").startswith(starts)
 
 
-def require_known_names(table: Table, *, is_strict: bool) -> None:
+def require_known_names(table: Table, *, is_strict: bool, known: Iterable[str] = ()) -> None:
     """A misspelt name in `exclude` would leave its column in.
 
     Args:
         is_strict: Otherwise only a near miss is refused, as later data may lack a column.
+        known: The columns that earlier data had.
     """
-    options, names = table.options, list(stored_columns(table))
+    options, names = table.options, list({**stored_columns(table), **dict.fromkeys(known)})
     for option, given in (("exclude", options.exclude), ("dtypes", dict(options.dtypes))):
         others = [name for name in names if not among(given)(name)]
         for name in (x for x in given if not any(map(among([x]), names))):

@@ -1,7 +1,8 @@
-"""Replaces the areas under curves that the canned estimators' heads report."""
+"""Reaches into the canned estimators' heads: for their classes, and for the areas they report."""
 
 import contextlib
 import functools
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -43,3 +44,19 @@ def _with_areas(update_metrics: Callable[..., Any], area: Area) -> Callable[...,
         return update_metrics(head, eval_metrics, *args, **kwargs)
 
     return updating
+
+
+def declared_by_head(estimator: Any) -> dict[str, Any]:
+    """The fields of `Declared`. A canned Estimator holds its head in its `model_fn`'s closure."""
+    function = estimator._model_fn
+    is_canned = getattr(function, "__module__", "").startswith("tensorflow_estimator.")
+    head = inspect.getclosurevars(function).nonlocals.get("head") if is_canned else None
+    if head is None:
+        return {}
+    kind, weight = type(head).__name__, getattr(head, "_weight_column", None)
+    count = 2 if "Binary" in kind else getattr(head, "_n_classes", None)
+    return {
+        "classes": getattr(head, "_label_vocabulary", None) or count,
+        "predicts_numbers": "Regression" in kind,
+        "weight_key": getattr(weight, "key", weight),
+    }

@@ -1,0 +1,257 @@
+"""`Keeper`: holds the inputs of one run to their folder's contract, and brings that up to date."""
+
+import dataclasses
+import logging
+from collections.abc import Iterable, Mapping
+
+from input_gen.backends.mixture import MixtureInputGenerator
+from input_gen.base.errors import DataError, SpecError, listing, unknown
+from input_gen.base.modes import TRAIN
+from input_gen.contract import labels
+from input_gen.contract.checks import DataChecks
+from input_gen.contract.comparison import Breach, Comparison, breaches
+from input_gen.contract.contract import Contract
+from input_gen.contract.labels import Declared
+from input_gen.contract.profile import Profile
+from input_gen.contract.sample import Sample, sample_of, stored_schema
+from input_gen.generator import InputGenerator, expecting, open_input
+from input_gen.pipeline.known_data import name_of
+from input_gen.specs.classes import Classes
+from input_gen.specs.expected import Expected
+from input_gen.specs.schema import LABELS, Schema, flatten_pair, stored_name
+
+_log = logging.getLogger("input_gen")
+
+
+@dataclasses.dataclass
+class Keeper:
+    """Its methods take generators that are bound to the model, and say how those must read.
+
+    Attributes:
+        contract: `None` until a folder's first data has been accepted.
+        comparison: That of the training data, if it was new.
+    """
+
+    contract: Contract | None
+    model: Declared = dataclasses.field(default_factory=Declared)
+    checks: DataChecks = dataclasses.field(default_factory=DataChecks)
+    comparison: Comparison | None = None
+
+    def accept(self, generator: InputGenerator, model_dir: str) -> Expected:
+        """Checks the training data, and makes it the latest that the contract knows."""
+        before = self.contract
+        self._require_the_same_labels(generator, self._expected_of(generator, TRAIN))
+        expected, sample = self.sampled(generator, TRAIN)
+        held = expecting(generator, expected)
+        schema, data = (
+            stored_schema(held, TRAIN),
+            name_of(open_input(held, TRAIN).source, model_dir),
+        )
+        read = {str(spec.name) for spec in schema.specs.values()}
+        for name in {*self.checks.allow_missing, *self.checks.ignore_drift} - read - expected.seen:
+            if not (before and name in {*expected.specs, *(before.unread or ())}):
+                raise SpecError(f"DataChecks: {unknown('column', name, read)}")
+        if before and before.data:
+            classes = self._with_declared_names(expected.classes, sample)
+        else:
+            classes = self._allowed(labels.find_classes(held, sample, self.model))
+            classes |= expected.classes
+        expected = dataclasses.replace(expected, classes=classes)
+        sample = _with_classes(sample, classes)
+        profiles = {name: Profile.of(name, x, sample) for name, x in sample.columns.items()}
+        earlier: dict[str, Profile] = {}
+        if before:
+            self._refuse(self.breaches(generator, TRAIN, expected, sample))
+            _tell_of_changes(before, schema)
+            self._tell_of_new_columns(expected, sample)
+            profiles, earlier = self._profiles_after(before, data, sample, profiles)
+        given = _given_names(generator) - set(before.inferred if before else ())
+        self.contract = Contract(
+            schema=schema,
+            inferred=sorted(read - given),
+            preparation=preparation_of(generator),
+            classes=classes,
+            unread=sorted({*expected.seen, *((before and before.unread) or ())} - read),
+            data=data,
+            profiles=profiles,
+            earlier=earlier,
+        )
+        return expected
+
+    def check(self, generator: InputGenerator, mode: str, *, reports: bool) -> Expected | None:
+        """Checks data to evaluate or to predict on. With `reports`, its drift is logged too."""
+        if self.contract is None:
+            return None
+        expected, sample = self.sampled(generator, mode)
+        self._refuse(self.breaches(generator, mode, expected, sample))
+        if reports:
+            self._tell_of_new_columns(expected, sample)
+            self._report(self.compare(sample))
+        return expected
+
+    def compare(self, sample: Sample) -> Comparison:
+        assert self.contract
+        return Comparison.of(
+            _with_classes(sample, self.contract.classes), self.contract, self.checks
+        )
+
+    def breaches(
+        self, generator: InputGenerator, mode: str, expected: Expected, sample: Sample
+    ) -> list[Breach]:
+        assert self.contract
+        held, allowed = expecting(generator, expected), expected.may_lack | expected.not_needed
+        return breaches(held, mode, sample, self.contract, dict(expected.classes), allowed)
+
+    def _expected_of(self, generator: InputGenerator, mode: str) -> Expected:
+        """What can be said without a look at the data."""
+        contract, may_lack = self.contract, frozenset(self.checks.allow_missing)
+        if contract is None:
+            return Expected()
+        is_alike = contract.preparation in (None, preparation_of(generator))
+        # Preprocessing may map numbers, so only the same preprocessing is held to the same ones.
+        classes = {
+            name: each
+            for name, each in self._allowed(contract.classes).items()
+            if is_alike or isinstance(each.values[0], str)
+        }
+        return Expected(
+            schema=contract.schema,
+            inferred=frozenset(contract.inferred),
+            is_strict=is_alike and not isinstance(generator, MixtureInputGenerator),
+            may_lack=may_lack,
+            not_needed=frozenset([self.model.weight_key or ""] if mode != TRAIN else []),
+            classes=classes,
+        )
+
+    def sampled(
+        self, generator: InputGenerator, mode: str, *, is_tolerant: bool = False
+    ) -> tuple[Expected, Sample]:
+        """Whole numbers become floats only where the data needs that, and the model can take it."""
+        expected = self._expected_of(generator, mode)
+        whole = {
+            name
+            for name, spec in expected.specs.items()
+            if self.model.takes_fractions and spec.dtype.is_integer and not spec.time_unit
+            if name in expected.inferred and name not in expected.classes
+        }
+        dtypes = getattr(generator, "dtypes", None) or {}
+        widened = {name for name in whole if "float" in str(dtypes.get(name))}
+        while True:
+            expected = dataclasses.replace(expected, widened=frozenset(widened))
+            sample = sample_of(expecting(generator, expected), mode)
+            if not (more := {fault.key for fault in sample.faults} & whole - widened):
+                break
+            widened |= more
+        drops = any(x._drops and mode in x.modes for x in generator._transforming.transforms)
+        is_tolerant |= bool(generator.max_bad_records) or isinstance(
+            generator, MixtureInputGenerator
+        )
+        if sample.faults and self.contract and not (drops or is_tolerant):
+            raise DataError(str(sample.faults[0]))
+        return expected, sample
+
+    def new_columns(self, expected: Expected, read: Iterable[str]) -> list[str]:
+        unread = (self.contract and self.contract.unread) or ()
+        known = {name.casefold() for name in (*read, *expected.specs, *unread)}
+        return sorted(name for name in expected.seen if name.casefold() not in known)
+
+    def _tell_of_new_columns(self, expected: Expected, sample: Sample) -> None:
+        if self.contract and (new := self.new_columns(expected, sample.columns)):
+            _log.log(
+                logging.INFO if self.contract.unread is None else logging.WARNING,
+                "The data has the new column %s, which the model does not read. To add one to a "
+                "model that can take it, name it in dtypes or in feature_spec.",
+                listing(new),
+            )
+
+    def _profiles_after(
+        self, before: Contract, data: str, sample: Sample, own: dict[str, Profile]
+    ) -> tuple[dict[str, Profile], dict[str, Profile]]:
+        """The contract's `profiles` and `earlier` ones, once this data is accepted."""
+        if data == before.data:
+            return own | before.profiles, before.earlier
+        if before.profiles:
+            self.comparison = self.compare(sample)
+            self._report(self.comparison)
+        drifted = self.comparison.drifted if self.comparison else []
+        # A column that is allowed to be absent keeps its profile, for the day when it is back.
+        kept = {
+            name: x for name, x in own.items() if x.nulls < x.rows or name not in before.profiles
+        }
+        return before.profiles | kept, {name: before.profiles[name] for name in drifted}
+
+    def _report(self, comparison: Comparison) -> None:
+        if comparison.moves:
+            _log.log(
+                logging.WARNING if comparison.drifted else logging.INFO, "%s", comparison.summary()
+            )
+        comparison.require_within(self.checks)
+
+    def _allowed(self, classes: dict[str, Classes]) -> dict[str, Classes]:
+        more = [*self.checks.new_classes, *self.model.more_classes]
+        return {name: each.with_more(more) for name, each in classes.items()}
+
+    def _with_declared_names(
+        self, classes: Mapping[str, Classes], sample: Sample
+    ) -> dict[str, Classes]:
+        """New names get the next numbers, as long as the model has room for them."""
+        found, room = dict(classes), self.model.classes
+        for name, own in found.items():
+            names = sample.columns[name].class_names if name in sample.columns else None
+            if own.are_names and names and isinstance(room, int):
+                wider = own.with_more(names)
+                found[name] = wider if len(wider.values) <= room else own
+        return found
+
+    def _require_the_same_labels(self, generator: InputGenerator, expected: Expected) -> None:
+        keys, known = generator.label_keys, expected.names_of(LABELS)
+        keys = [keys] if isinstance(keys, str) else keys or []
+        for key in keys if known and expected.is_strict and generator.label_spec is None else ():
+            if not any(f"{name}/".lower().startswith(f"{key}/".lower()) for name in known):
+                raise SpecError(
+                    f"label_keys names {key!r}, but this model folder was trained to predict "
+                    f"{listing(known)}. Correct it, or train in a new folder."
+                )
+
+    @staticmethod
+    def _refuse(found: list[Breach]) -> None:
+        if found:
+            others = {each.key for each in found} - {found[0].key}
+            also = f" There is a breach in {listing(others)} too." if others else ""
+            raise DataError(found[0].message + also)
+
+
+def preparation_of(generator: InputGenerator) -> list[str]:
+    steps = [repr(each) for each in generator._given_options.transforms if each._reshapes]
+    function = getattr(generator.preprocess_fn, "func", generator.preprocess_fn)
+    return steps + [getattr(function, "__name__", type(function).__name__)] * bool(function)
+
+
+def _given_names(generator: InputGenerator) -> set[str]:
+    given = flatten_pair(generator.feature_spec, generator.label_spec).items()
+    return {spec.name or stored_name(path) for path, spec in given}
+
+
+def _with_classes(sample: Sample, classes: dict[str, Classes]) -> Sample:
+    columns = {
+        name: labels.as_classes(classes[name], column)
+        if column.is_label and name in classes
+        else column
+        for name, column in sample.columns.items()
+    }
+    return dataclasses.replace(sample, columns=columns)
+
+
+def _tell_of_changes(before: Contract, schema: Schema) -> None:
+    old, new = (
+        {str(x.name): x.dtype for x in each.specs.values()} for each in (before.schema, schema)
+    )
+    if before.data is None:  # An older folder did not keep the specs of its labels.
+        old |= {x: new[x] for x in Expected(schema=schema).names_of(LABELS)}
+    changes = {
+        "drop": old.keys() - new.keys(),
+        "add": new.keys() - old.keys(),
+        "change the type of": {name for name in old.keys() & new.keys() if old[name] != new[name]},
+    }
+    if told := [f"{verb} {listing(names)}" for verb, names in changes.items() if names]:
+        _log.info("Beside the model folder's last run, the settings %s.", " and ".join(told))

@@ -1,0 +1,235 @@
+"""`Profile`: a column's nulls, distribution and common values, and how far other rows are from it.
+
+Every distance is a share of the rows, less what sampling alone could explain once in a million.
+"""
+
+import collections
+import dataclasses
+import math
+import re
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from input_gen.contract.sample import Column, Sample
+from input_gen.specs.feature_spec import default_value
+
+_COMMON, _LEAST_COMMON_SHARE, _MOST_KNOWN, _LONGEST_WORD = 20, 0.01, 1000, 60
+_CHANCE, _DEVIATIONS = 1e-6, 5
+_LEAST_SHARE_OF_NULLS = 0.1  # So that a few rows are never enough to call a column empty.
+
+_TIME = r"(.+_)?(date|timestamp|ts|dt|at)|(event_|log_)?(ds|day|hour|week|month|year|time|weekday)"
+_OF_AN_EVENT = (
+    r"(row|session|request|impression|query|order|transaction|event|log)_?(id|key|number)"
+)
+_MOVES = re.compile(rf"{_TIME}|day_?of_?(week|month|year)|dow|{_OF_AN_EVENT}|q?id|index|row|uuid")
+_ID = re.compile(r"(.+_)?(id|ids|key|code|zip|user|item)")
+_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?\b|\d{4}-\d\d-\d\dT|\d\d?[-/.]\d\d?[-/.]\d{4}|20\d{6}$")
+_EPOCHS = [(1.2e9 * 1000**power, 2.2e9 * 1000**power) for power in range(4)]  # 2008 to 2039.
+
+
+class Move(NamedTuple):
+    """How far a column has moved.
+
+    Attributes:
+        drift: The largest difference in a share of the rows: of nulls, of those below any number,
+            or of those that have any of some common values.
+        unknown: The share of its values that are new, beyond those that any sample would miss.
+    """
+
+    drift: float
+    unknown: float
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Profile:
+    """Of a sample. Shares are of its values, and `count` is the number of those.
+
+    Attributes:
+        common: The commonest values, with their `common_shares`.
+        edges: Percentiles of its numbers, without a value that over half of them have.
+        below: The share of those numbers under each edge; and `up_to`, with the edge itself.
+        known: Ids. `coverage` is how likely another row of this data is to have one of them.
+        moves: Whether its values move by nature, as dates and row ids do.
+        has_defaults: Whether a value that equals the default was taken for a null.
+    """
+
+    rows: int
+    nulls: int
+    count: int
+    is_text: bool
+    common: list[Any]
+    common_shares: list[float]
+    edges: list[float]
+    below: list[float]
+    up_to: list[float]
+    known: list[Any]
+    coverage: float
+    moves: bool
+    has_defaults: bool = False
+
+    @classmethod
+    def of(cls, name: str, column: Column, sample: Sample) -> "Profile":
+        values, is_text = _short(column.values), column.values.dtype.hasobject
+        counts = _counts(values)
+        common = [
+            x for x in counts.most_common(_COMMON) if x[1] >= _LEAST_COMMON_SHARE * len(values)
+        ]
+        profile = cls(
+            rows=column.rows,
+            nulls=column.nulls,
+            count=len(values),
+            is_text=is_text,
+            common=[value for value, _ in common],
+            common_shares=[count / len(values) for _, count in common],
+            edges=[],
+            below=[],
+            up_to=[],
+            known=[],
+            coverage=0.0,
+            moves=_moves_by_nature(name, column, sample, len(counts)),
+        )
+        if not is_text and len(rest := profile.rest_of(values)):
+            edges = np.unique(rest[np.linspace(0, len(rest) - 1, 101).round().astype(int)])
+            below, up_to = (x.round(5).tolist() for x in _shares_at(rest, edges))
+            profile = dataclasses.replace(profile, edges=edges.tolist(), below=below, up_to=up_to)
+        if values.dtype.kind in "Oi" and len(values) > 1 and len(column.spec.shape) <= 1:
+            known, coverage = _known_ids(values, counts, sample.is_whole)
+            profile = dataclasses.replace(profile, known=known, coverage=coverage)
+        return profile
+
+    def rest_of(self, numbers: np.ndarray) -> np.ndarray:
+        """Sorted, and without a value that would hide the others' moves, as 0 often does."""
+        return np.sort(
+            numbers[numbers != self.common[0]] if self._has_majority else numbers
+        ).astype(float)
+
+    def is_improbable(self, rows: int) -> bool:
+        """Whether this data could hardly have so many rows that are all null."""
+        share = max((self.nulls + 1) / (self.rows + 2), _LEAST_SHARE_OF_NULLS)
+        return self.nulls < self.rows and rows * math.log(share) < math.log(_CHANCE)
+
+    def move_of(self, name: str, column: Column) -> Move:
+        if column.values.dtype.hasobject != self.is_text or not (column.rows and self.rows):
+            return Move(0.0, 0.0)
+        column = without_defaults(column) if self.has_defaults else column
+        shares = self.nulls / self.rows, column.nulls / column.rows
+        drifts, unknown = [0.0, _beyond_noise(*shares, self.rows, column.rows)], 0.0
+        if len(values := _short(column.values)) and self.count and not self.moves:
+            # The values of one row are not independent of each other.
+            sizes = (
+                min(self.count, self.rows - self.nulls),
+                min(len(values), column.rows - column.nulls),
+            )
+            counts = _counts(values)
+            drifts.append(self._drift_of_common(counts, len(values), sizes))
+            if self.edges and not _ID.fullmatch(_plain(name)):
+                drifts.append(self._drift_of_numbers(values, sizes))
+            covered = sum(counts[value] for value in self.known) / len(values)
+            if (
+                covered < self.coverage
+                and _beyond_noise(self.coverage, covered, sizes[0] / 2, sizes[1]) > 0
+            ):
+                unknown = 1 - covered / self.coverage
+        return Move(max(drifts), unknown)
+
+    def shares_of(self, values: np.ndarray) -> list[float]:
+        """Those of the common values, among others."""
+        counts = _counts(_short(values))
+        return [counts[value] / max(len(values), 1) for value in self.common]
+
+    @property
+    def _has_majority(self) -> bool:
+        return bool(self.common) and self.common_shares[0] > 0.5
+
+    def _drift_of_common(self, counts: Any, count: int, sizes: tuple[int, int]) -> float:
+        """The total variation distance, with all other values as one."""
+        shifts = [
+            counts[x] / count - own for x, own in zip(self.common, self.common_shares, strict=True)
+        ]
+        distance = (sum(map(abs, shifts)) + abs(sum(shifts))) / 2
+        return float(distance - _noise(2 ** len(shifts) * 2, *sizes))
+
+    def _drift_of_numbers(self, numbers: np.ndarray, sizes: tuple[int, int]) -> float:
+        """The Kolmogorov-Smirnov distance."""
+        if not len(rest := self.rest_of(numbers)):
+            return 0.0
+        shares = np.array(_shares_at(rest, np.array(self.edges)))
+        kept = 1 - self.common_shares[0] * self._has_majority, len(rest) / len(numbers)
+        noise = _noise(2, sizes[0] * kept[0], sizes[1] * kept[1])
+        return float(np.abs(shares - [self.below, self.up_to]).max()) - noise
+
+
+def without_defaults(column: Column) -> Column:
+    """The same column, if single values that equal the default are nulls."""
+    if column.spec.shape or column.spec.default is None or column.values.dtype.hasobject:
+        return column
+    values = column.values[column.values != default_value(column.spec)]
+    return dataclasses.replace(column, values=values, nulls=column.rows - len(values))
+
+
+def _noise(ways: int, *sizes: float) -> float:
+    """Hoeffding's bound for the largest of so many differences between two samples' shares."""
+    return math.sqrt(math.log(ways / _CHANCE) / 2 * sum(1 / size for size in sizes))
+
+
+def _beyond_noise(one: float, other: float, size: float, other_size: float) -> float:
+    """The same for one share, whose noise is less where it is near 0 or 1."""
+    pooled = (one * size + other * other_size) / (size + other_size)
+    deviation = math.sqrt(max(pooled * (1 - pooled), 0) * (1 / size + 1 / other_size))
+    return abs(one - other) - _DEVIATIONS * deviation - 2 / min(size, other_size)
+
+
+def _shares_at(ordered: np.ndarray, edges: np.ndarray) -> list[np.ndarray]:
+    return [np.searchsorted(ordered, edges, side) / len(ordered) for side in ("left", "right")]
+
+
+def _known_ids(values: np.ndarray, counts: Any, is_whole: bool) -> tuple[list[Any], float]:
+    if (
+        is_whole and len(counts) <= _MOST_KNOWN
+    ):  # Good and Turing: the next is new as often as one was alone.
+        return list(counts), 1 - sum(count == 1 for count in counts.values()) / len(values)
+    # Halves, and not every other row, as rows that lie together often share their ids.
+    first, second = (_counts(half) for half in np.array_split(values, 2))
+    known = [value for value, _ in first.most_common(_MOST_KNOWN)]
+    coverage = sum(second[value] for value in known) / second.total()
+    return known if coverage else [], coverage
+
+
+def _counts(values: np.ndarray) -> collections.Counter[Any]:
+    return collections.Counter(values.tolist())
+
+
+def _short(values: np.ndarray) -> np.ndarray:
+    """Long texts as their beginning and a checksum."""
+    if not values.dtype.hasobject or max(map(len, values), default=0) <= _LONGEST_WORD:
+        return values
+
+    def short(text: str) -> str:
+        checksum = zlib.crc32(text.encode(errors="surrogateescape"))
+        return f"{text[: _LONGEST_WORD - 9]}…{checksum:08x}" if len(text) > _LONGEST_WORD else text
+
+    return np.fromiter(map(short, values), object)
+
+
+def _moves_by_nature(name: str, column: Column, sample: Sample, distinct: int) -> bool:
+    values = column.values
+    if column.is_label or not len(values):
+        return False
+    if column.spec.time_unit or name in sample.partitions or _MOVES.fullmatch(_plain(name)):
+        return True
+    if values.dtype.hasobject:
+        return all(_DATE.match(each) for each in values[:: max(len(values) // 100, 1)])
+    low, high = float(values.min()), float(values.max())
+    is_time = any(start < low and high < stop for start, stop in _EPOCHS)
+    is_date = values.dtype.kind == "i" and low >= 20000101 and high <= 20391231
+    is_unique = values.dtype.kind == "i" and distinct == len(values) == column.rows > _COMMON
+    is_dense = high - low < 2 * (sample.examples or len(values))
+    return is_time or is_date or (is_unique and (is_dense or bool((np.diff(values) > 0).all())))
+
+
+def _plain(name: str) -> str:
+    """In snake case, and without the path before it."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\s.-]+", "_", name.rpartition("/")[2])
+    return words.lower()

@@ -1,0 +1,267 @@
+"""A bounded sample of a generator's stored rows, from all over its data, with their nulls."""
+
+import copy
+import dataclasses
+import functools
+import itertools
+import math
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from input_gen.base.errors import Mismatch
+from input_gen.base.modes import TRAIN
+from input_gen.columns.rows import FAULTS, ID, Rows, concatenate, in_pieces, length, take
+from input_gen.columns.varying import Varying, row_offsets
+from input_gen.generator import InputGenerator, expecting, open_input, with_transforms
+from input_gen.order.seeds import permutation
+from input_gen.runtime.graphs import eagerly
+from input_gen.sources.files import FileSource
+from input_gen.sources.mixture import Mixture
+from input_gen.sources.source import Input, ReadOptions, Source
+from input_gen.specs.expected import Expected
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.schema import LABELS, NULL, Schema
+from input_gen.stages.options import TransformOptions
+from input_gen.stages.runner import FAILURES, Runner, all_columns
+
+_ROWS, _CELLS, _BYTES = 20_000, 10**6, 2**25
+_ROWS_READ_IN_ORDER = 200_000  # Units that cannot be read from the middle are read this far.
+_LARGE_UNITS, _OBJECTS = 32, 8
+_BYTES_QUICK_TO_INDEX = 2**29
+_FIRST_PIECE, _SECONDS_FOR_SLOW_CODE = 64, 0.5
+
+
+@dataclasses.dataclass(frozen=True)
+class Column:
+    """Some rows of one feature or label.
+
+    Attributes:
+        nulls: The rows that have no value: the default stood in, or it is NaN or empty.
+        values: Those of the other rows, end to end. Text is `str`.
+        class_names: What its numbers mean, if the data says.
+    """
+
+    spec: FeatureSpec
+    is_label: bool
+    rows: int
+    nulls: int
+    values: np.ndarray
+    class_names: Sequence[str] | None = None
+
+    def followed_by(self, other: "Column") -> "Column":
+        if self.values.dtype.hasobject != other.values.dtype.hasobject:
+            return self
+        return dataclasses.replace(
+            self,
+            rows=self.rows + other.rows,
+            nulls=self.nulls + other.nulls,
+            values=np.concatenate([self.values, other.values]),
+            class_names=self.class_names if self.class_names == other.class_names else None,
+        )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Sample:
+    """Columns by stored name, with their rows in stored order.
+
+    Attributes:
+        is_whole: Whether it holds every row.
+        examples: About how many rows the data has, if that is known.
+        faults: Those of the rows that were left out.
+        partitions: The columns that a table's folders give.
+    """
+
+    columns: dict[str, Column]
+    is_whole: bool
+    examples: int | None
+    faults: list[Mismatch]
+    partitions: frozenset[str]
+
+
+def as_stored(generator: InputGenerator, **reading: Any) -> InputGenerator:
+    """A copy that gives the stored rows, with no check of their labels."""
+    expected = dataclasses.replace(generator._expected or Expected(), classes={}, **reading)
+    plain = copy.copy(with_transforms(expecting(generator, expected), TransformOptions()))
+    plain.cache, plain._passed = False, {}
+    return plain
+
+
+def sample_of(generator: InputGenerator, mode: str) -> Sample:
+    """Code that never gives the same twice may be draining a queue, so it gives no sample."""
+    usual = open_input(as_stored(generator), mode)
+    marked = open_input(as_stored(generator, marks_nulls=True), mode).source
+    sources = [source for _, source in marked.stored_sources()]
+    columns: dict[str, Column] = {}
+    faults: list[Mismatch] = []
+    is_whole = True
+    for source, (_, plain) in zip(sources, usual.source.stored_sources(), strict=True):
+        most = max(min(_ROWS, _CELLS // len(source.schema.specs), _BYTES // source.row_bytes), 2)
+        with eagerly():
+            if not source.seems_to_repeat():
+                is_whole = False
+                continue
+            # Training needs the index of plain files anyway, and then finds it made.
+            is_cheap = mode == TRAIN or source.traits.stored_bytes <= _BYTES_QUICK_TO_INDEX
+            if not isinstance(source, FileSource) or (source.is_seekable and is_cheap):
+                source = source.split(usual.order.window or plain.window)
+            rows, has_all = _some_rows(source, max(most // len(sources), 2))
+            found, own_faults, done = _decoded(source, rows, most // len(sources) + 1)
+        is_whole &= has_all and done == length(rows)
+        columns, faults = _merged([columns, found]), faults + own_faults
+    keys = (key for x in sources for key in getattr(getattr(x, "table", None), "partitions", ()))
+    return Sample(
+        columns=columns,
+        is_whole=is_whole,
+        examples=marked.traits.examples,
+        faults=faults,
+        partitions=frozenset(keys),
+    )
+
+
+def every_row_of(
+    generator: InputGenerator, mode: str, names: Collection[str]
+) -> Iterator[dict[str, Column]]:
+    """These columns of the rows that the transforms at the front keep, a block at a time."""
+    transforms = generator._transforming.transforms
+    front = tuple(itertools.takewhile(lambda x: x._drops or mode not in x.modes, transforms))
+    is_narrow = not any(each._runs_users_code for each in front)  # A function may read any column.
+    only = frozenset([*names, *(key for each in front for key in each._keys)])
+    reader = as_stored(generator, marks_nulls=True, only=only if is_narrow else None)
+    for source in _members(
+        open_input(with_transforms(reader, TransformOptions(front)), mode).source
+    ):
+        schema, runner = source.schema, Runner(source)
+        keys = [key for key, spec in schema.specs.items() if spec.name in names]
+        wanted = [*keys, *(key + NULL for key in keys if schema.specs[key].keep_null)]
+        decode = runner.compiled(lambda x, own=wanted: {k: all_columns(x)[k] for k in own})  # type: ignore[misc]
+
+        def columns(rows: Rows, runner: Runner = runner, decode: Any = decode) -> list[Any]:
+            pieces = in_pieces(rows, runner.piece_rows)
+            return [_columns(runner.stored, runner.explained(decode, x, 0)) for x in pieces]
+
+        with eagerly():
+            blocks = source.scan(ReadOptions(source.block_rows), columns) if keys else iter(())
+        while True:
+            with eagerly():  # Not across a `yield`, whose consumer may be building a graph.
+                block = next(blocks, None)
+            if block is None:
+                break
+            yield from block
+
+
+def stored_schema(generator: InputGenerator, mode: str) -> Schema:
+    """The specs that the stored rows are read by. For a mixture, those of its first member."""
+    source = open_input(as_stored(generator, widened=frozenset()), mode).source
+    return next(source.stored_sources())[1].schema
+
+
+def _members(data: Input) -> list[Source]:
+    if isinstance(data, Mixture):
+        return [source for member in data.members for source in _members(member.source)]
+    assert isinstance(data, Source)
+    return [data]
+
+
+def _some_rows(source: Source, wanted: int) -> tuple[Rows, bool]:
+    """Whole small units, or the beginnings of large ones; and whether that is all the data."""
+    traits, count = source.traits, len(source.units.weights)
+    if traits.has_small_units and not traits.is_in_store:
+        chosen = math.ceil(wanted * count / (traits.examples or 1))
+        groups, most = [np.sort(permutation(count, 0)[:chosen])], math.inf
+    else:
+        chosen = _OBJECTS if traits.is_in_store and not traits.has_small_units else _LARGE_UNITS
+        groups = list(np.sort(permutation(count, 0)[:chosen])[:, None])
+        most = min(_ROWS_READ_IN_ORDER, 2 * _BYTES // traits.example_bytes)
+        most = max(wanted if traits.is_generated else most, len(groups)) // len(groups)
+    size = _FIRST_PIECE if traits.is_generated else source.block_rows
+    options = ReadOptions(int(min(size, most)))
+
+    def beginning(units: np.ndarray) -> tuple[list[Rows], bool]:
+        found, rows = [], 0
+        deadline = time.monotonic() + _SECONDS_FOR_SLOW_CODE / len(groups)
+        for task in source.read(units, options):
+            found.append(block := task())
+            is_late = traits.is_generated and time.monotonic() > deadline
+            if (rows := rows + length(block)) >= most or is_late:
+                return found, False
+        return found, True
+
+    read = list(source.executor.run("read", [functools.partial(beginning, x) for x in groups]))
+    blocks = [block for found, _ in read for block in found if length(block)]
+    has_all = chosen >= count and all(has_ended for _, has_ended in read)
+    return concatenate(blocks) if blocks else {ID: np.zeros(0, np.int64)}, has_all
+
+
+def _decoded(
+    source: Source, rows: Rows, most: int
+) -> tuple[dict[str, Column], list[Mismatch], int]:
+    """Some of these rows as columns, the faults that were met, and how many rows were tried."""
+    faults: list[Mismatch] = []
+    if FAULTS in rows:  # These cost nothing to find, so all rows that were read count.
+        marked = np.flatnonzero(rows[FAULTS].lengths)
+        faults += (fault for _, fault in source.faults(take(rows, marked[: _ROWS // 20])))
+        rows = take(rows, np.flatnonzero(rows[FAULTS].lengths == 0))
+    runner, chosen = Runner(source), permutation(length(rows), 0)[:most]
+    decode, found, done = runner.compiled(all_columns), [], 0
+    # Only rows that Python has yet to make can be slow. Those are tried in growing pieces.
+    may_be_slow = not (source.traits.stored_bytes or source.traits.is_in_memory)
+    size, deadline = _FIRST_PIECE if may_be_slow else most, math.inf
+    while done < len(chosen) and time.monotonic() < deadline:
+        piece = take(rows, np.sort(chosen[done : done + size]))
+        done, size = done + length(piece), 2 * size
+        try:
+            found.append(_columns(source, decode(piece, 0)))
+        except FAILURES as error:
+            if not (bad := list(source.faults(piece))):
+                raise runner.blame(piece, error) from None
+            faults += (fault for _, fault in bad)
+            good = np.setdiff1d(np.arange(length(piece)), [row for row, _ in bad])
+            found += [_columns(source, decode(take(piece, good), 0))] if len(good) else []
+        deadline = min(deadline, time.monotonic() + _SECONDS_FOR_SLOW_CODE)
+    return _merged(found), faults, done
+
+
+def _merged(pieces: Sequence[Mapping[str, Column]]) -> dict[str, Column]:
+    whole: dict[str, Column] = {}
+    for name, column in (each for piece in pieces for each in piece.items()):
+        whole[name] = whole[name].followed_by(column) if name in whole else column
+    return whole
+
+
+def _columns(source: Source, decoded: Mapping[str, Any]) -> dict[str, Column]:
+    found = {}
+    for key, spec in source.schema.specs.items():
+        if key not in decoded or spec.dtype.is_complex:
+            continue
+        if isinstance(column := decoded[key], Varying):
+            values, sizes = column.values, np.diff(row_offsets(column)[-1])
+        else:
+            values, sizes = column.ravel(), np.full(len(column), math.prod(column.shape[1:]))
+        rows, step = len(sizes), max(len(values) // max(len(sizes), 2 * _ROWS), 1) | 1
+        places = np.arange(0, len(values), step)  # Not every pixel is needed.
+        values, owners = values[places], np.searchsorted(np.cumsum(sizes), places, "right")
+        is_null = (sizes == 0) | decoded.get(key + NULL, False)
+        is_value = (values != b"") if values.dtype.hasobject else np.isfinite(values.astype(float))
+        if step == 1:
+            is_null |= np.bincount(owners[is_value], minlength=rows) == 0
+        values = values[is_value & ~is_null[owners]]
+        found[str(spec.name)] = Column(
+            spec,
+            source.schema.paths[key][0] == LABELS,
+            rows,
+            int(is_null.sum()),
+            _as_text(values) if values.dtype.hasobject else _as_numbers(values),
+            source.traits.class_names.get(str(spec.name)),
+        )
+    return found
+
+
+def _as_text(values: np.ndarray) -> np.ndarray:
+    return np.fromiter((x.decode(errors="surrogateescape") for x in values.tolist()), object)
+
+
+def _as_numbers(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.int64 if values.dtype.kind in "biu" else np.float64)

@@ -1,0 +1,122 @@
+"""Holds the inputs of a run, or of `predict`, to the contract of a model folder."""
+
+import dataclasses
+import posixpath
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.base.storage import read_document
+from input_gen.contract.checks import DataChecks
+from input_gen.contract.comparison import Comparison
+from input_gen.contract.contract import Contract
+from input_gen.contract.keeper import Keeper
+from input_gen.contract.labels import Declared
+from input_gen.contract.profile import Profile, without_defaults
+from input_gen.contract.sample import Column, Sample
+from input_gen.generator import InputGenerator, expecting, weight_key_of
+from input_gen.pipeline.checkpoints import latest_step
+from input_gen.specs.classes import Classes
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.files import from_json, load_specs
+from input_gen.specs.schema import FEATURES, LABELS, Schema, stored_name
+from input_gen.training import adopted, inputs, run_folder
+from input_gen.training.bridge.heads import declared_by_head
+from input_gen.training.model import Model
+
+_ROWS_OF_AN_ANALYSIS = 10_000
+
+
+def keeper_of(model: inputs.AnyModel, model_dir: str, checks: DataChecks) -> Keeper:
+    if isinstance(model, Model):
+        declared = dataclasses.replace(model._declared(), weight_key=weight_key_of(model))
+    else:
+        declared = (
+            Declared(**declared_by_head(model)) if adopted.is_estimator(model) else Declared()
+        )
+    return Keeper(contract_of(model_dir), declared, checks)
+
+
+def contract_of(model_dir: str) -> Contract | None:
+    """A folder that has learnt nothing is bound to nothing."""
+    if not latest_step(model_dir):
+        return None
+    return Contract.load(model_dir) or _from_older_files(model_dir)
+
+
+def held(
+    source: inputs.Input, model: inputs.AnyModel, keeper: Keeper, mode: str, *, reports: bool
+) -> Any:
+    """An input to evaluate or predict on, checked, and as the contract has it read."""
+    if not isinstance(source, InputGenerator):
+        return source
+    bound: Any = inputs.bind(source, model, "input")
+    return expecting(source, keeper.check(bound, mode, reports=reports))
+
+
+def write_drift(model_dir: str, comparison: Comparison, step: int) -> None:
+    """A point on each column's curves in TensorBoard."""
+    v1 = tf.compat.v1
+    values = [
+        v1.Summary.Value(tag=f"{kind}/{name}", simple_value=share)
+        for name, move in comparison.moves.items()
+        for kind, share in zip(("drift", "unknown_ids"), move, strict=True)
+        if kind == "drift" or comparison.sample.columns[name].values.dtype.kind in "Oi"
+    ]
+    writer = v1.summary.FileWriterCache.get(model_dir)
+    writer.add_summary(v1.Summary(value=values), step)
+    writer.flush()
+
+
+def _from_older_files(model_dir: str) -> Contract | None:
+    """Releases 0.1 and 0.2 kept the features' specs, and for one model an analysis."""
+    specs, path = (
+        posixpath.join(model_dir, x) for x in (run_folder.INPUT_SPECS, run_folder.ANALYSIS)
+    )
+    if not tf.io.gfile.exists(specs):
+        return None
+    analysis = read_document(path, "analysis", 1) if tf.io.gfile.exists(path) else {}
+    if analysis.get("feature_spec"):
+        schema = Schema(*(from_json(analysis[x], path) for x in ("feature_spec", "label_spec")))
+    else:
+        schema, analysis = Schema(load_specs(specs)), {}
+    profiles, classes = {}, {}
+    for key, spec in schema.specs.items() if analysis else ():
+        side, name = schema.paths[key][0], str(spec.name)
+        facts = analysis[side][stored_name(schema.paths[key])]
+        if not spec.shape:
+            profiles[name] = _profile_of(spec, facts, is_label=side == LABELS)
+        if side == LABELS and facts["is_vocabulary_complete"]:
+            counts = dict(zip(facts["vocabulary"], facts["vocabulary_counts"], strict=True))
+            classes[name] = Classes((0, 1)) if counts.keys() <= {0, 1} else Classes.of(counts)
+    features = (x for key, x in schema.specs.items() if schema.paths[key][0] == FEATURES)
+    return Contract(
+        schema=schema,
+        # Those releases inferred a default of zero or empty for every column of a table.
+        inferred=[str(spec.name) for spec in features if spec.default in (0, b"", ())],
+        # The saved specs are those of requests, which transforms may have made.
+        preparation=["unknown"] if run_folder.had_preprocess_fn(model_dir) else None,
+        classes=classes,
+        profiles=profiles,
+    )
+
+
+def _profile_of(spec: FeatureSpec, facts: dict[str, Any], *, is_label: bool) -> Profile:
+    """That of made-up rows which fit an analysis. In that, a default counted as a value."""
+    rows = min(facts["count"], _ROWS_OF_AN_ANALYSIS)
+    if spec.dtype == tf.string:
+        counts = np.array(facts["vocabulary_counts"]) * rows // max(facts["count"], 1)
+        words = np.repeat(np.array(facts["vocabulary"], object), counts)
+        rare = np.array([f"\0{number}" for number in range(rows - len(words))], object)
+        values = np.random.default_rng(0).permutation(np.concatenate([words[words != ""], rare]))
+    else:
+        values = np.array(facts["quantiles"] or [])
+        values = (
+            values[np.linspace(0, len(values) - 1, rows).round().astype(int)]
+            if len(values)
+            else values
+        )
+    column = without_defaults(Column(spec, is_label, rows, rows - len(values), values))
+    sample = Sample(columns={}, is_whole=False, examples=rows, faults=[], partitions=frozenset())
+    return dataclasses.replace(Profile.of(str(spec.name), column, sample), has_defaults=True)

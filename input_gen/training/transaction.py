@@ -1,0 +1,142 @@
+"""Keeps a model folder as it was until a run has a new checkpoint to show.
+
+A run with a mistake in its config or in its data would otherwise leave the files that describe the
+folder at odds with its checkpoints, and `predict` would fail too.
+"""
+
+import contextlib
+import posixpath
+import re
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.base import filesystems
+from input_gen.base.drafts import Drafts
+from input_gen.base.storage import remove_leftovers, write_text
+from input_gen.contract.contract import CONTRACT
+from input_gen.pipeline.checkpoints import latest_step
+from input_gen.pipeline.history import INPUT_ORDER
+from input_gen.pipeline.known_data import KNOWN_DATA, finish_digests
+from input_gen.training import run_folder, saved_config
+from input_gen.training.safeguards import savers
+
+_DESCRIBING = (
+    *(saved_config.CONFIG, saved_config.OPERATIVE_CONFIG, saved_config.NOTES),
+    *(run_folder.INPUT_SPECS, run_folder.POSITIVE_LABELS, INPUT_ORDER, KNOWN_DATA, CONTRACT),
+)
+_GRAPH, _EVENTS = "graph.pbtxt", "events.out.tfevents."
+_LEFT_BY_TENSORFLOW = re.compile(
+    r"model\.ckpt-\d+_temp\w*|(checkpoint|graph\.pbtxt|model\.ckpt-.*)\.(tmp[0-9a-f]+|tempstate\d+)"
+)
+_SECONDS_BETWEEN_LOOKS = 5
+
+
+class Transaction:
+    """The chief's changes to one folder."""
+
+    def __init__(self, model_dir: str) -> None:
+        self._folder, self._is_committed = model_dir, False
+        self._drafts = Drafts(list(map(self._path, _DESCRIBING)), write_text)
+        self._later: list[Callable[[], None]] = []
+
+    @contextlib.contextmanager
+    def begun(self) -> Iterator[None]:
+        """Its process must be the folder's only trainer."""
+        self._tidy()
+        before = self._names()
+        graph = filesystems.read_whole(self._path(_GRAPH)) if _GRAPH in before else None
+        # A run that has nothing left to train may still have learnt this much.
+        facts = [KNOWN_DATA, *([CONTRACT] if CONTRACT not in before else [])]
+        with self._drafts.held():
+            try:
+                yield
+                self._drafts.commit(only=list(map(self._path, facts)))
+            except BaseException:
+                if not self._is_committed:
+                    self._undo(before, graph)
+                raise
+            finally:
+                finish_digests(self._folder)
+
+    def on_commit(self, write: Callable[[], None]) -> None:
+        self._later.append(write)
+
+    def commit(self) -> None:
+        if not self._is_committed:
+            self._is_committed = True
+            self._drafts.commit()
+            for write in self._later:
+                write()
+
+    def _tidy(self) -> None:
+        """Removes what a kill during a write has left."""
+        if filesystems.is_local(self._folder):
+            remove_leftovers(self._folder)
+            remove_leftovers(self._path("best"))
+        for name in filter(_LEFT_BY_TENSORFLOW.fullmatch, self._names()):
+            filesystems.remove(self._path(name))
+
+    def _undo(self, before: set[str], graph: bytes | None) -> None:
+        """The Estimator writes these two as soon as it has a session."""
+        tf.compat.v1.summary.FileWriterCache.clear()
+        with contextlib.suppress(OSError, tf.errors.OpError):
+            for name in self._names() - before:
+                if name.startswith(_EVENTS) or name == _GRAPH:
+                    filesystems.remove(self._path(name))
+            if graph and filesystems.read_whole(self._path(_GRAPH)) != graph:
+                write_text(self._path(_GRAPH), graph.decode())
+
+    def _names(self) -> set[str]:
+        return set(
+            filesystems.names_in(self._folder) if filesystems.is_folder(self._folder) else ()
+        )
+
+    def _path(self, name: str) -> str:
+        return posixpath.join(self._folder, name)
+
+
+class CommitAtCheckpoint(tf.compat.v1.train.SessionRunHook):
+    """Commits just before the first new checkpoint is saved, so that none lacks its description.
+
+    An Estimator also saves the checkpoint that it starts from. That is left out, unless the folder
+    would end with none. Every trainer has this hook, as synchronous workers save together.
+    """
+
+    def __init__(self, model_dir: str, commit: Callable[[], None]) -> None:
+        self._folder, self._commit = model_dir, commit
+
+    def begin(self) -> None:
+        self._start, self._looked = latest_step(self._folder), time.monotonic()
+        self._is_empty = tf.train.latest_checkpoint(self._folder) is None
+        self._owed: Callable[[Any], Any] | None = None
+        for saver in savers():
+            saver.save = self._committing(saver.save)
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        """A hook of the model's may save with a saver that no collection lists."""
+        if time.monotonic() > self._looked + _SECONDS_BETWEEN_LOOKS:
+            self._looked = time.monotonic()
+            if latest_step(self._folder) > self._start:
+                self._commit()
+                self._looked = float("inf")
+
+    def end(self, session: Any) -> None:
+        if self._owed and session.run(self._step) == self._start:
+            self._commit()
+            self._owed(session)
+
+    def _committing(self, save: Callable[..., Any]) -> Callable[..., Any]:
+        self._step = tf.compat.v1.train.get_global_step()
+
+        def committing(session: Any, *args: Any, **options: Any) -> Any:
+            step = options.get("global_step")
+            if not tf.is_tensor(step) and step == self._start:
+                self._owed = (lambda own: save(own, *args, **options)) if self._is_empty else None
+                return None
+            self._commit()
+            return save(session, *args, **options)
+
+        return committing
