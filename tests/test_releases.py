@@ -9,6 +9,7 @@ import re
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 
@@ -242,3 +243,19 @@ def test_a_table_model_knows_its_days_and_its_best_and_trains_on_a_new_one(relea
     assert "Warning" not in train("holdout.csv")
     assert saved_step("table/finished") == 3 * TABLE_STEPS_A_DAY
     assert json.loads((release / "table/finished/best.json").read_text())["value"] > best["value"]
+
+
+@pytest.mark.slow
+@only("0.2")
+def test_a_table_models_folder_gains_its_contract_from_its_analysis(release, cli):
+    def train(name, status=0, **changes):
+        pd.read_csv("table/holdout.csv", dtype=str).assign(**changes).to_csv(name, index=False)
+        flags = ("--model_dir=table/finished", f"--gin_param=DATA='{name}'", ONE_EVALUATION)
+        return cli("train", *flags, status=status).err
+
+    assert "'price' is absent or empty" in train("empty.csv", status=1, price=None)
+    assert not (release / "table/finished/contract.json").exists()
+    said = train("dear.csv", price=lambda table: table.price.astype(float) * 100)
+    assert "has drifted from the last that was accepted. Moved most: 'price'" in said
+    contract = json.loads((release / "table/finished/contract.json").read_text())
+    assert [x["values"] for x in contract["classes"].values()] == [["no", "yes"]]

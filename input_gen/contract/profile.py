@@ -156,8 +156,8 @@ class Profile:
         if not len(rest := self.rest_of(numbers)):
             return 0.0
         shares = np.array(_shares_at(rest, np.array(self.edges)))
-        kept = 1 - self.common_shares[0] * self._has_majority, len(rest) / len(numbers)
-        noise = _noise(2, sizes[0] * kept[0], sizes[1] * kept[1])
+        kept = 1 - self.common_shares[0] if self._has_majority else 1
+        noise = _noise(2, sizes[0] * kept, sizes[1] * len(rest) / len(numbers))
         return float(np.abs(shares - [self.below, self.up_to]).max()) - noise
 
 

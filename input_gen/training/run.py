@@ -35,7 +35,7 @@ from input_gen.training.devices import Estimators, session_config
 from input_gen.training.evaluation import Evaluation, Results
 from input_gen.training.progress import ProgressHook
 from input_gen.training.randomness import RandomnessByStep
-from input_gen.training.safeguards import FiniteWeights, StepAdvances
+from input_gen.training.safeguards import FiniteWeights, FitsTheCheckpoint, StepAdvances
 from input_gen.training.saved_config import save_config
 from input_gen.training.stopping import Signals, StopOnRequest
 from input_gen.training.transaction import CommitAtCheckpoint
@@ -168,6 +168,7 @@ class Run:
             RandomnessByStep(estimator.config.tf_random_seed, host),
             StopOnRequest(signals, is_over, in_step=in_step),
             StepAdvances(),
+            FitsTheCheckpoint(self._model_dir),
             CommitAtCheckpoint(self._model_dir, self.commit),
             FiniteWeights(),
             *self.hooks,

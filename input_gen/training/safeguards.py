@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from input_gen.base.errors import listing
 from input_gen.base.modes import TRAIN
+from input_gen.training.bridge.internals import saved_name
 from input_gen.training.model_fns import ModelFn, call_model_fn
 from input_gen.training.starting_weights import copies_of
 
@@ -48,6 +49,25 @@ def _is_written(step: tf.Variable) -> bool:
     users = (op for copy in copies_of(step) for op in copy.op.outputs[0].consumers())
     own = (f"{copies_of(step)[0].op.name}/", "save/", "save_")
     return any(op.type not in _ONLY_READING and not op.name.startswith(own) for op in users)
+
+
+class FitsTheCheckpoint(tf.compat.v1.train.SessionRunHook):
+    """TensorFlow restores a variable in its old shape, which would undo a setting unseen."""
+
+    def __init__(self, model_dir: str) -> None:
+        self._model_dir = model_dir
+
+    def begin(self) -> None:
+        checkpoint = tf.train.latest_checkpoint(self._model_dir)
+        saved = dict(tf.train.list_variables(checkpoint)) if checkpoint else {}
+        for variable in _v1.global_variables():
+            name, is_slice = saved_name(copies_of(variable)[0])
+            if name in saved and not (is_slice or variable.shape.is_compatible_with(saved[name])):
+                raise ValueError(
+                    f"The checkpoint in {self._model_dir} has {name!r} in the shape {saved[name]}, "
+                    f"but these settings and columns make it {variable.shape.as_list()}. Go back "
+                    "to those of the last run, or train in a new folder."
+                )
 
 
 class FiniteWeights(tf.compat.v1.train.SessionRunHook):
