@@ -15,6 +15,7 @@ from input_gen.specs.schema import Schema
 
 CONTRACT = "contract.json"
 _FORMAT = ("contract", 1)
+_PLAIN = ("inferred", "preparation", "unread", "partitions", "data")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -28,6 +29,7 @@ class Contract:
             `None` if that is not known.
         classes: Those of each label that has them.
         unread: The columns that the data had, and that were not read.
+        partitions: The dates and times that a table's folders have given. They may be absent.
         data: The name of the latest data that was accepted.
         profiles: That data's.
         earlier: For each column that had drifted in that data, its profile from before.
@@ -38,6 +40,7 @@ class Contract:
     preparation: list[str] | None
     classes: dict[str, Classes] = dataclasses.field(default_factory=dict)
     unread: list[str] | None = None
+    partitions: list[str] = dataclasses.field(default_factory=list)
     data: str | None = None
     profiles: dict[str, Profile] = dataclasses.field(default_factory=dict)
     earlier: dict[str, Profile] = dataclasses.field(default_factory=dict)
@@ -62,7 +65,7 @@ class Contract:
                 classes={k: Classes(tuple(x["values"]), x["are_names"]) for k, x in classes},
                 profiles={name: Profile(**each) for name, each in found["profiles"].items()},
                 earlier={name: Profile(**each) for name, each in found["earlier"].items()},
-                **{name: found[name] for name in ("inferred", "preparation", "unread", "data")},
+                **{name: found[name] for name in _PLAIN},
             )
         except (KeyError, TypeError, AttributeError) as error:
             raise DataError(

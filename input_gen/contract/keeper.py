@@ -12,7 +12,7 @@ from input_gen.contract.checks import DataChecks
 from input_gen.contract.comparison import Breach, Comparison, breaches
 from input_gen.contract.contract import Contract
 from input_gen.contract.labels import Declared
-from input_gen.contract.profile import Profile
+from input_gen.contract.profile import Profile, names_a_time
 from input_gen.contract.sample import Sample, sample_of, stored_schema
 from input_gen.generator import InputGenerator, expecting, open_input
 from input_gen.pipeline.known_data import name_of
@@ -72,6 +72,9 @@ class Keeper:
             preparation=preparation_of(generator),
             classes=classes,
             unread=sorted({*expected.seen, *((before and before.unread) or ())} - read),
+            partitions=sorted(
+                {*filter(names_a_time, sample.partitions), *(before.partitions if before else ())}
+            ),
             data=data,
             profiles=profiles,
             earlier=earlier,
@@ -86,7 +89,7 @@ class Keeper:
         self._refuse(self.breaches(generator, mode, expected, sample))
         if reports:
             self._tell_of_new_columns(expected, sample)
-            self._report(self.compare(sample))
+            self._report(self.compare(sample), is_quiet=True)
         return expected
 
     def compare(self, sample: Sample) -> Comparison:
@@ -104,8 +107,7 @@ class Keeper:
 
     def _expected_of(self, generator: InputGenerator, mode: str) -> Expected:
         """What can be said without a look at the data."""
-        contract, may_lack = self.contract, frozenset(self.checks.allow_missing)
-        if contract is None:
+        if (contract := self.contract) is None:
             return Expected()
         is_alike = contract.preparation in (None, preparation_of(generator))
         # Preprocessing may map numbers, so only the same preprocessing is held to the same ones.
@@ -118,7 +120,8 @@ class Keeper:
             schema=contract.schema,
             inferred=frozenset(contract.inferred),
             is_strict=is_alike and not isinstance(generator, MixtureInputGenerator),
-            may_lack=may_lack,
+            # Rows to score seldom lie in a folder that gives their day.
+            may_lack=frozenset([*self.checks.allow_missing, *contract.partitions]),
             not_needed=frozenset([self.model.weight_key or ""] if mode != TRAIN else []),
             classes=classes,
         )
@@ -180,8 +183,8 @@ class Keeper:
         }
         return before.profiles | kept, {name: before.profiles[name] for name in drifted}
 
-    def _report(self, comparison: Comparison) -> None:
-        if comparison.moves:
+    def _report(self, comparison: Comparison, *, is_quiet: bool = False) -> None:
+        if comparison.drifted or (comparison.moves and not is_quiet):
             _log.log(
                 logging.WARNING if comparison.drifted else logging.INFO, "%s", comparison.summary()
             )

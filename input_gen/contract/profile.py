@@ -161,6 +161,10 @@ class Profile:
         return float(np.abs(shares - [self.below, self.up_to]).max()) - noise
 
 
+def names_a_time(name: str) -> bool:
+    return bool(re.fullmatch(_TIME, _plain(name)))
+
+
 def without_defaults(column: Column) -> Column:
     """The same column, if single values that equal the default are nulls."""
     if column.spec.shape or column.spec.default is None or column.values.dtype.hasobject:

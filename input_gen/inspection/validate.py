@@ -88,7 +88,7 @@ def validate(
         report.problems += _labels_outside(held, mode, sample)
     moves = keeper.compare(sample).moves
     for name, move in moves.items():
-        if is_clear(move, keeper.checks) and all(name != each.key for each in found):
+        if is_clear(move, keeper.checks) and all(name != each.key for each in report.problems):
             report.problems.append(Problem("drift", name, 1, [describe(name, move)]))
     report.drift = {name: move.drift for name, move in moves.items()}
     report.unknown_ids = {name: move.unknown for name, move in moves.items()}

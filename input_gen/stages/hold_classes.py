@@ -116,7 +116,7 @@ class _ClassDecoder(Decoder):
             found, shown = labels, labels
 
         def explain(rows: Block) -> np.bool_:
-            row, value = int(rows.pop(" row")), rows.pop(" value").item()
+            row, value = int(rows.pop(" row")), np.asarray(rows.pop(" value"), object).item()
             value = value.decode(errors="replace") if isinstance(value, bytes) else value
             problem = f"The label {name!r} is {value!r:.60}, {classes.refusal()}"
             raise DataError(f"{self.place(rows, row)}: {problem}")

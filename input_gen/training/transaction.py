@@ -28,6 +28,7 @@ _DESCRIBING = (
     *(run_folder.INPUT_SPECS, run_folder.POSITIVE_LABELS, INPUT_ORDER, KNOWN_DATA, CONTRACT),
 )
 _GRAPH, _EVENTS = "graph.pbtxt", "events.out.tfevents."
+_LATEST, _STEP_0 = "checkpoint", "model.ckpt-0."
 _LEFT_BY_TENSORFLOW = re.compile(
     r"model\.ckpt-\d+_temp\w*|(checkpoint|graph\.pbtxt|model\.ckpt-.*)\.(tmp[0-9a-f]+|tempstate\d+)"
 )
@@ -46,8 +47,13 @@ class Transaction:
     def begun(self) -> Iterator[None]:
         """Its process must be the folder's only trainer."""
         self._tidy()
-        before = self._names()
-        graph = filesystems.read_whole(self._path(_GRAPH)) if _GRAPH in before else None
+        before, is_new = self._names(), tf.train.latest_checkpoint(self._folder) is None
+        # The run needs an events file of its own, and those are named by the second.
+        tf.compat.v1.summary.FileWriterCache.clear()
+        while any(name.startswith(f"{_EVENTS}{int(time.time())}.") for name in before):
+            time.sleep(0.05)
+        at_risk = before & {_GRAPH, *(_DESCRIBING if is_new else ())}
+        texts = {name: filesystems.read_whole(self._path(name)) for name in at_risk}
         # A run that has nothing left to train may still have learnt this much.
         facts = [KNOWN_DATA, *([CONTRACT] if CONTRACT not in before else [])]
         with self._drafts.held():
@@ -55,8 +61,9 @@ class Transaction:
                 yield
                 self._drafts.commit(only=list(map(self._path, facts)))
             except BaseException:
-                if not self._is_committed:
-                    self._undo(before, graph)
+                if not self._is_committed or (is_new and not latest_step(self._folder)):
+                    finish_digests(self._folder)
+                    self._undo(before, texts)
                 raise
             finally:
                 finish_digests(self._folder)
@@ -79,15 +86,16 @@ class Transaction:
         for name in filter(_LEFT_BY_TENSORFLOW.fullmatch, self._names()):
             filesystems.remove(self._path(name))
 
-    def _undo(self, before: set[str], graph: bytes | None) -> None:
-        """The Estimator writes these two as soon as it has a session."""
+    def _undo(self, before: set[str], texts: dict[str, bytes]) -> None:
+        """An Estimator writes its graph, its events and a new folder's first weights at once."""
         tf.compat.v1.summary.FileWriterCache.clear()
         with contextlib.suppress(OSError, tf.errors.OpError):
             for name in self._names() - before:
-                if name.startswith(_EVENTS) or name == _GRAPH:
+                if name.startswith((_EVENTS, _STEP_0)) or name in (*_DESCRIBING, _GRAPH, _LATEST):
                     filesystems.remove(self._path(name))
-            if graph and filesystems.read_whole(self._path(_GRAPH)) != graph:
-                write_text(self._path(_GRAPH), graph.decode())
+            for name, text in texts.items():
+                if filesystems.read_whole(self._path(name)) != text:
+                    write_text(self._path(name), text.decode())
 
     def _names(self) -> set[str]:
         return set(
@@ -101,8 +109,8 @@ class Transaction:
 class CommitAtCheckpoint(tf.compat.v1.train.SessionRunHook):
     """Commits just before the first new checkpoint is saved, so that none lacks its description.
 
-    An Estimator also saves the checkpoint that it starts from. That is left out, unless the folder
-    would end with none. Every trainer has this hook, as synchronous workers save together.
+    An Estimator also saves again the checkpoint that it has restored. That is left out. Every
+    trainer has this hook, as synchronous workers save together.
     """
 
     def __init__(self, model_dir: str, commit: Callable[[], None]) -> None:
@@ -110,8 +118,7 @@ class CommitAtCheckpoint(tf.compat.v1.train.SessionRunHook):
 
     def begin(self) -> None:
         self._start, self._looked = latest_step(self._folder), time.monotonic()
-        self._is_empty = tf.train.latest_checkpoint(self._folder) is None
-        self._owed: Callable[[Any], Any] | None = None
+        self._is_restored = tf.train.latest_checkpoint(self._folder) is not None
         for saver in savers():
             saver.save = self._committing(saver.save)
 
@@ -123,18 +130,10 @@ class CommitAtCheckpoint(tf.compat.v1.train.SessionRunHook):
                 self._commit()
                 self._looked = float("inf")
 
-    def end(self, session: Any) -> None:
-        if self._owed and session.run(self._step) == self._start:
-            self._commit()
-            self._owed(session)
-
     def _committing(self, save: Callable[..., Any]) -> Callable[..., Any]:
-        self._step = tf.compat.v1.train.get_global_step()
-
         def committing(session: Any, *args: Any, **options: Any) -> Any:
             step = options.get("global_step")
-            if not tf.is_tensor(step) and step == self._start:
-                self._owed = (lambda own: save(own, *args, **options)) if self._is_empty else None
+            if self._is_restored and not tf.is_tensor(step) and step == self._start:
                 return None
             self._commit()
             return save(session, *args, **options)

@@ -83,11 +83,11 @@ def test_the_wrong_level_is_explained(folder):
         batches(ig.ImageFolderInputGenerator(folder / "all"))
 
 
-def test_folders_whose_labels_would_not_agree_are_refused(folder, tmp_path_factory):
-    (other := tmp_path_factory.mktemp("other") / "dog, ü").mkdir()
+def test_a_class_that_training_lacks_is_refused_before_the_first_step(folder, tmp_path_factory):
+    (other := tmp_path_factory.mktemp("other") / "fox").mkdir()
     PICTURE.save(other / "x.png")
     train, test = (ig.ImageFolderInputGenerator(each) for each in (folder, other.parent))
-    with pytest.raises(ig.DataError, match="differ in the classes 'Cat', 'bird'"):
+    with pytest.raises(ig.DataError, match="holds 'fox', which is not among the classes"):
         ig.train_eval(
             Recorder().model_fn, train, test, model_dir=other.parent.with_name("run"), max_steps=1
         )

@@ -136,11 +136,11 @@ def test_a_model_folder_keeps_its_positive_labels(tmp_path):
 def test_commands_read_new_data_by_the_folders_specs(cli, tmp_path):
     save(tmp_path / "a.csv", "zip,age,tags,y\n007,1,a|b,0\n8,2,c,1\n")
     save(tmp_path / "b.csv", "zip,age,tags,more,y\n7,1,a|b,d,0\n8,2,c,e|f,1\n")
-    save(tmp_path / "c.csv", "zip,age,tags,y\n7,1.5,a,0\n")
+    save(tmp_path / "c.csv", "zip,age,tags,y\n7,old,a,0\n")
     params = ["DATA='a.csv'", "EVAL_DATA='a.csv'", "LABEL='y'", "InputGenerator.batch_size=2"]
     params.append("TableInputGenerator.list_separator='|'")
     cli("train", "--gin_file=table.gin", "--model_dir=run", *(f"--gin_param={x}" for x in params))
-    assert "'age' holds '1.5'" in cli("validate", "--model_dir=run", "c.csv", status=1).out
+    assert "'age' holds 'old'" in cli("validate", "--model_dir=run", "c.csv", status=1).out
     cli("predict", "--model_dir=run", "b.csv", "--passthrough=zip,tags,more", "--output=a.parquet")
     assert pq.read_table("a.parquet", columns=["zip", "tags", "more"]).to_pydict() == {
         "zip": ["7", "8"],

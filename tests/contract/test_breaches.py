@@ -230,3 +230,16 @@ def test_code_that_drains_a_queue_loses_no_more_than_it_did(tmp_path):
     queue = iter(range(1000))
     data = ig.GeneratorInputGenerator(lambda: (({"x": x}, x) for x in queue), num_epochs=1)
     assert len(train(tmp_path, data).labels) > 980
+
+
+def test_rows_to_score_may_lack_a_partitions_day_but_not_its_country(tmp_path):
+    saved(day(0), tmp_path / "lake/country=DE/day=1/a.csv")
+    train(tmp_path / "run", reading(tmp_path / "lake"))
+
+    def scores(**columns):
+        data = saved(day(1, 50, **columns), tmp_path / "new.csv")
+        return list(ig.predict(Spy(), data, model_dir=tmp_path / "run"))
+
+    assert len(scores(country="DE")) == 50
+    with pytest.raises(ig.DataError, match="lacks the column 'country'"):
+        scores()

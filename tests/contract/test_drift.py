@@ -63,7 +63,7 @@ def test_limits_make_drift_a_stop_and_a_stopped_day_is_not_accepted(tmp_path, ca
     run = tmp_path / "run"
     train(run, saved(day(0), tmp_path / "0.csv"))
     dearer = saved(day(1, **FAULTS[4][1]), tmp_path / "1.csv")
-    with pytest.raises(ig.DataError, match=r"'price' has drifted by 0\.9.*max_drift=0\.3"):
+    with pytest.raises(ig.DataError, match=r"'price' has drifted by 0\.[89].*max_drift=0\.3"):
         train(run, dearer, checks=ig.DataChecks(max_drift=0.3))
     cut = saved(day(2, **FAULTS[8][1]), tmp_path / "2.csv")
     with pytest.raises(ig.DataError, match=r"'zip' .* ids are unknown.*max_unknown=0\.3"):

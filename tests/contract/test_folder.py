@@ -52,7 +52,8 @@ def test_nothing_describes_a_run_before_its_first_new_checkpoint(tmp_path):
         with pytest.raises(MemoryError):
             train(run, data, hooks=[hook := Fail(run)])
         changed = {os.path.basename(k) for k, x in hook.files.items() if before.get(k) != x}
-        assert all(name.startswith(("events", "graph")) for name in changed)
+        # A new folder has its first weights, and so their description too.
+        assert not number or all(name.startswith(("events", "graph")) for name in changed)
         assert files_in(run) == before | {str(run / ".trainer.lock"): b""}
         assert len(train(run, data).labels) == 1500
 
