@@ -15,6 +15,7 @@ setup(
         *find_packages(include=["input_gen", "input_gen.*"]),
         "input_gen_models",
         "input_gen_models.configs",
+        "input_gen_models.table",
     ],
     py_modules=["input_gen_launcher"],
     package_dir={"input_gen_models": "models", "input_gen_models.configs": "configs"},

@@ -34,6 +34,7 @@ from input_gen.sources.python import PythonSource
 from input_gen.sources.python_reader import Reader
 from input_gen.sources.source import Input, Source
 from input_gen.specs.expected import Expected
+from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.hidden import PASSED, UNSEEN, Hidden, with_hidden
 from input_gen.specs.resolve import resolve_schema, stored_as
 from input_gen.specs.schema import FEATURES, LABELS, Schema, Specs, flatten_pair, stored_name
@@ -48,6 +49,7 @@ from input_gen.transforms.pack import Pack
 from input_gen.transforms.transform import Transform
 
 _REMAINDERS = ("keep", "drop", "pad")
+Reading = Callable[[FeatureSpec, bool], FeatureSpec]
 _Self = TypeVar("_Self", bound="InputGenerator")
 
 
@@ -117,6 +119,7 @@ class InputGenerator(abc.ABC):
         self._transform_seed: int | None = None  # That of a mixture's member.
         self._passed: Specs = {}  # What `predict` copies from its input to its output.
         self._model: Any = None
+        self._reading: Reading | None = None  # How that model wants each feature read.
         self._expected: Expected | None = None  # What a model folder holds this data to.
         self._folder = os.getcwd()  # Relative paths count from here, whatever `chdir` comes later.
         self._bindings = {name: binding_of(type(self), name) for name in SHARED_OPTIONS}
@@ -226,6 +229,9 @@ class InputGenerator(abc.ABC):
         """A copy that reads by the model's specs, and preprocesses as the model says."""
         bound = with_specs(self, model.feature_spec, model.label_spec)
         bound._model = model
+        # The user's own functions get the features as the specs have them.
+        is_direct = not (preprocessors_of(bound) or bound._given_options.reshapes)
+        bound._reading = getattr(model, "_reading", None) if is_direct else None
         return bound
 
     def num_examples(self, mode: str) -> int | None:
@@ -252,13 +258,14 @@ class InputGenerator(abc.ABC):
         """The same data, with more features beside those of its `schema`."""
         wider = copy.copy(self)
         wider.feature_spec, wider.label_spec = with_hidden(schema.features, hidden), schema.labels
-        wider.label_keys = None
+        wider.label_keys = wider._reading = None
         return wider._open(mode)
 
     def _describe(self, mode: str, keys: Sequence[str]) -> Schema:
         """What the data holds, whatever the specs and transforms are. It may be just `keys`."""
         unbound = with_transforms(self, TransformOptions())
         unbound.feature_spec = unbound.label_spec = unbound.label_keys = unbound._expected = None
+        unbound._reading = None
         return unbound._open(mode).schema
 
     def _weight_keys(self) -> set[str]:
@@ -289,10 +296,15 @@ class InputGenerator(abc.ABC):
     def _schema(self, mode: str, describe_data: Callable[[], Schema]) -> Schema:
         """From the options, and for what they leave open, from the model folder or the data."""
         specs, expected = (self.feature_spec, self.label_spec, self.label_keys), self._expected
-        if expected is None:
-            return resolve_schema(*specs, describe_data, wants_labels=mode != PREDICT)
-        describe = functools.partial(self._as_expected, expected, describe_data)
-        return expected.applied_to(resolve_schema(*specs, describe, wants_labels=mode != PREDICT))
+        if expected:
+            describe_data = functools.partial(self._as_expected, expected, describe_data)
+        schema = resolve_schema(*specs, describe_data, wants_labels=mode != PREDICT)
+        if (reading := self._reading) and isinstance(schema.features, Mapping):
+            paths, is_inferred = schema.paths, self.feature_spec is None
+            schema = schema.map(
+                lambda key, x: reading(x, is_inferred) if paths[key][0] == FEATURES else x
+            )
+        return expected.applied_to(schema) if expected else schema
 
     def _as_expected(self, expected: Expected, describe_data: Callable[[], Schema]) -> Schema:
         if self.feature_spec is not None:  # Only the labels are left to the data.
@@ -415,7 +427,8 @@ def preprocessors_of(generator: InputGenerator) -> list[Preprocessor]:
     if model is not None:
         if steps or generator._is_transformed():
             steps.append(Preprocessor(None, model.feature_spec, model.label_spec))
-        steps.append(Preprocessor(model.preprocess))
+        if not getattr(model.preprocess, "changes_nothing", False):
+            steps.append(Preprocessor(model.preprocess))
     if generator.out_feature_spec or generator.out_label_spec:
         steps.append(Preprocessor(None, generator.out_feature_spec, generator.out_label_spec))
     return steps

@@ -8,8 +8,10 @@ from .canned import (
     feature_columns,
 )
 from .classifiers import Classifier, ConvClassifier, MLPClassifier
+from .presets import table_if_any, table_model
 from .regressor import MLPRegressor
 from .sample import census_folder, fashion_mnist_sample, in_folder
+from .table.model import TableModel
 from .wide_and_deep import WideAndDeepClassifier
 
 __all__ = [
@@ -21,9 +23,12 @@ __all__ = [
     "ConvClassifier",
     "MLPClassifier",
     "MLPRegressor",
+    "TableModel",
     "WideAndDeepClassifier",
     "census_folder",
     "fashion_mnist_sample",
     "feature_columns",
     "in_folder",
+    "table_if_any",
+    "table_model",
 ]

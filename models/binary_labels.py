@@ -25,7 +25,7 @@ class BinaryLabels:
             if len(seen) != 2 and (self._is_text or not seen or not set(seen) <= {0, 1}):
                 raise ig.SpecError(
                     f"The label {name!r} {values}, but this model tells two classes apart. List "
-                    "the values that count as positive in WideAndDeepClassifier.positive_labels."
+                    "the values that count as positive in positive_labels."
                 )
             positive = [_likely_positive(*seen) if len(seen) == 2 else 1]
         self.positive = [self._as_label(each) for each in positive]
@@ -59,14 +59,13 @@ class BinaryLabels:
             )
         return tf.cast(is_positive, tf.int32)
 
-    def require_the_meaning_of(self, earlier: Sequence[Any], path: str) -> None:
+    def require_the_meaning_of(self, earlier: Sequence[Any]) -> None:
         """Only values that the analysis never saw may be added to those trained on."""
         added = set(self.positive) - set(earlier)
         if not (set(earlier) <= set(self.positive) and added.isdisjoint(self._seen)):
             raise ig.SpecError(
                 f"positive_labels lists {listing(self.positive)}, but this model was trained with "
-                f"{listing(earlier)}. Leave it out, or use a new model folder. To change what the "
-                f"scores mean on purpose, delete {path}."
+                f"{listing(earlier)}. Leave it out, or use a new model folder."
             )
 
     def _as_label(self, value: Any) -> Any:

@@ -2,23 +2,32 @@
 
 import abc
 import collections
+import copy
+import posixpath
 import re
+import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gin
+import numpy as np
 import tensorflow as tf
 
 import input_gen as ig
+from input_gen.base.errors import listing
 from input_gen.contract.labels import Declared
+from input_gen.pipeline.checkpoints import latest_step
 from input_gen.training.gradients import clipping
 from input_gen.training.metrics import mask_of
 from input_gen.training.options import TrainingOptions
 from input_gen.training.ranking import exact_areas
+from input_gen.training.run_folder import ANALYSIS
+from input_gen.training.scores import publish
 
-from .common import CLASS_SPEC, IMAGE_SPEC, as_float, class_ids, the_label
+from .common import CLASS_SPEC, IMAGE_SPEC, as_float, class_ids, flat_features, the_label
+from .survey import Survey
 
-_MASK = "example_mask"
+_MASK, _USUAL_CLASSES = "example_mask", 10
 _INVALID = re.compile(r"[^A-Za-z0-9_.\\/>-]")
 
 
@@ -68,6 +77,8 @@ class _Canned(ig.Model):
     """Hands `model_fn` over to a canned estimator, which has its own network and loss."""
 
     _takes_any_name = False
+    _facts: Mapping[str, Mapping[str, Any]] = types.MappingProxyType({})
+    _classes: Sequence[str] | None = None
 
     def __init__(self, *, hash_buckets: int = 1000, **options: Any) -> None:
         super().__init__(**options)
@@ -78,7 +89,34 @@ class _Canned(ig.Model):
 
     def _declared(self) -> Declared:
         classes = getattr(self, "num_classes", None)
-        return Declared(classes=classes, predicts_numbers=not classes, takes_fractions=True)
+        known = {"has_classes": None if classes else False, "needs_classes": bool(classes)}
+        return Declared(classes=classes, takes_fractions=True, **known)  # type: ignore[arg-type]
+
+    def _for_run(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> ig.Model:
+        """A folder's first run decides. One that has no analysis takes its numbers as they are."""
+        path, analysis = model_dir and posixpath.join(model_dir, ANALYSIS), None
+        if model_dir and path and (train_input is None or latest_step(model_dir)):
+            analysis = ig.Analysis.load(path) if tf.io.gfile.exists(path) else None
+        elif isinstance(train_input, ig.InputGenerator):
+            analysis = self._analysis_of(train_input)
+            if analysis and path and may_write:
+                analysis.save(path)
+        bound = copy.copy(self)
+        if analysis:
+            bound._facts = analysis.features
+            bound._classes = next((x.get("classes") for x in analysis.labels.values()), None)
+        return bound
+
+    def _analysis_of(self, train_input: ig.InputGenerator) -> ig.Analysis | None:
+        """With the `classes` of a label of text among its facts."""
+        survey = Survey(train_input.for_model(self))
+        has_text = any(spec.dtype == tf.string for spec in survey.labels)
+        if not (has_text or any(map(_is_to_be_scaled, survey.features.values()))):
+            return None
+        if has_text and hasattr(self, "num_classes"):
+            name, facts = survey.label(self.weight_key)
+            facts["classes"] = survey.classes_of(name, is_forced=True)
+        return survey.analysis
 
     def _label(self, labels: Any) -> tf.Tensor:
         return tf.cast(the_label(labels), tf.float32)
@@ -92,7 +130,8 @@ class _Canned(ig.Model):
             )
         ig.load_estimator()
         options, weights = TrainingOptions.of(self), None
-        flat = _flatten(options.without_weights(features), "")
+        flat = for_columns(options.without_weights(features))
+        flat = {key: _scaled(x, self._facts.get(key)) for key, x in flat.items()}
         flat = _with_valid_names(flat, self._takes_any_name)
         if labels is not None and the_label(labels).shape.rank == 0:
             raise ig.SpecError("The input is not batched. Call .batch() on the dataset.")
@@ -111,9 +150,14 @@ class _Canned(ig.Model):
         )
         flat |= {} if weights is None else {_MASK: weights}
         label = None if labels is None else self._label(labels)
+        ids = label if label is None or not self._classes else self._class_ids(label)
+        publish(labels=ids, **{} if weights is None else {"weights": weights})
         with exact_areas():
             spec = estimator.model_fn(flat, label, mode, config)
         return options.averaged(spec, config)
+
+    def _class_ids(self, label: tf.Tensor) -> tf.Tensor:
+        return tf.argmax(tf.equal(label[:, None], list(self._classes or ())), axis=1)
 
     def network(self) -> Any:
         raise TypeError("A canned estimator builds its own network.")
@@ -126,12 +170,22 @@ class _CannedClassifier(_Canned):
     feature_spec = IMAGE_SPEC
     label_spec = CLASS_SPEC
 
-    def __init__(self, *, num_classes: int = 10, **options: Any) -> None:
+    def __init__(self, *, num_classes: int = _USUAL_CLASSES, **options: Any) -> None:
         super().__init__(**options)
         self.num_classes = num_classes
 
     def _label(self, labels: Any) -> tf.Tensor:
-        return class_ids(labels)
+        return tf.reshape(the_label(labels), [-1]) if self._classes else class_ids(labels)
+
+    def _of_the_head(self) -> dict[str, Any]:
+        if not self._classes:
+            return {"n_classes": self.num_classes}
+        if self.num_classes not in (_USUAL_CLASSES, len(self._classes)):
+            raise ig.SpecError(
+                f"num_classes is {self.num_classes}, but the label has {len(self._classes)}: "
+                f"{listing(self._classes)}. Leave it out."
+            )
+        return {"n_classes": len(self._classes), "label_vocabulary": list(self._classes)}
 
 
 @gin.configurable(module="input_gen_models")
@@ -145,7 +199,7 @@ class CannedDNNClassifier(_CannedClassifier):
     def _estimator(self, specs: Mapping[str, ig.FeatureSpec], **common: Any) -> Any:
         columns = feature_columns(specs, hash_buckets=self.hash_buckets)
         return tf.compat.v1.estimator.DNNClassifier(
-            self.hidden_units, columns, n_classes=self.num_classes, **common
+            self.hidden_units, columns, **self._of_the_head(), **common
         )
 
 
@@ -157,9 +211,7 @@ class CannedLinearClassifier(_CannedClassifier):
 
     def _estimator(self, specs: Mapping[str, ig.FeatureSpec], **common: Any) -> Any:
         columns = feature_columns(specs, hash_buckets=self.hash_buckets, embedding_size=None)
-        return tf.compat.v1.estimator.LinearClassifier(
-            columns, n_classes=self.num_classes, **common
-        )
+        return tf.compat.v1.estimator.LinearClassifier(columns, **self._of_the_head(), **common)
 
 
 @gin.configurable(module="input_gen_models")
@@ -218,11 +270,21 @@ def _with_valid_names(features: dict[str, tf.Tensor], takes_any: bool) -> dict[s
     return {valid(key): tensor for key, tensor in features.items()}
 
 
-def _flatten(features: Any, path: str) -> dict[str, tf.Tensor]:
-    if not isinstance(features, Mapping):
-        is_ragged = isinstance(features, tf.RaggedTensor)  # Feature columns do not take those.
-        return {path or "features": features.to_sparse() if is_ragged else features}
-    children = (
-        _flatten(child, f"{path}/{key}" if path else key) for key, child in features.items()
-    )
-    return {key: tensor for child in children for key, tensor in child.items()}
+def for_columns(features: Any) -> dict[str, tf.Tensor]:
+    """Flat, and with none that is ragged, as feature columns do not take those."""
+    flat = flat_features(features).items()
+    return {key: x.to_sparse() if isinstance(x, tf.RaggedTensor) else x for key, x in flat}
+
+
+def _is_to_be_scaled(spec: ig.FeatureSpec) -> bool:
+    """Pixels have a scale of their own."""
+    return spec.layout == "dense" and spec.dtype not in (tf.string, tf.uint8, tf.bool)
+
+
+def _scaled(numbers: tf.Tensor, facts: Mapping[str, Any] | None) -> tf.Tensor:
+    if not (facts and facts["mean"] is not None and _is_to_be_scaled(_spec_of(numbers))):
+        return numbers
+    is_vector = bool(facts["means"]) and numbers.shape.rank == 2
+    mean, deviation = (np.array(facts[x + "s" * is_vector]) for x in ("mean", "deviation"))
+    scaled = (tf.cast(numbers, tf.float64) - mean) / np.where(deviation > 0, deviation, 1)
+    return tf.cast(scaled, tf.float32)

@@ -6,6 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 import input_gen as ig
+from input_gen.specs.schema import FEATURES, stored_name
+from input_gen.specs.structure import flatten
 
 IMAGE_SPEC = {"image": ig.FeatureSpec((28, 28, 1), "uint8")}
 CLASS_SPEC = {"label": ig.FeatureSpec((), "int64")}
@@ -20,6 +22,11 @@ def as_float(tensor: tf.Tensor) -> tf.Tensor:
         if tensor.dtype == tf.uint8
         else tf.cast(tensor, tf.float32)
     )
+
+
+def flat_features(features: Any) -> dict[str, Any]:
+    """By their `/`-joined paths."""
+    return {stored_name(path): x for path, x in flatten(features, (FEATURES,)).items()}
 
 
 def the_label(labels: Any) -> tf.Tensor:

@@ -34,7 +34,7 @@ class MLPRegressor(ig.Model):
         self.batch_norm, self.dropout = batch_norm, dropout
 
     def _declared(self) -> Declared:
-        return Declared(predicts_numbers=True, takes_fractions=True)
+        return Declared(has_classes=False, takes_fractions=True)
 
     def network(self) -> Any:
         return mlp(self.hidden_units, self.num_outputs, self.batch_norm, self.dropout)

@@ -80,7 +80,9 @@ class MixtureInputGenerator(Backend):
         if any(each.source.traits.made_by for each in opened.values()):
             schema = _common_schema(opened)  # The mixture's own specs say only what is read.
         else:
-            schema = expecting(self, None)._schema(mode, lambda: _common_schema(opened))
+            plain = expecting(self, None)
+            plain._reading = None  # Its members read as they would alone.
+            schema = plain._schema(mode, lambda: _common_schema(opened))
         whole = Schema(with_hidden(schema.features, {PASSED: self._passed}), schema.labels)
         return Mixture(members, whole, mode)
 

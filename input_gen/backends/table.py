@@ -96,7 +96,8 @@ class TableInputGenerator(Backend):
         if mode != TRAIN and (key := weight_key_of(self._model)):
             weights.add(key)
         settle = functools.partial(self._schema, mode)
-        return self._reader().source(settle, mode, hidden, may_lack=weights)
+        reader, fills_nulls = self._reader(), self._reading is None
+        return reader.source(settle, mode, hidden, may_lack=weights, fills_nulls=fills_nulls)
 
     def _reader(self) -> "TableReader":
         # Arrow is loaded only now, so that a version which does not suit NumPy stops nothing else.

@@ -18,6 +18,10 @@ class DataError(ValueError):
     """The data is absent, damaged, or does not match its specs."""
 
 
+class NothingLeft(DataError):
+    """A transform drops every example."""
+
+
 class Mismatch(DataError):
     """One example's fault. Whoever knows where the example lies adds that with `at`."""
 

@@ -19,10 +19,11 @@ from input_gen.base.storage import as_path, read_text
 from input_gen.cli import scopes
 from input_gen.generator import InputGenerator
 from input_gen.registry import registered
-from input_gen.training import saved_config
+from input_gen.training import inputs, saved_config
 from input_gen.training.adopted import is_estimator
 from input_gen.training.bridge import load_estimator
 from input_gen.training.devices import spare_gpu_memory
+from input_gen.training.holdout import held_out
 from input_gen.training.model import Model
 from input_gen.training.train_eval import train_eval
 
@@ -102,6 +103,13 @@ def model_dir() -> str:
 def settings() -> dict[str, Any]:
     """What gin binds to `train_eval`, with the model and the inputs made."""
     return dict(gin.get_bindings(train_eval))
+
+
+def eval_inputs(found: dict[str, Any]) -> dict[str, Any]:
+    """Those of some settings by name, or else the rows that training holds out."""
+    named = inputs.by_name(found.get("eval_input"))
+    is_split = not named and found.get("holdout") and found.get("train_input")
+    return {"eval": held_out(found["train_input"], found["holdout"])} if is_split else named
 
 
 def required(found: dict[str, Any], name: str) -> Any:

@@ -131,8 +131,7 @@ def chosen_inputs(
             found.append(("train", TRAIN, settings["train_input"]))
         if mode != TRAIN or not found:
             found += [
-                (name, mode or EVAL, x)
-                for name, x in inputs.by_name(settings.get("eval_input")).items()
+                (name, mode or EVAL, x) for name, x in configuration.eval_inputs(settings).items()
             ]
     bound = [(name, own, inputs.bind(x, model, name) if model else x) for name, own, x in found]
     generators = [entry for entry in bound if isinstance(entry[2], InputGenerator)]

@@ -15,6 +15,7 @@ def define_flags() -> None:
 def run(args: list[str]) -> None:
     terminal.refuse_arguments(args)
     configuration.parse_config()
-    results = train_eval(train_input=None, model_dir=configuration.model_dir())
+    named = configuration.eval_inputs(configuration.settings())
+    results = train_eval(train_input=None, eval_input=named, model_dir=configuration.model_dir())
     if not terminal.printed_as_json(results):
         terminal.print_results(results)

@@ -30,12 +30,14 @@ class Keeper:
     Attributes:
         contract: `None` until a folder's first data has been accepted.
         comparison: That of the training data, if it was new.
+        changes: What the settings do to the contract's columns, in words.
     """
 
     contract: Contract | None
     model: Declared = dataclasses.field(default_factory=Declared)
     checks: DataChecks = dataclasses.field(default_factory=DataChecks)
     comparison: Comparison | None = None
+    changes: str = ""
 
     def accept(self, generator: InputGenerator, model_dir: str) -> Expected:
         """Checks the training data, and makes it the latest that the contract knows."""
@@ -62,7 +64,9 @@ class Keeper:
         earlier: dict[str, Profile] = {}
         if before:
             self._refuse(self.breaches(generator, TRAIN, expected, sample))
-            _tell_of_changes(before, schema)
+            if changes := _changes(before, schema):
+                _log.info("Beside the model folder's last run, the settings %s.", changes)
+                self.changes = changes if before.data else ""
             self._tell_of_new_columns(expected, sample)
             profiles, earlier = self._profiles_after(before, data, sample, profiles)
         given = _given_names(generator) - set(before.inferred if before else ())
@@ -245,7 +249,7 @@ def _with_classes(sample: Sample, classes: dict[str, Classes]) -> Sample:
     return dataclasses.replace(sample, columns=columns)
 
 
-def _tell_of_changes(before: Contract, schema: Schema) -> None:
+def _changes(before: Contract, schema: Schema) -> str:
     old, new = (
         {str(x.name): x.dtype for x in each.specs.values()} for each in (before.schema, schema)
     )
@@ -256,5 +260,4 @@ def _tell_of_changes(before: Contract, schema: Schema) -> None:
         "add": new.keys() - old.keys(),
         "change the type of": {name for name in old.keys() & new.keys() if old[name] != new[name]},
     }
-    if told := [f"{verb} {listing(names)}" for verb, names in changes.items() if names]:
-        _log.info("Beside the model folder's last run, the settings %s.", " and ".join(told))
+    return " and ".join(f"{verb} {listing(names)}" for verb, names in changes.items() if names)

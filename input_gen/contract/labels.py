@@ -17,7 +17,7 @@ from input_gen.specs.classes import Classes
 from input_gen.stages.hold_classes import applies
 
 MOST_NUMBERED_CLASSES, _MOST_NAMED_CLASSES = 100, 10_000
-_FEW_CLASSES, _ROWS_OF_A_CLASS = 3, 10
+_FEW_CLASSES, _SOME_CLASSES, _ROWS_OF_A_CLASS = 3, 20, 10
 _SECONDS_TO_JUDGE, _SECONDS_FOR_A_PASS = 2, 20
 
 _log = logging.getLogger("input_gen")
@@ -30,7 +30,7 @@ class Declared:
     Attributes:
         classes: How many its label has, or their names.
         more_classes: Values that the label may have, beside those of the first data.
-        predicts_numbers: Whether its label is known to have no classes.
+        has_classes: Whether its label has any, if the model can tell.
         needs_classes: Whether they must be found, however long that takes.
         takes_fractions: Whether it takes floats where it was trained on whole numbers.
         weight_key: The column that prediction does not need.
@@ -38,7 +38,7 @@ class Declared:
 
     classes: int | Sequence[str] | None = None
     more_classes: Sequence[Any] = ()
-    predicts_numbers: bool = False
+    has_classes: bool | None = None
     needs_classes: bool = False
     takes_fractions: bool = False
     weight_key: str | None = None
@@ -56,13 +56,13 @@ def find_classes(generator: InputGenerator, sample: Sample, model: Declared) -> 
         )
         if column.class_names and (column.spec.dtype.is_integer or is_text):
             found[name] = Classes(tuple(column.class_names), are_names=True)
-        elif model.predicts_numbers or not is_single or not len(column.values):
+        elif model.has_classes is False or not is_single or not len(column.values):
             continue
         elif isinstance(declared, int) and not is_text and _are_below(column.values, declared):
             found[name] = Classes(tuple(range(declared)))
         elif isinstance(declared, Sequence) and is_text and _are_among(column.values, declared):
             found[name] = Classes(tuple(declared))
-        elif classes := _of_all_rows(generator, name, sample, model.needs_classes):
+        elif classes := _of_all_rows(generator, name, sample, model):
             found[name] = classes
     return found
 
@@ -105,10 +105,10 @@ def _are_among(texts: np.ndarray, names: Sequence[str]) -> bool:
 
 
 def _of_all_rows(
-    generator: InputGenerator, name: str, sample: Sample, is_needed: bool
+    generator: InputGenerator, name: str, sample: Sample, model: Declared
 ) -> Classes | None:
     counts = collections.Counter(sample.columns[name].values.tolist())
-    if not _may_be_classes(counts):
+    if not _may_be_classes(counts, bool(model.has_classes)):
         return None
     if not sample.is_whole or generator._transforming.transforms:
         counts, begun, rows = collections.Counter(), time.monotonic(), 0
@@ -118,16 +118,23 @@ def _of_all_rows(
             if len(counts) > _MOST_NAMED_CLASSES:
                 return None
             in_all = seconds * (sample.examples or math.inf) / rows
-            if not is_needed and seconds > _SECONDS_TO_JUDGE and in_all > _SECONDS_FOR_A_PASS:
+            is_slow = seconds > _SECONDS_TO_JUDGE and in_all > _SECONDS_FOR_A_PASS
+            if is_slow and not model.needs_classes:
                 _log.info(
                     "Reading every %r would take long, so that label is not held to classes. The "
                     "model can declare them, as its attribute num_classes.",
                     name,
                 )
                 return None
+    is_certain = bool(counts) and model.needs_classes and (_is_text(counts) or len(counts) == 2)
+    return classes_among(counts, is_certain or bool(model.has_classes))
+
+
+def classes_among(counts: collections.Counter[Any], is_certain: bool) -> Classes | None:
+    """Unless it is certain that the label has classes, its values must look like some."""
     if counts and counts.keys() <= {0, 1}:
         return Classes((0, 1))
-    is_meant = _may_be_classes(counts) and (_are_closed(counts) or (is_needed and _is_text(counts)))
+    is_meant = _may_be_classes(counts, is_certain) and (is_certain or _are_closed(counts))
     return Classes.of(counts) if is_meant else None
 
 
@@ -135,12 +142,12 @@ def _is_text(counts: collections.Counter[Any]) -> bool:
     return isinstance(next(iter(counts)), str)
 
 
-def _may_be_classes(counts: collections.Counter[Any]) -> bool:
+def _may_be_classes(counts: collections.Counter[Any], is_certain: bool) -> bool:
     if not counts or _is_text(counts):
         return 0 < len(counts) <= _MOST_NAMED_CLASSES
     are_whole = all(float(value).is_integer() for value in counts)
     most = MOST_NUMBERED_CLASSES if isinstance(next(iter(counts)), int) else 2
-    return are_whole and len(counts) <= most
+    return are_whole and len(counts) <= (_MOST_NAMED_CLASSES if is_certain else most)
 
 
 def _are_closed(counts: collections.Counter[Any]) -> bool:
@@ -149,4 +156,8 @@ def _are_closed(counts: collections.Counter[Any]) -> bool:
         return False
     if _is_text(counts):
         return sum(count == 1 for count in counts.values()) <= max(counts.total() / 100, 1)
-    return len(counts) <= _FEW_CLASSES or counts[max(counts)] >= _ROWS_OF_A_CLASS
+    if len(counts) <= _SOME_CLASSES:
+        return len(counts) <= _FEW_CLASSES or counts[max(counts)] >= _ROWS_OF_A_CLASS
+    # More than that are ages or amounts, unless they are numbered through and about equally common.
+    is_numbered = min(counts) in (0, 1) and max(counts) - min(counts) == len(counts) - 1
+    return is_numbered and 4 * min(counts.values()) >= counts.total() / len(counts)

@@ -23,7 +23,7 @@ from input_gen.pipeline.placement import Placement
 from input_gen.runtime.graphs import iterate
 from input_gen.specs.feature_spec import unpadded
 from input_gen.specs.files import from_json, to_json
-from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, stored_name
+from input_gen.specs.schema import FEATURES, LABELS, beside, flatten_pair, stored_name
 from input_gen.specs.values import as_pair
 from input_gen.stages.options import TransformOptions
 from input_gen.transforms.schema_steps import Unpadded
@@ -40,7 +40,7 @@ class Analysis:
     Attributes:
         features: Facts by name: dtype, count, length, not_finite, mean, deviation, means and
             deviations (for each place in a fixed shape), quantiles (101, from least to greatest),
-            vocabulary (commonest first), vocabulary_counts and is_vocabulary_complete.
+            vocabulary (commonest first), vocabulary_counts, is_vocabulary_complete and distinct.
         labels: The same for the labels.
         feature_spec: The specs that the data was read by, unless preprocessing came between.
         label_spec: The same for the labels.
@@ -89,33 +89,53 @@ def analyze(
         max_vocabulary: How many of a feature's commonest values to list.
     """
     whole_number("max_vocabulary", max_vocabulary, least=1)
-    generator = with_transforms(
-        generator, TransformOptions(generator._transforming.transforms)
-    )  # With no batching.
-    opened = open_input(generator, as_mode(mode)).checked()
+    return _analyze(generator, as_mode(mode), max_examples, max_vocabulary, shuffles=False)
+
+
+def analyze_a_sample(generator: InputGenerator, rows: int, max_vocabulary: int) -> Analysis:
+    """Of so many shuffled training examples."""
+    return _analyze(generator, TRAIN, rows, max_vocabulary, shuffles=True)
+
+
+def _analyze(
+    generator: InputGenerator,
+    mode: str,
+    max_examples: int | None,
+    max_vocabulary: int,
+    *,
+    shuffles: bool,
+) -> Analysis:
+    unbatched = TransformOptions(generator._transforming.transforms)
+    generator = with_transforms(generator, unbatched)
+    opened = open_input(generator, mode).checked()
     is_as_stored = not (opened.preprocessors or generator._is_transformed())
     schema, traits = opened.source.schema, opened.source.traits
     if max_examples is None and traits.seems_endless:
         raise ValueError("This generator loops without end, so analyze needs max_examples.")
     left = math.inf if max_examples is None else whole_number("max_examples", max_examples, least=1)
-    job = _one_pass(generator, opened)
+    job = _one_pass(generator, opened, shuffles)
+    counted = max(max_vocabulary, int(left) // 4) if shuffles else max_vocabulary
 
     seen: dict[tuple[str, ...], _Feature] = {}
-    examples = 0
+    examples, marked = 0, {schema.paths[k] for k, x in schema.specs.items() if x.keep_null}
     batches = iterate(lambda: build(job).map(lambda *batch: (row_count(batch), batch)))
     bar = tqdm(desc="Analyzing", unit=" examples", delay=2, disable=None, leave=False)
     with bar:
         for size, batch in batches:
             count = int(min(size, left - examples))
-            for path, leaf in flatten_pair(*as_pair(batch if len(batch) > 1 else batch[0])).items():
-                seen.setdefault(path, _Feature(max_vocabulary)).add(parts_of(leaf), count)
+            leaves = flatten_pair(*as_pair(batch if len(batch) > 1 else batch[0]))
+            for path, leaf in leaves.items():
+                if path not in seen:
+                    seen[path] = _Feature(counted)
+                is_null = leaves.get(beside(path, "is_null")) if path in marked else None
+                seen[path].add(parts_of(leaf), count, is_null)
             bar.update(count)
             if (examples := examples + count) >= left:
                 break
     if not examples:
         raise DataError("There is no example to analyze.")
     features, labels = (
-        {stored_name(path): each.facts() for path, each in seen.items() if path[0] == side}
+        {stored_name(k): x.facts(max_vocabulary) for k, x in seen.items() if k[0] == side}
         for side in (FEATURES, LABELS)
     )
     return Analysis(
@@ -132,7 +152,7 @@ def origin_of(opened: Opened) -> str:
     return of_values(repr(opened.source.identity()), repr(opened.source.schema.specs))
 
 
-def _one_pass(generator: InputGenerator, opened: Opened) -> Job:
+def _one_pass(generator: InputGenerator, opened: Opened, shuffles: bool) -> Job:
     size, source = opened.batch_size, opened.source
     if not opened.preprocessors:  # Preprocessing expects the batches that it gets in training.
         fitting = _BATCH_BYTES // source.row_bytes
@@ -141,6 +161,8 @@ def _one_pass(generator: InputGenerator, opened: Opened) -> Job:
             reader = with_transforms(generator, generator._transforming.then(Unpadded()))
             opened = open_input(reader, opened.mode)
     order = Order(seed=opened.order.seed)
+    if shuffles:
+        order = dataclasses.replace(order, trains=True, shuffle=True, epochs=1)
     opened = dataclasses.replace(opened, order=order, remainder="keep", service=None)
     return Job(opened, Placement(Shard(), size))
 
@@ -153,8 +175,10 @@ class _Feature:
         self._places: Moments | None = None
         self._vocabulary: Vocabulary | None = Vocabulary(max_vocabulary)
 
-    def add(self, parts: dict[str, np.ndarray], rows: int) -> None:
+    def add(self, parts: dict[str, np.ndarray], rows: int, is_null: np.ndarray | None) -> None:
         values, lengths = _values_of(parts, rows)
+        if is_null is not None and "" in parts:
+            values = values[~is_null[:rows]]
         is_first, self._dtype = not self._count, values.dtype
         self._count += values.size
         self._least, self._most = min(self._least, lengths.min()), max(self._most, lengths.max())
@@ -168,7 +192,7 @@ class _Feature:
             self._places = None
         elif is_first or self._places:
             self._places = self._places or Moments(int(self._most))
-            self._places.add(numbers.reshape(rows, -1))
+            self._places.add(numbers.reshape(-1, int(self._most)))
         if self._vocabulary:
             is_exact = values.dtype.kind in "biu"
             distinct, counts = np.unique(values if is_exact else numbers, return_counts=True)
@@ -187,9 +211,11 @@ class _Feature:
         self._vocabulary.add(words)
         self._vocabulary.is_exact &= len(words) == len(counts)
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self, max_vocabulary: int) -> dict[str, Any]:
         is_text, finite = self._dtype.hasobject, int(self._moments.count[0])
-        commonest = self._vocabulary.commonest() if self._vocabulary else []
+        commonest = self._vocabulary.commonest()[:max_vocabulary] if self._vocabulary else []
+        distinct = self._vocabulary.distinct if self._vocabulary else None
+        is_complete = bool(self._vocabulary and self._vocabulary.is_complete)
         words = [x.decode(errors="surrogateescape") if is_text else x for x, _ in commonest]
         return {
             "dtype": "string" if is_text else self._dtype.name,
@@ -203,7 +229,8 @@ class _Feature:
             "quantiles": self._quantiles.percentiles() or None,
             "vocabulary": words if self._vocabulary else None,
             "vocabulary_counts": [count for _, count in commonest] if self._vocabulary else None,
-            "is_vocabulary_complete": bool(self._vocabulary and self._vocabulary.is_complete),
+            "is_vocabulary_complete": is_complete and distinct == len(words),
+            "distinct": distinct,
         }
 
 

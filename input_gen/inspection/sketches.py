@@ -73,14 +73,16 @@ class Vocabulary:
     Attributes:
         is_exact: Whether none has been forgotten. If some have, each count is too low by at most
             the number of values over `2 * size`.
+        distinct: How many different values there are at least.
     """
 
     def __init__(self, size: int) -> None:
-        self._size, self.is_exact = size, True
+        self._size, self.is_exact, self.distinct = size, True, 0
         self._counts: collections.Counter[Any] = collections.Counter()
 
     def add(self, counts: Mapping[Any, int]) -> None:
         self._counts.update(counts)
+        self.distinct = max(self.distinct, len(self._counts))
         if len(self._counts) > 4 * self._size:
             floor = sorted(self._counts.values(), reverse=True)[2 * self._size]
             kept = {value: count - floor for value, count in self._counts.items() if count > floor}

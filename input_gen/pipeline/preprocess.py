@@ -13,6 +13,7 @@ from input_gen.pipeline.row_checks import require_paired_rows
 from input_gen.runtime.graphs import untraced
 from input_gen.runtime.seeds import seed_at
 from input_gen.runtime.user_code import Traced
+from input_gen.specs.hidden import with_hidden, without_hidden
 from input_gen.specs.schema import FEATURES, LABELS, Schema, checked
 
 PreprocessFn = Callable[..., Any]
@@ -30,6 +31,7 @@ class Preprocessor:
 def preprocess(
     steps: Sequence[Preprocessor], features: Any, labels: Any, mode: str, seed: tf.Tensor
 ) -> tuple[Any, Any]:
+    features, hidden = without_hidden(features)
     for index, step in enumerate(steps):
         if step.function:
             own_seed = seed_at(index, seed[0]) if any(s.function for s in steps[:index]) else seed
@@ -39,7 +41,7 @@ def preprocess(
         )
         features = checked(step.feature_spec, features, FEATURES, origin)
         labels = None if mode == PREDICT else checked(step.label_spec, labels, LABELS, origin)
-    return features, labels
+    return with_hidden(features, hidden), labels
 
 
 @untraced

@@ -61,11 +61,13 @@ class TableReader:
         hidden: Hidden,
         *,
         may_lack: Collection[str],
+        fills_nulls: bool,
     ) -> TableSource:
         """`settle` makes the schema, and is given the way to what the data says of itself.
 
         Args:
             may_lack: The columns that are not missed if the table lacks them.
+            fills_nulls: Whether the model will take a null's default for a value.
         """
         expected, table = self._expected, self._table
         table.is_expected = None
@@ -82,7 +84,7 @@ class TableReader:
             return spec.replace(default=None, keep_null=False) if is_unfilled else spec
 
         schema = schema.map(unfilled)
-        if not (self._has_features or self._told or expected.schema):
+        if fills_nulls and not (self._has_features or self._told or expected.schema):
             self._tell({str(x.name) for x in schema.specs.values() if x.default is not None})
         inferred = Inferred(
             names,

@@ -75,6 +75,9 @@ class TransformOptions:
     def then(self, *transforms: Transform) -> "TransformOptions":
         return TransformOptions((*self.transforms, *transforms), self.batching)
 
+    def with_first(self, transform: Transform) -> "TransformOptions":
+        return TransformOptions((transform, *self.transforms), self.batching)
+
     def without_dropping(self) -> "TransformOptions":
         weights = (Weight(key, None) for key in sorted(self.weight_keys))
         return TransformOptions(

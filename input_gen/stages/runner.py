@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from input_gen.base.errors import DataError
+from input_gen.base.errors import DataError, NothingLeft
 from input_gen.base.fingerprints import MOST_FILES, spread
 from input_gen.base.modes import EVAL
 from input_gen.columns.blocks import Block
@@ -126,7 +126,7 @@ class Runner:
         if not has_found and self.flow[0]:
             step = list(self.steps)[int(np.argmin(self.flow)) - 1]
             among = f"first {self.flow[0]:,} examples" if self.may_be_endless else "data"
-            raise DataError(
+            raise NothingLeft(
                 f"{step} leaves nothing of the {among}. Check it against the values that "
                 "`input-gen inspect` shows, or give it only the `modes` that it is meant for."
             )

@@ -41,13 +41,14 @@ class Judge:
     """Compares the evaluations of one model folder, whichever process or run has made them.
 
     Attributes:
+        higher_is_better: `None` for a ratio that is best at 1.
         measured_on: What else a value depends on: the eval data, and how much of it.
         training_data: The fingerprint of what this run trains on, if it has one.
     """
 
     model_dir: str
     metric: str
-    higher_is_better: bool
+    higher_is_better: bool | None
     patience: int | None
     measured_on: list[Any]
     training_data: str | None
@@ -110,11 +111,15 @@ class Judge:
         return record if record and record.basis == basis else _Record(basis=basis)
 
     def _with(self, record: _Record, step: int, value: float) -> _Record:
-        sign = 1 if self.higher_is_better else -1
-        if math.isfinite(value) and (record.value is None or sign * value > sign * record.value):
+        if math.isfinite(value) and (record.value is None or self._beats(value, record.value)):
             record = dataclasses.replace(record, step=step, value=value)
         steps = sorted(x for x in {*record.evaluated_steps, step} if x >= (record.step or 0))
         return dataclasses.replace(record, evaluated_steps=steps)
+
+    def _beats(self, value: float, other: float) -> bool:
+        if self.higher_is_better is None:
+            return abs(value - 1) < abs(other - 1)
+        return value > other if self.higher_is_better else value < other
 
     def _value_in(self, metrics: Metrics) -> float:
         self.require_known_metric(set(metrics))

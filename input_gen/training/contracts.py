@@ -29,13 +29,13 @@ _ROWS_OF_AN_ANALYSIS = 10_000
 
 
 def keeper_of(model: inputs.AnyModel, model_dir: str, checks: DataChecks) -> Keeper:
+    return Keeper(contract_of(model_dir), declared_by(model), checks)
+
+
+def declared_by(model: inputs.AnyModel) -> Declared:
     if isinstance(model, Model):
-        declared = dataclasses.replace(model._declared(), weight_key=weight_key_of(model))
-    else:
-        declared = (
-            Declared(**declared_by_head(model)) if adopted.is_estimator(model) else Declared()
-        )
-    return Keeper(contract_of(model_dir), declared, checks)
+        return dataclasses.replace(model._declared(), weight_key=weight_key_of(model))
+    return Declared(**declared_by_head(model)) if adopted.is_estimator(model) else Declared()
 
 
 def contract_of(model_dir: str) -> Contract | None:

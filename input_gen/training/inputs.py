@@ -14,6 +14,7 @@ from input_gen.pipeline.job import Job
 from input_gen.pipeline.last_batch import padded_steps
 from input_gen.pipeline.placement import Placement
 from input_gen.training import adopted
+from input_gen.training.cluster import Cluster
 from input_gen.training.model import Model
 from input_gen.training.model_fns import ModelFn
 from input_gen.transforms.sample import Weight
@@ -22,6 +23,7 @@ AnyModel = Any
 """A `Model`, a `model_fn`, or an Estimator, whose class is there only once that has loaded."""
 Input = InputGenerator | Callable[..., Any]
 EvalInputs = Input | Mapping[str, Input] | Sequence[Input] | None
+NEVER_ENDS = "Training would never end. Set train_eval.max_steps, or the input's num_epochs."
 
 
 def model_fn_of(model: AnyModel) -> ModelFn:
@@ -66,6 +68,38 @@ def bind(source: Input, model: AnyModel, what: str) -> Input:
     if not isinstance(source, InputGenerator) and adopted.is_estimator(model):
         return adopted.input_fn_for(model, source)
     return source
+
+
+def feeding(source: Input, model: AnyModel, what: str) -> Input:
+    """The input as `train_eval` reads it. Its batches may suit no other model."""
+    bound = bind(source, model, what)
+    is_ours = isinstance(bound, InputGenerator) and isinstance(model, Model)
+    return model._fed_by(bound) if is_ours else bound
+
+
+def may_end_training(model: AnyModel) -> bool:
+    return isinstance(model, Model) and type(model)._until_done is not Model._until_done
+
+
+def with_an_end(
+    model: AnyModel, source: Any, epochs: int | None, cluster: Cluster
+) -> tuple[AnyModel, Input]:
+    """For training that the user has set no end to. Other tasks need only know that it has one."""
+    if cluster.job not in ("chief", "worker"):
+        return model, for_epochs(source, 1)
+    if isinstance(model, Model) and (
+        own := model._until_done(source, is_distributed=cluster.is_distributed)
+    ):
+        return own
+    if not epochs:
+        raise ValueError(NEVER_ENDS)
+    return model, for_epochs(source, epochs)
+
+
+def for_epochs(source: InputGenerator, epochs: int) -> InputGenerator:
+    ending = copy.copy(source)
+    ending.num_epochs = epochs
+    return ending
 
 
 def _require_weight_key(source: InputGenerator, model: Model) -> None:

@@ -60,6 +60,12 @@ def means(mask: tf.Tensor, weights: tf.Tensor, vectors: Mapping[str, tf.Tensor])
     return found
 
 
+def among_padding(vectors: Mapping[str, tf.Tensor], mask: tf.Tensor) -> dict[str, tf.Tensor]:
+    """Vectors of the real examples, with a zero for each row of padding."""
+    rows, size = tf.where(mask > 0), tf.shape(mask, tf.int64)
+    return {name: tf.scatter_nd(rows, values, size) for name, values in vectors.items()}
+
+
 def loss_with_exact_mean(losses: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     """A loss for each batch whose plain mean, which the Estimator reports, is that over examples.
 

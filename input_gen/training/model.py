@@ -23,6 +23,7 @@ from input_gen.training.gradients import clipping, minimize, over_replicas
 from input_gen.training.model_fns import as_named
 from input_gen.training.networks import losses_and_updates
 from input_gen.training.options import TrainingOptions
+from input_gen.training.scores import publish
 from input_gen.training.starting_weights import KerasSession
 
 
@@ -76,6 +77,8 @@ class Model(abc.ABC):
         """Maps a batch in the input pipeline, and in exports. `mode` and `seed` are optional."""
         return features, labels
 
+    preprocess.changes_nothing = True  # type: ignore[attr-defined]
+
     @abc.abstractmethod
     def network(self) -> Any:
         """A new `tf.keras` layer. It gets the features, or the tensor if there is only one."""
@@ -120,6 +123,14 @@ class Model(abc.ABC):
         """The model as it is in one folder, for those that keep more there than weights."""
         return self
 
+    def _until_done(self, train_input: Any, *, is_distributed: bool) -> "tuple[Model, Any] | None":
+        """The model and its input, if it can tell by itself how long to train."""
+        return None
+
+    def _fed_by(self, generator: Any) -> Any:
+        """A copy of the generator that does some of the model's work, where that is quicker."""
+        return generator
+
     def _estimator_spec(self, features: Any, labels: Any, mode: str, params: Any) -> Any:
         estimator, params = load_estimator(), params or {}
         on_tpu, for_tpu_estimator = bool(params.get("use_tpu")), "use_tpu" in params
@@ -162,6 +173,12 @@ class Model(abc.ABC):
             if not (on_tpu or tf.distribute.has_strategy()):
                 loss = metrics.loss_with_exact_mean(losses, weights)
             batch = (outputs, labels, losses, weights, mask if is_padded else None)
+            publish(
+                labels=options.without_weights(labels),
+                weights=weights,
+                outputs=outputs,
+                predict=self.predictions,
+            )
             if for_tpu_estimator:
                 return make_spec(mode, loss=loss, eval_metrics=_for_the_host(self._measure, batch))
             return make_spec(mode, loss=loss, eval_metric_ops=self._measure(*batch))
@@ -209,6 +226,7 @@ class Model(abc.ABC):
                     f"The metric {name!r} would ignore weight_key. Give `metrics` a parameter "
                     "`weights`, and pass that on to each metric that is to be weighted."
                 )
+        publish(vectors=vectors if mask is None else metrics.among_padding(vectors, mask))
         return metrics.means(tf.ones_like(weights), weights, vectors) | streams
 
 

@@ -11,7 +11,7 @@ from input_gen.contract.sample import as_stored
 from input_gen.formats.tables.options import ROW_ID, TABLE_ID
 from input_gen.generator import InputGenerator, open_input
 from input_gen.sources.records import RecordSource
-from input_gen.sources.source import Input, Source
+from input_gen.sources.source import Source
 from input_gen.specs.feature_spec import RAGGED, FeatureSpec, unpadded
 from input_gen.specs.schema import Specs
 
@@ -44,7 +44,8 @@ class Passthrough:
             if all(hasattr(source, "table") for source in sources):
                 self._look_up_in(sources)
             else:
-                self._read_by(self._specs(data, whole, stored), sources)
+                specs = stored_specs(data, PREDICT, self.keys, "feature to pass through", stored)
+                self._read_by(specs, sources)
 
     def completed(self, prediction: dict[str, Any]) -> dict[str, Any]:
         """A prediction that holds the hidden features, with the stored values in their place."""
@@ -66,24 +67,6 @@ class Passthrough:
             specs = {key: read.get(key) for key in self.keys}
             self._tables[source.table.id] = StoredRows(source.table, specs)
 
-    def _specs(self, data: InputGenerator, whole: Input, stored: Specs | None) -> Specs:
-        read = _by_name(whole.schema.specs)
-        try:
-            stored = (
-                _by_name(data._describe(PREDICT, self.keys).specs) if stored is None else stored
-            )
-        except SpecError:
-            if not read.keys() >= set(self.keys):
-                raise
-            stored = {}
-        # The model's spec knows of images and defaults, but may round an id to a float.
-        rounded = {k for k, x in read.items() if k in stored and x.dtype != stored[k].dtype}
-        known = dict(stored) | {k: x for k, x in read.items() if k not in rounded or x.data_format}
-        for key in set(self.keys) - known.keys():
-            raise SpecError(unknown("feature to pass through", key, known))
-        plain = {"keep_shape": False, "keep_box": False, "keep_null": False}
-        return {key: unpadded(known[key].replace(name=key, **plain)) for key in self.keys}
-
     def _read_by(self, specs: Specs, sources: Sequence[Source]) -> None:
         """A record may lack its id, which a list can show and a default would hide."""
         self.hidden = dict(specs)
@@ -92,6 +75,26 @@ class Passthrough:
             if is_plain and spec.dtype in _TYPES_OF_RECORDS:
                 self.hidden[key] = FeatureSpec((None,), spec.dtype, name=key, layout=RAGGED)
                 self._read_as_lists.append(key)
+
+
+def stored_specs(
+    data: InputGenerator, mode: str, keys: Sequence[str], what: str, stored: Specs | None = None
+) -> Specs:
+    """Those that read these columns with no loss, whether or not the model reads them."""
+    read = _by_name(open_input(as_stored(data, widened=frozenset()), mode).source.schema.specs)
+    try:
+        stored = _by_name(data._describe(mode, keys).specs) if stored is None else stored
+    except SpecError:
+        if not read.keys() >= set(keys):
+            raise
+        stored = {}
+    # The model's spec knows of images and defaults, but may round an id to a float.
+    rounded = {k for k, x in read.items() if k in stored and x.dtype != stored[k].dtype}
+    known = dict(stored) | {k: x for k, x in read.items() if k not in rounded or x.data_format}
+    for key in set(keys) - known.keys():
+        raise SpecError(unknown(what, key, known))
+    plain = {"keep_shape": False, "keep_box": False, "keep_null": False}
+    return {key: unpadded(known[key].replace(name=key, **plain)) for key in keys}
 
 
 def _by_name(specs: Specs) -> Specs:

@@ -12,40 +12,42 @@ import tensorflow as tf
 
 from input_gen.training.bridge.heads import measuring_areas_by
 
-_MOST_SCORES = 2**22
+MOST_SCORES = 2**22
 
 
 def exact_areas() -> contextlib.AbstractContextManager[None]:
     """Within it, canned heads report these. Replicas have no Python state to share."""
-    return contextlib.nullcontext() if tf.distribute.has_strategy() else measuring_areas_by(_area)
+    return contextlib.nullcontext() if tf.distribute.has_strategy() else measuring_areas_by(area)
 
 
-def _area(labels: Any, scores: Any, weights: Any, curve: str) -> tuple[tf.Tensor, tf.Tensor]:
+def area(labels: Any, scores: Any, weights: Any, curve: str) -> tuple[tf.Tensor, tf.Tensor]:
     """A streaming metric. Its state is in Python, as each evaluation builds its graph anew."""
-    tally, scores = _Tally(), tf.cast(scores, tf.float32)
+    tally, scores = Tally(), tf.cast(scores, tf.float32)
     weights = tf.cast(1 if weights is None else weights, tf.float32)
     columns = (tf.cast(labels, tf.bool), scores, tf.broadcast_to(weights, tf.shape(scores)))
     update = tf.numpy_function(tally.add, [tf.reshape(x, [-1]) for x in columns], tf.bool)
-    area = tally.auc if curve == "ROC" else tally.average_precision
-    return tf.ensure_shape(tf.numpy_function(area, [], tf.float32), []), update
+    result = tally.auc if curve == "ROC" else tally.average_precision
+    return tf.ensure_shape(tf.numpy_function(result, [], tf.float32), []), update
 
 
-class _Tally:
+class Tally:
     """The weights of the positives and the negatives that have each score.
 
-    Past `_MOST_SCORES` different ones, the closest are joined, so that memory stays bounded.
+    Past `most` different ones, the closest are joined, so that memory stays bounded.
     """
 
     def __init__(self) -> None:
         self._batches = [(np.zeros(0, np.uint32), np.zeros((2, 0)))]
+        self.most = MOST_SCORES
         self._rows, self._dropped_bits, self._lock = 0, 0, threading.Lock()
 
     def add(self, labels: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.bool_:
-        keys = np.abs(scores).view(np.uint32)  # Probabilities sort as their bits do.
+        bits = (scores + np.float32(0)).view(np.uint32)  # That turns -0 into 0.
+        keys = np.where(bits >> 31, ~bits, bits | np.uint32(2**31))  # These sort as the scores do.
         with self._lock:
             self._batches.append((keys, np.stack([weights * labels, weights * ~labels])))
             self._rows += len(keys)
-            if self._rows > 2 * _MOST_SCORES or len(self._batches) > _MOST_SCORES // 64:
+            if self._rows > 2 * self.most or len(self._batches) > MOST_SCORES // 64:
                 self._merged()
         return np.True_
 
@@ -65,7 +67,7 @@ class _Tally:
             keys = keys >> self._dropped_bits << self._dropped_bits
             keys, places = np.unique(keys, return_inverse=True)
             weights = np.stack([np.bincount(places, x, len(keys)) for x in weights])
-            if len(keys) <= _MOST_SCORES:
+            if len(keys) <= self.most:
                 self._batches, self._rows = [(keys, weights)], len(keys)
                 return weights
             self._dropped_bits += 1

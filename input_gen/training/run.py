@@ -14,6 +14,7 @@ import tensorflow as tf
 
 from input_gen.base.errors import DataError
 from input_gen.base.modes import TRAIN
+from input_gen.contract.labels import Declared
 from input_gen.generator import (
     InputGenerator,
     expecting,
@@ -29,10 +30,12 @@ from input_gen.pipeline.resume import record_unknown_data
 from input_gen.specs.files import save_specs
 from input_gen.training import inputs, run_folder
 from input_gen.training.best import Judge
+from input_gen.training.breakdown import Keys
 from input_gen.training.bridge import load_estimator
 from input_gen.training.cluster import Cluster
 from input_gen.training.devices import Estimators, session_config
 from input_gen.training.evaluation import Evaluation, Results
+from input_gen.training.groups import GROUP_AUC, NDCG
 from input_gen.training.progress import ProgressHook
 from input_gen.training.randomness import RandomnessByStep
 from input_gen.training.safeguards import FiniteWeights, FitsTheCheckpoint, StepAdvances
@@ -52,6 +55,7 @@ class Run:
     Attributes:
         hooks: For each trainer's session.
         judging: With a `best_metric`, the arguments of `Judge` that the user has chosen.
+        keys: The columns to group and to slice the metrics by.
         commit: Writes the files that describe the folder, once there is a new checkpoint.
     """
 
@@ -64,13 +68,17 @@ class Run:
     eval_every_steps: int | None
     hooks: Sequence[Any]
     judging: dict[str, Any] | None
+    keys: Keys
+    declared: Declared
     commit: Callable[[], None]
 
     def __call__(self) -> Results:
         if self.cluster.job == "ps":
             self.cluster.serve_until_done(self.cluster.start_server(session_config("cpu")))
             return {}
-        self._evaluation = Evaluation(self.estimators, self.eval_inputs, self.eval_steps)
+        self._evaluation = Evaluation(
+            self.estimators, self.eval_inputs, self.eval_steps, self.keys, self.declared
+        )
         self._saved: tuple[str, Results] | None = None
         if self.cluster.job == "evaluator":
             return self._follow_checkpoints()
@@ -96,6 +104,7 @@ class Run:
             return None
         # A folder may hold an AUC from 200 thresholds, which has to be measured again.
         method = ["every score"] * self.judging["metric"].startswith("auc")
+        method += [str(self.keys.group_by)] * self.judging["metric"].startswith((GROUP_AUC, NDCG))
         return Judge(
             model_dir=self._model_dir,
             measured_on=self._evaluation.first_input_facts() + method,
@@ -154,9 +163,10 @@ class Run:
     def _require_sound_metrics(self) -> None:
         """Builds the eval graph where it may be refused, so that no training goes before that."""
         models = (getattr(each, "_model", None) for each in self.eval_inputs.values())
-        if self._judge or any(map(weight_key_of, models)):
+        if self._judge or any(map(weight_key_of, models)) or (self.keys.names and self.eval_inputs):
             names = self._evaluation.metric_names()
-            if self._judge:
+            # Only an evaluation shows which slices there are.
+            if self._judge and self.keys.unsliced(self._judge.metric) not in names:
                 self._judge.require_known_metric(names)
 
     def _trainers_hooks(self, signals: Signals, estimator: Any) -> list[Any]:

@@ -14,6 +14,9 @@ from input_gen.training.model_fns import ModelFn, call_model_fn
 from input_gen.training.starting_weights import copies_of
 
 _log = logging.getLogger("input_gen")
+FITTED_WHEN_RESTORED = "input_gen_fitted"
+"""A collection of the scopes whose variables have a saver that checks and adapts their shapes."""
+
 _v1 = tf.compat.v1
 
 _OWN_SAVERS = "input_gen_savers"
@@ -60,6 +63,8 @@ class FitsTheCheckpoint(tf.compat.v1.train.SessionRunHook):
     def begin(self) -> None:
         checkpoint = tf.train.latest_checkpoint(self._model_dir)
         saved = dict(tf.train.list_variables(checkpoint)) if checkpoint else {}
+        fitted = tuple(_v1.get_collection(FITTED_WHEN_RESTORED))
+        saved = {name: shape for name, shape in saved.items() if not name.startswith(fitted)}
         for variable in _v1.global_variables():
             name, is_slice = saved_name(copies_of(variable)[0])
             if name in saved and not (is_slice or variable.shape.is_compatible_with(saved[name])):

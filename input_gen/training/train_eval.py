@@ -9,7 +9,7 @@ from typing import Any
 import gin
 import tensorflow as tf
 
-from input_gen.base.errors import whole_number
+from input_gen.base.errors import SpecError, whole_number
 from input_gen.base.modes import EVAL
 from input_gen.base.storage import PathLike, as_path
 from input_gen.contract.checks import DataChecks, as_checks
@@ -18,10 +18,13 @@ from input_gen.generator import InputGenerator, expecting
 from input_gen.pipeline.checkpoints import latest_step
 from input_gen.runtime.graphs import data_errors
 from input_gen.training import adopted, contracts, inputs
+from input_gen.training.breakdown import Keys
 from input_gen.training.bridge import internals, load_estimator
+from input_gen.training.calibration import CALIBRATION
 from input_gen.training.cluster import Cluster
 from input_gen.training.devices import Estimators, choose_device, gpus
 from input_gen.training.evaluation import Results
+from input_gen.training.holdout import with_holdout
 from input_gen.training.locks import only_trainer_of
 from input_gen.training.metrics import with_counts
 from input_gen.training.model import Model
@@ -62,6 +65,10 @@ def train_eval(
     higher_is_better: bool | None = None,
     patience: int | None = None,
     checks: DataChecks | None = None,
+    group_by: str | None = None,
+    slice_by: Sequence[str] = (),
+    holdout: float | None = None,
+    default_epochs: int | None = None,
 ) -> Results:
     """Trains from the latest checkpoint in `model_dir`, then evaluates. It obeys `TF_CONFIG`.
 
@@ -89,6 +96,11 @@ def train_eval(
         patience: After how many evaluations in a row that are not the best, training stops.
         checks: Limits on how far new data may drift, and the breaches of the folder's contract
             that are meant.
+        group_by: A column, such as the user or the query, within which `group_auc` and `ndcg@10`
+            are measured.
+        slice_by: Columns for each of whose values the metrics are also given.
+        holdout: Without an eval input, the share of the training rows to evaluate on instead.
+        default_epochs: The passes to make if nothing else ends training, not even the model.
 
     Returns:
         The final metrics of each eval input, by name. Tasks that do not evaluate give none.
@@ -99,6 +111,7 @@ def train_eval(
         "eval_steps": eval_steps,
         "eval_every_steps": eval_every_steps,
         "patience": patience,
+        "default_epochs": default_epochs,
     }.items():
         if steps is not None:
             whole_number(name, steps, least=1)
@@ -107,12 +120,12 @@ def train_eval(
         raise ValueError(
             "There is nothing to do. Set train_eval.train_input or train_eval.eval_input."
         )
-    judging = _judging(best_metric, higher_is_better, patience, has_eval_input=bool(named))
+    keys, holdout = Keys.of(group_by, slice_by), None if named else holdout
+    judging = _judging(best_metric, higher_is_better, patience, keys, bool(named or holdout))
     is_endless = isinstance(train_input, InputGenerator) and not train_input.num_epochs
-    if is_endless and not (max_steps or patience):
-        raise ValueError(
-            "Training would never end. Set train_eval.max_steps, or the input's num_epochs."
-        )
+    needs_an_end = is_endless and not (max_steps or patience)
+    if needs_an_end and not (default_epochs or inputs.may_end_training(model)):
+        raise ValueError(inputs.NEVER_ENDS)
     has_generator = any(isinstance(x, InputGenerator) for x in (train_input, *named.values()))
     if "batch_size" in (params or {}) and has_generator:
         raise ValueError("params['batch_size'] would override every input's. Set it on the inputs.")
@@ -147,15 +160,20 @@ def train_eval(
         if cluster.job == "evaluator" and named:  # The contract comes with the first checkpoint.
             wait_for_a_checkpoint(model_dir)
         keeper = contracts.keeper_of(model, model_dir, as_checks(checks))
-        if isinstance(train_input, InputGenerator) and cluster.job in ("chief", "worker"):
+        trains = cluster.job in ("chief", "worker")
+        if isinstance(train_input, InputGenerator) and trains:
             train_input = _accepted(
                 train_input, model, keeper, model_dir, transaction if writes else None
             )
-        model = inputs.for_run(model, model_dir, train_input, may_write=cluster.is_chief)
+        if holdout and cluster.job != "ps":
+            train_input, named = with_holdout(train_input, holdout, model)
+        model = inputs.for_run(model, model_dir, train_input if trains else None, may_write=writes)
+        if needs_an_end:
+            model, train_input = inputs.with_an_end(model, train_input, default_epochs, cluster)
         named = {name: inputs.weighted_like(x, train_input) for name, x in named.items()}
         for name, source in named.items() if cluster.job != "ps" else ():
             named[name] = contracts.held(source, model, keeper, EVAL, reports=train_input is None)
-        named = {name: inputs.bind(x, model, "eval_input") for name, x in named.items()}
+        named = {name: inputs.feeding(x, model, "eval_input") for name, x in named.items()}
         if train_input is not None:
             train_input = _for_training(train_input, model, cluster, device)
         tf.keras.utils.set_random_seed(seed)  # Keras draws its initializers' seeds from Python's.
@@ -173,7 +191,7 @@ def train_eval(
             tpu_iterations_per_loop=tpu_iterations_per_loop,
             **own,
         )
-        return Run(
+        results = Run(
             estimators=estimators,
             cluster=cluster,
             train_input=train_input,
@@ -183,8 +201,16 @@ def train_eval(
             eval_every_steps=eval_every_steps,
             hooks=hooks,
             judging=judging,
+            keys=keys,
+            declared=keeper.model,
             commit=transaction.commit if writes else lambda: None,
         )()
+        if writes and keeper.changes and not transaction.is_committed:
+            raise SpecError(
+                f"The settings {keeper.changes}, but no step was trained, so the model folder "
+                "keeps its columns. Run this on new data, or raise num_epochs or max_steps."
+            )
+        return results
 
 
 def _accepted(
@@ -202,7 +228,11 @@ def _accepted(
 
 
 def _judging(
-    metric: str | None, higher_is_better: bool | None, patience: int | None, *, has_eval_input: bool
+    metric: str | None,
+    higher_is_better: bool | None,
+    patience: int | None,
+    keys: Keys,
+    has_eval_input: bool,
 ) -> dict[str, Any] | None:
     if metric is None:
         if patience:
@@ -211,9 +241,11 @@ def _judging(
     if not has_eval_input:
         raise ValueError("best_metric needs an eval_input to be measured on.")
     metric = "loss" if metric == "average_loss" else metric  # The results hold it by that name.
-    if higher_is_better is None:
-        higher_is_better = not _LOWER_IS_BETTER.search(metric)
-    return {"metric": metric, "higher_is_better": bool(higher_is_better), "patience": patience}
+    if higher_is_better is not None:
+        higher_is_better = bool(higher_is_better)
+    elif keys.unsliced(metric) != CALIBRATION:
+        higher_is_better = not _LOWER_IS_BETTER.search(keys.unsliced(metric))
+    return {"metric": metric, "higher_is_better": higher_is_better, "patience": patience}
 
 
 def _checked_hooks(hooks: Any) -> list[Any]:
@@ -236,7 +268,7 @@ def _checked_warm_start(source: Any) -> Any:
 
 
 def _for_training(source: inputs.Input, model: Any, cluster: Cluster, device: str) -> inputs.Input:
-    source = inputs.bind(source, model, "train_input")
+    source = inputs.feeding(source, model, "train_input")
     is_mirrored = (cluster.is_distributed and not cluster.has_servers) or (
         device == "gpu" and len(gpus()) > 1
     )

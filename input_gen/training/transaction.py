@@ -25,7 +25,8 @@ from input_gen.training.safeguards import savers
 
 _DESCRIBING = (
     *(saved_config.CONFIG, saved_config.OPERATIVE_CONFIG, saved_config.NOTES),
-    *(run_folder.INPUT_SPECS, run_folder.POSITIVE_LABELS, INPUT_ORDER, KNOWN_DATA, CONTRACT),
+    *(run_folder.ANALYSIS, run_folder.POSITIVE_LABELS, run_folder.TABLE_MODEL),
+    *(run_folder.INPUT_SPECS, INPUT_ORDER, KNOWN_DATA, CONTRACT),
 )
 _GRAPH, _EVENTS = "graph.pbtxt", "events.out.tfevents."
 _LATEST, _STEP_0 = "checkpoint", "model.ckpt-0."
@@ -39,7 +40,7 @@ class Transaction:
     """The chief's changes to one folder."""
 
     def __init__(self, model_dir: str) -> None:
-        self._folder, self._is_committed = model_dir, False
+        self._folder, self.is_committed = model_dir, False
         self._drafts = Drafts(list(map(self._path, _DESCRIBING)), write_text)
         self._later: list[Callable[[], None]] = []
 
@@ -61,7 +62,7 @@ class Transaction:
                 yield
                 self._drafts.commit(only=list(map(self._path, facts)))
             except BaseException:
-                if not self._is_committed or (is_new and not latest_step(self._folder)):
+                if not self.is_committed or (is_new and not latest_step(self._folder)):
                     finish_digests(self._folder)
                     self._undo(before, texts)
                 raise
@@ -72,8 +73,8 @@ class Transaction:
         self._later.append(write)
 
     def commit(self) -> None:
-        if not self._is_committed:
-            self._is_committed = True
+        if not self.is_committed:
+            self.is_committed = True
             self._drafts.commit()
             for write in self._later:
                 write()

@@ -57,6 +57,6 @@ def declared_by_head(estimator: Any) -> dict[str, Any]:
     count = 2 if "Binary" in kind else getattr(head, "_n_classes", None)
     return {
         "classes": getattr(head, "_label_vocabulary", None) or count,
-        "predicts_numbers": "Regression" in kind,
+        "has_classes": False if "Regression" in kind else None,
         "weight_key": getattr(weight, "key", weight),
     }

@@ -1,7 +1,12 @@
-"""Feature columns from an analysis. They are named by number, so a feature may have any name."""
+"""The network of release 0.2's `WideAndDeepClassifier`, for the folders that it has trained.
 
+It is `tf.estimator.DNNLinearCombinedClassifier`, with feature columns from the folder's analysis.
+"""
+
+import copy
 import logging
 import math
+import posixpath
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,27 +14,131 @@ import numpy as np
 import tensorflow as tf
 
 import input_gen as ig
+from input_gen.base.errors import listing
+from input_gen.base.storage import read_document, write_document
 from input_gen.specs.feature_spec import example_shape, is_image
-from input_gen.specs.schema import FEATURES, stored_name
+from input_gen.specs.schema import FEATURES, Schema, stored_name
 from input_gen.specs.structure import flatten, unflatten
+from input_gen.training.options import TrainingOptions
+from input_gen.training.run_folder import ANALYSIS, POSITIVE_LABELS
+
+from .binary_labels import BinaryLabels
+from .canned import _MASK, _Canned, for_columns
+from .common import the_label
 
 Facts = Mapping[str, Any]
 
+_POSITIVE_LABELS_FORMAT = ("positive labels", 1)
+_HIDDEN_UNITS = (64, 32)
 _LEAST_COUNT, _FEW_VALUES = 5, 100  # A rarer value would only be learnt by heart.
 _BUCKETS_FOR_THE_REST, _WIDEST_EMBEDDING = 1000, 16
 _PERCENT_IN_A_BUCKET, _MOST_DEVIATIONS = 5, 5.0
 _log = logging.getLogger("input_gen")
 
 
-def spec_for_columns(feature_spec: Any, analyzed: Mapping[str, Facts]) -> Any:
+def is_of_release_02(model_dir: str | None) -> bool:
+    checkpoint = model_dir and tf.train.latest_checkpoint(model_dir)
+    saved = tf.train.list_variables(checkpoint) if checkpoint else ()
+    return any(name.startswith("linear/linear_model/feature_") for name, _ in saved) or any(
+        name.startswith("dnn/") and "/input_layer/feature_" in name for name, _ in saved
+    )
+
+
+class WideAndDeep02(_Canned):
+    """It takes the settings of a table model, and keeps its own specs and labels."""
+
+    def __init__(self, model: Any, model_dir: str) -> None:
+        vars(self).update(vars(copy.copy(model)))
+        for name in ("preprocess", "create_optimizer", "_declared", *vars(TrainingOptions())):
+            setattr(self, name, getattr(model, name))
+        if model.task not in ("auto", "binary"):
+            raise ig.SpecError(f"task is {model.task!r}, but this model folder's is binary.")
+        self.hidden_units = _HIDDEN_UNITS if model.hidden_units is None else model.hidden_units
+        self.dropout, self._given_spec = model.dropout, model.feature_spec
+        analysis, chosen = (posixpath.join(model_dir, x) for x in (ANALYSIS, POSITIVE_LABELS))
+        self.analysis = (
+            ig.Analysis.load(analysis) if tf.io.gfile.exists(analysis) else model.analysis
+        )
+        earlier = None
+        if tf.io.gfile.exists(chosen):
+            earlier = read_document(chosen, *_POSITIVE_LABELS_FORMAT)["values"]
+        ((name, facts),) = self.analysis.labels.items()
+        positive = earlier if model.positive_labels is None else model.positive_labels
+        self._labels = BinaryLabels(name, facts, positive)
+        if earlier:  # A later day's command must not turn the scores upside down.
+            self._labels.require_the_meaning_of(earlier)
+        if self.analysis.feature_spec is not None:
+            self.feature_spec = _spec_for_columns(
+                self.analysis.feature_spec, self.analysis.features
+            )
+            self.label_spec = self.analysis.label_spec
+
+    def model_fn(
+        self, features: Any, labels: Any, mode: str, params: Any = None, config: Any = None
+    ) -> Any:
+        flat = for_columns(features)
+        options = TrainingOptions.of(self)
+        facts = options.without_weights(self.analysis.features)
+        inputs, self._wide, self._deep = _columns_for(flat, facts)
+        if options.weight_key in flat:
+            inputs[options.weight_key] = flat[options.weight_key]
+        if _MASK in flat and _MASK not in self.analysis.features:
+            inputs[_MASK] = flat[_MASK]
+        spec = super().model_fn(inputs, labels, mode, params, config)
+        return spec._replace(
+            predictions={k: x for k, x in spec.predictions.items() if not k.startswith("all_")}
+        )
+
+    def _estimator(self, specs: Mapping[str, ig.FeatureSpec], **common: Any) -> Any:
+        optimizer = common.pop("optimizer")
+        return tf.compat.v1.estimator.DNNLinearCombinedClassifier(
+            linear_feature_columns=self._wide,
+            linear_optimizer=optimizer,
+            dnn_feature_columns=self._deep,
+            dnn_optimizer=optimizer,
+            dnn_hidden_units=self.hidden_units,
+            dnn_dropout=self.dropout or None,
+            **common,
+        )
+
+    def _label(self, labels: Any) -> tf.Tensor:
+        return self._labels(the_label(labels))
+
+    def _for_run(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> ig.Model:
+        for own in (self._given_spec, getattr(train_input, "feature_spec", None)):
+            self._require_the_same_columns(own)
+        if train_input is not None:
+            _log.info("The positive labels are %s.", listing(self._labels.positive))
+        if model_dir and may_write:
+            path, values = posixpath.join(model_dir, POSITIVE_LABELS), self._labels.positive
+            write_document(path, *_POSITIVE_LABELS_FORMAT, {"values": values})
+        return self
+
+    def _require_the_same_columns(self, given: Any) -> None:
+        """The analysis decides the network, so other specs could only be ignored."""
+        if given is None or self.analysis.feature_spec is None:
+            return
+        wanted, trained = (
+            {str(x.name): x.dtype for x in Schema(specs).specs.values()}
+            for specs in (given, self.analysis.feature_spec)
+        )
+        wanted = {k: x for k, x in wanted.items() if k not in self.analysis.labels}
+        if changed := {name for name, _ in wanted.items() ^ trained.items()}:
+            raise ig.SpecError(
+                f"feature_spec differs in {listing(changed)} from the columns that this model "
+                "folder was trained on, and its network cannot change. Train in a new folder."
+            )
+
+
+def _spec_for_columns(feature_spec: Any, analyzed: Mapping[str, Facts]) -> Any:
     """The same specs with no padding, which feature columns would take for values."""
     leaves = {}
     for path, spec in flatten(feature_spec).items():
         name = stored_name((FEATURES, *path))
         least, most = analyzed[name]["length"]
         if (varying := example_shape(spec).count(None)) > 1 or (varying and is_image(spec)):
-            _log.warning("%r varies in several axes, so the model leaves it out.", name)
-        elif (
+            continue
+        if (
             spec.shape == (None,)
             and spec.dtype.is_floating
             and least == most
@@ -43,7 +152,7 @@ def spec_for_columns(feature_spec: Any, analyzed: Mapping[str, Facts]) -> Any:
     return unflatten(leaves)
 
 
-def columns_for(
+def _columns_for(
     features: Mapping[str, Any], analyzed: Mapping[str, Facts]
 ) -> tuple[dict[str, Any], list[Any], list[Any]]:
     """The tensors that the columns read, the columns of the linear part, and the network's."""

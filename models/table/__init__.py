@@ -1,0 +1,1 @@
+"""`TableModel`, and the parts that it is made of."""

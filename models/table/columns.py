@@ -1,0 +1,150 @@
+"""What the table model makes of each column. That is decided once, from an analysis."""
+
+import dataclasses
+import logging
+import math
+import re
+import statistics
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+Facts = Mapping[str, Any]
+
+BINS = 12
+"""A number is also given as its place within each of so many ranges of equal count."""
+CYCLES = {"day": (7, 365.2425), "microsecond": (86_400e6, 7 * 86_400e6, 365.2425 * 86_400e6)}
+
+_MOST_PLACES, _ROWS_OF_AN_ID = 4096, 3
+_NAMES_AN_ID = re.compile(r"(.*[\W_]|)(ids?|key|code|zip|user|item)|.*[a-z](Id|ID)", re.IGNORECASE)
+_NORMAL = [statistics.NormalDist().inv_cdf(share) for share in np.linspace(0.02, 0.98, BINS + 1)]
+
+_log = logging.getLogger("input_gen")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Number:
+    """One input of the network. It is `(value - centre) / scale`.
+
+    Attributes:
+        edges: Those of its ranges, in that measure.
+        shares: How far through each range the values are on average, which is subtracted.
+        limits: The least and the most that a time may be, as later days lie beyond all others.
+    """
+
+    centre: float = 0.0
+    scale: float = 1.0
+    edges: list[float] = dataclasses.field(default_factory=list)
+    shares: list[float] = dataclasses.field(default_factory=list)
+    limits: list[float] | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Column:
+    """A feature.
+
+    Attributes:
+        kind: `"text"`, `"whole"` or `"float"`.
+        form: `"single"`, `"vector"` or `"list"`.
+        numbers: Its value and a time's cycles; each place of a vector; or a list's length and mean.
+        ids: About how many different ones it has, or 0 if its values are no ids.
+    """
+
+    name: str
+    kind: str
+    form: str
+    numbers: list[Number]
+    ids: int = 0
+    time_unit: str | None = None
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> "Column":
+        return cls(**{**fields, "numbers": [Number(**each) for each in fields["numbers"]]})
+
+    @property
+    def key(self) -> str:
+        """Weights stay with it for as long as this does."""
+        return f"{self.name}:{self.kind}:{self.form}"
+
+
+def kind_of(dtype: str) -> str:
+    return "text" if dtype == "string" else "float" if "float" in dtype else "whole"
+
+
+def column_of(
+    name: str, facts: Facts, rows: tuple[int, int], *, is_list: bool, time_unit: str | None
+) -> Column | None:
+    """`rows` are those that were analyzed, and about how many the data has."""
+    kind, (least, most) = kind_of(facts["dtype"]), facts["length"]
+    is_vector = least == most > 1 and kind != "text" and (kind == "float" or not is_list)
+    ids = _different_ids(facts, *rows) if kind != "float" and not time_unit else 0
+    if is_vector and (most > _MOST_PLACES or "complex" in facts["dtype"]):
+        _log.warning("%r has over %d numbers, so the model leaves it out.", name, _MOST_PLACES)
+        return None
+    if is_vector:
+        places = zip(facts["means"], facts["deviations"], strict=True)
+        normal = _ranges(np.array(_NORMAL), np.array(_NORMAL))
+        numbers = [Number(centre=x, scale=own or 1.0, **normal if own else {}) for x, own in places]
+        return Column(name=name, kind=kind, form="vector", numbers=numbers)
+    if is_list or most != 1:
+        usual = math.log1p(facts["count"] / rows[0])  # The length goes in as its logarithm.
+        numbers = [Number(centre=usual), *([_number_of(facts)] if kind == "float" else [])]
+        return Column(name=name, kind=kind, form="list", numbers=numbers, ids=ids)
+    if kind == "text":
+        return Column(name=name, kind=kind, form="single", numbers=[], ids=ids)
+    numbers = [_number_of(facts, is_time=bool(time_unit))]
+    waves = _ranges(wave := np.cos(np.linspace(math.pi, 0, 101)), wave)
+    numbers += [Number(**waves)] * 2 * len(CYCLES.get(str(time_unit), ()))
+    # A measure such as an amount in cents seldom comes twice, and would only be learnt by heart.
+    is_id = rows[1] >= _ROWS_OF_AN_ID * _even_ids(facts, *rows) or _NAMES_AN_ID.fullmatch(name)
+    ids *= bool(is_id) and facts["dtype"] != "bool"
+    return Column(
+        name=name, kind=kind, form="single", numbers=numbers, ids=ids, time_unit=time_unit
+    )
+
+
+def centre_and_scale(facts: Facts) -> tuple[float, float]:
+    """The median, and a deviation that a few wild values do not move."""
+    if not (quantiles := facts["quantiles"]):
+        return 0.0, 1.0
+    spans = (
+        (quantiles[100 - at] - quantiles[at]) / normal for at, normal in ((10, 2.56), (1, 4.65))
+    )
+    return quantiles[50], next(filter(None, spans), facts["deviation"] or abs(quantiles[50]) or 1.0)
+
+
+def _number_of(facts: Facts, *, is_time: bool = False) -> Number:
+    centre, scale = centre_and_scale(facts)
+    percentiles = (np.array(facts["quantiles"] or [0.0]) - centre) / scale
+    limits = [percentiles[0], percentiles[-1]] if is_time else None
+    inner = percentiles[1:-1] if len(set(percentiles[1:-1])) > 1 else percentiles
+    return Number(centre=centre, scale=scale, limits=limits, **_ranges(inner, percentiles))
+
+
+def _ranges(candidates: np.ndarray, percentiles: np.ndarray) -> dict[str, Any]:
+    """A value that many rows have is one edge, so that the others still get ranges."""
+    distinct = np.unique(candidates.astype(np.float32))
+    edges = distinct[np.unique(np.linspace(0, len(distinct) - 1, BINS + 1).round().astype(int))]
+    through = np.clip((percentiles[:, None] - edges[:-1]) / np.diff(edges), 0, 1)
+    return {"edges": edges.tolist(), "shares": through.mean(axis=0).round(4).tolist()}
+
+
+def _seen_ids(facts: Facts) -> int:
+    return int(facts.get("distinct") or len(facts["vocabulary"] or ()) or 1)
+
+
+def _even_ids(facts: Facts, analyzed: int, rows: int) -> float:
+    """How many equally common ids would show so many different ones in the analyzed rows."""
+    seen, count = _seen_ids(facts), max(facts["count"], 1)
+    candidates = np.geomspace(seen, max(count * rows / analyzed, seen), 200)
+    shown = candidates * -np.expm1(-count / candidates)
+    return float(candidates[min(int(np.searchsorted(shown, seen)), len(candidates) - 1)])
+
+
+def _different_ids(facts: Facts, analyzed: int, rows: int) -> int:
+    """Where many are rare, the rest of the data has more, as a text has more words."""
+    if analyzed >= rows or _seen_ids(facts) < analyzed / 100:
+        return _seen_ids(facts)
+    with_a_tail = _seen_ids(facts) * math.sqrt(rows / analyzed)
+    return round(max(with_a_tail, _even_ids(facts, analyzed, rows)))

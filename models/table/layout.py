@@ -1,0 +1,76 @@
+"""`table_model.json`: the task and the columns of a folder's table model."""
+
+import dataclasses
+import posixpath
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+import input_gen as ig
+from input_gen.base.errors import listing
+from input_gen.base.storage import read_document, write_document
+from input_gen.specs.classes import Classes
+from input_gen.training.run_folder import TABLE_MODEL
+
+from ..binary_labels import BinaryLabels
+from .columns import Column
+from .tasks import TASKS, Binary, Multiclass, Task, as_json
+
+_FORMAT = ("table model", 1)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Layout:
+    """All that the weights in a checkpoint depend on.
+
+    Attributes:
+        columns: In encoded order.
+        rows: Those of the table of ids.
+        sized_for: The name of the latest data that the table has made room for.
+    """
+
+    task: Task
+    columns: Sequence[Column]
+    rows: int
+    sized_for: str | None = None
+
+    def save(self, model_dir: str) -> None:
+        content = vars(self) | {"task": as_json(self.task)}
+        content["columns"] = [dataclasses.asdict(column) for column in self.columns]
+        write_document(posixpath.join(model_dir, TABLE_MODEL), *_FORMAT, content)
+
+    @classmethod
+    def load(cls, model_dir: str) -> "Layout | None":
+        if not tf.io.gfile.exists(path := posixpath.join(model_dir, TABLE_MODEL)):
+            return None
+        found = read_document(path, *_FORMAT)
+        try:
+            task = TASKS[found["task"].pop("kind")](**found["task"])
+            columns = list(map(Column.from_json, found["columns"]))
+            return cls(task=task, columns=columns, rows=found["rows"], sized_for=found["sized_for"])
+        except (KeyError, TypeError) as error:
+            raise ig.DataError(f"{path} is damaged ({error!r}). Restore it from a copy.") from None
+
+
+def continued(
+    task: Task, wanted: str, positive: Sequence[Any] | None, classes: Mapping[str, Classes]
+) -> Task:
+    """A folder's task on a later day. Its command must not turn the scores upside down."""
+    if wanted != "auto" and not isinstance(task, TASKS[wanted]):
+        raise ig.SpecError(f"task is {wanted!r}, but this model folder's is {task}. Use a new one.")
+    now = list(classes[task.label].values) if task.label in classes else None
+    if isinstance(task, Multiclass) and now and now != task.classes:
+        raise ig.SpecError(
+            f"This model has an output for each of {listing(task.classes)}, so it cannot take "
+            f"{listing(set(now) - set(task.classes))}. Train in a new folder."
+        )
+    if not isinstance(task, Binary):
+        return task
+    if positive is not None:
+        kind = "string" if isinstance(task.positive[0], str) else "int64"
+        facts = {"dtype": kind, "vocabulary": task.classes, "length": [1, 1]}
+        labels = BinaryLabels(task.label, facts | {"is_vocabulary_complete": False}, positive)
+        labels.require_the_meaning_of(task.positive)
+        task = dataclasses.replace(task, positive=labels.positive)
+    return dataclasses.replace(task, classes=now or task.classes)

@@ -1,0 +1,128 @@
+"""The table model's weights, and the way from an encoded batch to its outputs.
+
+A linear part and a network share the first layer's matrices, which have a block for each column.
+"""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from . import id_table
+from .columns import BINS, Column
+from .encoding import ID_BITS, IDS, NUMBERS, PACKED_LISTS, code_of
+
+SCOPE, TABLE = "table_model", "ids/table"
+BY_COLUMN = ("numbers/kernel", "ids/kernel")
+
+_INPUTS_OF_A_NUMBER = 2 + BINS  # Itself, whether it is null, and its ranges.
+_SOFT_LIMIT, _RANGE_WEIGHT = 4.0, 0.5
+
+Weights = Mapping[str, Any]
+
+
+class Outputs(NamedTuple):
+    """`looked_up` is what `id_table.look_up` gave, if there are ids."""
+
+    values: tf.Tensor
+    looked_up: tuple[tf.Tensor, tf.Tensor, tf.Tensor] | None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Network:
+    """It holds no tensors, so it serves any graph.
+
+    Attributes:
+        columns: In encoded order.
+        start: The outputs before any training, such as the classes' log odds.
+        rows: Those of the table of ids.
+    """
+
+    columns: Sequence[Column]
+    hidden_units: Sequence[int]
+    dropout: float
+    start: Sequence[float]
+    rows: int
+
+    def block_codes(self) -> dict[str, np.ndarray]:
+        """For each matrix of `BY_COLUMN`, what its blocks belong to."""
+        numbers = [f"{x.key}:{at}" for x in self.columns for at in range(len(x.numbers))]
+        ids = [column.key for column in self.columns if column.ids]
+        codes = (np.array(list(map(code_of, own)), np.int64) for own in (numbers, ids))
+        return dict(zip(BY_COLUMN, codes, strict=True))
+
+    def first_weights(self, seed: int) -> dict[str, np.ndarray]:
+        """All but the table. An input that training has not varied yet has no say."""
+        random, outputs = np.random.default_rng(seed), len(self.start)
+        numbers = [number for column in self.columns for number in column.numbers]
+        ids, width = sum(bool(x.ids) for x in self.columns), sum(self.hidden_units[:1])
+        spread = 1 / math.sqrt(len(numbers) + ids)
+        of_numbers = np.zeros((len(numbers), _INPUTS_OF_A_NUMBER, outputs + width))
+        varies = np.array([len(number.edges) > 1 for number in numbers]).reshape(-1, 1)
+        of_numbers[:, 0, outputs:] = random.normal(0, spread, (len(numbers), width)) * varies
+        # Embeddings begin at zero, so they need weights to learn through.
+        of_ids = random.normal(0, spread / 2, (ids, id_table.WIDTH, outputs + width))
+        of_ids[..., :outputs] = random.normal(0, 0.5, (ids, id_table.WIDTH, outputs))
+        found = dict(zip(BY_COLUMN, (of_numbers, of_ids), strict=True))
+        found["first/bias"] = np.concatenate([self.start, random.uniform(-0.5, 0.5, width)])
+        sizes = list(itertools.pairwise([*self.hidden_units, outputs]))
+        for layer, (before, after) in enumerate(sizes, 1):
+            gain = 0.1 if layer == len(sizes) else math.sqrt(2)
+            found[f"layer_{layer}/kernel"] = random.normal(
+                0, gain / math.sqrt(before), (before, after)
+            )
+            found[f"layer_{layer}/bias"] = np.zeros(after)
+        return {name: own.astype(np.float32) for name, own in found.items() if own.size}
+
+    def __call__(self, weights: Weights, batch: Mapping[str, Any], *, training: bool) -> Outputs:
+        first, looked_up = tf.identity(weights["first/bias"]), None
+        if "numbers/kernel" in weights:
+            first += _times(self._expanded(batch[NUMBERS]), weights["numbers/kernel"])
+        if "ids/kernel" in weights:
+            embedded, looked_up = self._embedded(weights[TABLE], batch)
+            first += _times(embedded, weights["ids/kernel"])
+        linear, hidden = tf.split(first, [len(self.start), -1], axis=1)
+        for layer in range(1, len(self.hidden_units) + 1):
+            hidden = tf.nn.relu(hidden)
+            hidden = tf.nn.dropout(hidden, self.dropout) if training and self.dropout else hidden
+            hidden = hidden @ weights[f"layer_{layer}/kernel"] + weights[f"layer_{layer}/bias"]
+        return Outputs(linear + hidden if self.hidden_units else linear, looked_up)
+
+    def _expanded(self, scaled: tf.Tensor) -> tf.Tensor:
+        """`[rows, numbers, inputs]`. Each input is a straight line between two limits."""
+        facts = [number for column in self.columns for number in column.numbers]
+        starts, slopes, shares = np.zeros((3, len(facts), BINS), np.float32)
+        for at, number in enumerate(facts):
+            own = slice(len(number.shares))
+            starts[at, own], slopes[at, own] = number.edges[:-1], 1 / np.diff(number.edges)
+            shares[at, own] = number.shares
+        is_null = tf.math.is_nan(scaled[..., None])
+        values, marks = tf.where(is_null, 0.0, scaled[..., None]), tf.cast(is_null, tf.float32)
+        # Far values keep their order, and cannot swamp the rest.
+        soft = tf.math.asinh(values / _SOFT_LIMIT) * _SOFT_LIMIT
+        through = tf.clip_by_value((values - starts) * slopes, 0, 1) - shares
+        return tf.concat([soft, marks, through * ((1 - marks) * _RANGE_WEIGHT)], axis=2)
+
+    def _embedded(self, table: Any, batch: Mapping[str, Any]) -> tuple[tf.Tensor, Any]:
+        """`[rows, columns of ids, WIDTH]`. A list's are summed, over the root of their number."""
+        singles, lists = batch[IDS], batch.get(PACKED_LISTS)
+        ids = tf.concat([tf.reshape(singles, [-1]), *([] if lists is None else [lists.values])], 0)
+        _, embeddings, counts = looked_up = id_table.look_up(table, ids)
+        own, items = tf.split(id_table.trusted(embeddings, counts), [tf.size(singles), -1])
+        rows, wanted = tf.shape(singles)[0], [x.form for x in self.columns if x.ids]
+        found = [tf.reshape(own, [rows, wanted.count("single"), id_table.WIDTH])]
+        if lists is not None:
+            count = wanted.count("list")
+            owners = lists.value_rowids() * count + lists.values // 2**ID_BITS
+            pooled = tf.math.unsorted_segment_sqrt_n(items, owners, tf.cast(rows, tf.int64) * count)
+            found.append(tf.reshape(pooled, [rows, count, id_table.WIDTH]))
+        return tf.concat(found, axis=1), looked_up
+
+
+def _times(blocks: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    count, size, width = kernel.shape.as_list()
+    return tf.reshape(blocks, [-1, count * size]) @ tf.reshape(kernel, [count * size, width])
