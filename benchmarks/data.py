@@ -72,12 +72,14 @@ class Data:
         """The code of release 0.2, from this repository's history."""
 
         def unpack(folder: pathlib.Path) -> None:
-            command = ["git", "archive", _RELEASE, "input_gen"]
+            command = ["git", "archive", _RELEASE, "input_gen", "models", "configs"]
             root = pathlib.Path(__file__).parents[1]
             archive = subprocess.run(command, cwd=root, check=True, capture_output=True).stdout
             subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+            (folder / "models").rename(folder / "input_gen_models")
+            (folder / "configs").rename(folder / "input_gen_models/configs")
 
-        return self.built("release", unpack).absolute()
+        return self.built(f"release-{_RELEASE}", unpack).absolute()
 
     def records(self, name: str, *, copies: int | None = None) -> str:
         """The pattern of a set. Its files have no manifest, as most users' have none."""

@@ -28,13 +28,15 @@ class Number:
     """One input of the network. It is `(value - centre) / scale`.
 
     Attributes:
-        edges: Those of its ranges, in that measure.
+        deviation: The plain one, in that measure. It is large for a long tail.
+        edges: Those of its ranges.
         shares: How far through each range the values are on average, which is subtracted.
         limits: The least and the most that a time may be, as later days lie beyond all others.
     """
 
     centre: float = 0.0
     scale: float = 1.0
+    deviation: float = 1.0
     edges: list[float] = dataclasses.field(default_factory=list)
     shares: list[float] = dataclasses.field(default_factory=list)
     limits: list[float] | None = None
@@ -97,8 +99,9 @@ def column_of(
     waves = _ranges(wave := np.cos(np.linspace(math.pi, 0, 101)), wave)
     numbers += [Number(**waves)] * 2 * len(CYCLES.get(str(time_unit), ()))
     # A measure such as an amount in cents seldom comes twice, and would only be learnt by heart.
-    is_id = rows[1] >= _ROWS_OF_AN_ID * _even_ids(facts, *rows) or _NAMES_AN_ID.fullmatch(name)
-    ids *= bool(is_id) and facts["dtype"] != "bool"
+    is_repeated = rows[1] >= _ROWS_OF_AN_ID * _even_ids(facts, *rows)
+    # The ranges already tell a few values apart.
+    ids *= bool(_NAMES_AN_ID.fullmatch(name) or (is_repeated and ids > BINS + 1))
     return Column(
         name=name, kind=kind, form="single", numbers=numbers, ids=ids, time_unit=time_unit
     )
@@ -119,7 +122,9 @@ def _number_of(facts: Facts, *, is_time: bool = False) -> Number:
     percentiles = (np.array(facts["quantiles"] or [0.0]) - centre) / scale
     limits = [percentiles[0], percentiles[-1]] if is_time else None
     inner = percentiles[1:-1] if len(set(percentiles[1:-1])) > 1 else percentiles
-    return Number(centre=centre, scale=scale, limits=limits, **_ranges(inner, percentiles))
+    deviation = max((facts["deviation"] or 0) / scale, 1.0)
+    ranges = _ranges(inner, percentiles)
+    return Number(centre=centre, scale=scale, deviation=deviation, limits=limits, **ranges)
 
 
 def _ranges(candidates: np.ndarray, percentiles: np.ndarray) -> dict[str, Any]:

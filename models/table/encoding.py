@@ -47,7 +47,7 @@ def encode(columns: Sequence[Column], features: Mapping[str, Any]) -> dict[str, 
     Returns:
         `NUMBERS`, `[rows, numbers]`, centred and scaled, with NaN for a null. `IDS`, `[rows, single
         columns of ids]`. And if there are lists of ids, `PACKED_LISTS`: a ragged list of all their
-        items, with the number of each one's column above its `ID_BITS`.
+        items, with the number of each one's column above its `ID_BITS`. An empty one is left out.
     """
     if absent := [column.name for column in columns if column.name not in features]:
         raise ig.SpecError(f"The model was trained on {listing(absent)}, which this input lacks.")
@@ -75,7 +75,12 @@ def encode(columns: Sequence[Column], features: Mapping[str, Any]) -> dict[str, 
     scaled = (tf.concat(numbers, axis=1) - centres) / scales
     clipped = tf.where(tf.math.is_nan(scaled), scaled, tf.clip_by_value(scaled, low, high))
     found = {NUMBERS: tf.cast(clipped, tf.float32), IDS: tf.concat(ids, axis=1)}
+    found = {key: x for key, x in found.items() if x.shape[1]}
     return found | ({PACKED_LISTS: tf.concat(lists, axis=1)} if lists else {})
+
+
+def is_encoded(features: Any) -> bool:
+    return isinstance(features, Mapping) and (NUMBERS in features or IDS in features)
 
 
 def _singles(columns: Sequence[Column], features: Mapping[str, Any]) -> tuple[list[Any], list[Any]]:

@@ -14,7 +14,7 @@ ROW = WIDTH + 2
 _SQUARES, _COUNT = WIDTH, WIDTH + 1
 
 _LEAST_ROWS, _ROOMY_ROWS = 2**14, 2**21
-_HALF_TRUSTED, _PRIOR, _LEAST_SQUARES = 5.0, 2.0, 0.1
+_HALF_TRUSTED, _PRIOR, _LEAST_SQUARES = 5.0, 5.0, 0.1
 
 
 def rows_for(ids: int, held: int, most: int) -> int:
@@ -43,7 +43,12 @@ def trusted(embeddings: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
 
 
 def changes(
-    places: tf.Tensor, embeddings: tf.Tensor, counts: tf.Tensor, gradient: tf.Tensor, is_new: Any
+    places: tf.Tensor,
+    embeddings: tf.Tensor,
+    counts: tf.Tensor,
+    gradient: tf.Tensor,
+    is_new: Any,
+    strength: Any,
 ) -> tf.IndexedSlices:
     """What `IdOptimizer` takes as the table's gradient.
 
@@ -52,7 +57,7 @@ def changes(
         is_new: 1 while the rows are met for the first time, and so add to the counts; else 0.
     """
     # Over an epoch this adds up to the same pull towards zero for every id, as a prior does.
-    gradient += embeddings * (_PRIOR / (counts + 1))
+    gradient += embeddings * (strength * _PRIOR / (counts + 1))
     ones = tf.ones_like(counts)
     return tf.IndexedSlices(tf.concat([gradient, 0 * ones, is_new * ones], axis=1), places)
 

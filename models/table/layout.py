@@ -28,12 +28,14 @@ class Layout:
         columns: In encoded order.
         rows: Those of the table of ids.
         sized_for: The name of the latest data that the table has made room for.
+        examples: About how many all the folder's data has had.
     """
 
     task: Task
     columns: Sequence[Column]
     rows: int
     sized_for: str | None = None
+    examples: int = 0
 
     def save(self, model_dir: str) -> None:
         content = vars(self) | {"task": as_json(self.task)}
@@ -48,7 +50,11 @@ class Layout:
         try:
             task = TASKS[found["task"].pop("kind")](**found["task"])
             columns = list(map(Column.from_json, found["columns"]))
-            return cls(task=task, columns=columns, rows=found["rows"], sized_for=found["sized_for"])
+            return cls(
+                task=task,
+                columns=columns,
+                **{name: found[name] for name in ("rows", "sized_for", "examples")},
+            )
         except (KeyError, TypeError) as error:
             raise ig.DataError(f"{path} is damaged ({error!r}). Restore it from a copy.") from None
 

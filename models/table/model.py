@@ -13,6 +13,7 @@ import tensorflow as tf
 import input_gen as ig
 from input_gen.base.errors import unknown, whole_number
 from input_gen.base.modes import PREDICT, TRAIN
+from input_gen.columns.layouts import row_count
 from input_gen.contract.labels import Declared
 from input_gen.generator import with_transforms
 from input_gen.pipeline.checkpoints import latest_step
@@ -30,15 +31,16 @@ from ..survey import Survey
 from ..wide_and_deep_02 import WideAndDeep02, is_of_release_02
 from . import id_table, schedule
 from .columns import Column, column_of, kind_of
-from .encoding import IDS, NULL_SUFFIX, Encode, encode, in_encoded_order
+from .encoding import NULL_SUFFIX, Encode, encode, in_encoded_order, is_encoded
 from .layout import Layout, continued
 from .network import TABLE, Network
+from .penalties import Penalties
 from .state import State, saved_table
 from .stopping import UntilNoBetter, Validation
 from .tasks import TASKS, task_of
 
 _v1 = tf.compat.v1
-_HIDDEN_UNITS, _DROPOUT, _AVERAGE_DECAY, _WEIGHT_DECAY = (128, 64), 0.1, 0.99, 10.0
+_HIDDEN_UNITS, _DROPOUT, _AVERAGE_DECAY = (64, 64), 0.05, 0.99
 _LEARNING_RATE, _ID_RATE_FACTOR = 0.005, 40
 _WEIGHT = " weight"
 
@@ -56,8 +58,8 @@ class TableModel(ig.Model):
         task: `"binary"`, `"multiclass"` or `"regression"`. By default the label tells.
         positive_labels: The label's values that count as positive. If it has only two, the default
             is the one that sorts last, such as 1, True or "yes". A model folder keeps the choice.
-        hidden_units: The widths of the network's layers; by default 128 and 64.
-        dropout: The share of their outputs that training drops; by default 0.1.
+        hidden_units: The widths of the network's layers; by default two of 64.
+        dropout: The share of their outputs that training drops; by default 0.05.
         max_ids: The most rows in the table of ids. Each takes 40 bytes, and more ids share them.
         analysis: An `Analysis` or its file, for a plain Estimator or a folder's first run.
         learning_rate: That of the network. The ids' is in proportion.
@@ -127,7 +129,7 @@ class TableModel(ig.Model):
         api, task, network = ig.load_estimator(), self._layout.task, self._network()
         state = State(network, getattr(config, "tf_random_seed", 0) or 0, training=mode == TRAIN)
         scaffold = _v1.train.Scaffold(saver=state.saver(config))
-        if not (isinstance(features, Mapping) and IDS in features):
+        if not is_encoded(features):
             features = self._packed(features, labels)
         if mode == TRAIN:
             loss, train_op = self._step(network, state, features, labels)
@@ -182,7 +184,7 @@ class TableModel(ig.Model):
         with tf.device("/device:CPU:0"):
             packed = encode(self._layout.columns, flat)
         if self.weight_key and labels is not None:
-            ones = tf.ones(tf.shape(packed[IDS])[:1])
+            ones = tf.ones([row_count(packed)])
             packed[_WEIGHT] = TrainingOptions.of(self).weights(flat, labels, ones, on_tpu=False)
         return packed | ({MASK: flat[MASK]} if MASK in flat else {})
 
@@ -282,7 +284,8 @@ class TableModel(ig.Model):
                 wanted = id_table.rows_for(coming, min(held, coming), self.max_ids)
                 crowded = 2 * (held + coming) > layout.rows and 2 * layout.rows <= self.max_ids
                 layout = dataclasses.replace(layout, rows=max(wanted, layout.rows << crowded))
-        return dataclasses.replace(layout, sized_for=data)
+        more = (survey.rows or schedule.MANY_ROWS) * (data != layout.sized_for)
+        return dataclasses.replace(layout, sized_for=data, examples=layout.examples + more)
 
     def _network(self) -> Network:
         assert self._layout
@@ -320,10 +323,12 @@ class TableModel(ig.Model):
             1 / tf.distribute.get_strategy().num_replicas_in_sync,
             tf.cast(step, tf.float32),
         )
-        pull = share * _WEIGHT_DECAY / self._pass.rows_by_the_end
+        noise = task.noise(over_replicas(loss, on_tpu=False))
+        penalties = Penalties(rows=self._layout.examples or schedule.MANY_ROWS, noise=noise)
+        penalties = penalties.at(now) if self._validation else penalties
         pairs = [
-            (gradient + pull * value if "kernel" in name else gradient, state.weights[name])
-            for (name, value), gradient in zip(dense.items(), gradients, strict=False)
+            (penalties.applied(name, x, gradient, len(task.start)), state.weights[name])
+            for (name, x), gradient in zip(dense.items(), gradients, strict=False)
         ]
         lag = share * tf.maximum(1 - (self.ema_decay or _AVERAGE_DECAY), 9 / (10 + now))
         lags = [((state.averages[k] - x) * lag, state.averages[k]) for k, x in dense.items()]
@@ -332,7 +337,7 @@ class TableModel(ig.Model):
         if looked_up:
             rate = self.learning_rate(step) if callable(self.learning_rate) else self.learning_rate
             is_new = tf.cast(step < self._pass.ends_at, tf.float32)
-            changes = id_table.changes(*looked_up, gradients[-1] * rows, is_new)
+            changes = id_table.changes(*looked_up, gradients[-1] * rows, is_new, penalties.of_ids)
             optimizer = id_table.IdOptimizer(rate * _ID_RATE_FACTOR)
             updates.append(optimizer.apply_gradients([(changes, state.weights[TABLE])]))
         with tf.control_dependencies(updates):  # They read the step, which this one advances.

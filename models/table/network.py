@@ -19,8 +19,8 @@ from .encoding import ID_BITS, IDS, NUMBERS, PACKED_LISTS, code_of
 SCOPE, TABLE = "table_model", "ids/table"
 BY_COLUMN = ("numbers/kernel", "ids/kernel")
 
-_INPUTS_OF_A_NUMBER = 2 + BINS  # Itself, whether it is null, and its ranges.
-_SOFT_LIMIT, _RANGE_WEIGHT = 4.0, 0.5
+_INPUTS_OF_A_NUMBER = 3 + BINS  # Itself in two forms, whether it is null, and its ranges.
+_SOFT_LIMIT, _HARD_LIMIT, _RANGE_WEIGHT = 4.0, 12.0, 1.0
 
 Weights = Mapping[str, Any]
 
@@ -71,7 +71,7 @@ class Network:
         found["first/bias"] = np.concatenate([self.start, random.uniform(-0.5, 0.5, width)])
         sizes = list(itertools.pairwise([*self.hidden_units, outputs]))
         for layer, (before, after) in enumerate(sizes, 1):
-            gain = 0.1 if layer == len(sizes) else math.sqrt(2)
+            gain = 0 if layer == len(sizes) else math.sqrt(2)
             found[f"layer_{layer}/kernel"] = random.normal(
                 0, gain / math.sqrt(before), (before, after)
             )
@@ -87,7 +87,7 @@ class Network:
             first += _times(embedded, weights["ids/kernel"])
         linear, hidden = tf.split(first, [len(self.start), -1], axis=1)
         for layer in range(1, len(self.hidden_units) + 1):
-            hidden = tf.nn.relu(hidden)
+            hidden = hidden * tf.sigmoid(hidden)
             hidden = tf.nn.dropout(hidden, self.dropout) if training and self.dropout else hidden
             hidden = hidden @ weights[f"layer_{layer}/kernel"] + weights[f"layer_{layer}/bias"]
         return Outputs(linear + hidden if self.hidden_units else linear, looked_up)
@@ -105,11 +105,14 @@ class Network:
         # Far values keep their order, and cannot swamp the rest.
         soft = tf.math.asinh(values / _SOFT_LIMIT) * _SOFT_LIMIT
         through = tf.clip_by_value((values - starts) * slopes, 0, 1) - shares
-        return tf.concat([soft, marks, through * ((1 - marks) * _RANGE_WEIGHT)], axis=2)
+        deviations = np.array([[number.deviation] for number in facts], np.float32)
+        plain = tf.clip_by_value(values / deviations, -_HARD_LIMIT, _HARD_LIMIT)
+        return tf.concat([soft, plain, marks, through * ((1 - marks) * _RANGE_WEIGHT)], axis=2)
 
     def _embedded(self, table: Any, batch: Mapping[str, Any]) -> tuple[tf.Tensor, Any]:
         """`[rows, columns of ids, WIDTH]`. A list's are summed, over the root of their number."""
-        singles, lists = batch[IDS], batch.get(PACKED_LISTS)
+        singles = batch[IDS] if IDS in batch else tf.cast(batch[NUMBERS][:, :0], tf.int64)
+        lists = batch.get(PACKED_LISTS)
         ids = tf.concat([tf.reshape(singles, [-1]), *([] if lists is None else [lists.values])], 0)
         _, embeddings, counts = looked_up = id_table.look_up(table, ids)
         own, items = tf.split(id_table.trusted(embeddings, counts), [tf.size(singles), -1])

@@ -26,7 +26,7 @@ from ..survey import Survey
 from .encoding import code_of
 from .stopping import Validation
 
-_MANY_ROWS, _FEW_ROWS = 1_000_000, 100
+MANY_ROWS, _FEW_ROWS = 1_000_000, 100
 _SHARE_HELD_OUT, _MOST_HELD_OUT, _ROWS_IN_A_LOOK = 0.1, 20_000, 2048
 _STEPS_IF_UNWATCHED, _MOST_EPOCHS_IF_UNWATCHED = 500, 100
 
@@ -58,10 +58,6 @@ class Pass:
         steps = math.ceil(survey.rows / survey.generator.batch_size)
         return cls(data=data, rows=survey.rows, ends_at=began + steps)
 
-    @property
-    def rows_by_the_end(self) -> int:
-        return self.rows or _MANY_ROWS
-
 
 def planned(
     model: Any, train_input: ig.InputGenerator, first: Pass, is_distributed: bool
@@ -69,7 +65,7 @@ def planned(
     """The input with an end, or else without the rows that will tell when to stop."""
     if open_input(train_input.for_model(model), TRAIN).source.traits.seems_endless:
         raise ValueError("This generator loops without end. Set train_eval.max_steps.")
-    if first.rows is None or first.rows >= _MANY_ROWS:
+    if first.rows is None or first.rows >= MANY_ROWS:
         _log.info("The data is large, or of unknown size, so the model makes one pass over it.")
         return for_epochs(train_input, 1), None
     if is_distributed or first.rows < _FEW_ROWS:
@@ -95,6 +91,7 @@ def planned(
     return rest, Validation(
         data=code_of(repr([first.data, *(column.key for column in model._layout.columns)])),
         steps_in_an_epoch=math.ceil(first.rows * (1 - share) / train_input.batch_size),
+        rows=round(first.rows * share),
         batches=list(iterate(batches)),
         signature=signatures[0],
     )

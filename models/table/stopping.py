@@ -14,10 +14,11 @@ import numpy as np
 import tensorflow as tf
 
 from .network import TABLE
+from .penalties import LINEAR_STEPS
 from .state import State, assign, variable
 
-_LEAST_STEPS, _MOST_STEPS, _LOOKS_IN_AN_EPOCH = 20, 1000, 4
-_PATIENCE, _LEAST_GAIN, _MOST_LOOKS, _DAYS_REMEMBERED = 6, 1e-3, 300, 4096
+_LEAST_STEPS, _MOST_STEPS, _LOOKS_IN_AN_EPOCH = 50, 1000, 4
+_PATIENCE, _LEAST_GAIN, _MOST_LOOKS, _DAYS_REMEMBERED = 8, 5e-4, 300, 4096
 
 _log = logging.getLogger("input_gen")
 
@@ -28,12 +29,14 @@ class Validation:
 
     Attributes:
         data: A number that tells its training data from other days'.
-        batches: The held-out rows, encoded, as NumPy values.
+        rows: About how many are held out.
+        batches: Those rows, encoded, as NumPy values.
         signature: Their specs.
     """
 
     data: int
     steps_in_an_epoch: int
+    rows: int
     batches: Sequence[Any]
     signature: Any
 
@@ -70,7 +73,8 @@ class UntilNoBetter(tf.compat.v1.train.SessionRunHook):
         self._go_back = tf.group([x.assign(best[k], read_value=False) for k, x in targets])
         # The data, the step at which it began, and the looks since the last one that gained.
         self._progress = variable("stopping/progress", np.zeros(3, np.int64))
-        self._losses = variable("stopping/losses", np.zeros(2))  # The least, and that of that look.
+        self._least = variable("stopping/least_loss", np.zeros(()))
+        self._known = self._least, self._progress
         self._finished = variable("stopping/finished", np.zeros(_DAYS_REMEMBERED, np.int64))
 
     def after_create_session(self, session: Any, coord: Any) -> None:
@@ -94,15 +98,15 @@ class UntilNoBetter(tf.compat.v1.train.SessionRunHook):
             run_context.request_stop()
 
     def _look(self, session: Any, looks: int) -> None:
-        loss, (least, at_the_last_gain) = self._loss(session), session.run(self._losses)
-        data, began, in_vain = session.run(self._progress)
+        loss, (least, (data, began, in_vain)) = self._loss(session), session.run(self._known)
         is_first = (looks - 1) * self._validation.interval < self._validation.steps_in_an_epoch
-        if is_first or loss < least:
-            least = loss
+        # A gain smaller than one row's share of the loss may well be chance.
+        if is_first or loss < least * (1 - max(1 / self._validation.rows, _LEAST_GAIN)):
+            in_vain = 0
             session.run(self._keep)
-        has_gained = is_first or loss < at_the_last_gain * (1 - _LEAST_GAIN)
-        in_vain, at_the_last_gain = (0, loss) if has_gained else (in_vain + 1, at_the_last_gain)
-        assign(session, self._losses, [least, at_the_last_gain])
+            assign(session, self._least, loss)
+        else:
+            in_vain += self._now > LINEAR_STEPS
         assign(session, self._progress, [data, began, in_vain])
         if in_vain >= _PATIENCE or looks >= _MOST_LOOKS or not math.isfinite(loss):
             session.run(self._go_back)

@@ -41,6 +41,10 @@ class Task(abc.ABC):
     def vectors(self, outputs: tf.Tensor, targets: tf.Tensor) -> dict[str, tf.Tensor]:
         """The metrics that are means over the examples, the loss among them."""
 
+    def noise(self, loss: tf.Tensor) -> tuple[Any, Any]:
+        """At this mean loss: the unit of its likelihood, and the size of an example's gradient."""
+        return 1.0, tf.sqrt(loss / 2)
+
     def streams(
         self, outputs: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor, means: Any
     ) -> Any:
@@ -152,6 +156,10 @@ class Regression(Task):
         error = tf.abs(outputs[:, 0] - tf.cast((targets - self.centre) / self.scale, tf.float32))
         near = tf.minimum(error, _HUBER_LIMIT)
         return near * (error - near / 2)
+
+    def noise(self, loss: tf.Tensor) -> tuple[Any, Any]:
+        variance = tf.minimum(2 * loss, 1)
+        return variance, tf.sqrt(variance)
 
     def predictions(self, outputs: tf.Tensor) -> dict[str, tf.Tensor]:
         return {"predictions": tf.cast(outputs[:, 0], tf.float64) * self.scale + self.centre}
