@@ -29,9 +29,8 @@ QUALITY_HEADER = ("table", "rows", "measure", "`table.gin`", "boosted trees", "l
 COST_HEADER = ("measure", "result")
 
 _MOST_CATEGORIES, _ROWS_OF_A_WIDE_TABLE = 255, 10_000
-_COMMAND = "import sys; from input_gen.cli.main import main; sys.exit(main())"
 _TIMED_STEPS = """
-import sys, time, gin, tensorflow as tf, input_gen as ig, input_gen_models.configs as presets
+import json, sys, time, gin, tensorflow as tf, input_gen as ig, input_gen_models.configs as presets
 
 class Clock(tf.compat.v1.train.SessionRunHook):
     times = []
@@ -43,8 +42,9 @@ class Clock(tf.compat.v1.train.SessionRunHook):
 gin.parse_config_file(presets.__path__[0] + "/table.gin")
 gin.parse_config([f"DATA = {sys.argv[1]!r}", "LABEL = 'label'", f"EVAL_DATA = {sys.argv[1]!r}"])
 gin.bind_parameter("train/TableInputGenerator.num_epochs", 100)
+gin.parse_config(sys.argv[3:])
 ig.train_eval(model_dir=sys.argv[2], hooks=[Clock()], eval_steps=1)
-batch = gin.get_bindings(ig.train_eval)["train_input"].batch_size
+batch = json.load(open(sys.argv[2] + "/input_order.json"))["periods"][0]["examples_in_a_step"]
 print(ig.__file__, batch * (len(Clock.times) - 101) / (Clock.times[-1] - Clock.times[100]))
 """
 
@@ -89,6 +89,8 @@ def cost_rows(data: Data) -> Iterator[list[str]]:
     ours, earlier = (_rate_on_clicks(data, x) for x in (None, data.release_folder()))
     targets.at_least(5, ours / earlier, "click logs, over release 0.2's model")
     yield ["rows a second, on the click logs", f"{ours:,.0f}"]
+    alike = _rate_on_clicks(data, None, "InputGenerator.batch_size = 128")
+    yield ["the same in batches of 128, as release 0.2 has", f"{alike:,.0f}"]
     yield ["the same for release 0.2's model", f"{earlier:,.0f}"]
 
 
@@ -150,7 +152,13 @@ def _cost_of(columns: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame(table).to_parquet(f"{folder}/table.parquet")
         macros = [f"--gin_param=DATA='{folder}/table.parquet'", "--gin_param=LABEL='y'"]
-        command = ["-c", _COMMAND, "train", "--gin_file=table.gin", f"--model_dir={folder}/run"]
+        command = [
+            "-m",
+            "input_gen_launcher",
+            "train",
+            "--gin_file=table.gin",
+            f"--model_dir={folder}/run",
+        ]
         start = time.perf_counter()
         child = subprocess.Popen([sys.executable, *command, *macros], stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(child.pid, 0)
@@ -160,11 +168,11 @@ def _cost_of(columns: int) -> tuple[float, float]:
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
 
 
-def _rate_on_clicks(data: Data, release: pathlib.Path | None) -> float:
+def _rate_on_clicks(data: Data, release: pathlib.Path | None, *bindings: str) -> float:
     """Between steps, so without the start, in which release 0.2 analyzes all the data."""
     pattern = os.path.abspath(click_files(data, "parquet"))
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-c", _TIMED_STEPS, pattern, folder]
+        command = [sys.executable, "-c", _TIMED_STEPS, pattern, folder, *bindings]
         said = subprocess.run(command, cwd=release, check=True, stdout=subprocess.PIPE, text=True)
     code, rate = said.stdout.split()[-2:]
     if release and not code.startswith(str(release)):

@@ -104,7 +104,8 @@ class InputGenerator(abc.ABC):
         service: DataService | None = None,
         name: str | None = None,
     ) -> None:
-        self.batch_size = whole_number("batch_size", batch_size, least=1)
+        size = whole_number("batch_size", batch_size, least=1)
+        self.batch_size = batch_size if isinstance(batch_size, int) else size  # It may be marked.
         self.feature_spec, self.label_spec, self.label_keys = feature_spec, label_spec, label_keys
         self.preprocess_fn = preprocess_fn
         self.out_feature_spec, self.out_label_spec = out_feature_spec, out_label_spec

@@ -5,6 +5,7 @@ import gin
 import input_gen as ig
 
 from .table.model import TableModel
+from .table.schedule import OrMore
 from .wide_and_deep import WideAndDeepClassifier
 
 
@@ -12,6 +13,12 @@ from .wide_and_deep import WideAndDeepClassifier
 def table_model() -> TableModel:
     """A `TableModel` that also takes what gin binds to `WideAndDeepClassifier`."""
     return TableModel(**gin.get_bindings(WideAndDeepClassifier))
+
+
+@gin.configurable(module="input_gen_models")
+def table_batch_size() -> int:
+    """128, which a `TableModel` raises to as much as 1,024 for a large table."""
+    return OrMore(128)
 
 
 @gin.configurable(module="input_gen_models")

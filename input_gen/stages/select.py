@@ -2,6 +2,7 @@
 
 import abc
 import collections
+import dataclasses
 import functools
 import logging
 import threading
@@ -82,7 +83,7 @@ class Select(_Selection):
     """
 
     def __init__(self, stored: Source, steps: TransformList) -> None:
-        super().__init__(Runner(stored, steps))
+        super().__init__(Runner(stored, dataclasses.replace(steps, only_selects=True)))
         self._kept = self.runner.compiled(lambda examples: examples[-1].origins)
 
     def reader_in_graph(self, block_rows: int) -> ReadInGraph:

@@ -16,11 +16,15 @@ IDENTITY = " identity"
 
 @dataclasses.dataclass(frozen=True)
 class TransformList:
-    """Transforms, each with its place in the generator's list, and that generator's seed."""
+    """Transforms, each with its place in the generator's list, and that generator's seed.
+
+    With `only_selects`, all that is wanted of the last step is which rows it keeps.
+    """
 
     placed: Sequence[tuple[int, Transform]]
     mode: str
     seed: int
+    only_selects: bool = False
 
     def __repr__(self) -> str:
         return ", ".join(map(repr, self))
@@ -47,6 +51,7 @@ class TransformList:
         if IDENTITY in without_hidden(schema.features)[1].get(UNSEEN, {}):
             ids = columns[unseen_key(IDENTITY)]
         found = [Examples.of(schema, columns, ids, epochs=epochs, mode=self.mode, seed=self.seed)]
-        for place, step in self.placed:
-            found.append(step._apply(found[-1], place))
+        for at, (place, step) in enumerate(self.placed, 1):
+            examples = found[-1].replace(only_selects=self.only_selects and at == len(self))
+            found.append(step._apply(examples, place))
         return found

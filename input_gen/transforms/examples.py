@@ -30,6 +30,7 @@ class Examples:
         identities: What tells each example from all others, in every epoch and on every host.
         epochs: The epoch of each, or of all.
         origins: For each, the number of the stored row that it comes from.
+        only_selects: Whether `take` leaves the columns out, which saves an op for each.
     """
 
     schema: Schema
@@ -40,6 +41,7 @@ class Examples:
     identities: tf.Tensor
     epochs: tf.Tensor
     origins: tf.Tensor
+    only_selects: bool = False
 
     @classmethod
     def of(cls, whole: Schema, columns: Columns, identities: tf.Tensor, **rest: Any) -> "Examples":
@@ -93,8 +95,9 @@ class Examples:
         return self.replace(hidden={k: own for k, own in self.hidden.items() if k != UNSEEN})
 
     def take(self, rows: tf.Tensor) -> "Examples":
+        columns = {} if self.only_selects else self.columns
         return self.replace(
-            columns={key: varying.take(column, rows) for key, column in self.columns.items()},
+            columns={key: varying.take(column, rows) for key, column in columns.items()},
             identities=tf.gather(self.identities, rows),
             origins=tf.gather(self.origins, rows),
         )

@@ -4,7 +4,7 @@ A row has an embedding, the sum of its squared gradients, and how often its id h
 costs the same however large the table is, and an id that is new on a later day needs no setting up.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -29,37 +29,38 @@ def ids_in(table: np.ndarray) -> int:
     return round(-len(table) * np.log(unused / len(table)))
 
 
-def look_up(table: Any, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The places of these ids, their embeddings, and their counts."""
-    places = tf.bitwise.bitwise_and(ids, int(table.shape[0]) - 1)
-    embeddings, _, counts = tf.split(tf.gather(table, places), [WIDTH, 1, 1], axis=1)
-    return places, embeddings, tf.stop_gradient(counts)
+class Rows(NamedTuple):
+    """Those that a batch has met, each once, and how often it has met each."""
+
+    places: tf.Tensor
+    embeddings: tf.Tensor
+    counts: tf.Tensor
+    uses: tf.Tensor
 
 
-def trusted(embeddings: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
-    """An id that has come only once or twice would be learnt by heart, so it counts for little."""
+def look_up(table: Any, ids: tf.Tensor) -> tuple[tf.Tensor, Rows]:
+    """An embedding for each id, and the rows that those are from."""
+    places, which = tf.unique(tf.bitwise.bitwise_and(ids, int(table.shape[0]) - 1))
+    found = tf.gather(table, places)
+    embeddings, counts = found[:, :WIDTH], tf.stop_gradient(found[:, _COUNT:])
+    uses = tf.math.unsorted_segment_sum(tf.ones(tf.shape(which)), which, tf.size(places))
+    # An id that has come only once or twice would be learnt by heart, so it counts for little.
     more = tf.nn.relu(counts - 1)
-    return embeddings * (more / (more + _HALF_TRUSTED))
+    trusted = embeddings * (more / (more + _HALF_TRUSTED))
+    return tf.gather(trusted, which), Rows(places, embeddings, counts, uses[:, None])
 
 
-def changes(
-    places: tf.Tensor,
-    embeddings: tf.Tensor,
-    counts: tf.Tensor,
-    gradient: tf.Tensor,
-    is_new: Any,
-    strength: Any,
-) -> tf.IndexedSlices:
+def changes(rows: Rows, gradient: tf.Tensor, is_new: Any, strength: Any) -> tf.IndexedSlices:
     """What `IdOptimizer` takes as the table's gradient.
 
     Args:
-        gradient: That of the batch's summed loss, for each of the `embeddings`.
-        is_new: 1 while the rows are met for the first time, and so add to the counts; else 0.
+        gradient: That of the batch's summed loss, for each of the rows' embeddings.
+        is_new: 1 while the examples are met for the first time, and so add to the counts; else 0.
+        strength: That of the penalty.
     """
     # Over an epoch this adds up to the same pull towards zero for every id, as a prior does.
-    gradient += embeddings * (strength * _PRIOR / (counts + 1))
-    ones = tf.ones_like(counts)
-    return tf.IndexedSlices(tf.concat([gradient, 0 * ones, is_new * ones], axis=1), places)
+    gradient += rows.embeddings * (strength * _PRIOR * rows.uses / (rows.counts + rows.uses))
+    return tf.IndexedSlices(tf.concat([gradient, is_new * rows.uses], axis=1), rows.places)
 
 
 class IdOptimizer(tf.compat.v1.train.Optimizer):
@@ -68,9 +69,11 @@ class IdOptimizer(tf.compat.v1.train.Optimizer):
     def __init__(self, learning_rate: Any) -> None:
         super().__init__(use_locking=False, name="Ids")
         self._rate = learning_rate
+        if tf.distribute.get_strategy().num_replicas_in_sync == 1:  # No row then comes twice.
+            self._resource_apply_sparse_duplicate_indices = self._resource_apply_sparse
 
     def _resource_apply_sparse(self, change: tf.Tensor, table: Any, places: tf.Tensor) -> Any:
-        gradient, _, added = tf.split(change, [WIDTH, 1, 1], axis=1)
+        gradient, added = change[:, :WIDTH], change[:, WIDTH:]
         squares = tf.reduce_mean(tf.square(gradient), axis=1, keepdims=True)
         before = tf.gather(table, places)[:, _SQUARES:_COUNT]
         step = gradient * tf.math.rsqrt(before + squares + _LEAST_SQUARES) * -self._rate

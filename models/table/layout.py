@@ -2,20 +2,16 @@
 
 import dataclasses
 import posixpath
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.base.errors import listing
 from input_gen.base.storage import read_document, write_document
-from input_gen.specs.classes import Classes
 from input_gen.training.run_folder import TABLE_MODEL
 
-from ..binary_labels import BinaryLabels
 from .columns import Column
-from .tasks import TASKS, Binary, Multiclass, Task, as_json
+from .tasks import TASKS, Task, as_json
 
 _FORMAT = ("table model", 1)
 
@@ -57,26 +53,3 @@ class Layout:
             )
         except (KeyError, TypeError) as error:
             raise ig.DataError(f"{path} is damaged ({error!r}). Restore it from a copy.") from None
-
-
-def continued(
-    task: Task, wanted: str, positive: Sequence[Any] | None, classes: Mapping[str, Classes]
-) -> Task:
-    """A folder's task on a later day. Its command must not turn the scores upside down."""
-    if wanted != "auto" and not isinstance(task, TASKS[wanted]):
-        raise ig.SpecError(f"task is {wanted!r}, but this model folder's is {task}. Use a new one.")
-    now = list(classes[task.label].values) if task.label in classes else None
-    if isinstance(task, Multiclass) and now and now != task.classes:
-        raise ig.SpecError(
-            f"This model has an output for each of {listing(task.classes)}, so it cannot take "
-            f"{listing(set(now) - set(task.classes))}. Train in a new folder."
-        )
-    if not isinstance(task, Binary):
-        return task
-    if positive is not None:
-        kind = "string" if isinstance(task.positive[0], str) else "int64"
-        facts = {"dtype": kind, "vocabulary": task.classes, "length": [1, 1]}
-        labels = BinaryLabels(task.label, facts | {"is_vocabulary_complete": False}, positive)
-        labels.require_the_meaning_of(task.positive)
-        task = dataclasses.replace(task, positive=labels.positive)
-    return dataclasses.replace(task, classes=now or task.classes)

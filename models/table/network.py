@@ -20,7 +20,7 @@ SCOPE, TABLE = "table_model", "ids/table"
 BY_COLUMN = ("numbers/kernel", "ids/kernel")
 
 _INPUTS_OF_A_NUMBER = 3 + BINS  # Itself in two forms, whether it is null, and its ranges.
-_SOFT_LIMIT, _HARD_LIMIT, _RANGE_WEIGHT = 4.0, 12.0, 1.0
+_SOFT_LIMIT, _HARD_LIMIT = 4.0, 12.0
 
 Weights = Mapping[str, Any]
 
@@ -29,7 +29,7 @@ class Outputs(NamedTuple):
     """`looked_up` is what `id_table.look_up` gave, if there are ids."""
 
     values: tf.Tensor
-    looked_up: tuple[tf.Tensor, tf.Tensor, tf.Tensor] | None
+    looked_up: id_table.Rows | None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -93,29 +93,32 @@ class Network:
         return Outputs(linear + hidden if self.hidden_units else linear, looked_up)
 
     def _expanded(self, scaled: tf.Tensor) -> tf.Tensor:
-        """`[rows, numbers, inputs]`. Each input is a straight line between two limits."""
+        """`[rows, numbers * inputs]`. Each input is a straight line between two limits."""
         facts = [number for column in self.columns for number in column.numbers]
-        starts, slopes, shares = np.zeros((3, len(facts), BINS), np.float32)
+        sources = np.arange(len(facts))[:, None] + len(facts) * np.array([0, 1, 2, *[1] * BINS])
+        slopes, offsets, lows, highs = np.zeros((4, *sources.shape), np.float32)
+        slopes[:, :3], lows[:, :3], highs[:, :3] = 1, -_HARD_LIMIT, _HARD_LIMIT
         for at, number in enumerate(facts):
-            own = slice(len(number.shares))
-            starts[at, own], slopes[at, own] = number.edges[:-1], 1 / np.diff(number.edges)
-            shares[at, own] = number.shares
-        is_null = tf.math.is_nan(scaled[..., None])
-        values, marks = tf.where(is_null, 0.0, scaled[..., None]), tf.cast(is_null, tf.float32)
+            own, shares = slice(3, 3 + len(number.shares)), np.array(number.shares)
+            slopes[at, 1], slopes[at, own] = 1 / number.deviation, 1 / np.diff(number.edges)
+            offsets[at, own] = -slopes[at, own] * number.edges[:-1] - shares
+            lows[at, own], highs[at, own] = -shares, 1 - shares
+        is_null = tf.math.is_nan(scaled)
+        values = tf.where(is_null, 0.0, scaled)
         # Far values keep their order, and cannot swamp the rest.
         soft = tf.math.asinh(values / _SOFT_LIMIT) * _SOFT_LIMIT
-        through = tf.clip_by_value((values - starts) * slopes, 0, 1) - shares
-        deviations = np.array([[number.deviation] for number in facts], np.float32)
-        plain = tf.clip_by_value(values / deviations, -_HARD_LIMIT, _HARD_LIMIT)
-        return tf.concat([soft, plain, marks, through * ((1 - marks) * _RANGE_WEIGHT)], axis=2)
+        forms = tf.concat([soft, values, tf.cast(is_null, tf.float32)], axis=1)
+        lines = tf.gather(forms, sources.ravel(), axis=1) * slopes.ravel() + offsets.ravel()
+        return tf.minimum(tf.maximum(lines, lows.ravel()), highs.ravel())
 
     def _embedded(self, table: Any, batch: Mapping[str, Any]) -> tuple[tf.Tensor, Any]:
         """`[rows, columns of ids, WIDTH]`. A list's are summed, over the root of their number."""
         singles = batch[IDS] if IDS in batch else tf.cast(batch[NUMBERS][:, :0], tf.int64)
         lists = batch.get(PACKED_LISTS)
         ids = tf.concat([tf.reshape(singles, [-1]), *([] if lists is None else [lists.values])], 0)
-        _, embeddings, counts = looked_up = id_table.look_up(table, ids)
-        own, items = tf.split(id_table.trusted(embeddings, counts), [tf.size(singles), -1])
+        own, looked_up = id_table.look_up(table, ids)
+        if lists is not None:
+            own, items = tf.split(own, [tf.size(singles), -1])
         rows, wanted = tf.shape(singles)[0], [x.form for x in self.columns if x.ids]
         found = [tf.reshape(own, [rows, wanted.count("single"), id_table.WIDTH])]
         if lists is not None:

@@ -13,8 +13,11 @@ LINEAR_STEPS = 300
 
 _FIRST_STRENGTH, _LAST_STRENGTH, _STEPS_TO_HALVE = 16.0, 0.5, 75
 # For the linear part, and for the network.
-_RIDGE, _LASSO = np.float32([10, 2]), np.float32([0.4, 2])
-_LEAST_NORMS = {"numbers/kernel": np.float32([0, 0.03]), "ids/kernel": np.float32([0.5, 1.5])}
+_RIDGE, _LASSO = np.array([10, 2], np.float32), np.array([0.4, 2], np.float32)
+_LEAST_NORMS = {
+    "numbers/kernel": np.array([0, 0.03], np.float32),
+    "ids/kernel": np.array([0.5, 1.5], np.float32),
+}
 _NORM_OF_HALF_THE_LASSO = 0.2
 
 
@@ -59,7 +62,7 @@ class Penalties:
         if name not in BY_COLUMN:
             return gradient
         is_linear = np.arange(weights.shape[-1]) < outputs
-        parts = np.float32([is_linear, ~is_linear])
+        parts = np.array([is_linear, ~is_linear], np.float32)
         norms = tf.sqrt(tf.reduce_sum(tf.square(weights), axis=1) @ parts.T + 1e-6)
         lasso = shares * self.strength**0.5 * self.noise[1] * (_LASSO / math.sqrt(self.rows))
         # A column that matters is spared, and one that is off keeps enough to come back by.

@@ -1,5 +1,6 @@
 """How long the table model trains on some data, where the user has not said."""
 
+import copy
 import dataclasses
 import logging
 import math
@@ -27,7 +28,8 @@ from .encoding import code_of
 from .stopping import Validation
 
 MANY_ROWS, _FEW_ROWS = 1_000_000, 100
-_SHARE_HELD_OUT, _MOST_HELD_OUT, _ROWS_IN_A_LOOK = 0.1, 20_000, 2048
+_SHARE_HELD_OUT, _MOST_HELD_OUT, _ROWS_IN_A_LOOK = 0.1, 20_000, 512
+_LEAST_STEPS_IN_AN_EPOCH, _LARGEST_BATCH = 300, 1024
 _STEPS_IF_UNWATCHED, _MOST_EPOCHS_IF_UNWATCHED = 500, 100
 
 _log = logging.getLogger("input_gen")
@@ -55,8 +57,22 @@ class Pass:
             return cls(data=data)
         earlier = latest_use(read_history(model_dir), step, data, source.identity())
         began = step - (earlier[0].steps_by(earlier[1]) if earlier else 0)
-        steps = math.ceil(survey.rows / survey.generator.batch_size)
+        steps = math.ceil(survey.rows / with_batches_for(survey.generator, survey.rows).batch_size)
         return cls(data=data, rows=survey.rows, ends_at=began + steps)
+
+
+class OrMore(int):
+    """A batch size that the table model may raise, as no user has chosen it."""
+
+
+def with_batches_for(generator: ig.InputGenerator, rows: int | None) -> ig.InputGenerator:
+    """Larger batches are quicker, and do as well while an epoch has enough of them."""
+    if not (isinstance(generator.batch_size, OrMore) and rows):
+        return generator
+    larger = copy.copy(generator)
+    fitting = 2 ** max(rows // _LEAST_STEPS_IN_AN_EPOCH, 1).bit_length() // 2
+    larger.batch_size = max(int(generator.batch_size), min(fitting, _LARGEST_BATCH))
+    return larger
 
 
 def planned(
@@ -65,6 +81,7 @@ def planned(
     """The input with an end, or else without the rows that will tell when to stop."""
     if open_input(train_input.for_model(model), TRAIN).source.traits.seems_endless:
         raise ValueError("This generator loops without end. Set train_eval.max_steps.")
+    train_input = with_batches_for(train_input, first.rows)
     if first.rows is None or first.rows >= MANY_ROWS:
         _log.info("The data is large, or of unknown size, so the model makes one pass over it.")
         return for_epochs(train_input, 1), None

@@ -1,0 +1,104 @@
+"""`Trainer`: the graph of one training step of the table model."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+import input_gen as ig
+from input_gen.training import metrics
+from input_gen.training.gradients import clipping, over_replicas
+from input_gen.training.options import TrainingOptions
+
+from ..common import the_label
+from . import id_table
+from .layout import Layout
+from .network import TABLE, Network
+from .penalties import Penalties
+from .schedule import MANY_ROWS, Pass
+from .state import State
+from .stopping import UntilNoBetter, Validation
+from .tasks import Task
+
+WEIGHT = " weight"
+
+_v1 = tf.compat.v1
+_AVERAGE_DECAY, _ID_RATE_FACTOR = 0.99, 40
+
+
+def targets_of(model: ig.Model, task: Task, labels: Any) -> tf.Tensor:
+    return task.targets(the_label(TrainingOptions.of(model).without_weights(labels)))
+
+
+def weights_of(batch: Mapping[str, Any]) -> tf.Tensor:
+    return metrics.mask_of(batch) * batch.get(WEIGHT, 1.0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Trainer:
+    model: ig.Model
+    layout: Layout
+    network: Network
+    state: State
+    first_pass: Pass
+    validation: Validation | None
+
+    def step(self, batch: Mapping[str, Any], labels: Any) -> tuple[tf.Tensor, tf.Operation]:
+        """The loss of an encoded batch, and the op that trains on it."""
+        task, variables, step = self.layout.task, self.state.weights, _v1.train.get_global_step()
+        dense = {name: x.read_value() for name, x in variables.items() if name != TABLE}
+        outputs, looked_up = self.network(variables | dense, batch, training=True)
+        losses, weights = task.losses(outputs, self._targets(labels)), weights_of(batch)
+        sums = tf.reduce_sum([metrics.mask_of(batch), weights], axis=1)
+        rows, total = tf.unstack(over_replicas(sums, on_tpu=False))
+        loss = tf.math.divide_no_nan(tf.reduce_sum(metrics.weighted(losses, weights)), total)
+        gradients = tf.gradients(loss, [*dense.values(), *(looked_up or ())[1:2]])
+
+        noise = task.noise(over_replicas(loss, on_tpu=False))
+        penalties = Penalties(rows=self.layout.examples or MANY_ROWS, noise=noise)
+        penalties = penalties.at(tf.cast(step, tf.float32)) if self.validation else penalties
+        pairs = [
+            (penalties.applied(name, x, gradient, len(task.start)), variables[name])
+            for (name, x), gradient in zip(dense.items(), gradients, strict=False)
+        ]
+        with tf.control_dependencies([loss]):
+            updates = [self._averaging(dense, step)]
+        if looked_up:
+            rate, is_new = self.model.learning_rate, step < self.first_pass.ends_at
+            of_ids = id_table.IdOptimizer(
+                (rate(step) if callable(rate) else rate) * _ID_RATE_FACTOR
+            )
+            changes = id_table.changes(
+                looked_up, gradients[-1] * rows, tf.cast(is_new, tf.float32), penalties.of_ids
+            )
+            updates.append(of_ids.apply_gradients([(changes, variables[TABLE])]))
+        with tf.control_dependencies(updates):  # They read the step, which this one advances.
+            optimizer = clipping(self.model.create_optimizer(), self.model.clip_norm)
+            train_op = optimizer.apply_gradients(pairs, step)
+        if _v1.distribute.get_loss_reduction() == tf.distribute.ReduceOp.MEAN:
+            loss *= tf.distribute.get_strategy().num_replicas_in_sync
+        return loss, train_op
+
+    def hooks(self) -> list[UntilNoBetter]:
+        def summed_loss(pair: Any) -> tf.Tensor:
+            batch, labels = pair
+            outputs = self.network(self.state.averages, batch, training=False).values
+            losses, weights = (
+                self.layout.task.losses(outputs, self._targets(labels)),
+                weights_of(batch),
+            )
+            return tf.reduce_sum([metrics.weighted(losses, weights), weights], axis=1)
+
+        return [UntilNoBetter(self.validation, self.state, summed_loss)] if self.validation else []
+
+    def _averaging(self, dense: Mapping[str, tf.Tensor], step: Any) -> tf.Operation:
+        """As an optimizer's step, it works under every strategy. The replicas' parts are summed."""
+        decay, averages = self.model.ema_decay or _AVERAGE_DECAY, self.state.averages
+        lag = tf.maximum(1 - decay, 9 / (10 + tf.cast(step, tf.float32)))
+        rate = lag / tf.distribute.get_strategy().num_replicas_in_sync
+        gaps = [(averages[name] - x, averages[name]) for name, x in dense.items()]
+        return _v1.train.GradientDescentOptimizer(rate).apply_gradients(gaps)
+
+    def _targets(self, labels: Any) -> tf.Tensor:
+        return targets_of(self.model, self.layout.task, labels)
