@@ -19,7 +19,7 @@ FITTED_WHEN_RESTORED = "input_gen_fitted"
 
 _v1 = tf.compat.v1
 
-_OWN_SAVERS = "input_gen_savers"
+_OWN_SAVERS = ("input_gen_savers",)  # A collection whose key is no string is not saved.
 _ONLY_READING = ("ReadVariableOp", "VarIsInitializedOp", "Identity", "IsVariableInitialized")
 _RUNS_IF_NOTHING_WRITES, _MOST_RUNS_IN_A_STEP = 2, 10_000
 

@@ -55,7 +55,8 @@ class Scored:
     ) -> "Scored":
         """`facts` are those that the model has published. A canned Estimator has a `head`."""
         mask, key = mask_of(features), head.weight_key
-        weights = facts.get("weights", mask * _flat(features[key]) if key else mask)
+        if (weights := facts.get("weights")) is None:
+            weights = mask * _flat(features[key]) if key else mask
         # A model that gives more than a score, such as text, may take long to predict.
         if "predict" in facts and all(map(_may_be_scores, tf.nest.flatten(facts["outputs"]))):
             predictions = dict(facts["predict"](facts["outputs"]))

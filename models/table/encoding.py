@@ -23,9 +23,10 @@ from input_gen.transforms.examples import Examples
 from input_gen.transforms.transform import EVERY_MODE, Transform
 
 from .columns import CYCLES, Column
+from .id_table import ID_BITS
 
 IDS, NUMBERS, PACKED_LISTS = " ids", " numbers", " pooled"
-NULL_SUFFIX, ID_BITS = "_is_null", 40
+NULL_SUFFIX = "_is_null"
 
 _NULL_ID, _FRACTION_ID, _FAR = -(2**63), -(2**63) + 1, 1e6
 
@@ -152,7 +153,7 @@ def _vector(column: Column, items: tf.RaggedTensor, features: Mapping[str, Any])
     values = _as_numbers([items.values], column.kind)[:, 0]
     problem = f"feature {column.name} must have {size} numbers or none, as it had in training."
     values = require(tf.equal(lengths, size) | tf.equal(lengths, 0), values, problem)
-    matrix = items.with_values(values).to_tensor(np.float64("nan"), [None, size])
+    matrix = items.with_values(values).to_tensor(np.float64("nan"), shape=[None, size])
     is_null = features.get(column.name + NULL_SUFFIX)
     return matrix if is_null is None else tf.where(is_null[:, None], np.float64("nan"), matrix)
 

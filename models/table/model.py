@@ -28,7 +28,7 @@ from input_gen.training.scores import publish
 from ..common import flat_features
 from ..survey import Survey
 from ..wide_and_deep_02 import WideAndDeep02, is_of_release_02
-from . import schedule
+from . import id_table, schedule
 from .encoding import Encode, encode, is_encoded
 from .layout import Layout
 from .network import Network
@@ -56,7 +56,7 @@ class TableModel(ig.Model):
             is the one that sorts last, such as 1, True or "yes". A model folder keeps the choice.
         hidden_units: The widths of the network's layers; by default two of 64.
         dropout: The share of their outputs that training drops.
-        max_ids: The most rows in the table of ids. Each takes 40 bytes, and more ids share them.
+        max_ids: The most rows in the table of ids. Each takes 48 bytes, and more ids share them.
         analysis: An `Analysis` or its file, for a plain Estimator or a folder's first run.
         learning_rate: That of the network. The ids' is in proportion.
         **options: See `Model`.
@@ -83,7 +83,7 @@ class TableModel(ig.Model):
         is_single = isinstance(positive_labels, str | bytes | int | float)
         self.positive_labels: Any = [positive_labels] if is_single else positive_labels
         self.task, self.hidden_units, self.dropout = task, hidden_units, dropout
-        self.max_ids = whole_number("max_ids", max_ids, least=2)
+        self.max_ids = whole_number("max_ids", max_ids, least=id_table.BUCKET)
         self.analysis: ig.Analysis | None = None
         self._layout: Layout | None = None
         self._follows: str | None = None  # A folder whose table another process may grow.
@@ -126,7 +126,7 @@ class TableModel(ig.Model):
             trainer = Trainer(self, self._layout, network, state, self._pass, self._validation)
             loss, train_op = trainer.step(features, labels)
             return spec(loss=loss, train_op=train_op, training_hooks=trainer.hooks())
-        outputs = network(state.averages, features, training=False).values
+        outputs = network(state.predicting, features, training=False).values
         predictions = self._outputs_named(task.predictions(outputs))
         if mode == PREDICT:
             return spec(predictions, export_outputs=self._signatures(predictions))

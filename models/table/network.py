@@ -4,23 +4,26 @@ A linear part and a network share the first layer's matrices, which have a block
 """
 
 import dataclasses
+import functools
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from input_gen.order.seeds import derive
+
 from . import id_table
 from .columns import BINS, Column
-from .encoding import ID_BITS, IDS, NUMBERS, PACKED_LISTS, code_of
+from .encoding import IDS, NUMBERS, PACKED_LISTS, code_of
 
-SCOPE, TABLE = "table_model", "ids/table"
+SCOPE, TABLE, OWNERS = "table_model", "ids/table", "ids/owners"
 BY_COLUMN = ("numbers/kernel", "ids/kernel")
 
 _INPUTS_OF_A_NUMBER = 3 + BINS  # Itself in two forms, whether it is null, and its ranges.
-_SOFT_LIMIT, _HARD_LIMIT = 4.0, 12.0
+_SOFT_LIMIT, _HARD_LIMIT, _SPREAD_OF_BIASES = 4.0, 12.0, 0.3
 
 Weights = Mapping[str, Any]
 
@@ -55,35 +58,51 @@ class Network:
         codes = (np.array(list(map(code_of, own)), np.int64) for own in (numbers, ids))
         return dict(zip(BY_COLUMN, codes, strict=True))
 
-    def first_weights(self, seed: int) -> dict[str, np.ndarray]:
+    def first_weights(self, seed: int) -> dict[str, Callable[[], tf.Tensor]]:
         """All but the table. An input that training has not varied yet has no say."""
-        random, outputs = np.random.default_rng(seed), len(self.start)
         numbers = [number for column in self.columns for number in column.numbers]
         ids, width = sum(bool(x.ids) for x in self.columns), sum(self.hidden_units[:1])
-        spread = 1 / math.sqrt(len(numbers) + ids)
-        of_numbers = np.zeros((len(numbers), _INPUTS_OF_A_NUMBER, outputs + width))
-        varies = np.array([len(number.edges) > 1 for number in numbers]).reshape(-1, 1)
-        of_numbers[:, 0, outputs:] = random.normal(0, spread, (len(numbers), width)) * varies
-        # Embeddings begin at zero, so they need weights to learn through.
-        of_ids = random.normal(0, spread / 2, (ids, id_table.WIDTH, outputs + width))
-        of_ids[..., :outputs] = random.normal(0, 0.5, (ids, id_table.WIDTH, outputs))
-        found = dict(zip(BY_COLUMN, (of_numbers, of_ids), strict=True))
-        found["first/bias"] = np.concatenate([self.start, random.uniform(-0.5, 0.5, width)])
+        outputs, spread = len(self.start), 1 / math.sqrt(len(numbers) + ids)
+        is_hidden = np.arange(outputs + width) >= outputs
+        varies = [[len(x.edges) > 1] + [False] * (_INPUTS_OF_A_NUMBER - 1) for x in numbers]
+        # Each is random numbers of a shape, times some factors.
+        found: dict[str, tuple[Any, ...]] = {
+            "numbers/kernel": (
+                (len(numbers), _INPUTS_OF_A_NUMBER, len(is_hidden)),
+                np.array(varies)[..., None],
+                is_hidden * spread,
+            ),
+            # Embeddings begin at zero, so they need weights to learn through.
+            "ids/kernel": (
+                (ids, id_table.WIDTH, len(is_hidden)),
+                np.where(is_hidden, spread, 1) / 2,
+            ),
+            "first/bias": ((len(is_hidden),), is_hidden * _SPREAD_OF_BIASES),
+        }
         sizes = list(itertools.pairwise([*self.hidden_units, outputs]))
         for layer, (before, after) in enumerate(sizes, 1):
-            gain = 0 if layer == len(sizes) else math.sqrt(2)
-            found[f"layer_{layer}/kernel"] = random.normal(
-                0, gain / math.sqrt(before), (before, after)
+            found[f"layer_{layer}/kernel"] = (
+                (before, after),
+                math.sqrt(2 / before) * (layer < len(sizes)),
             )
-            found[f"layer_{layer}/bias"] = np.zeros(after)
-        return {name: own.astype(np.float32) for name, own in found.items() if own.size}
+            found[f"layer_{layer}/bias"] = (after,), 0
+
+        def make(name: str, shape: Sequence[int], *factors: Any) -> tf.Tensor:
+            values = tf.random.stateless_normal(shape, [seed, derive(name)])
+            for factor in factors:
+                values *= np.asarray(factor, np.float32)
+            return (
+                values + np.append(self.start, np.zeros(width)) if name == "first/bias" else values
+            )
+
+        return {k: functools.partial(make, k, *x) for k, x in found.items() if math.prod(x[0])}
 
     def __call__(self, weights: Weights, batch: Mapping[str, Any], *, training: bool) -> Outputs:
         first, looked_up = tf.identity(weights["first/bias"]), None
         if "numbers/kernel" in weights:
             first += _times(self._expanded(batch[NUMBERS]), weights["numbers/kernel"])
         if "ids/kernel" in weights:
-            embedded, looked_up = self._embedded(weights[TABLE], batch)
+            embedded, looked_up = self._embedded(weights, batch)
             first += _times(embedded, weights["ids/kernel"])
         linear, hidden = tf.split(first, [len(self.start), -1], axis=1)
         for layer in range(1, len(self.hidden_units) + 1):
@@ -111,19 +130,19 @@ class Network:
         lines = tf.gather(forms, sources.ravel(), axis=1) * slopes.ravel() + offsets.ravel()
         return tf.minimum(tf.maximum(lines, lows.ravel()), highs.ravel())
 
-    def _embedded(self, table: Any, batch: Mapping[str, Any]) -> tuple[tf.Tensor, Any]:
+    def _embedded(self, weights: Weights, batch: Mapping[str, Any]) -> tuple[tf.Tensor, Any]:
         """`[rows, columns of ids, WIDTH]`. A list's are summed, over the root of their number."""
         singles = batch[IDS] if IDS in batch else tf.cast(batch[NUMBERS][:, :0], tf.int64)
         lists = batch.get(PACKED_LISTS)
         ids = tf.concat([tf.reshape(singles, [-1]), *([] if lists is None else [lists.values])], 0)
-        own, looked_up = id_table.look_up(table, ids)
+        own, looked_up = id_table.look_up(weights[TABLE], weights[OWNERS], ids)
         if lists is not None:
             own, items = tf.split(own, [tf.size(singles), -1])
         rows, wanted = tf.shape(singles)[0], [x.form for x in self.columns if x.ids]
         found = [tf.reshape(own, [rows, wanted.count("single"), id_table.WIDTH])]
         if lists is not None:
             count = wanted.count("list")
-            owners = lists.value_rowids() * count + lists.values // 2**ID_BITS
+            owners = lists.value_rowids() * count + lists.values // 2**id_table.ID_BITS
             pooled = tf.math.unsorted_segment_sqrt_n(items, owners, tf.cast(rows, tf.int64) * count)
             found.append(tf.reshape(pooled, [rows, count, id_table.WIDTH]))
         return tf.concat(found, axis=1), looked_up

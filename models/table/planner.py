@@ -17,7 +17,7 @@ from .columns import Column, column_of, kind_of
 from .encoding import NULL_SUFFIX, in_encoded_order
 from .layout import Layout
 from .schedule import MANY_ROWS
-from .state import saved_table
+from .state import saved_ids
 from .tasks import TASKS, Binary, Multiclass, Task, task_of
 
 _log = logging.getLogger("input_gen")
@@ -37,7 +37,7 @@ class Planner:
         classes = survey.classes_of(name, is_forced=self.task in ("binary", "multiclass"))
         task = task_of(self.task, name, facts, classes, self.positive_labels)
         columns = self._columns(survey, {})
-        rows = id_table.rows_for(sum(column.ids for column in columns), 0, self.max_ids)
+        rows = id_table.rows_for(sum(column.ids for column in columns), self.max_ids)
         return Layout(task=task, columns=columns, rows=rows)
 
     def later(self, earlier: Layout, survey: Survey) -> Layout:
@@ -53,17 +53,13 @@ class Planner:
     def with_room(
         self, layout: Layout, survey: Survey, data: str, checkpoint: str | None
     ) -> Layout:
-        """The table doubles before new data could fill it."""
+        """The table grows before new data could fill it."""
         if data == layout.sized_for:
             return layout
         rows, names = layout.rows, [column.name for column in layout.columns if column.ids]
         if checkpoint and names and 2 * rows <= self.max_ids:
-            table, coming = saved_table(checkpoint), survey.new_ids(names)
-            held = 0 if table is None else id_table.ids_in(table)
-            # Copies of a row count as ids too, so they alone never more than double it.
-            if 4 * (held + coming) > rows:
-                wanted = id_table.rows_for(coming, min(held, coming), self.max_ids)
-                rows = max(wanted, rows << (2 * (held + coming) > rows))
+            ids = saved_ids(checkpoint) + survey.new_ids(names)
+            rows = max(rows, id_table.rows_for(ids, self.max_ids))
         examples = layout.examples + (survey.rows or MANY_ROWS)
         return dataclasses.replace(layout, rows=rows, sized_for=data, examples=examples)
 

@@ -1,6 +1,7 @@
 """The table model's variables, and how a checkpoint of other columns is fitted into them."""
 
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from input_gen.training.safeguards import FITTED_WHEN_RESTORED
 from input_gen.training.starting_weights import copies_of
 
 from . import id_table
-from .network import BY_COLUMN, SCOPE, TABLE, Network
+from .network import BY_COLUMN, OWNERS, SCOPE, TABLE, Network
 
 _v1 = tf.compat.v1
 _AVERAGE, _COLUMNS = "average", "columns"
+_GO_BACK = "Go back to the last run's settings, such as its hidden_units, or use a new folder."
 
 
 class State:
@@ -21,19 +23,29 @@ class State:
 
     Attributes:
         weights: What training moves, by name. Outside training there are none.
-        averages: Their moving averages, which are what predicts. The table of ids is among both.
+        averages: Their moving averages, which are what predicts.
+        table: The ids' rows and their owners, if there are ids.
     """
 
     def __init__(self, network: Network, seed: int, *, training: bool) -> None:
         first = network.first_weights(seed)
         self.averages = {k: variable(f"{k}/{_AVERAGE}", x) for k, x in first.items()}
         self.weights = {k: variable(k, x, trainable=True) for k, x in first.items() if training}
+        self.table: dict[str, Any] = {}
         if "ids/kernel" in first:
-            zeros = lambda: tf.zeros([network.rows, id_table.ROW])  # noqa: E731
-            self.weights[TABLE] = self.averages[TABLE] = variable(TABLE, zeros, trainable=True)
+            for name, shape, dtype in (
+                (TABLE, [network.rows, id_table.ROW], tf.float32),
+                (OWNERS, [network.rows // id_table.BUCKET, id_table.BUCKET], tf.float64),
+            ):
+                zeros = functools.partial(tf.zeros, shape, dtype)
+                self.table[name] = variable(name, zeros, trainable=True)
         self._codes = network.block_codes()
         for name in self._codes.keys() & first.keys():
             variable(f"{name}/{_COLUMNS}", self._codes[name])
+
+    @property
+    def predicting(self) -> dict[str, Any]:
+        return self.averages | self.table
 
     def saver(self, config: Any) -> Any:
         """Make it once all variables are there."""
@@ -61,10 +73,10 @@ def assign(session: Any, target: Any, value: Any) -> None:
         session.run(copy.initializer, {copy.initializer.inputs[1]: value})
 
 
-def saved_table(checkpoint: str | None) -> np.ndarray | None:
-    reader = checkpoint and tf.train.load_checkpoint(checkpoint)
-    name = f"{SCOPE}/{TABLE}"
-    return reader.get_tensor(name) if reader and reader.has_tensor(name) else None
+def saved_ids(checkpoint: str) -> int:
+    """How many its table holds."""
+    reader, name = tf.train.load_checkpoint(checkpoint), f"{SCOPE}/{OWNERS}"
+    return int(np.count_nonzero(reader.get_tensor(name))) if reader.has_tensor(name) else 0
 
 
 class _FittingSaver(tf.compat.v1.train.Saver):
@@ -75,6 +87,8 @@ class _FittingSaver(tf.compat.v1.train.Saver):
         self._codes = codes
 
     def restore(self, session: Any, save_path: str) -> None:
+        if not self._is_built:
+            self.build()
         reader = tf.train.load_checkpoint(save_path)
         shapes = reader.get_variable_to_shape_map()
         variables = {copies_of(x)[0].op.name: x for x in self._var_list}
@@ -87,23 +101,25 @@ class _FittingSaver(tf.compat.v1.train.Saver):
         if are_alike and all(shapes.get(k) == x.shape.as_list() for k, x in variables.items()):
             super().restore(session, save_path)
             return
+        if _layers_among(shapes) != _layers_among(variables):
+            raise ValueError(f"{save_path} has another number of layers. {_GO_BACK}")
         for name, target in variables.items():
             if name not in shapes or name.endswith(f"/{_COLUMNS}"):
                 session.run(target.initializer)
                 continue
             value = reader.get_tensor(name)
-            if name.startswith(
-                f"{SCOPE}/{TABLE}"
-            ):  # Each id finds its old row in one of the copies.
-                value = np.tile(value, (max(int(target.shape[0]) // len(value), 1), 1))
+            is_of_ids = name.startswith((f"{SCOPE}/{TABLE}", f"{SCOPE}/{OWNERS}"))
+            if is_of_ids and len(value) < target.shape[0]:
+                owners = reader.get_tensor(name.replace(TABLE, OWNERS))
+                buckets = len(owners) * int(target.shape[0]) // len(value)
+                value = id_table.grown(value, owners, buckets).reshape(target.shape)
             for sources in (own for start, own in blocks.items() if name.startswith(start)):
                 value = value[sources]
                 value[sources < 0] = _for_new_blocks(name, target, session, sources < 0)
             if list(np.shape(value)) != target.shape.as_list():
                 raise ValueError(
                     f"{save_path} has {name!r} in the shape {shapes[name]}, but these settings "
-                    f"make it {target.shape.as_list()}. Go back to those of the last run, such as "
-                    "its hidden_units, or train in a new folder."
+                    f"make it {target.shape.as_list()}. {_GO_BACK}"
                 )
             assign(session, target, value)
 
@@ -113,6 +129,10 @@ class _FittingSaver(tf.compat.v1.train.Saver):
         saved = reader.get_tensor(key).tolist() if reader.has_tensor(key) else []
         places = {code: at for at, code in enumerate(saved)}
         return np.array([places.get(code, -1) for code in self._codes[name].tolist()], int)
+
+
+def _layers_among(names: Iterable[str]) -> set[str]:
+    return {name.split("/")[1] for name in names if name.startswith(f"{SCOPE}/layer_")}
 
 
 def _for_new_blocks(name: str, target: Any, session: Any, are_new: np.ndarray) -> Any:

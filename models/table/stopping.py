@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .network import TABLE
 from .penalties import LINEAR_STEPS
 from .state import State, assign, variable
 
@@ -63,13 +62,13 @@ class UntilNoBetter(tf.compat.v1.train.SessionRunHook):
         )
         self._sums = summed_loss(tf.nest.pack_sequence_as(validation.signature, self._inputs, True))
         best = {
-            k: variable(f"{k}/best", functools.partial(tf.zeros, x.shape))
-            for k, x in state.averages.items()
+            k: variable(f"{k}/best", functools.partial(tf.zeros, x.shape, x.dtype))
+            for k, x in state.predicting.items()
         }
         self._keep = tf.group(
-            [best[k].assign(x, read_value=False) for k, x in state.averages.items()]
+            [best[k].assign(x, read_value=False) for k, x in state.predicting.items()]
         )
-        targets = [*state.averages.items(), *(x for x in state.weights.items() if x[0] != TABLE)]
+        targets = [*state.predicting.items(), *state.weights.items()]
         self._go_back = tf.group([x.assign(best[k], read_value=False) for k, x in targets])
         # The data, the step at which it began, and the looks since the last one that gained.
         self._progress = variable("stopping/progress", np.zeros(3, np.int64))

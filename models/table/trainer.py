@@ -14,7 +14,7 @@ from input_gen.training.options import TrainingOptions
 from ..common import the_label
 from . import id_table
 from .layout import Layout
-from .network import TABLE, Network
+from .network import OWNERS, TABLE, Network
 from .penalties import Penalties
 from .schedule import MANY_ROWS, Pass
 from .state import State
@@ -47,8 +47,8 @@ class Trainer:
     def step(self, batch: Mapping[str, Any], labels: Any) -> tuple[tf.Tensor, tf.Operation]:
         """The loss of an encoded batch, and the op that trains on it."""
         task, variables, step = self.layout.task, self.state.weights, _v1.train.get_global_step()
-        dense = {name: x.read_value() for name, x in variables.items() if name != TABLE}
-        outputs, looked_up = self.network(variables | dense, batch, training=True)
+        dense = {name: x.read_value() for name, x in variables.items()}
+        outputs, looked_up = self.network(dense | self.state.table, batch, training=True)
         losses, weights = task.losses(outputs, self._targets(labels)), weights_of(batch)
         sums = tf.reduce_sum([metrics.mask_of(batch), weights], axis=1)
         rows, total = tf.unstack(over_replicas(sums, on_tpu=False))
@@ -66,13 +66,13 @@ class Trainer:
             updates = [self._averaging(dense, step)]
         if looked_up:
             rate, is_new = self.model.learning_rate, step < self.first_pass.ends_at
-            of_ids = id_table.IdOptimizer(
-                (rate(step) if callable(rate) else rate) * _ID_RATE_FACTOR
-            )
+            of_ids = id_table.RowAdagrad((rate(step) if callable(rate) else rate) * _ID_RATE_FACTOR)
             changes = id_table.changes(
                 looked_up, gradients[-1] * rows, tf.cast(is_new, tf.float32), penalties.of_ids
             )
-            updates.append(of_ids.apply_gradients([(changes, variables[TABLE])]))
+            updates.append(of_ids.apply_gradients([(changes, self.state.table[TABLE])]))
+            claims = [(looked_up.claims, self.state.table[OWNERS])]
+            updates.append(id_table.Claims().apply_gradients(claims))
         with tf.control_dependencies(updates):  # They read the step, which this one advances.
             optimizer = clipping(self.model.create_optimizer(), self.model.clip_norm)
             train_op = optimizer.apply_gradients(pairs, step)
@@ -83,7 +83,7 @@ class Trainer:
     def hooks(self) -> list[UntilNoBetter]:
         def summed_loss(pair: Any) -> tf.Tensor:
             batch, labels = pair
-            outputs = self.network(self.state.averages, batch, training=False).values
+            outputs = self.network(self.state.predicting, batch, training=False).values
             losses, weights = (
                 self.layout.task.losses(outputs, self._targets(labels)),
                 weights_of(batch),

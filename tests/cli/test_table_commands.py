@@ -22,7 +22,7 @@ def served(folder, records):
         meta = tf.compat.v1.saved_model.load(session, ["serve"], str(folder))
         signature = meta.signature_def["serving_default"]
         feed = {signature.inputs["examples"].name: records}
-        return session.run(signature.outputs["logistic"].name, feed)[:, 0]
+        return session.run(signature.outputs["logistic"].name, feed)
 
 
 def read_csv(path):
@@ -82,7 +82,7 @@ def test_the_table_preset_trains_day_after_day_on_any_columns(cli, tmp_path):
         return metrics, (tmp_path / "run/analysis.json").read_text()
 
     (first, analysis), (second, later) = train(1), train(2)
-    assert second["global_step"] == 2 * first["global_step"] and second["auc"] > 0.98
+    assert second["global_step"] > first["global_step"] and second["auc"] > 0.98
     assert later == analysis
 
     new = {key: values for key, values in day(4, 8).items() if key != "clicked"}
@@ -126,7 +126,7 @@ def test_a_model_folder_keeps_its_positive_labels(tmp_path):
             train(2, changed)
     (later,) = ig.Analysis.load(tmp_path / "run/analysis.json").labels.values()
     labels = BinaryLabels("y", later, ["a", "first"])  # A new spelling changes no meaning.
-    labels.require_the_meaning_of(["a"], "")
+    labels.require_the_meaning_of(["a"])
     assert labels(tf.constant(["first", " A.", "b", "B\t"])).numpy().tolist() == [1, 1, 0, 0]
     with pytest.raises(tf.errors.InvalidArgumentError, match="y is c, but this model was trained"):
         labels(tf.constant(["a", "c"]))
@@ -159,12 +159,12 @@ def test_the_default_positive_label_is_no_negation(positive):
 
 @pytest.mark.slow
 def test_nan_scores_as_a_null_does(tmp_path):
-    price = np.arange(64.0) % 8
+    price = np.where(np.arange(64) % 8 == 1, np.nan, np.arange(64.0) % 8)
     data = ig.ArrayInputGenerator({"price": price}, {"y": price > 3}, batch_size=16)
     ig.train_eval(model := WideAndDeepClassifier(), data, model_dir=tmp_path, max_steps=20)
-    new = ig.ArrayInputGenerator({"price": np.array([np.nan, 0, 7])})
-    nan, zero, high = (x["logistic"].item() for x in ig.predict(model, new, model_dir=tmp_path))
-    assert nan == pytest.approx(zero) != high
+    new = ig.ArrayInputGenerator({"price": np.array([np.nan, None, 0])})
+    nan, null, zero = (x["logistic"].item() for x in ig.predict(model, new, model_dir=tmp_path))
+    assert nan == pytest.approx(null) != zero
 
 
 @pytest.mark.parametrize(

@@ -104,15 +104,19 @@ def test_a_master_a_worker_a_parameter_server_and_an_evaluator_finish(tmp_path, 
 
 
 @pytest.mark.slow
-def test_one_task_analyzes_a_table_for_the_whole_cluster(tmp_path, fork):
+def test_a_cluster_trains_the_table_model_and_all_of_it_stops_on_a_breach(tmp_path, fork):
     tags = [["a", "b"][: n % 3] for n in range(301)]
     save(tmp_path / "a.parquet", {"tags": tags, "clicked": ["b" in each for each in tags]})
     tasks = start(fork, {"worker": 2}, tmp_path / "run", tmp_path / "a.parquet", task=TABLE_TASK)
     finish(*tasks)
-    assert ["Analyzing" in each.log.read_text() for each in tasks[:2]] == [True, False]
     assert ig.Analysis.load(tmp_path / "run/analysis.json").examples == 301
     results = json.loads((tmp_path / "run/metrics.json").read_text())["eval"]
     assert results["examples"] == 301 and results["auc"] > 0.99
+    save(tmp_path / "b.parquet", {"labels": tags, "clicked": [True] * 301})
+    for task in start(
+        fork, {"worker": 2}, tmp_path / "run", tmp_path / "b.parquet", task=TABLE_TASK
+    ):
+        assert task.wait(120) and "lacks the column 'tags'" in task.log.read_text()
 
 
 @pytest.mark.slow

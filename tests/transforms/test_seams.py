@@ -361,7 +361,7 @@ train/TableInputGenerator.num_epochs = 20
         cli("predict", "--model_dir=run", "--passthrough=user", *data) for data in ([], ["t.csv"])
     )
     rows = [json.loads(line) for line in everything.out.splitlines()]
-    assert np.mean([x["class_ids"] == [abs(points[x["user"]]) > 1] for x in rows]) > 0.9
+    assert np.mean([x["classes"] == (abs(points[x["user"]]) > 1) for x in rows]) > 0.9
     some = [json.loads(line) for line in held_out.out.splitlines()]
     scores = [[x["logistic"] for x in some], [rows[x["user"]]["logistic"] for x in some]]
     np.testing.assert_allclose(*scores, atol=1e-5)
