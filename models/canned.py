@@ -78,7 +78,7 @@ class _Canned(ig.Model):
 
     _takes_any_name = False
     _facts: Mapping[str, Mapping[str, Any]] = types.MappingProxyType({})
-    _classes: Sequence[str] | None = None
+    _label_facts: Mapping[str, Any] = types.MappingProxyType({})
 
     def __init__(self, *, hash_buckets: int = 1000, **options: Any) -> None:
         super().__init__(**options)
@@ -104,22 +104,27 @@ class _Canned(ig.Model):
         bound = copy.copy(self)
         if analysis:
             bound._facts = analysis.features
-            bound._classes = next((x.get("classes") for x in analysis.labels.values()), None)
+            labels = TrainingOptions.of(self).without_weights(analysis.labels)
+            bound._label_facts = next(iter(labels.values()), {})
         return bound
 
     def _analysis_of(self, train_input: ig.InputGenerator) -> ig.Analysis | None:
         """With the `classes` of a label of text among its facts."""
         survey = Survey(train_input.for_model(self))
-        has_text = any(spec.dtype == tf.string for spec in survey.labels)
-        if not (has_text or any(map(_is_to_be_scaled, survey.features.values()))):
-            return None
-        if has_text and hasattr(self, "num_classes"):
+        is_classifier = hasattr(self, "num_classes")
+        if is_classifier and any(spec.dtype == tf.string for spec in survey.labels):
             name, facts = survey.label(self.weight_key)
             facts["classes"] = survey.classes_of(name, is_forced=True)
+        elif is_classifier and not any(map(_is_to_be_scaled, survey.features.values())):
+            return None
         return survey.analysis
 
-    def _label(self, labels: Any) -> tf.Tensor:
-        return tf.cast(the_label(labels), tf.float32)
+    @abc.abstractmethod
+    def _label(self, labels: Any) -> tf.Tensor: ...
+
+    @property
+    def _classes(self) -> Sequence[str] | None:
+        return self._label_facts.get("classes")
 
     def model_fn(
         self, features: Any, labels: Any, mode: str, params: Any = None, config: Any = None
@@ -214,8 +219,43 @@ class CannedLinearClassifier(_CannedClassifier):
         return tf.compat.v1.estimator.LinearClassifier(columns, **self._of_the_head(), **common)
 
 
+class _CannedRegressor(_Canned):
+    """The estimator learns the standardized label, and what it gives is scaled back."""
+
+    def _label(self, labels: Any) -> tf.Tensor:
+        mean, deviation = self._label_scale
+        return tf.cast((tf.cast(the_label(labels), tf.float64) - mean) / deviation, tf.float32)
+
+    @property
+    def _label_scale(self) -> tuple[float, float]:
+        return self._label_facts.get("mean") or 0.0, self._label_facts.get("deviation") or 1.0
+
+    def model_fn(
+        self, features: Any, labels: Any, mode: str, params: Any = None, config: Any = None
+    ) -> Any:
+        spec = super().model_fn(features, labels, mode, params, config)
+        if not self._label_facts:
+            return spec
+        mean, deviation = self._label_scale
+        spec = spec._replace(
+            predictions={k: x * deviation + mean for k, x in spec.predictions.items()},
+            loss=None if spec.loss is None else spec.loss * deviation**2,
+            eval_metric_ops={
+                name: (x * deviation**2 if "loss" in name else x * deviation + mean, update)
+                for name, (x, update) in spec.eval_metric_ops.items()
+            },
+        )
+        if labels is not None:
+            publish(labels=the_label(labels))
+            return spec
+        api = ig.load_estimator().export
+        number = api.RegressionOutput(spec.predictions["predictions"])
+        outputs = {"predict": api.PredictOutput(spec.predictions)}
+        return spec._replace(export_outputs=dict.fromkeys(spec.export_outputs, number) | outputs)
+
+
 @gin.configurable(module="input_gen_models")
-class CannedDNNRegressor(_Canned):
+class CannedDNNRegressor(_CannedRegressor):
     """`tf.estimator.DNNRegressor`, with columns made from the specs."""
 
     def __init__(
@@ -232,7 +272,7 @@ class CannedDNNRegressor(_Canned):
 
 
 @gin.configurable(module="input_gen_models")
-class CannedLinearRegressor(_Canned):
+class CannedLinearRegressor(_CannedRegressor):
     """`tf.estimator.LinearRegressor`, with columns made from the specs."""
 
     _takes_any_name = True

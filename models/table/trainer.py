@@ -1,6 +1,7 @@
 """`Trainer`: the graph of one training step of the table model."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,6 +26,7 @@ WEIGHT = " weight"
 
 _v1 = tf.compat.v1
 _AVERAGE_DECAY, _ID_RATE_FACTOR = 0.99, 40
+_ROOM_FOR_LISTS, _USUAL_BATCH = 8, 1024
 
 
 def targets_of(model: ig.Model, task: Task, labels: Any) -> tf.Tensor:
@@ -70,9 +72,12 @@ class Trainer:
             changes = id_table.changes(
                 looked_up, gradients[-1] * rows, tf.cast(is_new, tf.float32), penalties.of_ids
             )
-            updates.append(of_ids.apply_gradients([(changes, self.state.table[TABLE])]))
-            claims = [(looked_up.claims, self.state.table[OWNERS])]
-            updates.append(id_table.Claims().apply_gradients(claims))
+            for optimizer, name, slices in (
+                (of_ids, TABLE, changes),
+                (id_table.Claims(), OWNERS, looked_up.claims),
+            ):
+                pair = self._for_replicas(slices, weights), self.state.table[name]
+                updates.append(optimizer.apply_gradients([pair]))
         with tf.control_dependencies(updates):  # They read the step, which this one advances.
             optimizer = clipping(self.model.create_optimizer(), self.model.clip_norm)
             train_op = optimizer.apply_gradients(pairs, step)
@@ -99,6 +104,23 @@ class Trainer:
         rate = lag / tf.distribute.get_strategy().num_replicas_in_sync
         gaps = [(averages[name] - x, averages[name]) for name, x in dense.items()]
         return _v1.train.GradientDescentOptimizer(rate).apply_gradients(gaps)
+
+    def _for_replicas(self, slices: tf.IndexedSlices, weights: tf.Tensor) -> tf.IndexedSlices:
+        """Workers can exchange only tensors that have one shape at every step.
+
+        If a batch's lists are far longer than usual, some of their ids sit that step out.
+        """
+        if tf.distribute.get_strategy().num_replicas_in_sync == 1:
+            return slices
+        in_a_row = sum(
+            1 if column.form == "single" else _ROOM_FOR_LISTS * math.exp(column.numbers[0].centre)
+            for column in self.layout.columns
+            if column.ids
+        )
+        size = math.ceil(in_a_row * (weights.shape[0] or _USUAL_BATCH))
+        spare = tf.maximum(size - tf.size(slices.indices), 0)
+        values = tf.pad(slices.values[:size], [[0, spare], [0, 0]])
+        return tf.IndexedSlices(values, tf.pad(slices.indices[:size], [[0, spare]]))
 
     def _targets(self, labels: Any) -> tf.Tensor:
         return targets_of(self.model, self.layout.task, labels)

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import input_gen as ig
-from input_gen_models import TableModel, census_folder
+from input_gen_models import CannedLinearRegressor, TableModel, census_folder
 from tests.helpers import example, saved_step
 
 pytestmark = pytest.mark.slow
@@ -99,6 +99,19 @@ def test_the_canned_models_beat_a_constant_on_the_census_data(train, model, labe
     results, _ = train(table, None, f"train_eval.model=@{model}()", *specs, label=label)
     assert results[metric] < bound if metric == "loss" else results[metric] > bound
     assert results["global_step"] == -(-2 * (len(table) - results["examples"]) // 128)
+
+
+def test_a_canned_regressor_reports_predicts_and_serves_in_the_labels_own_unit(tmp_path):
+    area = np.random.default_rng(0).random(500) * 300
+    data = ig.ArrayInputGenerator({"area": area}, prices := 2e5 + 4000 * area + area % 1 * 1e4)
+    model, where = CannedLinearRegressor(learning_rate=0.05), {"model_dir": tmp_path / "run"}
+    results = ig.train_eval(model, data, data, max_steps=200, **where)["eval"]
+    found = np.ravel([x["predictions"] for x in ig.predict(model, data, **where)])
+    assert results["loss"] == pytest.approx(np.mean((found - prices) ** 2), rel=1e-3)
+    assert results["loss"] < 4000**2 and results["label/mean"] == pytest.approx(prices.mean())
+    loaded = tf.saved_model.load(ig.export(model, export_dir=tmp_path / "served", **where))
+    (served,) = loaded.signatures["regression"](tf.constant([example(area=area[0])])).values()
+    assert served.numpy().item() == pytest.approx(found[0], rel=1e-5)
 
 
 def test_a_small_table_trains_until_it_stops_improving_and_only_once(train, tmp_path):

@@ -17,7 +17,7 @@ from input_gen_models import CannedLinearClassifier, TableModel
 _random = np.random.default_rng(0)
 ROWS = pd.DataFrame(
     {
-        "x": _random.normal(size=1003).round(1).astype(np.float32),
+        "x": _random.normal(size=1003).astype(np.float32),
         "w": _random.random(1003).astype(np.float32) * 3,
         "user": _random.integers(0, 60, 1003),
         "country": _random.choice(["DE", "FR", "Côte d'Ivoire"], 1003),
@@ -138,7 +138,7 @@ def test_each_can_pick_the_best_checkpoint(tmp_path, metric):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"group_by": "usr"}, "column.*'usr'"),
+        ({"group_by": "usr"}, "'usr'. Did you mean 'user'"),
         ({"slice_by": ["country"], "best_metric": "acu/country=DE"}, "best_metric"),
     ],
 )

@@ -105,7 +105,7 @@ def test_a_master_a_worker_a_parameter_server_and_an_evaluator_finish(tmp_path, 
 
 @pytest.mark.slow
 def test_a_cluster_trains_the_table_model_and_all_of_it_stops_on_a_breach(tmp_path, fork):
-    tags = [["a", "b"][: n % 3] for n in range(301)]
+    tags = [["a", "b", f"c{n % 50}"][: n % 4] for n in range(301)]
     save(tmp_path / "a.parquet", {"tags": tags, "clicked": ["b" in each for each in tags]})
     tasks = start(fork, {"worker": 2}, tmp_path / "run", tmp_path / "a.parquet", task=TABLE_TASK)
     finish(*tasks)

@@ -159,8 +159,8 @@ def test_the_table_model_takes_all_three_options(tmp_path):
     )
     scores = [x["logistic"][0] for x in ig.predict(model, scored(), model_dir=tmp_path)]
     wanted = roc_auc_score(CLICKS, scores, sample_weight=WEIGHTS)
-    assert results["eval"]["auc"] == pytest.approx(wanted, abs=0.01)
-    assert abs(wanted - roc_auc_score(CLICKS, scores)) > 0.02
+    assert results["eval"]["auc"] == pytest.approx(wanted, abs=1e-3)
+    assert abs(wanted - roc_auc_score(CLICKS, scores)) > 5e-3
     folder = ig.export(model, model_dir=tmp_path, export_dir=tmp_path / "export")
     np.testing.assert_allclose(served(folder, s=SCORES)["logistic"][:, 0], scores, atol=1e-6)
 

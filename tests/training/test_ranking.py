@@ -52,7 +52,7 @@ def test_a_rare_class_is_ranked_as_scikit_learn_ranks_it(tmp_path, make):
 
 
 def tally_of(labels, scores):
-    tally = ranking._Tally()
+    tally = ranking.Tally()
     for rows in np.array_split(np.arange(len(labels)), 50):
         tally.add(labels[rows] > 0, np.float32(scores[rows]), np.ones(len(rows), np.float32))
     return tally
@@ -65,7 +65,7 @@ def test_constant_scores_have_the_precision_of_chance():
 
 
 def test_joining_close_scores_bounds_memory_and_keeps_the_value(monkeypatch):
-    monkeypatch.setattr(ranking, "_MOST_SCORES", 2**12)
+    monkeypatch.setattr(ranking, "MOST_SCORES", 2**12)
     scores = 1 / (1 + np.exp(7 - X))
     tally = tally_of(RARE, scores)
     assert tally.auc() == pytest.approx(roc_auc_score(RARE, scores), abs=1e-4)
