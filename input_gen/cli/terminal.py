@@ -1,5 +1,6 @@
 """Text for a terminal: tables that fit it, and no control characters from the data."""
 
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -59,10 +60,14 @@ def number(value: Any) -> str:
 
 def print_results(results: Mapping[str, Mapping[str, Any]]) -> None:
     for name, metrics in results.items():
-        values = (
-            f"{key} {x:.4f}" if isinstance(x, float) else f"{key} {x}" for key, x in metrics.items()
-        )
-        print(printable(f"{name}: {', '.join(values)}"))
+        lines: dict[str, list[str]] = {name: []}  # One for each slice.
+        for key, x in metrics.items():
+            sliced = re.fullmatch(r"([^=]*)/([^/=]*=.*)", key, re.DOTALL)
+            metric, title = (sliced[1], f"  {sliced[2]}") if sliced else (key, name)
+            text = f"{metric} {x:.4f}" if isinstance(x, float) else f"{metric} {x}"
+            lines.setdefault(title, []).append(text)
+        for title, texts in lines.items():
+            print(printable(f"{title}: {', '.join(texts)}"))
 
 
 def refuse_arguments(args: Sequence[str]) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from input_gen.base.errors import DataError, SpecError
+from input_gen.runtime.graphs import require
 from input_gen.training.calibration import CALIBRATION, CALIBRATION_ERROR, Calibration
 from input_gen.training.groups import GROUP_AUC, NDCG, ROW, Groups
 from input_gen.training.metrics import AVERAGE_LOSS, EXAMPLES
@@ -140,9 +141,8 @@ class Breakdown:
         for name in self._keys.slice_by:
             values = [x.decode(errors="backslashreplace") for x in batch.pop(f"/{name}")]
             if unit := self._time_units.get(name):
-                values = [
-                    str(np.datetime64(int(x), "D" if unit == "day" else "us")) for x in values
-                ]
+                unit = "D" if unit == "day" else "us"
+                values = [x and str(np.datetime64(int(x), unit)) for x in values]  # type: ignore[call-overload]
             texts = [f"{name}={value}" for value in values]
             batch[f"#{name}"] = np.array(texts, object)[batch[f"#{name}"]]
         self._waiting.append({key: x[batch["mask"] > 0] for key, x in batch.items()})
@@ -243,6 +243,11 @@ def _agree(value: float, other: Any) -> bool:
 
 
 def _as_text(name: str, column: Any) -> tf.Tensor:
+    """A null is the empty string."""
+    if isinstance(column, tf.RaggedTensor) and column.shape.rank == 2:
+        problem = f"group_by and slice_by need one value for each example, but {name} has several."
+        texts = require(column.row_lengths() <= 1, _as_text(name, column.values), problem)
+        return column.with_values(texts).to_tensor(shape=[None, 1])[:, 0]
     if not (isinstance(column, tf.Tensor) and column.shape[1:].num_elements() == 1):
         raise SpecError(
             f"group_by and slice_by need one value for each example, but {name!r} is a list."

@@ -126,7 +126,12 @@ def _with_columns(source: inputs.Input, names: Sequence[str]) -> inputs.Input:
     if not (names and isinstance(source, InputGenerator)):
         return source
     source = copy.copy(source)
-    source._passed = stored_specs(source, EVAL, names, "column to group or slice by")
+    specs = dict(stored_specs(source, EVAL, names, "column to group or slice by"))
+    for key, spec in specs.items():
+        # As a list, a null is empty. Its default would put it in the slice of 0.
+        if not (spec.shape or spec.is_sequence or spec.default is None or spec.dtype == tf.string):
+            specs[key] = spec.replace(shape=(None,), default=(), layout="ragged")
+    source._passed = specs
     return source
 
 

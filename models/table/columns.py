@@ -31,7 +31,7 @@ class Number:
         deviation: The plain one, in that measure. It is large for a long tail.
         edges: Those of its ranges.
         shares: How far through each range the values are on average, which is subtracted.
-        limits: The least and the most that a time may be, as later days lie beyond all others.
+        limits: The least and the most for a time or an id, as later days lie beyond all others.
     """
 
     centre: float = 0.0
@@ -95,7 +95,7 @@ def column_of(
         return Column(name=name, kind=kind, form="list", numbers=numbers, ids=ids)
     if kind == "text":
         return Column(name=name, kind=kind, form="single", numbers=[], ids=ids)
-    numbers = [_number_of(facts, is_time=bool(time_unit))]
+    numbers = [_number_of(facts, keeps_growing=bool(time_unit or _NAMES_AN_ID.fullmatch(name)))]
     waves = _ranges(wave := np.cos(np.linspace(math.pi, 0, 101)), wave)
     numbers += [Number(**waves)] * 2 * len(CYCLES.get(str(time_unit), ()))
     # A measure such as an amount in cents seldom comes twice, and would only be learnt by heart.
@@ -117,10 +117,10 @@ def centre_and_scale(facts: Facts) -> tuple[float, float]:
     return quantiles[50], next(filter(None, spans), facts["deviation"] or abs(quantiles[50]) or 1.0)
 
 
-def _number_of(facts: Facts, *, is_time: bool = False) -> Number:
+def _number_of(facts: Facts, *, keeps_growing: bool = False) -> Number:
     centre, scale = centre_and_scale(facts)
     percentiles = (np.array(facts["quantiles"] or [0.0]) - centre) / scale
-    limits = [percentiles[0], percentiles[-1]] if is_time else None
+    limits = [percentiles[0], percentiles[-1]] if keeps_growing else None
     inner = percentiles[1:-1] if len(set(percentiles[1:-1])) > 1 else percentiles
     deviation = max((facts["deviation"] or 0) / scale, 1.0)
     ranges = _ranges(inner, percentiles)

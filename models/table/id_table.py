@@ -59,7 +59,8 @@ def look_up(table: Any, owners: Any, ids: tf.Tensor) -> tuple[tf.Tensor, Rows]:
     new = tf.where(tf.gather(is_free, slots, batch_dims=1))[:, 0]
     claimed = tf.one_hot(tf.gather(slots, new), BUCKET, dtype=tf.float64) * tf.gather(own, new)
 
-    rows = tf.gather(table, places := buckets * BUCKET + slots)
+    places = buckets * BUCKET + slots
+    rows = tf.gather(table, places)
     embeddings, counts = rows[:, :WIDTH], tf.stop_gradient(rows[:, _COUNT:])
     uses = tf.math.unsorted_segment_sum(tf.ones(tf.shape(which)), which, tf.size(ids))
     # An id that has come only once or twice would be learnt by heart, so it counts for little.

@@ -57,7 +57,7 @@ class Trainer:
         loss = tf.math.divide_no_nan(tf.reduce_sum(metrics.weighted(losses, weights)), total)
         gradients = tf.gradients(loss, [*dense.values(), *(looked_up or ())[1:2]])
 
-        noise = task.noise(over_replicas(loss, on_tpu=False))
+        noise = task.noise(loss * tf.distribute.get_strategy().num_replicas_in_sync)
         penalties = Penalties(rows=self.layout.examples or MANY_ROWS, noise=noise)
         penalties = penalties.at(tf.cast(step, tf.float32)) if self.validation else penalties
         pairs = [

@@ -150,6 +150,18 @@ def test_a_mistake_shows_before_training(tmp_path, options, message):
     assert not tf.train.latest_checkpoint(tmp_path)
 
 
+def test_a_null_is_a_slice_of_its_own_and_a_date_is_spelt_out(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        "x,w,y,floor,day\n1,1,1,0,2026-03-01\n1,1,0,,2026-03-01\n1,1,0,,\n"
+    )
+    rows = ig.TableInputGenerator(tmp_path / "a.csv", label_keys="y")
+    found = ig.train_eval(
+        Own(), rows, rows, model_dir=tmp_path, max_steps=1, slice_by=["floor", "day"]
+    )
+    counts = {k.partition("/")[2]: x for k, x in found["eval"].items() if k.startswith("examples/")}
+    assert counts == {"floor=0": 1, "floor=": 2, "day=2026-03-01": 2, "day=": 1}
+
+
 ROW = st.tuples(
     st.integers(0, 3), st.integers(-2, 2), st.integers(0, 2), st.sampled_from([0.5, 1, 4])
 )

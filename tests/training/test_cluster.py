@@ -104,18 +104,20 @@ def test_a_master_a_worker_a_parameter_server_and_an_evaluator_finish(tmp_path, 
 
 
 @pytest.mark.slow
-def test_a_cluster_trains_the_table_model_and_all_of_it_stops_on_a_breach(tmp_path, fork):
+@pytest.mark.parametrize(
+    "jobs", [{"worker": 2}, {"chief": 1, "ps": 1}], ids=["in step", "with a server"]
+)
+def test_a_cluster_trains_the_table_model_and_its_trainers_stop_on_a_breach(tmp_path, fork, jobs):
     tags = [["a", "b", f"c{n % 50}"][: n % 4] for n in range(301)]
     save(tmp_path / "a.parquet", {"tags": tags, "clicked": ["b" in each for each in tags]})
-    tasks = start(fork, {"worker": 2}, tmp_path / "run", tmp_path / "a.parquet", task=TABLE_TASK)
+    tasks = start(fork, jobs, tmp_path / "run", tmp_path / "a.parquet", task=TABLE_TASK)
     finish(*tasks)
     assert ig.Analysis.load(tmp_path / "run/analysis.json").examples == 301
     results = json.loads((tmp_path / "run/metrics.json").read_text())["eval"]
     assert results["examples"] == 301 and results["auc"] > 0.99
     save(tmp_path / "b.parquet", {"labels": tags, "clicked": [True] * 301})
-    for task in start(
-        fork, {"worker": 2}, tmp_path / "run", tmp_path / "b.parquet", task=TABLE_TASK
-    ):
+    tasks = start(fork, jobs, tmp_path / "run", tmp_path / "b.parquet", task=TABLE_TASK)
+    for task in tasks[: jobs.get("worker", 1)]:
         assert task.wait(120) and "lacks the column 'tags'" in task.log.read_text()
 
 

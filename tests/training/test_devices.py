@@ -41,6 +41,27 @@ def test_two_mirrored_devices_give_the_weights_of_one(tmp_path):
     np.testing.assert_allclose(toy.weights(tmp_path), wanted, rtol=1e-5)
 
 
+@pytest.mark.slow
+def test_the_table_model_learns_on_two_mirrored_devices_as_on_one(tmp_path):
+    code = """if 1:
+        import sys, numpy as np, tensorflow as tf, input_gen as ig
+        tf.config.set_logical_device_configuration(
+            tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2)
+        from input_gen.training import devices
+        from input_gen_models import TableModel
+        devices.gpus = lambda: ["/device:CPU:0", "/device:CPU:1"]
+        devices.session_config = lambda _: tf.compat.v1.ConfigProto(device_count={"CPU": 2})
+        users = np.arange(600) % 30
+        data = ig.ArrayInputGenerator({"user": users.astype(str), "x": users / 9}, users % 2)
+        for device in ("gpu", "cpu"):
+            found = ig.train_eval(TableModel(), data, data, model_dir=f"{sys.argv[1]}/{device}",
+                                  device=device)["eval"]
+            assert found["auc"] == 1 and found["loss"] < 0.05, found
+    """
+    run_forked(sys.executable, "-c", code, tmp_path)
+    assert "CPU:1" in (tmp_path / "gpu/graph.pbtxt").read_text()
+
+
 @pytest.fixture
 def two_hosts_of_eight_cores(monkeypatch):
     system = tf.tpu.experimental.TPUSystemMetadata(16, 2, 8, None, [])
