@@ -41,7 +41,7 @@ lock:
 	uv pip compile setup.py $(LOCK_FLAGS) --extra tf215 -o requirements/tf215.txt
 
 LOCK_FLAGS = --quiet --no-header --no-annotate --universal --python-version 3.10 \
-	--extra test --extra tfds --extra show
+	--extra test --extra tfds --extra show --extra delta --extra iceberg
 
 $(VENV)/installed: $(LOCK) setup.py
 	$(PYTHON) -m venv $(VENV)

@@ -7,6 +7,7 @@ import tensorflow as tf
 from absl import app, flags
 
 from benchmarks import (
+    lakehouse,
     large_hosts,
     many_files,
     report,
@@ -29,7 +30,7 @@ FOLDER = flags.DEFINE_string("folder", "build/benchmark", "Where the data is bui
 ONLY = flags.DEFINE_list("only", None, "Workloads to run; by default all.")
 PARTS = flags.DEFINE_list(
     "parts",
-    "speed,cores,memory,footprint,fill,files,store,table_memory,guarantees,quality,model_cost",
+    "speed,cores,memory,footprint,fill,files,store,table_memory,guarantees,lakehouse,quality,model_cost",
     "Which tables to make.",
 )
 ROUNDS = flags.DEFINE_integer("rounds", 7, "How often each pipeline is timed.")
@@ -74,6 +75,10 @@ def main(_: list[str]) -> None:
         "files": (many_files.FILES_HEADER, lambda: many_files.on_a_disk(data)),
         "store": (many_files.STORE_HEADER, lambda: many_files.in_a_store(data)),
         "table_memory": (table_memory.HEADER, lambda: table_memory.measure_table_memory(data)),
+        "lakehouse": (
+            lakehouse.HEADER,
+            lambda: lakehouse.rows(data, ROUNDS.value, 3 * SECONDS.value),
+        ),
         "quality": (table_model.QUALITY_HEADER, table_model.quality_rows),
         "model_cost": (table_model.COST_HEADER, lambda: table_model.cost_rows(data)),
         "guarantees": (

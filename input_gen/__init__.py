@@ -6,6 +6,7 @@ from input_gen.backends.dataset_map import DatasetMapInputGenerator
 from input_gen.backends.file_pattern import FilePatternInputGenerator
 from input_gen.backends.image_folder import ImageFolderInputGenerator
 from input_gen.backends.indexed import IndexedInputGenerator
+from input_gen.backends.join import Join
 from input_gen.backends.mixture import MixtureInputGenerator
 from input_gen.backends.python_generator import GeneratorInputGenerator
 from input_gen.backends.synthetic import ConstantInputGenerator, RandomInputGenerator
@@ -59,6 +60,7 @@ __all__ = [
     "ImageFolderInputGenerator",
     "IndexedInputGenerator",
     "InputGenerator",
+    "Join",
     "Map",
     "MaskOf",
     "MixtureInputGenerator",

@@ -64,7 +64,7 @@ class InputGenerator(abc.ABC):
         label_keys: Which keys are labels when the specs come from the data. A list gives a dict
             of labels, and a string gives that one tensor.
         transforms: What becomes of each example before it is batched, in this order: any of
-            `Filter`, `Split`, `Sample`, `Map`, `FlatMap` and `Windows`.
+            `Filter`, `Split`, `Sample`, `Map`, `FlatMap`, `Windows` and `Join`.
         batching: `Bucket` or `Pack`, for lists whose lengths vary.
         preprocess_fn: Maps a batch's `(features, labels)` to new ones. It also gets `mode` and a
             stateless `seed` if it has parameters of those names.

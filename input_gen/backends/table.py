@@ -1,14 +1,17 @@
-"""Tables: Parquet, Arrow, ORC, CSV, JSON lines and lines of text."""
+"""Tables: Parquet, Arrow, ORC, CSV, JSON lines, lines of text, Delta Lake and Iceberg."""
 
 import dataclasses
+import datetime
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from input_gen.backends.base import Backend
 from input_gen.base.modes import TRAIN
-from input_gen.formats.patterns import FilePatterns, as_list
+from input_gen.base.stores.lookups import caching_lookups
+from input_gen.formats.patterns import FilePatterns, as_list, split_patterns
 from input_gen.formats.tables.files import TableFile, find_tables
+from input_gen.formats.tables.logged import Pin, logged_table_at
 from input_gen.formats.tables.options import TableOptions
 from input_gen.formats.tables.partitions import Choice
 from input_gen.generator import weight_key_of
@@ -19,6 +22,7 @@ from input_gen.specs.hidden import Hidden
 from input_gen.specs.schema import Schema, flatten_pair, stored_name
 
 if TYPE_CHECKING:
+    from input_gen.formats.lakehouse.snapshot import Snapshots
     from input_gen.sources.table_reader import TableReader
 
 OPTIONS = tuple(field.name for field in dataclasses.fields(TableOptions))
@@ -30,7 +34,8 @@ class TableInputGenerator(Backend):
     """Reads the columns that the specs name. Without specs, it infers them for every column.
 
     Args:
-        file_patterns: Files, patterns, or folders, which are read at any depth.
+        file_patterns: Files, patterns, or folders, which are read at any depth. A Delta or Iceberg
+            table's folder, one of its partitions, or an Iceberg metadata file gives its live rows.
         format: `"parquet"`, `"arrow"`, `"orc"`, `"csv"`, `"jsonl"`, or `"text"`, which gives a
             feature `text` for each line. By default the files tell.
         partitions: Which folders named `key=value` to read: for each key a value, a list of them,
@@ -44,6 +49,7 @@ class TableInputGenerator(Backend):
         encoding: That of text files.
         exclude: Columns that inferred specs leave out.
         dtypes: By column, the dtype of an inferred spec, or `"date"` or `"datetime"`.
+        version: A Delta version, an Iceberg snapshot's id, or a time. By default the latest.
         **options: See `InputGenerator`.
     """
 
@@ -61,6 +67,7 @@ class TableInputGenerator(Backend):
         quoting: str | None = None,
         exclude: Sequence[str] = (),
         dtypes: Mapping[str, Any] | None = None,
+        version: int | str | datetime.datetime | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
@@ -69,7 +76,8 @@ class TableInputGenerator(Backend):
         self.file_patterns, self.format, self.partitions = file_patterns, format, partitions
         self.column_names, self.delimiter, self.na_values = column_names, delimiter, na_values
         self.list_separator, self.encoding, self.quoting = list_separator, encoding, quoting
-        self.exclude, self.dtypes = exclude, dtypes
+        self.exclude, self.dtypes, self.version = exclude, dtypes, version
+        self._pins: Mapping[str, Pin] = {}  # The versions that a run keeps to.
         self._options()
         self._readers: dict[object, TableReader] = {}
 
@@ -77,7 +85,29 @@ class TableInputGenerator(Backend):
         return TableOptions.of(**{name: getattr(self, name) for name in OPTIONS})
 
     def _files(self) -> list[TableFile]:
-        return find_tables(self.file_patterns, self._folder, Choice(self.partitions))
+        patterns, choice = split_patterns(self.file_patterns, self._folder), Choice(self.partitions)
+        with caching_lookups():
+            logged, files = self._logged_tables(), list[TableFile]()
+            if len(logged) < len(patterns) and self.version is not None:
+                raise ValueError("version is for Delta Lake and Iceberg tables, but this is none.")
+            if len(logged) < len(patterns):
+                return find_tables(self.file_patterns, self._folder, choice)
+            for each in logged:
+                pin = self._pins.get(each.key)
+                own = pin or Pin(each.version_of(self.version), None, self.version is not None)
+                files += each.files(own)
+        return list(dict.fromkeys(files))
+
+    @caching_lookups()
+    def _logged_tables(self) -> "list[Snapshots]":
+        found = list(
+            filter(None, map(logged_table_at, split_patterns(self.file_patterns, self._folder)))
+        )
+        if not found:
+            return []
+        from input_gen.formats.lakehouse.snapshot import Snapshots
+
+        return [Snapshots(each, Choice(self.partitions)) for each in found]
 
     def _open(self, mode: str) -> Source:
         return self._source(mode, {})

@@ -26,6 +26,7 @@ def as_path(path: PathLike, folder: str = "") -> str:
     """The path as a string, counted from `folder` if it is relative."""
     refuse_credentials(text := os.path.expanduser(os.fspath(path)))
     text = re.sub(r"^file://(localhost)?(?=/)", "", text)  # One path has one order.
+    text = re.sub(r"^s3[an]://", "s3://", text)  # Hadoop's spellings.
     return os.path.join(folder, text) if is_local(text) else text
 
 

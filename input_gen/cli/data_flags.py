@@ -49,6 +49,7 @@ def define_table_flags() -> None:
     flags.DEFINE_multi_string(
         "partitions", [], "Folders to read: key=a, key=a,b or key=first..last. Repeatable."
     )
+    flags.DEFINE_string("version", None, "A Delta version, an Iceberg snapshot's id, or a time.")
     flags.DEFINE_list("column_names", None, "The columns of CSV files without a header.")
     flags.DEFINE_string("delimiter", None, "What parts their cells, if they do not tell.")
     flags.DEFINE_string("quoting", None, "double, backslash or none, if they do not tell.")
@@ -62,7 +63,7 @@ def define_table_flags() -> None:
 def table_options() -> dict[str, Any]:
     """The arguments of `TableInputGenerator` that flags give."""
     options: dict[str, Any] = {
-        name: FLAGS[name].value for name in table.OPTIONS if FLAGS[name].value
+        name: FLAGS[name].value for name in (*table.OPTIONS, "version") if FLAGS[name].value
     }
     if FLAGS.dtypes:
         if not all("=" in text for text in FLAGS.dtypes):

@@ -19,7 +19,7 @@ _SHARDS = re.compile(r"@(\d+|\*)[^/]*$")
 _KEPT_BY_A_RUN = re.compile(
     r"checkpoint|model\.ckpt-.*|.*\.gin"
     r"|(analysis|best|config_notes|contract|input_order|input_specs|known_data|metrics)\.json"
-    r"|(positive_labels|table_model)\.json"
+    r"|(positive_labels|snapshots|table_model)\.json"
 )
 
 

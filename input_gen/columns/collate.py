@@ -22,6 +22,7 @@ from input_gen.specs.feature_spec import (
     FeatureSpec,
     example_shape,
     filler,
+    kept_parts,
     padded_shape,
 )
 from input_gen.specs.schema import SHAPE, Columns, Specs, decoded_beside
@@ -167,7 +168,7 @@ def _laid_out(column: Varying, spec: FeatureSpec) -> Any:
         return _padded(column, spec)
     ragged = as_ragged(column, spec, keeps_fixed_axes=spec.layout != SPARSE)
     if spec.truncate:
-        ragged = ragged[(slice(None), *map(slice, padded_shape(spec)[: ragged.ragged_rank]))]
+        ragged = ragged[(slice(None), *kept_parts(spec)[: ragged.ragged_rank])]
     if spec.layout != SPARSE:
         return ragged
     sparse = ragged.to_sparse()
@@ -186,6 +187,8 @@ def _padded(column: Varying, spec: FeatureSpec) -> tf.Tensor:
     largest += tf.unstack(tf.reduce_max(column.shapes, axis=0))
     sizes = [size or tf.maximum(found, 0) for size, found in zip(wanted, largest, strict=True)]
     ragged = as_ragged(column, spec, keeps_fixed_axes=False)
+    if spec.truncate == "start":
+        ragged = ragged[(slice(None), *kept_parts(spec)[: ragged.ragged_rank])]
     batch = ragged.to_tensor(filler(spec), shape=[row_count(column.leaves), *sizes])
     batch.set_shape([None, *wanted])
     return batch

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from input_gen.base.errors import DataError, Mismatch, did_you_mean
-from input_gen.base.fingerprints import of_values
+from input_gen.base.fingerprints import Content, of_values
 from input_gen.columns.rows import Rows, concatenate, cut, first_id, length, offsets_of, unbundled
 from input_gen.columns.store import bytes_in
 from input_gen.formats.digests import files_digest
@@ -99,6 +99,15 @@ class TableSource(FileSource):
             cells = functools.partial(table.cells, text, scan, ids, self.decoder.wanted)
             found.append(self._as_rows(cells))
         return concatenate(found)
+
+    def fingerprint(self) -> str:
+        return self.table.name or super().fingerprint()
+
+    def content(self) -> Content | None:  # type: ignore[override]
+        return None if self.table.name else super().content()
+
+    def identity(self) -> object:
+        return self.table.title or super().identity()
 
     def index_key(self) -> str:
         return self._lines.key_of(self.files)

@@ -41,7 +41,8 @@ class FeatureSpec:
         default: The value for an example that lacks the feature; without it, it is required.
         pad_value: What fills varying axes; by default zero or the empty string.
         max_shape: The size that varying axes are padded to, in place of the batch's largest.
-        truncate: Whether an example beyond `max_shape` is cut to it, and not an error.
+        truncate: Whether an example beyond `max_shape` is cut to it, and not an error. `True` cuts
+            off the end, and `"start"` the start, which keeps a history's newest items.
         shape_key: The stored feature that holds each example's own shape.
         keep_shape: Whether batches also hold the unpadded shapes, as `<key>_shape`.
         is_sequence: Whether it is a `SequenceExample` feature list, with a time axis first.
@@ -66,7 +67,7 @@ class FeatureSpec:
     default: Any = None
     pad_value: Any = None
     max_shape: Shape | None = None
-    truncate: bool = False
+    truncate: bool | str = False
     shape_key: str | None = None
     keep_shape: bool = False
     is_sequence: bool = False
@@ -166,6 +167,12 @@ def example_shape(spec: FeatureSpec) -> Shape:
 def padded_shape(spec: FeatureSpec) -> Shape:
     """The static shape of one row of a batch."""
     return spec.max_shape or example_shape(spec)
+
+
+def kept_parts(spec: FeatureSpec) -> tuple[slice, ...]:
+    """For each axis of an example, the part that `truncate` keeps."""
+    is_late = spec.truncate == "start"
+    return tuple(slice(-x, None) if x and is_late else slice(x) for x in padded_shape(spec))
 
 
 def unpadded(spec: FeatureSpec) -> FeatureSpec:
@@ -317,6 +324,8 @@ def _check_fit(spec: FeatureSpec) -> None:
 
 
 def _check_padding(spec: FeatureSpec) -> None:
+    if isinstance(spec.truncate, str) and spec.truncate != "start":
+        raise SpecError(f"truncate must be True or 'start', not {spec.truncate!r}.")
     if isinstance(spec.pad_value, tuple):
         raise SpecError(f"pad_value must be one value, but it is {spec.pad_value!r}.")
     if spec.max_shape is None:

@@ -7,7 +7,7 @@ from typing import Any
 from input_gen.base.modes import PREDICT
 from input_gen.specs.resolve import stored_as
 from input_gen.specs.schema import FEATURES, flatten_pair, stored_name
-from input_gen.specs.structure import flatten, unflatten
+from input_gen.specs.structure import Path, flatten, unflatten
 from input_gen.stages.plan import StagePlan
 from input_gen.stages.transform_list import TransformList
 from input_gen.transforms.bucket import Bucket
@@ -15,7 +15,7 @@ from input_gen.transforms.filter import Filter
 from input_gen.transforms.flat_map import FlatMap
 from input_gen.transforms.pack import OwnRows, Pack
 from input_gen.transforms.sample import Weight
-from input_gen.transforms.schema_steps import Without
+from input_gen.transforms.schema_steps import Unwanted, Without
 from input_gen.transforms.transform import Transform
 from input_gen.transforms.windows import is_list
 
@@ -36,8 +36,9 @@ class TransformOptions:
                 )
             if not isinstance(each, Transform):
                 raise TypeError(
-                    "transforms must be a list of Filter, Split, Sample, Map, FlatMap and Windows, "
-                    f"but it holds {each!r:.60}. Wrap a function in Map. In gin, write @Map()."
+                    "transforms must be a list of Filter, Split, Sample, Map, FlatMap, Windows "
+                    f"and Join, but it holds {each!r:.60}. Wrap a function in Map. In gin, write "
+                    "@Map()."
                 )
         if not isinstance(batching, Pack | Bucket | None):
             raise TypeError(
@@ -87,13 +88,15 @@ class TransformOptions:
     def before_requests(self) -> "TransformOptions":
         """What an export's requests have been through: all up to the last step that cuts."""
         early = (x for x in self.transforms[: self._cut] if PREDICT in x.modes and not x._drops)
-        return TransformOptions((*early, *(x for x in self.transforms if isinstance(x, Without))))
+        return TransformOptions((*early, *(x for x in self.transforms if type(x) is Without)))
 
     def for_requests(self, seed: int) -> TransformList:
         """What an export applies. It drops nothing, so every weight is 1."""
         steps = self.plan(PREDICT, seed).steps
         weights = [(0, Weight(key, None)) for key in sorted(self.weight_keys)]
-        later = [(at, step) for at, step in steps.placed if at >= self._cut and step._reshapes]
+        later = [
+            (at, x._for_requests()) for at, x in steps.placed if at >= self._cut and x._reshapes
+        ]
         return dataclasses.replace(steps, placed=weights + later)
 
     def could_take(self, feature_spec: Any, label_spec: Any) -> bool:
@@ -114,6 +117,12 @@ class TransformOptions:
         if not (isinstance(specs, Mapping) and isinstance(wanted, Mapping)):
             return specs, self
         leaves = flatten(specs, (FEATURES,))
+        asked, unwanted = set(leaves), set[Path]()
+        for each in reversed(self.transforms):
+            unwanted |= {*each._added(), *((FEATURES, key) for key in each._key_specs())} - asked
+            leaves = {path: x for path, x in leaves.items() if path not in each._added()}
+            names = {name for path, x in leaves.items() for name in (x.name, stored_name(path))}
+            leaves |= {(FEATURES, k): x for k, x in each._key_specs().items() if k not in names}
         for path in leaves.keys() & {(FEATURES, key) for key in self.weight_keys}:
             if leaves[path].default is None and path not in flatten(own, (FEATURES,)):
                 leaves[path] = leaves[path].replace(default=1)
@@ -126,7 +135,8 @@ class TransformOptions:
             ).items()
             if path not in leaves and (takes_all or keys & {spec.name, stored_name(path)})
         }
-        return unflatten(leaves | spare)[FEATURES], self.then(Without(spare)) if spare else self
+        last = [Without(spare)] * bool(spare) + [Unwanted(unwanted)] * bool(unwanted)
+        return unflatten(leaves | spare)[FEATURES], self.then(*last)
 
     @property
     def _cut(self) -> int:

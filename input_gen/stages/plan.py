@@ -12,7 +12,7 @@ from collections.abc import Callable
 from input_gen.base.errors import NoSpecs, SpecError, unknown
 from input_gen.sources.source import Source
 from input_gen.specs.hidden import UNSEEN, without_hidden
-from input_gen.specs.schema import Schema, Specs
+from input_gen.specs.schema import Schema, Specs, stored_name
 from input_gen.stages.finish import Finish
 from input_gen.stages.pack import PackRows
 from input_gen.stages.remake import Remake
@@ -38,9 +38,10 @@ class StagePlan:
         keys: list[str] = []
         made = {each._weight_key for each in self.steps}
         for step in self.steps:
-            if step._reshapes:  # A later key may be one that it makes.
-                break
+            if step._reshapes and not (added := step._added()):
+                break  # A later key may be one that it makes.
             keys += [key for key in step._keys if not (key in made or key_named(key, schema))]
+            made |= set(map(stored_name, added)) if step._reshapes else set()
         try:
             stored = describe(keys) if keys else schema
         except NoSpecs:

@@ -31,6 +31,7 @@ from input_gen.training.model import Model
 from input_gen.training.run import Run, wait_for_a_checkpoint
 from input_gen.training.run_folder import require_plain_name
 from input_gen.training.safeguards import with_visible_saver
+from input_gen.training.snapshots import pinned_for_a_run, pinned_now
 from input_gen.training.starting_weights import WarmStatistics
 from input_gen.training.transaction import Transaction
 
@@ -160,7 +161,11 @@ def train_eval(
         if cluster.job == "evaluator" and named:  # The contract comes with the first checkpoint.
             wait_for_a_checkpoint(model_dir)
         keeper = contracts.keeper_of(model, model_dir, as_checks(checks))
-        trains = cluster.job in ("chief", "worker")
+        if trains := cluster.job in ("chief", "worker"):
+            train_input = stack.enter_context(
+                pinned_for_a_run(train_input, model_dir, is_chief=writes)
+            )
+        named = {name: pinned_now(x) for name, x in named.items()} if cluster.job != "ps" else named
         if isinstance(train_input, InputGenerator) and trains:
             train_input = _accepted(
                 train_input, model, keeper, model_dir, transaction if writes else None

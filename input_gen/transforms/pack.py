@@ -9,7 +9,7 @@ from input_gen.base.errors import SpecError, whole_number
 from input_gen.columns.collate import as_ragged
 from input_gen.columns.varying import Varying, from_ragged
 from input_gen.runtime.graphs import require
-from input_gen.specs.feature_spec import FeatureSpec, example_shape, filler
+from input_gen.specs.feature_spec import FeatureSpec, example_shape, filler, kept_parts
 from input_gen.specs.schema import FEATURES, beside, stored_name
 from input_gen.specs.structure import Path
 from input_gen.transforms.examples import Examples
@@ -56,7 +56,7 @@ def lists_to_pack(examples: Examples, pack: Pack) -> dict[Path, tuple[FeatureSpe
         for taken in set(marks_of(path)) & features.keys():
             raise SpecError(f"{pack} adds {stored_name(taken)!r}, which is there already.")
         if spec.truncate and spec.max_shape:
-            column = from_ragged(as_ragged(column, spec)[:, : spec.max_shape[0]])
+            column = from_ragged(as_ragged(column, spec)[:, kept_parts(spec)[0]])
         packed = FeatureSpec((pack.length, *shape[1:]), spec.dtype, pad_value=spec.pad_value)
         found[path] = packed, column
     return found

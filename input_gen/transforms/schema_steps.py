@@ -25,6 +25,12 @@ class Without(Transform):
         return examples.replace(schema=Schema.from_leaves(kept))
 
 
+class Unwanted(Without):
+    """The same for a `Join`'s key and features. An export's requests still have the key."""
+
+    _reshapes = True
+
+
 class Unpadded(Transform):
     """Has lists come as ragged batches, so that padding is not taken for values."""
 

@@ -2,11 +2,13 @@
 
 import abc
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from input_gen.base.arguments import parameters_of
 from input_gen.base.modes import EVAL, PREDICT, TRAIN, as_mode
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.structure import Path
 from input_gen.transforms.examples import Examples
 
 Modes = str | Sequence[str]
@@ -47,6 +49,18 @@ class Transform(InModes, abc.ABC):
     def _steps(self, mode: str) -> list["Transform"]:
         """What stands for it in one mode."""
         return [self] if mode in self.modes else []
+
+    def _added(self) -> Mapping[Path, FeatureSpec]:
+        """The features that it is known to add, which the stored examples need not have."""
+        return {}
+
+    def _key_specs(self) -> Mapping[str, FeatureSpec]:
+        """For the `_keys` that an export's requests must have."""
+        return {}
+
+    def _for_requests(self) -> "Transform":
+        """What stands for it in an export."""
+        return self
 
     @abc.abstractmethod
     def _apply(self, examples: Examples, place: int) -> Examples:

@@ -132,6 +132,18 @@ def test_partitions_take_few_listings(upload, server, tmp_path):
     assert batch["id"].tolist() == batch["day"].tolist() == list(range(10, 50))
 
 
+def test_hadoops_spelling_and_an_empty_object_with_a_folders_name(upload, server, tmp_path):
+    for own in ("a", "b/t/d=1", "b/t/d=2"):
+        (tmp_path / own).mkdir(parents=True)
+    (tmp_path / "a/t").mkdir()
+    (tmp_path / "a/t/d=1").touch()
+    for day in (1, 2):
+        (tmp_path / f"b/t/d={day}/p.csv").write_text(f"id\n{day}\n")
+    url, _ = (server.upload(tmp_path / own, "marked") for own in "ab")
+    assert ids(table(f"{url}/t")) == ids(table("s3a://marked/t")) == [1, 2]
+    assert ids(table(f"{url}/t/d=1")) == [1]
+
+
 def test_a_few_partitions_of_many_are_listed_alone(upload, tmp_path, monkeypatch):
     for day in range(100):
         (tmp_path / f"day={day}").mkdir()

@@ -81,7 +81,7 @@ def test_each_new_partition_trains_once_in_one_model_folder(tmp_path):
     ("files", "message"),
     [
         ({"a.csv": {"id": [1]}, "b.parquet": {"id": [1]}}, "several formats.*pattern"),
-        ({"a.parquet": {"id": [1]}, "_delta_log/0.json": "{}"}, "Delta Lake.*deleted rows"),
+        ({"a.parquet": {"id": [1]}, "_delta_log/0.json": "{}"}, "Delta Lake.*cannot be read"),
         ({"a.parquet": "id\n1\n"}, "does not begin as parquet files do"),
         ({"a.xlsx": b"PK\3\4\0\0"}, "no table.*Save a spreadsheet as CSV"),
         ({"_SUCCESS": ""}, "No table matches"),

@@ -14,7 +14,7 @@ REQUESTS_AT_ONCE = 64
 
 _S3_ATTEMPTS = 8  # The waits between them add up to about 6 seconds.
 _GCS_PATIENCE = datetime.timedelta(seconds=60)
-_WITH_CREDENTIALS = re.compile(r"\b(s3|gs)://[^/,]*[:@]")
+_WITH_CREDENTIALS = re.compile(r"\b(s3[an]?|gs)://[^/,]*[:@]")
 _REFUSED = re.compile(r"ACCESS_DENIED|ACCESS_KEY|SIGNATURE|PERMISSION_DENIED|UNAUTH|status 40[13]")
 
 
@@ -52,6 +52,7 @@ def request(path: str) -> Iterator[tuple[Any, str]]:
     scheme, _, rest = path.partition("://")
     place, _, name = rest.partition("/")
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    endpoint = os.environ.get("STORAGE_EMULATOR_HOST") if scheme == "gs" else endpoint
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
     try:
         filesystem = _connect(scheme, place, endpoint, region)
@@ -76,6 +77,10 @@ def _connect(scheme: str, place: str, endpoint: str | None, region: str | None) 
 
     # Arrow opens as many connections as it may have threads.
     pa.set_io_thread_count(max(pa.io_thread_count(), REQUESTS_AT_ONCE))
+    if scheme == "gs" and endpoint:
+        protocol, _, host = endpoint.rpartition("://")
+        own = {"endpoint_override": host, "scheme": protocol or "http", "anonymous": True}
+        return fs.GcsFileSystem(retry_time_limit=_GCS_PATIENCE, **own)
     if scheme == "gs":
         return fs.GcsFileSystem(retry_time_limit=_GCS_PATIENCE)
     if scheme == "hdfs":

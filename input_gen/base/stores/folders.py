@@ -30,7 +30,10 @@ def status(path: str) -> Status | None:
         if folder in seen.listings:
             return seen.listings[folder].get(name)
         with request(path) as (filesystem, key):
-            seen.statuses[path] = _status_of(filesystem.get_file_info(key))
+            found = _status_of(filesystem.get_file_info(key))
+        # Some tools mark a folder with an empty object of its name.
+        is_marker = found and not (found.is_folder or found.size) and listing(path)
+        seen.statuses[path] = Status(True) if is_marker else found
     return seen.statuses[path]
 
 
@@ -43,7 +46,8 @@ def listing(folder: str) -> dict[str, Status]:
             if _requests_for_all_of(parent, seen) <= _REQUESTS_BEFORE_A_LISTING:
                 seen.listings |= _listings(parent, recursive=True)
     if folder not in seen.listings:
-        seen.listings |= _listings(folder, recursive=False)
+        # In Google's store, only a deep listing shows the folders that have no marker.
+        seen.listings |= _listings(folder, recursive=folder.startswith("gs://"))
     return seen.listings[folder]
 
 
@@ -68,9 +72,13 @@ def _listings(folder: str, *, recursive: bool) -> dict[str, dict[str, Status]]:
     listings: dict[str, dict[str, Status]] = {folder: {}}
     for info in found:
         below = info.path.partition(key.rstrip("/") + "/")[2].rstrip("/")
-        if below and (own := _status_of(info)):
-            parent, name = posixpath.split(f"{folder}/{below}")
-            listings.setdefault(parent, {})[name] = own
+        own = _status_of(info)
+        while below and own:
+            below, name = posixpath.split(below)
+            names = listings.setdefault(f"{folder}/{below}".rstrip("/"), {})
+            if own.is_folder or name not in names:
+                names[name] = own
+            own = Status(True)
     return listings
 
 

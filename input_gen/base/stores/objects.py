@@ -63,6 +63,11 @@ class StoredObject:
         with request(path) as (filesystem, key):
             handle = filesystem.open_input_file(key)
             facts, found = handle.metadata(), handle.size()
+        if facts.get("Content-Encoding") == b"gzip" and path.startswith("gs://"):
+            raise StoreError(
+                f"{path} is stored with Content-Encoding: gzip, so the store would send other "
+                "bytes than it lists. Upload it without `-Z`, as it is or as a .gz file."
+            )
         if stamp := facts.get("Last-Modified"):
             time = datetime.datetime.strptime(stamp.decode(), "%Y-%m-%dT%H:%M:%S%z")
             now: folders.Status | None = folders.Status(False, found, int(time.timestamp()) * 10**9)

@@ -1,1 +1,1 @@
-"""Tables. Only `options`, `partitions` and `files` can be imported without loading Arrow."""
+"""Tables. Only `options`, `partitions`, `logged` and `files` import without loading Arrow."""

@@ -25,7 +25,7 @@ from input_gen.formats.tables.table import Cells, Part, Table, Wanted, matching
 
 _INDEX, _STORED_INDEX = "index", "__index_level_0__"
 _MOST_BYTES_AT_ONCE, _MOST_HIDDEN_BYTES = 2**24, 2**31
-_ALL = -1
+WHOLE_FILE = -1
 """The group of a part that is a whole file."""
 _BUFFER_BYTES = 2**16
 _USUAL_COMPRESSION = 3
@@ -33,7 +33,7 @@ _USUAL_COMPRESSION = 3
 _MOST_BYTES_HELD_OF_A_COLUMN = 2**21
 
 
-class _Contents(NamedTuple):
+class Contents(NamedTuple):
     """What a file's footer tells. Groups' rows are `None` where only reading them would."""
 
     schema: pa.Schema
@@ -54,12 +54,12 @@ class ColumnarTable(Table):
 
     def __init__(self, files: Sequence[TableFile], options: TableOptions) -> None:
         self._described = looked_at(files)
-        self._contents = functools.cache(functools.partial(_contents_of, type(self)))
-        for_each(self._contents, self._described)
+        self.contents = functools.cache(self._contents_of)
+        for_each(self.contents, self._described)
         if len(self._described) == len(files):
-            parts = [part for file in files for part in self._groups(Part(file, _ALL, 0))]
+            parts = [part for file in files for part in self._groups(Part(file, WHOLE_FILE, 0))]
         else:  # There are enough files to mix, and their footers would take many requests.
-            parts = [Part(file, _ALL, file.size) for file in files]
+            parts = [Part(file, WHOLE_FILE, file.size) for file in files]
         super().__init__(files, parts, options)
         self._ways: dict[tuple[int, str], Steps | _Range] = {}
         self._counts: dict[tuple[TableFile, int], int] = {}
@@ -67,21 +67,21 @@ class ColumnarTable(Table):
 
     @staticmethod
     @abc.abstractmethod
-    def read_contents(file: TableFile) -> _Contents: ...
+    def read_contents(file: TableFile) -> Contents: ...
 
     @abc.abstractmethod
     def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
         """A part's rows, with at least the fields that these ways begin at."""
 
     def columns_of(self, file: TableFile) -> Mapping[str, pa.DataType]:
-        schema = self._contents(file).schema
+        schema = self.contents(file).schema
         named = {x: pa.int64() for x in _ranges_in(schema) if x != _INDEX and self._way(file, x)}
         fields = (x for x in schema if not x.name.startswith("__index_level_"))
         found = (each for x in fields for each in nested.columns_in(x.type, (x.name,)))
         return {"/".join(steps): kind for steps, kind in found} | named
 
     def type_of(self, file: TableFile, name: str) -> pa.DataType | None:
-        schema, way = self._contents(file).schema, self._way(file, name)
+        schema, way = self.contents(file).schema, self._way(file, name)
         if isinstance(way, _Range) or not way:
             return pa.int64() if way else None
         if (key := (id(schema), name)) not in self._types:
@@ -91,20 +91,20 @@ class ColumnarTable(Table):
     def described_files(self) -> Sequence[TableFile]:
         by_schema: dict[int, TableFile] = {}
         for file in self.files if self._describes_all else self._described:
-            contents = self._contents(file)
+            contents = self.contents(file)
             if any(contents.rows or contents.sizes):  # Spark's empty parts may lack columns.
                 by_schema.setdefault(id(contents.schema), file)
         return list(by_schema.values())
 
     def is_from_pandas(self) -> bool:
-        return any(self._contents(file).schema.pandas_metadata for file in self.described_files())
+        return any(self.contents(file).schema.pandas_metadata for file in self.described_files())
 
     def read(self, part: int, wanted: Wanted, rows: int) -> Iterator[Callable[[], Cells]]:
         own, done = self.parts[part], 0
         ways = {name: way for name in wanted if (way := self._way(own.file, name))}
         stored = [way for way in ways.values() if not isinstance(way, _Range)]
         # With no column at all, Arrow could not tell how many rows there are.
-        stored = stored or [(self._contents(own.file).schema.names[0],)]
+        stored = stored or [(self.contents(own.file).schema.names[0],)]
         before = self._rows_before(own) if _has_range(ways) else 0
 
         def cells(batch: pa.RecordBatch, first: int) -> Cells:
@@ -128,7 +128,7 @@ class ColumnarTable(Table):
 
     def count(self, parts: Sequence[int]) -> list[int]:
         own = [self.parts[part] for part in parts]
-        for_each(self._contents, list({part.file: None for part in own if part.group == _ALL}))
+        for_each(self.contents, list({part.file: None for part in own if part.group == WHOLE_FILE}))
         return [sum(map(self._count, self._groups(part))) for part in own]
 
     def place(self, row_id: int) -> str:
@@ -146,17 +146,20 @@ class ColumnarTable(Table):
     def bytes_while_open(self, wanted: Wanted) -> int:
         return _USUAL_COMPRESSION * self._largest_group().size  # It is read whole.
 
+    def _contents_of(self, file: TableFile) -> Contents:
+        return _contents_of(type(self), file)
+
     def _groups(self, part: Part) -> list[Part]:
         """Those that may hold rows."""
-        if part.group != _ALL:
+        if part.group != WHOLE_FILE:
             return [part]
-        _, sizes, rows = self._contents(part.file)
+        _, sizes, rows = self.contents(part.file)
         groups = (Part(part.file, group, size) for group, size in enumerate(sizes))
         return [each for each in groups if rows is None or rows[each.group]]
 
     def _largest_group(self) -> Part:
         parts = self.parts
-        if parts[0].group == _ALL:
+        if parts[0].group == WHOLE_FILE:
             files = [*self._described, max(self.files, key=lambda file: file.size)]
             parts = [group for file in files for group in self._all_groups(file)]
         return max(parts, key=lambda each: each.size)
@@ -165,7 +168,7 @@ class ColumnarTable(Table):
         return sum(self._count(Part(part.file, group, 0)) for group in range(part.group))
 
     def _count(self, part: Part) -> int:
-        schema, _, rows = self._contents(part.file)
+        schema, _, rows = self.contents(part.file)
         if rows is not None:
             return rows[part.group]
         if (key := (part.file, part.group)) not in self._counts:
@@ -173,7 +176,7 @@ class ColumnarTable(Table):
         return self._counts[key]
 
     def _way(self, file: TableFile, name: str) -> Steps | _Range:
-        schema = self._contents(file).schema
+        schema = self.contents(file).schema
         if (key := (id(schema), name)) not in self._ways:
             match = functools.partial(matching, file=file)
             # A search for each of many columns would take quadratic time.
@@ -190,20 +193,20 @@ class ColumnarTable(Table):
         return way
 
     def _all_groups(self, file: TableFile) -> list[Part]:
-        return self._groups(Part(file, _ALL, 0))
+        return self._groups(Part(file, WHOLE_FILE, 0))
 
 
 class ParquetTable(ColumnarTable):
     _has_empty_nulls = True  # The format stores no value for a null.
 
     @staticmethod
-    def read_contents(file: TableFile) -> _Contents:
+    def read_contents(file: TableFile) -> Contents:
         with opened(file) as stream:
             reader = _parquet_reader(stream, _footer_of(file))
             groups = list(map(reader.metadata.row_group, range(reader.num_row_groups)))
             # Parts are weighed by their rows, so that a window takes evenly from all.
             rows = [group.num_rows for group in groups]
-            return _Contents(reader.schema_arrow, rows, rows)
+            return Contents(reader.schema_arrow, rows, rows)
 
     def stored_row_bytes(self, wanted: Wanted) -> int:
         return max(sum(self._largest_columns(wanted)) // self._largest_group().size, 1)
@@ -224,12 +227,12 @@ class ParquetTable(ColumnarTable):
 
     def _leaves(self, file: TableFile, ways: Sequence[Steps]) -> list[int]:
         # Files with one schema have the same stored columns, in the same order.
-        if (key := (id(self._contents(file).schema), *ways)) not in self.facts:
+        if (key := (id(self.contents(file).schema), *ways)) not in self.facts:
             self.facts[key] = _leaves(_parquet_reader(pa.BufferReader(b""), _footer_of(file)), ways)
         return list(self.facts[key])
 
     def _without_plain_numbers(self, file: TableFile, ways: Sequence[Steps]) -> list[Steps]:
-        schema = self._contents(file).schema
+        schema = self.contents(file).schema
         if (key := (id(schema), "numbers")) not in self.facts:
             self.facts[key] = {x.name for x in schema if pa.types.is_primitive(x.type)}
         return [way for way in ways if way[0] not in self.facts[key]]
@@ -256,14 +259,14 @@ class ArrowTable(ColumnarTable):
     """Arrow's file format, which Feather is too, or its stream format, which is one part."""
 
     @staticmethod
-    def read_contents(file: TableFile) -> _Contents:
+    def read_contents(file: TableFile) -> Contents:
         with opened(file) as stream:
             reader = _arrow_reader(file, stream, None)
             groups = getattr(reader, "num_record_batches", 1)
-            return _Contents(reader.schema, [file.size // max(groups, 1)] * groups, None)
+            return Contents(reader.schema, [file.size // max(groups, 1)] * groups, None)
 
     def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
-        names, wanted = self._contents(part.file).schema.names, {way[0] for way in ways}
+        names, wanted = self.contents(part.file).schema.names, {way[0] for way in ways}
         fields = [number for number, name in enumerate(names) if name in wanted]
         with opened(part.file) as stream:
             reader = _arrow_reader(part.file, stream, fields)
@@ -275,11 +278,11 @@ class ArrowTable(ColumnarTable):
 
 class OrcTable(ColumnarTable):
     @staticmethod
-    def read_contents(file: TableFile) -> _Contents:
+    def read_contents(file: TableFile) -> Contents:
         with opened(file) as stream:
             reader = pyarrow.orc.ORCFile(stream)
             stripes, rows = reader.nstripes, [reader.nrows] if reader.nstripes == 1 else None
-            return _Contents(reader.schema, [file.size // max(stripes, 1)] * stripes, rows)
+            return Contents(reader.schema, [file.size // max(stripes, 1)] * stripes, rows)
 
     def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
         with opened(part.file) as stream:
@@ -292,7 +295,7 @@ _schemas: dict[bytes, pa.Schema] = {}
 
 
 @functools.lru_cache(2**16)
-def _contents_of(kind: type[ColumnarTable], file: TableFile) -> _Contents:
+def _contents_of(kind: type[ColumnarTable], file: TableFile) -> Contents:
     """Files with equal schemas get the same object, by which their columns are found only once."""
     contents = kind.read_contents(file)
     is_from_pandas = contents.schema.pandas_metadata is not None

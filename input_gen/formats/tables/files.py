@@ -25,7 +25,7 @@ from input_gen.formats.patterns import (
     why_nothing_matches,
 )
 from input_gen.formats.stored_files import StoredFile, looked_at, read_bytes, status_of
-from input_gen.formats.tables.lakehouse import refuse_logged_tables
+from input_gen.formats.tables.logged import logged_table_at, refuse_logged_tables
 from input_gen.formats.tables.options import ARROW, ORC, PARQUET
 from input_gen.formats.tables.partitions import Choice, Partition, in_folder_name, partition_of
 from input_gen.formats.tfrecord.files import is_header
@@ -108,6 +108,8 @@ def holds_tables(file_patterns: FilePatterns, folder: str = "") -> bool:
     paths = []
     try:
         for pattern in split_patterns(file_patterns, folder):
+            if logged_table_at(pattern):
+                return True
             own = _matches(pattern, lambda *_: True)[1]
             paths += plain_names(own, _NOTES) or own
         files = [file for file in (_table_file(path, ()) for path in paths) if file.size]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 
 from input_gen.base.errors import DataError
+from input_gen.formats.lakehouse.table import LiveFile, LiveTable
 from input_gen.formats.stored_files import for_each, looked_at
 from input_gen.formats.tables.columnar import ArrowTable, OrcTable, ParquetTable
 from input_gen.formats.tables.decoding import head_of
@@ -42,6 +43,8 @@ _BY_EXTENSION = {
 
 def open_table(files: Sequence[TableFile], options: TableOptions, names: Collection[str]) -> Table:
     """`names` are those that the specs read, as far as there are any."""
+    if any(isinstance(file, LiveFile) for file in files):
+        return LiveTable(files, options)
     for_each(kind_of, sample := looked_at(files))
     by_format = {_told_format(file, options): file for file in reversed(sample)}
     if len(by_format) > 1 and (LINES not in by_format or by_format.keys() & set(COLUMNAR)):

@@ -62,12 +62,15 @@ class Table(abc.ABC):
         spells_times: Whether the format has no type for times, which are then written as text.
         has_schema: Whether a file's beginning tells which columns it has, and which are lists.
         is_expected: If it is set, any column for which it is false is an error once it is met.
+        name: A digest of its rows, if a log gives one; and `title`, that log's version in words.
         facts: What a pass over a column has found out, by a key of the caller's.
         partitions: By key, the value that each part's folders give it.
     """
 
     is_text, spells_times, has_schema = False, False, True
     is_expected: Callable[[str], bool] | None = None
+    name: str | None = None
+    title: str | None = None
 
     def __init__(self, files: Sequence[TableFile], parts: Sequence[Part], options: TableOptions):
         self.files, self.parts, self.options = files, parts, options

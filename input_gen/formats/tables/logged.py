@@ -4,17 +4,61 @@ import contextlib
 import posixpath
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from input_gen.base import filesystems
 from input_gen.base.errors import DataError
 from input_gen.formats.completeness import folders_above, names_if_listable
 from input_gen.formats.data_files import extension_of
+from input_gen.formats.tables.partitions import Partition, in_folder_name
 
-_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+DELTA, ICEBERG = "Delta Lake", "Iceberg"
+
+_LOGS = {"_delta_log": DELTA, ".hoodie": "Hudi"}
+_OF_A_LOG = frozenset(["_delta_log", "metadata"])
+_ICEBERG_FILE = re.compile(r"\.metadata\.json(\.gz)?$")
 _HIVE_DELTA = re.compile(r"(delete_)?delta_\d+_\d+(_v?\d+)*")
 _HIVE_BASE = re.compile(r"base_\d+(_v\d+)?")
 _HIVE_FILE = re.compile(r"bucket_\d+.*|\d{6}_\d+.*")
 _TEXT = (".csv", ".tsv", ".psv", ".txt", ".json", ".jsonl", ".ndjson")
+
+
+class Logged(NamedTuple):
+    """A Delta or Iceberg table's folder or metadata file, and the partition that a path names."""
+
+    kind: str
+    place: str
+    partition: Partition
+
+
+class Pin(NamedTuple):
+    """A version to read.
+
+    Attributes:
+        name: What a model folder knows its rows by, if not by its own files.
+        is_given: Whether the user has chosen it.
+    """
+
+    version: int
+    name: str | None
+    is_given: bool
+
+
+def logged_table_at(pattern: str) -> Logged | None:
+    if _ICEBERG_FILE.search(pattern) and filesystems.exists(pattern):
+        return Logged(ICEBERG, pattern, ())
+    root, pairs = pattern.rstrip("/"), list[tuple[str, str | None]]()
+    if not filesystems.is_folder(pattern) and (filesystems.exists(pattern) or "*" in pattern):
+        return None
+    # The folder is listed anyway, so this spares a store some requests.
+    if "=" not in posixpath.basename(root) and _OF_A_LOG.isdisjoint(names_if_listable(root)):
+        return None
+    while (kind := _kind_of(root)) is None and (pair := in_folder_name(posixpath.basename(root))):
+        root, pairs = posixpath.dirname(root), [pair, *pairs]
+    if kind is None and posixpath.basename(root) == "data":
+        root = posixpath.dirname(root)
+        kind = ICEBERG if _kind_of(root) == ICEBERG else None
+    return Logged(kind, root, tuple(pairs)) if kind in (DELTA, ICEBERG) else None
 
 
 def refuse_logged_tables(paths: Sequence[str]) -> None:
@@ -34,7 +78,7 @@ def _kind_of(folder: str) -> str | None:
             if filesystems.exists(posixpath.join(folder, name)):
                 return kind
     names = names_if_listable(posixpath.join(folder, "metadata"))
-    return "Iceberg" if any(".metadata.json" in name for name in names) else None
+    return ICEBERG if any(".metadata.json" in name for name in names) else None
 
 
 def _is_in_hive_transaction(path: str) -> bool:
@@ -51,7 +95,12 @@ def _is_in_hive_transaction(path: str) -> bool:
 
 
 def _refusal(folder: str, kind: str) -> DataError:
+    remedy = (
+        "Name the table itself, and choose its rows with `partitions`."
+        if kind in (DELTA, ICEBERG)
+        else "Write its live rows as Parquet outside it, with a library that reads its log."
+    )
     return DataError(
         f"{folder} is a table of {kind}, whose files also hold deleted rows and old versions. "
-        "Write its live rows as Parquet to a folder outside it, with a library that reads its log."
+        + remedy
     )

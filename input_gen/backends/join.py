@@ -1,0 +1,145 @@
+"""`Join`: a transform that adds the features of another generator's row with the same key."""
+
+import copy
+import functools
+from collections.abc import Mapping
+
+import gin
+import tensorflow as tf
+
+from input_gen.backends.side_table import SideTable, as_codes
+from input_gen.base.errors import SpecError, listing, unknown
+from input_gen.columns import varying
+from input_gen.columns.varying import Column, Varying
+from input_gen.generator import InputGenerator
+from input_gen.runtime.graphs import require
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.schema import FEATURES, stored_name
+from input_gen.specs.structure import Path
+from input_gen.transforms.examples import Examples
+from input_gen.transforms.transform import EVERY_MODE, Modes, Transform, as_key
+
+_MISSING = ("error", "default")
+
+
+@gin.register(module="input_gen")
+class Join(Transform):
+    """Adds a side table's features to each example. The table is held in memory, and in exports.
+
+    Args:
+        table: Any generator that has one row for each key.
+        key: A feature of integers or strings. If it is a list, the added features are lists too.
+        missing: For a key that the table lacks, `"error"`, or `"default"` for the specs' defaults.
+        table_key: The table's name for the key, if that is another.
+        prefix: What to put before the added features' names, as when a table is joined twice.
+        modes: Where it applies.
+    """
+
+    _reshapes = _runs_users_code = True  # The table may change, as a function may.
+
+    def __init__(
+        self,
+        table: InputGenerator,
+        key: str,
+        *,
+        missing: str = "error",
+        table_key: str | None = None,
+        prefix: str = "",
+        modes: Modes = EVERY_MODE,
+    ) -> None:
+        super().__init__(modes)
+        if not isinstance(table, InputGenerator):
+            raise TypeError(
+                f"Join needs a generator as its table, not {table!r:.60}. In gin, write "
+                "Join.table = @items/TableInputGenerator()."
+            )
+        if missing not in _MISSING:
+            raise ValueError(unknown("missing", missing, _MISSING))
+        self.table, self.key, self.missing, self.prefix = (
+            table,
+            as_key(key, "Join"),
+            missing,
+            prefix,
+        )
+        self._keys, self._is_exported = (key,), False
+        self._side = SideTable(table, table_key or key, has_default_row=missing == "default")
+
+    def _arguments(self) -> list[str]:
+        return [repr(self.key), *[f"prefix={self.prefix!r}"] * bool(self.prefix)]
+
+    def _added(self) -> Mapping[Path, FeatureSpec]:
+        specs = self._side.current().specs.items()
+        return {(FEATURES, self.prefix + path[1], *path[2:]): spec for path, spec in specs}
+
+    def _key_specs(self) -> Mapping[str, FeatureSpec]:
+        return {self.key: FeatureSpec((), self._side.current().key_dtype)}
+
+    def _for_requests(self) -> Transform:
+        exported = copy.copy(self)
+        exported._is_exported = True
+        return exported
+
+    def _apply(self, examples: Examples, place: int) -> Examples:
+        spec, keys = examples.column_named(self.key, str(self))
+        if (
+            not isinstance(examples.schema.features, Mapping)
+            or len(spec.shape) + spec.is_sequence > 1
+        ):
+            raise SpecError(f"{self} needs a dict of features, and one key or one list of keys.")
+        flat = keys.values if isinstance(keys, Varying) else tf.reshape(keys, [-1])
+        contents, leaves = self._side.current(), examples.features()
+        by_text = tf.string in (spec.dtype, contents.key_dtype)
+        codes, order, columns = contents.tensors(by_text, as_constants=self._is_exported)
+        rows = self._rows(as_codes(flat, by_text, str(self)), codes, order, flat)
+        names = {stored_name(path) for path in leaves}
+        if taken := names & set(map(stored_name, added := self._added())):
+            raise SpecError(
+                f"{self} would add {listing(taken)}, which the examples have already. Give it a "
+                "prefix, or leave that column out of one table."
+            )
+        for (path, own), column in zip(added.items(), columns, strict=True):
+            joined = _shaped_like(keys, spec, own, varying.take(column, rows))
+            leaves[path] = joined[0].replace(name=stored_name(path)), joined[1]
+        return examples.with_features(leaves)
+
+    def _rows(
+        self, wanted: tf.Tensor, codes: tf.Tensor, order: tf.Tensor, keys: tf.Tensor
+    ) -> tf.Tensor:
+        """The row after the table's last holds the defaults."""
+        count = tf.size(codes, tf.int64)
+        places = tf.minimum(tf.searchsorted(codes, wanted, out_type=tf.int64), count - 1)
+        is_there, rows = tf.equal(tf.gather(codes, places), wanted), tf.gather(order, places)
+        if self.missing == "default":
+            return tf.where(is_there, rows, count)
+        first = tf.gather(keys, tf.where(~is_there)[:1, 0])
+        shown = tf.strings.reduce_join(first if first.dtype == tf.string else tf.as_string(first))
+        remedy = f" for {self.key}. Add it to that table, or set missing to default."
+        return require(is_there, rows, "The side table of a Join has no row ", shown, remedy)
+
+
+def _shaped_like(
+    keys: Column, of_keys: FeatureSpec, spec: FeatureSpec, items: Column
+) -> tuple[FeatureSpec, Column]:
+    """From an item for each key to a value for each example, which is batched as its keys are."""
+    if not (of_keys.shape or of_keys.is_sequence):
+        return spec, items
+    if spec.is_sequence:
+        raise SpecError(f"A list of keys cannot be joined with the sequence {spec.name!r}.")
+    plain = functools.partial(FeatureSpec, dtype=spec.dtype, time_unit=spec.time_unit)
+    if not isinstance(keys, Varying) and not isinstance(items, Varying):
+        shape = (*of_keys.shape, *spec.shape)
+        return plain(shape), tf.reshape(items, [-1, *shape])
+    if isinstance(keys, Varying):
+        lengths = keys.shapes[:, 0]
+    else:
+        lengths = tf.fill(tf.shape(keys)[:1], tf.constant(of_keys.shape[0], tf.int64))
+    is_nested, most = isinstance(items, Varying), (of_keys.max_shape or [None])[0]
+    listed = plain(
+        spec.shape if is_nested else (None, *spec.shape),
+        is_sequence=is_nested,
+        layout=of_keys.layout,
+        pad_value=spec.pad_value if of_keys.layout == spec.layout else None,
+        max_shape=most and (most, *spec.shape),
+        truncate=of_keys.truncate,
+    )
+    return listed, varying.grouped(items, lengths)

@@ -1,0 +1,61 @@
+"""From the columns that a data file stores to those that its table has now."""
+
+import json
+from collections.abc import Callable, Iterable
+
+import pyarrow as pa
+
+from input_gen.formats.lakehouse.log import STORED_ID, STORED_NAMES
+from input_gen.formats.tables.values import is_text
+
+PARQUET_ID = b"PARQUET:field_id"
+
+
+def with_fields(schema: pa.Schema, change: Callable[[pa.Field], pa.Field]) -> pa.Schema:
+    """With a change to each column, and to each field of a struct at any depth."""
+
+    def within(kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_struct(kind):
+            return pa.struct([change(x).with_type(within(x.type)) for x in kind])
+        if pa.types.is_map(kind):
+            return pa.map_(kind.key_type, within(kind.item_type))
+        return pa.list_(within(kind.value_type)) if _is_list(kind) else kind
+
+    return pa.schema(within(pa.struct(schema)))
+
+
+def stored_field(field: pa.Field, stored: Iterable[pa.Field]) -> pa.Field | None:
+    """By its id if the file has ids, as a dropped column's name may be taken by a new one."""
+    by_id = {(x.metadata or {}).get(PARQUET_ID): x for x in stored}
+    if STORED_ID in field.metadata and set(by_id) != {None}:
+        return by_id.get(field.metadata[STORED_ID])
+    names = [name.casefold() for name in json.loads(field.metadata[STORED_NAMES])]
+    return next((x for x in stored if x.name.casefold() in names), None)
+
+
+def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """With the names and the types of today. A field that it lacks is null."""
+    if pa.types.is_struct(kind):
+        found = [stored_field(field, list(array.type)) for field in kind]
+        children = [
+            conformed(array.field(own.name), x.type) if own else pa.nulls(len(array), x.type)
+            for x, own in zip(kind, found, strict=True)
+        ]
+        return pa.StructArray.from_arrays(children, [x.name for x in kind], mask=array.is_null())
+    if pa.types.is_map(kind) or _is_list(kind):
+        array = (
+            pa.concat_arrays([array]) if array.offset else array
+        )  # A mask cannot go with a slice.
+        if pa.types.is_map(kind):
+            items = conformed(array.items, kind.item_type)
+            return pa.MapArray.from_arrays(array.offsets, array.keys, items, mask=array.is_null())
+        if isinstance(array, pa.FixedSizeListArray):
+            array = array.cast(pa.list_(array.type.value_type))
+        values = conformed(array.values, kind.value_type)
+        return type(array).from_arrays(array.offsets, values, mask=array.is_null())
+    is_alike = array.type == kind or (is_text(array.type) and is_text(kind))
+    return array if is_alike else array.cast(kind)
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind))

@@ -1,0 +1,167 @@
+"""The live files of one version of a table, in the partitions that are asked for."""
+
+import dataclasses
+import datetime
+import hashlib
+import posixpath
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from input_gen.base.errors import DataError, listing, unknown
+from input_gen.base.fingerprints import of_values
+from input_gen.formats.lakehouse.log import Entry, Log, Plan, as_text, require_library
+from input_gen.formats.lakehouse.table import LiveFile, LiveTable
+from input_gen.formats.patterns import natural_order
+from input_gen.formats.stored_files import status_of
+from input_gen.formats.tables.logged import DELTA, Logged, Pin
+from input_gen.formats.tables.options import TableOptions
+from input_gen.formats.tables.partitions import Choice
+
+
+class Snapshots:
+    """Some partitions of a table, at any version."""
+
+    def __init__(self, logged: Logged, choice: Choice) -> None:
+        self.log, self._choices = _log_of(logged), [choice, Choice(dict(logged.partition))]
+        wanted = sorted(
+            (k.casefold(), repr(x)) for own in self._choices for k, x in own.wanted.items()
+        )
+        self.key = " ".join([self.log.root, *(f"{key}={value}" for key, value in wanted)])
+
+    def version_of(self, wanted: Any) -> int:
+        """What a user has given as `version`."""
+        if wanted is None or isinstance(wanted, int | np.integer) or str(wanted).isdigit():
+            return self.log.latest if wanted is None else int(wanted)
+        try:
+            time = datetime.datetime.fromisoformat(str(wanted).replace("Z", "+00:00"))
+        except ValueError:
+            raise ValueError(
+                f"version must be a number, or a time such as '2026-03-01T06:00Z', not {wanted!r}."
+            ) from None
+        return self.log.version_at(
+            time if time.tzinfo else time.replace(tzinfo=datetime.timezone.utc)
+        )
+
+    def files(self, pin: Pin) -> list[LiveFile]:
+        plan = self.log.plan(pin.version, as_it_was=pin.is_given)
+        entries, left_out = self._chosen(plan)
+        title = f"version {pin.version} of {self.log.root}"
+        name = pin.name or self._name(entries)
+        files = [self._live(entry, plan.schema, title, name, pin.version) for entry in entries]
+        for choice in self._choices:
+            self._require_keys(choice, plan)
+            files = [_only_chosen_rows(file, choice) for file in files]
+            found = {pair for file in files for pair in file.partition}
+            if files and all(_has_keys(file, choice) for file in files):
+                choice.check(found, left_out)
+        if not (files := [file for file in files if file.live_rows != 0]):
+            others = f" It leaves out {listing(left_out)}." * bool(left_out)
+            raise DataError(f"There are no rows in {self.key}, at version {pin.version}.{others}")
+        return files
+
+    def pin(self, version: int, earlier: Pin | None, *, is_given: bool) -> Pin:
+        """It keeps the earlier one's name if nothing but compactions have touched these rows."""
+
+        def name(own: int) -> str:
+            return self._name(self._chosen(self.log.plan(own, as_it_was=False))[0])
+
+        pin = Pin(version, name(version), is_given)
+        if earlier is None:
+            return pin
+        try:
+            known = name(earlier.version)
+            for before, after in self.log.compactions(earlier.version, version):
+                if known == pin.name or name(before) != known:
+                    break
+                known = name(after)
+        except DataError:  # The log no longer goes back so far.
+            return pin
+        return pin._replace(name=earlier.name) if known == pin.name else pin
+
+    def _chosen(self, plan: Plan) -> tuple[list[Entry], set[str]]:
+        chosen, left_out = [], set()
+        for entry in plan.entries:
+            pairs = entry.partition.items()
+            refused = {
+                f"{k}={x}" for k, x in pairs if not all(c.admits(k, x) for c in self._choices)
+            }
+            chosen += [] if refused else [entry]
+            left_out |= refused
+        return sorted(chosen, key=lambda entry: natural_order(entry.path)), left_out
+
+    def _name(self, entries: Sequence[Entry]) -> str:
+        """A table never changes a file, so its log tells exactly what the rows are."""
+        facts = sorted((posixpath.basename(x.path), x.size, _digest(x.deleted)) for x in entries)
+        is_by_rows = any(not _has_keys(x, own) for x in entries for own in self._choices)
+        return of_values(facts, self.key.removeprefix(self.log.root) * is_by_rows)
+
+    def _live(
+        self, entry: Entry, schema: pa.Schema, title: str, name: str, version: int
+    ) -> LiveFile:
+        try:
+            size, modified_ns, inode = status_of(entry.path)
+        except OSError as error:
+            cause = f"{entry.path} is not there" if isinstance(error, FileNotFoundError) else error
+            raise self.log.gone(version, cause) from None
+        return LiveFile(
+            *(entry.path, size, modified_ns, tuple(entry.partition.items())),
+            inode=inode,
+            title=title,
+            name=name,
+            columns=of_values(schema.to_string(truncate_metadata=False)),
+            deleted_digest=_digest(entry.deleted),
+            entry=entry,
+            schema=schema,
+        )
+
+    def _require_keys(self, choice: Choice, plan: Plan) -> None:
+        keys = {key for entry in plan.entries for key in entry.partition}
+        for name in choice.wanted if plan.entries else ():
+            if name.casefold() not in map(str.casefold, keys):
+                raise DataError(f"{self.log.root}: {unknown('partition key', name, keys)}")
+
+
+def _log_of(logged: Logged) -> Log:
+    if logged.kind == DELTA:
+        require_library("deltalake", (1, 7), "delta")
+        from input_gen.formats.lakehouse.delta import DeltaLog
+
+        return DeltaLog(logged.place)
+    require_library("pyiceberg", (0, 12), "iceberg")
+    from input_gen.formats.lakehouse.iceberg import IcebergLog
+
+    return IcebergLog(logged.place)
+
+
+def _lacking(partition: Mapping[str, Any], choice: Choice) -> list[str]:
+    return [x for x in choice.wanted if x.casefold() not in map(str.casefold, partition)]
+
+
+def _has_keys(file: LiveFile | Entry, choice: Choice) -> bool:
+    return not _lacking(dict(file.partition), choice)
+
+
+def _only_chosen_rows(file: LiveFile, choice: Choice) -> LiveFile:
+    """A file from before its table was partitioned by a column is judged row by row."""
+    for key in _lacking(dict(file.partition), choice):
+        name = next((x for x in file.schema.names if x.casefold() == key.casefold()), None)
+        if name is None:
+            raise DataError(
+                f"{file.path} is from before its table was partitioned by {key!r}, so the log "
+                "cannot tell which rows are asked for. Compact the table, or use a Filter."
+            )
+        whole = dataclasses.replace(file.entry, deleted=np.zeros(0, np.int64))
+        column = LiveTable([dataclasses.replace(file, entry=whole)], TableOptions()).column(name)
+        kept = [x for x in column.unique().to_pylist() if choice.admits(key, as_text(x))]
+        others = np.flatnonzero(~pc.is_in(column, pa.array(kept, column.type)).to_numpy())
+        entry = dataclasses.replace(file.entry, deleted=np.union1d(file.entry.deleted, others))
+        file = dataclasses.replace(file, entry=entry, deleted_digest=_digest(entry.deleted))
+    return file
+
+
+def _digest(rows: np.ndarray) -> str:
+    return hashlib.sha256(rows.astype("<i8").tobytes()).hexdigest()[:16] if len(rows) else ""

@@ -1,0 +1,136 @@
+"""`LiveTable`: a version's Parquet files, with today's columns and without the deleted rows."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+
+from input_gen.base.errors import DataError
+from input_gen.base.fingerprints import of_values
+from input_gen.columns.rows import offsets_of
+from input_gen.formats.lakehouse.log import Entry
+from input_gen.formats.lakehouse.schemas import conformed, stored_field
+from input_gen.formats.tables.columnar import WHOLE_FILE, ColumnarTable, Contents, ParquetTable
+from input_gen.formats.tables.files import TableFile
+from input_gen.formats.tables.nested import Steps
+from input_gen.formats.tables.options import TableOptions
+from input_gen.formats.tables.table import Part, Wanted
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LiveFile(TableFile):
+    """A data file as one version has it.
+
+    Attributes:
+        title: That version, in words.
+        name: What a model folder knows the rows of all its chosen files by.
+        columns: A digest of the `schema`.
+    """
+
+    title: str
+    name: str
+    columns: str
+    deleted_digest: str
+    entry: Entry = dataclasses.field(compare=False)
+    schema: pa.Schema = dataclasses.field(compare=False)
+
+    @property
+    def qualifiers(self) -> tuple[str, ...]:
+        return *super().qualifiers, self.columns, self.deleted_digest
+
+    @property
+    def live_rows(self) -> int | None:
+        return None if self.entry.rows is None else self.entry.rows - len(self.entry.deleted)
+
+
+class LiveTable(ColumnarTable):
+    """A row's number counts only the live rows before it."""
+
+    def __init__(self, files: Sequence[TableFile], options: TableOptions) -> None:
+        live = [file for file in files if isinstance(file, LiveFile)]
+        if len(live) < len(files) or len({file.columns for file in live}) > 1:
+            raise DataError(
+                f"The patterns name {live[0].title} and data with other columns or of another "
+                "kind. Give each a generator of its own, and mix those."
+            )
+        self._schema, self._stored = live[0].schema, ParquetTable(files, options)
+        self._has_empty_nulls = True
+        self.title = ", ".join(dict.fromkeys(file.title for file in live))
+        names = sorted({file.name for file in live})
+        self.name = of_values(names) if len(names) > 1 else names[0]
+        super().__init__(files, options)
+        # The log gives these columns with their types, and a transform's value is no column.
+        self.partitions = {k: x for k, x in self.partitions.items() if k in self._schema.names}
+
+    @staticmethod
+    def read_contents(file: TableFile) -> Contents:
+        return ParquetTable.read_contents(file)
+
+    def count(self, parts: Sequence[int]) -> list[int]:
+        own = [self.parts[part] for part in parts]
+        told = [cast(LiveFile, x.file).live_rows if x.group == WHOLE_FILE else None for x in own]
+        counted = iter(super().count([x for x, n in zip(parts, told, strict=True) if n is None]))
+        return [next(counted) if rows is None else rows for rows in told]
+
+    def place(self, row_id: int) -> str:
+        return " live row".join(super().place(row_id).rsplit(" row", 1))
+
+    def stored_row_bytes(self, wanted: Wanted) -> int:
+        return self._stored.stored_row_bytes(self._as_stored(wanted))
+
+    def bytes_while_open(self, wanted: Wanted) -> int:
+        return self._stored.bytes_while_open(self._as_stored(wanted))
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        parts = (group for part in self.parts for group in self._groups(part))
+        chunks = [x[name] for part in parts for x in self._batches(part, [(name,)], 2**20)]
+        return pa.chunked_array(chunks, None if chunks else self._schema.field(name).type)
+
+    def _contents_of(self, file: TableFile) -> Contents:
+        ends = offsets_of(np.array(self._stored.contents(file).rows, np.int64))
+        deleted = np.searchsorted(cast(LiveFile, file).entry.deleted, ends)
+        rows = (np.diff(ends) - np.diff(deleted)).tolist()
+        return Contents(self._schema, rows, rows)
+
+    def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
+        entry, (schema, _, groups) = (
+            cast(LiveFile, part.file).entry,
+            self._stored.contents(part.file),
+        )
+        fields = [self._schema.field(name) for name in dict.fromkeys(way[0] for way in ways)]
+        sources = [self._source_of(field, schema) for field in fields]
+        stored = [(name,) for name in sources if name] or [(schema.names[0],)]
+        first = sum((groups or [])[: part.group])
+        for batch in self._stored._batches(part, stored, rows):
+            low, high = np.searchsorted(entry.deleted, [first, first + len(batch)])
+            are_live = np.ones(len(batch), bool)
+            are_live[entry.deleted[low:high] - first] = False
+            first += len(batch)
+            batch = batch.filter(pa.array(are_live)) if high > low else batch
+            arrays = [
+                conformed(batch[name], field.type)
+                if name
+                else _repeated(entry.constants.get(field.name), field.type, len(batch))
+                for field, name in zip(fields, sources, strict=True)
+            ]
+            yield pa.RecordBatch.from_arrays(arrays, [field.name for field in fields])
+
+    def _source_of(self, field: pa.Field, stored: pa.Schema) -> str | None:
+        if (key := (id(stored), field.name)) not in self.facts:
+            found = stored_field(field, list(stored))
+            self.facts[key] = found and found.name
+        return cast(str | None, self.facts[key])
+
+    def _as_stored(self, wanted: Wanted) -> Wanted:
+        """For estimates, by the names that the first file has."""
+        file = self.files[0]
+        ways = (way for name in wanted if (way := self._way(file, name)))
+        schema = self._stored.contents(file).schema
+        names = (self._source_of(self._schema.field(way[0]), schema) for way in ways)
+        return dict.fromkeys(filter(None, names))
+
+
+def _repeated(value: Any, kind: pa.DataType, count: int) -> pa.Array:
+    return pa.nulls(count, kind) if value is None else pa.repeat(pa.scalar(value, kind), count)

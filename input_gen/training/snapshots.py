@@ -1,0 +1,137 @@
+"""Pins the versions of the Delta and Iceberg tables that a run reads, in `snapshots.json`.
+
+The first task of a run writes the versions down, and the chief marks them once the run has ended.
+So all hosts read the same rows, and so does the restart of a run that was killed.
+"""
+
+import contextlib
+import copy
+import dataclasses
+import logging
+import posixpath
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from input_gen.backends.mixture import MixtureInputGenerator
+from input_gen.backends.table import TableInputGenerator
+from input_gen.base import filesystems
+from input_gen.base.errors import DataError
+from input_gen.base.storage import read_document, write_document
+from input_gen.formats.tables.logged import Pin
+from input_gen.pipeline.checkpoints import latest_step
+from input_gen.training.locks import waiting_for
+
+SNAPSHOTS = "snapshots.json"
+_FORMAT = ("snapshots", 1)
+_SECONDS_FOR_ALL_TO_START = 1800
+
+_log = logging.getLogger("input_gen")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Record:
+    """The latest run on some partitions of a table, and the step and time at which it began."""
+
+    version: int
+    name: str
+    step: int
+    time: float
+    has_ended: bool = False
+
+
+def pinned_now(source: Any) -> Any:
+    """An input that keeps to the versions which are the latest now."""
+    return _with_pins(source, lambda x, given: Pin(x.version_of(given), None, given is not None))
+
+
+@contextlib.contextmanager
+def pinned_for_a_run(source: Any, model_dir: str, *, is_chief: bool) -> Iterator[Any]:
+    """The training input. A run that its data stops has ended too, as a commit may mend that."""
+    keys: dict[str, _Record | None] = {}
+
+    def pin(snapshots: Any, given: Any) -> Pin:
+        filesystems.make_folder(model_dir)
+        with waiting_for(model_dir, SNAPSHOTS):
+            records, step = _read(model_dir), latest_step(model_dir)
+            last = keys[snapshots.key] = records.get(snapshots.key)
+            version, is_given = snapshots.version_of(given), given is not None
+            if last and _goes_on(last, step) and (not is_given or version == last.version):
+                return _resumed(snapshots, Pin(last.version, last.name, is_given), version)
+            earlier = Pin(last.version, last.name, False) if last else None
+            found: Pin = snapshots.pin(version, earlier, is_given=is_given)
+            record = _Record(version=version, name=str(found.name), step=step, time=time.time())
+            _write(model_dir, records | {snapshots.key: record})
+            return found
+
+    has_ended, first_step = False, latest_step(model_dir)
+    try:
+        yield _with_pins(source, pin)
+        has_ended = True
+    except DataError:
+        has_ended = True
+        raise
+    finally:
+        if keys and is_chief:
+            _settle(model_dir, keys, has_ended, has_trained=latest_step(model_dir) > first_step)
+
+
+def _goes_on(last: _Record, step: int) -> bool:
+    """One that has trained nothing holds only while the other tasks of its run may be starting."""
+    is_recent = time.time() < last.time + _SECONDS_FOR_ALL_TO_START
+    return not last.has_ended and (step > last.step or is_recent)
+
+
+def _resumed(snapshots: Any, pin: Pin, latest: int) -> Pin:
+    if pin.version != latest:
+        _log.info(
+            "An unfinished run has pinned version %d of %s, so this one finishes that. Version %d "
+            "is left to the next run.",
+            *(pin.version, snapshots.log.root, latest),
+        )
+    return pin
+
+
+def _settle(
+    model_dir: str, before: dict[str, _Record | None], has_ended: bool, *, has_trained: bool
+) -> None:
+    with waiting_for(model_dir, SNAPSHOTS):
+        records = _read(model_dir)
+        for key, earlier in before.items():
+            own = records.pop(key, None)
+            is_known = own and earlier and own.name == earlier.name
+            if kept := own if has_trained or is_known else earlier:
+                records[key] = dataclasses.replace(kept, has_ended=has_ended or kept.has_ended)
+        _write(model_dir, records)
+
+
+def _with_pins(source: Any, pin: Callable[[Any, Any], Pin]) -> Any:
+    if isinstance(source, MixtureInputGenerator):
+        members = {name: _with_pins(x, pin) for name, x in source.generators.items()}
+        if members != source.generators:
+            source = copy.copy(source)
+            source.generators = members
+    elif isinstance(source, TableInputGenerator) and (tables := source._logged_tables()):
+        source = copy.copy(source)
+        source._pins = {each.key: pin(each, source.version) for each in tables}
+    return source
+
+
+def _read(model_dir: str) -> dict[str, _Record]:
+    try:
+        tables = read_document(path := posixpath.join(model_dir, SNAPSHOTS), *_FORMAT)["tables"]
+        return {key: _Record(**each) for key, each in tables.items()}
+    except FileNotFoundError:
+        return {}
+    except (KeyError, TypeError, AttributeError) as error:
+        raise DataError(
+            f"{path} is damaged ({error!r}). Delete it to read the latest versions."
+        ) from None
+
+
+def _write(model_dir: str, records: dict[str, _Record]) -> None:
+    path = posixpath.join(model_dir, SNAPSHOTS)
+    if records:
+        write_document(path, *_FORMAT, {"tables": {k: vars(x) for k, x in records.items()}})
+    else:
+        filesystems.remove(path)
