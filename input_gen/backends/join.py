@@ -139,7 +139,7 @@ def _shaped_like(
         is_sequence=is_nested,
         layout=of_keys.layout,
         pad_value=spec.pad_value if of_keys.layout == spec.layout else None,
-        max_shape=most and (most, *spec.shape),
+        max_shape=(most, *spec.shape) if most else None,
         truncate=of_keys.truncate,
     )
     return listed, varying.grouped(items, lengths)

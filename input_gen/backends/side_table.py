@@ -159,4 +159,4 @@ def _default_row(spec: FeatureSpec, *, is_mark: bool) -> Column:
     value = np.asarray(default_value(spec), kind)
     if None in shape:
         return Varying(value.ravel(), np.array([value.shape], np.int64))
-    return np.broadcast_to(value, (1, *shape))
+    return np.broadcast_to(value, (1, *filter(None, shape)))

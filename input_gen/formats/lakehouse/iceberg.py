@@ -77,7 +77,7 @@ class IcebergLog(Log):
         return _plans[key]
 
     def compactions(self, after: int, until: int) -> list[tuple[int, int]]:
-        found = []
+        found: list[tuple[Any, int]] = []
         for each in ancestors_of(self._table.snapshot_by_id(until), self._table.metadata):
             if each.snapshot_id == after:
                 return found
