@@ -1,6 +1,7 @@
 """moto's S3 server in a process of its own on loopback. It counts requests, and fails on demand."""
 
 import contextlib
+import gzip
 import json
 import logging
 import os
@@ -16,7 +17,7 @@ from typing import Any
 SECRET = "made-up-secret-key"
 
 _ACCOUNT, _REGION = "123456789012", "us-east-1"
-_ERRORS = {403: "AccessDenied", 503: "SlowDown"}
+_ERRORS = {301: "PermanentRedirect", 403: "AccessDenied", 503: "SlowDown"}
 
 
 class Server:
@@ -43,7 +44,8 @@ class Server:
         """From now on, each request waits. Those that match `at` meet a fault, so many times.
 
         Args:
-            fault: An HTTP status, or `"drop"` to close the connection within the answer.
+            fault: An HTTP status, `"drop"` to close the connection within the answer, or
+                `"inflate"` to send a whole object inflated, as Google does if it is stored so.
             at: A text in the method and path, as in `"GET /bucket/part-3"`.
         """
         self._ask("behave", delay=delay, fault=fault, times=times, at=at)
@@ -97,6 +99,12 @@ class _Application:
             options = json.loads(request["wsgi.input"].read(int(request["CONTENT_LENGTH"])))
             respond("200 OK", [])
             return [json.dumps(getattr(self, path[2:])(**options)).encode()]
+        if "HTTP_AUTHORIZATION" not in request:  # Google's client signs nothing for an emulator.
+            request["HTTP_AUTHORIZATION"] = (
+                f"AWS4-HMAC-SHA256 Credential=none/20260101/{_REGION}/s3/x"
+            )
+            for key in request.keys() & {"RAW_URI", "REQUEST_URI"}:
+                request[key] = request[key].replace("%2D", "-").replace("%2F", "/")
         with self._lock:
             is_hit = self._times and self._at in f"{request['REQUEST_METHOD']} {path}"
             fault = self._fault if is_hit else None
@@ -107,6 +115,13 @@ class _Application:
         if fault in _ERRORS:
             respond(f"{fault} {_ERRORS[fault]}", [("Content-Type", "application/xml")])
             return [f"<Error><Code>{_ERRORS[fault]}</Code></Error>".encode()]
+        if fault == "inflate":
+            whole = {key: x for key, x in request.items() if key != "HTTP_RANGE"}
+
+            def without_length(status: str, headers: list[tuple[str, str]]) -> None:
+                respond(status, [x for x in headers if x[0].lower() != "content-length"])
+
+            return iter([gzip.decompress(b"".join(self._s3(whole, without_length)))])
         body = b"".join(self._s3(request, respond))
         with self._lock:
             self._counts["bytes"] += len(body) * ("HTTP_RANGE" in request)

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 
@@ -44,8 +43,8 @@ def size_of(path: str) -> int:
 
 def read_whole(path: str) -> bytes:
     if is_in_store(path):
-        with request(path) as (filesystem, key), filesystem.open_input_file(key) as file:
-            return bytes(file.read())
+        with request(path) as (store, key):
+            return store.read(key)
     with tf.io.gfile.GFile(path, "rb") as file:
         return bytes(file.read())
 
@@ -58,12 +57,8 @@ def writable(path: str) -> Iterator[str]:
         return
     with tempfile.TemporaryDirectory(prefix="input-gen-") as folder:
         yield (local := os.path.join(folder, "upload"))
-        with (
-            open(local, "rb") as source,
-            request(path) as (filesystem, key),
-            filesystem.open_output_stream(key, compression=None) as target,
-        ):
-            shutil.copyfileobj(source, target)
+        with request(path) as (store, key):
+            store.upload(local, key)
 
 
 def make_folder(path: str) -> None:
@@ -76,8 +71,8 @@ def rename(path: str, target: str) -> None:
     if not is_in_store(path):
         tf.io.gfile.rename(path, target, overwrite=True)
         return
-    with request(path) as (_, source), request(target) as (filesystem, key):
-        filesystem.move(source, key)
+    with request(path) as (_, source), request(target) as (store, key):
+        store.move(source, key)
 
 
 def remove(path: str) -> None:
@@ -87,5 +82,5 @@ def remove(path: str) -> None:
     if not is_in_store(path):
         (tf.io.gfile.rmtree if is_folder(path) else tf.io.gfile.remove)(path)
         return
-    with request(path) as (filesystem, key):
-        (filesystem.delete_dir if is_folder(path) else filesystem.delete_file)(key)
+    with request(path) as (store, key):
+        store.delete(key, is_folder=is_folder(path))

@@ -12,7 +12,7 @@ import PIL.ImageOps
 
 from input_gen.base.errors import DataError, Mismatch, listing
 from input_gen.columns.codec import image_format
-from input_gen.formats.stored_files import local_status
+from input_gen.formats.stored_files import Inode, local_status
 
 _SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"),
@@ -33,7 +33,7 @@ class ImageFile:
     label: int
     size: int
     modified: int
-    inode: tuple[int, int]
+    inode: Inode
 
 
 def find_images(folder: str, *, warn: bool) -> tuple[list[str], list[ImageFile]]:

@@ -18,9 +18,11 @@ from input_gen.base.executor import Executor, stop_if_abandoned
 from input_gen.base.filesystems import is_local
 from input_gen.base.fingerprints import MOST_FILES, spread
 from input_gen.base.stores import folders, lookups, objects
-from input_gen.base.stores.connections import REQUESTS_AT_ONCE, StoreError, is_in_store
+from input_gen.base.stores.connections import REQUESTS_AT_ONCE, is_in_store
 from input_gen.base.stores.object_files import InOrder
+from input_gen.base.stores.store import StoreError
 
+Inode = tuple[int, int | str]
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _OBJECTS_LOOKED_AT, _SMALL_BYTES = 4, 2**20
@@ -31,12 +33,12 @@ _SLOW_SECONDS_A_RANGE, _SLOW_SECONDS_A_BYTE, _PATIENCE_SECONDS = 1e-4, 4e-9, 0.0
 
 @dataclasses.dataclass(frozen=True)
 class StoredFile:
-    """`inode` is a local file's number and the time of its last change of any kind."""
+    """`inode` is a local file's number and its time of last change, or 0 and an object's tag."""
 
     path: str
     size: int
     modified_ns: int
-    inode: tuple[int, int] = dataclasses.field(default=(0, 0), kw_only=True)
+    inode: Inode = dataclasses.field(default=(0, 0), kw_only=True)
 
     @property
     def qualifiers(self) -> tuple[Any, ...]:
@@ -47,7 +49,7 @@ class StoredFile:
 _File = TypeVar("_File", bound=StoredFile)
 
 
-def status_of(path: str) -> tuple[int, int, tuple[int, int]]:
+def status_of(path: str) -> tuple[int, int, Inode]:
     """A file's `size`, `modified_ns` and `inode`."""
     if is_local(path):  # gfile rounds the time to seconds, too coarse to notice a rewrite.
         _require_utf_8(path)
@@ -55,8 +57,7 @@ def status_of(path: str) -> tuple[int, int, tuple[int, int]]:
     if is_in_store(path):
         if (listed := folders.status(path)) is None:
             raise StoreError(f"{path} is not there.")
-        objects.listed(objects.Version(path, listed.size, listed.modified_ns))
-        return listed.size, listed.modified_ns, (0, 0)
+        return listed.size, listed.modified_ns, (0, listed.tag)
     remote = tf.io.gfile.stat(path)
     return remote.length, remote.mtime_nsec, (0, 0)
 
@@ -84,8 +85,7 @@ def looked_at(files: Sequence[_File]) -> Sequence[_File]:
 
 
 def require_unchanged(file: StoredFile) -> None:
-    if stored := as_object(file):
-        stored.verify()
+    if is_in_store(file.path):  # Every read of it names its version.
         return
     is_near = is_local(file.path)
     _require_as_listed(file, local_status(os.stat(file.path)) if is_near else status_of(file.path))
@@ -206,11 +206,11 @@ def for_each_file(
     return results
 
 
-def local_status(status: os.stat_result) -> tuple[int, int, tuple[int, int]]:
+def local_status(status: os.stat_result) -> tuple[int, int, Inode]:
     return status.st_size, status.st_mtime_ns, (status.st_ino, status.st_ctime_ns)
 
 
-def _require_as_listed(file: StoredFile, status: tuple[int, int, tuple[int, int]]) -> None:
+def _require_as_listed(file: StoredFile, status: tuple[int, int, Inode]) -> None:
     size, modified_ns, (number, changed) = status
     # Some filesystems renumber their files, and a `chmod` moves the time, but a new file does both.
     is_another = number != file.inode[0] and changed != file.inode[1]
@@ -228,7 +228,7 @@ def _require_utf_8(path: str) -> None:
 
 
 def _version(file: StoredFile) -> objects.Version:
-    return objects.Version(file.path, file.size, file.modified_ns)
+    return objects.Version(file.path, file.size, str(file.inode[1]))
 
 
 def _opened(path: str) -> Any:

@@ -12,6 +12,7 @@ import tensorflow as tf
 from input_gen.base.errors import SpecError, whole_number
 from input_gen.base.modes import EVAL
 from input_gen.base.storage import PathLike, as_path
+from input_gen.base.stores import lookups
 from input_gen.contract.checks import DataChecks, as_checks
 from input_gen.contract.keeper import Keeper
 from input_gen.generator import InputGenerator, expecting
@@ -155,6 +156,7 @@ def train_eval(
 
     transaction = Transaction(model_dir)
     with contextlib.ExitStack() as stack, cluster.announced(), data_errors():
+        stack.enter_context(lookups.for_a_run(model_dir))
         if writes:
             stack.enter_context(only_trainer_of(model_dir))
             stack.enter_context(transaction.begun())

@@ -7,9 +7,11 @@ import logging
 import os
 import sys
 
+import boto3
 import numpy as np
 import pyarrow as pa
 import pyarrow.feather
+import pyarrow.fs
 import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
@@ -17,9 +19,10 @@ import tensorflow as tf
 
 import input_gen as ig
 from benchmarks import s3_server
-from input_gen.base.stores import connections, folders, objects
+from input_gen.base.stores import buckets, connections, folders, objects
+from input_gen.base.stores.hdfs import Hdfs
 from input_gen.testing import check_generator
-from tests.helpers import DATA_ERRORS, ID_SPEC, ids, reading, trained_on, write, write_ids
+from tests.helpers import DATA_ERRORS, ID_SPEC, Recorder, ids, reading, trained_on, write, write_ids
 
 _buckets = (f"bucket-{number}" for number in itertools.count())
 _NOISE = np.random.default_rng(0)
@@ -30,7 +33,7 @@ def server():
     with s3_server.serving() as running, pytest.MonkeyPatch.context() as patch:
         for name, value in running.environment.items():
             patch.setenv(name, value)
-        patch.setattr(connections, "_S3_ATTEMPTS", 4)
+        patch.setattr(buckets, "_RETRIES", 3)
         yield running
 
 
@@ -80,9 +83,9 @@ def test_records_are_written_and_read_back(upload, compression):
     with pytest.raises(FileExistsError, match="b-00000-of-00003 exists already"):
         ig.write_records(rows, f"{url}/a/b")
     ig.write_records({"id": np.arange(5)}, f"{url}/a/b", overwrite=True)
-    with connections.request(url) as (filesystem, bucket):
-        found = filesystem.get_file_info(pa.fs.FileSelector(bucket, recursive=True))
-    assert {each.base_name for each in found} == {"a", "b-00000-of-00001", "b.manifest.json"}
+    with connections.request(url) as (store, _):
+        found = dict(store.entries("", recursive=True))
+    assert found.keys() == {"a/b-00000-of-00001", "a/b.manifest.json"}
 
 
 def test_a_failed_write_leaves_no_object(upload):
@@ -212,7 +215,8 @@ def test_a_passing_fault_is_retried_and_a_lasting_one_named(
 
 
 @pytest.mark.parametrize("is_table", [False, True])
-def test_a_refusal_is_named(upload, server, tmp_path, is_table):
+def test_a_refusal_is_named(upload, server, tmp_path, monkeypatch, is_table):
+    monkeypatch.setattr(objects, "_MOST_KEPT_BYTES", 0)
     (tmp_path / "a.csv").write_text("id\n1\n") if is_table else write(tmp_path / "a", [{"id": 1}])
     generator = (table if is_table else reading)(url := upload(), max_bad_records=10)
     batches = generator.create_dataset("eval")
@@ -226,7 +230,8 @@ def test_a_refusal_is_named(upload, server, tmp_path, is_table):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("count", [5, 4, 6])
-def test_a_replaced_object_is_named(upload, tmp_path, count):
+def test_a_replaced_object_is_named(upload, tmp_path, monkeypatch, count):
+    monkeypatch.setattr(objects, "_MOST_KEPT_BYTES", 0)
     write(tmp_path / "a", [{"id": 1}] * 5)
     batches = reading(url := upload(), max_bad_records=10).create_dataset("eval")
     write(tmp_path / "a", [{"id": 2}] * count)
@@ -239,7 +244,8 @@ def test_a_replaced_object_is_named(upload, tmp_path, count):
 def test_an_object_that_is_replaced_between_two_blocks_is_named(upload, tmp_path):
     (tmp_path / "a").write_bytes(bytes(5 * objects.BLOCK_BYTES))
     url = f"{upload()}/a"
-    blocks = objects.open_object(objects.Version(url, *objects.folders.status(url)[1:])).blocks()
+    _, size, _, tag = folders.status(url)
+    blocks = objects.open_object(objects.Version(url, size, tag)).blocks()
     assert not any(next(blocks))
     (tmp_path / "a").write_bytes(b"x" * 5 * objects.BLOCK_BYTES)
     upload()
@@ -331,3 +337,87 @@ print("It has:", alone(os.getenv, "AWS_ENDPOINT_URL"))
     process = spawn(sys.executable, "-c", code)
     assert process.wait(120) == 0, process.log.read_text()
     assert "It has: set later" in process.log.read_text()
+
+
+@pytest.fixture
+def in_google(upload, server, monkeypatch):
+    """Google's XML protocol is that of S3, so the same server stands in for it."""
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", server.environment["AWS_ENDPOINT_URL"])
+    monkeypatch.setattr(tf.io.gfile, "GFile", functools.partial(local_only, tf.io.gfile.GFile))
+    return lambda: upload().replace("s3://", "gs://")
+
+
+def local_only(usual, path, *args):
+    assert "gs://" not in str(path)
+    return usual(path, *args)
+
+
+def test_google_folders_need_no_marker_and_a_block_is_one_request(in_google, server, tmp_path):
+    for day in range(5):
+        (tmp_path / f"day={day}/hour=0").mkdir(parents=True)
+        (tmp_path / f"day={day}/hour=0/part.csv").write_text(f"id\n{day}\n")
+    assert ids(table(in_google())) == list(range(5))
+    (tmp_path / "large").write_bytes(bytes(3 * objects.BLOCK_BYTES))
+    _, size, _, tag = folders.status(url := f"{in_google()}/large")
+    server.take_counts()
+    assert sum(map(len, objects.open_object(objects.Version(url, size, tag)).blocks())) == size
+    assert server.take_counts()["requests"] == 3
+
+
+def test_an_object_that_google_would_inflate_is_refused(in_google, server, tmp_path):
+    (tmp_path / "a.csv").write_bytes(gzip.compress(b"id\n" + b"7\n" * 10_000))
+    url = in_google()
+    server.behave(fault="inflate", at=f"GET {url[4:]}/a.csv")
+    with pytest.raises((*DATA_ERRORS, OSError), match="Content-Encoding: gzip"):
+        ids(table(url))
+
+
+def test_a_bucket_in_another_region_is_found(upload, server, tmp_path):
+    write_ids(tmp_path, [3])
+    url = upload()
+    server.behave(fault=301, times=1)
+    assert ids(reading(url)) == [0, 1, 2] and server.take_counts()["faults"] == 1
+
+
+def test_a_profile_gives_credentials(upload, tmp_path, tmp_path_factory, monkeypatch):
+    write_ids(tmp_path, [3])
+    (profile := tmp_path_factory.mktemp("aws") / "credentials").write_text(
+        "[default]\naws_access_key_id = made-up\naws_secret_access_key = made-up\n"
+    )
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(profile))
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    # Were the profile passed over, the machine's role would be asked for there.
+    monkeypatch.setenv("AWS_METADATA_ENDPOINT", os.environ["AWS_ENDPOINT_URL"])
+    assert ids(reading(upload())) == [0, 1, 2]
+
+
+@pytest.mark.slow
+def test_a_run_lists_a_bucket_once(upload, tmp_path, tmp_path_factory, monkeypatch):
+    write_ids(tmp_path, [30, 30])
+    data, listed, usual = reading(upload(), batch_size=4), [], folders._listings
+    monkeypatch.setattr(folders, "_listings", lambda x, **own: listed.append(x) or usual(x, **own))
+    where = {"model_dir": tmp_path_factory.mktemp("run"), "eval_every_steps": 2}
+    ig.train_eval(Recorder().model_fn, data, data, max_steps=4, **where)
+    assert len(listed) == len(set(listed)) > 0
+
+
+def test_hdfs_with_a_local_filesystem_in_its_place(tmp_path, monkeypatch):
+    monkeypatch.setattr(connections, "_connect", lambda *_: Hdfs(pa.fs.LocalFileSystem()))
+    url = f"hdfs://host{tmp_path}/a"
+    ig.write_records({"id": np.arange(5)}, f"{url}/b", examples_per_file=3)
+    batches = reading(url).create_dataset("eval")
+    assert ids(reading(url)) == list(range(5))
+    monkeypatch.setattr(objects, "_kept", objects._Kept())
+    write(tmp_path / "a/b-00001-of-00002", [{"id": 7}] * 2)
+    with pytest.raises(DATA_ERRORS, match="has been replaced"):
+        list(batches)
+
+
+def test_a_key_with_two_slashes_is_not_passed_over(upload, server, tmp_path):
+    (tmp_path / "a.csv").write_text("id\n1\n")
+    url = upload()
+    client = boto3.client("s3", endpoint_url=server.environment["AWS_ENDPOINT_URL"])
+    client.put_object(Bucket=url[5:], Key="more//b.csv", Body=b"id\n2\n")
+    with pytest.raises((*DATA_ERRORS, OSError), match="more//.*Copy such objects"):
+        ids(table(url))

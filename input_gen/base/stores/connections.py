@@ -1,25 +1,19 @@
-"""Which paths are in a store, the Arrow filesystem for each, and the errors of its requests."""
+"""Which paths are in a store, the `Store` for each, and the errors of its requests."""
 
 import contextlib
-import datetime
 import functools
 import os
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import tensorflow as tf
 
+from input_gen.base.stores.store import Replaced, Store, StoreError
+
 REQUESTS_AT_ONCE = 64
 
-_S3_ATTEMPTS = 8  # The waits between them add up to about 6 seconds.
-_GCS_PATIENCE = datetime.timedelta(seconds=60)
 _WITH_CREDENTIALS = re.compile(r"\b(s3[an]?|gs)://[^/,]*[:@]")
-_REFUSED = re.compile(r"ACCESS_DENIED|ACCESS_KEY|SIGNATURE|PERMISSION_DENIED|UNAUTH|status 40[13]")
-
-
-class StoreError(OSError):
-    """A request has failed, or an object is no longer the one that was listed."""
+_REFUSED = re.compile(r"AccessDenied|InvalidAccessKeyId|SignatureDoesNotMatch|status code: 40[13]")
 
 
 def is_in_store(path: str) -> bool:
@@ -46,8 +40,8 @@ def refuse_credentials(text: str) -> None:
 
 
 @contextlib.contextmanager
-def request(path: str) -> Iterator[tuple[Any, str]]:
-    """Gives the path's filesystem and its name there, and raises failures as `StoreError`."""
+def request(path: str) -> Iterator[tuple[Store, str]]:
+    """Gives the path's store and its key there, and raises failures as `StoreError`."""
     refuse_credentials(path)
     scheme, _, rest = path.partition("://")
     place, _, name = rest.partition("/")
@@ -55,8 +49,11 @@ def request(path: str) -> Iterator[tuple[Any, str]]:
     endpoint = os.environ.get("STORAGE_EMULATOR_HOST") if scheme == "gs" else endpoint
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
     try:
-        filesystem = _connect(scheme, place, endpoint, region)
-        yield filesystem, f"/{name}" if scheme == "hdfs" else rest.rstrip("/")
+        yield _connect(scheme, place, endpoint, region, os.getpid()), name.strip("/")
+    except Replaced:
+        raise StoreError(
+            f"{path} has been replaced while in use. Start again once it is whole."
+        ) from None
     except StoreError:
         raise
     except OSError as error:
@@ -71,22 +68,16 @@ def request(path: str) -> Iterator[tuple[Any, str]]:
 
 
 @functools.cache
-def _connect(scheme: str, place: str, endpoint: str | None, region: str | None) -> Any:
-    import pyarrow as pa
-    from pyarrow import fs
-
-    # Arrow opens as many connections as it may have threads.
-    pa.set_io_thread_count(max(pa.io_thread_count(), REQUESTS_AT_ONCE))
-    if scheme == "gs" and endpoint:
-        protocol, _, host = endpoint.rpartition("://")
-        own = {"endpoint_override": host, "scheme": protocol or "http", "anonymous": True}
-        return fs.GcsFileSystem(retry_time_limit=_GCS_PATIENCE, **own)
-    if scheme == "gs":
-        return fs.GcsFileSystem(retry_time_limit=_GCS_PATIENCE)
+def _connect(scheme: str, place: str, endpoint: str | None, region: str | None, _pid: int) -> Store:
+    """A forked process needs connections of its own."""
     if scheme == "hdfs":
-        return fs.HadoopFileSystem.from_uri(f"hdfs://{place or 'default'}/")
-    return fs.S3FileSystem(
-        endpoint_override=endpoint,
-        region=region if region or endpoint else fs.resolve_s3_region(place),
-        retry_strategy=fs.AwsDefaultS3RetryStrategy(_S3_ATTEMPTS),
-    )
+        from pyarrow.fs import HadoopFileSystem
+
+        from input_gen.base.stores.hdfs import Hdfs
+
+        return Hdfs(HadoopFileSystem.from_uri(f"hdfs://{place or 'default'}/"))
+    from input_gen.base.stores.buckets import Bucket
+
+    if endpoint and "://" not in endpoint:
+        endpoint = f"http://{endpoint}" if scheme == "gs" else f"https://{endpoint}"
+    return Bucket(scheme, place, endpoint, region)

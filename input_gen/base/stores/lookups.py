@@ -1,4 +1,4 @@
-"""Caches listings while an input is being opened, so that a bucket is listed only once."""
+"""Caches listings while an input is being opened, or for a whole run."""
 
 import contextlib
 import dataclasses
@@ -28,6 +28,7 @@ class Lookups:
 
 
 _own = threading.local()
+_runs: list[tuple[str, Lookups]] = []
 
 
 def current() -> Lookups | None:
@@ -43,3 +44,32 @@ def caching_lookups(cache: Lookups | None = None) -> Iterator[None]:
         yield
     finally:
         _own.cache = before
+
+
+def about(path: str) -> Lookups:
+    """Where what is learnt of a path is kept. A run's own folder changes as it goes."""
+    for model_dir, shared in _runs[-1:] if not getattr(_own, "is_afresh", False) else ():
+        if not f"{path}/".startswith(model_dir.rstrip("/") + "/") and current():
+            return shared
+    return current() or Lookups()
+
+
+@contextlib.contextmanager
+def for_a_run(model_dir: str) -> Iterator[None]:
+    """Within it, every opening of an input sees the store as the first one did."""
+    _runs.append((model_dir, Lookups()))
+    try:
+        yield
+    finally:
+        _runs.pop()
+
+
+@contextlib.contextmanager
+def afresh() -> Iterator[None]:
+    """For a path that may be newer than the listings."""
+    before = dict(vars(_own))
+    _own.cache, _own.is_afresh = None, True
+    try:
+        yield
+    finally:
+        vars(_own).update({"is_afresh": False} | before)

@@ -1,15 +1,15 @@
 """Reads one version of an object, in blocks that are fetched side by side and ahead of time."""
 
-import datetime
 import itertools
 import threading
 import weakref
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from input_gen.base.stores import folders, lookups
-from input_gen.base.stores.connections import REQUESTS_AT_ONCE, StoreError, request
+from input_gen.base.stores import lookups
+from input_gen.base.stores.connections import REQUESTS_AT_ONCE, request
+from input_gen.base.stores.store import Replaced, StoreError
 
 BLOCK_BYTES = 2**21
 SMALL_BYTES = 2**20
@@ -24,15 +24,14 @@ class Version(NamedTuple):
 
     path: str
     size: int
-    modified_ns: int
+    tag: str
 
 
 class StoredObject:
     """Whatever it gives is of the version that was listed. Else it raises `StoreError`."""
 
     def __init__(self, version: Version) -> None:
-        self.version, self._lock = version, threading.Lock()
-        self._handle: Any = None
+        self.version = version
         self._blocks: dict[int, Future[bytes]] = {}
 
     def read(self, start: int, stop: int) -> bytes:
@@ -57,30 +56,6 @@ class StoredObject:
             yield self._taken(index)
         _streams.discard(stream)
 
-    def verify(self) -> Any:
-        """Opens the object as it is now."""
-        path, size, modified_ns = self.version
-        with request(path) as (filesystem, key):
-            handle = filesystem.open_input_file(key)
-            facts, found = handle.metadata(), handle.size()
-        if facts.get("Content-Encoding") == b"gzip" and path.startswith("gs://"):
-            raise StoreError(
-                f"{path} is stored with Content-Encoding: gzip, so the store would send other "
-                "bytes than it lists. Upload it without `-Z`, as it is or as a .gz file."
-            )
-        if stamp := facts.get("Last-Modified"):
-            time = datetime.datetime.strptime(stamp.decode(), "%Y-%m-%dT%H:%M:%S%z")
-            now: folders.Status | None = folders.Status(False, found, int(time.timestamp()) * 10**9)
-        else:
-            now = folders.status(path)
-        # Only the tag shows a new version of the same size that has come within the same second.
-        tag = facts.get("ETag") or facts.get("generation")
-        if now != (False, size, modified_ns) or _tags.setdefault(path, tag) != tag:
-            raise StoreError(
-                f"{path} has been replaced while in use. Start again once it is whole."
-            )
-        return handle
-
     def _block(self, index: int) -> Future[bytes]:
         if (block := self._blocks.get(index)) is None:
             (block,) = self.fetch(index * BLOCK_BYTES, (index + 1) * BLOCK_BYTES)
@@ -97,22 +72,19 @@ class StoredObject:
         return data
 
     def _get(self, start: int, stop: int, keeps: bool) -> bytes:
-        with self._lock:
-            is_first = self._handle is None
-            self._handle = self._handle or self.verify()
-        if data := _kept.get(key := (self.version, _tags.get(self.version.path), start, stop)):
+        if data := _kept.get(key := (self.version, start, stop)):
             return data
-        try:
-            with request(self.version.path):
-                data = self._handle.read_at(stop - start, start)
-        except StoreError:
-            self.verify()  # A shorter object refuses the range.
-            raise
-        # A request cannot name the version that it wants. One that follows a check at once is safe.
-        if not is_first or len(data) < stop - start:
-            self.verify()
-        if len(data) < stop - start:
-            raise StoreError(f"The store has sent only a part of {self.version.path}. Start again.")
+        path, size, tag = self.version
+        with request(path) as (store, name):
+            try:
+                data = store.read(name, (start, stop), tag)
+            except OSError:
+                # A store may refuse the range of a shorter object before it looks at the tag.
+                if (now := store.object_status(name)) and (now.size, now.tag) != (size, tag):
+                    raise Replaced from None
+                raise
+        if len(data) != stop - start:
+            raise StoreError(f"The store has sent only a part of {path}. Start again.")
         if keeps:
             _kept.add(key, data)
         return data
@@ -138,15 +110,8 @@ class _Kept:
 
 _pool = ThreadPoolExecutor(REQUESTS_AT_ONCE, "input-gen-store")
 _kept = _Kept()
-_tags: dict[str, bytes | None] = {}
 _open: weakref.WeakValueDictionary[Version, StoredObject] = weakref.WeakValueDictionary()
 _streams: weakref.WeakSet[object] = weakref.WeakSet()
-
-
-def listed(version: Version) -> None:
-    """Notes that whatever is there now is what is meant."""
-    _tags.pop(version.path, None)
-    _open.pop(version, None)
 
 
 def open_object(version: Version) -> StoredObject:

@@ -157,7 +157,7 @@ class _Input(InputFile):
         return filesystems.exists(_as_ours(self.location))
 
     def open(self, seekable: bool = True) -> Any:
-        if not self.exists():
+        if filesystems.is_local(_as_ours(self.location)) and not self.exists():
             raise FileNotFoundError(f"{self.location} is not there")
         return io.BytesIO(filesystems.read_whole(_as_ours(self.location)))
 

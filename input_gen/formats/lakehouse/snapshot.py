@@ -1,5 +1,6 @@
 """The live files of one version of a table, in the partitions that are asked for."""
 
+import contextlib
 import dataclasses
 import datetime
 import hashlib
@@ -13,10 +14,12 @@ import pyarrow.compute as pc
 
 from input_gen.base.errors import DataError, listing, unknown
 from input_gen.base.fingerprints import of_values
+from input_gen.base.stores import lookups
+from input_gen.base.stores.store import StoreError
 from input_gen.formats.lakehouse.log import Entry, Log, Plan, as_text, require_library
 from input_gen.formats.lakehouse.table import LiveFile, LiveTable
 from input_gen.formats.patterns import natural_order
-from input_gen.formats.stored_files import status_of
+from input_gen.formats.stored_files import Inode, status_of
 from input_gen.formats.tables.logged import DELTA, Logged, Pin
 from input_gen.formats.tables.options import TableOptions
 from input_gen.formats.tables.partitions import Choice
@@ -103,7 +106,7 @@ class Snapshots:
         self, entry: Entry, schema: pa.Schema, title: str, name: str, version: int
     ) -> LiveFile:
         try:
-            size, modified_ns, inode = status_of(entry.path)
+            size, modified_ns, inode = _status_of(entry.path)
         except OSError as error:
             cause = f"{entry.path} is not there" if isinstance(error, FileNotFoundError) else error
             raise self.log.gone(version, cause) from None
@@ -135,6 +138,14 @@ def _log_of(logged: Logged) -> Log:
     from input_gen.formats.lakehouse.iceberg import IcebergLog
 
     return IcebergLog(logged.place)
+
+
+def _status_of(path: str) -> tuple[int, int, Inode]:
+    """A commit may have come between the listing and the reading of the log."""
+    with contextlib.suppress(StoreError):
+        return status_of(path)
+    with lookups.afresh():
+        return status_of(path)
 
 
 def _lacking(partition: Mapping[str, Any], choice: Choice) -> list[str]:

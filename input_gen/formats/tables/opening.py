@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from input_gen.base.errors import DataError
 from input_gen.base.filesystems import is_local
-from input_gen.base.stores.connections import StoreError
 from input_gen.base.stores.object_files import InOrder, Seekable
+from input_gen.base.stores.store import StoreError
 from input_gen.formats.stored_files import as_object, held, require_unchanged, unless_changed
 from input_gen.formats.tables.files import TableFile, kind_of
 from input_gen.formats.tables.options import COLUMNAR
