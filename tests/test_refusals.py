@@ -15,6 +15,7 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
+from input_gen.training.breakdown import Keys
 from input_gen.training.cluster import Cluster
 from input_gen.training.locks import only_trainer_of
 from input_gen.training.train_eval import _judging
@@ -96,8 +97,8 @@ def test_sample_refuses_a_value_that_its_key_cannot_have(values, listed):
     ],
 )
 def test_a_metrics_name_tells_which_way_is_better(name, is_higher):
-    assert _judging(name, None, None, has_eval_input=True)["higher_is_better"] is is_higher
-    assert _judging(name, not is_higher, 1, has_eval_input=True)["higher_is_better"] != is_higher
+    assert _judging(name, None, None, Keys(), True)["higher_is_better"] is is_higher
+    assert _judging(name, not is_higher, 1, Keys(), True)["higher_is_better"] != is_higher
 
 
 @pytest.mark.by_version

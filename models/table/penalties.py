@@ -61,7 +61,7 @@ class Penalties:
             return gradient * self.has_network
         if name not in BY_COLUMN:
             return gradient
-        is_linear = np.arange(weights.shape[-1]) < outputs
+        is_linear = np.arange(int(weights.shape[-1])) < outputs
         parts = np.array([is_linear, ~is_linear], np.float32)
         norms = tf.sqrt(tf.reduce_sum(tf.square(weights), axis=1) @ parts.T + 1e-6)
         lasso = shares * self.strength**0.5 * self.noise[1] * (_LASSO / math.sqrt(self.rows))

@@ -109,10 +109,10 @@ class _FittingSaver(tf.compat.v1.train.Saver):
                 continue
             value = reader.get_tensor(name)
             is_of_ids = name.startswith((f"{SCOPE}/{TABLE}", f"{SCOPE}/{OWNERS}"))
-            if is_of_ids and len(value) < target.shape[0]:
+            if is_of_ids and len(value) < int(target.shape[0]):
                 owners = reader.get_tensor(name.replace(TABLE, OWNERS))
                 buckets = len(owners) * int(target.shape[0]) // len(value)
-                value = id_table.grown(value, owners, buckets).reshape(target.shape)
+                value = id_table.grown(value, owners, buckets).reshape(target.shape.as_list())
             for sources in (own for start, own in blocks.items() if name.startswith(start)):
                 value = value[sources]
                 value[sources < 0] = _for_new_blocks(name, target, session, sources < 0)

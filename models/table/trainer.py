@@ -117,7 +117,7 @@ class Trainer:
             for column in self.layout.columns
             if column.ids
         )
-        size = math.ceil(in_a_row * (weights.shape[0] or _USUAL_BATCH))
+        size = math.ceil(in_a_row * (weights.shape.as_list()[0] or _USUAL_BATCH))
         spare = tf.maximum(size - tf.size(slices.indices), 0)
         values = tf.pad(slices.values[:size], [[0, spare], [0, 0]])
         return tf.IndexedSlices(values, tf.pad(slices.indices[:size], [[0, spare]]))
