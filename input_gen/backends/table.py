@@ -84,30 +84,29 @@ class TableInputGenerator(Backend):
     def _options(self) -> TableOptions:
         return TableOptions.of(**{name: getattr(self, name) for name in OPTIONS})
 
-    def _files(self) -> list[TableFile]:
-        patterns, choice = split_patterns(self.file_patterns, self._folder), Choice(self.partitions)
-        with caching_lookups():
-            logged, files = self._logged_tables(), list[TableFile]()
-            if len(logged) < len(patterns) and self.version is not None:
+    @caching_lookups()
+    def _files(self) -> Sequence[TableFile]:
+        if len(logged := self._logged_tables()) < len(
+            split_patterns(self.file_patterns, self._folder)
+        ):
+            if self.version is not None:
                 raise ValueError("version is for Delta Lake and Iceberg tables, but this is none.")
-            if len(logged) < len(patterns):
-                return find_tables(self.file_patterns, self._folder, choice)
-            for each in logged:
-                pin = self._pins.get(each.key)
-                own = pin or Pin(each.version_of(self.version), None, self.version is not None)
-                files += each.files(own)
-        return list(dict.fromkeys(files))
+            return find_tables(self.file_patterns, self._folder, Choice(self.partitions))
+        from input_gen.formats.lakehouse.snapshot import each_row_once
+
+        def pin(table: "Snapshots") -> Pin:
+            return self._pins.get(table.key) or table.as_given(self.version)
+
+        return each_row_once(file for table in logged for file in table.files(pin(table)))
 
     @caching_lookups()
     def _logged_tables(self) -> "list[Snapshots]":
-        found = list(
-            filter(None, map(logged_table_at, split_patterns(self.file_patterns, self._folder)))
-        )
-        if not found:
+        patterns = split_patterns(self.file_patterns, self._folder)
+        if not (found := list(filter(None, map(logged_table_at, patterns)))):
             return []
-        from input_gen.formats.lakehouse.snapshot import Snapshots
+        from input_gen.formats.lakehouse.snapshot import snapshots_of
 
-        return [Snapshots(each, Choice(self.partitions)) for each in found]
+        return snapshots_of(found, Choice(self.partitions))
 
     def _open(self, mode: str) -> Source:
         return self._source(mode, {})

@@ -42,7 +42,7 @@ class _Record:
 
 def pinned_now(source: Any) -> Any:
     """An input that keeps to the versions which are the latest now."""
-    return _with_pins(source, lambda x, given: Pin(x.version_of(given), None, given is not None))
+    return _with_pins(source, lambda snapshots, given: snapshots.as_given(given))
 
 
 @contextlib.contextmanager

@@ -421,3 +421,12 @@ def test_a_key_with_two_slashes_is_not_passed_over(upload, server, tmp_path):
     client.put_object(Bucket=url[5:], Key="more//b.csv", Body=b"id\n2\n")
     with pytest.raises((*DATA_ERRORS, OSError), match="more//.*Copy such objects"):
         ids(table(url))
+
+
+def test_keys_with_any_characters(upload, tmp_path):
+    names = ["k=A%2FA/a b+c.csv", "k=é#1/d?e&f.csv", "k=[x]~{y}/100%.csv"]
+    for number, name in enumerate(names):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(f"id\n{number}\n")
+    assert sorted(ids(table(url := upload()))) == [0, 1, 2]
+    assert [ids(table(f"{url}/{name}")) for name in names[:2]] == [[0], [1]]

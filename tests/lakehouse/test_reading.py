@@ -61,6 +61,7 @@ def test_a_delta_table_that_is_updated_deleted_from_widened_and_compacted(tmp_pa
     assert_like_delta(tmp_path)
     assert sorted(ids(reading(tmp_path / "day=d1"))) == odd
     assert sorted(ids(reading(tmp_path, partitions={"day": "d1"}))) == odd
+    assert len(ids(reading([tmp_path, tmp_path / "day=d1"]))) == len(read_delta(tmp_path))
     with pytest.raises(ig.DataError, match="no rows in .*day='d7'.*leaves out 'day=d0'"):
         ids(reading(tmp_path, partitions={"day": "d7"}))
     with pytest.raises(ig.DataError, match="Did you mean 'day'"):
@@ -113,16 +114,16 @@ def test_an_iceberg_table_whose_rows_columns_and_partitions_change(tmp_path):
     assert_like_iceberg(table)
     odd = [x for x in range(1, 80, 2) if x not in (17, 39)]
     assert sorted(ids(reading(table.metadata_location, partitions={"day": "d1"}))) == odd
-    compact_iceberg(table)
-    assert_like_iceberg(table)
-
     root = pathlib.Path(table.location().removeprefix("file://"))
     with pytest.raises(ig.DataError, match=r"only its catalog knows.*metadata\.json"):
         ids(reading(root))
-    (root / "metadata/version-hint.text").write_text(
-        table.metadata_location.rpartition("/")[2] + "\n"
-    )
+    (root / "metadata/version-hint.text").write_text(table.metadata_location.rpartition("/")[2])
     assert sorted(ids(reading(root / "data/day=d1"))) == odd
+    both = [root / "data/day=d0", root / "data/day=d1"]
+    assert sorted(ids(reading(both))) == sorted(ids(reading(root)))
+
+    compact_iceberg(table)
+    assert_like_iceberg(table)
     delete_by_position(table, "any", [0], DataFileContent.EQUALITY_DELETES)
     with pytest.raises(ig.DataError, match="equality deletes"):
         ids(reading(table.metadata_location))

@@ -3,9 +3,10 @@
 import contextlib
 import dataclasses
 import datetime
+import functools
 import hashlib
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,8 @@ from input_gen.formats.tables.partitions import Choice
 class Snapshots:
     """Some partitions of a table, at any version."""
 
-    def __init__(self, logged: Logged, choice: Choice) -> None:
-        self.log, self._choices = _log_of(logged), [choice, Choice(dict(logged.partition))]
+    def __init__(self, log: Log, choices: Sequence[Choice]) -> None:
+        self.log, self._choices = log, choices
         wanted = sorted(
             (k.casefold(), repr(x)) for own in self._choices for k, x in own.wanted.items()
         )
@@ -48,6 +49,9 @@ class Snapshots:
         return self.log.version_at(
             time if time.tzinfo else time.replace(tzinfo=datetime.timezone.utc)
         )
+
+    def as_given(self, wanted: Any) -> Pin:
+        return Pin(self.version_of(wanted), None, wanted is not None)
 
     def files(self, pin: Pin) -> list[LiveFile]:
         plan = self.log.plan(pin.version, as_it_was=pin.is_given)
@@ -128,16 +132,34 @@ class Snapshots:
                 raise DataError(f"{self.log.root}: {unknown('partition key', name, keys)}")
 
 
-def _log_of(logged: Logged) -> Log:
-    if logged.kind == DELTA:
+def snapshots_of(tables: Sequence[Logged], choice: Choice) -> list[Snapshots]:
+    """Partitions of one table share its log, and so agree on its latest version."""
+    log_of = functools.cache(_log_of)
+    return [Snapshots(log_of(x.kind, x.place), [choice, Choice(dict(x.partition))]) for x in tables]
+
+
+def each_row_once(files: Iterable[LiveFile]) -> list[LiveFile]:
+    """Patterns may overlap, and may ask for different rows of one file."""
+    found: dict[str, LiveFile] = {}
+    for file in files:
+        first = found.setdefault(file.path, file)
+        if first.deleted_digest != file.deleted_digest:
+            found[file.path] = _without(
+                first, np.intersect1d(first.entry.deleted, file.entry.deleted)
+            )
+    return list(found.values())
+
+
+def _log_of(kind: str, place: str) -> Log:
+    if kind == DELTA:
         require_library("deltalake", (1, 7), "delta")
         from input_gen.formats.lakehouse.delta import DeltaLog
 
-        return DeltaLog(logged.place)
+        return DeltaLog(place)
     require_library("pyiceberg", (0, 12), "iceberg")
     from input_gen.formats.lakehouse.iceberg import IcebergLog
 
-    return IcebergLog(logged.place)
+    return IcebergLog(place)
 
 
 def _status_of(path: str) -> tuple[int, int, Inode]:
@@ -169,9 +191,13 @@ def _only_chosen_rows(file: LiveFile, choice: Choice) -> LiveFile:
         column = LiveTable([dataclasses.replace(file, entry=whole)], TableOptions()).column(name)
         kept = [x for x in column.unique().to_pylist() if choice.admits(key, as_text(x))]
         others = np.flatnonzero(~pc.is_in(column, pa.array(kept, column.type)).to_numpy())
-        entry = dataclasses.replace(file.entry, deleted=np.union1d(file.entry.deleted, others))
-        file = dataclasses.replace(file, entry=entry, deleted_digest=_digest(entry.deleted))
+        file = _without(file, np.union1d(file.entry.deleted, others))
     return file
+
+
+def _without(file: LiveFile, rows: np.ndarray) -> LiveFile:
+    entry = dataclasses.replace(file.entry, deleted=rows)
+    return dataclasses.replace(file, entry=entry, deleted_digest=_digest(rows))
 
 
 def _digest(rows: np.ndarray) -> str:
