@@ -27,6 +27,7 @@ setup(
     install_requires=[
         "absl-py>=1.0",
         "boto3>=1.34",
+        "cloudpickle>=3.0",
         "fastcrc>=0.5",
         "filelock>=4.1",
         "gin-config>=0.5,<0.6",
@@ -54,6 +55,7 @@ setup(
         "tfx": ["tensorflow-metadata>=1.13,<1.18"],
         "show": ["matplotlib>=3.6", "pandas>=1.5"],
         "test": [
+            "albumentations",
             "deepctr==0.9.4",
             "flask",
             "flask-cors",
@@ -67,6 +69,8 @@ setup(
             "ruff",
             "scikit-learn",
             "setuptools",
+            "soundfile",
+            "tokenizers<1",
         ],
     },
     entry_points={

@@ -10,6 +10,7 @@ from benchmarks import (
     lakehouse,
     large_hosts,
     many_files,
+    python_code,
     report,
     table_memory,
     table_model,
@@ -30,7 +31,8 @@ FOLDER = flags.DEFINE_string("folder", "build/benchmark", "Where the data is bui
 ONLY = flags.DEFINE_list("only", None, "Workloads to run; by default all.")
 PARTS = flags.DEFINE_list(
     "parts",
-    "speed,cores,memory,footprint,fill,files,store,table_memory,guarantees,lakehouse,quality,model_cost",
+    "speed,cores,memory,footprint,fill,files,store,table_memory,guarantees,lakehouse,python,"
+    "quality,model_cost",
     "Which tables to make.",
 )
 ROUNDS = flags.DEFINE_integer("rounds", 7, "How often each pipeline is timed.")
@@ -78,6 +80,10 @@ def main(_: list[str]) -> None:
         "lakehouse": (
             lakehouse.HEADER,
             lambda: lakehouse.rows(data, ROUNDS.value, 3 * SECONDS.value),
+        ),
+        "python": (
+            python_code.HEADER,
+            lambda: python_code.rows(data, ROUNDS.value, 4 * SECONDS.value),
         ),
         "quality": (table_model.QUALITY_HEADER, table_model.quality_rows),
         "model_cost": (table_model.COST_HEADER, lambda: table_model.cost_rows(data)),

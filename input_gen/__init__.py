@@ -12,6 +12,7 @@ from input_gen.backends.python_generator import GeneratorInputGenerator
 from input_gen.backends.synthetic import ConstantInputGenerator, RandomInputGenerator
 from input_gen.backends.table import TableInputGenerator
 from input_gen.backends.tfds import TFDSInputGenerator
+from input_gen.backends.webdataset import WebDatasetInputGenerator
 from input_gen.base.errors import DataError, SpecError
 from input_gen.contract.checks import DataChecks
 from input_gen.formats.tfrecord.writer import write_records
@@ -39,6 +40,7 @@ from input_gen.transforms.filter import Filter
 from input_gen.transforms.flat_map import FlatMap
 from input_gen.transforms.map import Map
 from input_gen.transforms.pack import Pack
+from input_gen.transforms.py_map import PyMap
 from input_gen.transforms.sample import Sample
 from input_gen.transforms.split import Split
 from input_gen.transforms.windows import Windows
@@ -66,6 +68,7 @@ __all__ = [
     "MixtureInputGenerator",
     "Model",
     "Pack",
+    "PyMap",
     "RandomInputGenerator",
     "RandomResizedCrop",
     "Resize",
@@ -75,6 +78,7 @@ __all__ = [
     "Split",
     "TFDSInputGenerator",
     "TableInputGenerator",
+    "WebDatasetInputGenerator",
     "Windows",
     "analyze",
     "as_dataframe",

@@ -36,7 +36,7 @@ from input_gen.sources.source import Input, Source
 from input_gen.specs.expected import Expected
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.hidden import PASSED, UNSEEN, Hidden, with_hidden
-from input_gen.specs.resolve import resolve_schema, stored_as
+from input_gen.specs.resolve import resolve_for_a_model, resolve_schema, stored_as
 from input_gen.specs.schema import FEATURES, LABELS, Schema, Specs, flatten_pair, stored_name
 from input_gen.specs.structure import SpecStructure, flatten_specs
 from input_gen.stages.cache import Cache, Kept
@@ -47,8 +47,15 @@ from input_gen.stages.transform_list import TransformList
 from input_gen.transforms.bucket import Bucket
 from input_gen.transforms.pack import Pack
 from input_gen.transforms.transform import Transform
+from input_gen.workers.streams import Method, ReadParts
+from input_gen.workers.user_code import Workers
 
 _REMAINDERS = ("keep", "drop", "pad")
+_NOT_FOR_WORKERS = (
+    *("transforms", "batching", "preprocess_fn", "service", "_original_options", "_passed"),
+    *("_model", "_reading", "_expected", "_bindings", "_kept", "_workers", "_part_counts"),
+    *("_wanted", "_pinned"),
+)
 Reading = Callable[[FeatureSpec, bool], FeatureSpec]
 _Self = TypeVar("_Self", bound="InputGenerator")
 
@@ -64,7 +71,7 @@ class InputGenerator(abc.ABC):
         label_keys: Which keys are labels when the specs come from the data. A list gives a dict
             of labels, and a string gives that one tensor.
         transforms: What becomes of each example before it is batched, in this order: any of
-            `Filter`, `Split`, `Sample`, `Map`, `FlatMap`, `Windows` and `Join`.
+            `Filter`, `Split`, `Sample`, `Map`, `PyMap`, `FlatMap`, `Windows` and `Join`.
         batching: `Bucket` or `Pack`, for lists whose lengths vary.
         preprocess_fn: Maps a batch's `(features, labels)` to new ones. It also gets `mode` and a
             stateless `seed` if it has parameters of those names.
@@ -78,6 +85,8 @@ class InputGenerator(abc.ABC):
             default is `"keep"`, and `"pad"` on a TPU.
         cache: `True` keeps decoded examples in memory, and a folder keeps them on disk.
         max_bad_records: How many bad records a pass may skip.
+        workers: How many processes run Python code: a `PyMap`, an indexed data set or a generator
+            with parts. By default as many as pay, and 0 keeps it in this process.
         service: A `DataService` that does the training input's work.
         name: What results and messages call this input.
     """
@@ -101,6 +110,7 @@ class InputGenerator(abc.ABC):
         remainder: str | None = None,
         cache: bool | PathLike | None = False,
         max_bad_records: int = 0,
+        workers: int | None = None,
         service: DataService | None = None,
         name: str | None = None,
     ) -> None:
@@ -114,6 +124,7 @@ class InputGenerator(abc.ABC):
         self.shuffle_buffer_size = shuffle_buffer_size
         self.num_epochs, self.remainder, self.cache = num_epochs, remainder, cache
         self.max_bad_records = whole_number("max_bad_records", max_bad_records, least=0)
+        self.workers = None if workers is None else whole_number("workers", workers, least=0)
         self.service, self.name = service, name
         self.transforms, self.batching = transforms, batching
         self._original_options: TransformOptions | None = None  # Where a copy has other ones.
@@ -124,8 +135,9 @@ class InputGenerator(abc.ABC):
         self._expected: Expected | None = None  # What a model folder holds this data to.
         self._folder = os.getcwd()  # Relative paths count from here, whatever `chdir` comes later.
         self._bindings = {name: binding_of(type(self), name) for name in SHARED_OPTIONS}
-        self._kept = Kept()
-        self._part_counts: dict[tuple[str, str], dict[int, int]] = {}
+        self._kept, self._workers = Kept(), Workers()
+        self._part_counts: dict[tuple[str, str], dict[tuple[int, int], int]] = {}
+        self._wanted: tuple[Any, Any] | None = None  # A model's specs, which a `PyMap` is to meet.
         self._pinned: Opened | None = None
         _check_options(self)
 
@@ -259,14 +271,14 @@ class InputGenerator(abc.ABC):
         """The same data, with more features beside those of its `schema`."""
         wider = copy.copy(self)
         wider.feature_spec, wider.label_spec = with_hidden(schema.features, hidden), schema.labels
-        wider.label_keys = wider._reading = None
+        wider.label_keys = wider._reading = wider._wanted = None
         return wider._open(mode)
 
     def _describe(self, mode: str, keys: Sequence[str]) -> Schema:
         """What the data holds, whatever the specs and transforms are. It may be just `keys`."""
         unbound = with_transforms(self, TransformOptions())
         unbound.feature_spec = unbound.label_spec = unbound.label_keys = unbound._expected = None
-        unbound._reading = None
+        unbound._reading = unbound._wanted = None
         return unbound._open(mode).schema
 
     def _weight_keys(self) -> set[str]:
@@ -284,9 +296,11 @@ class InputGenerator(abc.ABC):
         if (parts is None) == ("part" in wanted):
             raise TypeError(f"{name} needs both list_parts and read_examples(part), or neither.")
         counted = self._part_counts.setdefault((mode, repr(parts)), {})
-        reader = Reader(
-            name, mode, self.read_examples, wanted, parts, self.count_examples, batched, counted
-        )
+        function = ReadParts(name, mode, Method(self, _NOT_FOR_WORKERS), wanted, parts)
+        return self._read_by(function, count=self.count_examples, batched=batched, counted=counted)
+
+    def _read_by(self, function: ReadParts, **options: Any) -> Source:
+        reader, mode = Reader.of(function, self.workers, self._workers, **options), function.mode
         return PythonSource(reader, self._schema(mode, reader.describe), self._inferred(mode))
 
     def _inferred(self, mode: str) -> list[str]:
@@ -299,7 +313,8 @@ class InputGenerator(abc.ABC):
         specs, expected = (self.feature_spec, self.label_spec, self.label_keys), self._expected
         if expected:
             describe_data = functools.partial(self._as_expected, expected, describe_data)
-        schema = resolve_schema(*specs, describe_data, wants_labels=mode != PREDICT)
+        resolve = functools.partial(resolve_for_a_model, self._wanted) if self._wanted else None
+        schema = (resolve or resolve_schema)(*specs, describe_data, wants_labels=mode != PREDICT)
         if (reading := self._reading) and isinstance(schema.features, Mapping):
             paths, is_inferred = schema.paths, self.feature_spec is None
             schema = schema.map(
@@ -350,7 +365,8 @@ def open_input(generator: InputGenerator, mode: str) -> Opened:
 def _wrapped(generator: InputGenerator, source: Source, mode: str) -> Source:
     """The stored rows, within all that happens to them before they are batched."""
     seed = generator._transform_seed or generator.seed
-    plan, schema = generator._transforming.plan(mode, seed), source.schema
+    schema, plan = source.schema, generator._transforming.plan(mode, seed)
+    plan = dataclasses.replace(plan, workers=generator.workers, kept=generator._workers)
     describe = functools.partial(generator._describe, mode)
     keys = plan.keys_beyond(schema.with_every_masks_image(), describe)
     hidden = {PASSED: generator._passed, UNSEEN: keys}
@@ -394,10 +410,15 @@ def transforms_of(generator: InputGenerator) -> TransformList:
     return generator._transforming.for_requests(generator.seed)
 
 
+def python_before_requests(generator: InputGenerator) -> list[Transform]:
+    """The `PyMap`s that an export's clients must apply themselves."""
+    return [x for x in generator._transforming.before_requests().transforms if x._is_python]
+
+
 def shapes_requests(generator: InputGenerator) -> bool:
     """Whether an export would give the model other values if it lacked this generator."""
-    reshapes = any(step._reshapes for step in transforms_of(generator))
-    return reshapes or generator.preprocess_fn is not None
+    steps = [*transforms_of(generator), *python_before_requests(generator)]
+    return any(step._reshapes for step in steps) or generator.preprocess_fn is not None
 
 
 def pinned(generator: _Self, mode: str) -> _Self:
@@ -410,12 +431,26 @@ def pinned(generator: _Self, mode: str) -> _Self:
 def with_specs(generator: _Self, feature_spec: Any, label_spec: Any) -> _Self:
     """A copy that gives these specs' tensors, unless its own functions are to make those."""
     options = generator._transforming
+    if any(each._is_python for each in options.transforms):
+        return _with_specs_after_python(generator, feature_spec, label_spec)
     has_own = generator.feature_spec and (generator.preprocess_fn or options.reshapes)
     if has_own or not options.could_take(feature_spec, label_spec):
         return copy.copy(generator)
     specs, options = options.reading(feature_spec, generator.feature_spec)
     bound = with_transforms(generator, options)
     bound.feature_spec, bound.label_spec = specs, stored_as(label_spec, generator.label_spec)
+    return bound
+
+
+def _with_specs_after_python(generator: _Self, feature_spec: Any, label_spec: Any) -> _Self:
+    """A `PyMap` usually makes the model's features of other ones, such as tokens of text."""
+    options = generator._transforming
+    is_last = generator.preprocess_fn is None
+    bound = with_transforms(
+        generator, options.giving(feature_spec, label_spec) if is_last else options
+    )
+    if generator.feature_spec is None and feature_spec is not None:
+        bound._wanted = feature_spec, label_spec
     return bound
 
 

@@ -86,3 +86,31 @@ def test_the_strategy_loop_resumes_and_matches_numpy(tmp_path):
     points = np.random.default_rng(0).normal(size=(100, 3)).astype(np.float32)
     data = ig.ArrayInputGenerator({"x": points}, points @ np.float32([1, -2, 3]), batch_size=16)
     np.testing.assert_allclose(found, toy.descend(batches(data, "train", 8)), rtol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_keyword_spotter_learns_from_wav_and_flac_files(tmp_path):
+    import soundfile
+
+    random = np.random.default_rng(0)
+    for word, pitch in (("low", 300), ("middle", 700), ("high", 1500)):
+        (tmp_path / word).mkdir()
+        for number in range(30):
+            times = np.arange(random.integers(8000, 16_000)) / 16_000
+            wave = 0.3 * np.sin(2 * np.pi * pitch * random.uniform(0.9, 1.1) * times)
+            kind = "wav" if number % 5 else "flac"
+            soundfile.write(tmp_path / word / f"{number}.{kind}", wave, 16_000)
+    lines = example("keyword_spotter.py", tmp_path, tmp_path / "_run")
+    assert ast.literal_eval(lines[-1])["eval"]["accuracy"] > 0.9
+    assert list(ig.load_specs(tmp_path / "_run/export/assets.extra/input_specs.json")) == ["wave"]
+
+
+@pytest.mark.slow
+def test_a_language_model_learns_from_text_with_a_tokenizer_of_its_own(tmp_path):
+    text = (ROOT / "docs" / "promises.md").read_text(encoding="utf-8")
+    (tmp_path / "text.txt").write_text(text, encoding="utf-8")
+    lines = example("tokenized_language_model.py", tmp_path / "text.txt", tmp_path / "run")
+    assert ast.literal_eval(lines[-1])["eval"]["loss"] < 0.7 * np.log(500)
+    exported = tf.saved_model.load(str(tmp_path / "run" / "export"))
+    (scores,) = exported.signatures["tensors"](tokens=tf.constant([[0, 5]], tf.int64)).values()
+    assert scores.shape == (1, 64, 500)

@@ -6,7 +6,17 @@ import pytest
 from tests.helpers import ROOT, run_python
 
 LAYERS = [
-    *("base", "specs", "runtime", "columns", "order", "formats", "sources", "transforms"),
+    *(
+        "base",
+        "workers",
+        "specs",
+        "runtime",
+        "columns",
+        "order",
+        "formats",
+        "sources",
+        "transforms",
+    ),
     *(
         "stages",
         "pipeline",

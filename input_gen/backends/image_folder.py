@@ -13,7 +13,13 @@ from input_gen.base.fingerprints import of_values
 from input_gen.base.modes import PREDICT
 from input_gen.base.storage import PathLike, as_path
 from input_gen.formats.digests import files_content, files_digest
-from input_gen.formats.image_folders import ImageFile, find_images, read_image
+from input_gen.formats.image_folders import (
+    IMAGE,
+    ImageFile,
+    as_encoded_image,
+    find_images,
+    read_image,
+)
 from input_gen.formats.stored_files import StoredFile
 from input_gen.registry import register
 from input_gen.sources.arrays import ArraySource
@@ -21,9 +27,8 @@ from input_gen.sources.source import Source
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.schema import FEATURES, Schema
 
-_IMAGE = FeatureSpec((None, None, 3), tf.uint8, data_format="jpeg", convert=True)
 _STORED = Schema(
-    {"image": _IMAGE, "path": FeatureSpec((), tf.string)}, {"label": FeatureSpec((), tf.int64)}
+    {"image": IMAGE, "path": FeatureSpec((), tf.string)}, {"label": FeatureSpec((), tf.int64)}
 )
 _KEYS = ("image", "label", "path")
 
@@ -91,8 +96,4 @@ def _as_stored(key: str, spec: FeatureSpec) -> FeatureSpec:
     spec = spec.replace(name="image") if key == spec.name == FEATURES else spec
     if spec.name not in _KEYS and spec.default is None:
         raise SpecError(f"An image folder: {unknown('key', spec.name, _KEYS)}")
-    if spec.name != "image" or spec.dtype == tf.string or spec.data_format:
-        return spec
-    # Either format's spec decodes both, but only a PNG's allows for alpha and for 16 bits.
-    is_plain = spec.shape[-1:] != (4,) and spec.dtype != tf.uint16
-    return spec.replace(data_format="jpeg" if is_plain else "png")
+    return as_encoded_image(spec) if spec.name == "image" else spec

@@ -33,8 +33,8 @@ class MixtureInputGenerator(Backend):
     """Trains on examples drawn from several generators, and evaluates on each of them once.
 
     A member keeps its own specs, preprocessing, seed and shuffle window. It takes the mixture's
-    specs, `label_keys`, `cache` and `max_bad_records` where it has none. The mixture's `transforms`
-    and its `Pack` run on each member, after that member's own transforms.
+    specs, `label_keys`, `cache`, `max_bad_records` and `workers` where it has none. The mixture's
+    `transforms` and its `Pack` run on each member, after that member's own transforms.
 
     Args:
         generators: The members by name. They may be mixtures.
@@ -111,12 +111,15 @@ class MixtureInputGenerator(Backend):
         member = with_specs(with_transforms(member, own), self.feature_spec, self.label_spec)
         member = with_transforms(member, self._followed(member._transforming, name))
         member._passed = self._passed
+        if member.feature_spec is None:
+            member._wanted = member._wanted or self._wanted
         if member._transforming.transforms:  # Members that have one seed still draw apart.
             member._transform_seed = derive(self._transform_seed or self.seed, name, member.seed)
         if isinstance(member, MixtureInputGenerator):
             member._outer = mixtures
         for option in ("label_keys", "cache", "max_bad_records"):
             setattr(member, option, getattr(member, option) or getattr(self, option))
+        member.workers = self.workers if member.workers is None else member.workers
         try:
             return open_input(member, mode)
         except (DataError, SpecError) as error:

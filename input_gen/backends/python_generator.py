@@ -1,21 +1,16 @@
 """Python generators."""
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from input_gen.base.arguments import call_with, parameters_of
-from input_gen.base.errors import DataError
-from input_gen.base.modes import PREDICT
+from input_gen.base.arguments import parameters_of
 from input_gen.generator import InputGenerator
 from input_gen.registry import register
-from input_gen.sources.python import PythonSource
-from input_gen.sources.python_reader import Reader
 from input_gen.sources.source import Source
+from input_gen.workers.streams import ReadParts, read_in_pairs
 
 GeneratorFn = Callable[..., Iterable[Any]]
-
-_ENDED = object()
 
 
 @register("generator")
@@ -56,25 +51,12 @@ class GeneratorInputGenerator(InputGenerator):
 
     def read_examples(self, **context: Any) -> Iterable[Any]:
         """Yields what the function does, or the two functions' values in pairs."""
-        functions = self._functions[:1] if context.get("mode") == PREDICT else self._functions
-        streams = [call_with(function, **context) for function in functions]
-        return streams[0] if len(streams) == 1 else _paired(*streams)
+        return read_in_pairs(self._functions, **context)
 
     def _open(self, mode: str) -> Source:
         if not self._functions:
             return self._open_reader(mode, batched=self.batched)
-        wanted = set().union(*map(parameters_of, self._functions), ["mode"])
+        wanted = sorted(set().union(*map(parameters_of, self._functions), ["mode"]))
         name = self.name or f"generator {getattr(self._functions[0], '__name__', 'function')}"
-        reader = Reader(name, mode, self.read_examples, wanted, batched=self.batched)
-        return PythonSource(reader, self._schema(mode, reader.describe), self._inferred(mode))
-
-
-def _paired(features: Iterable[Any], labels: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
-    for count, pair in enumerate(itertools.zip_longest(features, labels, fillvalue=_ENDED)):
-        if pair[0] is _ENDED or pair[1] is _ENDED:
-            short, long = ("features", "labels") if pair[0] is _ENDED else ("labels", "features")
-            raise DataError(
-                f"The generator of {short} ended after {count} items, but that of {long} has "
-                "more. Their lengths must be equal."
-            )
-        yield pair
+        read = functools.partial(read_in_pairs, self._functions)
+        return self._read_by(ReadParts(name, mode, read, wanted), batched=self.batched)

@@ -1,6 +1,8 @@
 """All that input-gen reads of gin's private tables, for which gin has no public way."""
 
 import contextlib
+import inspect
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -51,3 +53,21 @@ def preferring(is_meant: Callable[[str, str], bool]) -> Iterator[None]:
         if len(usual(each.selector)) > 1:
             each._selector = each.configurable.selector
             each._scoped_selector = "/".join([*each.scopes, each.selector])
+
+
+def as_text() -> str:
+    """The bindings, without the imports that they were parsed with."""
+    return re.sub(r"(?m)^(import|from) .*", "", gin.config_str()) if bindings() else ""
+
+
+def unwrapped(function: Any) -> tuple[Any, dict[str, Any]] | None:
+    """For one of gin's wrappers: the function in it, and the arguments that gin would add."""
+    if function.__globals__ is not vars(gin.config) or not hasattr(function, "__wrapped__"):
+        return None
+    own = inspect.getclosurevars(function).nonlocals
+    if "scope_components" in own:
+        with gin.config_scope(own["scope_components"]):
+            return unwrapped(own["fn_or_cls"]) if inspect.isfunction(own["fn_or_cls"]) else None
+    # A generator is never made anew from its copy, and its options hold TensorFlow's objects.
+    is_generator = hasattr(gin.config._REGISTRY[own["selector"]].wrapped, "read_examples")
+    return own["fn"], {} if is_generator else gin.get_bindings(own["selector"])

@@ -11,10 +11,12 @@ from absl import flags
 from input_gen.backends import table
 from input_gen.backends.file_pattern import FilePatternInputGenerator
 from input_gen.backends.tfds import TFDSInputGenerator
+from input_gen.backends.webdataset import WebDatasetInputGenerator
 from input_gen.base.modes import EVAL, TRAIN, as_mode
 from input_gen.base.storage import as_path
 from input_gen.cli import configuration
 from input_gen.formats.tables.files import holds_tables
+from input_gen.formats.tar.shards import holds_shards
 from input_gen.formats.tfrecord.record_set import find_records
 from input_gen.generator import InputGenerator
 from input_gen.inspection.summarize import infer_specs
@@ -149,8 +151,8 @@ def _options_of_training(settings: dict[str, Any]) -> dict[str, Any]:
     if isinstance(train, InputGenerator):  # Its split or its filter says nothing of other data.
         transforms = train._transforming.without_dropping().transforms
         options |= {"transforms": transforms, "batching": train.batching}
-        if any(each._cuts for each in transforms):  # The saved specs are those of the pieces.
-            return {**options, "feature_spec": train.feature_spec}
+        if any(x._cuts or x._is_python for x in transforms):  # The saved specs are the results'.
+            return {**options, "feature_spec": train.feature_spec, "workers": train.workers}
     saved = posixpath.join(configuration.model_dir(), run_folder.INPUT_SPECS)
     return {**options, "feature_spec": load_specs(saved)} if tf.io.gfile.exists(saved) else options
 
@@ -166,6 +168,8 @@ def _named_data(
         if patterns:
             raise ValueError("Give record patterns or --tfds, not both.")
         return TFDSInputGenerator(FLAGS.tfds, split=FLAGS.split, data_dir=FLAGS.data_dir, **options)
+    if holds_shards(patterns):
+        return WebDatasetInputGenerator(list(patterns), **options)
     if (given := table_options()) or holds_tables(patterns):
         if isinstance(train_input, table.TableInputGenerator):
             kept = (name for name in table.OPTIONS if name != "format")

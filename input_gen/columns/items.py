@@ -1,6 +1,5 @@
 """The items of other libraries' data sets, as the examples that a generator would yield."""
 
-import threading
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,44 +8,28 @@ import PIL.Image
 
 from input_gen.base.errors import Mismatch, SpecError
 from input_gen.specs.feature_spec import FeatureSpec, holds_ids
+from input_gen.workers.work import PLAIN_IMAGE_MODES, is_reader
 
-_PLAIN_MODES = ("L", "RGB", "RGBA", "I", "I;16", "F")
+
+def require_indexed(dataset: Any) -> None:
+    is_indexed = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
+    if isinstance(dataset, Mapping):
+        raise TypeError(
+            f"dataset has the keys {list(dataset)!r:.80}, not numbers. If those are splits, "
+            "give one of them. For a dict of columns, use ArrayInputGenerator."
+        )
+    if not (is_indexed or is_reader(dataset)) or isinstance(dataset, str | bytes | type):
+        raise TypeError(
+            f"dataset needs __len__ and __getitem__, but it is {dataset!r:.60}. If it can "
+            "only be iterated over, use GeneratorInputGenerator."
+        )
 
 
-class Items:
-    """Takes items by number, on one thread at a time, as a data set may keep a file open."""
-
-    def __init__(self, dataset: Any) -> None:
-        self._dataset, self._lock, self.name = dataset, threading.Lock(), type(dataset).__name__
-        self._is_reader = hasattr(dataset, "num_records") and hasattr(dataset, "read")
-        is_indexed = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
-        if isinstance(dataset, Mapping):
-            raise TypeError(
-                f"dataset has the keys {list(dataset)!r:.80}, not numbers. If those are splits, "
-                "give one of them. For a dict of columns, use ArrayInputGenerator."
-            )
-        if not (is_indexed or self._is_reader) or isinstance(dataset, str | bytes | type):
-            raise TypeError(
-                f"dataset needs __len__ and __getitem__, but it is {dataset!r:.60}. If it can "
-                "only be iterated over, use GeneratorInputGenerator."
-            )
-
-    def __len__(self) -> int:
-        return int(self._dataset.num_records() if self._is_reader else len(self._dataset))
-
-    def take(self, rows: np.ndarray) -> list[Any]:
-        dataset, numbers = self._dataset, rows.tolist()
-        many = dataset.read if self._is_reader else getattr(dataset, "__getitems__", None)
-        try:
-            with self._lock:
-                return list(many(numbers)) if many else [_own(dataset[n]) for n in numbers]
-        except Exception as error:  # Whatever it is, it is this item's, and may be skipped.
-            raise Mismatch("unreadable", "", f"{self.name} raises {error!r:.300}.") from error
+def size_of(dataset: Any) -> int:
+    return int(dataset.num_records() if is_reader(dataset) else len(dataset))
 
 
 def as_example(item: Any) -> Any:
-    if hasattr(item, "_asdict"):
-        return item._asdict()
     if not isinstance(item, tuple) or len(item) == 2:
         return item
     if len(item) != 1:
@@ -63,7 +46,7 @@ def as_pixels_for(value: Any, spec: FeatureSpec) -> Any:
         return value
     takes_indices = value.mode == "P" and (len(spec.shape) < 3 or holds_ids(spec))
     try:
-        if value.mode not in _PLAIN_MODES and not takes_indices:
+        if value.mode not in PLAIN_IMAGE_MODES and not takes_indices:
             wants_alpha = spec.shape[-1:] == (4,) or (spec.convert and "transparency" in value.info)
             has_alpha = value.mode.endswith("A") or (wants_alpha and value.mode == "P")
             is_bits = value.mode == "1"
@@ -73,12 +56,3 @@ def as_pixels_for(value: Any, spec: FeatureSpec) -> Any:
         return np.asarray(value)
     except OSError as error:  # Pillow decodes only now.
         raise Mismatch("image", str(spec.name), f"does not decode: {error}.") from None
-
-
-def _own(item: Any) -> Any:
-    """Its arrays, copied, as the data set may refill one buffer."""
-    if isinstance(item, np.ndarray):
-        return item.copy()
-    if type(item) is tuple:
-        return tuple(map(_own, item))
-    return {key: _own(x) for key, x in item.items()} if isinstance(item, Mapping) else item

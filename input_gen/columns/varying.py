@@ -1,5 +1,6 @@
 """The column whose size varies: flat values, and a shape for each row. Nothing in it is padding."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -51,6 +52,16 @@ def row_offsets(column: Varying) -> list[np.ndarray]:
     for sizes in (*column.groups, column.shapes.prod(axis=1)):
         offsets.append(offsets_of(sizes)[offsets[-1]])
     return offsets
+
+
+def examples_of(column: Varying) -> list[Any]:
+    """The rows of a NumPy column. Items that differ in shape come as a list of arrays."""
+    edges = itertools.pairwise(offsets_of(column.shapes.prod(axis=1)).tolist())
+    shapes = zip(edges, column.shapes.tolist(), strict=True)
+    items = [column.values[start:stop].reshape(shape) for (start, stop), shape in shapes]
+    for sizes in reversed(column.groups):
+        items = [items[a:b] for a, b in itertools.pairwise(offsets_of(sizes).tolist())]
+    return items
 
 
 def offsets_at(column: Varying, rows: tf.Tensor) -> list[tf.Tensor]:

@@ -9,12 +9,17 @@ from collections.abc import Iterator
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
+import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch, listing
 from input_gen.columns.codec import image_format
 from input_gen.formats.stored_files import Inode, local_status
+from input_gen.specs.feature_spec import FeatureSpec
 
-_SUFFIXES = (
+IMAGE = FeatureSpec((None, None, 3), tf.uint8, data_format="jpeg", convert=True)
+"""The spec of an image file that no one has described."""
+
+SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".heic", ".heif"),
 )
@@ -22,6 +27,7 @@ _LEFT_BY_SYSTEMS = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@ead
 _SPLITS = {"train", "training", "val", "valid", "validation", "eval", "test", "testing"}
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _ORIENTATION, _UPRIGHT = 0x0112, 1
+_START_OF_SCAN, _NO_PLAIN_SEGMENT = b"\xff\xda", b"\xda\xe1\xff"  # 0xE1 begins EXIF data.
 _log = logging.getLogger("input_gen")
 
 
@@ -76,25 +82,44 @@ def find_images(folder: str, *, warn: bool) -> tuple[list[str], list[ImageFile]]
 
 
 def read_image(path: str) -> bytes:
-    """A JPEG or a PNG that is upright. Only other files are decoded here."""
     try:
         with open(path, "rb") as file:
-            data = file.read()
+            return upright(file.read())
     except OSError as error:
         raise Mismatch("damaged", "", f"the file cannot be read: {error.strerror}.") from None
-    if image_format(data) == "png" or (image_format(data) and b"Exif\0\0" not in data[: 2**16]):
+
+
+def as_encoded_image(spec: FeatureSpec) -> FeatureSpec:
+    """Either format's spec decodes both, but only a PNG's allows for alpha and for 16 bits."""
+    if spec.dtype == tf.string or spec.data_format:
+        return spec
+    is_plain = spec.shape[-1:] != (4,) and spec.dtype != tf.uint16
+    return spec.replace(data_format="jpeg" if is_plain else "png")
+
+
+def upright(data: bytes) -> bytes:
+    """A JPEG or a PNG that is upright. Only other files are decoded here."""
+    if image_format(data) == "png" or (image_format(data) and not _may_have_exif(data)):
         return data
     try:
         with PIL.Image.open(io.BytesIO(data)) as image:
             if image_format(data) and image.getexif().get(_ORIENTATION, _UPRIGHT) == _UPRIGHT:
                 return data
-            upright = _for_png(PIL.ImageOps.exif_transpose(image))
-            upright.save(result := io.BytesIO(), "png", compress_level=0)
+            turned = _for_png(PIL.ImageOps.exif_transpose(image))
+            turned.save(result := io.BytesIO(), "png", compress_level=0)
     except Mismatch:
         raise
     except (OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError):
         return data  # Decoding will refuse it, and say why.
     return result.getvalue()
+
+
+def _may_have_exif(jpeg: bytes) -> bool:
+    """Goes from one segment of metadata to the next, as a search would hold the GIL for long."""
+    at = 2
+    while jpeg[at : at + 1] == b"\xff" and jpeg[at + 1 : at + 2] not in _NO_PLAIN_SEGMENT:
+        at += 2 + int.from_bytes(jpeg[at + 2 : at + 4], "big")
+    return jpeg[at : at + 2] != _START_OF_SCAN
 
 
 def _for_png(image: PIL.Image.Image) -> PIL.Image.Image:
@@ -107,14 +132,14 @@ def _for_png(image: PIL.Image.Image) -> PIL.Image.Image:
         raise Mismatch(
             "dtype",
             "image",
-            f"holds {values.dtype} values, and an image folder reads only 8 or 16 bits. Save it "
+            f"holds {values.dtype} values, and only images of 8 or 16 bits are read. Save it "
             "so, or give its array to IndexedInputGenerator.",
         )
     return PIL.Image.fromarray(values.astype(np.uint16))
 
 
 def _is_image(entry: os.DirEntry[str]) -> bool:
-    if entry.name.lower().endswith(_SUFFIXES):
+    if entry.name.lower().endswith(SUFFIXES):
         return True
     if not entry.is_file():
         return False

@@ -56,8 +56,8 @@ def split_patterns(file_patterns: FilePatterns, folder: str) -> list[str]:
     return patterns
 
 
-def match_pattern(pattern: str) -> tuple[list[str], list[str]]:
-    """The record files that one pattern stands for, sorted, and words for any absent shards."""
+def match_pattern(pattern: str, kind: str = "record file") -> tuple[list[str], list[str]]:
+    """The files that one pattern stands for, sorted, and words for any absent shards."""
     shards = _SHARDED.fullmatch(pattern)
     if filesystems.is_folder(pattern):
         matches = children(pattern)
@@ -72,9 +72,7 @@ def match_pattern(pattern: str) -> tuple[list[str], list[str]]:
     refuse_unfinished_writes(folders_above(files, fixed_start(pattern).rstrip("/")))
     paths = data_among(files, pattern, _NOTES, lambda path, _: holds_records(path))
     if not paths:
-        raise DataError(
-            f"No record file matches {as_typed(pattern)!r}.{_why_none(pattern, matches)}"
-        )
+        raise DataError(f"No {kind} matches {as_typed(pattern)!r}.{_why_none(pattern, matches)}")
     if "**" not in pattern and (left_out := list(filter(_holds_files, folders))):
         _log.warning(
             "%r leaves out the subfolders %s. To read those too, write ** for any depth.",

@@ -24,6 +24,7 @@ from input_gen.pipeline.delivery import delivered
 from input_gen.pipeline.job import BEGINNING, Job
 from input_gen.runtime.generators import from_generator
 from input_gen.runtime.graphs import cpu_session, data_errors, untraced
+from input_gen.workers import pool
 
 _WARM_UP_SHARE, _SECONDS_FOR_A_CALL, _SECONDS_BETWEEN_PROBES = 0.3, 0.1, 0.001
 _SECONDS_TO_SETTLE = 10
@@ -72,21 +73,25 @@ class Running:
     def settled(self) -> "Running":
         """Itself, once all buffers in the process are full, so that no other input takes time."""
         for _ in range(round(_SECONDS_TO_SETTLE / _SECONDS_FOR_A_CALL)):
-            before = time.process_time()
+            before = _cpu_seconds()
             time.sleep(_SECONDS_FOR_A_CALL)
-            if time.process_time() - before < _SECONDS_FOR_A_CALL / 5:
+            if _cpu_seconds() - before < _SECONDS_FOR_A_CALL / 5:
                 break
         return self
 
     def timed(self, seconds: float) -> Timing:
-        start, cpu, batches, examples = time.perf_counter(), time.process_time(), 0, 0
+        start, cpu, batches, examples = time.perf_counter(), _cpu_seconds(), 0, 0
         while (before := time.perf_counter()) - start < seconds or not batches:
             with data_errors():
                 examples += int(self._session.run(self._rows, {self._count: self._at_a_time}))
             batches += self._at_a_time
             is_short = time.perf_counter() - before < min(_SECONDS_FOR_A_CALL, seconds / 8)
             self._at_a_time = self._at_a_time * 2 if is_short else max(self._at_a_time * 3 // 4, 1)
-        return Timing(batches, examples, time.perf_counter() - start, time.process_time() - cpu)
+        return Timing(batches, examples, time.perf_counter() - start, _cpu_seconds() - cpu)
+
+
+def _cpu_seconds() -> float:
+    return time.process_time() + pool.cpu_seconds[0]
 
 
 def serial_shares(job: Job, seconds: float) -> dict[str, float]:

@@ -20,6 +20,13 @@ class Packing(NamedTuple):
     starts: np.ndarray
 
 
+def pieces_of(lengths: np.ndarray, room: int) -> np.ndarray:
+    """The lengths once each example has been cut at every `room` items, in all its lists alike."""
+    counts = -(-lengths.max(axis=1, initial=0) // room)
+    numbers = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    return np.clip(np.repeat(lengths, counts, axis=0) - room * numbers[:, None], 0, room)
+
+
 def packing(lengths: np.ndarray, room: int) -> Packing:
     """`lengths` is `[examples, keys]`, and a row has `room` for each key. Longest go first."""
     are_alike = (lengths == lengths[:, :1]).all()

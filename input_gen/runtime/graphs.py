@@ -5,6 +5,7 @@ so all that must run at once gets a graph and a session of its own.
 """
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -132,7 +133,8 @@ def message_of(error: Exception) -> str:
     text = str(getattr(error, "message", error))
     before, marker, after = text.partition(_MARKER)
     if marker:
-        message = after.splitlines()[0]
+        first, *rest = after.splitlines()  # A user's traceback follows, indented.
+        message = "\n".join([first, *itertools.takewhile(lambda x: x.startswith("    "), rest)])
         return message.removesuffix("]") if before.endswith("[") else message
     return text.partition("\n\t [[")[0].strip().rpartition("\n")[2]
 

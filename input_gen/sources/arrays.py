@@ -65,7 +65,11 @@ class ArraySource(Source):
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
         for first in range(0, self._size, options.block_rows):
             stop = min(first + options.block_rows, self._size)
-            yield ready({ID: np.arange(first, stop, dtype=np.int64)})
+            yield ready(self.numbered(np.arange(first, stop, dtype=np.int64), options))
+
+    def numbered(self, ids: np.ndarray, options: ReadOptions) -> Rows:
+        """What stands for these rows until they are fetched."""
+        return {ID: ids}
 
     def split(self, window: int) -> Source:
         # Whoever asks for a larger window than the usual wants reads that lie close.
@@ -95,9 +99,10 @@ class ArraySource(Source):
 class _RowRanges(Wrapper):
     """Each unit is `width` rows, which is usually one."""
 
+    inner: ArraySource
     reads_in_any_order = True
 
-    def __init__(self, inner: Source, size: int, width: int) -> None:
+    def __init__(self, inner: ArraySource, size: int, width: int) -> None:
         super().__init__(inner)
         self._edges = np.append(np.arange(0, size, width, dtype=np.int64), size)
 
@@ -113,7 +118,7 @@ class _RowRanges(Wrapper):
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
         are_rows = len(self._edges) > self._edges[-1]
         ids = units if are_rows else ranges(self._edges[units], self.units.weights[units])
-        return map(ready, in_pieces({ID: ids}, options.block_rows))
+        return map(ready, in_pieces(self.inner.numbered(ids, options), options.block_rows))
 
 
 def readable(

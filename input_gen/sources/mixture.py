@@ -59,6 +59,7 @@ class Mixture(Input):
             examples=None if None in sizes else sum(filter(None, sizes)),
             needs_python=next((each.needs_python for each in traits if each.needs_python), None),
             is_in_store=any(each.is_in_store for each in traits),
+            example_seconds=max(each.example_seconds for each in traits),
             class_names=traits[0].class_names,
             kept_pixels=next(filter(None, (each.kept_pixels for each in traits)), None),
             made_by=[steps for each in traits for steps in each.made_by],

@@ -58,12 +58,13 @@ class PythonSource(Source):
             examples=sum(self._declared or ()) or None,
             needs_python="its examples come from Python code",
             is_generated=True,
-            repeats_itself="seed" not in reader.wanted,
-            shards_itself="shard" in reader.wanted,
+            wants_threads=reader.code.is_in_workers,
+            repeats_itself="seed" not in reader.function.wanted,
+            shards_itself="shard" in reader.function.wanted,
             seems_endless=reader.seems_endless,
         )
         self.signature = self._packer.signature
-        self.decoder = Unpacker(schema, reader.mode, self._packer, self._place_of_row)
+        self.decoder = Unpacker(schema, reader.function.mode, self._packer, self._place_of_row)
 
     def list_units(self) -> Units:
         return Units.of(self._declared or [1] * self._size)
@@ -75,32 +76,38 @@ class PythonSource(Source):
             return self.units.weights
         if self._reader.parts is None or not self.traits.repeats_itself:
             return None
-        return np.array([self._count_part(part) for part in range(self._size)], np.int64)
+        # Random numbers may decide how many examples there are.
+        variants = range(1 + self._reader.code.draws)
+        counts = np.array([[self._count_part(x, n) for x in range(self._size)] for n in variants])
+        return counts[0] if (counts == counts[0]).all() else None
 
-    def _count_part(self, part: int) -> int:
-        if part not in (counted := self._reader.counted):
+    def _count_part(self, part: int, variant: int) -> int:
+        if (part, variant) not in (counted := self._reader.counted):
             with eagerly():
-                items = self._reader.open(part, Shard(), 0)
-                counted[part] = sum(1 for _ in self._examples(items, self._place(part)))
-        return counted[part]
+                items = self._reader.open(part, Shard(), 0, variant)
+                examples = self._examples(items, self._reader.place(part))
+                counted[part, variant] = sum(1 for _ in examples)
+        return counted[part, variant]
 
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
         for part in units.tolist():
             seed = derive(options.seed, "generator", options.epoch, part)
             items, count = self._reader.open(part, options.shard, seed), 0
             items = map(self._known.check, items) if self._known else items
-            for size, values in self._in_blocks(items, self._place(part), options.block_rows):
+            for size, values in self._in_blocks(
+                items, self._reader.place(part), options.block_rows
+            ):
                 ids = first_id(part) + np.arange(count, count := count + size, dtype=np.int64)
                 yield ready(self._packer.rows(ids, values))
             if self._declared and not self.traits.shards_itself and count != self._declared[part]:
                 raise DataError(
-                    f"{self._place(part)} has {count} examples, but count_examples says "
+                    f"{self._reader.place(part)} has {count} examples, but count_examples says "
                     f"{self._declared[part]}. Resuming depends on the two being equal."
                 )
 
     def first_faults(self) -> Iterator[Mismatch]:
         part, item = self._reader.first
-        for example in itertools.islice(self._examples([item], self._place(part)), 1):
+        for example in itertools.islice(self._examples([item], self._reader.place(part)), 1):
             rows = self._packer.rows(np.array([first_id(part)]), self._values_of([example]))
             yield from (fault for _, fault in self.faults(rows))
 
@@ -120,24 +127,27 @@ class PythonSource(Source):
         """The first examples of these parts, unless they change from call to call."""
         count = max(_SAMPLE_EXAMPLES // len(parts), _LEAST_FROM_A_PART)
 
-        def samples() -> list[Any]:
-            return [self._sample(part, count, PROBE_BYTES // len(parts)) for part in parts]
+        def samples(variant: int) -> list[Any]:
+            return [self._sample(x, count, PROBE_BYTES // len(parts), variant) for x in parts]
 
-        found = samples()
-        repeats = None not in found and found == samples() and self._always_starts_alike()
+        found = samples(0)
+        repeats = None not in found and found == samples(1) and self._always_starts_alike()
         return found if repeats else None
 
     def _always_starts_alike(self) -> bool:
         """Tries some more times, as code that only shuffles two files often repeats by chance."""
         deadline, part = time.monotonic() + _SECONDS_FOR_MORE_TRIES, self._reader.first[0]
         tries = itertools.takewhile(lambda _: time.monotonic() < deadline, range(_MORE_TRIES))
-        return all(self._sample(part, 1, PROBE_BYTES) is not None for _ in tries)
+        return all(self._sample(part, 1, PROBE_BYTES, variant) is not None for variant in tries)
 
-    def _sample(self, part: int, count: int, room: int) -> list[tuple[str, int]] | None:
+    def _sample(
+        self, part: int, count: int, room: int, variant: int = 0
+    ) -> list[tuple[str, int]] | None:
         """The digest and the size of a part's first examples, or `None` if those never repeat."""
         found: list[tuple[str, int]] = []
         with eagerly():
-            rows = self._examples(self._reader.open(part, Shard(), 0), self._place(part))
+            items = self._reader.open(part, Shard(), 0, variant)
+            rows = self._examples(items, self._reader.place(part))
             for row in itertools.islice(rows, count):
                 values = [] if isinstance(row, Mismatch) else row
                 found.append((fingerprints.of_values(values), value_bytes(dict(enumerate(values)))))
@@ -152,17 +162,9 @@ class PythonSource(Source):
                     break
         return found
 
-    def _place(self, part: int) -> str:
-        parts = self._reader.parts
-        return (
-            self._reader.name
-            if parts is None
-            else f"{self._reader.name}, part {parts[part]!s:.200}"
-        )
-
     def _place_of_row(self, row_id: int) -> str:
         part, index = split_id(row_id)
-        return f"{self._place(part)}, example {index}"
+        return f"{self._reader.place(part)}, example {index}"
 
     def _in_blocks(
         self, items: Iterable[Any], place: str, size: int

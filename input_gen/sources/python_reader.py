@@ -6,7 +6,7 @@ import functools
 import gc
 import inspect
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from input_gen.base.errors import DataError
@@ -14,41 +14,55 @@ from input_gen.order.shares import Shard
 from input_gen.runtime.graphs import eagerly
 from input_gen.specs.inference import infer_schema, with_wide_class_ids
 from input_gen.specs.schema import Schema
+from input_gen.workers.streams import Next, ReadParts
+from input_gen.workers.user_code import UserCode, Workers
 
 
 @dataclasses.dataclass
 class Reader:
-    """A user's function that yields examples, and what it is given.
+    """A user's function that yields examples, and where it runs.
 
     Attributes:
-        wanted: Which of `part`, `mode`, `shard` and `seed` it is given.
-        parts: What `part` can be, or `None` if the data is all one, and maybe endless.
         count: Gives a part's number of examples, or `None`.
-        batched: Whether `read` yields batches.
-        counted: The parts' sizes as far as they are known, shared with later readers.
+        batched: Whether it yields batches.
+        counted: The parts' sizes by `variant` as far as they are known, shared with later readers.
         seems_endless: Whether the code that yielded `first` shows no end.
         described: The schema that was made from the first examples, if one was.
     """
 
-    name: str
-    mode: str
-    read: Callable[..., Iterable[Any]]
-    wanted: Collection[str]
-    parts: Sequence[Any] | None = None
+    function: ReadParts
+    code: UserCode
     count: Callable[[Any], int | None] = lambda _: None
     batched: bool = False
-    counted: dict[int, int] = dataclasses.field(default_factory=dict)
+    counted: dict[tuple[int, int], int] = dataclasses.field(default_factory=dict)
     seems_endless: bool = False
     described: Schema | None = None
 
-    def open(self, part: int, shard: Shard, seed: int) -> Iterator[Any]:
+    @classmethod
+    def of(cls, function: ReadParts, workers: int | None, kept: Workers, **rest: Any) -> "Reader":
+        """Code without parts cannot be spread, and may wait for this process, so it stays."""
+        code = UserCode(function.name, function, workers, kept)
+        if function.parts or (function.parts is None and workers is not None):
+            with eagerly():
+                code.place(lambda most: Next(0, Shard(), most=most))
+        return cls(function, code, **rest)
+
+    @property
+    def name(self) -> str:
+        return self.function.name
+
+    @property
+    def parts(self) -> Sequence[Any] | None:
+        return self.function.parts
+
+    def place(self, part: int) -> str:
+        return self.name if self.parts is None else f"{self.name}, part {self.parts[part]!s:.200}"
+
+    def open(self, part: int, shard: Shard, seed: int, variant: int = 0) -> Iterator[Any]:
         """The part's examples or batches. Call it and iterate within `eagerly`."""
-        given = None if self.parts is None else self.parts[part]
-        offered = {"part": given, "mode": self.mode, "shard": shard, "seed": seed}
-        examples = self.read(**{name: x for name, x in offered.items() if name in self.wanted})
-        if isinstance(examples, Mapping | str | bytes) or not isinstance(examples, Iterable):
-            raise TypeError(f"{self.name} must yield examples, but it returns {examples!r:.60}.")
-        return iter(examples)
+        if self.code.is_seeded:
+            return self.code.stream(Next(part, shard, seed, variant), self.place(part))
+        return self.function.open(part, shard, seed)
 
     @functools.cached_property
     def first(self) -> tuple[int, Any]:
@@ -57,12 +71,9 @@ class Reader:
             for part in self._numbers():
                 examples = self.open(part, Shard(), 0)
                 for example in examples:
-                    if self.open(part, Shard(), 0) is examples:
-                        raise DataError(
-                            f"{self.name} returns the same iterator each time, so it cannot start "
-                            "again for a new epoch. Make the iterator inside the function."
-                        )
-                    self.seems_endless = _seems_endless(examples)
+                    if not self.code.is_seeded:
+                        self.function.require_another(examples, part, Shard())
+                        self.seems_endless = _seems_endless(examples)
                     return part, example
         raise DataError(f"{self.name} yields no examples.")
 

@@ -16,7 +16,7 @@ from input_gen.base.fingerprints import Content
 from input_gen.base.stores.connections import REQUESTS_AT_ONCE
 from input_gen.columns.handover import Signature
 from input_gen.columns.kept_pixels import KeptPixels
-from input_gen.columns.rows import FAULTS, Rows, cut, first_id, length, take, with_objects
+from input_gen.columns.rows import EPOCH, FAULTS, Rows, cut, first_id, length, take, with_objects
 from input_gen.order.shares import Shard
 from input_gen.order.sizes import window_examples
 from input_gen.sources.decoder import Decoder
@@ -50,7 +50,9 @@ class Traits:
         is_in_store: Whether reading it takes requests to an object store.
         is_in_memory: Whether it is as quick to read as a cache would be.
         is_cached: Whether a host keeps the rows that it has read.
-        is_generated: Whether a user's generator yields it, which stays on one thread.
+        is_generated: Whether a user's generator yields it. That usually stays on one thread.
+        wants_threads: Whether its tasks wait for worker processes, and so should run side by side.
+        example_seconds: About how long users' Python code takes for an example.
         repeats_itself: Whether every pass holds the same examples.
         shards_itself: Whether it gives each host its share by itself.
         seems_endless: Whether a pass gives signs that it will never end.
@@ -70,6 +72,8 @@ class Traits:
     is_in_memory: bool = False
     is_cached: bool = False
     is_generated: bool = False
+    wants_threads: bool = False
+    example_seconds: float = 0.0
     repeats_itself: bool = True
     shards_itself: bool = False
     seems_endless: bool = False
@@ -237,6 +241,8 @@ class Source(Input):
         traits = self.traits
         if traits.is_in_store:
             return Executor(REQUESTS_AT_ONCE)
+        if traits.wants_threads:
+            return Executor()
         size = max(traits.stored_bytes, (traits.examples or 0) * self.row_bytes)
         return Executor(0 if traits.is_generated or size < _BYTES_WORTH_THREADS else None)
 
@@ -372,6 +378,16 @@ class Wrapper(Source):
 def ready(rows: Rows) -> Task:
     """The task for rows that have been read already."""
     return lambda: rows
+
+
+def with_epochs(tasks: Iterator[Task], options: ReadOptions) -> Iterator[Task]:
+    """The same rows with the column `EPOCH`, for what is seeded after the shuffle."""
+
+    def marked(task: Task) -> Rows:
+        rows = task()
+        return rows | {EPOCH: np.full(length(rows), options.epoch, np.int64)}
+
+    return (functools.partial(marked, task) for task in tasks)
 
 
 def flows_from_now(data: Input) -> Callable[[], list[Flow]]:

@@ -5,7 +5,14 @@ from typing import Any
 
 from input_gen.base.errors import NoSpecs, SpecError, listing
 from input_gen.specs.feature_spec import FeatureSpec, padded_shape, set_options, shape_fits
-from input_gen.specs.schema import FEATURES, LABELS, Schema, with_storage_of
+from input_gen.specs.schema import (
+    FEATURES,
+    LABELS,
+    Schema,
+    flatten_pair,
+    stored_name,
+    with_storage_of,
+)
 from input_gen.specs.structure import flatten_specs, unflatten
 
 
@@ -40,6 +47,34 @@ def resolve_schema(
                 "that label, or else set the spec's name to the stored key."
             )
     return schema if wants_labels else Schema(schema.features)
+
+
+def resolve_for_a_model(
+    wanted: tuple[Any, Any],
+    feature_spec: Any,
+    label_spec: Any,
+    label_keys: str | Sequence[str] | None,
+    describe_data: Callable[[], Schema],
+    *,
+    wants_labels: bool,
+) -> Schema:
+    """The same, where a function stands between the data and a model with the `wanted` specs.
+
+    The data is read as it describes itself, and the model says only which keys are labels. Data
+    that does not describe itself is taken to hold what the model wants.
+    """
+    try:
+        found = describe_data()
+    except NoSpecs:
+        specs = wanted[0], label_spec or wanted[1], label_keys
+        return resolve_schema(*specs, describe_data, wants_labels=wants_labels)
+    if not (label_spec or label_keys or found.labels):
+        labels = flatten_pair(None, wanted[1]).items()
+        names = [spec.name or stored_name(path) for path, spec in labels]
+        if set() < set(names) < {spec.name for spec in found.specs.values()}:
+            label_keys = names[0] if isinstance(wanted[1], FeatureSpec) else names
+    specs = feature_spec, label_spec, label_keys
+    return resolve_schema(*specs, lambda: found, wants_labels=wants_labels)
 
 
 def _labels_from_the_data(

@@ -89,12 +89,15 @@ class Cache(Wrapper):
         return np.diff(self._edges) if "_edges" in vars(self) else self.inner.count(options)
 
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
+        if "_edges" not in vars(self):  # A later stage tries some rows, before it has been filled.
+            stored = self.inner.read(units, options)
+            return (ready(rows) for task in stored for rows in self._to_keep(task()))
         numbers = ranges(self._edges[units], self._edges[units + 1] - self._edges[units])
         rows = {ID: self._store[ID][numbers], _NUMBER: numbers}
         return map(ready, in_pieces(rows, options.block_rows))
 
     def fetch(self, rows: Rows) -> Rows:
-        return rows | take(self._store, rows[_NUMBER])
+        return rows | take(self._store, rows[_NUMBER]) if _NUMBER in rows else rows
 
     def seems_to_repeat(self) -> bool:
         return "_edges" in vars(self) or self.inner.seems_to_repeat()
@@ -103,6 +106,7 @@ class Cache(Wrapper):
         return inner.replace(
             needs_python="cache keeps its examples in the trainer's process",
             is_cached=True,
+            example_seconds=0.0,
             kept_pixels=None if self._decode or self._folder else self._kept.pixels,
         )
 

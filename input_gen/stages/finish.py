@@ -10,10 +10,10 @@ from input_gen.base.errors import Mismatch
 from input_gen.columns.blocks import Block
 from input_gen.columns.fitting import DecodeOptions
 from input_gen.columns.handover import NUMBERS
-from input_gen.columns.rows import EPOCH, ID, Rows, length
+from input_gen.columns.rows import EPOCH, ID
 from input_gen.columns.varying import Varying
 from input_gen.sources.decoder import Decode, Decoder
-from input_gen.sources.source import ReadOptions, Source, Task, Traits, Wrapper
+from input_gen.sources.source import ReadOptions, Source, Task, Traits, Wrapper, with_epochs
 from input_gen.specs.schema import Columns
 from input_gen.stages.runner import Runner
 from input_gen.stages.transform_list import TransformList
@@ -28,11 +28,7 @@ class Finish(Wrapper):
         self.signature = {**inner.signature, EPOCH: NUMBERS}
 
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
-        def marked(task: Task) -> Rows:
-            rows = task()
-            return rows | {EPOCH: np.full(length(rows), options.epoch, np.int64)}
-
-        return (functools.partial(marked, task) for task in self.inner.read(units, options))
+        return with_epochs(self.inner.read(units, options), options)
 
     def divided(self, share: Callable[[Source], Source]) -> Source:
         return self.over(self.inner.divided(share))
@@ -48,6 +44,8 @@ class _Finisher(Decoder):
         super().__init__(schema, steps.mode)
         self._steps, self._first = steps, first
         self.seeded_keys = {key for key, column in columns.items() if varies(column)}
+        if first.seeded_keys:  # A function may compute any column from those.
+            self.seeded_keys = set(columns)
         self.nests_lists = any(isinstance(x, Varying) and x.groups for x in columns.values())
         self.is_random, self.needs_single_batches = first.is_random, first.needs_single_batches
         self.may_fail, self.row_bytes = first.may_fail, max(self.row_bytes, first.row_bytes)

@@ -1,10 +1,11 @@
 """`TransformOptions`: a generator's `transforms` and `batching`, in all modes."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from input_gen.base.modes import PREDICT
+from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.resolve import stored_as
 from input_gen.specs.schema import FEATURES, flatten_pair, stored_name
 from input_gen.specs.structure import Path, flatten, unflatten
@@ -13,7 +14,8 @@ from input_gen.stages.transform_list import TransformList
 from input_gen.transforms.bucket import Bucket
 from input_gen.transforms.filter import Filter
 from input_gen.transforms.flat_map import FlatMap
-from input_gen.transforms.pack import OwnRows, Pack
+from input_gen.transforms.pack import OwnRows, Pack, Pieces
+from input_gen.transforms.py_map import PyMap
 from input_gen.transforms.sample import Weight
 from input_gen.transforms.schema_steps import Unwanted, Without
 from input_gen.transforms.transform import Transform
@@ -36,9 +38,9 @@ class TransformOptions:
                 )
             if not isinstance(each, Transform):
                 raise TypeError(
-                    "transforms must be a list of Filter, Split, Sample, Map, FlatMap, Windows "
-                    f"and Join, but it holds {each!r:.60}. Wrap a function in Map. In gin, write "
-                    "@Map()."
+                    "transforms must be a list of Filter, Split, Sample, Map, PyMap, FlatMap, "
+                    f"Windows and Join, but it holds {each!r:.60}. Wrap a function in Map, or in "
+                    "PyMap if it is plain Python. In gin, write @Map()."
                 )
         if not isinstance(batching, Pack | Bucket | None):
             raise TypeError(
@@ -66,11 +68,10 @@ class TransformOptions:
         return None
 
     def plan(self, mode: str, seed: int) -> StagePlan:
-        placed = [(at, x) for at, each in enumerate(self.transforms) for x in each._steps(mode)]
+        placed = [(at, x) for at, each in enumerate(self._fitted) for x in each._steps(mode)]
         if self.pack and (mode == PREDICT or mode not in self.pack.modes):
-            return StagePlan(
-                TransformList([*placed, (len(placed), OwnRows(self.pack))], mode, seed)
-            )
+            last = [Pieces(self.pack)] * self.pack.split + [OwnRows(self.pack)]
+            return StagePlan(TransformList(placed + [(len(placed), x) for x in last], mode, seed))
         return StagePlan(TransformList(placed, mode, seed), self.pack)
 
     def then(self, *transforms: Transform) -> "TransformOptions":
@@ -86,8 +87,8 @@ class TransformOptions:
         )
 
     def before_requests(self) -> "TransformOptions":
-        """What an export's requests have been through: all up to the last step that cuts."""
-        early = (x for x in self.transforms[: self._cut] if PREDICT in x.modes and not x._drops)
+        """What an export's requests have been through: all up to the last that it cannot hold."""
+        early = (x for x in self._fitted[: self._cut] if PREDICT in x.modes and not x._drops)
         return TransformOptions((*early, *(x for x in self.transforms if type(x) is Without)))
 
     def for_requests(self, seed: int) -> TransformList:
@@ -138,7 +139,30 @@ class TransformOptions:
         last = [Without(spare)] * bool(spare) + [Unwanted(unwanted)] * bool(unwanted)
         return unflatten(leaves | spare)[FEATURES], self.then(*last)
 
+    def giving(self, feature_spec: Any, label_spec: Any) -> "TransformOptions":
+        """If a `PyMap` has the last word, its results take a model's dtypes and shapes."""
+        specs = flatten_pair(feature_spec, label_spec)
+        if self.pack:
+            lists = ((path, x) for path, x in specs.items() if x.shape)
+            specs = {path: FeatureSpec((None, *x.shape[1:]), x.dtype) for path, x in lists}
+        return TransformOptions(self._with_last_python(lambda x: x._giving(specs)), self.batching)
+
+    @property
+    def _fitted(self) -> tuple[Transform, ...]:
+        """`Pack` takes only lists whose length varies, however alike the first ones are."""
+        return self._with_last_python(PyMap._giving_lists) if self.pack else self.transforms
+
+    def _with_last_python(self, change: Callable[[PyMap], PyMap]) -> tuple[Transform, ...]:
+        """Changes each `PyMap` that is, in its modes, the last step to change the features."""
+        steps, modes = list(self.transforms), set[str]()
+        for at, step in reversed(list(enumerate(steps))):
+            if step._reshapes:
+                if isinstance(step, PyMap) and modes.isdisjoint(step.modes):
+                    steps[at] = change(step)
+                modes.update(step.modes)
+        return tuple(steps)
+
     @property
     def _cut(self) -> int:
-        cuts = (at + 1 for at, x in enumerate(self.transforms) if x._cuts and PREDICT in x.modes)
-        return max(cuts, default=0)
+        own = ((at, x) for at, x in enumerate(self.transforms, 1) if PREDICT in x.modes)
+        return max((at for at, x in own if x._cuts or x._is_python), default=0)

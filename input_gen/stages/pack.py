@@ -15,7 +15,7 @@ from input_gen.base.errors import DataError
 from input_gen.columns.carriers import to_carriers
 from input_gen.columns.rows import ID, Rows, concatenate, first_id, length, ranges, regrouped
 from input_gen.columns.varying import Varying
-from input_gen.order.packs import packing
+from input_gen.order.packs import packing, pieces_of
 from input_gen.runtime.graphs import eagerly
 from input_gen.sources.source import Flow, ReadOptions, Source, Task, Traits, Units
 from input_gen.specs.feature_spec import FeatureSpec, filler
@@ -112,6 +112,7 @@ class PackRows(Making):
         rows, room = concatenate(pieces), self._pack.length
         lists, origins = self._made(rows, options.epoch)
         lengths = self._lengths(lists)
+        lengths = pieces_of(lengths, room) if self._pack.split else lengths
         for row, number in np.argwhere(lengths > room)[:1].tolist():
             raise DataError(
                 f"{self.runner.place(rows, int(origins[row]))}: feature "

@@ -4,6 +4,8 @@
 2. From there to the last that changes the count, and for `Pack`, rows are decoded and made anew.
    Both of these come before the shuffle, so to all later stages the results are simply the data.
 3. The rest make one example of each. They run after the shuffle, as part of decoding.
+
+A `PyMap` may stand in the second or the third. It is a stage of its own, with the `Map`s before it.
 """
 
 import dataclasses
@@ -15,20 +17,27 @@ from input_gen.specs.hidden import UNSEEN, without_hidden
 from input_gen.specs.schema import Schema, Specs, stored_name
 from input_gen.stages.finish import Finish
 from input_gen.stages.pack import PackRows
+from input_gen.stages.python_map import PythonMap
 from input_gen.stages.remake import Remake
 from input_gen.stages.select import Select
 from input_gen.stages.transform_list import TransformList
 from input_gen.transforms.examples import key_named
 from input_gen.transforms.pack import Pack
 from input_gen.transforms.sample import Weight
+from input_gen.workers.user_code import Workers
 
 
 @dataclasses.dataclass(frozen=True)
 class StagePlan:
-    """All the steps, and the `Pack` that fills rows after them, if one does."""
+    """All the steps, and the `Pack` that fills rows after them, if one does.
+
+    `workers` and `kept` are the generator's, for a `PyMap`.
+    """
 
     steps: TransformList
     pack: Pack | None = None
+    workers: int | None = None
+    kept: Workers = dataclasses.field(default_factory=Workers)
 
     def __bool__(self) -> bool:
         return bool(self.steps or self.pack)
@@ -64,19 +73,34 @@ class StagePlan:
 
     def remaking(self, source: Source) -> Source:
         if self.pack:
-            return PackRows(source, self._after_selecting(len(self.steps)), self.pack)
+            steps = self._after_selecting(len(self.steps))
+            return PackRows(*self._through_python(source, steps, is_counted=True), self.pack)
         if self._remaking > self._selecting:
-            return Remake(source, self._after_selecting(self._remaking))
+            steps = self._after_selecting(self._remaking)
+            return Remake(*self._through_python(source, steps, is_counted=True))
         return source
 
     def finishing(self, source: Source) -> Source:
         if self.pack or not self.steps:
             return source
         if self._remaking > self._selecting:
-            return Finish(source, self.steps[self._remaking :])
-        rest = self._after_selecting(len(self.steps))
+            rest = self.steps[self._remaking :]
+        else:
+            rest = self._after_selecting(len(self.steps))
+        source, rest = self._through_python(source, rest, is_counted=False)
         is_plain = not rest and UNSEEN not in without_hidden(source.schema.features)[1]
         return source if is_plain else Finish(source, rest)
+
+    def _through_python(
+        self, source: Source, steps: TransformList, *, is_counted: bool
+    ) -> tuple[Source, TransformList]:
+        """The source after the last `PyMap` of these steps, and the steps that are left."""
+        while stop := next((at for at, x in enumerate(steps, 1) if x._is_python), 0):
+            if start := _last_that_counts(steps[:stop]):
+                source = Remake(source, steps[:start])
+            own, steps = steps[start:stop], steps[stop:]
+            source = PythonMap(source, own, self.workers, self.kept, is_counted=is_counted)
+        return source, steps
 
     @property
     def _selecting(self) -> int:
@@ -85,7 +109,7 @@ class StagePlan:
 
     @property
     def _remaking(self) -> int:
-        return max((at + 1 for at, x in enumerate(self.steps) if x._drops or x._cuts), default=0)
+        return _last_that_counts(self.steps)
 
     def _weights_before(self, at: int) -> TransformList:
         return self.steps[:at].only(lambda step: isinstance(step, Weight))
@@ -93,3 +117,8 @@ class StagePlan:
     def _after_selecting(self, stop: int) -> TransformList:
         """Stored rows cannot take up a weight, so it is worked out again when they are decoded."""
         return self._weights_before(self._selecting) + self.steps[self._selecting : stop]
+
+
+def _last_that_counts(steps: TransformList) -> int:
+    """How many steps there are up to the last one that changes the number of examples."""
+    return max((at for at, x in enumerate(steps, 1) if x._drops or x._cuts), default=0)

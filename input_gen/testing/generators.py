@@ -175,7 +175,7 @@ class _Trial:
 
 @untraced
 def _random_paths(source: Input) -> set[Path]:
-    """What a seed decides: random crops, and all that is computed from those or in a seeded Map."""
+    """What a seed decides: random crops, random Python code, and all that follows from those."""
     schema = source.schema
     if not isinstance(source, Source):
         return {schema.paths[key] for key, spec in schema.specs.items() if spec.fit}
@@ -184,7 +184,8 @@ def _random_paths(source: Input) -> set[Path]:
         block = rows | {EPOCH: rows[ID] + seed[0]}
         columns = source.decoder.decode(block, DecodeOptions(seed))
         batch = flatten_pair(*schema.nest(collate(columns, schema.specs)))
-        return {path for path, x in batch.items() if depends_on(list(parts_of(x).values()), seed)}
+        found = {x for x, own in batch.items() if depends_on(list(parts_of(own).values()), seed)}
+    return found | {path for key, path in schema.paths.items() if key in source.decoder.seeded_keys}
 
 
 def _segments(row: dict[Path, Any]) -> list[dict[Path, Any]]:

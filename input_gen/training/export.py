@@ -7,12 +7,14 @@ from typing import Any
 
 import tensorflow as tf
 
+from input_gen.base.errors import listing
 from input_gen.base.modes import PREDICT
 from input_gen.base.storage import PathLike, as_path, staging_folder
 from input_gen.contract.contract import CONTRACT
 from input_gen.generator import (
     InputGenerator,
     preprocessors_of,
+    python_before_requests,
     request_specs,
     transforms_of,
     weight_key_of,
@@ -22,6 +24,7 @@ from input_gen.pipeline.row_checks import require_an_answer_for_each
 from input_gen.pipeline.serving import Requests, receive, refuse_python, vocabularies_as_assets
 from input_gen.runtime.graphs import cpu_session
 from input_gen.specs.files import load_specs, save_specs
+from input_gen.specs.schema import flatten_pair, stored_name
 from input_gen.stages.options import TransformOptions
 from input_gen.training import inputs, run_folder
 from input_gen.training.devices import Estimators
@@ -77,6 +80,13 @@ def export(
     specs = _feature_specs(model, bound, model_dir)
     if isinstance(bound, InputGenerator):
         transforms, steps = transforms_of(bound), preprocessors_of(bound)
+        for step in python_before_requests(bound)[-1:]:
+            _log.warning(
+                "An export cannot hold Python, so it takes examples as they are after %s: %s. "
+                "Clients must apply that, and the transforms before it, themselves.",
+                step,
+                listing(map(stored_name, flatten_pair(specs, None))),
+            )
     else:
         transforms = TransformOptions().for_requests(0)
         steps = [Preprocessor(model.preprocess)] if isinstance(model, Model) else []

@@ -46,7 +46,7 @@ def on_each(transform: OfFunction, examples: Examples, place: int) -> dict[Path,
     def finish(result: Any, features: Any, labels: Any) -> list[Any]:
         """Only what it has computed goes through the loop."""
         sources = {id(x): path for path, x in flatten_pair(features, labels).items()}
-        leaves = _leaves_of(result, transform, labels is not None, examples.mode)
+        leaves = leaves_of(result, transform, labels is not None, examples.mode)
         passed_on.update({p: sources[id(x)] for p, x in leaves.items() if id(x) in sources})
         made[:] = [path for path in leaves if path not in passed_on]
         return [_as_tensor(leaves[path], path, transform) for path in made]
@@ -85,7 +85,7 @@ def _as_pair(leaves: dict[Path, Any]) -> tuple[Any, Any]:
     return pair[FEATURES], pair.get(LABELS)
 
 
-def _leaves_of(result: Any, who: object, had_labels: bool, mode: str) -> dict[Path, Any]:
+def leaves_of(result: Any, who: object, had_labels: bool, mode: str) -> dict[Path, Any]:
     if isinstance(result, tuple | list) and len(result) == 2:
         features, labels = result
     elif had_labels or result is None or isinstance(result, tuple | list):

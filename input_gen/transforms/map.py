@@ -42,6 +42,12 @@ def as_feature(
     known = {paths[key]: each for key, each in given.schema.specs.items()}
     if (before := known.get(result.taken_from or path)) is None:
         return spec, column
+    spec = batched_like(before, spec, path)
+    return spec, within_limits(column, spec) if isinstance(column, Varying) else column
+
+
+def batched_like(before: FeatureSpec, spec: FeatureSpec, path: Path) -> FeatureSpec:
+    shape = spec.shape
     options: dict[str, Any] = {"keep_shape": before.keep_shape and len(path) > 1}
     if None in shape:
         options["layout"] = before.layout
@@ -49,5 +55,4 @@ def as_feature(
             options["pad_value"] = before.pad_value
         if before.max_shape and shape_fits(before.max_shape, shape):
             options |= {"max_shape": before.max_shape, "truncate": before.truncate}
-    spec = spec.replace(name=stored_name(path), **options)
-    return spec, within_limits(column, spec) if isinstance(column, Varying) else column
+    return spec.replace(name=stored_name(path), **options)

@@ -16,9 +16,9 @@ from input_gen.transforms.examples import Examples
 from input_gen.transforms.transform import EVERY_MODE, InModes, Modes, Transform
 
 TOO_LONG = (
-    "Raise the length, drop such examples with a Filter, cut them up with a FlatMap, or cut them "
-    "short with a Map, as in tokens[:length]. If the list is stored, its spec can "
-    "cut it, with truncate=True."
+    "Raise the length, drop such examples with a Filter, or cut them short with a Map, as in "
+    "tokens[:length]. If the list is stored, its spec can cut it, with truncate=True. Except in an "
+    "export, split=True lets them go on in other rows."
 )
 
 
@@ -30,15 +30,18 @@ class Pack(InModes):
     padding, and `<key>_positions`, which count from 0 within each example.
 
     Args:
+        split: Whether a longer example is cut into pieces of `length` and a rest, each of which is
+            then packed as an example. Otherwise it is an error.
         modes: Where examples share rows. Elsewhere, and always in prediction, each has its own.
     """
 
-    def __init__(self, length: int, *, modes: Modes = EVERY_MODE) -> None:
+    def __init__(self, length: int, split: bool = False, *, modes: Modes = EVERY_MODE) -> None:
         super().__init__(modes)
         self.length = whole_number("Pack's length", length, least=1)
+        self.split = bool(split)
 
     def _arguments(self) -> list[str]:
-        return [str(self.length)]
+        return [str(self.length), *["split=True"] * self.split]
 
 
 def lists_to_pack(examples: Examples, pack: Pack) -> dict[Path, tuple[FeatureSpec, Varying]]:
@@ -70,6 +73,35 @@ def marks_of(path: Path) -> tuple[Path, Path]:
 
 def marks_spec(pack: Pack) -> FeatureSpec:
     return FeatureSpec((pack.length,), tf.int32)
+
+
+class Pieces(Transform):
+    """What `split` does where examples do not share rows."""
+
+    _cuts = True
+
+    def __init__(self, pack: Pack) -> None:
+        super().__init__(EVERY_MODE)
+        self._pack = pack
+
+    def _arguments(self) -> list[str]:
+        return [str(self._pack.length)]
+
+    def _apply(self, examples: Examples, place: int) -> Examples:
+        lists, room = lists_to_pack(examples, self._pack), self._pack.length
+        longest = tf.reduce_max([column.shapes[:, 0] for _, column in lists.values()], axis=0)
+        # The lists' values stay as they are, so only their shapes need repeating.
+        shapes = {path: (spec, column.shapes) for path, (spec, column) in lists.items()}
+        pieces, numbers = examples.with_features(shapes).repeated(
+            tf.maximum(-(-longest // room), 1)
+        )
+        features = {}
+        for path, (spec, repeated) in pieces.features().items():
+            own = tf.convert_to_tensor(repeated)
+            sizes = tf.clip_by_value(own[:, :1] - room * numbers[:, None], 0, room)
+            column = Varying(lists[path][1].values, tf.concat([sizes, own[:, 1:]], axis=1))
+            features[path] = spec.replace(shape=(None, *spec.shape[1:])), column
+        return pieces.with_features(features)
 
 
 class OwnRows(Transform):

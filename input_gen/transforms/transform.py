@@ -37,12 +37,13 @@ class Transform(InModes, abc.ABC):
         _cuts: Whether it makes any number of examples of each.
         _reshapes: Whether the features after it may be others than those before.
         _runs_users_code: Whether its results may change though its text stays the same.
+        _is_python: Whether it runs on NumPy values, in a stage of its own, and not by `_apply`.
         _is_seeded: Whether it draws on the examples' identities.
         _keys: The names of the columns that it is known to read.
         _weight_key: The feature that it adds, if any.
     """
 
-    _drops = _cuts = _reshapes = _runs_users_code = _is_seeded = False
+    _drops = _cuts = _reshapes = _runs_users_code = _is_python = _is_seeded = False
     _keys: Sequence[str] = ()
     _weight_key: str | None = None
 

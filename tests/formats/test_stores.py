@@ -22,6 +22,7 @@ from benchmarks import s3_server
 from input_gen.base.stores import buckets, connections, folders, objects
 from input_gen.base.stores.hdfs import Hdfs
 from input_gen.testing import check_generator
+from tests.backends.test_webdataset import shards
 from tests.helpers import DATA_ERRORS, ID_SPEC, Recorder, ids, reading, trained_on, write, write_ids
 
 _buckets = (f"bucket-{number}" for number in itertools.count())
@@ -430,3 +431,12 @@ def test_keys_with_any_characters(upload, tmp_path):
         (tmp_path / name).write_text(f"id\n{number}\n")
     assert sorted(ids(table(url := upload()))) == [0, 1, 2]
     assert [ids(table(f"{url}/{name}")) for name in names[:2]] == [[0], [1]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", ["", ".gz"])
+def test_tar_shards_keep_the_promises_in_a_store(upload, tmp_path, suffix):
+    shards(tmp_path, [12, 9, 4], suffix)
+    url = upload() + "/{000..002}.tar" + suffix
+    assert ids(ig.WebDatasetInputGenerator(url)) == list(range(25))
+    ig.testing.check_generator(lambda: ig.WebDatasetInputGenerator(url))

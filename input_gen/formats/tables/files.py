@@ -15,6 +15,7 @@ from input_gen.base.errors import DataError, listing, unknown
 from input_gen.base.fingerprints import MOST_FILES, spread
 from input_gen.base.stores.lookups import caching_lookups
 from input_gen.formats.completeness import folders_above, missing_shards, refuse_unfinished_writes
+from input_gen.formats.compression import compression_of
 from input_gen.formats.data_files import data_among, extension_of, plain_names, without_links
 from input_gen.formats.globs import children, fixed_start, folders_within, glob, is_hidden
 from input_gen.formats.patterns import (
@@ -38,13 +39,6 @@ _MAGIC = (
     (rb"PAR1\x15", PARQUET),
     (rb"ARROW1\0\0|\xff\xff\xff\xff", ARROW),
     (rb"(?s)ORC.*[\0-\x08]", ORC),
-)
-_COMPRESSIONS = (
-    (rb"\x1f\x8b|\x78[\x01\x9c\xda]", "gzip"),  # Arrow's decoder takes zlib's header too.
-    (rb"BZh[1-9](1AY&SY|\x17rE8P)", "bz2"),
-    (rb"\x28\xb5\x2f\xfd", "zstd"),
-    (rb"\x04\x22\x4d\x18", "lz4"),
-    (rb"\xfd7zXZ\0", "xz"),
 )
 _USUAL_EXTENSIONS = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".arrow", ".orc"}
 _NOTES = re.compile(
@@ -133,7 +127,7 @@ def kind_of(file: TableFile) -> tuple[str, str | None]:
     for magic, kind in _MAGIC:
         if re.match(magic, head):
             return kind, None
-    compression = next((name for magic, name in _COMPRESSIONS if re.match(magic, head)), None)
+    compression = compression_of(head)
     if compression == "gzip":
         with contextlib.suppress(zlib.error):
             head = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(head, _HEAD_BYTES)

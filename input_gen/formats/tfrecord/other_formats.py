@@ -27,8 +27,16 @@ _FORMATS = (
     ),
     (rb"\xff\xd8\xff", "a JPEG image", _IMAGES),
     (rb"\x89PNG", "a PNG image", _IMAGES),
-    (rb"(?s).{257}ustar", "a tar archive", f"Unpack it, or {_YIELD}"),
-    (rb"(?s)RIFF.{4}WAVE|fLaC|OggS|ID3", "a sound file", f"Decode such files, and {_YIELD}"),
+    (
+        rb"(?s).{257}ustar",
+        "a tar archive",
+        "Read it with WebDatasetInputGenerator, or `input-gen show`",
+    ),
+    (
+        rb"(?s)RIFF.{4}WAVE|fLaC|OggS|ID3",
+        "a sound file",
+        "Put such files in tar shards, and decode them in a PyMap",
+    ),
     (rb"\x89HDF", "an HDF5 file", f"Open it with h5py, and {_YIELD}"),
     (rb"\x93NUMPY", "a NumPy file", _ARRAYS),
     (rb"PK\x03\x04", "a ZIP or .npz file", _ARRAYS),

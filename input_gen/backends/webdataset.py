@@ -1,0 +1,46 @@
+"""Tar shards in WebDataset's layout."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from input_gen.backends.base import Backend
+from input_gen.formats.patterns import FilePatterns, as_list
+from input_gen.formats.tar.shards import find_shards
+from input_gen.formats.tar.values import KEY, as_stored, described
+from input_gen.order.sizes import PROBE_BYTES
+from input_gen.registry import register
+from input_gen.sources.source import Source
+from input_gen.sources.tar_shards import TarSource, first_samples
+from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.schema import Schema
+
+_SAMPLES_TO_INFER_FROM = 64
+
+
+@register("webdataset")
+class WebDatasetInputGenerator(Backend):
+    """Reads tar shards in which `0001.jpg` and `0001.cls` are one example's `jpg` and `cls`.
+
+    Args:
+        file_patterns: A pattern such as `train-{000..099}.tar`, a path or a folder; or several.
+            Shards may be plain or compressed, on a disk or in an object store.
+        **options: See `InputGenerator`. By default, images are RGB and keep their sizes.
+    """
+
+    def __init__(self, file_patterns: FilePatterns, **options: Any) -> None:
+        super().__init__(**options)
+        as_list(file_patterns)
+        self.file_patterns = file_patterns
+
+    def _open(self, mode: str) -> Source:
+        files = find_shards(self.file_patterns, self._folder)
+        first = first_samples(files, _SAMPLES_TO_INFER_FROM, PROBE_BYTES)
+        schema = self._schema(mode, lambda: described(first)).map(lambda _, x: as_stored(x))
+        known = {name for each in first for name in each.members}
+        return TarSource(files, first, schema, mode, known if self.feature_spec is None else None)
+
+    def _describe(self, mode: str, keys: Sequence[str]) -> Schema:
+        found = super()._describe(mode, keys)
+        return Schema({**found.features, KEY: FeatureSpec((), tf.string)}, found.labels)

@@ -1,0 +1,215 @@
+"""`PythonMap`: the stage of a `PyMap`.
+
+It works when rows are fetched, which is after the shuffle unless a later step changes the count. So
+the shuffle buffer holds stored rows, and a resumed run computes nothing for those that it passes.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, cast
+
+import numpy as np
+import tensorflow as tf
+
+from input_gen.base.errors import DataError, Mismatch, SpecError, listing
+from input_gen.columns.blocks import Block
+from input_gen.columns.carriers import (
+    Kinds,
+    carrier_signature,
+    from_carriers,
+    kinds_of,
+    to_carriers,
+)
+from input_gen.columns.fitting import DecodeOptions
+from input_gen.columns.items import as_pixels_for
+from input_gen.columns.rows import EPOCH, ID, Rows, concatenate, cut, in_pieces, length
+from input_gen.columns.values import value_bytes
+from input_gen.columns.varying import Varying, examples_of
+from input_gen.runtime.graphs import eagerly
+from input_gen.sources.packing import Packer, Unpacker, Values, encoded_keys
+from input_gen.sources.source import ReadOptions, Source, Task, Traits, Wrapper, with_epochs
+from input_gen.specs.hidden import BARE, with_hidden
+from input_gen.specs.schema import FEATURES, Columns, Schema, stored_name
+from input_gen.specs.structure import Path, flatten
+from input_gen.stages.runner import Runner
+from input_gen.stages.transform_list import TransformList
+from input_gen.transforms.each import leaves_of
+from input_gen.transforms.examples import Examples
+from input_gen.transforms.py_map import PyMap
+from input_gen.workers.user_code import UserCode, Workers
+from input_gen.workers.work import Failure, MapExamples, Request
+
+_SAMPLE_ROWS, _SAMPLE_BYTES = 32, 2**25
+_INFERRED = (
+    " That spec follows from the first results of {}. To state another, give PyMap a feature_spec "
+    "or a label_spec."
+)
+
+
+class PythonMap(Wrapper):
+    """The last of `steps` is the `PyMap`, and each of those before it makes one example of each.
+
+    Args:
+        workers: The generator's option.
+        is_counted: Whether a later stage counts or keeps the results, before the shuffle.
+    """
+
+    def __init__(
+        self,
+        inner: Source,
+        steps: TransformList,
+        workers: int | None,
+        kept: Workers,
+        *,
+        is_counted: bool,
+    ) -> None:
+        super().__init__(inner)
+        for fault in inner.first_faults():
+            raise DataError(str(fault))
+        place, step = steps.placed[-1]
+        self._steps, self._step, self._is_counted = steps, cast(PyMap, step), is_counted
+        self._runner = Runner(_Fetched(inner), steps[:-1], crops_at_random=True)
+        before, varies = self._runner.sketched(lambda examples: examples[-1])
+        self._decode = self._runner.compiled(lambda x: (*_columns_of(x[-1]), x[-1].seeds(place)))
+        self._has_labels = before.schema.labels is not None
+        self._code = UserCode(str(step), MapExamples(self._step.fn, steps.mode), workers, kept)
+        with eagerly():
+            given, results = self._first_examples()
+        features = {path: spec for path, (spec, _) in before.features().items()}
+        made = Schema.from_leaves(self._step._result_specs(features, given, results))
+        whole = Schema(with_hidden(made.features, before.hidden), made.labels)
+        self._paths = {
+            key: (FEATURES,) if path == (FEATURES, BARE) else path
+            for key, path in whole.paths.items()
+            if path not in flatten(before.hidden, (FEATURES,))
+        }
+        specs = {key: whole.specs[key] for key in self._paths}
+        first = {key: results[0].get(path) for key, path in self._paths.items()}
+        self._packer = Packer(specs, encoded_keys(specs, first))
+        visible, hidden = _columns_of(before)
+        decoder = _Decoder(whole, steps.mode, self._packer, self._place, kinds_of(hidden))
+        decoder.note = _INFERRED.format(step)
+        decoder.row_bytes = max(inner.row_bytes, sum(map(value_bytes, results)) // len(results))
+        has_random_input = varies(visible) or inner.decoder.seeded_keys
+        if has_random_input or self._code.draws or step._is_seeded:
+            decoder.seeded_keys = set(specs)
+        self.decoder = decoder
+        self.signature = {**self._packer.signature, **carrier_signature(kinds_of(hidden))}
+
+    def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
+        return with_epochs(self.inner.read(units, options), options)
+
+    def fetch(self, rows: Rows) -> Rows:
+        rows, epochs = self.inner.good(rows), rows[EPOCH]
+        edges = [0, *(np.flatnonzero(np.diff(epochs)) + 1).tolist(), len(epochs)]
+        made = [
+            self._mapped(piece, int(epochs[start]))
+            for start, stop in itertools.pairwise(edges)
+            for piece in in_pieces(cut(rows, start, stop), self._runner.piece_rows)
+        ]
+        return concatenate(made) | {EPOCH: epochs}
+
+    def divided(self, share: Callable[[Source], Source]) -> Source:
+        return self.over(self.inner.divided(share))
+
+    def _traits(self, inner: Traits) -> Traits:
+        is_random = self._is_counted and bool(self.decoder.seeded_keys)
+        may_use_threads = self._code.is_in_workers and not inner.is_generated
+        return inner.replace(
+            needs_python=f"{self._step} is Python code",
+            wants_threads=inner.wants_threads or may_use_threads,
+            example_seconds=inner.example_seconds + self._code.seconds,
+            is_in_memory=False,
+            repeats_itself=inner.repeats_itself and not is_random,
+            content_key=None,
+            made_by=(*inner.made_by, self._steps),
+        )
+
+    def _place(self, row_id: int) -> str:
+        return self.inner.decoder.place({ID: np.array([row_id])}, 0)
+
+    def _request(self, rows: Rows, epoch: int) -> tuple[Request, Rows]:
+        """What the function gets, and the hidden columns, which pass it by."""
+        visible, hidden, seeds = self._runner.explained(self._decode, rows, epoch)
+        inputs = {p: examples_of(x) if isinstance(x, Varying) else x for p, x in visible.items()}
+        return Request(inputs, seeds), hidden
+
+    def _results(self, request: Request, ids: np.ndarray) -> list[dict[Path, Any]]:
+        step, results = self._step, []
+        for at, each in enumerate(self._code.each(request, lambda at: self._place(int(ids[at])))):
+            if isinstance(each, Failure):
+                message = f"{self._place(int(ids[at]))}: {step} {each.text}"
+                raise DataError(message) from each.error
+            results.append(leaves_of(each, step, self._has_labels, self._steps.mode))
+        return results
+
+    def _mapped(self, rows: Rows, epoch: int) -> Rows:
+        request, hidden = self._request(rows, epoch)
+        results, known = self._results(request, rows[ID]), set(self._paths.values())
+        for at, each in enumerate(results):
+            if not known.issuperset(each):
+                raise DataError(
+                    f"{self._place(int(rows[ID][at]))}: {self._step} gives "
+                    f"{listing(map(stored_name, each.keys() - known))}, which its first results "
+                    "lack. Return the same keys for every example."
+                )
+
+        def values(some: slice) -> Values:
+            return {
+                key: [as_pixels_for(x.get(path), self._packer.specs[key]) for x in results[some]]
+                for key, path in self._paths.items()
+            }
+
+        return self._packer.rows(rows[ID], values) | to_carriers(hidden)
+
+    def _first_examples(self) -> tuple[list[dict[Path, Any]], list[dict[Path, Any]]]:
+        """Some examples before and after the function. They also show where it should run."""
+        given: list[dict[Path, Any]] = []
+        seeds, ids = [], []
+        for stored in self._runner.first_rows():
+            rows = self.inner.good(cut(stored, 0, _SAMPLE_ROWS - len(given)))
+            request = self._request(rows, 0)[0]
+            given += [{p: x[at] for p, x in request.inputs.items()} for at in range(length(rows))]
+            seeds += list(request.seeds)
+            ids += list(rows[ID])
+            if len(given) == _SAMPLE_ROWS or sum(map(value_bytes, given)) > _SAMPLE_BYTES:
+                break
+        if not given:
+            raise SpecError(f"There is no example for {self._step}, so its results have no specs.")
+        request = Request({path: [x[path] for x in given] for path in given[0]}, np.array(seeds))
+        self._code.place(functools.partial(request.cut, 0), always_pays=True)
+        return given, self._results(request, np.array(ids))
+
+
+class _Fetched(Wrapper):
+    """For a `Runner` whose rows have been fetched already, maybe from a share of this source."""
+
+    def fetch(self, rows: Rows) -> Rows:
+        return rows
+
+
+class _Decoder(Unpacker):
+    """`note` is added to the faults that a wrongly inferred spec may cause."""
+
+    note = ""
+
+    def __init__(
+        self, schema: Schema, mode: str, packer: Packer, place: Callable[[int], str], hidden: Kinds
+    ) -> None:
+        super().__init__(schema, mode, packer, place)
+        self._hidden = hidden
+
+    def decode(self, block: Block, options: DecodeOptions) -> Columns:
+        return super().decode(block, options) | from_carriers(block, self._hidden)
+
+    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
+        for row, fault in super().faults(block):
+            fault.problem += self.note
+            yield row, fault
+
+
+def _columns_of(examples: Examples) -> tuple[dict[Path, Any], dict[str, tf.Tensor]]:
+    visible = {path: column for path, (_, column) in examples.features().items()}
+    keys: Sequence[str] = list(map("/".join, flatten(examples.hidden, (FEATURES,))))
+    return visible, {key: examples.columns[key] for key in keys}

@@ -1,0 +1,105 @@
+"""`PyMap`: changes each example with plain Python."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import gin
+import numpy as np
+
+from input_gen.base.arguments import parameters_of
+from input_gen.specs.feature_spec import FeatureSpec, example_shape
+from input_gen.specs.inference import schema_of_examples
+from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, stored_name
+from input_gen.specs.structure import Path, SpecStructure, flatten_specs, unflatten
+from input_gen.transforms.examples import Examples
+from input_gen.transforms.map import batched_like
+from input_gen.transforms.transform import EVERY_MODE, Modes, OfFunction
+
+Leaves = Mapping[Path, Any]
+
+
+@gin.register(module="input_gen")
+class PyMap(OfFunction):
+    """Makes one example of each, with plain Python that runs in worker processes.
+
+    The global generators of `random`, NumPy and PyTorch are seeded from the epoch and the example,
+    so random augmentation resumes exactly.
+
+    Args:
+        fn: Maps one example's `(features, labels)` to new ones. It gets NumPy values with no
+            padding, and text as `bytes`. It also gets `mode`, and a seeded `np.random.Generator`
+            as `rng`, if it has parameters of those names.
+        feature_spec: The specs of some or all of the features that it returns. The others are the
+            model's, or else follow from the first results.
+        label_spec: The same for the labels.
+        modes: Where it applies.
+    """
+
+    _reshapes = _is_python = True
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        *,
+        feature_spec: "SpecStructure | None" = None,
+        label_spec: "SpecStructure | None" = None,
+        modes: Modes = EVERY_MODE,
+    ) -> None:
+        super().__init__(fn, modes=modes)
+        flatten_specs(feature_spec, "feature_spec")
+        flatten_specs(label_spec, "label_spec")
+        self._specs: Leaves = flatten_pair(feature_spec, label_spec)
+        self._is_seeded, self._gives_lists = "rng" in parameters_of(fn), False
+
+    def _apply(self, examples: Examples, place: int) -> Examples:
+        raise NotImplementedError("It has no graph.")
+
+    def _giving(self, specs: Leaves) -> "PyMap":
+        other = copy.copy(self)
+        other._specs = {**specs, **self._specs}
+        return other
+
+    def _giving_lists(self) -> "PyMap":
+        other = copy.copy(self)
+        other._gives_lists = True
+        return other
+
+    def _result_specs(
+        self, before: Mapping[Path, FeatureSpec], given: Sequence[Leaves], results: Sequence[Leaves]
+    ) -> dict[Path, FeatureSpec]:
+        """From the specs of what it gets, and from some examples before and after it."""
+        paths = {path: None for each in results for path in each}
+        # A key that is absent at first needs its spec from an example that has it.
+        whole = {path: next(x[path] for x in results if path in x) for path in paths}
+        found = schema_of_examples([_as_pair({**whole, **each}) for each in results])
+        specs = {path: found.specs[key].replace(name=None) for key, path in found.paths.items()}
+        for path, spec in specs.items():
+            if path in before:
+                pairs = [
+                    (x[path], y[path]) for x, y in zip(given, results, strict=True) if path in y
+                ]
+                spec = _varying_as_before(spec, before[path], pairs)
+            if self._gives_lists and spec.shape:
+                spec = spec.replace(shape=(None, *spec.shape[1:]))
+            specs[path] = batched_like(before[path], spec, path) if path in before else spec
+        stated = {path: x for path, x in self._specs.items() if path in specs}
+        return specs | {path: x.replace(name=stored_name(path)) for path, x in stated.items()}
+
+
+def _as_pair(leaves: Leaves) -> tuple[Any, Any]:
+    pair = unflatten(leaves) or {}
+    return pair.get(FEATURES), pair.get(LABELS)
+
+
+def _varying_as_before(
+    spec: FeatureSpec, before: FeatureSpec, pairs: Sequence[tuple[Any, Any]]
+) -> FeatureSpec:
+    """An axis that may vary, and whose size the function keeps, may vary after it too."""
+    shape = example_shape(before)
+    if len(shape) != len(spec.shape) or any(isinstance(one, list) for one, _ in pairs):
+        return spec
+    sizes = [(np.shape(one), np.shape(other)) for one, other in pairs]
+    keeps = [all(x[n : n + 1] == y[n : n + 1] for x, y in sizes) for n in range(len(shape))]
+    varies = (is_kept and size is None for is_kept, size in zip(keeps, shape, strict=True))
+    return spec.replace(shape=[None if x else y for x, y in zip(varies, spec.shape, strict=True)])

@@ -1,0 +1,1 @@
+"""Runs users' Python code in worker processes. Nothing here imports TensorFlow."""
