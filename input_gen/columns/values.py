@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from input_gen.base.buffers import shareable
 from input_gen.base.errors import Mismatch
 from input_gen.columns.varying import Varying
 from input_gen.columns.vectors import Vectors
 from input_gen.specs.casting import cast, numpy_dtype
 from input_gen.specs.feature_spec import FeatureSpec, default_value, is_optional, takes_default
 from input_gen.specs.values import check_limits, check_shape, conform
+
+_LARGE_BYTES = 2**14  # Such arrays are stacked where TensorFlow can take them without a copy.
 
 
 def dense_column(values: Sequence[Any], spec: FeatureSpec) -> np.ndarray:
@@ -23,6 +26,9 @@ def dense_column(values: Sequence[Any], spec: FeatureSpec) -> np.ndarray:
     kinds = set(map(type, values))
     if kinds == {np.ndarray}:
         is_alike = len({(each.dtype, each.shape) for each in values}) == 1
+        if is_alike and values[0].nbytes >= _LARGE_BYTES and not values[0].dtype.hasobject:
+            room = shareable((len(values), *values[0].shape), values[0].dtype)
+            return conform(np.stack(values, out=room), spec, batch_axes=1)
     else:
         is_alike = len(kinds) == 1 and issubclass(kinds.pop(), np.number | np.bool_ | float | int)
     if is_alike and (array := np.array(values)).dtype.kind == np.asarray(values[0]).dtype.kind:

@@ -16,7 +16,7 @@ from input_gen.columns.rows import ID, RECORD, Rows, concatenate, object_array
 from input_gen.columns.values import dense_column, varying_column, with_nulls_marked
 from input_gen.columns.varying import Varying, signature_of
 from input_gen.formats.example.diagnose import diagnose
-from input_gen.formats.example.encode import encode_example, is_encoded, storable
+from input_gen.formats.example.encode import encode_example, is_encoded, records_of, storable
 from input_gen.formats.example.parse import Parser
 from input_gen.sources.decoder import Decoder, StoredRecords, fault_column, marked_faults
 from input_gen.specs.casting import numpy_dtype
@@ -83,8 +83,7 @@ class Packer:
         rows: Rows = {}
         for key, kind in self.kinds.items():
             if key == RECORD:
-                examples = zip(*(values[each] for each in self.parser.specs), strict=True)
-                rows[key] = object_array(map(self._record, examples))
+                rows[key] = self._records([values[each] for each in self.parser.specs])
             elif spec := self.specs.get(key):
                 own = values[key]
                 if spec.keep_null:
@@ -107,6 +106,13 @@ class Packer:
             else zeros(kind, 1)
             for key, kind in self.kinds.items()
         }
+
+    def _records(self, columns: Sequence[Sequence[Any]]) -> Any:
+        (spec, *others), images = self.parser.specs.values(), columns[0]
+        is_one_image = is_image(spec) and len(example_shape(spec)) == 3 and not others
+        if is_one_image and set(map(type, images)) == {bytes}:
+            return records_of(str(spec.name), images)
+        return object_array(map(self._record, zip(*columns, strict=True)))
 
     def _record(self, example: Sequence[Any]) -> bytes:
         values = {}

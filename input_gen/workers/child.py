@@ -59,10 +59,12 @@ def _import_input_gen_lazily() -> None:
 
 
 def _serve(connection: socket.socket, memory: int) -> None:
+    from input_gen.base.buffers import reuse_freed_buffers
     from input_gen.workers.channel import Channel
     from input_gen.workers.streams import open_streams
     from input_gen.workers.work import Failure
 
+    reuse_freed_buffers()
     channel, loaded = Channel(connection, memory), dict[int, Any]()
     while True:
         (finished, number, surroundings, arguments), descriptors = channel.receive()

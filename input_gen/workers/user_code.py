@@ -27,7 +27,7 @@ Trial = Callable[[int], Any]
 
 _SECONDS_THAT_PAY = 1e-4  # For an example. Its way back from a worker takes a fifth of that.
 _TRIAL_EXAMPLES, _TRIAL_SECONDS = 16, 0.25
-_SECONDS_FOR_A_REQUEST, _MOST_ITEMS, _SHIPMENTS_KEPT = 0.02, 1024, 4
+_SECONDS_FOR_A_REQUEST, _MOST_ITEMS, _SHIPMENTS_KEPT = 0.05, 1024, 4
 _SECONDS_BETWEEN_CHECKS, _SHARE_FOR_CHECKS = 1.0, 0.01
 _log = logging.getLogger("input_gen")
 
@@ -171,7 +171,8 @@ class UserCode:
 
     @property
     def _most(self) -> int:
-        return self._count or cores()
+        """One more than the cores fills the time in which another's results are being read."""
+        return self._count or cores() + 1
 
     def _call(
         self,

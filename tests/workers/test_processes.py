@@ -318,3 +318,29 @@ def test_a_run_with_random_augmentation_is_killed_three_times(fork, tmp_path):
     np.testing.assert_array_equal(toy.weights(tmp_path / "broken"), toy.weights(tmp_path / "whole"))
     plain = toy.descend(batches(toy.data(batch_size=8), "train", 30))
     assert not np.allclose(toy.weights(tmp_path / "whole"), plain, atol=0.05)
+
+
+@pytest.mark.slow
+def test_pytorchs_generator_is_seeded_and_left_as_it_was():
+    torch = pytest.importorskip("torch")
+
+    class Tensors(torch.utils.data.Dataset):
+        def __len__(self):
+            return 20
+
+        def __getitem__(self, number):
+            return {"x": torch.rand(2), "id": torch.tensor(number)}
+
+    def late(features, labels):
+        import torch
+
+        return features | {"y": torch.rand(())}
+
+    before, subset = torch.get_rng_state(), torch.utils.data.Subset(Tensors(), range(1, 20))
+    here, there = (
+        batches(ig.IndexedInputGenerator(subset, transforms=[ig.PyMap(late)], workers=x), "train", 2)
+        for x in (0, 2)
+    )
+    assert_same(here, there)
+    assert len(np.unique([batch["x"] for batch in here])) == 128
+    assert torch.equal(before, torch.get_rng_state())

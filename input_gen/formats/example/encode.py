@@ -1,6 +1,6 @@
 """Turns Python values into serialized `Example`s and `SequenceExample`s."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from input_gen.base.errors import Mismatch, SpecError, missing
 from input_gen.columns.codec import check_image, encode_image
+from input_gen.columns.rows import Spans, as_spans
 from input_gen.specs.feature_spec import (
     WHOLE_RECORD,
     FeatureSpec,
@@ -73,6 +74,21 @@ def encode_example(values: Mapping[str, Any], specs: Specs, *, verify_images: bo
     return bytes(example.SerializeToString(deterministic=True))
 
 
+def records_of(name: str, values: Sequence[bytes]) -> Spans:
+    """An `Example` for each value, as its one feature. protobuf would copy it three more times."""
+    key = b"\n" + _varint(len(name.encode())) + name.encode()
+
+    def head(size: int) -> bytes:
+        # From the inside: the value, its list, the feature after its key, their entry, the map.
+        found = b""
+        for tag in (b"\n", b"\n", key + b"\x12", b"\n", b"\n"):
+            found = tag + _varint(len(found) + size) + found
+        return found
+
+    pieces = as_spans([piece for value in values for piece in (head(len(value)), value)])
+    return Spans(pieces.data, pieces.starts[::2], pieces.lengths[::2] + pieces.lengths[1::2])
+
+
 def stored_values(value: Any, spec: FeatureSpec) -> tuple[list[Any], tuple[int, ...]]:
     """The list that stores one example's or step's value, and the value's shape."""
     if is_image(spec) and len(spec.shape) == 4 and isinstance(value, list | tuple):
@@ -89,6 +105,10 @@ def stored_values(value: Any, spec: FeatureSpec) -> tuple[list[Any], tuple[int, 
     if spec.dtype != tf.string:
         flat = flat.astype(np.float32 if spec.dtype.is_floating else np.int64)
     return flat.tolist(), array.shape
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
 
 
 def _fill(feature: Any, value: Any, spec: FeatureSpec, verify_images: bool) -> tuple[int, ...]:
