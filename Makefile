@@ -6,7 +6,7 @@ BIN = $(VENV)/bin
 # Installing compiles nothing, as most modules are never imported. The rest are compiled at first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick test-tf215 test-by-version lint bench matrix lock
+.PHONY: demo test test-quick test-tf215 test-by-version lint docs bench matrix lock
 
 demo: $(VENV)/installed
 	rm -rf runs/demo
@@ -29,6 +29,19 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# The pages link to files all over the repository, so the site is made from a copy of those.
+docs: .venv-docs/installed
+	rm -rf build/manual build/api
+	mkdir -p build/manual build/api
+	tar -c $(MANUAL) | tar -x -C build/manual
+	ln -s ../../input_gen build/api/input_gen
+	ln -s ../../models build/api/input_gen_models
+	NO_MKDOCS_2_WARNING=1 .venv-docs/bin/mkdocs build --strict
+	@echo "To read it: $(PYTHON) -m http.server --bind 127.0.0.1 --directory build/site"
+
+MANUAL = README.md CHANGELOG.md BUILD_NOTES.md docs examples/*.py benchmarks/*.py models/*/README.md \
+	models/*/LICENSE
+
 bench: $(VENV)/installed
 	$(BIN)/pip install --quiet -r requirements/bench.txt
 	TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python -m benchmarks --chart=docs/speed.png $(BENCH_FLAGS)
@@ -39,6 +52,7 @@ matrix:
 lock:
 	uv pip compile setup.py $(LOCK_FLAGS) -o requirements/tf222.txt
 	uv pip compile setup.py $(LOCK_FLAGS) --extra tf215 -o requirements/tf215.txt
+	uv pip compile requirements/docs.in --quiet --no-header --no-annotate -o requirements/docs.txt
 
 LOCK_FLAGS = --quiet --no-header --no-annotate --universal --python-version 3.10 \
 	--extra test --extra tfds --extra show --extra delta --extra iceberg
@@ -47,4 +61,9 @@ $(VENV)/installed: $(LOCK) setup.py
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --no-compile --no-deps -r $(LOCK)
 	$(BIN)/pip install --quiet --no-deps --editable .
+	touch $@
+
+.venv-docs/installed: requirements/docs.txt
+	$(PYTHON) -m venv .venv-docs
+	.venv-docs/bin/pip install --quiet --no-compile --no-deps -r $<
 	touch $@

@@ -31,6 +31,9 @@ def main() -> int:
 
 def run_program(args: list[str]) -> int:
     """Becomes Python itself, so the program has its own arguments, signals and exit status."""
+    variables = dict(os.environ)
+    if args[:1] == ["--tf1"]:
+        args, variables["INPUT_GEN_TF1"] = args[1:], "1"
     if not args:
         print("input-gen: Give a script, or -m and a module.", file=sys.stderr)
         return 2
@@ -38,7 +41,7 @@ def run_program(args: list[str]) -> int:
     assert spec and spec.origin
     startup = os.path.join(os.path.dirname(spec.origin), "training", "bridge", "startup")
     path = os.pathsep.join(filter(None, [startup, os.environ.get("PYTHONPATH")]))
-    os.execve(sys.executable, [sys.executable, *args], {**os.environ, "PYTHONPATH": path})
+    os.execve(sys.executable, [sys.executable, *args], {**variables, "PYTHONPATH": path})
 
 
 if __name__ == "__main__":

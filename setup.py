@@ -43,6 +43,7 @@ setup(
         "tensorflow>=2.15.1,!=2.20.*,<2.23",
         "tensorflow-estimator==2.15.0",
         "tf-keras>=2.15.1,<2.23",
+        "tf-slim>=1.1",
         "tqdm>=4.60",
         "tzdata",
     ],

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import input_gen as ig
-from input_gen.formats.tables import opening
+from input_gen.formats import compression
 from tests.helpers import (
     SHARED_DATA,
     assert_same,
@@ -294,12 +294,12 @@ def test_a_flipped_bit_and_a_cut_file_are_refused(tmp_path):
 def bytes_read(monkeypatch):
     sizes = []
 
-    class Counting(opening._Remote):
+    class Counting(compression._Remote):
         def read(self, size=-1):
             sizes.append(len(data := super().read(size)))
             return data
 
-    monkeypatch.setattr(opening, "_Remote", Counting)
+    monkeypatch.setattr(compression, "_Remote", Counting)
     return sizes
 
 

@@ -83,19 +83,19 @@ def test_a_program_keeps_its_folder_its_children_and_its_sitecustomize(tmp_path)
 
 
 @pytest.mark.slow
-def test_contrib_is_explained_by_every_spelling():
+def test_a_program_for_version_1_is_told_of_the_flag():
     code = """if 1:
         import input_gen, tensorflow as tf, tensorflow.compat.v1 as v1
-        for line in ("tf.contrib", "v1.contrib", "tf.compat.v1.contrib",
+        for line in ("tf.contrib", "v1.contrib", "tf.compat.v1.contrib", "tf.Session",
                      "from tensorflow import contrib", "import tensorflow.contrib.slim"):
             try:
                 exec(line)
             except (AttributeError, ImportError) as error:
-                print("removed in TensorFlow 2.0" in str(error))
+                print("input-gen run --tf1" in str(error))
     """
-    assert run(*RUN, "-c", code).stdout.split() == ["True"] * 5
+    assert run(*RUN, "-c", code).stdout.split() == ["True"] * 6
 
 
 def test_the_commands_own_help(cli):
-    assert "input-gen run -m MODULE" in cli("run", "--help").out
+    assert "input-gen run [--tf1] -m MODULE" in cli("run", "--help").out
     assert "Give a script" in cli("run", status=2).err

@@ -338,7 +338,9 @@ def test_pytorchs_generator_is_seeded_and_left_as_it_was():
 
     before, subset = torch.get_rng_state(), torch.utils.data.Subset(Tensors(), range(1, 20))
     here, there = (
-        batches(ig.IndexedInputGenerator(subset, transforms=[ig.PyMap(late)], workers=x), "train", 2)
+        batches(
+            ig.IndexedInputGenerator(subset, transforms=[ig.PyMap(late)], workers=x), "train", 2
+        )
         for x in (0, 2)
     )
     assert_same(here, there)

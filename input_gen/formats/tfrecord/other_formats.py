@@ -35,7 +35,7 @@ _FORMATS = (
     (
         rb"(?s)RIFF.{4}WAVE|fLaC|OggS|ID3",
         "a sound file",
-        "Put such files in tar shards, and decode them in a PyMap",
+        "Give the files' paths to ArrayInputGenerator, and decode them in a PyMap",
     ),
     (rb"\x89HDF", "an HDF5 file", f"Open it with h5py, and {_YIELD}"),
     (rb"\x93NUMPY", "a NumPy file", _ARRAYS),

@@ -14,7 +14,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import gaps
+from . import gaps, neighbours
 
 _NEWEST_TESTED = (2, 22)
 _API = "tensorflow_estimator.python.estimator.api._v{}.estimator"
@@ -28,8 +28,13 @@ def load_estimator() -> Any:
 
     Call it before anything uses `tf.keras`, which it points at Keras 2, as estimators need.
     """
-    if hasattr(tf, "estimator"):
-        return tf.estimator
+    if not hasattr(tf, "estimator"):
+        _supply_estimator()
+    neighbours.mend()
+    return tf.estimator
+
+
+def _supply_estimator() -> None:
     for version in (1, 2):
         importlib.import_module(f"tensorflow.compat.v{version}")
     _use_keras_2()
@@ -49,7 +54,6 @@ def load_estimator() -> Any:
     from . import old_names
 
     old_names.supply([module for _, module, _ in namespaces()])
-    return apis[2]
 
 
 def namespaces() -> list[tuple[str, ModuleType, int]]:

@@ -1,35 +1,37 @@
-"""Makes a whole process look to an old program as TensorFlow 2.15 did."""
+"""Makes a whole process look to an old program as TensorFlow 2.15 did, or as 1.15 did."""
 
+import contextlib
 import importlib.abc
 import sys
-from typing import Any, NoReturn
+from typing import Any
 
 import tensorflow as tf
 
-from . import load_estimator, namespaces
+from . import load_estimator, namespaces, version_1
 from .moved import redirect
+from .startup.advice import NEEDS_FLAG
 
-_CONTRIB = (
-    "tf.contrib was removed in TensorFlow 2.0, and input-gen cannot bring it back: it runs "
-    "programs that work on TensorFlow 2.15. Much of it moved, such as contrib.tpu to "
-    "tf.compat.v1.estimator.tpu, contrib.data to tf.data.experimental, and slim to tf_slim."
-)
 _PROFILER = "It is gone from this TensorFlow. Use tf.profiler.experimental."
 _GONE = {
-    "tensorflow.contrib": _CONTRIB,
-    "tensorflow.compat.v1.contrib": _CONTRIB,
+    "tensorflow.contrib": NEEDS_FLAG,
+    "tensorflow.compat.v1.contrib": NEEDS_FLAG,
+    "tensorflow.examples": "TensorFlow no longer ships its tutorials. Copy them from its 1.15.",
     "tensorflow.python.eager.profiler": _PROFILER,
     "tensorflow.python.eager.profiler_client": _PROFILER,
 }
 
 
-def prepare() -> None:
-    if not hasattr(tf, "estimator"):
-        load_estimator()
+def prepare(*, is_version_1: bool) -> None:
+    has_keras_2 = hasattr(tf, "estimator")
+    load_estimator()
+    if not has_keras_2:
         redirect({"keras": "tf_keras"})
     sys.meta_path.append(_Explainer())
+    if is_version_1:
+        version_1.enable()
+        return
     for _, module, _ in namespaces():
-        _explain_contrib_in(module)
+        _explain_version_1_in(module)
 
 
 class _Explainer(importlib.abc.MetaPathFinder):
@@ -40,12 +42,15 @@ class _Explainer(importlib.abc.MetaPathFinder):
             raise ModuleNotFoundError(f"No module named {name!r}. {_GONE[name]}")
 
 
-def _explain_contrib_in(module: Any) -> None:
+def _explain_version_1_in(module: Any) -> None:
     module = vars(module).get("_tfmw_wrapped_module", module)
-    usual = vars(module).get("__getattr__")
+    usual, old_names = vars(module).get("__getattr__"), {"contrib", *dir(tf.compat.v1)}
 
-    def refuse(name: str) -> NoReturn:
+    def explained(name: str) -> Any:
+        if usual:
+            with contextlib.suppress(AttributeError):
+                return usual(name)
         absent = f"module {module.__name__!r} has no attribute {name!r}"
-        raise AttributeError(f"{absent}. {_CONTRIB}" if name == "contrib" else absent)
+        raise AttributeError(f"{absent}. {NEEDS_FLAG}" if name in old_names else absent)
 
-    module.__getattr__ = lambda name: (refuse if name == "contrib" else usual or refuse)(name)
+    module.__getattr__ = explained

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 _FOLDER, _BRIDGE = os.path.dirname(__file__), "_input_gen_bridge"
+_IS_VERSION_1 = os.environ.get("INPUT_GEN_TF1") == "1"
 _USERS_OF_TENSORFLOW = ("keras", "tensorflow", "tensorflow_estimator", "tf_keras")
 
 
@@ -32,15 +33,33 @@ class _BeforeTensorFlow(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         importlib.import_module(module.__name__)
 
 
+class _AfterNumPy(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def find_spec(self, name: str, *_: Any, **__: Any) -> importlib.machinery.ModuleSpec | None:
+        if name == "numpy" and (spec := importlib.machinery.PathFinder.find_spec(name)):
+            spec.loader = self
+            return spec
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.meta_path.remove(self)
+        del sys.modules["numpy"]
+        numpy = importlib.import_module("numpy")
+        _load("_input_gen_numpy_names", os.path.join(_FOLDER, "numpy_names.py")).restore(numpy)
+
+
+def _load(name: str, path: str) -> Any:
+    spec: Any = importlib.util.spec_from_file_location(name, path)
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
 def _load_bridge() -> None:
     # TensorFlow 2.15's own Keras is Keras 2. Newer lines would load Keras 3 as they start.
     if not importlib.import_module("importlib.metadata").version("keras").startswith("2."):
         os.environ["TF_USE_LEGACY_KERAS"] = "1"
-    path = os.path.join(os.path.dirname(_FOLDER), "__init__.py")
-    spec: Any = importlib.util.spec_from_file_location(_BRIDGE, path)
-    sys.modules[_BRIDGE] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(sys.modules[_BRIDGE])
-    importlib.import_module(f"{_BRIDGE}.programs").prepare()
+    _load(_BRIDGE, os.path.join(os.path.dirname(_FOLDER), "__init__.py"))
+    importlib.import_module(f"{_BRIDGE}.programs").prepare(is_version_1=_IS_VERSION_1)
 
 
 def _run_the_one_that_this_hides() -> None:
@@ -50,5 +69,6 @@ def _run_the_one_that_this_hides() -> None:
         spec.loader.exec_module(sys.modules[__name__])
 
 
-sys.meta_path.insert(0, _BeforeTensorFlow())
+sys.meta_path[:0] = _BeforeTensorFlow(), _AfterNumPy()
 _run_the_one_that_this_hides()
+_load("_input_gen_advice", os.path.join(_FOLDER, "advice.py")).install(is_version_1=_IS_VERSION_1)

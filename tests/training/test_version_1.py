@@ -1,0 +1,163 @@
+"""`input-gen run --tf1`, against what the real TensorFlow 1.15 wrote and printed."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import input_gen as ig
+from scripts.record_tf115 import PROGRAMS, RECORDED, STEPS, arguments, public_paths
+from tests.helpers import run
+from tests.training.test_old_programs import RUN, last_line
+
+pytestmark = pytest.mark.by_version
+TF1 = (*RUN, "--tf1")
+PRINTED = json.loads((RECORDED / "printed.json").read_text())
+
+
+def assert_close(found, wanted):
+    tf.nest.assert_same_structure(found, wanted)
+    for own, other in zip(tf.nest.flatten(found), tf.nest.flatten(wanted), strict=True):
+        assert own == (pytest.approx(other, rel=1e-4, abs=1e-5) if type(other) is float else other)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("program", STEPS)
+def test_a_program_learns_and_goes_on_from_its_old_checkpoint(program, tmp_path):
+    shutil.copytree(RECORDED / program, tmp_path / "old")
+    assert_close(last_line(run(*TF1, *arguments(program, tmp_path / "old", 0))), PRINTED[program])
+    (tmp_path / "new").mkdir()
+    found = last_line(run(*TF1, *arguments(program, tmp_path / "new", STEPS[program])))
+    assert found["accuracy"] > 0.9 and found["variables"] == PRINTED[program]["variables"]
+
+
+@pytest.mark.slow
+def test_arguments_defaults_and_results_are_those_of_1_15(tmp_path):
+    (tmp_path / "paths").write_text(public_paths())
+    found = last_line(run(*TF1, PROGRAMS / "small_things.py", tmp_path / "paths"))
+    wanted = dict(PRINTED["small_things"])
+    old, new = wanted.pop("signatures"), found.pop("signatures")
+    assert old.keys() == new.keys() and "AttributeError" not in new.values()
+    # Those that 1.15 lacks had left `contrib` before it.
+    compared = {path: x for path, x in old.items() if isinstance(x, list)}
+    assert len(compared) > 200
+    differ = {path for path, x in compared.items() if new[path][: len(x)] != x}
+    assert differ == {"data.make_batched_features_dataset"}  # Its reader of None means the same.
+    assert_close(found, wanted)
+
+
+@pytest.mark.slow
+def test_every_spelling_and_what_is_not_supplied(tmp_path):
+    (tmp_path / "main.py").write_text("""if 1:
+        import importlib, multiprocessing, numpy as np
+        assert np.float is float and np.Inf == np.inf and np.product([2, 3]) == 6
+        from tensorflow.contrib.tpu.python.tpu import tpu_config, tpu_function
+        import tensorflow as tf, tensorflow.compat.v1 as v1, tensorflow.compat.v2 as v2
+        import tensorflow.contrib.layers, tensorflow.contrib.slim.nets as nets, tensorflow.gfile
+        from tensorflow import contrib, flags, keras, train
+        from tensorflow.contrib import tpu as contrib_tpu
+        from tensorflow.contrib.data.python.ops import batching
+        from tensorflow.contrib.framework import nest
+        from tensorflow.contrib.framework.python.ops import add_arg_scope, arg_scope, variables
+        from tensorflow.contrib.layers import *
+        from tensorflow.contrib.layers.python.layers import batch_norm, utils
+        from tensorflow.contrib.slim.python.slim.nets.resnet_v1 import resnet_v1_50
+        from tensorflow.contrib.training.python.training.hparam import HParams
+        from tensorflow.estimator import Estimator
+        from tensorflow.keras.layers import Dense
+        from tensorflow.train import AdamOptimizer
+        import tensorflow.python.ops.array_ops as array_ops
+        from collections import Mapping
+
+        def report():
+            print(tf.contrib.training.HParams(a=1), flush=True)
+
+        if __name__ == "__main__":
+            assert importlib.import_module("tensorflow") is tf and tf.__version__ == "1.15.5"
+            assert contrib is tf.contrib is v1.contrib
+            assert contrib is importlib.import_module("tensorflow.contrib")
+            assert tpu_config.RunConfig is contrib_tpu.RunConfig and nest.is_sequence([])
+            assert layer_norm is contrib.slim.layer_norm
+            assert batching.unbatch is contrib.data.unbatch
+            assert nets.resnet_v1.resnet_v1_50 is resnet_v1_50
+            assert HParams is contrib.training.HParams
+            assert Estimator is tf.estimator.Estimator is v1.estimator.Estimator
+            assert AdamOptimizer is train.AdamOptimizer and Dense is tf.keras.layers.Dense
+            assert not tf.executing_eagerly() and not hasattr(v2, "Session")
+            model = keras.Sequential([Dense(1, input_shape=[1])])
+            model.compile(tf.keras.optimizers.Adam(lr=0.1), "mse")
+            model.fit([[1.0]], [1.0], verbose=0)
+
+            import input_gen as ig
+            dataset = ig.ArrayInputGenerator({"x": [1, 2]}).create_dataset("eval")
+            batch = tf.data.make_initializable_iterator(dataset)
+            with tf.Session() as session:
+                session.run(batch.initializer)
+                assert session.run(batch.get_next())["x"].tolist() == [1, 2]
+
+            for line in ("tf.contrib.seq2seq", "tf.contrib.opt.LARSOptimizer", "contrib.slim.crf",
+                         "from tensorflow.contrib import learn", "import tensorflow.contrib.crf",
+                         "from tensorflow.contrib.layers import real_valued_column"):
+                try:
+                    exec(line)
+                except (AttributeError, ImportError) as error:
+                    sentence = str(error).partition(". ")[0]
+                    print(sentence.partition("does not supply ")[2], flush=True)
+            child = multiprocessing.get_context("spawn").Process(target=report)
+            child.start(), child.join()
+    """)
+    names = [
+        "seq2seq",
+        "opt.LARSOptimizer",
+        "slim.crf",
+        "learn",
+        "crf",
+        "layers.real_valued_column",
+    ]
+    assert run(*TF1, tmp_path / "main.py").stdout.split() == [
+        *(f"tf.contrib.{name}" for name in names),
+        "a=1",
+    ]
+
+
+@pytest.mark.slow
+def test_without_the_flag_slim_and_numpy_work_and_an_old_name_ends_with_advice():
+    code = """if 1:
+        import numpy as np, tensorflow as tf, tf_slim
+        assert np.quantile([1, 2], 0.5, interpolation="lower") == 1 and np.NaN != np.NaN
+        assert np.in1d([[1], [2]], [2]).tolist() == [False, True] and "float" not in dir(np)
+        with tf.Graph().as_default():
+            print(tf_slim.batch_norm(tf.zeros([2, 3, 3, 1])).shape)
+        tf.train.AdamOptimizer
+    """
+    result = run(*RUN, "-c", code, check=False)
+    assert result.stdout.strip() == "(2, 3, 3, 1)", result.stderr
+    assert result.stderr.endswith("Start it with `input-gen run --tf1`.\n")
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        ("import pkg_resources", "pip install setuptools==80.9.0"),
+        ("import pandas; pandas.DataFrame().append", "pip install pandas==1.5.3"),
+        ("import PIL.Image; PIL.Image.ANTIALIAS", "pip install Pillow==9.5.0"),
+    ],
+)
+def test_what_cannot_be_restored_names_a_version_that_works(code, advice):
+    assert advice in run(*RUN, "-c", code, check=False).stderr.splitlines()[-1]
+
+
+def test_pandas_input_fn_takes_text():
+    import pandas as pd
+
+    ig.load_estimator()
+    rows = pd.DataFrame({"word": ["a", "b"]}, index=["x", "y"]).astype("string")
+    input_fn = tf.compat.v1.estimator.inputs.pandas_input_fn(rows, rows["word"], shuffle=False)
+    with tf.Graph().as_default():
+        features, labels = input_fn()
+        with tf.compat.v1.train.MonitoredSession() as session:
+            np.testing.assert_array_equal(
+                session.run([features["word"], labels]), [[b"a", b"b"]] * 2
+            )
