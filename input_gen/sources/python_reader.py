@@ -60,7 +60,7 @@ class Reader:
 
     def open(self, part: int, shard: Shard, seed: int, variant: int = 0) -> Iterator[Any]:
         """The part's examples or batches. Call it and iterate within `eagerly`."""
-        if self.code.is_seeded:
+        if self._is_seeded:
             return self.code.stream(Next(part, shard, seed, variant), self.place(part))
         return self.function.open(part, shard, seed)
 
@@ -71,7 +71,7 @@ class Reader:
             for part in self._numbers():
                 examples = self.open(part, Shard(), 0)
                 for example in examples:
-                    if not self.code.is_seeded:
+                    if not self._is_seeded:
                         self.function.require_another(examples, part, Shard())
                         self.seems_endless = _seems_endless(examples)
                     return part, example
@@ -83,6 +83,11 @@ class Reader:
             schema = infer_schema(self.first[1], later, batch_axes=int(self.batched))
         self.described = with_wide_class_ids(schema)
         return self.described
+
+    @functools.cached_property
+    def _is_seeded(self) -> bool:
+        """It stays so if the code comes back from workers, as threads must then take turns."""
+        return self.code.is_seeded
 
     def _numbers(self) -> range:
         return range(1 if self.parts is None else len(self.parts))

@@ -178,7 +178,7 @@ class PythonMap(Wrapper):
         if not given:
             raise SpecError(f"There is no example for {self._step}, so its results have no specs.")
         request = Request({path: [x[path] for x in given] for path in given[0]}, np.array(seeds))
-        self._code.place(functools.partial(request.cut, 0), always_pays=True)
+        self._code.place(functools.partial(request.cut, 0), is_meant_for_workers=True)
         return given, self._results(request, np.array(ids))
 
 

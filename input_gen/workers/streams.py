@@ -15,7 +15,7 @@ from input_gen.base.modes import PREDICT
 from input_gen.workers import randomness, stand_ins
 from input_gen.workers.work import Failure, Results, Seeding, plain
 
-_SECONDS_FOR_A_REQUEST = 0.05
+_SECONDS_FOR_A_REQUEST, _BYTES_FOR_A_REQUEST = 0.05, 2**21
 _ENDED = object()
 
 open_streams: dict[int, tuple[Iterator[Any], randomness.State]] = {}
@@ -76,7 +76,7 @@ class ReadParts:
             randomness.restore(saved)
         else:
             randomness.seed_globals(np.array([request.seed, request.variant]))
-        found, before = [], randomness.state()
+        found, room, before = [], _BYTES_FOR_A_REQUEST, randomness.state()
         deadline = time.monotonic() + _SECONDS_FOR_A_REQUEST
         try:
             if items is None:
@@ -85,7 +85,8 @@ class ReadParts:
                     self.require_another(items, request.part, request.shard)
             for item in itertools.islice(items, request.most):
                 found.append(plain(item))
-                if stream and time.monotonic() > deadline:
+                room -= _bytes_in(found[-1])
+                if stream and (room < 0 or time.monotonic() > deadline):
                     break
         except Exception as error:  # The items before it are good.
             return Results([*found, Failure.of(error)])
@@ -130,3 +131,12 @@ def _paired(features: Iterable[Any], labels: Iterable[Any]) -> Iterator[tuple[An
                 "more. Their lengths must be equal."
             )
         yield pair
+
+
+def _bytes_in(value: Any) -> int:
+    """Roughly, for what `plain` gives. A list's items are taken to be like its first."""
+    if isinstance(value, dict | tuple):
+        return sum(map(_bytes_in, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, list):
+        return len(value) and len(value) * _bytes_in(value[0])
+    return len(value) if isinstance(value, str | bytes) else int(getattr(value, "nbytes", 8))

@@ -66,7 +66,7 @@ class UserCode:
 
     def __init__(self, name: str, work: Work, count: int | None, kept: Workers) -> None:
         self.name, self.work, self._count, self._kept = name, work, count, kept
-        self.seconds, self.draws = 0.0, False
+        self.seconds, self.draws, self._is_always_seeded = 0.0, False, count is not None
         self._shipment: pool.Shipment | None = None
         self._trial: Any = None  # The request to try in a worker, while it may yet move to one.
         self._next_check = math.inf
@@ -77,10 +77,11 @@ class UserCode:
 
     @property
     def is_seeded(self) -> bool:
-        return self.is_in_workers or self.draws or self._count is not None
+        return self.is_in_workers or self.draws or self._is_always_seeded
 
-    def place(self, trial: Trial, *, always_pays: bool = False) -> None:
-        """Tries the code on a few examples."""
+    def place(self, trial: Trial, *, is_meant_for_workers: bool = False) -> None:
+        """Tries the code on a few examples. Unless it is meant for workers, it must gain there."""
+        self._is_always_seeded |= is_meant_for_workers
         if self._count:
             try:
                 self._shipment = self._shipped()
@@ -98,7 +99,8 @@ class UserCode:
             self._kept.warn_once(_not_repeatable(self.name, stays=self._count is None))
         elif self._count is None:
             self._trial = request
-            if always_pays or self.draws or (self.seconds >= _SECONDS_THAT_PAY and cores() > 1):
+            is_slow = self.seconds >= _SECONDS_THAT_PAY and cores() > 1
+            if is_meant_for_workers or self.draws or is_slow:
                 self._move_to_workers()
 
     def each(self, request: Request, place: Callable[[int], str]) -> list[Any]:
@@ -321,9 +323,8 @@ def _comparable(value: Any) -> Any:
         return list(map(_comparable, value))
     if isinstance(value, float | np.generic) or hasattr(value, "__array_interface__"):
         array = np.asarray(value)
-        return array.shape, _comparable(
-            array.tolist()
-        ) if array.dtype.hasobject else array.tobytes()
+        content = _comparable(array.tolist()) if array.dtype.hasobject else array.tobytes()
+        return array.shape, content
     return value if isinstance(value, int | str | bytes) else type(value).__name__
 
 
