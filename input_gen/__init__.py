@@ -1,4 +1,4 @@
-"""Fast, exact `input_fn`s for estimator models, from feature specs and a data source."""
+"""Builds fast, reproducible `input_fn`s for estimator models from specs and a data source."""
 
 from input_gen import testing
 from input_gen.backends.array import ArrayInputGenerator

@@ -62,33 +62,43 @@ _Self = TypeVar("_Self", bound="InputGenerator")
 
 @gin.configurable(module="input_gen")
 class InputGenerator(abc.ABC):
-    """Makes datasets and `input_fn`s from specs and a source. A subclass writes `read_examples`.
+    """Builds datasets and `input_fn`s from a data source and its feature specs.
+
+    This is the base class of all generators, and every generator takes the options below. To read a
+    format of your own, subclass it and implement `read_examples`.
 
     Args:
-        batch_size: The examples in one optimizer step, divided among synchronous replicas.
-        feature_spec: A `FeatureSpec` or nested dicts of them. By default, what the data says.
-        label_spec: The same for the labels.
-        label_keys: Which keys are labels when the specs come from the data. A list gives a dict
-            of labels, and a string gives that one tensor.
-        transforms: What becomes of each example before it is batched, in this order: any of
-            `Filter`, `Split`, `Sample`, `Map`, `PyMap`, `FlatMap`, `Windows` and `Join`.
-        batching: `Bucket` or `Pack`, for lists whose lengths vary.
-        preprocess_fn: Maps a batch's `(features, labels)` to new ones. It also gets `mode` and a
-            stateless `seed` if it has parameters of those names.
-        out_feature_spec: What the features must be after preprocessing.
-        out_label_spec: The same for the labels.
-        seed: Decides the order and all augmentation.
-        shuffle: Whether training shuffles. The other modes never do.
-        shuffle_buffer_size: How many examples are shuffled together, over all hosts.
-        num_epochs: How many passes training makes; by default it never ends.
-        remainder: What becomes of a last partial batch: `"keep"`, `"drop"` or `"pad"`. The
-            default is `"keep"`, and `"pad"` on a TPU.
-        cache: `True` keeps decoded examples in memory, and a folder keeps them on disk.
-        max_bad_records: How many bad records a pass may skip.
-        workers: How many processes run Python code: a `PyMap`, an indexed data set or a generator
-            with parts. By default as many as pay, and 0 keeps it in this process.
-        service: A `DataService` that does the training input's work.
-        name: What results and messages call this input.
+        batch_size: The number of examples in one optimizer step. Synchronous replicas divide the
+            batch among themselves.
+        feature_spec: A `FeatureSpec`, or nested dicts of them, for the features to read. By default
+            the specs are inferred from the data.
+        label_spec: The specs of the labels, in the same form as `feature_spec`.
+        label_keys: The keys to use as labels, without writing a `label_spec`. With a list the
+            labels are a dict, and with a string they are a single tensor.
+        transforms: Steps applied in order to the examples before batching: any of `Filter`,
+            `Split`, `Sample`, `Map`, `PyMap`, `FlatMap`, `Windows` and `Join`.
+        batching: A `Bucket` or a `Pack`, to batch variable-length lists with less padding.
+        preprocess_fn: A function that maps a batch's `(features, labels)` to a new pair. It also
+            receives `mode` and a stateless random `seed` if it has parameters of those names.
+        out_feature_spec: Specs that the features must match after preprocessing.
+        out_label_spec: Specs that the labels must match after preprocessing.
+        seed: The seed for the shuffle order and all random augmentation.
+        shuffle: Whether to shuffle in training. Evaluation and prediction never shuffle.
+        shuffle_buffer_size: The size of the shuffle buffer in examples, summed over all hosts. The
+            default depends on the data.
+        num_epochs: The number of passes in training. By default the data repeats forever.
+        remainder: What to do with a final partial batch: `"keep"`, `"drop"` or `"pad"`. Padding
+            adds the feature `example_mask`, which is 1 for real examples and 0 for padding. The
+            default is `"keep"`, or `"pad"` on a TPU.
+        cache: `True` caches decoded examples in memory. The path of a local folder caches them on
+            disk.
+        max_bad_records: How many bad records each host may skip in one pass before it raises an
+            error. A record is bad if it cannot be decoded or does not match its specs.
+        workers: The number of worker processes for Python code: a `PyMap`, an indexed data set, or
+            a subclass with `list_parts`. By default the number is chosen automatically. With 0, the
+            code runs in the calling process.
+        service: A `DataService`, to run the training input on remote workers.
+        name: The name of this input in results and messages.
     """
 
     def __init__(
@@ -143,21 +153,35 @@ class InputGenerator(abc.ABC):
 
     @abc.abstractmethod
     def read_examples(self, *args: Any, **kwargs: Any) -> Iterable[Any]:
-        """Yields `(features, labels)` or features alone, the same ones at every call.
+        """Yields single examples, as `(features, labels)` or as features alone.
 
-        It is given `part`, `mode`, `shard` and `seed` if it has parameters of those names. If it
-        takes `shard`, it must yield only that shard's examples.
+        Subclasses implement this method. It must yield the same examples when it is called again
+        with the same arguments. It receives each of the following arguments only if it declares a
+        parameter of that name.
+
+        Args:
+            part: One of the items that `list_parts` returned.
+            mode: `"train"`, `"eval"` or `"predict"`.
+            shard: This host's `Shard`. A method that takes it must yield only that shard's
+                examples.
+            seed: The seed to use for any randomness.
         """
 
     def list_parts(self, *args: Any, **kwargs: Any) -> Sequence[Any] | None:
-        """Optional: the finite parts of the data, such as files. It may take `mode`.
+        """Returns the parts of the data, such as its files, or `None` if it has no parts.
 
-        Parts are shuffled and mixed, and hosts and resumed runs skip whole ones.
+        Overriding this method is optional, and an override may take `mode`. Each part must be
+        finite, and is passed to `read_examples` as `part`. Training then shuffles and interleaves
+        the parts, and sharding and resuming can skip whole parts without reading them.
         """
         return None
 
     def count_examples(self, part: Any) -> int | None:
-        """Optional: a part's size, which saves reading it through when a count is needed."""
+        """Returns the number of examples in one part, or `None` if that is unknown.
+
+        Overriding this method is optional. Without it, a part is read in full when its size is
+        needed.
+        """
         return None
 
     @caching_lookups()
@@ -169,7 +193,17 @@ class InputGenerator(abc.ABC):
         shard: Shard | None = None,
         start_step: int = 0,
     ) -> tf.data.Dataset:
-        """The batches of one mode and shard, from batch `start_step` on."""
+        """Returns a `tf.data.Dataset` of batches for one mode.
+
+        Args:
+            mode: `"train"`, `"eval"`, `"predict"` or a `ModeKeys` value.
+            params: An Estimator's `params`. A `"batch_size"` entry overrides `batch_size`.
+            shard: The shard to read. By default the dataset has all the examples.
+            start_step: The index of the first batch, for resuming.
+
+        Returns:
+            A dataset of `(features, labels)`, or of features alone in predict mode.
+        """
         mode = as_mode(mode)
         placement = find_placement(mode, self.batch_size, params, shard=shard)
         job = Job(open_input(self, mode).checked(), placement)
@@ -183,15 +217,20 @@ class InputGenerator(abc.ABC):
         batches_per_step: int = 1,
         resume: bool = True,
     ) -> Callable[..., tf.data.Dataset]:
-        """An `input_fn` that finds its own shard and, in training, its position.
+        """Returns an `input_fn` for an Estimator.
+
+        The `input_fn` works out which shard its host should read. In training, it also resumes at
+        the batch that follows the latest checkpoint in the Estimator's model folder.
 
         Args:
             mode: `"train"`, `"eval"`, `"predict"` or a `ModeKeys` value.
-            data_start_step: The global step at which this data begins. By default the model
-                folder's record tells: new data starts at its beginning, and known data goes on.
-            batches_per_step: How many batches each replica takes for one global step.
-            resume: Whether training goes on at its position. Turn it off where steps do not tell
-                the position, as when you filter the dataset.
+            data_start_step: The global step at which training on this data began. By default it
+                comes from the model folder, so that new data starts at its beginning and data seen
+                before resumes where it stopped.
+            batches_per_step: How many batches each replica consumes in one global step.
+            resume: Whether training resumes where it stopped. Set it to `False` if the global step
+                does not determine the position in the data, as when you filter the returned
+                dataset.
         """
         own_mode = as_mode(mode)
         if data_start_step is not None:
@@ -226,7 +265,11 @@ class InputGenerator(abc.ABC):
         return input_fn
 
     def create_serving_input_fn(self) -> Callable[[], Any]:
-        """For an Estimator's own exporters. It takes serialized records, as `examples`."""
+        """Returns a `serving_input_receiver_fn` for an Estimator's own exporters.
+
+        The exported model takes serialized records as the input `examples`, and preprocesses them
+        as this generator does in predict mode.
+        """
         specs, steps = request_specs(self, PREDICT), preprocessors_of(self)
 
         def serving_input_fn() -> Any:
@@ -239,7 +282,11 @@ class InputGenerator(abc.ABC):
         return serving_input_fn
 
     def for_model(self: _Self, model: Any) -> _Self:
-        """A copy that reads by the model's specs, and preprocesses as the model says."""
+        """Returns a copy of this generator that uses a `Model`'s specs and its `preprocess`.
+
+        `train_eval`, `predict` and `export` call this method for you. Call it yourself when you
+        pass `model.model_fn` to an Estimator.
+        """
         bound = with_specs(self, model.feature_spec, model.label_spec)
         bound._model = model
         # The user's own functions get the features as the specs have them.
@@ -248,7 +295,7 @@ class InputGenerator(abc.ABC):
         return bound
 
     def num_examples(self, mode: str) -> int | None:
-        """The examples in one pass over all shards, or `None` where that cannot be known."""
+        """Returns the number of examples in one pass over all shards, or `None` if unknown."""
         opened = open_input(self, as_mode(mode))
         # Packed rows are filled from other groups of examples if those are shuffled.
         is_packed = any(isinstance(each, Pack) for each in opened.source.traits.made_by)

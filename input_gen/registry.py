@@ -18,7 +18,13 @@ _log = logging.getLogger("input_gen")
 
 
 def register(name: str) -> Callable[[_Class], _Class]:
-    """A class decorator that puts a generator in the registry and makes it gin-configurable."""
+    """Returns a class decorator that registers a subclass of `InputGenerator`.
+
+    The class becomes configurable with gin, and appears in `registered` and `input-gen list`.
+
+    Args:
+        name: The name by which `create` finds the class. No other class may have it.
+    """
     if not isinstance(name, str) or not name:
         raise TypeError('register needs a name, as in @register("my_generator").')
 
@@ -40,7 +46,10 @@ def register(name: str) -> Callable[[_Class], _Class]:
 
 
 def registered() -> dict[str, type[InputGenerator]]:
-    """Every generator class by name, those of the `input_gen.generators` entry points included."""
+    """Returns a dict of all registered generator classes by name.
+
+    It includes those that installed packages offer as `input_gen.generators` entry points.
+    """
     for entry in metadata.entry_points(group=ENTRY_POINT_GROUP):
         try:
             loaded = entry.load()
@@ -54,7 +63,13 @@ def registered() -> dict[str, type[InputGenerator]]:
 
 
 def create(name: str, /, *args: Any, **options: Any) -> InputGenerator:
-    """Makes the generator that is registered under `name`."""
+    """Creates a generator from its registered name.
+
+    Args:
+        name: A key of `registered()`, such as `"file_pattern"` or `"table"`.
+        *args: Positional arguments for the generator's class.
+        **options: Keyword arguments for the generator's class.
+    """
     classes = _classes if name in _classes else registered()
     if name not in classes:
         raise ValueError(unknown("generator", name, classes))

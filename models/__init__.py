@@ -1,4 +1,4 @@
-"""Ready-made models for input-gen. Importing them makes them known to gin."""
+"""Provides ready-made models for input-gen. Importing the package registers them with gin."""
 
 from .canned import (
     CannedDNNClassifier,

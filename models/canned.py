@@ -37,14 +37,16 @@ def feature_columns(
     hash_buckets: int = 1000,
     embedding_size: int | None = 8,
 ) -> list[Any]:
-    """A numeric column for each number, and a hashed one for each string and each list of ids.
+    """Returns a list with a feature column for each spec.
 
-    A list of ids is a spec of integers with `layout="sparse"`.
+    Dense numbers get a numeric column. Strings and lists of ids get a hashed column. A list of ids
+    is an integer spec with `layout="sparse"`.
 
     Args:
         feature_spec: A flat dict of specs.
-        hash_buckets: How many buckets strings and ids are hashed into.
-        embedding_size: The width of their embeddings, or `None` for sparse columns.
+        hash_buckets: The number of buckets into which strings and ids are hashed.
+        embedding_size: The embedding width for the hashed columns. `None` leaves them categorical,
+            as linear models need.
     """
     columns = []
     for key, spec in feature_spec.items():
@@ -129,6 +131,7 @@ class _Canned(ig.Model):
     def model_fn(
         self, features: Any, labels: Any, mode: str, params: Any = None, config: Any = None
     ) -> Any:
+        """Builds the canned estimator for these features, and returns its `EstimatorSpec`."""
         if "use_tpu" in (params or {}):
             raise ValueError(
                 "Canned estimators do not run on a TPU. Use MLPClassifier or MLPRegressor."
@@ -165,9 +168,11 @@ class _Canned(ig.Model):
         return tf.argmax(tf.equal(label[:, None], list(self._classes or ())), axis=1)
 
     def network(self) -> Any:
+        """Raises `TypeError`, because the canned estimator builds its own network."""
         raise TypeError("A canned estimator builds its own network.")
 
     def loss(self, outputs: Any, labels: Any) -> tf.Tensor:
+        """Raises `TypeError`, because the canned estimator computes its own loss."""
         raise TypeError("A canned estimator computes its own loss.")
 
 
@@ -195,7 +200,16 @@ class _CannedClassifier(_Canned):
 
 @gin.configurable(module="input_gen_models")
 class CannedDNNClassifier(_CannedClassifier):
-    """`tf.estimator.DNNClassifier`, with columns made from the specs."""
+    """Wraps `tf.estimator.DNNClassifier`, with feature columns made from the specs.
+
+    The default specs are those of Fashion-MNIST. Pass `feature_spec=None` and `label_spec=None` to
+    use the input's specs instead.
+
+    Args:
+        hidden_units: The width of each hidden layer.
+        **options: `num_classes` (10 by default), `hash_buckets` (see `feature_columns`), and the
+            options of `Model`.
+    """
 
     def __init__(self, *, hidden_units: Sequence[int] = (100,), **options: Any) -> None:
         super().__init__(**options)
@@ -210,7 +224,16 @@ class CannedDNNClassifier(_CannedClassifier):
 
 @gin.configurable(module="input_gen_models")
 class CannedLinearClassifier(_CannedClassifier):
-    """`tf.estimator.LinearClassifier`, with columns made from the specs."""
+    """Wraps `tf.estimator.LinearClassifier`, with feature columns made from the specs.
+
+    The default specs are those of Fashion-MNIST. Pass `feature_spec=None` and `label_spec=None` to
+    use the input's specs instead.
+
+    Args:
+        num_classes: The number of classes. For a string label, `train_eval` finds the classes in
+            the data.
+        **options: `hash_buckets` (see `feature_columns`), and the options of `Model`.
+    """
 
     _takes_any_name = True
 
@@ -233,6 +256,7 @@ class _CannedRegressor(_Canned):
     def model_fn(
         self, features: Any, labels: Any, mode: str, params: Any = None, config: Any = None
     ) -> Any:
+        """Returns the canned estimator's `EstimatorSpec`, with results in the label's own units."""
         spec = super().model_fn(features, labels, mode, params, config)
         if not self._label_facts:
             return spec
@@ -256,7 +280,16 @@ class _CannedRegressor(_Canned):
 
 @gin.configurable(module="input_gen_models")
 class CannedDNNRegressor(_CannedRegressor):
-    """`tf.estimator.DNNRegressor`, with columns made from the specs."""
+    """Wraps `tf.estimator.DNNRegressor`, with feature columns made from the specs.
+
+    Under `train_eval`, it learns the standardized label, and reports results in the label's own
+    units.
+
+    Args:
+        hidden_units: The width of each hidden layer.
+        num_outputs: The number of values in each example's label.
+        **options: `hash_buckets` (see `feature_columns`), and the options of `Model`.
+    """
 
     def __init__(
         self, *, hidden_units: Sequence[int] = (100,), num_outputs: int = 1, **options: Any
@@ -273,7 +306,15 @@ class CannedDNNRegressor(_CannedRegressor):
 
 @gin.configurable(module="input_gen_models")
 class CannedLinearRegressor(_CannedRegressor):
-    """`tf.estimator.LinearRegressor`, with columns made from the specs."""
+    """Wraps `tf.estimator.LinearRegressor`, with feature columns made from the specs.
+
+    Under `train_eval`, it learns the standardized label, and reports results in the label's own
+    units.
+
+    Args:
+        num_outputs: The number of values in each example's label.
+        **options: `hash_buckets` (see `feature_columns`), and the options of `Model`.
+    """
 
     _takes_any_name = True
 

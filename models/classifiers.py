@@ -13,18 +13,25 @@ from .common import CLASS_SPEC, IMAGE_SPEC, as_float, class_ids, mlp
 
 
 class Classifier(ig.Model):
-    """The loss, accuracy and predictions for a network of logits, with class ids as labels."""
+    """Supplies the loss, accuracy and predictions of a classifier with integer class labels.
+
+    A subclass implements `network`, which must output one logit for each class. The default specs
+    are those of Fashion-MNIST: a uint8 `image` of shape `(28, 28, 1)`, and an int64 `label`.
+    """
 
     feature_spec = IMAGE_SPEC
     label_spec = CLASS_SPEC
 
     def loss(self, outputs: tf.Tensor, labels: Any) -> tf.Tensor:
+        """Returns the softmax cross-entropy of each example."""
         return tf.nn.sparse_softmax_cross_entropy_with_logits(class_ids(labels), outputs)
 
     def metrics(self, outputs: tf.Tensor, labels: Any) -> Mapping[str, tf.Tensor]:
+        """Returns the metric `accuracy`."""
         return {"accuracy": tf.equal(tf.argmax(outputs, 1, tf.int32), class_ids(labels))}
 
     def predictions(self, outputs: tf.Tensor) -> Mapping[str, tf.Tensor]:
+        """Returns the most likely class as `class_id`, and the softmax as `probabilities`."""
         return {
             "class_id": tf.argmax(outputs, 1, tf.int32),
             "probabilities": tf.nn.softmax(outputs),
@@ -33,7 +40,17 @@ class Classifier(ig.Model):
 
 @gin.configurable(module="input_gen_models")
 class MLPClassifier(Classifier):
-    """Dense layers over all the features."""
+    """Classifies with dense layers over all the features, flattened and concatenated.
+
+    The features must be dense numbers of fixed shapes. The default specs are those of `Classifier`.
+
+    Args:
+        num_classes: The number of classes.
+        hidden_units: The width of each hidden layer.
+        batch_norm: Whether each hidden layer uses batch normalization.
+        dropout: The dropout rate after each hidden layer.
+        **options: See `Model`.
+    """
 
     def __init__(
         self,
@@ -52,17 +69,26 @@ class MLPClassifier(Classifier):
         return Declared(classes=self.num_classes, takes_fractions=True)
 
     def network(self) -> Any:
+        """Returns the dense layers, which output one logit for each class."""
         return mlp(self.hidden_units, self.num_classes, self.batch_norm, self.dropout)
 
 
 @gin.configurable(module="input_gen_models")
 class ConvClassifier(Classifier):
-    """Convolutions with batch norm and pooling over one image, then a dense layer.
+    """Classifies images with a small convolutional network.
+
+    It takes one feature, of shape `(height, width, channels)`. The default specs are those of
+    `Classifier`.
 
     Args:
-        filters: The channels of each block. Each halves the height and the width.
-        flip: Whether training mirrors half of the images.
-        max_shift: The most pixels by which training moves an image, each way.
+        num_classes: The number of classes.
+        filters: The number of channels in each block of convolution, pooling and batch
+            normalization. Each block halves the height and the width.
+        dense_units: The width of the dense layer that follows the blocks.
+        dropout: The dropout rate before and after that dense layer.
+        flip: Whether training flips images left to right at random.
+        max_shift: The most pixels by which training shifts an image at random, along each axis.
+        **options: See `Model`.
     """
 
     def __init__(
@@ -81,6 +107,7 @@ class ConvClassifier(Classifier):
         self.dropout, self.flip, self.max_shift = dropout, flip, max_shift
 
     def preprocess(self, features: Any, labels: Any, mode: str, seed: tf.Tensor) -> tuple[Any, Any]:
+        """Augments the images in training, and converts them to floats (uint8 to [0, 1])."""
         images = tf.nest.flatten(features)
         if len(images) != 1 or images[0].shape.rank != 4:
             raise ig.SpecError(
@@ -90,6 +117,7 @@ class ConvClassifier(Classifier):
         return tf.nest.pack_sequence_as(features, [as_float(image)]), labels
 
     def network(self) -> Any:
+        """Returns the convolutional network, which outputs one logit for each class."""
         layers, network = tf.keras.layers, tf.keras.Sequential()
         for filters in self.filters:
             network.add(layers.Conv2D(filters, 3, padding="same", use_bias=False))

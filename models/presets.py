@@ -11,18 +11,29 @@ from .wide_and_deep import WideAndDeepClassifier
 
 @gin.configurable(module="input_gen_models")
 def table_model() -> TableModel:
-    """A `TableModel` that also takes what gin binds to `WideAndDeepClassifier`."""
+    """Returns a `TableModel` for the table presets.
+
+    Gin bindings for `WideAndDeepClassifier` are passed to the model too.
+    """
     return TableModel(**gin.get_bindings(WideAndDeepClassifier))
 
 
 @gin.configurable(module="input_gen_models")
 def table_batch_size() -> int:
-    """128, which a `TableModel` raises to as much as 1,024 for a large table."""
+    """Returns the table presets' batch size: 128, which may be raised automatically.
+
+    For a large table, `TableModel` raises this batch size to as much as 1,024. It never changes a
+    batch size that you give as a plain number.
+    """
     return OrMore(128)
 
 
 @gin.configurable(module="input_gen_models")
 def table_if_any() -> ig.TableInputGenerator | None:
-    """The table of the current gin scope, unless its `file_patterns` are `None`."""
+    """Returns the `TableInputGenerator` that the current gin scope configures, if any.
+
+    The result is `None` if the scope's `file_patterns` is unset or `None`. This lets a gin file
+    make an input optional.
+    """
     is_given = gin.get_bindings(ig.TableInputGenerator).get("file_patterns") is not None
     return ig.TableInputGenerator() if is_given else None  # type: ignore[call-arg]

@@ -14,10 +14,16 @@ from .common import mlp, the_label
 
 @gin.configurable(module="input_gen_models")
 class MLPRegressor(ig.Model):
-    """Dense layers over all the features, trained on the squared error.
+    """Predicts numbers with dense layers over all the features, flattened and concatenated.
+
+    The features must be dense numbers of fixed shapes.
 
     Args:
-        num_outputs: How many numbers each example's label holds.
+        num_outputs: The number of values in each example's label.
+        hidden_units: The width of each hidden layer.
+        batch_norm: Whether each hidden layer uses batch normalization.
+        dropout: The dropout rate after each hidden layer.
+        **options: See `Model`.
     """
 
     def __init__(
@@ -37,12 +43,15 @@ class MLPRegressor(ig.Model):
         return Declared(has_classes=False, takes_fractions=True)
 
     def network(self) -> Any:
+        """Returns the dense layers, which output `num_outputs` values for each example."""
         return mlp(self.hidden_units, self.num_outputs, self.batch_norm, self.dropout)
 
     def loss(self, outputs: tf.Tensor, labels: Any) -> tf.Tensor:
+        """Returns each example's squared error, averaged over its outputs."""
         return tf.reduce_mean(tf.square(self._errors(outputs, labels)), axis=1)
 
     def metrics(self, outputs: tf.Tensor, labels: Any) -> Mapping[str, tf.Tensor]:
+        """Returns the metric `mean_absolute_error`."""
         return {
             "mean_absolute_error": tf.reduce_mean(tf.abs(self._errors(outputs, labels)), axis=1)
         }

@@ -13,9 +13,10 @@ from .table.model import TableModel
 
 @gin.configurable(module="input_gen_models")
 class WideAndDeepClassifier(TableModel):
-    """`TableModel` with `task="binary"`, which has the arguments' meanings.
+    """Runs `TableModel` as a binary classifier with the outputs of a canned estimator.
 
-    Its predictions and its export's signatures are those of `tf.estimator`'s classifiers.
+    Its predictions and its export signatures are those of `tf.estimator`'s classifiers. The
+    arguments mean the same as in `TableModel`, and `task` is fixed at `"binary"`.
     """
 
     def __init__(

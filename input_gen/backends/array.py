@@ -19,12 +19,14 @@ from input_gen.specs.schema import Schema
 
 @register("array")
 class ArrayInputGenerator(Backend):
-    """Reads arrays with a row for each example. They are neither copied nor put in the graph.
+    """Reads NumPy arrays or DataFrames that have one row for each example.
+
+    The arrays are neither copied nor embedded in the TensorFlow graph.
 
     Args:
-        features: An array (memory-mapped too), a DataFrame, or nested dicts of arrays. A list
-            holds rows of different shapes.
-        labels: The same, or `None`.
+        features: An array (which may be memory-mapped), a DataFrame, or nested dicts of arrays. For
+            rows of different shapes, use a list in place of an array.
+        labels: The labels, in any of the same forms, or `None`.
         **options: See `InputGenerator`.
     """
 

@@ -22,7 +22,7 @@ class Backend(InputGenerator):
     def _open(self, mode: str) -> Input: ...
 
     def read_examples(self, mode: str = EVAL) -> Iterator[Any]:
-        """Yields one pass of single examples as NumPy values, before any preprocessing."""
+        """Yields each example once as NumPy values, unshuffled and before `preprocess_fn`."""
         opened = open_input(self, as_mode(mode))
         opened = dataclasses.replace(
             opened, preprocessors=[], order=Order(), remainder=None, bucket=None, service=None

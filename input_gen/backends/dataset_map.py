@@ -19,11 +19,14 @@ from input_gen.specs.structure import flatten, unflatten
 
 @register("dataset_map")
 class DatasetMapInputGenerator(Backend):
-    """Joins record sets row by row. Each spec's `dataset_key` names the set that holds it.
+    """Reads several sets of TFRecord files side by side, and joins them row by row.
+
+    The n-th example is made of the n-th record of each set. A spec's `dataset_key` names the set
+    that holds its feature.
 
     Args:
-        dataset_map: File patterns by key. The sets may be cut into files differently, but their
-            totals must be equal.
+        dataset_map: A dict from each dataset key to the file patterns of its set. The sets may be
+            split into files differently, but must have the same total number of records.
         **options: See `InputGenerator`.
     """
 

@@ -15,12 +15,15 @@ from input_gen.specs.schema import Schema
 
 @register("file_pattern")
 class FilePatternInputGenerator(Backend):
-    """Reads TFRecord files: plain, GZIP or ZLIB, on a disk or in an object store.
+    """Reads TFRecord files from a disk or an object store.
+
+    The files may be uncompressed, or compressed with GZIP or ZLIB.
 
     Args:
-        file_patterns: A pattern, a path, a folder or `name@N`; or several, in a list or joined by
-            commas.
-        file_fraction: The share of the files to read. They are the first ones, and at least one.
+        file_patterns: A glob pattern, a path, a folder, or `name@N` for a set of N numbered files.
+            Give several as a list, or joined by commas.
+        file_fraction: The fraction of the files to read, starting from the first. At least one file
+            is always read.
         **options: See `InputGenerator`.
     """
 

@@ -35,11 +35,15 @@ _KEYS = ("image", "label", "path")
 
 @register("image_folder")
 class ImageFolderInputGenerator(Backend):
-    """Reads `image`, `label` and `path`. Labels number the subfolders in the order of their names.
+    """Reads image files from a folder that has one subfolder for each class.
+
+    Each example has the features `image` and `path`, and the label `label`. The label is the index
+    of the image's subfolder, with the subfolders sorted by name. Without specs, images are decoded
+    as RGB at their stored sizes.
 
     Args:
-        folder: It has a subfolder for each class, with image files at any depth.
-        **options: See `InputGenerator`. By default, images are RGB and keep their sizes.
+        folder: The folder that holds the class subfolders. Images may be at any depth in those.
+        **options: See `InputGenerator`.
     """
 
     def __init__(self, folder: PathLike, **options: Any) -> None:

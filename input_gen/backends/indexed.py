@@ -33,14 +33,15 @@ _ToValues = Callable[[list[Any]], Values]
 
 @register("indexed")
 class IndexedInputGenerator(Backend):
-    """Reads a PyTorch, Hugging Face or Grain data set, an ArrayRecord reader, or a list.
+    """Reads a random-access data set, such as one from PyTorch, Hugging Face or Grain.
 
-    Items are taken in worker processes where that pays. The global generators of `random`, NumPy
-    and PyTorch are seeded from the epoch and the item's number.
+    A list or an ArrayRecord reader works too. Items are fetched in worker processes when that is
+    faster. The global random generators of `random`, NumPy and PyTorch are seeded from the epoch
+    and the item's index, so random augmentation is reproducible.
 
     Args:
-        dataset: Anything with `__len__` and `__getitem__`. An item is `(features, labels)`,
-            features alone, or the bytes of a serialized `Example`.
+        dataset: Any object with `__len__` and `__getitem__`. An item is `(features, labels)`,
+            features alone, or the bytes of a serialized `tf.train.Example`.
         **options: See `InputGenerator`.
     """
 

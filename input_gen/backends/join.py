@@ -24,15 +24,19 @@ _MISSING = ("error", "default")
 
 @gin.register(module="input_gen")
 class Join(Transform):
-    """Adds a side table's features to each example. The table is held in memory, and in exports.
+    """Looks up each example's key in a side table, and adds the features of the matching row.
+
+    The whole side table is held in memory, and is embedded in exports.
 
     Args:
-        table: Any generator that has one row for each key.
-        key: A feature of integers or strings. If it is a list, the added features are lists too.
-        missing: For a key that the table lacks, `"error"`, or `"default"` for the specs' defaults.
-        table_key: The table's name for the key, if that is another.
-        prefix: What to put before the added features' names, as when a table is joined twice.
-        modes: Where it applies.
+        table: The side table: any generator that has one row for each key.
+        key: The name of the integer or string feature to look up. If that feature is a list, each
+            added feature is a list too.
+        missing: What to do when the table has no row for a key. `"error"` raises an error, and
+            `"default"` uses the default values of the table's specs.
+        table_key: The name of the key column in the table, if it differs from `key`.
+        prefix: A prefix for the names of the added features, as when a table is joined twice.
+        modes: The modes in which the transform applies.
     """
 
     _reshapes = _runs_users_code = True  # The table may change, as a function may.

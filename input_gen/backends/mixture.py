@@ -30,16 +30,21 @@ _UNSET: dict[str, Any] = {"transforms": (), "batching": None}
 
 @register("mixture")
 class MixtureInputGenerator(Backend):
-    """Trains on examples drawn from several generators, and evaluates on each of them once.
+    """Mixes the examples of several generators by weight.
 
-    A member keeps its own specs, preprocessing, seed and shuffle window. It takes the mixture's
-    specs, `label_keys`, `cache`, `max_bad_records` and `workers` where it has none. The mixture's
-    `transforms` and its `Pack` run on each member, after that member's own transforms.
+    Training samples from the members in proportion to their weights, and one epoch has as many
+    examples as all the members together. Evaluation reads each member once.
+
+    Each member keeps its own specs, preprocessing, seed and shuffle buffer. It inherits the
+    mixture's specs, `label_keys`, `cache`, `max_bad_records` and `workers` unless it sets its own.
+    The mixture's `transforms` and its `Pack` run on each member, after that member's own
+    transforms.
 
     Args:
-        generators: The members by name. They may be mixtures.
-        weights: Each member's share of the training examples, in any unit; by default equal.
-        **options: See `InputGenerator`. An epoch is as many examples as the members hold.
+        generators: A dict from names to member generators. A member may itself be a mixture.
+        weights: A dict from the same names to relative weights, which need not sum to 1. By default
+            the weights are equal.
+        **options: See `InputGenerator`.
     """
 
     def __init__(

@@ -15,14 +15,17 @@ GeneratorFn = Callable[..., Iterable[Any]]
 
 @register("generator")
 class GeneratorInputGenerator(InputGenerator):
-    """Reads what a Python function yields. It is called anew for each epoch, and may never end.
+    """Reads the examples that a Python generator function yields.
+
+    The function is called again for each epoch. It may also yield forever.
 
     Args:
         generator_fn: A function that yields `(features, labels)` or features alone; or a pair of
-            functions, one for features and one for labels. Each is given `mode`, `shard` and
-            `seed` if it has parameters of those names. A subclass may override `read_examples`
-            in its place.
-        batched: Whether it yields batches, of any sizes.
+            functions, one for the features and one for the labels. A function receives `mode`,
+            `shard` and `seed` if it has parameters of those names. A subclass may override
+            `read_examples` instead of passing a function.
+        batched: Whether the function yields batches instead of single examples. The batches may
+            have any size, and are rebatched to `batch_size`.
         **options: See `InputGenerator`.
     """
 
@@ -50,7 +53,7 @@ class GeneratorInputGenerator(InputGenerator):
             raise TypeError("Paired generators must both take `shard`, or neither.")
 
     def read_examples(self, **context: Any) -> Iterable[Any]:
-        """Yields what the function does, or the two functions' values in pairs."""
+        """Yields the values of `generator_fn`, zipped into pairs if there are two functions."""
         return read_in_pairs(self._functions, **context)
 
     def _open(self, mode: str) -> Source:

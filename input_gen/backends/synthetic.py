@@ -41,10 +41,13 @@ class _Synthetic(Backend):
 
 @register("random")
 class RandomInputGenerator(_Synthetic):
-    """Makes random examples: floats in [0, 1), any pixels, and integers that are 0 or 1.
+    """Generates random examples from specs alone, to try a model without data.
+
+    Floats lie in [0, 1), and integer pixels span their dtype's range. Other integers are 0 or 1, so
+    that they are valid as class ids. The specs are the generator's own or the model's.
 
     Args:
-        size: The examples in one pass.
+        size: The number of examples in one pass.
         **options: See `InputGenerator`.
     """
 
@@ -66,11 +69,11 @@ class RandomInputGenerator(_Synthetic):
 
 @register("constant")
 class ConstantInputGenerator(_Synthetic):
-    """Makes examples that hold one value throughout.
+    """Generates examples from specs alone, with every tensor filled with one value.
 
     Args:
-        constant_value: The value. Every spec's dtype must be able to hold it.
-        size: The examples in one pass.
+        constant_value: The value to fill with. Every spec's dtype must be able to represent it.
+        size: The number of examples in one pass.
         **options: See `InputGenerator`.
     """
 

@@ -31,25 +31,34 @@ OPTIONS = tuple(field.name for field in dataclasses.fields(TableOptions))
 
 @register("table")
 class TableInputGenerator(Backend):
-    """Reads the columns that the specs name. Without specs, it infers them for every column.
+    """Reads tables: Parquet, Arrow, ORC, CSV, JSON lines, text, Delta Lake or Iceberg.
+
+    With specs, it reads only the columns that they name. Without specs, it reads every column, and
+    infers the specs from the data.
 
     Args:
-        file_patterns: Files, patterns, or folders, which are read at any depth. A Delta or Iceberg
-            table's folder, one of its partitions, or an Iceberg metadata file gives its live rows.
-        format: `"parquet"`, `"arrow"`, `"orc"`, `"csv"`, `"jsonl"`, or `"text"`, which gives a
-            feature `text` for each line. By default the files tell.
-        partitions: Which folders named `key=value` to read: for each key a value, a list of them,
-            or a tuple of the first and the last.
-        column_names: The columns of CSV files that have no header.
-        delimiter: What parts their cells. By default the files tell. `" "` takes any blanks.
-        quoting: How a quote is written within a cell: `"double"`, `"backslash"`, or `"none"` if
-            cells are never quoted. By default the files tell.
-        na_values: More spellings of null in text: a list, or a dict of lists by column.
-        list_separator: What parts the items of a list within a cell of text.
-        encoding: That of text files.
-        exclude: Columns that inferred specs leave out.
-        dtypes: By column, the dtype of an inferred spec, or `"date"` or `"datetime"`.
-        version: A Delta version, an Iceberg snapshot's id, or a time. By default the latest.
+        file_patterns: Files, glob patterns or folders. Folders are searched recursively. For a
+            Delta or Iceberg table, give the table's folder, one of its partition folders, or an
+            Iceberg metadata file; deleted rows are then left out.
+        format: `"parquet"`, `"arrow"`, `"orc"`, `"csv"`, `"jsonl"` or `"text"`. With `"text"`, each
+            line is an example with the one feature `text`. By default the format is detected from
+            the files.
+        partitions: Which partition folders, named `key=value`, to read. It is a dict from each key
+            to a value, a list of values, or an inclusive range `(first, last)`.
+        column_names: The column names, for CSV files that have no header.
+        delimiter: The separator between CSV cells. `" "` matches any run of blanks. By default it
+            is detected from the files.
+        quoting: How a quote is escaped inside a CSV cell: `"double"`, `"backslash"`, or `"none"` if
+            cells are never quoted. By default it is detected from the files.
+        na_values: Additional strings to read as null in text formats: a list for all columns, or a
+            dict of lists by column.
+        list_separator: The separator between the items of a list inside a text cell.
+        encoding: The character encoding of text files.
+        exclude: Columns to leave out when the specs are inferred.
+        dtypes: A dict from column names to the dtypes to use when the specs are inferred. `"date"`
+            and `"datetime"` are accepted too.
+        version: The Delta version, Iceberg snapshot id or point in time to read. By default the
+            latest version is read.
         **options: See `InputGenerator`.
     """
 

@@ -24,16 +24,20 @@ from input_gen.specs.schema import Schema
 
 @register("tfds")
 class TFDSInputGenerator(Backend):
-    """Reads a TFDS dataset, with its specs, counts and class names. It needs the extra `tfds`.
+    """Reads a dataset from TensorFlow Datasets (TFDS).
+
+    The specs, example counts and class names come from the dataset's metadata. By default the
+    labels are the targets in its `supervised_keys`. This class needs the extra `tfds`.
 
     Args:
-        dataset: A name such as `"mnist:3.0.1"`, a `DatasetBuilder`, or a prepared folder.
-        split: A split such as `"train[15%:75%]"`, one of TFDS's split objects, or a mapping
-            from modes to splits. By default training reads `train`, and the other modes
-            `validation` or else `test`.
-        data_dir: Where TFDS keeps its datasets.
-        download: Whether to download and prepare a dataset that is not prepared yet.
-        **options: See `InputGenerator`. `label_keys` is by default the supervised one.
+        dataset: A name such as `"mnist:3.0.1"`, a `DatasetBuilder`, or the folder of a prepared
+            dataset.
+        split: A split such as `"train[15%:75%]"`, a TFDS split object, or a dict from modes to
+            splits. By default training reads `train`, and the other modes read `validation`, or
+            `test` if there is no such split.
+        data_dir: The folder in which TFDS keeps its datasets.
+        download: Whether to download and prepare the dataset if it is not prepared yet.
+        **options: See `InputGenerator`.
     """
 
     def __init__(

@@ -21,12 +21,16 @@ _SAMPLES_TO_INFER_FROM = 64
 
 @register("webdataset")
 class WebDatasetInputGenerator(Backend):
-    """Reads tar shards in which `0001.jpg` and `0001.cls` are one example's `jpg` and `cls`.
+    """Reads tar shards in the WebDataset layout.
+
+    Files with the same base name form one example, and their extensions are its keys: `0001.jpg`
+    and `0001.cls` give an example with the keys `jpg` and `cls`. Without specs, images are decoded
+    as RGB at their stored sizes.
 
     Args:
-        file_patterns: A pattern such as `train-{000..099}.tar`, a path or a folder; or several.
-            Shards may be plain or compressed, on a disk or in an object store.
-        **options: See `InputGenerator`. By default, images are RGB and keep their sizes.
+        file_patterns: A pattern such as `train-{000..099}.tar`, a path, a folder, or a list of
+            these. The shards may be compressed, and may be on a disk or in an object store.
+        **options: See `InputGenerator`.
     """
 
     def __init__(self, file_patterns: FilePatterns, **options: Any) -> None:

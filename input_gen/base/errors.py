@@ -7,7 +7,7 @@ _MOST_NAMES_LISTED = 40
 
 
 class SpecError(ValueError):
-    """A spec is impossible, missing, or does not fit the way it is used."""
+    """A spec is invalid, is missing, or does not suit the way it is used."""
 
 
 class NoSpecs(SpecError):
@@ -15,7 +15,7 @@ class NoSpecs(SpecError):
 
 
 class DataError(ValueError):
-    """The data is absent, damaged, or does not match its specs."""
+    """The data is missing, is damaged, or does not match its specs."""
 
 
 class NothingLeft(DataError):

@@ -1,7 +1,9 @@
-"""Count each feature's values, and find its moments, quantiles and vocabulary.
+"""Compute each feature's mean, standard deviation, quantiles and vocabulary.
 
-input-gen analyze lake/clicks [--output=analysis.json]
-input-gen analyze --gin_file=my.gin
+It makes one pass over the files that you name, or over an input of a gin file.
+
+  input-gen analyze lake/clicks --output=analysis.json
+  input-gen analyze --gin_file=my.gin
 """
 
 from typing import Any
@@ -20,9 +22,13 @@ _WORDS_SHOWN = 3
 def define_flags() -> None:
     data_flags.define_flags(default_mode="train")
     terminal.define_json_flag()
-    flags.DEFINE_string("output", None, "A JSON file to write the whole analysis to.")
-    flags.DEFINE_integer("max_examples", None, "Where to stop, as an endless generator needs.")
-    flags.DEFINE_integer("max_vocabulary", 10_000, "How many of the commonest values to list.")
+    flags.DEFINE_string("output", None, "A JSON file in which to save the full analysis.")
+    flags.DEFINE_integer(
+        "max_examples", None, "Stop after this many examples. Required if the input never ends."
+    )
+    flags.DEFINE_integer(
+        "max_vocabulary", 10_000, "How many of each feature's most frequent values to list."
+    )
 
 
 def run(args: list[str]) -> None:

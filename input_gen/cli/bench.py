@@ -1,6 +1,8 @@
-"""Time each stage of an input, and say whether it holds the model back.
+"""Measure an input's throughput, and the time that each stage takes.
 
-input-gen bench --gin_file=my.gin
+If the gin file sets a model, it also times the model, and says whether the input is the bottleneck.
+
+  input-gen bench --gin_file=my.gin
 """
 
 import dataclasses
@@ -15,8 +17,8 @@ from input_gen.inspection.profile import profile
 def define_flags() -> None:
     data_flags.define_flags(default_mode="train")
     terminal.define_json_flag()
-    flags.DEFINE_float("seconds", 2.0, "How long to time each stage.")
-    flags.DEFINE_integer("batch_size", None, "In place of the input's own.", lower_bound=1)
+    flags.DEFINE_float("seconds", 2.0, "How many seconds to time each stage for.")
+    flags.DEFINE_integer("batch_size", None, "Override the input's batch size.", lower_bound=1)
 
 
 def run(args: list[str]) -> None:

@@ -34,12 +34,14 @@ FLAGS = flags.FLAGS
 
 
 def define_flags() -> None:
-    flags.DEFINE_multi_string("gin_file", [], "A gin file, or a preset's name. Repeatable.")
+    flags.DEFINE_multi_string(
+        "gin_file", [], "The path of a gin file, or the name of a preset. Repeatable."
+    )
     flags.DEFINE_multi_string(
         "gin_param", [], "A gin binding, as in 'train_eval.max_steps=500'. Repeatable."
     )
     flags.DEFINE_string(
-        "model_dir", None, "The run's folder. Without --gin_file, its saved config is used."
+        "model_dir", None, "The model folder. Without --gin_file, the config saved there is used."
     )
 
 
@@ -83,7 +85,7 @@ def parse_config() -> None:
 
 
 def define_checkpoint_flag() -> None:
-    flags.DEFINE_string("checkpoint", "latest", "latest, best, or a checkpoint's path.")
+    flags.DEFINE_string("checkpoint", "latest", "The checkpoint to use: latest, best, or a path.")
 
 
 def model_dir() -> str:

@@ -1,8 +1,9 @@
-"""Turn IDX files, an .npz file, images, a table, a TFDS dataset or other records into records.
+"""Convert a data set to sharded TFRecord files.
+
+Give --output and one source: --idx_dir, --npz, --image_dir, --tfds, --table or --records. Each
+split is written as <output>/<split>-00000-of-0000N and so on, with a manifest of its specs.
 
   input-gen convert --idx_dir=fashion-mnist --output=data
-
-Each split becomes <output>/<split>-00000-of-0000N and so on, with a manifest.
 """
 
 import logging
@@ -34,21 +35,31 @@ _log = logging.getLogger("input_gen")
 
 
 def define_flags() -> None:
-    flags.DEFINE_string("idx_dir", None, "A folder of IDX files, as MNIST and Fashion-MNIST have.")
-    flags.DEFINE_string("npz", None, "An .npz file with a row for each example in each array.")
+    flags.DEFINE_string(
+        "idx_dir", None, "A folder of IDX files, the format of MNIST and Fashion-MNIST."
+    )
+    flags.DEFINE_string("npz", None, "An .npz file whose arrays have one row for each example.")
     flags.DEFINE_string("image_dir", None, "A folder with a subfolder of images for each class.")
     flags.DEFINE_string("tfds", None, "A TFDS dataset's name or prepared folder.")
-    flags.DEFINE_string("records", None, "Record files to copy, such as compressed ones.")
-    flags.DEFINE_string("table", None, "A table: its file, pattern or folder.")
-    flags.DEFINE_list("label_keys", [], "Its columns whose nulls must not be filled.")
+    flags.DEFINE_string(
+        "records", None, "TFRecord files to rewrite, for example to decompress them."
+    )
+    flags.DEFINE_string("table", None, "The file, pattern or folder of a table.")
+    flags.DEFINE_list(
+        "label_keys",
+        [],
+        "With --table, the label columns. A null in one is an error, and is not filled in.",
+    )
     data_flags.define_table_flags()
-    flags.DEFINE_string("split", None, "The TFDS split; by default all.")
-    flags.DEFINE_string("data_dir", None, "Where TFDS keeps its datasets.")
+    flags.DEFINE_string("split", None, "The TFDS split to convert. By default, all splits.")
+    flags.DEFINE_string("data_dir", None, "The folder in which TFDS keeps its datasets.")
     flags.DEFINE_string("output", None, "The folder to write to.")
-    flags.DEFINE_list("class_names", None, "The names of the classes in `label`, in order.")
-    flags.DEFINE_integer("examples_per_file", 5000, "The size of every file but the last.")
-    flags.DEFINE_string("compression", None, "GZIP or ZLIB.")
-    flags.DEFINE_bool("overwrite", False, "Replace records that are there already.")
+    flags.DEFINE_list(
+        "class_names", None, "The class names for the key `label`, in order of class id."
+    )
+    flags.DEFINE_integer("examples_per_file", 5000, "The number of examples in each output file.")
+    flags.DEFINE_string("compression", None, "Compress the output with GZIP or ZLIB.")
+    flags.DEFINE_bool("overwrite", False, "Replace existing records in the output folder.")
 
 
 def run(args: list[str]) -> None:

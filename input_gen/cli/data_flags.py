@@ -32,34 +32,50 @@ _RECORDS_TO_INFER_FROM = 10_000
 def define_flags(*, default_mode: str | None) -> None:
     configuration.define_flags()
     flags.DEFINE_string(
-        "tfds", None, "A TFDS dataset's name or prepared folder, in place of patterns."
+        "tfds", None, "A TFDS dataset to read instead of files: its name or prepared folder."
     )
-    flags.DEFINE_string("split", None, "The TFDS split.")
-    flags.DEFINE_string("data_dir", None, "Where TFDS keeps its datasets.")
+    flags.DEFINE_string("split", None, "The TFDS split to read.")
+    flags.DEFINE_string("data_dir", None, "The folder in which TFDS keeps its datasets.")
     flags.DEFINE_string(
-        "specs", None, "A spec file. By default, the model's specs or the data's own."
+        "specs", None, "A file of feature specs. By default they come from the model or the data."
     )
-    flags.DEFINE_list("label_keys", None, "Which keys are labels.")
+    flags.DEFINE_list("label_keys", None, "The keys to read as labels, separated by commas.")
     flags.DEFINE_string(
-        "mode", default_mode, "train, eval or predict: which input of a gin file, read how."
+        "mode",
+        default_mode,
+        "The mode to read in: train, eval or predict. It also picks a gin file's input.",
     )
     define_table_flags()
 
 
 def define_table_flags() -> None:
-    flags.DEFINE_string("format", None, "A table's format, if its files do not tell.")
-    flags.DEFINE_multi_string(
-        "partitions", [], "Folders to read: key=a, key=a,b or key=first..last. Repeatable."
+    flags.DEFINE_string(
+        "format",
+        None,
+        "The table format: parquet, arrow, orc, csv, jsonl or text. Detected by default.",
     )
-    flags.DEFINE_string("version", None, "A Delta version, an Iceberg snapshot's id, or a time.")
-    flags.DEFINE_list("column_names", None, "The columns of CSV files without a header.")
-    flags.DEFINE_string("delimiter", None, "What parts their cells, if they do not tell.")
-    flags.DEFINE_string("quoting", None, "double, backslash or none, if they do not tell.")
-    flags.DEFINE_list("exclude", None, "Columns that inferred specs leave out.")
-    flags.DEFINE_list("dtypes", None, "Types for inferred specs, as in zip=string,price=float32.")
-    flags.DEFINE_list("na_values", None, "More spellings of null in a table's text.")
-    flags.DEFINE_string("list_separator", None, "What parts the items of a list within a cell.")
-    flags.DEFINE_string("encoding", None, "That of a table's text, if it is not UTF-8.")
+    flags.DEFINE_multi_string(
+        "partitions", [], "The partitions to read: key=a, key=a,b or key=first..last. Repeatable."
+    )
+    flags.DEFINE_string(
+        "version", None, "The Delta version, Iceberg snapshot id or point in time to read."
+    )
+    flags.DEFINE_list("column_names", None, "The column names, for CSV files without a header.")
+    flags.DEFINE_string("delimiter", None, "The separator between CSV cells. Detected by default.")
+    flags.DEFINE_string(
+        "quoting",
+        None,
+        "How CSV cells escape quotes: double, backslash or none. Detected by default.",
+    )
+    flags.DEFINE_list("exclude", None, "Table columns to leave out when specs are inferred.")
+    flags.DEFINE_list(
+        "dtypes",
+        None,
+        "Column types to use when specs are inferred, as in zip=string,price=float32.",
+    )
+    flags.DEFINE_list("na_values", None, "Additional strings to read as null in a text table.")
+    flags.DEFINE_string("list_separator", None, "The separator between list items in a table cell.")
+    flags.DEFINE_string("encoding", None, "The character encoding of a text table, if not UTF-8.")
 
 
 def table_options() -> dict[str, Any]:
@@ -84,7 +100,7 @@ def table_options() -> dict[str, Any]:
 
 def define_against_flag() -> None:
     flags.DEFINE_string(
-        "against", None, "A model folder, to compare with the data it was trained on."
+        "against", None, "A model folder. The data is compared with that model's training data."
     )
 
 

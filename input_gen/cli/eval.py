@@ -1,6 +1,8 @@
-"""Evaluate the latest checkpoint of a run.
+"""Evaluate the latest checkpoint in a model folder.
 
-input-gen eval --model_dir=runs/a
+It uses the eval inputs of the gin config, or else the rows that training held out.
+
+  input-gen eval --model_dir=runs/a
 """
 
 from input_gen.cli import configuration, terminal

@@ -1,6 +1,8 @@
-"""Write a SavedModel that takes serialized Examples or tensors.
+"""Export a trained model as a SavedModel for serving.
 
-input-gen export --model_dir=runs/a [--export_dir=serving/1] [--checkpoint=best]
+The SavedModel takes serialized Examples or tensors, and includes the model's preprocessing.
+
+  input-gen export --model_dir=runs/a --export_dir=serving/1 --checkpoint=best
 """
 
 import posixpath
@@ -16,7 +18,9 @@ from input_gen.training.run_folder import require_checkpoint
 def define_flags() -> None:
     configuration.define_flags()
     configuration.define_checkpoint_flag()
-    flags.DEFINE_string("export_dir", None, "A new folder; by default <model_dir>/export/<step>.")
+    flags.DEFINE_string(
+        "export_dir", None, "The folder to create. By default, <model_dir>/export/<step>."
+    )
 
 
 def run(args: list[str]) -> None:

@@ -1,6 +1,9 @@
-"""Show what record files or a table hold, and the specs that read them.
+"""Describe the contents of TFRecord files or a table.
 
-input-gen inspect 'data/train-*' [--all] [--save_specs=specs.json]
+It prints statistics for each feature, and specs that you can paste into Python. By default it reads
+a sample of the records.
+
+  input-gen inspect 'data/train-*' --save_specs=specs.json
 """
 
 from typing import Any
@@ -28,10 +31,14 @@ FLAGS = flags.FLAGS
 def define_flags() -> None:
     data_flags.define_flags(default_mode="train")
     terminal.define_json_flag()
-    flags.DEFINE_bool("all", False, "Read every record, in place of a sample.")
-    flags.DEFINE_integer("max_records", 10_000, "The size of the sample.")
-    flags.DEFINE_string("layout", "dense", "For lists that vary: dense, sparse or ragged.")
-    flags.DEFINE_string("save_specs", None, "A spec file to write.")
+    flags.DEFINE_bool("all", False, "Read every record instead of a sample.")
+    flags.DEFINE_integer("max_records", 10_000, "The number of records to sample.")
+    flags.DEFINE_string(
+        "layout",
+        "dense",
+        "The layout of variable-length lists in the specs: dense, sparse or ragged.",
+    )
+    flags.DEFINE_string("save_specs", None, "A JSON file in which to save the specs.")
 
 
 def run(args: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""List the generators, models and presets.
+"""List the available generators, models and preset gin files.
 
 input-gen list
 """

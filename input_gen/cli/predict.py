@@ -1,8 +1,9 @@
-"""Write predictions for each example, in stored order, as JSON lines, CSV or Parquet.
+"""Write a trained model's predictions as JSON lines, CSV or Parquet.
 
-  input-gen predict --model_dir=runs/a ['data/new-*'] [--passthrough=id] [--output=scores.csv]
+Predictions are in the stored order of the examples. Without file patterns or --tfds, the command
+reads the first eval input of the gin config.
 
-Without patterns or --tfds, it reads the run's first eval input.
+  input-gen predict --model_dir=runs/a 'data/new-*' --passthrough=id --output=scores.csv
 """
 
 import sys
@@ -24,9 +25,13 @@ _RECORDS_TO_INFER_FROM = 1000
 def define_flags() -> None:
     data_flags.define_flags(default_mode="predict")
     configuration.define_checkpoint_flag()
-    flags.DEFINE_list("passthrough", [], "Stored features, such as ids, to copy into each row.")
+    flags.DEFINE_list(
+        "passthrough", [], "Input features, such as ids, to copy into each output row."
+    )
     flags.DEFINE_string(
-        "output", None, "A .jsonl, .csv, .csv.gz or .parquet file; by default standard output."
+        "output",
+        None,
+        "A .jsonl, .csv, .csv.gz or .parquet file. By default, JSON lines are printed.",
     )
 
 

@@ -1,7 +1,10 @@
 """Start a dispatcher or a worker of the tf.data service.
 
-input-gen serve dispatcher --trusted_network --port=5050 --work_dir=dispatcher
-input-gen serve worker --trusted_network --dispatcher=host:5050
+The service runs training input pipelines on other machines. Start one dispatcher and any number of
+workers. They have no authentication, so use them only on a trusted network.
+
+  input-gen serve dispatcher --trusted_network --port=5050 --work_dir=dispatcher
+  input-gen serve worker --trusted_network --dispatcher=host:5050
 """
 
 import signal
@@ -20,19 +23,23 @@ _DISPATCHER_PORT = 5050
 
 def define_flags() -> None:
     flags.DEFINE_bool(
-        "trusted_network", False, "Say that only those whom you trust can reach this machine."
+        "trusted_network",
+        False,
+        "Required. Confirms that only people you trust can reach this machine.",
     )
     flags.DEFINE_integer(
         "port",
         None,
-        f"By default {_DISPATCHER_PORT} for a dispatcher, and a free one for a worker.",
+        f"The port. By default {_DISPATCHER_PORT} for a dispatcher, or a free port for a worker.",
     )
     flags.DEFINE_string(
-        "work_dir", "dispatcher", "Where a dispatcher keeps its state, to survive a restart."
+        "work_dir",
+        "dispatcher",
+        "For a dispatcher: the folder for its state, so that it survives a restart.",
     )
     flags.DEFINE_string("dispatcher", None, "For a worker: the dispatcher's host:port.")
     flags.DEFINE_string(
-        "host", None, "For a worker: the name by which trainers reach this machine."
+        "host", None, "For a worker: the host name at which trainers can reach this machine."
     )
 
 

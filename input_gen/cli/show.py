@@ -1,7 +1,10 @@
-"""Draw the images that the model gets, or print a table of other data.
+"""Show examples as the model receives them, after preprocessing.
 
-input-gen show --gin_file=quickstart.gin [--output=examples.png]
-input-gen show lake/date=2026-03-02 --against=runs/a
+Images are drawn to a PNG file, and other data is printed as a table. With --against, it plots the
+columns that have drifted most from a model's training data instead.
+
+  input-gen show --gin_file=quickstart.gin --output=examples.png
+  input-gen show lake/date=2026-03-02 --against=runs/a
 """
 
 import numpy as np
@@ -20,8 +23,10 @@ def define_flags() -> None:
     data_flags.define_flags(default_mode="train")
     data_flags.define_against_flag()
     terminal.define_json_flag()
-    flags.DEFINE_integer("n", 24, "How many examples to show.")
-    flags.DEFINE_string("output", "examples.png", "The PNG to write, if the data has images.")
+    flags.DEFINE_integer("n", 24, "How many examples to show, or how many columns with --against.")
+    flags.DEFINE_string(
+        "output", "examples.png", "The PNG file to write, for images or with --against."
+    )
 
 
 def run(args: list[str]) -> None:

@@ -14,7 +14,7 @@ _GAP, _NARROWEST = "  ", 8
 
 
 def define_json_flag() -> None:
-    flags.DEFINE_bool("json", False, "Print the facts as JSON.")
+    flags.DEFINE_bool("json", False, "Print the results as JSON.")
 
 
 def printed_as_json(facts: Any) -> bool:

@@ -1,8 +1,8 @@
-"""Train a model and evaluate it.
+"""Train a model and evaluate it, as a gin file configures.
+
+Training resumes from the latest checkpoint in --model_dir, if there is one.
 
   input-gen train --gin_file=quickstart.gin --model_dir=runs/a
-
-It goes on from the latest checkpoint in --model_dir, if there is one.
 """
 
 from input_gen.cli import configuration, terminal

@@ -1,8 +1,11 @@
-"""Check every record against its specs, and exit with 1 if any is bad.
+"""Check every example against its specs, and report the bad ones.
 
-input-gen validate 'data/train-*' --specs=specs.json
-input-gen validate --gin_file=my.gin
-input-gen validate lake/date=2026-03-02 --against=runs/a
+With --against, it also compares the data with a model's training data. The exit status is 1 if
+there is any problem.
+
+  input-gen validate 'data/train-*' --specs=specs.json
+  input-gen validate --gin_file=my.gin
+  input-gen validate lake/date=2026-03-02 --against=runs/a
 """
 
 import dataclasses
@@ -19,7 +22,11 @@ def define_flags() -> None:
     data_flags.define_flags(default_mode=None)
     data_flags.define_against_flag()
     terminal.define_json_flag()
-    flags.DEFINE_integer("max_examples", None, "Where to stop, as an endless generator needs.")
+    flags.DEFINE_integer(
+        "max_examples",
+        None,
+        "Stop after this many examples of each source. Set it if the input never ends.",
+    )
 
 
 def run(args: list[str]) -> int:

@@ -11,14 +11,22 @@ import gin
 @gin.register(module="input_gen")
 @dataclasses.dataclass(frozen=True)
 class DataChecks:
-    """Limits beyond which new data stops a run, and the changes that are meant.
+    """Sets how far new data may differ from the data that a model was trained on.
+
+    A model folder keeps a record of its training data, called the contract, and checks later data
+    against it. Pass a `DataChecks` as `checks` to `train_eval`, `predict` or `validate` to set
+    limits on drift, or to allow changes that you intend.
 
     Attributes:
-        max_drift: The most that any column may move, from 0 to 1. By default drift is only logged.
-        max_unknown: The largest share of a column's ids that the last data did not have.
-        allow_missing: Columns that may be absent or empty. They take their defaults.
-        new_classes: Values that a label may have from now on, beside its classes.
-        ignore_drift: Columns that move by nature.
+        max_drift: The drift in any one column above which a run stops, from 0 to 1. Drift is the
+            largest change in the fraction of rows that are null, lie below some number, or have
+            some set of common values. By default drift is only logged.
+        max_unknown: The fraction of new ids in any one column above which a run stops. It is
+            measured as the drop in how much of the column the commonest earlier ids cover. By
+            default it is only logged.
+        allow_missing: Columns that may be absent or entirely null. They get their default values.
+        new_classes: Label values to accept from now on, in addition to the known classes.
+        ignore_drift: Columns that are expected to change, and are not checked for drift.
     """
 
     max_drift: float | None = None

@@ -35,16 +35,30 @@ _LONGEST_WORD, _MOST_FLOATS_LISTED, _MOST_PLACES_DESCRIBED = 256, 100, 4096
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Analysis:
-    """What `analyze` found.
+    """Holds the statistics that `analyze` computed.
+
+    The statistics of one feature or label are a dict with these keys. A statistic that does not
+    apply is `None`.
+
+    - `dtype`: the name of the dtype.
+    - `count`: the total number of values.
+    - `length`: the smallest and largest number of values in one example.
+    - `not_finite`: the number of NaN and infinite values.
+    - `mean`, `deviation`: the mean and standard deviation of all values.
+    - `means`, `deviations`: the same for each element, if the shape is fixed.
+    - `quantiles`: 101 percentiles, from the minimum to the maximum.
+    - `vocabulary`, `vocabulary_counts`: the most frequent values in order, and their counts.
+    - `is_vocabulary_complete`: whether `vocabulary` lists every value.
+    - `distinct`: the number of distinct values, or a lower bound if there are very many.
 
     Attributes:
-        features: Facts by name: dtype, count, length, not_finite, mean, deviation, means and
-            deviations (for each place in a fixed shape), quantiles (101, from least to greatest),
-            vocabulary (commonest first), vocabulary_counts, is_vocabulary_complete and distinct.
-        labels: The same for the labels.
-        feature_spec: The specs that the data was read by, unless preprocessing came between.
-        label_spec: The same for the labels.
-        origin: A digest of the data's names, sizes and specs.
+        examples: The number of examples that were read.
+        features: A dict from each feature's name to its statistics.
+        labels: A dict from each label's name to its statistics.
+        feature_spec: The specs with which the features were read, or `None` if preprocessing or a
+            transform changed the examples.
+        label_spec: The specs with which the labels were read, or `None` in the same case.
+        origin: A digest of the data's file names, sizes and specs, which identifies the data.
     """
 
     examples: int
@@ -55,10 +69,12 @@ class Analysis:
     origin: str
 
     def save(self, path: PathLike) -> None:
+        """Writes the analysis to a JSON file."""
         write_document(path, "analysis", _VERSION, as_json(self))
 
     @classmethod
     def load(cls, path: PathLike) -> "Analysis":
+        """Reads an analysis from a JSON file that `save` wrote."""
         document = read_document(path := as_path(path), "analysis", _VERSION)
         try:
             fields = {field.name: document[field.name] for field in dataclasses.fields(cls)}
@@ -80,13 +96,19 @@ def analyze(
     max_examples: int | None = None,
     max_vocabulary: int = 10_000,
 ) -> Analysis:
-    """Describes one pass over a mode's data, after any preprocessing, in bounded memory.
+    """Computes statistics and vocabularies for a generator's features and labels.
+
+    It makes one pass in bounded memory, and sees the data after any preprocessing.
 
     Args:
-        generator: Any generator.
-        mode: Which of its data to read.
-        max_examples: Where to stop, as an endless generator needs.
-        max_vocabulary: How many of a feature's commonest values to list.
+        generator: The input to analyze.
+        mode: The mode in which to read the data.
+        max_examples: The number of examples after which to stop; by default all are read. It is
+            required for a generator that never ends.
+        max_vocabulary: How many of each feature's most frequent values to list.
+
+    Returns:
+        An `Analysis`.
     """
     whole_number("max_vocabulary", max_vocabulary, least=1)
     return _analyze(generator, as_mode(mode), max_examples, max_vocabulary, shuffles=False)

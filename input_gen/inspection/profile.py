@@ -50,16 +50,20 @@ _ADVICE_FOR_A_TRANSFORM = (
 
 @dataclasses.dataclass(frozen=True)
 class Profile:
-    """What `profile` measured.
+    """Holds the measurements that `profile` made.
 
     Attributes:
-        stage_microseconds: The time that each stage adds for each example. Transforms are stages.
-        model_examples_per_second: The model's rate on a constant batch, if there is a model.
-        is_input_bound: Whether the input is too slow for that model.
-        advice: The option that would help the slowest stage.
-        kept: For each transform's stage, the rows that it gave for each that it took.
-        serial_shares: The share of all CPU time, for each step that cannot use more cores.
-        usable_cores: The most cores that the input could keep busy: one over the largest of those.
+        first_batch_seconds: The time until the first batch arrived.
+        examples_per_second: The throughput of the whole input pipeline.
+        stage_microseconds: The time that each stage adds per example. Each transform is a stage.
+        slowest_stage: The name of the stage that adds the most time.
+        model_examples_per_second: The model's throughput on a constant batch, if one was given.
+        is_input_bound: Whether the input is too slow for the model, if one was given.
+        advice: A suggestion for speeding up the slowest stage.
+        kept: For each transform, the ratio of its output rows to its input rows.
+        serial_shares: For each step that cannot run in parallel, its fraction of all CPU time.
+        usable_cores: The most cores that the input could keep busy, which is the reciprocal of the
+            largest of `serial_shares`.
     """
 
     first_batch_seconds: float
@@ -82,7 +86,23 @@ def profile(
     seconds: float = 2.0,
     params: dict[str, Any] | None = None,
 ) -> Profile:
-    """Runs ever longer beginnings of the pipeline, each for `seconds`, and compares their rates."""
+    """Measures an input pipeline's throughput, and the time that each of its stages takes.
+
+    It runs the pipeline up to each stage in turn, and compares the rates.
+
+    Args:
+        generator: The input to measure.
+        mode: The mode in which to read the data.
+        model: A `Model` or a `model_fn`. If given, it is timed on a constant batch, to tell whether
+            the input is the bottleneck.
+        seconds: How long to run each measurement.
+        params: The `params` to pass to a `model_fn`.
+
+    Returns:
+        A `Profile` dataclass. Its main fields are `examples_per_second`, `first_batch_seconds`,
+        `stage_microseconds` (per example, by stage), `slowest_stage` and `advice`. With a model,
+        `model_examples_per_second` and `is_input_bound` are set too.
+    """
     mode, model = as_mode(mode), model and inputs.for_run(model, None, generator)
     bound: Any = copy.copy(
         generator if model is None else inputs.bind(generator, model, "generator")

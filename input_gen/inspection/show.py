@@ -29,7 +29,10 @@ _LEAST_IMAGE_SIDE = 8
 
 
 def as_dataframe(generator: InputGenerator, mode: str = "eval", n: int = 10) -> Any:
-    """The first `n` examples after preprocessing, as a pandas DataFrame."""
+    """Returns the first `n` examples, after preprocessing, as a pandas DataFrame.
+
+    It needs pandas, which the extra `show` installs.
+    """
     pandas = import_extra("pandas", "show")
     return pandas.DataFrame([as_row(example) for example in first_examples(generator, mode, n)])
 
@@ -42,12 +45,21 @@ def show(
     path: PathLike | None = None,
     against: PathLike | None = None,
 ) -> Any:
-    """Draws the first `n` images after preprocessing, each with its label, masks and boxes.
+    """Draws a grid of images after preprocessing, each with its label, masks and boxes.
 
-    With `against`, a model folder, it draws the `n` columns that have moved most from the data that
-    was last trained on, with both distributions.
+    It needs the extra `show`. For data without images, use `as_dataframe`.
 
-    Returns the matplotlib figure, and writes it to `path` as a PNG if that is given.
+    Args:
+        generator: The input to draw.
+        mode: The mode in which to read the data. `"train"` shows the effect of augmentation.
+        n: How many images to draw, or how many columns with `against`. The limit is 400.
+        path: If given, the figure is also saved there as a PNG file.
+        against: A model folder. If given, the figure shows drift instead of images: for the columns
+            that changed most, it plots the distribution in this input beside that in the model's
+            latest training data.
+
+    Returns:
+        The matplotlib figure.
     """
     if n > _MOST_IMAGES:
         raise ValueError(f"show draws at most {_MOST_IMAGES} images, not {n}.")

@@ -31,16 +31,20 @@ _PADDED_IDS = (
 
 @dataclasses.dataclass(frozen=True)
 class Summary:
-    """What `summarize` found.
+    """Holds the description of some files that `summarize` made.
 
     Attributes:
-        compression: How many files have each compression.
-        records: How many there are; an estimate unless `is_count_exact`.
-        records_read: How many the `features` and `specs` are drawn from.
-        features: Facts by stored key: type, steps, length, missing, range, mean, not_finite,
-            bytes, commonest, image and notes.
-        specs: Specs by stored key. A manifest's or a table's win over inferred ones.
-        faults: The first places that could not be read.
+        files: The number of files.
+        bytes: The total size of the files.
+        compression: The number of files that use each kind of compression.
+        records: The total number of records. It is an estimate unless `is_count_exact`.
+        is_count_exact: Whether `records` was counted rather than estimated.
+        records_read: The number of records on which `features` and `specs` are based.
+        features: A dict of statistics for each stored key: type, steps, length, missing, range,
+            mean, not_finite, bytes, commonest, image and notes.
+        specs: A spec for each stored key. Specs that a manifest or a table declares take precedence
+            over inferred ones.
+        faults: Messages about the first records that could not be read.
     """
 
     files: int
@@ -57,9 +61,18 @@ class Summary:
 def summarize(
     file_patterns: FilePatterns, *, max_records: int | None = 10_000, **table_options: Any
 ) -> Summary:
-    """Describes record files or a table from a sample spread over them, or from all with `None`.
+    """Describes the contents of TFRecord files or a table, without needing specs.
 
-    `table_options` are those of `TableInputGenerator`.
+    Args:
+        file_patterns: The record files or the table, as paths, glob patterns or folders.
+        max_records: The size of the sample, which is spread over the files. `None` reads all
+            records.
+        **table_options: Options of `TableInputGenerator`, such as `delimiter` or `partitions`.
+
+    Returns:
+        A `Summary` dataclass. Its main fields are `records` (an estimate unless `is_count_exact`),
+        `features` (statistics by stored key), `specs` (a `FeatureSpec` by stored key) and `faults`
+        (messages about unreadable records).
     """
     return summarize_files(file_patterns, max_records, DENSE, table_options)
 
@@ -71,15 +84,20 @@ def infer_specs(
     layout: str = "dense",
     **table_options: Any,
 ) -> dict[str, FeatureSpec]:
-    """The `{stored key: FeatureSpec}` that reads these files. It looks at every record by default.
+    """Infers the specs of TFRecord files or a table from the data.
 
-    Bytes other than images stay strings, as only a manifest could tell their dtype.
+    Bytes that are not an encoded image get a string spec, because only a manifest could give the
+    dtype of a raw array.
 
     Args:
-        file_patterns: Record files, or a table.
-        max_records: The size of a sample to go by.
-        layout: The layout for lists whose lengths vary. Feature columns need `"sparse"`.
-        **table_options: Those of `TableInputGenerator`, such as `delimiter` or `partitions`.
+        file_patterns: The record files or the table, as paths, glob patterns or folders.
+        max_records: The size of a sample to infer from. By default every record is read.
+        layout: The layout for variable-length lists: `"dense"`, `"sparse"` or `"ragged"`. Feature
+            columns need `"sparse"`.
+        **table_options: Options of `TableInputGenerator`, such as `delimiter` or `partitions`.
+
+    Returns:
+        A dict from each stored key to its `FeatureSpec`.
     """
     return summarize_files(file_patterns, max_records, as_layout(layout), table_options).specs
 

@@ -42,12 +42,15 @@ class Problem:
 
 @dataclasses.dataclass
 class Report:
-    """What `validate` found. The data is good if `problems` is empty.
+    """Holds the findings of `validate`. The data is valid if `problems` is empty.
 
     Attributes:
-        drift: Against a model folder, how far each column has moved, from 0 to 1.
-        unknown_ids: The share of each column's ids that are new to it.
-        new_columns: Those that its model does not read.
+        examples: The number of examples that were checked.
+        bad_examples: The number of examples with at least one fault.
+        problems: One `Problem` for each kind of fault in each feature.
+        drift: With `against`, each column's drift from the training data, from 0 to 1.
+        unknown_ids: With `against`, the fraction of each column's ids that are new.
+        new_columns: With `against`, the new columns, which the model does not read.
     """
 
     examples: int
@@ -66,12 +69,24 @@ def validate(
     against: PathLike | None = None,
     checks: DataChecks | None = None,
 ) -> Report:
-    """Reads all of one mode's data, or `max_examples` of each source, and goes on past faults.
+    """Checks every stored example against its specs, and reports all the problems found.
+
+    A bad example does not stop the check. Examples are checked before any transforms.
 
     Args:
-        against: A model folder. The data is read by its contract, and a breach of that or clear
-            drift is a problem.
-        checks: With `against`, other limits for drift, and the breaches that are meant.
+        generator: The input to check.
+        mode: The mode whose data to read.
+        max_examples: The most examples to read from each data source; by default all.
+        against: A model folder. If given, the data is also compared with the model's training data.
+            A missing or empty column, an unknown label and clear drift are then problems too.
+        checks: With `against`, a `DataChecks` that changes the limits on drift, or allows changes
+            that you intend.
+
+    Returns:
+        A `Report` dataclass with the counts `examples` and `bad_examples`, and a list `problems`,
+        which is empty if the data is valid. Each problem has a `kind`, a `key`, a `count`, and its
+        first few messages in `first`. With `against`, the report also gives `drift` and
+        `unknown_ids` by column, and `new_columns`.
     """
     mode = as_mode(mode)
     if against is None:

@@ -13,7 +13,12 @@ _FAIR_RATIO = 1.1
 
 @dataclasses.dataclass(frozen=True)
 class Shard:
-    """Host `index` of `count`."""
+    """Identifies the share of the data that one host reads.
+
+    Attributes:
+        index: This host's number, from 0 to `count - 1`.
+        count: The total number of hosts.
+    """
 
     index: int = 0
     count: int = 1

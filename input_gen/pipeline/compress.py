@@ -18,10 +18,16 @@ BatchFn = Callable[..., Any]
 def create_compress_fn(
     feature_spec: SpecStructure, label_spec: "SpecStructure | None" = None, quality: int = 90
 ) -> BatchFn:
-    """A function for `Dataset.map` that encodes each image of a batch as a string.
+    """Returns a function for `Dataset.map` that encodes each image in a batch as a string.
 
-    Tensors whose spec says `jpeg` become JPEG of this quality, those that say `png` are encoded
-    without loss, and all others pass untouched. Float images must lie in [0, 1].
+    Use it to shrink batches that are sent between machines. Tensors whose spec has
+    `data_format="jpeg"` become JPEG, those with `"png"` are encoded losslessly, and all others are
+    unchanged. Float images must lie in [0, 1].
+
+    Args:
+        feature_spec: The specs of the features in the batches.
+        label_spec: The specs of the labels, if any label is an image.
+        quality: The JPEG quality, from 1 to 100.
     """
     if quality not in range(1, 101):
         raise ValueError(f"The JPEG quality must be from 1 to 100, but it is {quality!r}.")
@@ -33,7 +39,10 @@ def create_compress_fn(
 def create_decompress_fn(
     feature_spec: SpecStructure, label_spec: "SpecStructure | None" = None
 ) -> BatchFn:
-    """A function for `Dataset.map` that undoes `create_compress_fn` of the same specs."""
+    """Returns a function for `Dataset.map` that decodes the images in a compressed batch.
+
+    Pass the same specs that you gave to `create_compress_fn`.
+    """
     return _over_images(feature_spec, label_spec, _decode)
 
 

@@ -36,14 +36,19 @@ _PROBE_SHARE = 0.05
 @gin.register(module="input_gen")
 @dataclasses.dataclass(frozen=True)
 class DataService:
-    """A tf.data service that does the training input's work. Evaluation stays local.
+    """Points a generator at a tf.data service, which runs its training input on remote workers.
+
+    Pass it to a generator as `service`. Evaluation and prediction still run locally.
+    `input-gen serve` starts the service's dispatcher and workers.
 
     Attributes:
         address: The dispatcher's `host:port`.
-        timeout_ms: How long to wait for a batch before that is an error.
-        use_compression: Whether images travel compressed, as their output specs say.
+        timeout_ms: How many milliseconds to wait for a batch before raising an error.
+        use_compression: Whether workers compress images before sending them. It applies to the
+            tensors whose output specs have `data_format="jpeg"` or `"png"`.
         compression_quality: The JPEG quality, from 1 to 100.
-        output_dir: A folder that receives the graph that the workers run.
+        output_dir: A folder in which to save the graph that the workers run, as
+            `worker_graph.pbtxt`.
     """
 
     address: str

@@ -30,33 +30,43 @@ _DTYPES = (
 @gin.register(module="input_gen")
 @dataclasses.dataclass(frozen=True, repr=False)
 class FeatureSpec:
-    """Describes one example's tensor. An impossible spec raises `SpecError` when it is made.
+    """Describes one feature of an example: its shape, its dtype and how it is stored.
+
+    An invalid combination of fields raises `SpecError` when the spec is created.
 
     Attributes:
-        shape: Without the batch axis. `None` marks an axis that varies.
+        shape: The shape of one example, without the batch axis. `None` marks an axis of variable
+            length.
         dtype: A TensorFlow or NumPy dtype, or its name.
-        name: The stored key; by default the `/`-joined path in the spec structure.
-        data_format: `None` for a value list, `"raw"` for one bytes value, `"jpeg"`, `"png"`, or
-            `"record"` for the whole record's bytes.
-        default: The value for an example that lacks the feature; without it, it is required.
-        pad_value: What fills varying axes; by default zero or the empty string.
-        max_shape: The size that varying axes are padded to, in place of the batch's largest.
-        truncate: Whether an example beyond `max_shape` is cut to it, and not an error. `True` cuts
-            off the end, and `"start"` the start, which keeps a history's newest items.
-        shape_key: The stored feature that holds each example's own shape.
-        keep_shape: Whether batches also hold the unpadded shapes, as `<key>_shape`.
-        is_sequence: Whether it is a `SequenceExample` feature list, with a time axis first.
-        dataset_key: The member of a dataset map that holds it.
-        fit: How an image of another size becomes `shape`.
-        layout: How a batch holds axes that vary: `"dense"` pads them, `"sparse"` gives a
-            `SparseTensor`, and `"ragged"` a `RaggedTensor`. For those two, absent means empty.
-        convert: Whether an image may lose colour, alpha or depth to meet the spec.
-        keep_box: Whether batches also hold the window that `fit` took, as `<key>_box`: its top,
-            left, bottom and right, in shares of the stored image.
-        time_unit: For a table's dates and times: `"day"` or `"microsecond"`, counted from 1970. By
-            default a column of dates gives days, and one with times of day gives microseconds.
-        keep_null: Whether batches also hold the bool `<key>_is_null`, which is true where the
-            default was filled in.
+        name: The key under which the feature is stored. By default it is the spec's key in the dict
+            of specs, with nested keys joined by `/`.
+        data_format: How the value is stored: `None` for a list of values, `"raw"` for an array's
+            bytes, or `"jpeg"` or `"png"` for an encoded image. `"record"` gives the whole
+            serialized record as a string.
+        default: The value to use when an example lacks the feature. Without a default, the feature
+            is required.
+        pad_value: The value that pads variable-length axes; by default zero or the empty string.
+        max_shape: The shape to pad to. By default a batch is padded to its largest example.
+        truncate: Whether to cut an example that exceeds `max_shape`, instead of raising an error.
+            `True` removes the end. `"start"` removes the start, which keeps the newest items of a
+            history.
+        shape_key: The name of another stored feature that holds each example's shape.
+        keep_shape: Whether to add each example's unpadded shape to batches, as `<key>_shape`.
+        is_sequence: Whether the feature is a feature list of a `SequenceExample`. If so, `shape`
+            describes one step, and a time axis is added before it.
+        dataset_key: For `DatasetMapInputGenerator`, the key of the set that holds the feature.
+        fit: How to bring an image of another size to `shape`: a `Resize`, a `RandomResizedCrop` or
+            a `MaskOf`.
+        layout: How a batch represents variable-length axes. `"dense"` pads them, `"sparse"` gives a
+            `SparseTensor`, and `"ragged"` gives a `RaggedTensor`. With the last two, a missing
+            feature is read as empty.
+        convert: Whether an image may lose colour, alpha or bit depth to match the spec.
+        keep_box: Whether to add the crop that `fit` took to batches, as `<key>_box`. It holds the
+            top, left, bottom and right edges, as fractions of the stored image's size.
+        time_unit: The unit in which a table's dates and times are counted from 1970: `"day"` or
+            `"microsecond"`. By default dates give days, and timestamps give microseconds.
+        keep_null: Whether to add the bool `<key>_is_null` to batches. It is true where the value
+            was missing and the default was used.
     """
 
     shape: Shape
@@ -101,7 +111,7 @@ class FeatureSpec:
             check(self)
 
     def replace(self, **changes: Any) -> "FeatureSpec":
-        """A copy with some fields changed."""
+        """Returns a copy of this spec with the given fields changed."""
         return dataclasses.replace(self, **changes)
 
     def __repr__(self) -> str:

@@ -21,7 +21,7 @@ _CONSTANTS = ("default", "pad_value")
 
 
 def save_specs(specs: SpecStructure, path: PathLike) -> None:
-    """Writes a spec structure to a JSON file that `load_specs` reads."""
+    """Writes a `FeatureSpec`, or nested dicts of them, to a JSON file that `load_specs` reads."""
     if not flatten_specs(specs, "specs"):
         raise SpecError("There are no specs to save.")
     write_document(path, "specs", _VERSION, {"specs": to_json(specs)})
@@ -29,7 +29,15 @@ def save_specs(specs: SpecStructure, path: PathLike) -> None:
 
 @gin.register(module="input_gen")
 def load_specs(path: PathLike) -> Any:
-    """Reads the spec structure in a spec file, or in a `data_info.csv` table."""
+    """Reads specs from a file.
+
+    Args:
+        path: A JSON file that `save_specs` wrote. A path that ends in `.csv` or `.tsv` is read as a
+            `data_info.csv` table of features instead.
+
+    Returns:
+        A `FeatureSpec`, or nested dicts of them.
+    """
     path = as_path(path)
     if path.lower().endswith((".csv", ".tsv")):
         return read_data_info(path)

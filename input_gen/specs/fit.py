@@ -26,10 +26,12 @@ def options_of(fit: Any) -> dict[str, Any]:
 @gin.register(module="input_gen")
 @dataclasses.dataclass(frozen=True, repr=False)
 class Resize(_Options):
-    """Stretches the whole image to the spec's height and width, bilinearly.
+    """Resizes the whole image to the spec's height and width, with bilinear interpolation.
+
+    Pass it to a `FeatureSpec` as `fit`. It does not preserve the aspect ratio.
 
     Attributes:
-        antialias: Whether every pixel counts when the image shrinks, as in Pillow. It is slower.
+        antialias: Whether to antialias when shrinking an image, as Pillow does. This is slower.
     """
 
     antialias: bool = False
@@ -38,13 +40,18 @@ class Resize(_Options):
 @gin.register(module="input_gen")
 @dataclasses.dataclass(frozen=True, repr=False)
 class RandomResizedCrop(_Options):
-    """Resizes a random box in training, and a centred box in the other modes.
+    """Crops an image, and resizes the crop to the spec's height and width.
+
+    Pass it to a `FeatureSpec` as `fit`. The crop is random in training, and centred in the other
+    modes.
 
     Attributes:
-        area: The least and the most of the image's area that a random box covers.
-        aspect_ratio: The range of its width over its height, relative to that of the spec.
-        eval_fraction: The centred box's sides, as a share of those of the largest that fits.
-        antialias: See `Resize`.
+        area: The smallest and largest fraction of the image's area that a random crop covers.
+        aspect_ratio: The range of a random crop's ratio of width to height, relative to the spec's
+            ratio.
+        eval_fraction: The side length of the centred crop, as a fraction of the largest crop that
+            fits in the image.
+        antialias: Whether to antialias when shrinking an image, as in `Resize`.
     """
 
     area: tuple[float, float] = (0.08, 1.0)
@@ -73,10 +80,13 @@ class RandomResizedCrop(_Options):
 @gin.register(module="input_gen")
 @dataclasses.dataclass(frozen=True, repr=False)
 class MaskOf(_Options):
-    """Takes the window of another feature, and in it its own nearest pixels, so ids stay ids.
+    """Crops and resizes a segmentation mask in the same way as its image.
+
+    Pass it to the mask's `FeatureSpec` as `fit`. It uses nearest-neighbour interpolation, so class
+    ids are never blended.
 
     Attributes:
-        key: That feature's key, or its stored name.
+        key: The image feature's key in the specs, or its stored name.
     """
 
     key: str

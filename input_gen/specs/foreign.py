@@ -16,11 +16,15 @@ from input_gen.specs.tfx_schema import read_tfx_schema
 
 @gin.register(module="input_gen")
 def specs_from(x: Iterable[Any] | Mapping[str, Any] | PathLike) -> dict[str, FeatureSpec]:
-    """The specs whose batches are what `tf.io.parse_example` would give.
+    """Converts feature columns, a parse spec or a TFX schema to `FeatureSpec`s.
 
     Args:
-        x: Feature columns; a parse spec, such as `{"ids": tf.io.VarLenFeature(tf.int64)}`; or the
-            path of a TFX `schema.pbtxt`, which needs the extra `tfx`.
+        x: A list of feature columns; a parse spec, such as
+            `{"ids": tf.io.VarLenFeature(tf.int64)}`; or the path of a TFX `schema.pbtxt`, which
+            needs the extra `tfx`.
+
+    Returns:
+        A dict of specs that give the same batches as `tf.io.parse_example` would.
     """
     if isinstance(x, str | os.PathLike):
         return read_tfx_schema(as_path(x))

@@ -31,11 +31,19 @@ _EXAMPLES_THAT_SHOW_A_SHUFFLE = 10
 
 
 def check_generator(make_generator: Callable[[], InputGenerator]) -> None:
-    """Raises an `AssertionError` that names the first promise that a generator breaks.
+    """Tests that a generator keeps input-gen's guarantees.
+
+    It checks that the data matches its specs, that runs are reproducible, that each mode and each
+    epoch gives the right examples, that shards neither overlap nor miss an example, and that
+    training resumes at the exact batch.
 
     Args:
-        make_generator: Makes a new generator at each call, over at most 5,000 examples. A few
-            dozen different ones are best. Its batch size and epoch count are replaced.
+        make_generator: A function that returns a new generator on each call. The data may have at
+            most 5,000 examples, and a few dozen distinct ones work best. The check overrides the
+            generator's `batch_size` and `num_epochs`.
+
+    Raises:
+        AssertionError: If a guarantee is broken. The message names the first such guarantee.
     """
     trial = _Trial(make_generator)
     promises = {

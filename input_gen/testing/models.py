@@ -14,7 +14,15 @@ _EXAMPLES, _STEPS = 11, 3
 
 
 def check_model(model: Model) -> None:
-    """Raises an `AssertionError` that says what a model gets wrong. It must have its own specs."""
+    """Tests a `Model` by training, evaluating and predicting briefly on random data.
+
+    Args:
+        model: The model to test. It must have its own specs, from which the data is generated.
+
+    Raises:
+        AssertionError: If the loss is not finite, training changes no weight, a metric depends on
+            how the examples are batched, or there is not one prediction for each example.
+    """
 
     def data(batch_size: int, remainder: str = "keep") -> RandomInputGenerator:
         return RandomInputGenerator(size=_EXAMPLES, batch_size=batch_size, remainder=remainder)

@@ -46,25 +46,29 @@ def export(
     params: Mapping[str, Any] | None = None,
     checkpoint: PathLike = "latest",
 ) -> str:
-    """Exports a checkpoint. The result loads with TensorFlow alone.
+    """Exports a checkpoint as a SavedModel that needs only TensorFlow to load.
 
-    The signature `serving_default` takes serialized records as `examples`, and `tensors` takes a
-    tensor for each feature, or the parts of a sparse or ragged one.
-    With `keep_null`, `tensors_with_nulls` also takes each `<key>_is_null`.
-    `assets.extra/input_specs.json` holds the specs of all. The signatures that the model declares
-    take records too, and get the prefix `model_` where they have one of those names.
+    The SavedModel has these signatures:
+
+    - `serving_default` takes serialized records as `examples`.
+    - `tensors` takes one tensor for each feature, or the components of a sparse or ragged one.
+    - `tensors_with_nulls` also takes each `<key>_is_null`, if any spec has `keep_null`.
+
+    Signatures that the model itself declares are kept, and take serialized records. They get the
+    prefix `model_` if their name is taken. The input specs are saved in
+    `assets.extra/input_specs.json`.
 
     Args:
-        model: The model that was trained.
-        train_input: The training generator, for its transforms and its `preprocess_fn`. Its data
-            is not needed.
-        model_dir: The run's folder. An Estimator has one of its own.
-        export_dir: A folder that does not exist yet.
-        params: What a `model_fn` gets as `params`.
-        checkpoint: `"latest"`, `"best"`, or a checkpoint's path.
+        model: The `Model`, Estimator or `model_fn` that was trained.
+        train_input: The training generator, so that the export can apply its transforms and its
+            `preprocess_fn`. Its data need not be available.
+        model_dir: The model folder; by default an Estimator's own.
+        export_dir: The folder to write, which must not exist yet.
+        params: The `params` to pass to a `model_fn`.
+        checkpoint: `"latest"`, `"best"`, or the path of a checkpoint.
 
     Returns:
-        `export_dir`.
+        The path of `export_dir`.
     """
     model_dir, export_dir = inputs.folder_of(model, model_dir), as_path(export_dir)
     checkpoint = run_folder.require_checkpoint(model_dir, checkpoint)

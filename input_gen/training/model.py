@@ -29,21 +29,25 @@ from input_gen.training.starting_weights import KerasSession
 
 @gin.configurable(module="input_gen")
 class Model(abc.ABC):
-    """A model that runs on any device. A subclass writes `network` and `loss`.
+    """Builds an Estimator's `model_fn` for CPUs, GPUs or TPUs from a network and a loss.
 
-    The specs, `weight_key`, `clip_norm` and `ema_decay` may also be attributes of the subclass. A
-    classifier may state `num_classes` so too, and its label is then held to those.
+    A subclass implements `network` and `loss`, and may override `preprocess`, `metrics` and
+    `predictions`. It may set `feature_spec`, `label_spec`, `weight_key`, `clip_norm` and
+    `ema_decay` as class attributes instead of passing them. A classifier may also set the attribute
+    `num_classes`, and its labels are then checked against that number.
 
     Args:
-        feature_spec: The features that `preprocess` takes, in place of the class's own. `None`
-            takes what the data holds.
-        label_spec: The same for the labels.
-        optimizer: A function from a learning rate to a `tf.compat.v1.train.Optimizer`.
-        learning_rate: A number, or a function from the global step to one.
-        weight_key: The feature, or else the label, that weighs each example in the loss and the
-            metrics. The network does not get it, and an export does not ask for it.
-        clip_norm: The largest joint norm of a step's gradients. Larger ones are scaled down to it.
-        ema_decay: With it, evaluation, `predict` and exports use a moving average of the weights.
+        feature_spec: The specs of the features that `preprocess` receives. They override the class
+            attribute. With `None`, the specs come from the input.
+        label_spec: The specs of the labels, used in the same way.
+        optimizer: A function that takes a learning rate and returns a
+            `tf.compat.v1.train.Optimizer`. The default is Adam.
+        learning_rate: A number, or a function from the global step to a learning rate.
+        weight_key: The name of the feature or label that holds each example's weight in the loss
+            and the metrics. The network does not receive it, and an export does not require it.
+        clip_norm: If set, each step's gradients are clipped to this global norm.
+        ema_decay: If set, the decay of an exponential moving average of the weights. Evaluation,
+            `predict` and exports then use the averaged weights.
     """
 
     feature_spec: "SpecStructure | None" = None
@@ -74,34 +78,53 @@ class Model(abc.ABC):
         TrainingOptions.of(self)
 
     def preprocess(self, features: Any, labels: Any, mode: str, seed: tf.Tensor) -> tuple[Any, Any]:
-        """Maps a batch in the input pipeline, and in exports. `mode` and `seed` are optional."""
+        """Transforms a batch before the network, in the input pipeline and in exports.
+
+        By default it changes nothing. An override may leave out the parameters `mode` and `seed`.
+
+        Args:
+            features: A batch of features.
+            labels: A batch of labels, or `None` in predict mode.
+            mode: The current mode, such as `"train"`.
+            seed: A seed for stateless random ops.
+
+        Returns:
+            The new `(features, labels)`.
+        """
         return features, labels
 
     preprocess.changes_nothing = True  # type: ignore[attr-defined]
 
     @abc.abstractmethod
     def network(self) -> Any:
-        """A new `tf.keras` layer. It gets the features, or the tensor if there is only one."""
+        """Returns a new `tf.keras` layer or model that maps features to outputs.
+
+        The layer is called with the features, or with the bare tensor if there is only one feature.
+        """
 
     @abc.abstractmethod
     def loss(self, outputs: Any, labels: Any) -> tf.Tensor:
-        """The loss of each example: a vector."""
+        """Returns a vector with the loss of each example, given the network's outputs."""
 
     def metrics(self, outputs: Any, labels: Any) -> Mapping[str, Any]:
-        """By name, vectors with each example's value, or streaming metrics. It gets no padding.
+        """Returns a dict of evaluation metrics by name. By default there are none.
 
-        Evaluation reports a vector's mean. A streaming metric is a pair from `compat.v1.metrics`,
-        or a Keras metric. One of those that has not been updated gets the labels, outputs and
-        weights. This method gets the examples' `weights` if it has a parameter of that name.
+        A value is either a vector with one entry for each example, whose mean is reported, or a
+        streaming metric: a `(value, update_op)` pair from `tf.compat.v1.metrics`, or a Keras
+        metric. A Keras metric that you have not updated is updated with the labels, outputs and
+        weights.
+
+        Examples that only pad a batch are removed before the call. An override also receives the
+        example weights if it has a parameter named `weights`.
         """
         return {}
 
     def predictions(self, outputs: Any) -> Mapping[str, tf.Tensor]:
-        """What `predict` and exports give."""
+        """Maps the network's outputs to the dict of tensors that `predict` and exports return."""
         return as_named(outputs)
 
     def create_optimizer(self) -> Any:
-        """The optimizer, with its learning rate at the current global step."""
+        """Returns a new optimizer, with the learning rate for the current global step."""
         rate = self.learning_rate
         return self.optimizer(
             rate(tf.compat.v1.train.get_global_step()) if callable(rate) else rate
@@ -110,7 +133,11 @@ class Model(abc.ABC):
     def model_fn(
         self, features: Any, labels: Any, mode: str, params: Any = None, config: Any = None
     ) -> Any:
-        """For an `Estimator` or a `TPUEstimator`, with input from `generator.for_model(self)`."""
+        """Serves as the `model_fn` of an `Estimator` or a `TPUEstimator`.
+
+        Feed that Estimator from `generator.for_model(model)`, so that the input uses this model's
+        specs and `preprocess`.
+        """
         with comparing_values():
             spec = self._estimator_spec(features, labels, mode, params)
         return TrainingOptions.of(self).averaged(spec, config)

@@ -50,17 +50,22 @@ def predict(
     checkpoint: PathLike = "latest",
     checks: DataChecks | None = None,
 ) -> Iterator[dict[str, Any]]:
-    """Yields a dict of NumPy values for each example.
+    """Runs a trained model on an input, and yields its predictions in the stored order.
 
     Args:
-        model: The model that was trained.
-        predict_input: The examples. They need no labels.
-        model_dir: The run's folder. An Estimator has one of its own.
-        passthrough: Stored features, such as ids, to copy into each dict as they are stored, with
-            `None` for a null. Give their keys, or else specs by key to read them by.
-        params: What a `model_fn` gets as `params`.
-        checkpoint: `"latest"`, `"best"`, or a checkpoint's path.
-        checks: As for `train_eval`.
+        model: The `Model`, Estimator or `model_fn` that was trained.
+        predict_input: A generator of the examples, which need no labels. It must preprocess them as
+            the training generator did.
+        model_dir: The model folder; by default an Estimator's own.
+        passthrough: Stored features, such as ids, to copy unchanged from the input into each
+            result. A null becomes `None`. Give a list of keys, or a dict from keys to the specs to
+            read them with.
+        params: The `params` to pass to a `model_fn`.
+        checkpoint: `"latest"`, `"best"`, or the path of a checkpoint.
+        checks: A `DataChecks`, which sets how far the input may differ from the training data.
+
+    Yields:
+        A dict of NumPy values for each example.
     """
     model_dir = inputs.folder_of(model, model_dir)
     require_preprocessing(predict_input, model_dir)

@@ -72,40 +72,54 @@ def train_eval(
     holdout: float | None = None,
     default_epochs: int | None = None,
 ) -> Results:
-    """Trains from the latest checkpoint in `model_dir`, then evaluates. It obeys `TF_CONFIG`.
+    """Trains a model and then evaluates it.
+
+    Training resumes from the latest checkpoint in `model_dir`, if there is one. If `TF_CONFIG`
+    describes a cluster, this process runs as its task in that cluster.
 
     Args:
-        model: A `Model`, whose specs and preprocessing the generators take on; an Estimator;
-            or a `model_fn`.
+        model: A `Model`, an Estimator or a `model_fn`. The generators use a `Model`'s specs and
+            preprocessing.
         train_input: A generator or an `input_fn`. Without it, the run only evaluates.
-        eval_input: One input, a dict of them by name, or a list of generators that have names.
+        eval_input: A generator or an `input_fn`, a dict of them by name, or a list of generators
+            that each have a `name`.
         model_dir: The folder for checkpoints, summaries, the gin config and `metrics.json`. It
-            replaces an Estimator's own.
-        max_steps: The global step to stop at. Without it, training ends with its data.
-        eval_steps: The most batches to evaluate on; by default all.
-        eval_every_steps: How often to evaluate along the way, when there is no cluster.
-        save_checkpoints_steps: How often to save a checkpoint.
-        warm_start_from: A checkpoint whose weights start a new run, or `WarmStartSettings`.
-        params: What a `model_fn` gets as `params`.
-        seed: Decides the initial weights. The data's order has its own seed.
-        device: `"auto"`, `"cpu"`, `"gpu"` (all of them) or `"tpu"`.
+            overrides an Estimator's own `model_dir`.
+        max_steps: The global step at which to stop. Without it, training stops when the data ends.
+        eval_steps: The maximum number of batches to evaluate on; by default all.
+        eval_every_steps: The number of steps between evaluations during training. It does not apply
+            in a cluster.
+        save_checkpoints_steps: The number of steps between checkpoints.
+        warm_start_from: A checkpoint from which a new run takes its initial weights, or
+            `WarmStartSettings`.
+        params: The `params` to pass to a `model_fn`.
+        seed: The seed for the initial weights. The order of the data depends on the generator's own
+            `seed`.
+        device: `"auto"`, `"cpu"`, `"gpu"` (which uses all GPUs) or `"tpu"`.
         use_bfloat16: Whether a `Model`'s network computes in bfloat16.
-        tpu_address: The TPU's master, such as `grpc://host:8470`, if it is not on this machine.
-        tpu_iterations_per_loop: The steps that a TPU takes between returns to the host.
-        hooks: `SessionRunHook`s for training.
-        best_metric: The metric of the first eval input by which the best checkpoint is kept.
-        higher_is_better: By default it is, unless the metric's name is that of a loss or an error.
-        patience: After how many evaluations in a row that are not the best, training stops.
-        checks: Limits on how far new data may drift, and the breaches of the folder's contract
-            that are meant.
-        group_by: A column, such as the user or the query, within which `group_auc` and `ndcg@10`
-            are measured.
-        slice_by: Columns for each of whose values the metrics are also given.
-        holdout: Without an eval input, the share of the training rows to evaluate on instead.
-        default_epochs: The passes to make if nothing else ends training, not even the model.
+        tpu_address: The address of a remote TPU's master, such as `grpc://host:8470`.
+        tpu_iterations_per_loop: How many steps a TPU runs before it returns control to the host.
+        hooks: `SessionRunHook`s to run during training.
+        best_metric: The metric by which to choose the best checkpoint, which is kept. It is
+            measured on the first eval input.
+        higher_is_better: Whether a higher `best_metric` is better. By default higher is better,
+            unless the metric's name suggests a loss or an error, such as `loss` or `rmse`.
+        patience: For early stopping, the number of evaluations in a row without a new best
+            `best_metric` after which training stops.
+        checks: A `DataChecks`, which sets how far new data may differ from the data that the model
+            was trained on before.
+        group_by: A column, such as the user or the query, that groups examples for the ranking
+            metrics `group_auc` and `ndcg@10`.
+        slice_by: Columns by which to break down the metrics. Each value of such a column gets its
+            own metrics, such as `auc/country=DE`.
+        holdout: The fraction of the training rows to hold out for evaluation. It applies only if
+            there is no `eval_input`.
+        default_epochs: The number of epochs to train for if `max_steps`, `patience` and the
+            generator's `num_epochs` are all unset, and the model has no stopping rule of its own.
 
     Returns:
-        The final metrics of each eval input, by name. Tasks that do not evaluate give none.
+        A dict from the name of each eval input to its final metrics. A single input without a name
+        is called `"eval"`. The dict is empty on cluster tasks that do not evaluate.
     """
     inputs.model_fn_of(model)
     for name, steps in {

@@ -11,14 +11,19 @@ from input_gen.transforms.transform import EVERY_MODE, InModes, Modes, as_key
 
 @gin.register(module="input_gen")
 class Bucket(InModes):
-    """Puts examples of like length in a batch, which is padded to its longest.
+    """Batches examples of similar length together, to reduce padding.
+
+    Pass it to a generator as `batching`. Each batch comes from one bucket, and is padded to its
+    longest example.
 
     Args:
-        key: The list whose length counts.
-        boundaries: The lengths at which the second bucket and each later one begin.
-        tokens_per_batch: If given, a batch has as many examples as fit in so many places at its
-            bucket's upper boundary, and `batch_size` does not count.
-        modes: Where it applies. Prediction always keeps the stored order.
+        key: The name of the list feature whose length chooses the bucket.
+        boundaries: Increasing lengths at which a new bucket begins. For example, `[32, 64]` gives
+            three buckets: under 32, 32 to 63, and 64 or more.
+        tokens_per_batch: A token budget that replaces `batch_size`. Each batch then has as many
+            examples as fit in the budget at its bucket's upper boundary.
+        modes: The modes in which to bucket. Prediction is never bucketed, so that it keeps the
+            stored order.
     """
 
     def __init__(

@@ -17,12 +17,13 @@ _WANTED = "must return a bool for each example"
 
 @gin.register(module="input_gen")
 class Filter(OfFunction):
-    """Keeps the examples for which `fn` is true.
+    """Keeps the examples for which `fn` returns true.
 
     Args:
-        fn: Gets `(features, labels)` of many examples, as `preprocess_fn` does, and returns a bool
-            for each. It also gets `mode` if it has a parameter of that name.
-        modes: Where it applies.
+        fn: A function of TensorFlow ops that takes a batch's `(features, labels)`, and returns one
+            bool for each example. It also receives `mode` if it has a parameter of that name. It
+            must not be random; use `Sample` for that.
+        modes: The modes in which the transform applies.
     """
 
     _drops = True

@@ -16,12 +16,13 @@ from input_gen.transforms.transform import OfFunction
 
 @gin.register(module="input_gen")
 class FlatMap(OfFunction):
-    """Makes any number of examples of each, or none.
+    """Turns each example into zero or more examples.
 
     Args:
-        fn: Like `Map`'s, but each value that it returns has a new first axis, of one length for
-            all, whose rows become examples.
-        modes: Where it applies.
+        fn: A function like that of `Map`, except that every tensor it returns has an extra first
+            axis. That axis must have the same length in all the tensors, and each of its rows
+            becomes one example.
+        modes: The modes in which the transform applies.
     """
 
     _cuts = _reshapes = True

@@ -16,13 +16,15 @@ from input_gen.transforms.transform import OfFunction
 
 @gin.register(module="input_gen")
 class Map(OfFunction):
-    """Makes one example of each.
+    """Applies a function of TensorFlow ops to each example.
+
+    For plain Python code, use `PyMap`.
 
     Args:
-        fn: Maps one example's `(features, labels)`, with no padding, to new ones. It also gets
-            `mode`, and a stateless `seed` that follows from the epoch and the example, if it has
-            parameters of those names.
-        modes: Where it applies.
+        fn: A function that maps one unpadded example's `(features, labels)` to a new pair. It also
+            receives `mode` and `seed` if it has parameters of those names. `seed` is for stateless
+            random ops, and differs by epoch and by example.
+        modes: The modes in which the transform applies.
     """
 
     _reshapes = True

@@ -24,15 +24,18 @@ TOO_LONG = (
 
 @gin.register(module="input_gen")
 class Pack(InModes):
-    """Fills rows of `length` with whole examples. Every feature and label must be a list.
+    """Packs several variable-length examples into each row of a fixed length.
 
-    Beside each it adds `<key>_segment_ids`, which number a row's examples from 1 and are 0 in the
-    padding, and `<key>_positions`, which count from 0 within each example.
+    Pass it to a generator as `batching`. Every feature and label must be a variable-length list.
+    Two keys are added for each list: `<key>_segment_ids` numbers the examples in a row from 1 and
+    is 0 in the padding, and `<key>_positions` counts from 0 within each example.
 
     Args:
-        split: Whether a longer example is cut into pieces of `length` and a rest, each of which is
-            then packed as an example. Otherwise it is an error.
-        modes: Where examples share rows. Elsewhere, and always in prediction, each has its own.
+        length: The length of a packed row.
+        split: Whether to cut an example that is longer than `length` into pieces, each of which is
+            packed as its own example. Otherwise such an example is an error.
+        modes: The modes in which examples share rows. In the other modes, and always in prediction,
+            each example gets a padded row of its own.
     """
 
     def __init__(self, length: int, split: bool = False, *, modes: Modes = EVERY_MODE) -> None:

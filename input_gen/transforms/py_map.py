@@ -21,19 +21,20 @@ Leaves = Mapping[Path, Any]
 
 @gin.register(module="input_gen")
 class PyMap(OfFunction):
-    """Makes one example of each, with plain Python that runs in worker processes.
+    """Applies a plain Python function to each example.
 
-    The global generators of `random`, NumPy and PyTorch are seeded from the epoch and the example,
-    so random augmentation resumes exactly.
+    The function may run in worker processes, as the generator's `workers` option says. The global
+    random generators of `random`, NumPy and PyTorch are seeded from the epoch and the example, so a
+    resumed run gets the same random augmentation.
 
     Args:
-        fn: Maps one example's `(features, labels)` to new ones. It gets NumPy values with no
-            padding, and text as `bytes`. It also gets `mode`, and a seeded `np.random.Generator`
-            as `rng`, if it has parameters of those names.
-        feature_spec: The specs of some or all of the features that it returns. The others are the
-            model's, or else follow from the first results.
-        label_spec: The same for the labels.
-        modes: Where it applies.
+        fn: A function that maps one example's `(features, labels)` to a new pair. It receives
+            unpadded NumPy values, with text as `bytes`. It also receives `mode`, and a seeded
+            `np.random.Generator` as `rng`, if it has parameters of those names.
+        feature_spec: Specs for some or all of the features that `fn` returns. The other specs come
+            from the model, or else are inferred from the first results.
+        label_spec: Specs for the labels that `fn` returns, used in the same way.
+        modes: The modes in which the transform applies.
     """
 
     _reshapes = _is_python = True

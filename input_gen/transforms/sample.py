@@ -22,14 +22,20 @@ from input_gen.transforms.transform import EVERY_MODE, Modes, Transform, as_key
 
 @gin.register(module="input_gen")
 class Sample(Transform):
-    """Keeps a seeded share of the examples with each listed value, the same in every epoch.
+    """Downsamples the examples in which a feature or label has certain values.
+
+    For example, `Sample("clicked", {0: 0.1})` keeps a tenth of the negatives. The generator's seed
+    decides which examples are kept, and they are the same in every epoch.
 
     Args:
-        key: A feature or a label with one value for each example. The specs need not have it.
-        rates: The share to keep, by value. Examples with other values are all kept.
-        weight_key: A feature to add: one over the rate, and 1 where nothing is sampled. If the
-            examples have that feature already, it is multiplied.
-        modes: Where it applies.
+        key: The name of a feature or label with one value for each example. It need not be in the
+            specs.
+        rates: A dict from values of `key` to the fraction of their examples to keep. Examples with
+            other values are all kept.
+        weight_key: The name of a weight feature to add, to correct for the sampling. The weight is
+            `1 / rate`, or 1 for an example that is not subject to sampling. If the feature exists
+            already, it is multiplied by that weight.
+        modes: The modes in which to sample; by default only training.
     """
 
     _drops = _is_seeded = True

@@ -17,13 +17,17 @@ _BETWEEN_ITEMS = "\0"
 
 @gin.register(module="input_gen")
 class Split(Transform):
-    """Keeps the examples whose hash of `key` lies from `start` up to `stop`, within 0 and 1.
+    """Keeps a fixed fraction of the examples, chosen by the hash of a key.
 
-    Equal keys fall on the same side, in every format, with every seed and in every release.
+    Each value of `key` is hashed to a number in [0, 1), and the example is kept if
+    `start <= hash < stop`. So `Split("user", 0, 0.9)` and `Split("user", 0.9, 1)` share no user.
+    The hash does not depend on the file format, the seed or the release of input-gen.
 
     Args:
-        key: A feature or a label of integers or strings. The specs need not have it.
-        modes: Where it applies.
+        key: The name of an integer or string feature or label. It need not be in the specs.
+        start: The lower end of the range to keep, from 0 to 1.
+        stop: The upper end of the range to keep, from 0 to 1.
+        modes: The modes in which the transform applies.
     """
 
     _drops = True

@@ -16,14 +16,16 @@ _REMEDY = "If only some features are steps in time, give their specs is_sequence
 
 @gin.register(module="input_gen")
 class Windows(Transform):
-    """Makes an example of every `size` steps in a row. Other features are repeated.
+    """Cuts sequences into sliding windows, each of which becomes an example.
 
-    The steps are the first axis of the features with `is_sequence`. Where there are none, they are
-    that of the lists whose length varies.
+    It cuts the first axis of the features whose specs have `is_sequence=True`. If there are none,
+    it cuts the variable-length lists. Other features are copied into every window. Only full
+    windows are kept, so a sequence shorter than `size` gives none.
 
     Args:
-        shift: How many steps lie between the beginnings of two windows.
-        modes: Where it applies.
+        size: The number of steps in a window.
+        shift: The number of steps from the start of one window to the start of the next.
+        modes: The modes in which the transform applies.
     """
 
     _cuts = _reshapes = True

@@ -45,21 +45,28 @@ _log = logging.getLogger("input_gen")
 
 @gin.configurable(module="input_gen_models")
 class TableModel(ig.Model):
-    """A linear model beside a network, over any numbers, times, ids and lists of ids.
+    """Learns a classification or regression task on a table with a wide and deep model.
 
-    `train_eval` decides what to make of each column when it first meets it, and keeps that in the
-    model folder. Without `num_epochs` and `max_steps`, the model also decides how long to train.
+    The model combines a linear part with a dense network, and takes numbers, times, ids and lists
+    of ids. `train_eval` chooses how to encode each column the first time it sees the column, and
+    saves that choice in the model folder. Without `num_epochs`, `max_steps` or `patience`, the
+    model also decides how long to train.
 
     Args:
-        task: `"binary"`, `"multiclass"` or `"regression"`. By default the label tells.
-        positive_labels: The label's values that count as positive. If it has only two, the default
-            is the one that sorts last, such as 1, True or "yes". A model folder keeps the choice.
-        hidden_units: The widths of the network's layers; by default two of 64.
-        dropout: The share of their outputs that training drops.
-        max_ids: The most rows in the table of ids. Each takes 48 bytes, and more ids share them.
-        analysis: An `Analysis` or its file, for a plain Estimator or a folder's first run.
-        learning_rate: That of the network. The ids' is in proportion.
-        **options: See `Model`.
+        task: `"binary"`, `"multiclass"` or `"regression"`. By default it is inferred from the
+            label.
+        positive_labels: The label values that count as positive in a binary task. If the label has
+            only two values, the default is the one that sorts last, such as 1, `True` or `"yes"`.
+            The model folder remembers the choice.
+        hidden_units: The width of each hidden layer; by default two layers of 64.
+        dropout: The dropout rate after each hidden layer.
+        max_ids: The maximum number of rows in the embedding table that all id columns share. Each
+            row takes 48 bytes. If there are more ids than rows, ids share rows.
+        analysis: An `Analysis` of the data, or the path of one, from which to choose the encodings.
+            It is needed to use `model_fn` in a plain Estimator. `train_eval` uses it only for the
+            first run in a model folder.
+        **options: See `Model`. Here `learning_rate` is 0.005 by default, and applies to the
+            network. The rate for the id embeddings is proportional to it.
     """
 
     def __init__(
@@ -99,14 +106,20 @@ class TableModel(ig.Model):
                 self.label_spec = self.analysis.label_spec
 
     def network(self) -> Any:
+        """Raises `TypeError`, because `model_fn` builds the network itself."""
         raise TypeError("A table model builds its own network.")
 
     def loss(self, outputs: Any, labels: Any) -> tf.Tensor:
+        """Raises `TypeError`, because `model_fn` computes the loss itself."""
         raise TypeError("A table model computes its own loss.")
 
     def model_fn(
         self, features: Any, labels: Any, mode: str, params: Any = None, config: Any = None
     ) -> Any:
+        """Serves as the `model_fn` of an Estimator, on a CPU or a GPU.
+
+        Outside `train_eval`, the model must have been created with `analysis`.
+        """
         if "use_tpu" in (params or {}):
             raise ValueError("A table model does not run on a TPU. Use a CPU or a GPU.")
         if self.analysis and is_of_release_02(getattr(config, "model_dir", None)):

@@ -37,19 +37,22 @@ def write_records(
     class_names: Mapping[str, Sequence[str]] | None = None,
     overwrite: bool = False,
 ) -> list[str]:
-    """Writes `<prefix>-00000-of-0000N` and so on, and `<prefix>.manifest.json`.
+    """Writes examples to sharded TFRecord files, with a manifest of their specs and counts.
 
-    Nothing appears under those names until every example has been written.
+    The files are named `<prefix>-00000-of-0000N` and so on, and the manifest is
+    `<prefix>.manifest.json`. No file appears under these names until every example is written.
 
     Args:
-        examples: An iterable of nested dicts or of `(features, labels)` tuples; or arrays with a
-            row for each example, as a dict, a DataFrame or a `(features, labels)` tuple.
-        prefix: Where to write, such as `"data/train"`.
-        specs: How to store each feature. By default they follow from the first example.
-        examples_per_file: The size of every file but the last.
+        examples: An iterable of examples, each a nested dict or a `(features, labels)` tuple. It
+            may instead be arrays with one row for each example, given as a dict, a DataFrame or a
+            `(features, labels)` tuple.
+        prefix: The start of the files' paths, such as `"data/train"`.
+        specs: Specs that say how to store each feature. By default they are inferred from the first
+            example.
+        examples_per_file: The number of examples in each file. The last file may have fewer.
         compression: `None`, `"GZIP"` or `"ZLIB"`.
-        class_names: The names of the classes, by stored key.
-        overwrite: Whether to replace records that were written under this prefix before.
+        class_names: A dict from a stored key to the names of its classes, to save in the manifest.
+        overwrite: Whether to replace existing records that have this prefix.
 
     Returns:
         The paths of the record files.

@@ -24,9 +24,14 @@ _NAMESPACE = re.compile(r"tensorflow(\._api\.v2)?(\.compat\.v[12])*")
 
 @functools.cache
 def load_estimator() -> Any:
-    """Returns the `tf.estimator` API, and sets it on a TensorFlow that lacks it.
+    """Returns the `tf.estimator` module, and adds it to a TensorFlow version that lacks it.
 
-    Call it before anything uses `tf.keras`, which it points at Keras 2, as estimators need.
+    Estimators need Keras 2, so this function also points `tf.keras` at Keras 2. Call it before
+    anything uses `tf.keras`.
+
+    Raises:
+        ImportError: If `tf.keras` has already loaded as Keras 3, or the estimator package does not
+            load on this version of TensorFlow.
     """
     if not hasattr(tf, "estimator"):
         _supply_estimator()
