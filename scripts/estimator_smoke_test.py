@@ -36,6 +36,10 @@ with tempfile.TemporaryDirectory() as folder:
     table = next(iter(ig.TableInputGenerator(f"{folder}/t.csv").create_dataset("predict")))
     if table["a"].numpy().tolist() != [1, 2]:
         sys.exit(f"The table gives {table}.")
+    doubled = [ig.PyMap(lambda features, labels: {"a": 2 * features["a"]})]
+    in_workers = ig.TableInputGenerator(f"{folder}/t.csv", transforms=doubled, workers=1)
+    if next(iter(in_workers.create_dataset("predict")))["a"].numpy().tolist() != [2, 4]:
+        sys.exit("A worker process gives wrong values.")
     importlib.import_module("tensorflow_metadata.proto.v0.schema_pb2")  # It must suit protobuf.
     columns = [tf.feature_column.numeric_column("x", 2)]
     serving = tf.estimator.export.build_parsing_serving_input_receiver_fn(
