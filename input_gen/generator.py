@@ -53,8 +53,8 @@ from input_gen.workers.user_code import Workers
 _REMAINDERS = ("keep", "drop", "pad")
 _NOT_FOR_WORKERS = (
     *("transforms", "batching", "preprocess_fn", "service", "_original_options", "_passed"),
-    *("_model", "_reading", "_expected", "_bindings", "_kept", "_workers", "_part_counts"),
-    *("_wanted", "_pinned"),
+    *("_model", "_reading", "_expected", "_bindings", "_kept", "_code_workers", "_part_counts"),
+    *("_model_specs", "_pinned"),
 )
 Reading = Callable[[FeatureSpec, bool], FeatureSpec]
 _Self = TypeVar("_Self", bound="InputGenerator")
@@ -145,9 +145,11 @@ class InputGenerator(abc.ABC):
         self._expected: Expected | None = None  # What a model folder holds this data to.
         self._folder = os.getcwd()  # Relative paths count from here, whatever `chdir` comes later.
         self._bindings = {name: binding_of(type(self), name) for name in SHARED_OPTIONS}
-        self._kept, self._workers = Kept(), Workers()
+        self._kept, self._code_workers = Kept(), Workers()
         self._part_counts: dict[tuple[str, str], dict[tuple[int, int], int]] = {}
-        self._wanted: tuple[Any, Any] | None = None  # A model's specs, which a `PyMap` is to meet.
+        self._model_specs: tuple[Any, Any] | None = (
+            None  # A model's specs, which a `PyMap` is to meet.
+        )
         self._pinned: Opened | None = None
         _check_options(self)
 
@@ -318,14 +320,14 @@ class InputGenerator(abc.ABC):
         """The same data, with more features beside those of its `schema`."""
         wider = copy.copy(self)
         wider.feature_spec, wider.label_spec = with_hidden(schema.features, hidden), schema.labels
-        wider.label_keys = wider._reading = wider._wanted = None
+        wider.label_keys = wider._reading = wider._model_specs = None
         return wider._open(mode)
 
     def _describe(self, mode: str, keys: Sequence[str]) -> Schema:
         """What the data holds, whatever the specs and transforms are. It may be just `keys`."""
         unbound = with_transforms(self, TransformOptions())
         unbound.feature_spec = unbound.label_spec = unbound.label_keys = unbound._expected = None
-        unbound._reading = unbound._wanted = None
+        unbound._reading = unbound._model_specs = None
         return unbound._open(mode).schema
 
     def _weight_keys(self) -> set[str]:
@@ -347,7 +349,10 @@ class InputGenerator(abc.ABC):
         return self._read_by(function, count=self.count_examples, batched=batched, counted=counted)
 
     def _read_by(self, function: ReadParts, **options: Any) -> Source:
-        reader, mode = Reader.of(function, self.workers, self._workers, **options), function.mode
+        reader, mode = (
+            Reader.of(function, self.workers, self._code_workers, **options),
+            function.mode,
+        )
         return PythonSource(reader, self._schema(mode, reader.describe), self._inferred(mode))
 
     def _inferred(self, mode: str) -> list[str]:
@@ -360,7 +365,9 @@ class InputGenerator(abc.ABC):
         specs, expected = (self.feature_spec, self.label_spec, self.label_keys), self._expected
         if expected:
             describe_data = functools.partial(self._as_expected, expected, describe_data)
-        resolve = functools.partial(resolve_for_a_model, self._wanted) if self._wanted else None
+        resolve = (
+            functools.partial(resolve_for_a_model, self._model_specs) if self._model_specs else None
+        )
         schema = (resolve or resolve_schema)(*specs, describe_data, wants_labels=mode != PREDICT)
         if (reading := self._reading) and isinstance(schema.features, Mapping):
             paths, is_inferred = schema.paths, self.feature_spec is None
@@ -413,7 +420,7 @@ def _wrapped(generator: InputGenerator, source: Source, mode: str) -> Source:
     """The stored rows, within all that happens to them before they are batched."""
     seed = generator._transform_seed or generator.seed
     schema, plan = source.schema, generator._transforming.plan(mode, seed)
-    plan = dataclasses.replace(plan, workers=generator.workers, kept=generator._workers)
+    plan = dataclasses.replace(plan, workers=generator.workers, kept=generator._code_workers)
     describe = functools.partial(generator._describe, mode)
     keys = plan.keys_beyond(schema.with_every_masks_image(), describe)
     hidden = {PASSED: generator._passed, UNSEEN: keys}
@@ -497,7 +504,7 @@ def _with_specs_after_python(generator: _Self, feature_spec: Any, label_spec: An
         generator, options.giving(feature_spec, label_spec) if is_last else options
     )
     if generator.feature_spec is None and feature_spec is not None:
-        bound._wanted = feature_spec, label_spec
+        bound._model_specs = feature_spec, label_spec
     return bound
 
 

@@ -107,10 +107,12 @@ def test_a_keyword_spotter_learns_from_wav_and_flac_files(tmp_path):
 
 @pytest.mark.slow
 def test_a_language_model_learns_from_text_with_a_tokenizer_of_its_own(tmp_path):
-    text = (ROOT / "docs" / "promises.md").read_text(encoding="utf-8")
-    (tmp_path / "text.txt").write_text(text, encoding="utf-8")
+    random, names = np.random.default_rng(0), ["Ada", "Émile", "Kofi", "Mei"]
+    sentences = [f"{one} gave {other} a book." for one in names for other in names]
+    lines = (" ".join(random.choice(sentences, random.integers(1, 40))) for _ in range(200))
+    (tmp_path / "text.txt").write_text("\n".join(lines), encoding="utf-8")
     lines = example("tokenized_language_model.py", tmp_path / "text.txt", tmp_path / "run")
-    assert ast.literal_eval(lines[-1])["eval"]["loss"] < 0.7 * np.log(500)
+    assert ast.literal_eval(lines[-1])["eval"]["loss"] < 1  # Guessing a token gives over 2.
     exported = tf.saved_model.load(str(tmp_path / "run" / "export"))
     (scores,) = exported.signatures["tensors"](tokens=tf.constant([[0, 5]], tf.int64)).values()
     assert scores.shape == (1, 64, 500)

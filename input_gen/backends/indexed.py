@@ -52,7 +52,7 @@ class IndexedInputGenerator(Backend):
 
     def _open(self, mode: str) -> Source:
         code = UserCode(
-            type(self.dataset).__name__, TakeItems(self.dataset), self.workers, self._workers
+            type(self.dataset).__name__, TakeItems(self.dataset), self.workers, self._code_workers
         )
         items = _Items(code, size_of(self.dataset), self._transform_seed or self.seed)
         with eagerly():

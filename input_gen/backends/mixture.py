@@ -117,7 +117,7 @@ class MixtureInputGenerator(Backend):
         member = with_transforms(member, self._followed(member._transforming, name))
         member._passed = self._passed
         if member.feature_spec is None:
-            member._wanted = member._wanted or self._wanted
+            member._model_specs = member._model_specs or self._model_specs
         if member._transforming.transforms:  # Members that have one seed still draw apart.
             member._transform_seed = derive(self._transform_seed or self.seed, name, member.seed)
         if isinstance(member, MixtureInputGenerator):

@@ -30,6 +30,8 @@ def define_flags() -> None:
 
 
 def run(args: list[str]) -> None:
+    if FLAGS.against and FLAGS.json:
+        raise ValueError("--against draws a picture. For JSON, use `validate --against --json`.")
     folder = FLAGS.against and data_flags.folder_to_compare_with()
     _, mode, generator = data_flags.chosen_inputs(args)[0][0]
     if folder:

@@ -221,3 +221,7 @@ def test_the_data_commands_take_tables(cli, tmp_path):
     assert batch["tags"].tolist() == [[b"a", b"b"], [b"c", b""]]
     failed = cli("convert", "--table=t", "--output=r", "--label_keys=price", *flags, status=1)
     assert "line 3: feature 'price' is null" in failed.err
+
+
+def test_show_refuses_json_where_it_can_only_draw(cli):
+    assert "validate --against" in cli("show", "a.csv", "--against=run", "--json", status=1).err
