@@ -4,6 +4,8 @@ import pathlib
 
 from setuptools import find_packages, setup
 
+METADATA = ["tensorflow-metadata>=1.13,<1.18", "tensorboard<2.22; python_version < '3.11'"]
+
 setup(
     name="input-gen",
     version="0.3.0",
@@ -32,7 +34,7 @@ setup(
         "filelock>=4.1",
         "gin-config>=0.5,<0.6",
         "isal>=1.7",
-        "numpy>=1.23.5",
+        "numpy>=1.23.5,<2.6",
         "obstore>=0.11.1",
         "opencv-python-headless>=4.10",
         "pillow>=9.0",
@@ -50,10 +52,10 @@ setup(
     extras_require={
         "tf215": ["tensorflow==2.15.1", "tf-keras==2.15.1"],
         "gpu": ["tensorflow[and-cuda]"],
-        "tfds": ["tensorflow-datasets>=4.9.10", "tensorflow-metadata<1.18", "importlib-resources"],
+        "tfds": ["tensorflow-datasets>=4.9.10", *METADATA, "importlib-resources"],
         "delta": ["deltalake>=1.7; python_version >= '3.11'"],
         "iceberg": ["pyiceberg>=0.12,<0.13"],
-        "tfx": ["tensorflow-metadata>=1.13,<1.18"],
+        "tfx": METADATA,
         "show": ["matplotlib>=3.6", "pandas>=1.5"],
         "test": [
             "albumentations",

@@ -485,26 +485,22 @@ def pinned(generator: _Self, mode: str) -> _Self:
 def with_specs(generator: _Self, feature_spec: Any, label_spec: Any) -> _Self:
     """A copy that gives these specs' tensors, unless its own functions are to make those."""
     options = generator._transforming
-    if any(each._is_python for each in options.transforms):
-        return _with_specs_after_python(generator, feature_spec, label_spec)
+    is_last = generator.preprocess_fn is None
+    # A `PyMap` that prediction needs may make the model's features of others, as tokens of text.
+    if any(each._is_python and PREDICT in each.modes for each in options.transforms):
+        giving = options.giving(feature_spec, label_spec).leaving_only(feature_spec)
+        bound = with_transforms(generator, giving if is_last else options)
+        if generator.feature_spec is None and feature_spec is not None:
+            bound._model_specs = feature_spec, label_spec
+        return bound
+    if is_last:
+        options = options.giving(feature_spec, label_spec, were_read=True)
     has_own = generator.feature_spec and (generator.preprocess_fn or options.reshapes)
     if has_own or not options.could_take(feature_spec, label_spec):
-        return copy.copy(generator)
+        return with_transforms(generator, options)
     specs, options = options.reading(feature_spec, generator.feature_spec)
     bound = with_transforms(generator, options)
     bound.feature_spec, bound.label_spec = specs, stored_as(label_spec, generator.label_spec)
-    return bound
-
-
-def _with_specs_after_python(generator: _Self, feature_spec: Any, label_spec: Any) -> _Self:
-    """A `PyMap` usually makes the model's features of other ones, such as tokens of text."""
-    options = generator._transforming
-    is_last = generator.preprocess_fn is None
-    bound = with_transforms(
-        generator, options.giving(feature_spec, label_spec) if is_last else options
-    )
-    if generator.feature_spec is None and feature_spec is not None:
-        bound._model_specs = feature_spec, label_spec
     return bound
 
 

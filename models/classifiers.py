@@ -111,7 +111,8 @@ class ConvClassifier(Classifier):
         images = tf.nest.flatten(features)
         if len(images) != 1 or images[0].shape.rank != 4:
             raise ig.SpecError(
-                "ConvClassifier takes one feature, of shape (height, width, channels)."
+                "ConvClassifier takes one feature, of shape (height, width, channels), but it gets "
+                f"batches of {tf.nest.map_structure(lambda x: tuple(x.shape), features)}."
             )
         image = self._augment(images[0], seed) if mode == "train" else images[0]
         return tf.nest.pack_sequence_as(features, [as_float(image)]), labels

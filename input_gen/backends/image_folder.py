@@ -53,12 +53,15 @@ class ImageFolderInputGenerator(Backend):
 
     def _open(self, mode: str) -> Source:
         folder = as_path(self.folder, self._folder)
-        classes, files = find_images(folder, warn=folder not in self._listed)
+        is_new = folder not in self._listed
+        classes, files = find_images(folder, warn=is_new, needs_classes=mode != PREDICT)
         self._listed.add(folder)
         schema = self._schema(mode, lambda: _STORED)
         if schema.labels is None and mode != PREDICT and self.label_keys is None:
             schema = Schema(schema.features, _STORED.labels)
         schema = schema.map(_as_stored)
+        if not classes and any(spec.name == "label" for spec in schema.specs.values()):
+            raise SpecError(f"{folder} has no subfolders, so its images have no 'label'.")
 
         def value(file: ImageFile, spec: FeatureSpec) -> Any:
             if spec.name == "image":
@@ -91,7 +94,7 @@ class ImageFolderInputGenerator(Backend):
             needs_python="its files are read in Python",
             is_in_memory=False,
             content_key=files_digest(stored),
-            class_names={"label": classes},
+            class_names={"label": classes} if classes else {},
         )
         return source
 

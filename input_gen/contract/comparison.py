@@ -41,7 +41,8 @@ class Comparison:
     def of(cls, sample: Sample, contract: Contract, checks: DataChecks) -> "Comparison":
         moves, returned = {}, set()
         for name, column in sample.columns.items():
-            is_allowed = name in checks.allow_missing and column.nulls == column.rows
+            may_lack = name in checks.allow_missing or name in contract.partitions
+            is_allowed = may_lack and column.nulls == column.rows
             if name in contract.profiles and not is_allowed and name not in checks.ignore_drift:
                 moves[name] = contract.profiles[name].move_of(name, column)
                 earlier = is_clear(moves[name]) and contract.earlier.get(name)
@@ -79,8 +80,8 @@ class Comparison:
                 if (limit := getattr(checks, option)) is not None and found > limit:
                     raise DataError(
                         f"{describe(name, move)} That is beyond {option}={limit}. `input-gen show "
-                        "--against=MODEL_DIR` draws both. If it is meant, raise the limit for one "
-                        "run, or list the column in DataChecks(ignore_drift=[...])."
+                        "NEW_DATA --against=MODEL_DIR` draws both. If it is meant, raise the limit "
+                        "for one run, or list the column in DataChecks(ignore_drift=[...])."
                     )
 
 

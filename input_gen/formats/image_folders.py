@@ -42,8 +42,14 @@ class ImageFile:
     inode: Inode
 
 
-def find_images(folder: str, *, warn: bool) -> tuple[list[str], list[ImageFile]]:
-    """The classes and the files, each in the order of their names."""
+def find_images(
+    folder: str, *, warn: bool, needs_classes: bool = True
+) -> tuple[list[str], list[ImageFile]]:
+    """The classes and the files, each in the order of their names.
+
+    Args:
+        needs_classes: Whether it is an error if all images lie in the folder itself.
+    """
     if not os.path.isdir(folder):
         raise DataError(
             f"{folder} is no folder on a local disk. Give the one that has the classes."
@@ -61,6 +67,10 @@ def find_images(folder: str, *, warn: bool) -> tuple[list[str], list[ImageFile]]
             except OSError as error:
                 raise DataError(f"{entry.path} cannot be read: {error.strerror}.") from None
     names = [each.name for each in classes]
+    if not (files or needs_classes):
+        images = [each for each in top if each.is_file() and _is_image(each)]
+        files = [ImageFile(each.name, 0, *local_status(each.stat())) for each in images]
+        names, strays = [], sorted(set(strays) - {each.name for each in images})
     if not files:
         raise DataError(
             f"{folder} has no images in subfolders. Give the folder that has a subfolder for each "
@@ -76,7 +86,7 @@ def find_images(folder: str, *, warn: bool) -> tuple[list[str], list[ImageFile]]
             "Passed over %d file(s) in %s that are no images, or in no class's folder, such as %r.",
             *(len(strays), folder, strays[0]),
         )
-    if warn and (empty := set(names) - {names[each.label] for each in files}):
+    if warn and names and (empty := set(names) - {names[x.label] for x in files}):
         _log.warning("%s has no image of %s, which keeps its label.", folder, listing(empty))
     return names, files
 

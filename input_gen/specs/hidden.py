@@ -22,7 +22,8 @@ BARE = " bare"
 
 
 def with_hidden(features: Any, hidden: Hidden) -> Any:
-    if not (groups := {group: dict(own) for group, own in hidden.items() if own}):
+    groups = {group: dict(own) for group, own in hidden.items() if own}  # AutoGraph has no `:=`.
+    if not groups:
         return features
     if isinstance(features, FeatureSpec):
         features = features.replace(name=features.name or FEATURES)

@@ -68,7 +68,7 @@ def resolve_for_a_model(
     except NoSpecs:
         specs = wanted[0], label_spec or wanted[1], label_keys
         return resolve_schema(*specs, describe_data, wants_labels=wants_labels)
-    if not (label_spec or label_keys or found.labels):
+    if not (label_spec or label_keys):
         labels = flatten_pair(None, wanted[1]).items()
         names = [spec.name or stored_name(path) for path, spec in labels]
         if set() < set(names) < {spec.name for spec in found.specs.values()}:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from input_gen.base.modes import PREDICT
-from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.feature_spec import FeatureSpec, is_mask
 from input_gen.specs.resolve import stored_as
 from input_gen.specs.schema import FEATURES, flatten_pair, stored_name
 from input_gen.specs.structure import Path, flatten, unflatten
@@ -17,7 +17,7 @@ from input_gen.transforms.flat_map import FlatMap
 from input_gen.transforms.pack import OwnRows, Pack, Pieces
 from input_gen.transforms.py_map import PyMap
 from input_gen.transforms.sample import Weight
-from input_gen.transforms.schema_steps import Unwanted, Without
+from input_gen.transforms.schema_steps import Only, Unwanted, Without
 from input_gen.transforms.transform import Transform
 from input_gen.transforms.windows import is_list
 
@@ -89,14 +89,19 @@ class TransformOptions:
     def before_requests(self) -> "TransformOptions":
         """What an export's requests have been through: all up to the last that it cannot hold."""
         early = (x for x in self._fitted[: self._cut] if PREDICT in x.modes and not x._drops)
-        return TransformOptions((*early, *(x for x in self.transforms if type(x) is Without)))
+        later = self.transforms[self._cut :]
+        is_final = not any(x._reshapes and PREDICT in x.modes for x in later)
+        last = [x for x in self.transforms if type(x) is Without or (type(x) is Only and is_final)]
+        return TransformOptions((*early, *last))
 
     def for_requests(self, seed: int) -> TransformList:
         """What an export applies. It drops nothing, so every weight is 1."""
         steps = self.plan(PREDICT, seed).steps
         weights = [(0, Weight(key, None)) for key in sorted(self.weight_keys)]
         later = [
-            (at, x._for_requests()) for at, x in steps.placed if at >= self._cut and x._reshapes
+            (at, x._for_requests())
+            for at, x in steps.placed
+            if at >= self._cut and (x._reshapes or type(x) is Only)
         ]
         return dataclasses.replace(steps, placed=weights + later)
 
@@ -139,13 +144,33 @@ class TransformOptions:
         last = [Without(spare)] * bool(spare) + [Unwanted(unwanted)] * bool(unwanted)
         return unflatten(leaves | spare)[FEATURES], self.then(*last)
 
-    def giving(self, feature_spec: Any, label_spec: Any) -> "TransformOptions":
-        """If a `PyMap` has the last word, its results take a model's dtypes and shapes."""
+    def giving(
+        self, feature_spec: Any, label_spec: Any, *, were_read: bool = False
+    ) -> "TransformOptions":
+        """If a `PyMap` has the last word, its results take a model's specs.
+
+        Args:
+            were_read: Whether the data was read by those, so that images are fitted already.
+        """
         specs = flatten_pair(feature_spec, label_spec)
+        if were_read:
+            done: dict[str, Any] = {"fit": None, "keep_box": False, "keep_null": False}
+            specs = {path: x.replace(**done) for path, x in specs.items() if not is_mask(x)}
         if self.pack:
             lists = ((path, x) for path, x in specs.items() if x.shape)
             specs = {path: FeatureSpec((None, *x.shape[1:]), x.dtype) for path, x in lists}
         return TransformOptions(self._with_last_python(lambda x: x._giving(specs)), self.batching)
+
+    def leaving_only(self, feature_spec: Any) -> "TransformOptions":
+        """Data that was not read by a model's specs may have more features than it takes."""
+        if not isinstance(feature_spec, Mapping):
+            return self
+        keys = self.weight_keys | (
+            {self.batching.key} if isinstance(self.batching, Bucket) else set()
+        )
+        return self.then(
+            Only({*flatten(feature_spec, (FEATURES,)), *((FEATURES, x) for x in keys)})
+        )
 
     @property
     def _fitted(self) -> tuple[Transform, ...]:

@@ -89,7 +89,8 @@ class PythonMap(Wrapper):
         self._packer = Packer(specs, encoded_keys(specs, first))
         visible, hidden = _columns_of(before)
         decoder = _Decoder(whole, steps.mode, self._packer, self._place, kinds_of(hidden))
-        decoder.note = _INFERRED.format(step)
+        inferred = (key for key, path in self._paths.items() if path not in self._step._specs)
+        decoder.notes = {str(specs[key].name): _INFERRED.format(step) for key in inferred}
         decoder.row_bytes = max(inner.row_bytes, sum(map(value_bytes, results)) // len(results))
         has_random_input = varies(visible) or inner.decoder.seeded_keys
         if has_random_input or self._code.draws or step._is_seeded:
@@ -141,7 +142,10 @@ class PythonMap(Wrapper):
             if isinstance(each, Failure):
                 message = f"{self._place(int(ids[at]))}: {step} {each.text}"
                 raise DataError(message) from each.error
-            results.append(leaves_of(each, step, self._has_labels, self._steps.mode))
+            try:
+                results.append(leaves_of(each, step, self._has_labels, self._steps.mode))
+            except SpecError as error:
+                raise SpecError(f"{self._place(int(ids[at]))}: {error}") from None
         return results
 
     def _mapped(self, rows: Rows, epoch: int) -> Rows:
@@ -190,9 +194,9 @@ class _Fetched(Wrapper):
 
 
 class _Decoder(Unpacker):
-    """`note` is added to the faults that a wrongly inferred spec may cause."""
+    """`notes` are added to faults by their keys."""
 
-    note = ""
+    notes: dict[str, str]
 
     def __init__(
         self, schema: Schema, mode: str, packer: Packer, place: Callable[[int], str], hidden: Kinds
@@ -205,7 +209,7 @@ class _Decoder(Unpacker):
 
     def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
         for row, fault in super().faults(block):
-            fault.problem += self.note
+            fault.problem += self.notes.get(fault.key, "")
             yield row, fault
 
 

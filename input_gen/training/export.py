@@ -76,8 +76,8 @@ def export(
         raise FileExistsError(f"{export_dir} exists already. Choose a new folder for the export.")
     if train_input is None and run_folder.had_preprocess_fn(model_dir):
         raise ValueError(
-            f"{model_dir} was trained on a generator that has a preprocess_fn, a Map or a Pack, "
-            "which the export must apply too. Pass that generator as train_input."
+            f"{model_dir} was trained on a generator that has a preprocess_fn, a PyMap, a Map or "
+            "a Pack, which the export must apply too. Pass that generator as train_input."
         )
     model = inputs.for_run(model, model_dir)
     bound = None if train_input is None else inputs.bind(train_input, model, "train_input")

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from input_gen.specs.feature_spec import unpadded
-from input_gen.specs.schema import Schema, stored_name
+from input_gen.specs.schema import FEATURES, Schema, stored_name
 from input_gen.specs.structure import Path
 from input_gen.transforms.examples import Examples
 from input_gen.transforms.transform import EVERY_MODE, Transform
@@ -29,6 +29,16 @@ class Unwanted(Without):
     """The same for a `Join`'s key and features. An export's requests still have the key."""
 
     _reshapes = True
+
+
+class Only(Without):
+    """Leaves out all features but those at its `paths`."""
+
+    def _apply(self, examples: Examples, place: int) -> Examples:
+        features = {path for path in examples.schema.paths.values() if path[0] == FEATURES}
+        others = features.difference(self.paths)
+        # If nothing would be left, the check against the model's specs says what is amiss.
+        return examples if others == features else Without(others)._apply(examples, place)
 
 
 class Unpadded(Transform):

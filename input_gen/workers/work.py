@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import enum
+import re
 import sys
 import textwrap
 import traceback
@@ -18,6 +19,7 @@ PLAIN_IMAGE_MODES = ("L", "RGB", "RGBA", "I", "I;16", "F")
 """The modes of Pillow images whose arrays need no palette or colour space to be understood."""
 
 _SCALARS = frozenset((int, float, bool, str, bytes, type(None)))
+_NOT_THE_USERS = re.compile("/(input_gen/workers|gin)/")
 _MOST_LEVELS, _LAST_FRAMES = 64, 20
 
 
@@ -44,9 +46,10 @@ class Failure:
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
         frames = traceback.extract_tb(error.__traceback__)
-        own = [x for x in frames if "/input_gen/workers/" not in x.filename][-_LAST_FRAMES:]
+        own = [x for x in frames if not _NOT_THE_USERS.search(x.filename)][-_LAST_FRAMES:]
+        cause = str(error).partition("\n")[0]  # gin adds lines to it, and spoils its `repr`.
         lines = textwrap.indent("".join(traceback.format_list(own)), "  ")
-        return cls(f"raises {error!r:.300}.\n{lines}".rstrip(), error)
+        return cls(f"raises {type(error).__name__}({cause!r:.300}).\n{lines}".rstrip(), error)
 
     def __reduce__(self) -> Any:
         return Failure, (self.text,)

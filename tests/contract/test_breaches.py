@@ -238,7 +238,8 @@ def test_rows_to_score_may_lack_a_partitions_day_but_not_its_country(tmp_path):
 
     def scores(**columns):
         data = saved(day(1, 50, **columns), tmp_path / "new.csv")
-        return list(ig.predict(Spy(), data, model_dir=tmp_path / "run"))
+        checks = ig.DataChecks(max_drift=0.5)  # The absent day is no drift either.
+        return list(ig.predict(Spy(), data, model_dir=tmp_path / "run", checks=checks))
 
     assert len(scores(country="DE")) == 50
     with pytest.raises(ig.DataError, match="lacks the column 'country'"):

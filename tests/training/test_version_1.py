@@ -1,7 +1,10 @@
 """`input-gen run --tf1`, against what the real TensorFlow 1.15 wrote and printed."""
 
+import ast
 import json
+import pathlib
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -70,6 +73,12 @@ def test_every_spelling_and_what_is_not_supplied(tmp_path):
         from tensorflow.train import AdamOptimizer
         import tensorflow.python.ops.array_ops as array_ops
         from collections import Mapping
+        import keras as alone, tensorflow.python.keras.backend as backend
+        from keras.layers.core import Dense as CoreDense
+        from keras.utils import np_utils
+        from tensorflow.contrib.tensorboard.plugins import projector
+        from tensorflow.python.keras.layers import BatchNormalization
+        from tensorflow.python.keras.models import Sequential
 
         def report():
             print(tf.contrib.training.HParams(a=1), flush=True)
@@ -86,9 +95,12 @@ def test_every_spelling_and_what_is_not_supplied(tmp_path):
             assert Estimator is tf.estimator.Estimator is v1.estimator.Estimator
             assert AdamOptimizer is train.AdamOptimizer and Dense is tf.keras.layers.Dense
             assert not tf.executing_eagerly() and not hasattr(v2, "Session")
-            model = keras.Sequential([Dense(1, input_shape=[1])])
-            model.compile(tf.keras.optimizers.Adam(lr=0.1), "mse")
+            assert Sequential is keras.Sequential and CoreDense is Dense
+            model = Sequential([Dense(1, input_shape=[1], kernel_initializer="zeros")])
+            model.compile(alone.optimizers.Adam(lr=0.3), "mse")
             model.fit([[1.0]], [1.0], verbose=0)
+            assert np.allclose(backend.get_session().run(model.weights[1]), 0.3, atol=1e-3)
+            assert model.predict_classes(np.array([[1.0], [0.0]])).tolist() == [[1], [0]]
 
             import input_gen as ig
             dataset = ig.ArrayInputGenerator({"x": [1, 2]}).create_dataset("eval")
@@ -98,7 +110,7 @@ def test_every_spelling_and_what_is_not_supplied(tmp_path):
                 assert session.run(batch.get_next())["x"].tolist() == [1, 2]
 
             for line in ("tf.contrib.seq2seq", "tf.contrib.opt.LARSOptimizer", "contrib.slim.crf",
-                         "from tensorflow.contrib import learn", "import tensorflow.contrib.crf",
+                         "from tensorflow.contrib import eager", "import tensorflow.contrib.crf",
                          "from tensorflow.contrib.layers import real_valued_column"):
                 try:
                     exec(line)
@@ -112,7 +124,7 @@ def test_every_spelling_and_what_is_not_supplied(tmp_path):
         "seq2seq",
         "opt.LARSOptimizer",
         "slim.crf",
-        "learn",
+        "eager",
         "crf",
         "layers.real_valued_column",
     ]
@@ -128,7 +140,10 @@ def test_without_the_flag_slim_and_numpy_work_and_an_old_name_ends_with_advice()
         import numpy as np, tensorflow as tf, tf_slim
         assert np.quantile([1, 2], 0.5, interpolation="lower") == 1 and np.NaN != np.NaN
         assert np.in1d([[1], [2]], [2]).tolist() == [False, True] and "float" not in dir(np)
+        assert np.fromstring(b"ab", np.uint8).tolist() == [97, 98]
         with tf.Graph().as_default():
+            image = {"image/encoded": tf.constant(""), "image/format": tf.constant("png")}
+            tf_slim.tfexample_decoder.Image().tensors_to_item(image), tf_slim.local_variable(1)
             print(tf_slim.batch_norm(tf.zeros([2, 3, 3, 1])).shape)
         tf.train.AdamOptimizer
     """
@@ -161,3 +176,19 @@ def test_pandas_input_fn_takes_text():
             np.testing.assert_array_equal(
                 session.run([features["word"], labels]), [[b"a", b"b"]] * 2
             )
+
+
+def test_tf_slim_finds_every_private_name_that_it_uses():
+    ig.load_estimator()
+    import tf_slim
+
+    used = set()
+    for path in pathlib.Path(tf_slim.__file__).parent.rglob("*.py"):
+        nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+        imports = (x for x in nodes if isinstance(x, ast.ImportFrom) and "test" not in path.name)
+        modules = {y.asname or y.name: f"{x.module}.{y.name}" for x in imports for y in x.names}
+        named = (x for x in nodes if isinstance(x, ast.Attribute) and isinstance(x.value, ast.Name))
+        used |= {(modules.get(x.value.id, ""), x.attr) for x in named}
+    private = [(x, name) for x, name in used if x.startswith("tensorflow.") and x in sys.modules]
+    assert len(private) > 200
+    assert not [(x, name) for x, name in private if not hasattr(sys.modules[x], name)]

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import input_gen as ig
 from input_gen.order.packs import pieces_of
 from input_gen.runtime.graphs import iterate
+from input_gen_models import ConvClassifier
 from tests.helpers import DATA_ERRORS, assert_same, batches, gradient, id_files, ids, jpeg, write
 from tests.training import toy
 
@@ -216,3 +217,36 @@ def test_pieces_are_slices_of_each_list(lengths, room):
         for start in range(0, max(sizes), room)
     ]
     assert pieces_of(np.array(lengths, np.int64).reshape(-1, 2), room).tolist() == wanted
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("modes", ["train", ["train", "eval", "predict"]])
+def test_a_models_image_spec_holds_in_every_mode_and_in_its_export(tmp_path, modes, caplog):
+    def brighter(features, labels):
+        features["image"] = features["image"] // 2 + 100
+        return features, labels
+
+    for number in range(6):
+        (folder := tmp_path / "photos" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        (folder / f"{number}.jpg").write_bytes(jpeg(gradient(20 + number, 30)))
+    image = ig.FeatureSpec((8, 8, 3), "uint8", fit=ig.Resize())
+    model = ConvClassifier(num_classes=2, feature_spec={"image": image})
+    data, new = (
+        ig.ImageFolderInputGenerator(tmp_path / x, transforms=[ig.PyMap(brighter, modes=modes)])
+        for x in ("photos", "photos/a")
+    )
+    features, _ = batches(data.for_model(model), "train", 1)[0]
+    assert list(features) == ["image"] and features["image"].min() >= 100 / 255
+    run = {"model_dir": tmp_path / "run"}
+    assert ig.train_eval(model, data, data, max_steps=2, **run)["eval"]["examples"] == 6
+    rows = list(ig.predict(model, new, passthrough=["path"], **run))
+    assert [row["path"] for row in rows] == [b"0.jpg", b"2.jpg", b"4.jpg"]
+    ig.export(model, data, export_dir=tmp_path / "export", **run)
+    exported = tf.saved_model.load(str(tmp_path / "export"))
+    pixels = np.rint(batches(new.for_model(model), "predict")[0]["image"] * 255).astype(np.uint8)
+    served = exported.signatures["tensors"](image=pixels)["probabilities"]
+    np.testing.assert_allclose(served, [row["probabilities"] for row in rows], atol=1e-5)
+    assert "AutoGraph" not in caplog.text
+
+    bare = toy.Line(feature_spec={"image": image}, label_spec=ig.FeatureSpec((), "int64"))
+    assert batches(data.for_model(bare))[0][1].tolist() == [0, 0, 0, 1, 1, 1]

@@ -11,7 +11,7 @@ from input_gen.formats.tfrecord.files import RecordFile, is_header, list_file, w
 _HEAD_BYTES = 1024
 _TABLE = "Read it with TableInputGenerator"
 _ROWS = "Yield its rows to GeneratorInputGenerator, or save it as Parquet for TableInputGenerator"
-_IMAGES = "Turn a folder of images into records with `input-gen convert --image_dir`"
+_IMAGES = "Read its folder with ImageFolderInputGenerator, or use `input-gen convert --image_dir`"
 _ARRAYS = "Load it with NumPy for ArrayInputGenerator, or use `input-gen convert --npz`"
 _YIELD = "yield the examples to GeneratorInputGenerator"
 _TEXT = rb"[^\x00-\x08\x0e-\x1f]*\Z"

@@ -2,13 +2,32 @@
 
 import functools
 import importlib
+import operator
 from typing import Any
 
+import tensorflow as tf
+
 from .moved import redirect
+
+# `tf_slim` and old programs take these from private modules that no longer have them. Each is
+# given by its path in `tf.compat.v1`, after its old name if that is another.
+_PRIVATE_NAMES = {
+    "framework.graph_util": "graph_util.convert_variables_to_constants",
+    "framework.ops": "IndexedSlices Tensor",
+    "ops.array_ops": "stack unstack",
+    "ops.control_flow_ops": "Assert case cond while_loop",
+    "ops.variable_scope": "variable=Variable",
+    "pywrap_tensorflow": "train.NewCheckpointReader",
+}
 
 
 def mend() -> None:
     _take_pandas_strings()
+    for module, names in _PRIVATE_NAMES.items():
+        own = vars(importlib.import_module(f"tensorflow.python.{module}"))
+        for name in names.split():
+            old, _, new = name.rpartition("=")
+            own.setdefault(old or new.split(".")[-1], operator.attrgetter(new)(tf.compat.v1))
     # TensorFlow's batch norm, which `tf_slim` uses, looks for Keras 2's where it no longer is.
     for keras in ("tf_keras", "keras"):
         redirect({f"{keras}.legacy_tf_layers": f"{keras}.src.legacy_tf_layers"})

@@ -11,12 +11,12 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.util import deprecation
 
-from . import contrib
+from . import contrib, old_keras
 from .moved import redirect
 
 # These are written for the installed TensorFlow, so `import tensorflow` must still give them that.
 _WRITTEN_FOR_VERSION_2 = {
-    *("tensorflow", "tensorflow_estimator", "tensorboard", "keras", "tf_keras", "gin"),
+    *("tensorflow", "tensorflow_estimator", "tensorboard", "keras", "tf_keras", "tf_slim", "gin"),
     *("tensorflow_datasets", "tensorflow_hub", "tensorflow_probability", "tensorflow_text"),
     *("input_gen", "input_gen_models", __name__.partition(".")[0]),
 }
@@ -30,8 +30,9 @@ def enable() -> None:
     top = sys.modules["tensorflow"] = _top_level(v1)
     _alias_packages(v1)
     top.contrib = v1.contrib = tf.compat.v1.contrib = contrib.install()  # type: ignore[attr-defined]
-    _keep_version_2_for_its_libraries(top)
-    _restore_private_names(top)
+    top.pywrap_tensorflow = importlib.import_module("tensorflow.python.pywrap_tensorflow")
+    old_keras.prepare()
+    _import_by_importer(top)
     for name in collections.abc.__all__:
         vars(collections).setdefault(name, getattr(collections.abc, name))  # Python 3.9 had them.
 
@@ -66,19 +67,16 @@ def _alias_packages(v1: ModuleType) -> None:
     sys.modules["tensorflow.flags"] = v1.flags
 
 
-def _keep_version_2_for_its_libraries(top: ModuleType) -> None:
+def _import_by_importer(top: ModuleType) -> None:
     usual = builtins.__import__
 
-    def by_importer(name: str, globals: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if (found := usual(name, globals, *args, **kwargs)) is not top:
-            return found
-        importer = str((globals or {}).get("__name__")).partition(".")[0]
-        return tf if importer in _WRITTEN_FOR_VERSION_2 else top
+    def by_importer(
+        name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        is_old = str((globals or {}).get("__name__")).split(".")[0] not in _WRITTEN_FOR_VERSION_2
+        if is_old and not level and (keras := old_keras.imported(name, fromlist or ())):
+            return keras
+        found = usual(name, globals, locals, fromlist, level)
+        return tf if found is top and not is_old else found
 
     builtins.__import__ = by_importer
-
-
-def _restore_private_names(top: Any) -> None:
-    """The usual way to read a checkpoint was not a public one."""
-    wrapper = top.pywrap_tensorflow = importlib.import_module("tensorflow.python.pywrap_tensorflow")
-    vars(wrapper).setdefault("NewCheckpointReader", top.train.NewCheckpointReader)

@@ -8,7 +8,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from .names import NAMES, WHOLE
+from .names import NAMES, SUCCESSORS, WHOLE
 
 ROOT = "tensorflow.contrib"
 
@@ -82,7 +82,8 @@ def _resolved(place: str) -> Any:
 
 
 def _not_supplied(path: str) -> str:
+    successor = SUCCESSORS.get(path.partition(".")[0])
     return (
-        f"input-gen does not supply tf.contrib.{path}. It supplies only what behaves as it did in "
-        "TensorFlow 1.15. Copy that code from there into the program, or use its successor."
+        f"input-gen does not supply tf.contrib.{path}. Copy its code from TensorFlow 1.15 into the "
+        f"program{f', or move to {successor}' if successor else ''}."
     )

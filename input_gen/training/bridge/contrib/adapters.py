@@ -11,6 +11,10 @@ _MEAN = tf.losses.Reduction.SUM_OVER_BATCH_SIZE  # The canned estimators' own he
 _Transformation = Callable[[Any], Any]
 
 
+class ModeKeys:
+    TRAIN, EVAL, INFER = "train", "eval", "infer"
+
+
 def batch_and_drop_remainder(batch_size: Any) -> _Transformation:
     return lambda dataset: dataset.batch(batch_size, drop_remainder=True)
 

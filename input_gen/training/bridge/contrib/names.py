@@ -11,6 +11,7 @@ NAMES: dict[str, str] = {}
 """From a path within `tf.contrib` to `module:attribute`, or to a module."""
 
 WHOLE = {
+    "keras": "tensorflow.compat.v1.keras",
     "slim": "tf_slim",
     "losses": "tf_slim.losses",
     "metrics": "tf_slim.metrics",
@@ -204,3 +205,21 @@ _add(
     """all_summary_ops=all_v2_summary_ops always_record_summaries create_file_writer histogram image
     never_record_summaries record_summaries_every_n_global_steps scalar""",
 )
+
+_add("distribute", f"{_V1}distribute.", "OneDeviceStrategy")
+_add("learn", ".adapters:", "ModeKeys")
+_add("tensorboard.plugins", "tensorboard.plugins.", "projector")
+_add("util", _V1, "make_ndarray make_tensor_proto constant_value=get_static_value")
+
+SUCCESSORS = {
+    "crf": "the package tensorflow-addons",
+    "distribute": "tf.distribute",
+    "distributions": "the package tensorflow-probability",
+    "eager": "tf.enable_eager_execution and tf.GradientTape",
+    "image": "tf.keras.layers.RandomRotation and similar layers",
+    "learn": "tf.estimator",
+    "quantize": "the package tensorflow-model-optimization",
+    "rnn": "tf.nn.rnn_cell and tf.keras.layers",
+    "seq2seq": "the package tensorflow-addons",
+}
+"""For the error about a name that is not supplied: where the like of its part went."""

@@ -24,6 +24,10 @@ _OLDER_PACKAGES = {
     r"load\(\) missing 1 required positional argument: 'Loader'": "PyYAML==5.3.1",
 }
 _OTHERS = {
+    r"array has an inhomogeneous shape": (
+        "NumPy 1.23.5 made arrays of objects from lists of unequal lengths. Pass dtype=object, or "
+        "install that version with the extra 'tf215'."
+    ),
     r"No module named '(imp|distutils)'": "Python 3.12 has removed that. Use Python 3.11.",
     r"'inspect' has no attribute 'getargspec'": "Python 3.11 has removed that. Use Python 3.10.",
     r"Descriptors cannot (not )?be created directly": (
@@ -34,7 +38,8 @@ _OTHERS = {
 _ONLY_IN_VERSION_1 = re.compile(
     r"not (compatible with|supported when|supported in) eager execution|Session graph is empty"
     r"|object has no attribute 'make_(one_shot|initializable)_iterator'"
-    r"|'int' object has no attribute 'value'"
+    r"|'int' object has no attribute 'value'|decay is deprecated in the new Keras optimizer"
+    r"|object has no attribute 'predict_(classes|proba)'"
 )
 
 

@@ -69,6 +69,7 @@ def restore(np: Any) -> None:
         return others[name] if name in others else usual(name)
 
     np.__getattr__ = with_aliases
+    np.fromstring = _taking_bytes(np.fromstring, np)
     for name in ("quantile", "percentile", "nanquantile", "nanpercentile"):
         setattr(np, name, _taking_interpolation(getattr(np, name)))
 
@@ -81,3 +82,13 @@ def _taking_interpolation(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(*args, **kwargs)
 
     return call
+
+
+def _taking_bytes(function: Callable[..., Any], np: Any) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "") -> Any:
+        if sep:
+            return function(string, dtype, count, sep=sep)
+        return np.frombuffer(string, dtype, count).copy()
+
+    return fromstring
