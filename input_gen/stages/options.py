@@ -152,6 +152,8 @@ class TransformOptions:
         Args:
             were_read: Whether the data was read by those, so that images are fitted already.
         """
+        if not any(each._is_python for each in self.transforms):
+            return self
         specs = flatten_pair(feature_spec, label_spec)
         if were_read:
             done: dict[str, Any] = {"fit": None, "keep_box": False, "keep_null": False}
