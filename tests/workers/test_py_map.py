@@ -180,7 +180,7 @@ def test_a_model_trains_predicts_and_exports_after_it(tmp_path, caplog):
     ig.export(model, data, model_dir=tmp_path, export_dir=tmp_path / "export")
     assert "takes examples as they are after PyMap(parse): 'x'" in caplog.text
     exported = tf.saved_model.load(str(tmp_path / "export"))
-    (served,) = exported.signatures["tensors"](x=toy.POINTS).values()
+    (served,) = exported.signatures["tensors"](x=tf.constant(toy.POINTS)).values()
     np.testing.assert_allclose(np.ravel(served), scores, rtol=1e-5)
 
 
@@ -244,7 +244,7 @@ def test_a_models_image_spec_holds_in_every_mode_and_in_its_export(tmp_path, mod
     ig.export(model, data, export_dir=tmp_path / "export", **run)
     exported = tf.saved_model.load(str(tmp_path / "export"))
     pixels = np.rint(batches(new.for_model(model), "predict")[0]["image"] * 255).astype(np.uint8)
-    served = exported.signatures["tensors"](image=pixels)["probabilities"]
+    served = exported.signatures["tensors"](image=tf.constant(pixels))["probabilities"]
     np.testing.assert_allclose(served, [row["probabilities"] for row in rows], atol=1e-5)
     assert "AutoGraph" not in caplog.text
 
