@@ -147,9 +147,8 @@ class InputGenerator(abc.ABC):
         self._bindings = {name: binding_of(type(self), name) for name in SHARED_OPTIONS}
         self._kept, self._code_workers = Kept(), Workers()
         self._part_counts: dict[tuple[str, str], dict[tuple[int, int], int]] = {}
-        self._model_specs: tuple[Any, Any] | None = (
-            None  # A model's specs, which a `PyMap` is to meet.
-        )
+        # A model's specs, which a `PyMap` is to meet.
+        self._model_specs: tuple[Any, Any] | None = None
         self._pinned: Opened | None = None
         _check_options(self)
 
@@ -349,10 +348,8 @@ class InputGenerator(abc.ABC):
         return self._read_by(function, count=self.count_examples, batched=batched, counted=counted)
 
     def _read_by(self, function: ReadParts, **options: Any) -> Source:
-        reader, mode = (
-            Reader.of(function, self.workers, self._code_workers, **options),
-            function.mode,
-        )
+        reader = Reader.of(function, self.workers, self._code_workers, **options)
+        mode = function.mode
         return PythonSource(reader, self._schema(mode, reader.describe), self._inferred(mode))
 
     def _inferred(self, mode: str) -> list[str]:
@@ -365,10 +362,10 @@ class InputGenerator(abc.ABC):
         specs, expected = (self.feature_spec, self.label_spec, self.label_keys), self._expected
         if expected:
             describe_data = functools.partial(self._as_expected, expected, describe_data)
-        resolve = (
-            functools.partial(resolve_for_a_model, self._model_specs) if self._model_specs else None
-        )
-        schema = (resolve or resolve_schema)(*specs, describe_data, wants_labels=mode != PREDICT)
+        resolve: Callable[..., Schema] = resolve_schema
+        if self._model_specs:
+            resolve = functools.partial(resolve_for_a_model, self._model_specs)
+        schema = resolve(*specs, describe_data, wants_labels=mode != PREDICT)
         if (reading := self._reading) and isinstance(schema.features, Mapping):
             paths, is_inferred = schema.paths, self.feature_spec is None
             schema = schema.map(

@@ -55,6 +55,11 @@ def flatten_pair(features: Any, labels: Any) -> dict[Path, Any]:
     return flatten({FEATURES: features, LABELS: labels})
 
 
+def unflatten_pair(leaves: Mapping[Path, Any]) -> tuple[Any, Any]:
+    pair = unflatten(leaves) or {}
+    return pair.get(FEATURES), pair.get(LABELS)
+
+
 class Schema:
     """Maps between users' nested structures and the flat columns that the stages pass on."""
 
@@ -81,8 +86,7 @@ class Schema:
 
     @classmethod
     def from_leaves(cls, leaves: Mapping[Path, FeatureSpec]) -> "Schema":
-        pair = unflatten(leaves) or {}
-        return cls(pair.get(FEATURES), pair.get(LABELS))
+        return cls(*unflatten_pair(leaves))
 
     @classmethod
     def of_batches(cls, features: Any, labels: Any) -> "Schema":

@@ -79,10 +79,11 @@ class PythonMap(Wrapper):
         features = {path: spec for path, (spec, _) in before.features().items()}
         made = Schema.from_leaves(self._step._result_specs(features, given, results))
         whole = Schema(with_hidden(made.features, before.hidden), made.labels)
+        passing = flatten(before.hidden, (FEATURES,))
         self._paths = {
             key: (FEATURES,) if path == (FEATURES, BARE) else path
             for key, path in whole.paths.items()
-            if path not in flatten(before.hidden, (FEATURES,))
+            if path not in passing
         }
         specs = {key: whole.specs[key] for key in self._paths}
         first = {key: results[0].get(path) for key, path in self._paths.items()}

@@ -12,8 +12,8 @@ from input_gen.columns.collate import as_ragged
 from input_gen.columns.varying import Column, Varying, from_ragged, grouped
 from input_gen.runtime.graphs import is_sketch
 from input_gen.specs.feature_spec import FeatureSpec, Shape, example_shape, is_image
-from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, stored_name
-from input_gen.specs.structure import Path, unflatten
+from input_gen.specs.schema import flatten_pair, stored_name, unflatten_pair
+from input_gen.specs.structure import Path
 from input_gen.transforms.examples import Examples
 from input_gen.transforms.functions import traced
 from input_gen.transforms.transform import OfFunction
@@ -51,7 +51,7 @@ def on_each(transform: OfFunction, examples: Examples, place: int) -> dict[Path,
         made[:] = [path for path in leaves if path not in passed_on]
         return [_as_tensor(leaves[path], path, transform) for path in made]
 
-    function = traced(transform, examples, _as_pair(kinds), _SEED, finish)
+    function = traced(transform, examples, unflatten_pair(kinds), _SEED, finish)
     if is_sketch():
         function.warn_of_random_ops()
     results = {
@@ -72,17 +72,12 @@ def on_each(transform: OfFunction, examples: Examples, place: int) -> dict[Path,
 
     def call(index: tf.Tensor) -> list[Any]:
         seed = tf.zeros([2], tf.int64) if seeds is None else tf.gather(seeds, index)
-        return list(function(_as_pair({p: read(index) for p, read in readers.items()}), seed))
+        return list(function(unflatten_pair({p: read(index) for p, read in readers.items()}), seed))
 
     columns = _gathered(call, function.results, examples.count)
     for path, like, column in zip(made, function.results, columns, strict=True):
         results[path] = Result(column, _shape_of(like), like.dtype)
     return results
-
-
-def _as_pair(leaves: dict[Path, Any]) -> tuple[Any, Any]:
-    pair = unflatten(leaves)
-    return pair[FEATURES], pair.get(LABELS)
 
 
 def leaves_of(result: Any, who: object, had_labels: bool, mode: str) -> dict[Path, Any]:

@@ -10,8 +10,8 @@ import numpy as np
 from input_gen.base.arguments import parameters_of
 from input_gen.specs.feature_spec import FeatureSpec, example_shape
 from input_gen.specs.inference import schema_of_examples
-from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, stored_name
-from input_gen.specs.structure import Path, SpecStructure, flatten_specs, unflatten
+from input_gen.specs.schema import flatten_pair, stored_name, unflatten_pair
+from input_gen.specs.structure import Path, SpecStructure, flatten_specs
 from input_gen.transforms.examples import Examples
 from input_gen.transforms.map import batched_like
 from input_gen.transforms.transform import EVERY_MODE, Modes, OfFunction
@@ -73,7 +73,7 @@ class PyMap(OfFunction):
         paths = {path: None for each in results for path in each}
         # A key that is absent at first needs its spec from an example that has it.
         whole = {path: next(x[path] for x in results if path in x) for path in paths}
-        found = schema_of_examples([_as_pair({**whole, **each}) for each in results])
+        found = schema_of_examples([unflatten_pair({**whole, **each}) for each in results])
         specs = {path: found.specs[key].replace(name=None) for key, path in found.paths.items()}
         for path, spec in specs.items():
             if path in before:
@@ -86,11 +86,6 @@ class PyMap(OfFunction):
             specs[path] = batched_like(before[path], spec, path) if path in before else spec
         stated = {path: x for path, x in self._specs.items() if path in specs}
         return specs | {path: x.replace(name=stored_name(path)) for path, x in stated.items()}
-
-
-def _as_pair(leaves: Leaves) -> tuple[Any, Any]:
-    pair = unflatten(leaves) or {}
-    return pair.get(FEATURES), pair.get(LABELS)
 
 
 def _varying_as_before(

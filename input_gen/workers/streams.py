@@ -13,9 +13,9 @@ from input_gen.base.arguments import call_with
 from input_gen.base.errors import DataError
 from input_gen.base.modes import PREDICT
 from input_gen.workers import randomness, stand_ins
-from input_gen.workers.work import Failure, Results, Seeding, plain
+from input_gen.workers.work import SECONDS_FOR_A_REQUEST, Failure, Results, Seeding, plain
 
-_SECONDS_FOR_A_REQUEST, _BYTES_FOR_A_REQUEST = 0.05, 2**21
+_BYTES_FOR_A_REQUEST = 2**21
 _ENDED = object()
 
 open_streams: dict[int, tuple[Iterator[Any], randomness.State]] = {}
@@ -77,7 +77,7 @@ class ReadParts:
         else:
             randomness.seed_globals(np.array([request.seed, request.variant]))
         found, room, before = [], _BYTES_FOR_A_REQUEST, randomness.state()
-        deadline = time.monotonic() + _SECONDS_FOR_A_REQUEST
+        deadline = time.monotonic() + SECONDS_FOR_A_REQUEST
         try:
             if items is None:
                 items = self.open(request.part, request.shard, request.seed)

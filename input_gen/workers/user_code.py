@@ -20,14 +20,14 @@ from input_gen.base.machine import cores
 from input_gen.workers import pool, randomness
 from input_gen.workers.shipping import pickled
 from input_gen.workers.streams import Next, open_streams
-from input_gen.workers.work import Failure, Request, Results, Seeding, Work
+from input_gen.workers.work import SECONDS_FOR_A_REQUEST, Failure, Request, Results, Seeding, Work
 
 Trial = Callable[[int], Any]
 """From a number to the request for up to so many examples, the same at each call."""
 
 _SECONDS_THAT_PAY = 1e-4  # For an example. Its way back from a worker takes a fifth of that.
 _TRIAL_EXAMPLES, _TRIAL_SECONDS = 16, 0.25
-_SECONDS_FOR_A_REQUEST, _MOST_ITEMS, _SHIPMENTS_KEPT = 0.05, 1024, 4
+_MOST_ITEMS, _SHIPMENTS_KEPT = 1024, 4
 _SECONDS_BETWEEN_CHECKS, _SHARE_FOR_CHECKS = 1.0, 0.01
 _log = logging.getLogger("input_gen")
 
@@ -123,7 +123,7 @@ class UserCode:
                 return again.examples
             return found.examples
 
-        pieces = min(max(math.ceil(count * self.seconds / _SECONDS_FOR_A_REQUEST), 1), count or 1)
+        pieces = min(max(math.ceil(count * self.seconds / SECONDS_FOR_A_REQUEST), 1), count or 1)
         bounds = itertools.pairwise(count * n // pieces for n in range(pieces + 1))
         apply = map if pieces == 1 else _threads(self._most).map
         return list(itertools.chain.from_iterable(apply(some, bounds)))

@@ -18,6 +18,9 @@ from input_gen.workers import randomness
 PLAIN_IMAGE_MODES = ("L", "RGB", "RGBA", "I", "I;16", "F")
 """The modes of Pillow images whose arrays need no palette or colour space to be understood."""
 
+SECONDS_FOR_A_REQUEST = 0.05
+"""About how long one call to a worker should take."""
+
 _SCALARS = frozenset((int, float, bool, str, bytes, type(None)))
 _NOT_THE_USERS = re.compile("/(input_gen/workers|gin)/")
 _MOST_LEVELS, _LAST_FRAMES = 64, 20
