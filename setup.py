@@ -8,7 +8,7 @@ METADATA = ["tensorflow-metadata>=1.13,<1.18", "tensorboard<2.22; python_version
 
 setup(
     name="input-gen",
-    version="0.3.0",
+    version="0.4.0",
     description="Fast, exact input_fns for estimator models, on today's TensorFlow",
     long_description=pathlib.Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
@@ -33,6 +33,7 @@ setup(
         "fastcrc>=0.5",
         "filelock>=4.1",
         "gin-config>=0.5,<0.6",
+        "google-auth[requests]>=2.30",
         "isal>=1.7",
         "numpy>=1.23.5,<2.6",
         "obstore>=0.11.1",

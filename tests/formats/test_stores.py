@@ -2,10 +2,14 @@
 
 import functools
 import gzip
+import http.server
 import itertools
+import json
 import logging
 import os
 import sys
+import threading
+import time
 
 import boto3
 import numpy as np
@@ -23,7 +27,17 @@ from input_gen.base.stores import buckets, connections, folders, objects
 from input_gen.base.stores.hdfs import Hdfs
 from input_gen.testing import check_generator
 from tests.backends.test_webdataset import shards
-from tests.helpers import DATA_ERRORS, ID_SPEC, Recorder, ids, reading, trained_on, write, write_ids
+from tests.helpers import (
+    DATA_ERRORS,
+    ID_SPEC,
+    Recorder,
+    ids,
+    reading,
+    run_python,
+    trained_on,
+    write,
+    write_ids,
+)
 
 _buckets = (f"bucket-{number}" for number in itertools.count())
 _NOISE = np.random.default_rng(0)
@@ -440,3 +454,88 @@ def test_tar_shards_keep_the_promises_in_a_store(upload, tmp_path, suffix):
     url = upload() + "/{000..002}.tar" + suffix
     assert ids(ig.WebDatasetInputGenerator(url)) == list(range(25))
     ig.testing.check_generator(lambda: ig.WebDatasetInputGenerator(url))
+
+
+def test_a_listing_that_is_cut_off_is_asked_for_again(upload, server, tmp_path):
+    write_ids(tmp_path, [3, 4])
+    url = upload()
+    for pattern in (f"{url}/part-*", f"{url}/**"):
+        server.behave(fault="drop", times=2, at=f"GET {url[4:]}")
+        assert ids(reading(pattern)) == list(range(7))
+        assert server.take_counts()["faults"] == 2
+
+
+@pytest.mark.slow
+def test_a_fork_is_refused_and_its_parent_reads_on(upload, server, tmp_path):
+    write_ids(tmp_path, [3])
+    code = """if 1:
+        import os, sys, input_gen as ig
+        from tests.helpers import ids, reading
+        assert ids(reading(sys.argv[1])) == [0, 1, 2]
+        if not os.fork():
+            try:
+                reading(sys.argv[1]).num_examples("eval")
+            except OSError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+        assert ids(reading(sys.argv[1])) == [0, 1, 2]
+    """
+    assert "'spawn'" in run_python(code, f"{upload()}/part-*", **server.environment).stdout
+
+
+def test_credentials_that_last_seconds_are_renewed(upload, tmp_path, monkeypatch):
+    write_ids(tmp_path, [3])
+    url, calls = upload(), tmp_path / "calls"
+    (tmp_path / "process.py").write_text(f"""if 1:
+        import datetime, json
+        open({str(calls)!r}, "a").write(".")
+        end = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(seconds=1)
+        keys = dict(AccessKeyId="made-up-id", SecretAccessKey="made-up", SessionToken="t")
+        print(json.dumps(dict(Version=1, Expiration=end.isoformat(), **keys)))
+    """)
+    (tmp_path / "config").write_text(
+        f"[default]\ncredential_process = {sys.executable} {tmp_path}/process.py"
+    )
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "none"))
+    with connections.request(url) as (store, _):
+        store.read("part-000")
+        before = calls.read_text()
+        time.sleep(1.1)
+        store.read("part-000")
+    assert len(calls.read_text()) > len(before)
+
+
+@pytest.mark.parametrize("is_default", [False, True])
+def test_googles_external_accounts_get_their_token(tmp_path, monkeypatch, is_default):
+    class Tokens(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked = self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(200 if b"subject_token=own" in asked else 403)
+            self.end_headers()
+            self.wfile.write(b'{"access_token": "granted", "expires_in": 3600}')
+
+    (tmp_path / "own").write_text("own")
+    path = tmp_path / "application_default_credentials.json"
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("GOOGLE_APPLICATION_CREDENTIALS", raising=False)
+    if is_default:
+        monkeypatch.setenv("CLOUDSDK_CONFIG", str(tmp_path))
+    else:
+        monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(path))
+    with http.server.HTTPServer(("127.0.0.1", 0), Tokens) as tokens:
+        account = {
+            "type": "external_account",
+            "audience": "made-up",
+            "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
+            "token_url": f"http://127.0.0.1:{tokens.server_port}",
+            "credential_source": {"file": str(tmp_path / "own")},
+        }
+        path.write_text(json.dumps(account))
+        threading.Thread(target=tokens.handle_request, daemon=True).start()
+        # Connecting sends no request.
+        provide = buckets.Bucket("gs", "made-up", None, None)._store.credential_provider
+        assert provide()["token"] == "granted"

@@ -2,19 +2,22 @@
 
 import contextlib
 import datetime
-import os
 import pathlib
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import obstore
 from obstore import exceptions
 from obstore.store import GCSStore, S3Store
 
+from input_gen.base.stores import credentials
 from input_gen.base.stores.store import Replaced, Status, Store
 
 _RETRIES = 8  # The waits between them add up to at most about 15 seconds.
+_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.1, 4
+_CUT_OFF = re.compile(r"list response body", re.IGNORECASE)
 _REDIRECTED = re.compile(r"redirect|AuthorizationHeaderMalformed|PermanentRedirect", re.IGNORECASE)
 
 
@@ -68,7 +71,7 @@ class Bucket(Store):
 
     def _ask(self, request: Any, *arguments: Any, may_move: bool = True) -> Any:
         try:
-            return request(self._store, *arguments)
+            return _with_whole_body(lambda: request(self._store, *arguments))
         except exceptions.PreconditionError:
             raise Replaced from None
         except (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError) as error:
@@ -85,12 +88,15 @@ class Bucket(Store):
             raise (FileNotFoundError if "NoSuchBucket" in cause else OSError)(cause) from None
 
     def _connect(self, region: str | None) -> Any:
-        backoff = {"init_backoff": datetime.timedelta(seconds=0.1), "base": 2}
+        backoff = {"init_backoff": datetime.timedelta(seconds=_FIRST_WAIT_SECONDS), "base": 2}
         patience = {"max_retries": _RETRIES, "retry_timeout": datetime.timedelta(minutes=3)}
         options: dict[str, Any] = {
             "retry_config": {
                 **patience,
-                "backoff": {**backoff, "max_backoff": datetime.timedelta(seconds=4)},
+                "backoff": {
+                    **backoff,
+                    "max_backoff": datetime.timedelta(seconds=_LONGEST_WAIT_SECONDS),
+                },
             },
             # An endpoint that the user has named may be plain HTTP.
             "client_options": {
@@ -100,28 +106,26 @@ class Bucket(Store):
             },
         }
         if self._scheme == "gs":
-            emulator: Any = (
-                {"base_url": self._endpoint, "skip_signature": True} if self._endpoint else {}
-            )
-            return GCSStore(self._name, **emulator, **options)
+            if self._endpoint:  # An emulator.
+                options |= {"base_url": self._endpoint, "skip_signature": True}
+            else:
+                options["credential_provider"] = credentials.of_googles_file()
+            return GCSStore(self._name, **options)
         options |= {"endpoint": self._endpoint} if self._endpoint else {}
-        if not os.environ.get("AWS_ACCESS_KEY_ID") and (session := _session_of_a_profile()):
-            from obstore.auth.boto3 import Boto3CredentialProvider
-
-            options["credential_provider"] = Boto3CredentialProvider(session)
-            region = region or session.region_name
-        return S3Store(self._name, region=region or "us-east-1", **options)
+        options["credential_provider"], own_region = credentials.of_an_aws_profile()
+        return S3Store(self._name, region=region or own_region or "us-east-1", **options)
 
 
-def _session_of_a_profile() -> Any:
-    """`obstore` knows the environment's keys and a machine's role, but not `~/.aws`."""
-    names = ("AWS_PROFILE", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE")
-    if not (any(map(os.environ.get, names)) or os.path.isdir(os.path.expanduser("~/.aws"))):
-        return None
-    import boto3
-
-    session = boto3.Session()
-    return session if session.get_credentials() else None
+def _with_whole_body(request: Callable[[], Any]) -> Any:
+    """`obstore` retries a listing only until its answer has begun."""
+    for attempt in range(_RETRIES):
+        try:
+            return request()
+        except exceptions.GenericError as error:
+            if not _CUT_OFF.search(_cause_of(error)):
+                raise
+        time.sleep(min(_FIRST_WAIT_SECONDS * 2**attempt, _LONGEST_WAIT_SECONDS))
+    return request()
 
 
 def _region_of(bucket: str, endpoint: str | None) -> str | None:

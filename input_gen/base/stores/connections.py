@@ -14,6 +14,7 @@ REQUESTS_AT_ONCE = 64
 
 _WITH_CREDENTIALS = re.compile(r"\b(s3[an]?|gs)://[^/,]*[:@]")
 _REFUSED = re.compile(r"AccessDenied|InvalidAccessKeyId|SignatureDoesNotMatch|status code: 40[13]")
+_connected_by: set[int] = set()
 
 
 def is_in_store(path: str) -> bool:
@@ -48,8 +49,9 @@ def request(path: str) -> Iterator[tuple[Store, str]]:
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
     endpoint = os.environ.get("STORAGE_EMULATOR_HOST") if scheme == "gs" else endpoint
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    require_own_connections(path)
     try:
-        yield _connect(scheme, place, endpoint, region, os.getpid()), name.strip("/")
+        yield _connect(scheme, place, endpoint, region), name.strip("/")
     except Replaced:
         raise StoreError(
             f"{path} has been replaced while in use. Start again once it is whole."
@@ -67,9 +69,18 @@ def request(path: str) -> Iterator[tuple[Store, str]]:
         raise StoreError(f"{text} The store's answer: {cause}.") from None
 
 
+def require_own_connections(path: str) -> None:
+    """The clients' threads do not survive a fork, and using what is left crashes the parent."""
+    if _connected_by - {os.getpid()}:
+        raise StoreError(
+            f"{path} cannot be read in a fork of a process that has used a store. Start this "
+            "process with multiprocessing's 'spawn' or 'forkserver', or use the option `workers`."
+        )
+
+
 @functools.cache
-def _connect(scheme: str, place: str, endpoint: str | None, region: str | None, _pid: int) -> Store:
-    """A forked process needs connections of its own."""
+def _connect(scheme: str, place: str, endpoint: str | None, region: str | None) -> Store:
+    _connected_by.add(os.getpid())
     if scheme == "hdfs":
         from pyarrow.fs import HadoopFileSystem
 

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from input_gen.base.stores import lookups
-from input_gen.base.stores.connections import REQUESTS_AT_ONCE, request
+from input_gen.base.stores.connections import REQUESTS_AT_ONCE, request, require_own_connections
 from input_gen.base.stores.store import Replaced, StoreError
 
 BLOCK_BYTES = 2**21
@@ -41,6 +41,7 @@ class StoredObject:
 
     def fetch(self, start: int, stop: int) -> list[Future[bytes]]:
         """Begins to read a range, in pieces."""
+        require_own_connections(self.version.path)
         edges = [*range(start, stop := min(stop, self.version.size), BLOCK_BYTES), stop]
         keeps = bool(lookups.current())
         return [_pool.submit(self._get, *each, keeps) for each in itertools.pairwise(edges)]
