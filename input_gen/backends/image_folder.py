@@ -19,6 +19,7 @@ from input_gen.formats.image_folders import (
     as_encoded_image,
     find_images,
     read_image,
+    require_whole_depth,
 )
 from input_gen.formats.stored_files import StoredFile
 from input_gen.registry import register
@@ -65,7 +66,7 @@ class ImageFolderInputGenerator(Backend):
 
         def value(file: ImageFile, spec: FeatureSpec) -> Any:
             if spec.name == "image":
-                return read_image(os.path.join(folder, file.path))
+                return require_whole_depth(read_image(os.path.join(folder, file.path)), spec)
             if spec.name not in _KEYS:
                 return None
             text = file.path if spec.name == "path" else classes[file.label]

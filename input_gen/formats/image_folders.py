@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch, listing
 from input_gen.columns.codec import image_format
+from input_gen.columns.masks import PNG_DEPTH_BYTE
 from input_gen.formats.stored_files import Inode, local_status
 from input_gen.specs.feature_spec import FeatureSpec
 
@@ -26,7 +27,7 @@ SUFFIXES = (
 _LEFT_BY_SYSTEMS = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir")
 _SPLITS = {"train", "training", "val", "valid", "validation", "eval", "test", "testing"}
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
-_ORIENTATION, _UPRIGHT = 0x0112, 1
+_ORIENTATION, _UPRIGHT, _BITS_OF_A_TIFF = 0x0112, 1, 0x0102
 _START_OF_SCAN, _NO_PLAIN_SEGMENT = b"\xff\xda", b"\xda\xe1\xff"  # 0xE1 begins EXIF data.
 _log = logging.getLogger("input_gen")
 
@@ -107,6 +108,19 @@ def as_encoded_image(spec: FeatureSpec) -> FeatureSpec:
     return spec.replace(data_format="jpeg" if is_plain else "png")
 
 
+def require_whole_depth(data: bytes, spec: FeatureSpec) -> bytes:
+    """`IMAGE` converts colours, which no one has asked it to do at the cost of the lower 8 bits."""
+    is_deep = image_format(data) == "png" and data[PNG_DEPTH_BYTE : PNG_DEPTH_BYTE + 1] == b"\x10"
+    if is_deep and spec == IMAGE.replace(name=spec.name):
+        raise Mismatch(
+            "dtype",
+            str(spec.name),
+            "has 16 bits for each value, and the inferred spec would keep only 8. Give it a spec "
+            "such as FeatureSpec((None, None, 1), 'uint16').",
+        )
+    return data
+
+
 def upright(data: bytes) -> bytes:
     """A JPEG or a PNG that is upright. Only other files are decoded here."""
     if image_format(data) == "png" or (image_format(data) and not _may_have_exif(data)):
@@ -115,6 +129,9 @@ def upright(data: bytes) -> bytes:
         with PIL.Image.open(io.BytesIO(data)) as image:
             if image_format(data) and image.getexif().get(_ORIENTATION, _UPRIGHT) == _UPRIGHT:
                 return data
+            bits = np.max(getattr(image, "tag_v2", {}).get(_BITS_OF_A_TIFF, 8))
+            if bits > 8 and len(image.getbands()) > 1:  # Pillow would keep only the upper 8.
+                raise Mismatch("dtype", "image", "is a TIFF of 16-bit colours. Save it as a PNG.")
             turned = _for_png(PIL.ImageOps.exif_transpose(image))
             turned.save(result := io.BytesIO(), "png", compress_level=0)
     except Mismatch:

@@ -4,7 +4,7 @@ import logging
 import os
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from input_gen.base import filesystems
 from input_gen.base.errors import DataError, did_you_mean, listing
@@ -56,8 +56,13 @@ def split_patterns(file_patterns: FilePatterns, folder: str) -> list[str]:
     return patterns
 
 
-def match_pattern(pattern: str, kind: str = "record file") -> tuple[list[str], list[str]]:
-    """The files that one pattern stands for, sorted, and words for any absent shards."""
+def match_pattern(
+    pattern: str, kind: str = "record file", is_data: Callable[[str], bool] = holds_records
+) -> tuple[list[str], list[str]]:
+    """The files that one pattern stands for, sorted, and words for any absent shards.
+
+    `is_data` looks into a file whose name raises a doubt.
+    """
     shards = _SHARDED.fullmatch(pattern)
     if filesystems.is_folder(pattern):
         matches = children(pattern)
@@ -70,7 +75,7 @@ def match_pattern(pattern: str, kind: str = "record file") -> tuple[list[str], l
     folders = set(filter(filesystems.is_folder, matches))
     files = [path for path in matches if path not in folders]
     refuse_unfinished_writes(folders_above(files, fixed_start(pattern).rstrip("/")))
-    paths = data_among(files, pattern, _NOTES, lambda path, _: holds_records(path))
+    paths = data_among(files, pattern, _NOTES, lambda path, _: is_data(path))
     if not paths:
         raise DataError(f"No {kind} matches {as_typed(pattern)!r}.{_why_none(pattern, matches)}")
     if "**" not in pattern and (left_out := list(filter(_holds_files, folders))):

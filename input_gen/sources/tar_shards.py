@@ -17,7 +17,7 @@ from input_gen.formats.digests import files_digest
 from input_gen.formats.stored_files import are_in_store, for_each_file
 from input_gen.formats.tar.members import Sample
 from input_gen.formats.tar.shards import TarShard, read_samples, samples_of
-from input_gen.formats.tar.values import extensions_of, value_of
+from input_gen.formats.tar.values import extensions_of, loses_digits, tells_its_spec, value_of
 from input_gen.order.lanes import LANES
 from input_gen.sources.files import FileSource, Ranges, RowOffsets, name_of
 from input_gen.sources.packing import Packer, Unpacker, Values
@@ -49,6 +49,7 @@ class TarSource(FileSource):
         known: Collection[str] | None,
     ) -> None:
         self.files, self._known, specs = files, frozenset(known or ()), schema.specs
+        self._guessed_numbers = self._known & {x.name for x in specs.values() if x.dtype.is_integer}
         self._extensions = {key: extensions_of(spec) for key, spec in specs.items()}
         self._wants = frozenset(itertools.chain(*self._extensions.values())).__contains__
         size = self.stored_row_bytes = sum(x.stop - x.start for x in first) // len(first)
@@ -95,7 +96,7 @@ class TarSource(FileSource):
         return self._as_rows(samples, columns.ranges(ranges.first_ids, ranges.counts))
 
     def index_key(self) -> str:
-        return f"{self.traits.content_key}-tar"
+        return f"{self.traits.content_key}-tar-2"
 
     @functools.cached_property
     def _counts(self) -> np.ndarray:
@@ -115,6 +116,15 @@ class TarSource(FileSource):
         for sample in samples[some]:
             if sample.twice:
                 raise Mismatch("damaged", "", f"{sample.key}.{sample.twice} is there twice.")
+            for name in (
+                x for x in self._guessed_numbers if loses_digits(x, sample.members.get(x))
+            ):
+                problem = (
+                    "would lose digits as a number. Give it the spec FeatureSpec((), 'string')."
+                )
+                raise Mismatch(
+                    "digits", name, f"holds {sample.members[name]!r:.60}, which {problem}"
+                )
             if self._known and not self._known.issuperset(sample.members):
                 raise Mismatch(
                     "missing",
@@ -153,7 +163,7 @@ class TarSource(FileSource):
 def first_samples(files: Sequence[TarShard], count: int, room: int) -> list[Sample]:
     """Up to so many from the first shard that has any, or as many as fill so many bytes."""
     for file in files:
-        samples = itertools.islice(read_samples(file, lambda x: x.endswith("npy")), count)
+        samples = itertools.islice(read_samples(file, tells_its_spec), count)
         found = list(itertools.takewhile(lambda x: x.start < room, samples))
         if found:
             return found

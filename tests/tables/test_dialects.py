@@ -106,3 +106,54 @@ def test_a_row_of_totals_is_no_example(read):
     with pytest.raises(ig.DataError, match="ends in 'Total,,3', which seems to be a row of totals"):
         read("id,name,n\n1,a,1\n2,b,2\nTotal,,3\n,,\n", {"n": INT})
     assert read("firm,n\nShell,1\nTotal,2\n")["n"] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "firm;n\na;1,5\nb;2,25\nSumme;3,75\n",
+        "firm,n\na,1\nb,2\nTotal,3\n",
+        "n,m\n1,5\n2,6\nTotal,\n",
+    ],
+)
+def test_a_row_of_totals_is_known_by_its_sums_or_by_its_place_among_numbers(read, text):
+    with pytest.raises(ig.DataError, match="seems to be a row of totals"):
+        read(text)
+
+
+def test_the_word_sum_is_an_example_where_the_numbers_do_not_add_up(read):
+    found = read("word,count,note\nthe,9,x\ncat,4,\nsum,3,\n")
+    assert found["word"] == ["the", "cat", "sum"] and found["count"] == [9, 4, 3]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'tags,n\n"1,2",0\n3,0\n"1,10",0\n"1,1",0\n',
+        'tags,n\n"1,2",0\n3,0\n"4,5",0\n"6,7",0\n',
+        "tags;n\n1,2;0\n3;0\n1,10;0\n1,1;0\n",
+    ],
+)
+def test_tags_are_not_taken_for_decimals(read, text):
+    with pytest.raises(ig.DataError, match=r"holds '1,2', .*items of a list. Set dtypes="):
+        read(text)
+    assert read(text, dtypes={"tags": "string"})["tags"][:2] == ["1,2", "3"]
+    assert read(text, dtypes={"tags": "float64"})["tags"][:2] == [1.2, 3]
+
+
+@pytest.mark.parametrize(
+    "names", [("sales.ca", "sales.md", "sales.ny"), ("a.csv", "b.py", "c.csv")]
+)
+def test_a_file_that_is_like_the_others_is_read_whatever_its_ending(tmp_path, names):
+    for number, name in enumerate(names):
+        save(tmp_path / name, f"id,x\n{number},0\n")
+    (tmp_path / "notes.md").write_text("# Sales\n")
+    assert columns(f"{tmp_path}/*.*", format="csv")["id"] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.csv"])
+@pytest.mark.parametrize("dtypes", [None, {"t": "datetime"}])
+def test_a_time_with_nanoseconds_is_a_time(tmp_path, name, dtypes):
+    table = pd.DataFrame({"t": pd.to_datetime([1_700_000_000_000_001_999, -1])})
+    (table.to_csv if "csv" in name else table.to_parquet)(tmp_path / name, index=False)
+    assert columns(tmp_path / name, dtypes=dtypes)["t"] == [1_700_000_000_000_001, -1]

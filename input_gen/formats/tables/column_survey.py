@@ -168,10 +168,27 @@ class ColumnSurvey:
             if (dtype == tf.float64 or self.time_unit) and is_spelt:
                 self._note(found, column, cells)
             return None
+        if dtype == tf.float64 and is_spelt and self.is_guess:
+            self._refuse_doubtful_commas(found, column, cells)
         if dtype == tf.int64:
             self._is_large |= bool((np.abs(found.data) > EXACT_IN_A_FLOAT).any())
             self._has_other_than_zero |= bool(found.data.any())
         return found
+
+    def _refuse_doubtful_commas(self, found: Values, column: Nested, cells: Cells) -> None:
+        """`1,2` may be two tags. It is a decimal only in a file whose cells something else parts.
+
+        Even there, `1,1` beside `1,10` is no way to write numbers.
+        """
+        rows = np.flatnonzero(matches(column.values, r" *\d+,\d+ *"))
+        if not len(rows):
+            return
+        spellings = pc.count_distinct(pc.utf8_trim_whitespace(column.values.take(rows))).as_py()
+        if cells.is_comma_separated or spellings > len(np.unique(found.data[rows])):
+            flaw = Flaw(rows, AMBIGUOUS, "whose comma may part decimals, or the items of a list.")
+            raise DataError(
+                self._described(flaw, column, cells) + _TEXT_OR_NUMBERS.format(self.name)
+            )
 
     def _is_spelt_as(self, dtype: tf.DType, column: Nested) -> bool:
         """Whoever writes 1 means no bool. pandas writes an id as 17.0, but never as 17.00."""

@@ -15,7 +15,7 @@ from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.filesystems import is_local
 from input_gen.columns.rows import split_id
 from input_gen.formats.tables.decoding import text_of
-from input_gen.formats.tables.dialect import refuse_totals, sniff
+from input_gen.formats.tables.dialect import sniff
 from input_gen.formats.tables.files import TableFile, kind_of
 from input_gen.formats.tables.headers import is_word
 from input_gen.formats.tables.lines import HEAD_BYTES, Dialect, LineTable, Parsed
@@ -25,6 +25,7 @@ from input_gen.formats.tables.options import DOUBLE, TableOptions
 from input_gen.formats.tables.scanner import Scan, holds, scan_rows
 from input_gen.formats.tables.splitting import split
 from input_gen.formats.tables.table import Cells, Wanted, matching
+from input_gen.formats.tables.totals import refuse_totals
 
 _STRAY_QUOTE = (
     "a quote opens a cell, but none closes it at a cell's end. Quote the whole cell, and double "
@@ -69,6 +70,7 @@ class CsvTable(LineTable):
         stored = ((name, dialect.names[self._number_of(file, name) or 0]) for name in cells.columns)
         cells.decimal_commas = frozenset(name for name, x in stored if x in dialect.decimal_commas)
         cells.has_empty_nulls = True
+        cells.is_comma_separated = dialect.syntax.delimiter == b","
         if len(scan.quoted) if dialect.syntax.delimiter == b"," else holds(data, ord(",")):
             self._require_one_decimal_mark(cells, wanted)
         return cells

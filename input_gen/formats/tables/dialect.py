@@ -9,10 +9,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from input_gen.base.errors import DataError
-from input_gen.formats.stored_files import read_bytes
 from input_gen.formats.tables.decoding import head_of
 from input_gen.formats.tables.files import TableFile
-from input_gen.formats.tables.headers import MOST_TITLE_ROWS, Sample, header_of, is_word, top_row
+from input_gen.formats.tables.headers import MOST_TITLE_ROWS, Sample, header_of, top_row
 from input_gen.formats.tables.lines import HEAD_BYTES, Dialect, newline_of
 from input_gen.formats.tables.numbers import DOUBTFUL_POINT, SURE_COMMA, SURE_POINT
 from input_gen.formats.tables.options import BACKSLASH, DOUBLE, NO_QUOTING, TableOptions
@@ -23,7 +22,6 @@ _DELIMITERS = ",;\t|"
 _ROWS_LOOKED_AT = 4 * MOST_TITLE_ROWS
 _LEAST_AGREEMENT = 0.6
 _DECLARATION = re.compile(rb'"?sep=([^"\r\n])"?[ ,;]*[\r\n]+', re.IGNORECASE)  # Excel obeys it.
-_TOTAL, _TAIL_BYTES = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE), 4096
 _log = logging.getLogger("input_gen")
 
 
@@ -49,21 +47,6 @@ def sniff(file: TableFile, options: TableOptions, wanted: Collection[str]) -> Di
         empty=tuple(range(last_named + 1, len(names))),
         is_quoting_known=bool(options.quoting) or is_known,
     )
-
-
-def refuse_totals(file: TableFile, dialect: Dialect) -> None:
-    """A spreadsheet's last row may sum up the others, and would count as one more example."""
-    start = max(file.size - _TAIL_BYTES, len(dialect.preamble))
-    lines = read_bytes(file, start, _TAIL_BYTES).decode("latin-1").splitlines()
-    mark = dialect.syntax.delimiter.decode()
-    last = next((x for x in reversed(lines) if x.replace(mark, "").strip()), "")
-    first, *cells = (x.strip('" ') for x in last.split(mark))
-    is_unlike_a_row = 0 in dialect.numeric or "" in cells[: len(cells) - len(dialect.empty)]
-    if _TOTAL.fullmatch(first) and is_unlike_a_row and not any(map(is_word, cells)):
-        raise DataError(
-            f"{file.path} ends in {last!r:.80}, which seems to be a row of totals. Remove it, or "
-            "if it is an example, move it up."
-        )
 
 
 def seems_delimited(file: TableFile, options: TableOptions, wanted: Collection[str]) -> bool:

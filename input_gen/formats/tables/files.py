@@ -75,7 +75,8 @@ def find_tables(file_patterns: FilePatterns, folder: str, choice: Choice) -> lis
         refuse_logged_tables(paths)
         if paths != [pattern]:
             refuse_unfinished_writes({*folders, *folders_above(paths, root.rstrip("/"))})
-            paths = data_among(paths, pattern, _NOTES, _is_like_the_data)
+            is_like = functools.partial(_is_like_the_data, plain_names(paths, _NOTES))
+            paths = data_among(paths, pattern, _NOTES, is_like)
             for gap in missing_shards(paths, pattern):
                 raise DataError(gap)
         if not (paths or passed_over):
@@ -168,8 +169,24 @@ def _table_file(path: str, partition: Partition) -> TableFile:
     return TableFile(path, size, modified_ns, partition, inode=inode)
 
 
-def _is_like_the_data(path: str, extensions: set[str]) -> bool:
-    return extension_of(path) in (extensions or _USUAL_EXTENSIONS) and filesystems.size_of(path) > 0
+def _is_like_the_data(data: list[str], path: str, extensions: set[str]) -> bool:
+    """By its extension, or by its beginning. `sales.md` may be Maryland's, beside `sales.ny`."""
+    if not filesystems.size_of(path):
+        return False
+    if extension_of(path) in (extensions or _USUAL_EXTENSIONS):
+        return True
+    stems = {posixpath.splitext(x)[0] for x in data if extension_of(x) not in _USUAL_EXTENSIONS}
+    if posixpath.splitext(path)[0] in stems:
+        return True
+    return bool(data) and _beginning_of(path) == _beginning_of(data[0])
+
+
+def _beginning_of(path: str) -> object:
+    """A binary format's name, or else the first line."""
+    file = _table_file(path, ())
+    if not file.size or kind_of(file)[0] != LINES:
+        return file.size and kind_of(file)[0]
+    return read_bytes(file, 0, min(file.size, _HEAD_BYTES)).splitlines()[0]
 
 
 def _require_keys(choice: Choice, partition: Partition, path: str) -> None:

@@ -47,6 +47,7 @@ class Cells:
     columns: dict[str, Nested]
     faults: dict[int, Mismatch] = dataclasses.field(default_factory=dict)
     decimal_commas: frozenset[str] = frozenset()
+    is_comma_separated: bool = False
     has_empty_nulls: bool = False
 
     @property

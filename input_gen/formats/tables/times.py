@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from input_gen.formats.tables.nested import as_mask, nulls_in
 from input_gen.formats.tables.numbers import AMBIGUOUS, NULL_WORDS, Flaw, matches
 
-FINER = "which is finer than the microseconds that times are given in. Read it as 'string'."
 MICROSECONDS_IN_A_DAY = 86_400 * 10**6
 
 _MONTHS = (
@@ -96,15 +95,13 @@ class Written:
         clock = (minutes * 60 + seconds) * 10**6 + nanoseconds // 1000
 
         is_bad = ~(is_good | is_untold | nulls_in(self.texts))
-        is_finer = is_good & (nanoseconds % 1000 != 0)
         problems = [
             (is_bad, "dtype", "which is no date or time. Correct it, or list it in na_values."),
             (is_untold, AMBIGUOUS, _UNTOLD),
-            (is_finer, "range", FINER),
         ]
         values = date.astype(np.int64) * MICROSECONDS_IN_A_DAY + clock
         flaws = [Flaw(np.flatnonzero(x), kind, words) for x, kind, words in problems if x.any()]
-        return pa.array(values, pa.timestamp("us"), mask=~is_good | is_untold | is_finer), flaws
+        return pa.array(values, pa.timestamp("us"), mask=~is_good | is_untold), flaws
 
     def _part(self, name: str) -> pa.Array:
         return pc.struct_field(self._parts, name).fill_null("")

@@ -12,7 +12,6 @@ from input_gen.columns.rows import Spans, empty_spans
 from input_gen.formats.tables import numbers
 from input_gen.formats.tables.nested import as_mask, nulls_in
 from input_gen.formats.tables.numbers import Flaw, Spelling
-from input_gen.formats.tables.times import FINER
 from input_gen.specs.casting import cast_numbers, numpy_dtype
 from input_gen.specs.feature_spec import DAY, MICROSECOND
 
@@ -20,6 +19,10 @@ _NANOSECONDS = {"day": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 1000, "ns"
 _HAS_A_CLOCK = (
     "which has a time of day, but the column is counted in days. Give its spec "
     "time_unit='microsecond', or set its dtypes to 'datetime'."
+)
+_FINER = (
+    "which is finer than the microseconds that times are given in. To drop those digits, give its "
+    "spec time_unit='microsecond'. To keep them, read it as 'string'."
 )
 EXACT_IN_A_FLOAT = 2**53
 _DIGITS_IN_INT64 = 18
@@ -125,8 +128,11 @@ def _since_1970(array: pa.Array, unit: str | None) -> tuple[pa.Array, list[Flaw]
     if size >= wanted:
         return pc.multiply_checked(ticks, size // wanted), []
     whole = pc.divide(ticks, wanted // size)
+    if unit == MICROSECOND:  # It says what a time is counted in, so finer digits are not wanted.
+        is_rounded_up = pc.greater(pc.multiply(whole, wanted // size), ticks)  # Before 1970.
+        return pc.subtract(whole, is_rounded_up.cast(pa.int64())), []
     finer = np.flatnonzero(as_mask(pc.not_equal(pc.multiply(whole, wanted // size), ticks)))
-    problem = _HAS_A_CLOCK if counts_days else FINER
+    problem = _HAS_A_CLOCK if counts_days else _FINER
     return whole, [Flaw(finer, "range", problem)] * bool(len(finer))
 
 

@@ -16,8 +16,11 @@ BLOCK = 512
 _ZEROS = bytes(BLOCK)
 _NAME, _SIZE, _CHECKSUM, _KIND = slice(0, 100), slice(124, 136), slice(148, 156), slice(156, 157)
 _MAGIC, _PREFIX = slice(257, 263), slice(345, 500)
-_FILES, _FOLDER, _PAX, _LONG_NAME, _IGNORED = b"0\x007", b"5", b"xX", b"L", b"gKV"
-_ADLER_MODULUS, _MOST_METADATA_BYTES, _MOST_MEMBER_BYTES = 65521, 2**20, 2**31 - 2**20
+_FILES, _FOLDERS, _PAX, _LONG_NAME, _IGNORED = b"0\x007", b"5D", b"xX", b"L", b"gKV"
+_ADLER_MODULUS, _MOST_METADATA_BYTES, _MOST_SAMPLE_BYTES = 65521, 2**20, 2**31 - 2**20
+_RECORD = 20 * BLOCK
+_LONGEST_END = _RECORD + BLOCK
+_OF_NO_SAMPLE = re.compile(r"(__MACOSX|__[^/]*__)/")
 _PAX_RECORD = re.compile(rb"(\d+) ([^=]+)=")
 
 
@@ -61,43 +64,85 @@ def samples_in(
         is_whole: Whether the stream is a whole archive, and not some samples of one.
     """
     sample = None
-    for name, start, stop, read in _files_in(stream, path, is_whole):
-        stem, dot, extension = (base := name.rpartition("/")[2]).partition(".")
-        if not (stem and dot) or name.startswith("__MACOSX/"):
+    earlier: dict[str, tuple[str, ...]] = {}  # The extensions that each key has had.
+    for file in _files_in(stream, path, is_whole):
+        folder, slash, base = file.name.removeprefix("./").rpartition("/")
+        stem, dot, extension = base.partition(".")
+        if not (stem and dot) or _OF_NO_SAMPLE.match(folder + slash):
             continue
-        key, extension = name[: len(name) - len(base)].removeprefix("./") + stem, extension.lower()
+        key, extension = folder + slash + stem, extension.lower()
         if sample and sample.key != key:
+            _require_whole(sample, earlier, path)
             yield sample
             sample = None
+        if file.is_first or not is_whole:  # Another archive may use the same keys.
+            earlier.clear()
+        start = sample.start if sample else file.start
+        if file.stop - start > _MOST_SAMPLE_BYTES:
+            raise DataError(f"{path}: {key!r:.200} has over 2 GiB, the limit for an example.")
         members = sample.members if sample else {}
         twice = extension if extension in members else sample and sample.twice
-        members[extension] = read() if wants(extension) else b""
-        sample = Sample(key, sample.start if sample else start, stop, members, twice or None)
+        members[extension] = file.read() if wants(extension) else b""
+        sample = Sample(key, start, file.stop, members, twice or None)
     if sample:
+        _require_whole(sample, earlier, path)
         yield sample
 
 
-def _files_in(
-    stream: Stream, path: str, is_whole: bool
-) -> Iterator[tuple[str, int, int, Callable[[], bytes]]]:
-    """Each file's name, its extent, and a function that reads it before the next is asked for."""
-    start = offset = left = 0
+def _require_whole(sample: Sample, earlier: dict[str, tuple[str, ...]], path: str) -> None:
+    """A key may come again for another example, but not with the rest of an earlier one."""
+    before = earlier.get(sample.key)
+    if before and sample.members.keys().isdisjoint(before):
+        raise DataError(
+            f"{path}: {sample.key}.{before[0]} and {sample.key}.{next(iter(sample.members))} lie "
+            "apart. The files of an example must follow each other, as `tar --sort=name` puts them."
+        )
+    earlier[sample.key] = tuple(sample.members)
+
+
+class _File(NamedTuple):
+    """`read` serves until the next is asked for. `is_first` begins an archive."""
+
+    name: str
+    start: int
+    stop: int
+    read: Callable[[], bytes]
+    is_first: bool
+
+
+def _files_in(stream: Stream, path: str, is_whole: bool) -> Iterator[_File]:
+    start = offset = left = archive_start = zeros = 0
+    is_first = True
 
     def read() -> bytes:
         nonlocal left
-        if size > _MOST_MEMBER_BYTES:
-            raise DataError(f"{path}: {name!r:.200} has over 2 GiB, the limit for a member.")
         data, left = stream.read(size), left - size
         if len(data) < size:
             raise _cut_off(path)
         return data
 
+    def require_a_true_end(*, is_last: bool) -> None:
+        """Writers end with two blocks of zeros, and most then fill up a record."""
+        is_bare = zeros == 2 * BLOCK or (is_last and zeros == BLOCK)
+        is_filled = not (offset - archive_start) % _RECORD and 2 * BLOCK <= zeros <= _LONGEST_END
+        if is_whole and not (is_bare or is_filled):
+            raise DataError(
+                f"{path} has zeros from byte {offset - zeros:,} on that are not the end of an "
+                "archive, so examples may be lost there. Copy it again. If `tar --concatenate` "
+                "or a --blocking-factor has left them, write it without."
+            )
+
     stated: dict[bytes, bytes] = {}  # What the headers before it say of the next member.
-    has_ended = False
     while header := stream.read(BLOCK):
-        if has_ended := header == _ZEROS:  # Archives that were joined with `cat` go on.
+        if header == _ZEROS:
             start = offset = offset + BLOCK
+            zeros += BLOCK
+            if zeros > _LONGEST_END:
+                require_a_true_end(is_last=False)
             continue
+        if zeros:  # Archives that were joined with `cat` go on.
+            require_a_true_end(is_last=False)
+            archive_start, zeros, is_first = offset, 0, True
         if len(header) < BLOCK:
             raise _cut_off(path)
         size = _size_of(header, stated) if is_header(header) else -1
@@ -110,9 +155,9 @@ def _files_in(
         if kind in _PAX + _LONG_NAME and size <= _MOST_METADATA_BYTES:
             stated |= _pax(read()) if kind in _PAX else {b"path": read().rstrip(b"\0")}
         elif kind in _FILES and not any(key.startswith(b"GNU.sparse") for key in stated):
-            yield name, start, offset, read
-            start, stated = offset, {}
-        elif kind == _FOLDER:
+            yield _File(name, start, offset, read, is_first)
+            start, stated, is_first = offset, {}, False
+        elif kind in _FOLDERS:
             start, stated = offset, {}
         elif kind not in _IGNORED:
             raise DataError(
@@ -120,8 +165,9 @@ def _files_in(
                 "with `tar --dereference --hard-dereference`, and without --sparse."
             )
         stream.skip(left)
-    if is_whole and not has_ended:
+    if is_whole and not zeros:
         raise _cut_off(path)
+    require_a_true_end(is_last=True)
 
 
 def _size_of(header: bytes, stated: dict[bytes, bytes]) -> int:

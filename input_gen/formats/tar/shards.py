@@ -42,11 +42,11 @@ class TarShard(StoredFile):
 def find_shards(file_patterns: FilePatterns, folder: str) -> list[TarShard]:
     paths: dict[str, None] = {}
     for pattern in split_patterns(file_patterns, folder):
-        found, gaps = match_pattern(pattern, "tar shard")
+        found, gaps = match_pattern(pattern, "tar shard", _is_a_shard)
         for gap in gaps:
             raise DataError(gap)
-        # img2dataset and others leave tables and statistics beside the shards.
-        paths |= dict.fromkeys([x for x in found if _ARCHIVE.fullmatch(x)] or found)
+        has_names = any(map(_ARCHIVE.fullmatch, found))
+        paths |= dict.fromkeys(filter(_is_a_shard, found) if has_names else found)
     return list(map(_listed, without_links(list(paths))))
 
 
@@ -67,6 +67,16 @@ def read_samples(shard: TarShard, wants: Wants) -> Iterator[Sample]:
 def samples_of(data: memoryview, path: str, wants: Wants) -> Iterator[Sample]:
     """Those of a stretch of a shard that begins and ends with a whole one."""
     return samples_in(_InMemory(data), path, wants, is_whole=False)
+
+
+def _is_a_shard(path: str) -> bool:
+    """img2dataset and others leave tables and statistics beside the shards."""
+    if _ARCHIVE.fullmatch(path):
+        return True
+    if path.endswith((".json", ".parquet")):
+        return False
+    file = _listed(path)
+    return is_header(read_bytes(file, 0, min(file.size, BLOCK)))
 
 
 def _listed(path: str) -> TarShard:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,13 @@ import numpy as np
 import tensorflow as tf
 
 from input_gen.base.errors import Mismatch, missing
-from input_gen.formats.image_folders import IMAGE, SUFFIXES, as_encoded_image, upright
+from input_gen.formats.image_folders import (
+    IMAGE,
+    SUFFIXES,
+    as_encoded_image,
+    require_whole_depth,
+    upright,
+)
 from input_gen.formats.tar.members import Sample
 from input_gen.specs.feature_spec import FeatureSpec, is_image, is_optional
 from input_gen.specs.inference import schema_of_examples
@@ -19,6 +26,8 @@ KEY = "__key__"
 """The feature that holds a sample's name."""
 
 _CLASS_IDS = ("cls", "cls2", "class", "count", "index", "inx", "id")
+_NO_PLAIN_INTEGER = re.compile(rb"\s*(-?0\d+|\+\d+|-?\d{20,})\s*")
+_ARRAY_OF_TEXT = re.compile(rb"(?s)\x93NUMPY.{4,6}\{'descr': '[<>|][US]")
 _APART = " The files of an example must follow each other, as `tar --sort=name` puts them."
 
 
@@ -42,9 +51,21 @@ def described(samples: Sequence[Sample]) -> Schema:
             own = (x.members[extension] for x in samples if extension in x.members)
             specs |= schema_of_examples([{extension: _array(x, extension)} for x in own]).features
         else:
-            is_number = _kind(extension) in _CLASS_IDS
+            is_number = _kind(extension) in _CLASS_IDS and not any(
+                loses_digits(extension, each.members.get(extension)) for each in samples
+            )
             specs[extension] = FeatureSpec((), tf.int64 if is_number else tf.string)
     return Schema(specs)
+
+
+def loses_digits(extension: str, data: bytes | None) -> bool:
+    """Whether it is an id that no integer can stand for, such as `007`."""
+    return _kind(extension) == "id" and bool(_NO_PLAIN_INTEGER.fullmatch(data or b""))
+
+
+def tells_its_spec(extension: str) -> bool:
+    """Whether `described` needs such members read."""
+    return _kind(extension) in ("npy", "id")
 
 
 def value_of(sample: Sample, spec: FeatureSpec, extensions: Sequence[str]) -> Any:
@@ -59,10 +80,10 @@ def value_of(sample: Sample, spec: FeatureSpec, extensions: Sequence[str]) -> An
         fault.problem += _APART
         raise fault
     data, fields = sample.members[extension], name.split("/")[1:]
-    if _kind(extension) == "npy" and spec.dtype != tf.string:
+    if _kind(extension) == "npy" and (spec.dtype != tf.string or _ARRAY_OF_TEXT.match(data)):
         return _array(data, name)
     if is_image(spec):
-        return upright(data)
+        return require_whole_depth(upright(data), spec)
     if spec.data_format == "raw":
         return _raw(data, spec)
     return data if spec.dtype == tf.string and not fields else _parsed(data, fields, spec)
@@ -106,7 +127,19 @@ def _parsed(data: bytes, fields: Sequence[str], spec: FeatureSpec) -> Any:
         problem = f"holds {data[:40]!r}, which is not {wanted}. A string spec gives the bytes."
         raise Mismatch("dtype", str(spec.name), problem) from None
     for field in fields:
-        parent = value if isinstance(value, dict) else {}
-        if (value := parent.get(field)) is None and not is_optional(spec):
-            raise missing(str(spec.name), (key for key in parent if key != field))
+        value = _field_of(value, field, spec)
     return value
+
+
+def _field_of(value: Any, field: str, spec: FeatureSpec, *, is_item: bool = False) -> Any:
+    """Of a list of objects, it is the list of theirs."""
+    if isinstance(value, list):
+        return [_field_of(each, field, spec, is_item=True) for each in value]
+    parent = value if isinstance(value, dict) else {}
+    if parent.get(field) is not None:
+        return parent[field]
+    if is_item and spec.default not in (None, ()):
+        return spec.default
+    if is_item or not is_optional(spec):
+        raise missing(str(spec.name), (key for key in parent if key != field))
+    return None
