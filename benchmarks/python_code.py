@@ -35,6 +35,7 @@ def rows(data: Data, rounds: int, seconds: float) -> Iterator[list[str]]:
     shards = sorted(map(str, folder.glob("*.tar")))
     pillow = datasets.Augmented(sorted(map(str, folder.glob("*.jpg"))) * 20)
     bind = functools.partial
+    in_workers = bind(ig.IndexedInputGenerator, workers=None)
     loaders: dict[str, _Make] = {}
     for n in counts:
         loaders[f"DataLoader, {n} workers"] = bind(datasets.pytorch, pillow, n)
@@ -44,11 +45,11 @@ def rows(data: Data, rounds: int, seconds: float) -> Iterator[list[str]]:
     races: list[tuple[str, _Make, dict[str, _Make], float]] = [
         (
             "pure Python",
-            bind(ig.IndexedInputGenerator, datasets.Sentences()),
+            bind(in_workers, datasets.Sentences()),
             {"a plain loop": bind(datasets.plain_loop, datasets.Sentences())},
             1.6,
         ),
-        ("Pillow with augmentation", bind(ig.IndexedInputGenerator, pillow), loaders, 0.95),
+        ("Pillow with augmentation", bind(in_workers, pillow), loaders, 0.95),
         (
             "JPEG crops from tar shards",
             bind(ig.WebDatasetInputGenerator, shards, feature_spec=image, label_keys="cls"),

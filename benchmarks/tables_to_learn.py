@@ -41,6 +41,7 @@ def tables() -> dict[str, Callable[[], Table]]:
         "made up: Friedman": made("friedman1", False, 5000, noise=1),
         "made up: 100 linear": made("regression", False, 1500, 100, noise=30),
         "made up: prices": _prices,
+        "made up: mistyped sizes": mistyped_sizes,
     }
 
 
@@ -85,3 +86,15 @@ def _prices() -> Table:
     rate = random.lognormal(8, 0.5, 40)[town] * (1 + np.abs(built - 1970) / 150)
     columns = {"area": area, "town": [f"t{each}" for each in town], "built": built}
     return pd.DataFrame(columns).assign(y=area * rate * random.lognormal(0, 0.1, rows)), False
+
+
+def mistyped_sizes() -> Table:
+    """Skewed prices of gems. One measure in 300 is 0, or ten times too large."""
+    random, rows = np.random.default_rng(1), 2100
+    weight, grade = random.lognormal(-0.4, 0.55, rows), random.integers(0, 8, rows)
+    sizes = {name: weight ** (1 / 3) * 6 * random.lognormal(0, 0.01, rows) for name in "abc"}
+    for name, own in sizes.items():
+        sizes[name] = np.where(random.random(rows) < 0.003, random.choice([0, 10], rows) * own, own)
+    price = 4000 * weight**1.8 * 1.12**grade * random.lognormal(0, 0.08, rows)
+    columns = {"carat": weight, "cl": [f"c{each}" for each in grade], **sizes}
+    return pd.DataFrame(columns).assign(y=np.minimum(price, 19_000)), False

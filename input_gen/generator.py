@@ -37,7 +37,15 @@ from input_gen.specs.expected import Expected
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.hidden import PASSED, UNSEEN, Hidden, with_hidden
 from input_gen.specs.resolve import resolve_for_a_model, resolve_schema, stored_as
-from input_gen.specs.schema import FEATURES, LABELS, Schema, Specs, flatten_pair, stored_name
+from input_gen.specs.schema import (
+    FEATURES,
+    LABELS,
+    Schema,
+    Specs,
+    flatten_pair,
+    stored_name,
+    unflatten_pair,
+)
 from input_gen.specs.structure import SpecStructure, flatten_specs
 from input_gen.stages.cache import Cache, Kept
 from input_gen.stages.hold_classes import held_to
@@ -45,18 +53,20 @@ from input_gen.stages.options import TransformOptions
 from input_gen.stages.select import SkipBadRecords
 from input_gen.stages.transform_list import TransformList
 from input_gen.transforms.bucket import Bucket
+from input_gen.transforms.joined import AsLabels, AsPassed
+from input_gen.transforms.nulls import KeepNulls, Reading, by_name, copy_name, hidden_copies
 from input_gen.transforms.pack import Pack
-from input_gen.transforms.transform import Transform
+from input_gen.transforms.transform import Lookup, Transform
+from input_gen.workers.pool import shared_pool
 from input_gen.workers.streams import Method, ReadParts
-from input_gen.workers.user_code import Workers
+from input_gen.workers.user_code import UserCode
 
 _REMAINDERS = ("keep", "drop", "pad")
 _NOT_FOR_WORKERS = (
     *("transforms", "batching", "preprocess_fn", "service", "_original_options", "_passed"),
-    *("_model", "_reading", "_expected", "_bindings", "_kept", "_code_workers", "_part_counts"),
-    *("_model_specs", "_pinned"),
+    *("_model", "_reading", "_expected", "_bindings", "_kept", "_pool", "_part_counts"),
+    *("_model_specs", "_pinned", "_starts_alike"),
 )
-Reading = Callable[[FeatureSpec, bool], FeatureSpec]
 _Self = TypeVar("_Self", bound="InputGenerator")
 
 
@@ -95,8 +105,8 @@ class InputGenerator(abc.ABC):
         max_bad_records: How many bad records each host may skip in one pass before it raises an
             error. A record is bad if it cannot be decoded or does not match its specs.
         workers: The number of worker processes for Python code: a `PyMap`, an indexed data set, or
-            a subclass with `list_parts`. By default the number is chosen automatically. With 0, the
-            code runs in the calling process.
+            a generator. With `None` there is one for each core. By default the code runs in the
+            calling process. Its random numbers are the same either way.
         service: A `DataService`, to run the training input on remote workers.
         name: The name of this input in results and messages.
     """
@@ -120,7 +130,7 @@ class InputGenerator(abc.ABC):
         remainder: str | None = None,
         cache: bool | PathLike | None = False,
         max_bad_records: int = 0,
-        workers: int | None = None,
+        workers: int | None = 0,
         service: DataService | None = None,
         name: str | None = None,
     ) -> None:
@@ -145,8 +155,10 @@ class InputGenerator(abc.ABC):
         self._expected: Expected | None = None  # What a model folder holds this data to.
         self._folder = os.getcwd()  # Relative paths count from here, whatever `chdir` comes later.
         self._bindings = {name: binding_of(type(self), name) for name in SHARED_OPTIONS}
-        self._kept, self._code_workers = Kept(), Workers()
-        self._part_counts: dict[tuple[str, str], dict[tuple[int, int], int]] = {}
+        self._kept = Kept()
+        self._pool = shared_pool() if self.workers != 0 else None  # So that its workers stay.
+        self._part_counts: dict[tuple[str, str], dict[tuple[int, int], tuple[int, bool]]] = {}
+        self._starts_alike: dict[str, bool] = {}
         # A model's specs, which a `PyMap` is to meet.
         self._model_specs: tuple[Any, Any] | None = None
         self._pinned: Opened | None = None
@@ -292,7 +304,11 @@ class InputGenerator(abc.ABC):
         bound._model = model
         # The user's own functions get the features as the specs have them.
         is_direct = not (preprocessors_of(bound) or bound._given_options.reshapes)
-        bound._reading = getattr(model, "_reading", None) if is_direct else None
+        reading = getattr(model, "_reading", None)
+        bound._reading = reading if is_direct else None
+        takes_nulls = getattr(model, "_takes_nulls_after_transforms", False)
+        if reading and takes_nulls and not (is_direct or bound.preprocess_fn or bound.batching):
+            return with_transforms(bound, bound._transforming.then(KeepNulls(reading)))
         return bound
 
     def num_examples(self, mode: str) -> int | None:
@@ -348,7 +364,8 @@ class InputGenerator(abc.ABC):
         return self._read_by(function, count=self.count_examples, batched=batched, counted=counted)
 
     def _read_by(self, function: ReadParts, **options: Any) -> Source:
-        reader = Reader.of(function, self.workers, self._code_workers, **options)
+        code = UserCode(function.name, function, self.workers)
+        reader = Reader(function, code, starts_alike=self._starts_alike, **options)
         mode = function.mode
         return PythonSource(reader, self._schema(mode, reader.describe), self._inferred(mode))
 
@@ -387,6 +404,7 @@ def open_input(generator: InputGenerator, mode: str) -> Opened:
     """Finds a generator's data as it is now, and settles its options for one mode."""
     if generator._pinned and generator._pinned.mode == mode:
         return generator._pinned
+    generator = _with_joins_settled(generator)
     source, bucket = generator._open(mode), generator._transforming.bucket(mode)
     if isinstance(source, Source):  # A mixture leaves all this to its members.
         source = _wrapped(generator, source, mode)
@@ -417,10 +435,14 @@ def _wrapped(generator: InputGenerator, source: Source, mode: str) -> Source:
     """The stored rows, within all that happens to them before they are batched."""
     seed = generator._transform_seed or generator.seed
     schema, plan = source.schema, generator._transforming.plan(mode, seed)
-    plan = dataclasses.replace(plan, workers=generator.workers, kept=generator._code_workers)
+    plan = dataclasses.replace(plan, workers=generator.workers)
     describe = functools.partial(generator._describe, mode)
     keys = plan.keys_beyond(schema.with_every_masks_image(), describe)
-    hidden = {PASSED: generator._passed, UNSEEN: keys}
+    copies = hidden_copies({**by_name(schema), **keys}, plan.steps)
+    unseen = {**keys, **{copy_name(name): spec for name, spec in copies.items()}}
+    joined = generator._transforming.joined(mode) if generator._passed else {}
+    passed = {name: spec for name, spec in generator._passed.items() if name not in joined}
+    hidden = {PASSED: passed, UNSEEN: unseen}
     if any(hidden.values()):
         source = cast(Source, generator._open_with_hidden(mode, schema, hidden))
     source = plan.selecting(source)
@@ -433,6 +455,55 @@ def _wrapped(generator: InputGenerator, source: Source, mode: str) -> Source:
         folder = None if cache is True else as_path(cache, generator._folder)
         source = Cache(source, mode, folder, generator._kept)
     return plan.finishing(source)
+
+
+def _with_joins_settled(generator: _Self) -> _Self:
+    """A copy whose side tables read by the contract, and give the labels that lie in them."""
+    if not generator._given_options.joins:
+        return generator
+    expected = generator._expected or Expected()
+    labels = _labels_by_name(generator)
+    joined: set[str] = set()
+
+    def settled(name: str, join: Lookup) -> list[Transform]:
+        if name in expected.side_tables:
+            join = join._with_table(expecting(join.table, expected.side_tables[name]))
+        added = set(map(stored_name, join._added())) if labels or generator._passed else set()
+        joined.update(added)
+        steps: list[Transform] = [join := copy.copy(join)]
+        if passed := {key: spec for key, spec in generator._passed.items() if key in added}:
+            steps.append(AsPassed(passed))
+        if own := {key: label for key, label in labels.items() if key in added}:
+            join._labels = [key for key, (_, x) in own.items() if not x or x.default is None]
+            steps.append(AsLabels(own))
+        return steps
+
+    # A copy that reads only the stored rows has no Join, and must not look for its labels either.
+    options = generator._transforming.with_joins(settled)
+    if not options.joins:
+        generator._given_options.with_joins(settled)
+    result = with_transforms(generator, options)
+    if joined & labels.keys():
+        keys = (
+            [generator.label_keys]
+            if isinstance(generator.label_keys, str)
+            else generator.label_keys
+        )
+        result.label_keys = [key for key in keys or () if key not in joined] or None
+        specs = {path: x for name, (path, x) in labels.items() if x and name not in joined}
+        result.label_spec = unflatten_pair(specs)[1]
+    return result
+
+
+def _labels_by_name(generator: InputGenerator) -> dict[str, Any]:
+    """By stored name: the label's path, and its spec if one is given."""
+    keys = generator.label_keys
+    specs = flatten_pair(None, generator.label_spec)
+    if isinstance(keys, str) and len(specs) <= 1:
+        return {keys: next(iter(specs.items()), ((LABELS,), None))}
+    if specs:
+        return {spec.name or stored_name(path): (path, spec) for path, spec in specs.items()}
+    return {key: ((LABELS, key), None) for key in keys or ()}
 
 
 def expecting(generator: _Self, expected: Expected | None) -> _Self:
@@ -453,12 +524,24 @@ def with_transforms(generator: _Self, options: TransformOptions) -> _Self:
 def request_specs(generator: InputGenerator, mode: str) -> Any:
     """The specs of the features that an export takes."""
     early = with_transforms(generator, generator._transforming.before_requests())
-    return open_input(early, mode).source.schema.features
+    source = open_input(early, mode).source
+    if not early._transforming.reshapes:
+        return source.schema.features
+    # What a PyMap has left null must be able to be null in a request.
+    stored = by_name(next(source.stored_sources())[1].schema)
+    nullable = hidden_copies(stored, generator._transforming.transforms)
+
+    def with_its_default(_: str, spec: FeatureSpec) -> FeatureSpec:
+        before = nullable.get(str(spec.name))
+        is_alike = before and (before.shape, before.dtype) == (spec.shape, spec.dtype)
+        return spec.replace(default=before.default) if before and is_alike else spec
+
+    return source.schema.map(with_its_default).features
 
 
 def transforms_of(generator: InputGenerator) -> TransformList:
     """The transforms that an export applies."""
-    return generator._transforming.for_requests(generator.seed)
+    return _with_joins_settled(generator)._transforming.for_requests(generator.seed)
 
 
 def python_before_requests(generator: InputGenerator) -> list[Transform]:

@@ -8,7 +8,7 @@ from .canned import (
     feature_columns,
 )
 from .classifiers import Classifier, ConvClassifier, MLPClassifier
-from .presets import table_batch_size, table_if_any, table_model
+from .presets import table_batch_size, table_if_any
 from .regressor import MLPRegressor
 from .sample import census_folder, fashion_mnist_sample, in_folder
 from .table.model import TableModel
@@ -31,5 +31,4 @@ __all__ = [
     "in_folder",
     "table_batch_size",
     "table_if_any",
-    "table_model",
 ]

@@ -4,18 +4,7 @@ import gin
 
 import input_gen as ig
 
-from .table.model import TableModel
 from .table.schedule import OrMore
-from .wide_and_deep import WideAndDeepClassifier
-
-
-@gin.configurable(module="input_gen_models")
-def table_model() -> TableModel:
-    """Returns a `TableModel` for the table presets.
-
-    Gin bindings for `WideAndDeepClassifier` are passed to the model too.
-    """
-    return TableModel(**gin.get_bindings(WideAndDeepClassifier))
 
 
 @gin.configurable(module="input_gen_models")

@@ -203,19 +203,10 @@ def forever():
         yield {"id": np.zeros(10_000)}
 
 
-def counting():
-    for n in itertools.count():
-        yield {"id": n}
-
-
-def delegating():
-    yield from ({"id": n} for n in itertools.cycle([1, 2]))
-
-
-@pytest.mark.parametrize("examples", [forever, counting, delegating])
-def test_an_endless_generator_with_a_disk_cache(tmp_path, examples):
-    with pytest.raises(ig.DataError, match="loops without end"):
-        ig.GeneratorInputGenerator(examples, cache=tmp_path).create_dataset("train")
+def test_an_endless_generator_leaves_room_on_the_disk_and_no_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: types.SimpleNamespace(free=10**7))
+    with pytest.raises(OSError, match="leave cache out if the data never ends"):
+        ig.GeneratorInputGenerator(forever, cache=tmp_path).create_dataset("train")
     assert not any(path.is_dir() for path in tmp_path.iterdir())
 
 

@@ -92,11 +92,11 @@ def test_sample_refuses_a_value_that_its_key_cannot_have(values, listed):
 @pytest.mark.parametrize(
     ("name", "is_higher"),
     [
-        *((x, False) for x in ("loss", "average_loss", "rmse", "val_MAE", "mean_squared_error")),
-        *((x, True) for x in ("auc", "accuracy", "recall", "map", "answer_f1")),
+        *((x, False) for x in ("loss", "average_loss", "rmse", "mae", "calibration_error")),
+        *((x, True) for x in ("auc", "accuracy", "recall", "group_auc", "ndcg@10")),
     ],
 )
-def test_a_metrics_name_tells_which_way_is_better(name, is_higher):
+def test_our_own_metrics_have_a_direction(name, is_higher):
     assert _judging(name, None, None, Keys(), True)["higher_is_better"] is is_higher
     assert _judging(name, not is_higher, 1, Keys(), True)["higher_is_better"] != is_higher
 

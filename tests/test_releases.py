@@ -8,13 +8,15 @@ import json
 import re
 import shutil
 
+import deltalake
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 
 import input_gen as ig
-from scripts.freeze_release import EXAMPLES, SPECS, TABLE_MID_RUN, TABLE_STEPS_A_DAY
+from scripts.freeze_release import EXAMPLES, FOLDER, SPECS, TABLE_MID_RUN, TABLE_STEPS_A_DAY, prices
 from scripts.surface import surface
 from tests.helpers import ID_SPEC, ROOT, batches, example, ids, reading, saved_step, write
 
@@ -237,9 +239,10 @@ def test_a_table_model_knows_its_days_and_its_best_and_trains_on_a_new_one(relea
     best = json.loads((release / "table/finished/best.json").read_text())
     said = train("day1.csv")
     assert "No step was trained" in said and f"at step {best['step']}." in said
-    # Its AUC came from 200 thresholds, and has been measured again.
+    # In 0.2 its AUC came from 200 thresholds, and has been measured again.
     exact = json.loads((release / "table/finished/best.json").read_text())["value"]
-    assert best["value"] != exact == pytest.approx(best["value"], abs=1e-3)
+    assert exact == pytest.approx(best["value"], abs=1e-3)
+    assert (exact == best["value"]) == (release.name != "0.2")
     assert "Warning" not in train("holdout.csv")
     assert saved_step("table/finished") == 3 * TABLE_STEPS_A_DAY
     assert json.loads((release / "table/finished/best.json").read_text())["value"] > best["value"]
@@ -259,3 +262,79 @@ def test_a_table_models_folder_gains_its_contract_from_its_analysis(release, cli
     assert "has drifted from the last that was accepted. Moved most: 'price'" in said
     contract = json.loads((release / "table/finished/contract.json").read_text())
     assert [x["values"] for x in contract["classes"].values()] == [["no", "yes"]]
+
+
+@pytest.mark.slow
+@only("0.3")
+@pytest.mark.parametrize("within", [".", "table"])
+def test_a_run_goes_on_from_its_middle_to_the_same_weights(release, cli, within):
+    steps = f"--gin_param=train_eval.max_steps={saved_step(f'{within}/finished')}"
+    assert "Warning" not in cli("train", f"--model_dir={within}/mid_run", steps, ONE_EVALUATION).err
+    found, wanted = variables(f"{within}/mid_run"), variables(f"{within}/finished")
+    assert found.keys() == wanted.keys()
+    for name in (x for x in wanted if x.endswith("kernel")):
+        np.testing.assert_allclose(found[name], wanted[name], atol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.by_version
+@only("0.3")
+@pytest.mark.parametrize(
+    ("within", "data"), [("holdout", "day1.parquet"), ("delta", "sales"), ("join", "day1.parquet")]
+)
+def test_a_regression_keeps_its_scores_its_split_and_its_data(release, cli, within, data):
+    run, data = f"--model_dir={within}/finished", f"{within}/{data}"
+    wanted = outputs_in(release / within / "predictions.jsonl", "predictions")
+    metrics = json.loads((release / within / "finished/metrics.json").read_text())["eval"]
+    assert "No step was trained" in cli("train", run).err
+    assert json.loads(cli("eval", run, "--json").out)["eval"] == pytest.approx(metrics, rel=1e-4)
+    cli("predict", run, data, "--output=again.jsonl")
+    np.testing.assert_allclose(
+        outputs_in(release / "again.jsonl", "predictions"), wanted, atol=1e-3
+    )
+
+    table = (
+        deltalake.DeltaTable(data).to_pyarrow_table() if within == "delta" else pq.read_table(data)
+    )
+    rows = table.drop_columns("price").to_pandas()
+    rows = rows.assign(seen=table["seen"].cast("string").to_numpy()) if "seen" in rows else rows
+    requests = [
+        example(**{k: x.encode() if k == "seen" else x for k, x in row.items() if x == x})
+        for row in rows.to_dict("records")
+    ]
+    cli("export", run, "--export_dir=again")
+    for folder in (f"{within}/export", "again"):
+        serve = tf.saved_model.load(folder).signatures["serving_default"]
+        found = serve(examples=tf.constant(requests))["predictions"]
+        np.testing.assert_allclose(found, wanted, atol=1e-3)
+
+    step = saved_step(f"{within}/finished")
+    pq.write_table(prices(9).select(table.column_names), "new.parquet")
+    said = cli("train", run, "--gin_param=DATA='new.parquet'").err
+    assert saved_step(f"{within}/finished") > step and "is like the last" in said
+
+
+@pytest.mark.slow
+@only("0.3")
+def test_a_table_model_that_a_signal_had_stopped_goes_on_with_its_split(release, cli):
+    said = cli("train", "--model_dir=holdout/mid_run").err
+    assert "goes on at step 100" in said and "Warning" not in said
+    found, wanted = (
+        json.loads((release / f"holdout/{x}/metrics.json").read_text())["eval"]
+        for x in ("mid_run", "finished")
+    )
+    assert found["label/mean"] == pytest.approx(wanted["label/mean"])
+    assert found["rmse"] < 1.25 * wanted["rmse"]
+    assert json.loads((release / "holdout/mid_run/holdout.json").read_text())["rule"] == "by values"
+
+
+@pytest.mark.slow
+@only("0.3")
+def test_a_folder_knows_its_delta_table_and_not_another_in_its_place(release, cli):
+    for path in release.glob("delta/finished/*.json"):
+        path.write_text(path.read_text().replace(FOLDER, str(release)))
+    assert "No step was trained" in cli("train", "--model_dir=delta/finished").err
+    shutil.rmtree("delta/sales")
+    for mode in ("error", "append"):
+        deltalake.write_deltalake("delta/sales", prices(9).drop_columns("seen"), mode=mode)
+    assert "No step was trained" not in cli("train", "--model_dir=delta/finished").err

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+import types
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,7 +14,7 @@ from input_gen.base.fingerprints import of_values, spread
 from input_gen.base.modes import PREDICT
 from input_gen.columns.items import as_example, as_pixels_for, require_indexed, size_of
 from input_gen.columns.lookup import KnownKeys, Lookup
-from input_gen.columns.rows import EPOCH, ID, RECORD, Rows
+from input_gen.columns.rows import EPOCH, ID, RECORD, Rows, with_objects
 from input_gen.registry import register
 from input_gen.runtime.graphs import eagerly
 from input_gen.sources.arrays import ArraySource
@@ -26,7 +27,7 @@ from input_gen.specs.values import as_pair
 from input_gen.workers.user_code import UserCode
 from input_gen.workers.work import Failure, Request, TakeItems
 
-_EXAMPLES_TO_INFER_FROM, _EXAMPLES_COMPARED = 64, 16
+_EXAMPLES_TO_INFER_FROM, _EXAMPLES_COMPARED, _EXAMPLES_CHECKED = 64, 16, 3
 
 _ToValues = Callable[[list[Any]], Values]
 
@@ -35,9 +36,9 @@ _ToValues = Callable[[list[Any]], Values]
 class IndexedInputGenerator(Backend):
     """Reads a random-access data set, such as one from PyTorch, Hugging Face or Grain.
 
-    A list or an ArrayRecord reader works too. Items are fetched in worker processes when that is
-    faster. The global random generators of `random`, NumPy and PyTorch are seeded from the epoch
-    and the item's index, so random augmentation is reproducible.
+    A list or an ArrayRecord reader works too. Set `workers` to fetch the items in other processes.
+    The global random generators of `random`, NumPy and PyTorch are seeded from the epoch and the
+    item's index, so random augmentation is reproducible.
 
     Args:
         dataset: Any object with `__len__` and `__getitem__`. An item is `(features, labels)`,
@@ -51,13 +52,8 @@ class IndexedInputGenerator(Backend):
         self.dataset = dataset
 
     def _open(self, mode: str) -> Source:
-        code = UserCode(
-            type(self.dataset).__name__, TakeItems(self.dataset), self.workers, self._code_workers
-        )
-        items = _Items(code, size_of(self.dataset), self._transform_seed or self.seed)
+        items = _Items(self.dataset, self.workers, self._transform_seed or self.seed)
         with eagerly():
-            if type(self.dataset) not in (list, tuple) or self.workers:  # Those run no code.
-                code.place(lambda most: items.request(np.array(spread(items.size, most)), 0))
             first = items.some(_EXAMPLES_TO_INFER_FROM if self.feature_spec is None else 1)[0]
             is_value = isinstance(self.feature_spec, FeatureSpec) and (
                 self.feature_spec.data_format != WHOLE_RECORD and self.feature_spec.name is None
@@ -70,25 +66,62 @@ class IndexedInputGenerator(Backend):
             if schema.labels is None and isinstance(first, tuple) and mode != PREDICT:
                 schema = Schema(schema.features, items.described().labels)
             inferred = self._inferred(mode) if self.feature_spec is None else []
-            known = KnownKeys(code.name, items.described() if inferred else schema, inferred)
+            known = KnownKeys(items.name, items.described() if inferred else schema, inferred)
             to_values = functools.partial(_values, schema, Lookup(schema, first), known)
             return _IndexedSource(items, to_values, schema, mode)
 
 
-class _Items:
-    def __init__(self, code: UserCode, size: int, seed: int) -> None:
-        if not size:
-            raise DataError(f"{code.name} has no examples.")
-        self.code, self.size, self._seed = code, size, seed
-        self.some = functools.cache(self._some)
+class _Items(UserCode):
+    """A data set's items.
 
-    def request(self, rows: np.ndarray, epochs: np.ndarray | int) -> Request:
-        seeds = np.stack(np.broadcast_arrays(self._seed % 2**63, epochs, rows), axis=1)
-        return Request({TakeItems.ROW: rows}, seeds)
+    Making a dataset looks at a few, for their form and their size. The first pass delivers those
+    very values, so that `__getitem__` runs once for each, unless the program has set an attribute
+    of the data set in between.
+    """
 
-    def take(self, rows: np.ndarray, epochs: np.ndarray | int = 0) -> list[Any]:
+    def __init__(self, dataset: Any, workers: int | None, seed: int) -> None:
+        self.size = size_of(dataset)
+        self._dataset = dataset
+        self._seed = seed
+        self._looked_at: dict[int, Any] = {}
+        self._attributes: list[Any] = []
+        self._for_this_pass: dict[int, Any] = {}
+        super().__init__(type(dataset).__name__, TakeItems(dataset), workers)
+        if not self.size:
+            raise DataError(f"{self.name} has no examples.")
+
+    def begin_a_pass(self) -> None:
+        super().begin_a_pass()
+        now = _attributes_of(self._dataset)
+        is_unchanged = list(map(id, now)) == list(map(id, self._attributes))
+        self._for_this_pass = self._looked_at if is_unchanged else {}
+        self._looked_at = {}
+
+    def look_at(self, rows: np.ndarray) -> list[Any]:
+        """What `take` gives in the first epoch."""
+        seen = self._looked_at
+        new = [row for row in dict.fromkeys(rows.tolist()) if row not in seen]
+        if new:
+            seen.update(zip(new, self._fetched(np.array(new), 0), strict=True))
+            self._attributes = _attributes_of(self._dataset)
+        return [seen[row] for row in rows.tolist()]
+
+    def take(self, rows: np.ndarray, epochs: np.ndarray) -> list[Any]:
         """An item, or the reason why there is none, for each row."""
-        found = self.code.each(self.request(rows, epochs), lambda at: f"row {rows[at]}")
+        if self.watchers or not self._for_this_pass:
+            return self._fetched(rows, epochs)
+        found = [
+            None if epoch else self._for_this_pass.pop(row, None)
+            for row, epoch in zip(rows.tolist(), epochs.tolist(), strict=True)
+        ]
+        others = [at for at, item in enumerate(found) if item is None]
+        for at, item in zip(others, self._fetched(rows[others], epochs[others]), strict=True):
+            found[at] = item
+        return found
+
+    def _fetched(self, rows: np.ndarray, epochs: np.ndarray | int) -> list[Any]:
+        seeds = np.stack(np.broadcast_arrays(self._seed % 2**63, epochs, rows), axis=1)
+        found = self.each(Request({TakeItems.ROW: rows}, seeds), lambda at: f"row {rows[at]}")
         return [self._fault(each) if isinstance(each, Failure) else each for each in found]
 
     def described(self) -> Schema:
@@ -98,22 +131,26 @@ class _Items:
         """Items that are augmented at random differ by epoch, so only their number can count."""
 
         def sample(epoch: int) -> str:
-            examples = map(as_pair, self._some(_EXAMPLES_COMPARED, epoch))
+            examples = map(as_pair, self.some(_EXAMPLES_COMPARED, epoch))
             return of_values([list(flatten_pair(*each).items()) for each in examples])
 
         with eagerly():
             first, second = sample(0), sample(1)
-        return of_values(self.size, first if first == second else self.code.name)
+            if first != second:
+                rows = np.array(spread(self.size, _EXAMPLES_COMPARED))
+                self.warn_unless_alike(self.look_at(rows), self._fetched(rows, 0))
+        return of_values(self.size, first if first == second else self.name)
 
-    def _some(self, count: int, epoch: int = 0) -> list[Any]:
+    def some(self, count: int, epoch: int = 0) -> list[Any]:
         """Those that fail are refused, or skipped, in their turn."""
-        found = self.take(rows := np.array(spread(self.size, max(count, 3))), epoch)
+        rows = np.array(spread(self.size, max(count, 3)))
+        found = self._fetched(rows, epoch) if epoch else self.look_at(rows)
         if not (good := [x for x in found if not isinstance(x, Mismatch)]):
             raise DataError(str(found[0].at(f"row {rows[0]}"))) from found[0].__cause__
         return list(map(as_example, good[:count]))
 
     def _fault(self, failure: Failure) -> Mismatch:
-        fault = Mismatch("unreadable", "", f"{self.code.name} {failure.text}")
+        fault = Mismatch("unreadable", "", f"{self.name} {failure.text}")
         fault.__cause__ = failure.error
         return fault
 
@@ -124,35 +161,49 @@ class _IndexedSource(ArraySource):
     def __init__(
         self, items: _Items, to_values: _ToValues, schema: Schema, mode: str, **options: Any
     ) -> None:
-        self._items, self._to_values, code = items, to_values, items.code
+        self._items, self._to_values = items, to_values
         super().__init__(
-            lambda rows: self._checked(items.take(rows)),
+            lambda rows: self._checked(items.look_at(rows)),
             items.size,
             schema,
             mode,
             fingerprint=items.fingerprint,
             **options,
         )
-        self.decoder.seeded_keys = set(schema.specs) if code.draws else set()
         self.traits = dataclasses.replace(
             self.traits,
             needs_python="its examples come from Python code",
             is_in_memory=False,
-            wants_threads=code.is_in_workers,
-            example_seconds=code.seconds,
+            code=[items],
+            is_slow_to_fetch=True,
         )
 
     def numbered(self, ids: np.ndarray, options: ReadOptions) -> Rows:
         return {ID: ids, EPOCH: np.full(len(ids), options.epoch, np.int64)}
 
     def fetch(self, rows: Rows) -> Rows:
-        found = self._items.take(rows[ID], rows[EPOCH])
-        return rows | self._packer.rows(rows[ID], lambda own: self._checked(found[own]))
+        return rows | self._packed(rows[ID], self._items.take(rows[ID], rows[EPOCH]))
+
+    def first_faults(self) -> Iterator[Mismatch]:
+        ids = np.arange(min(self._items.size, _EXAMPLES_CHECKED))
+        rows = with_objects(self._packed(ids, self._items.look_at(ids)))
+        return (fault for _, fault in self.decoder.faults(rows))
+
+    def _packed(self, ids: np.ndarray, found: list[Any]) -> Rows:
+        return self._packer.rows(ids, lambda own: self._checked(found[own]))
 
     def _checked(self, found: list[Any]) -> Values:
         for fault in (each for each in found if isinstance(each, Mismatch)):
             raise fault
         return self._to_values(found)
+
+
+def _attributes_of(value: Any, levels: int = 4) -> list[Any]:
+    """Those of an object and of the objects that it holds, in a fixed order."""
+    if not (levels and hasattr(value, "__dict__")) or isinstance(value, type | types.ModuleType):
+        return []
+    own = [*vars(value).values(), *vars(type(value)).values()]
+    return own + [x for each in vars(value).values() for x in _attributes_of(each, levels - 1)]
 
 
 def _values(schema: Schema, lookup: Lookup, known: KnownKeys, items: list[Any]) -> Values:

@@ -86,7 +86,7 @@ class MixtureInputGenerator(Backend):
             schema = _common_schema(opened)  # The mixture's own specs say only what is read.
         else:
             plain = expecting(self, None)
-            plain._reading = None  # Its members read as they would alone.
+            plain._reading = None  # Its members have read by that.
             schema = plain._schema(mode, lambda: _common_schema(opened))
         whole = Schema(with_hidden(schema.features, {PASSED: self._passed}), schema.labels)
         return Mixture(members, whole, mode)
@@ -116,6 +116,9 @@ class MixtureInputGenerator(Backend):
         member = with_specs(with_transforms(member, own), self.feature_spec, self.label_spec)
         member = with_transforms(member, self._followed(member._transforming, name))
         member._passed = self._passed
+        is_direct = not (member.preprocess_fn or member._transforming.reshapes)
+        if is_direct and getattr(self._model, "_takes_nulls_after_transforms", False):
+            member._reading = self._reading
         if member.feature_spec is None:
             member._model_specs = member._model_specs or self._model_specs
         if member._transforming.transforms:  # Members that have one seed still draw apart.
@@ -124,7 +127,8 @@ class MixtureInputGenerator(Backend):
             member._outer = mixtures
         for option in ("label_keys", "cache", "max_bad_records"):
             setattr(member, option, getattr(member, option) or getattr(self, option))
-        member.workers = self.workers if member.workers is None else member.workers
+        if member.workers == 0:
+            member.workers = self.workers
         try:
             return open_input(member, mode)
         except (DataError, SpecError) as error:
@@ -166,7 +170,7 @@ def _common_schema(members: Mapping[str, Opened]) -> Schema:
     def common(key: str, spec: FeatureSpec) -> FeatureSpec:
         shapes = {padded_shape(schema.specs[key]) for schema in schemas}
         if len(shapes) == 1:
-            return spec
+            return spec.replace(keep_null=all(schema.specs[key].keep_null for schema in schemas))
         sizes = [axis[0] if len(set(axis)) == 1 else None for axis in zip(*shapes, strict=True)]
         return FeatureSpec(
             tuple(sizes),

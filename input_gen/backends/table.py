@@ -20,6 +20,7 @@ from input_gen.sources.source import Source
 from input_gen.specs.expected import Expected
 from input_gen.specs.hidden import Hidden
 from input_gen.specs.schema import Schema, flatten_pair, stored_name
+from input_gen.transforms.nulls import KeepNulls
 
 if TYPE_CHECKING:
     from input_gen.formats.lakehouse.snapshot import Snapshots
@@ -134,8 +135,12 @@ class TableInputGenerator(Backend):
         if mode != TRAIN and (key := weight_key_of(self._model)):
             weights.add(key)
         settle = functools.partial(self._schema, mode)
-        reader, fills_nulls = self._reader(), self._reading is None
-        return reader.source(settle, mode, hidden, may_lack=weights, fills_nulls=fills_nulls)
+        keeps_nulls = any(isinstance(x, KeepNulls) for x in self._transforming.transforms)
+        reader, fills_nulls = self._reader(), not (self._reading or keeps_nulls)
+        keys = [join.key for join in self._transforming.joins.values() if mode in join.modes]
+        return reader.source(
+            settle, mode, hidden, may_lack=weights, keys=keys, fills_nulls=fills_nulls
+        )
 
     def _reader(self) -> "TableReader":
         # Arrow is loaded only now, so that a version which does not suit NumPy stops nothing else.

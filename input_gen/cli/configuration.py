@@ -72,7 +72,8 @@ def parse_config() -> None:
     sys.path.extend(posixpath.dirname(path) for path in paths)
     sys.path.extend(saved_config.import_folders(run) if is_saved else ())
     for path in paths:
-        text = io.StringIO(read_text(path), newline=None)
+        config = saved_config.migrated(read_text(path)) if is_saved else read_text(path)
+        text = io.StringIO(config, newline=None)
         text.name = path
         with saved_config.names_as_saved(run) if is_saved else contextlib.nullcontext():
             gin.parse_config(text)
@@ -80,6 +81,7 @@ def parse_config() -> None:
     if is_saved:
         saved_config.require_unsaved_bindings(run)
     _check_bindings()
+    _refuse_bindings_to_a_subclass()
     scopes.warn_of_unused_scopes()
     scopes.refuse_loops(inspect.unwrap(train_eval))
 
@@ -110,8 +112,11 @@ def settings() -> dict[str, Any]:
 def eval_inputs(found: dict[str, Any]) -> dict[str, Any]:
     """Those of some settings by name, or else the rows that training holds out."""
     named = inputs.by_name(found.get("eval_input"))
-    is_split = not named and found.get("holdout") and found.get("train_input")
-    return {"eval": held_out(found["train_input"], found["holdout"])} if is_split else named
+    if named or not (found.get("holdout") and found.get("train_input")):
+        return named
+    folder = FLAGS.model_dir or found.get("model_dir")
+    folder = folder and as_path(folder, os.getcwd())
+    return {"eval": held_out(found["train_input"], found["holdout"], found.get("model"), folder)}
 
 
 def required(found: dict[str, Any], name: str) -> Any:
@@ -167,4 +172,24 @@ def _check_bindings() -> None:
             name = "/".join(reference.scopes)
             raise ValueError(
                 f"The gin macro %{name} has no value. Set it: --gin_param=\"{name}='...'\"."
+            )
+
+
+def _refuse_bindings_to_a_subclass() -> None:
+    """They look as if they set the model, and never reach it."""
+    model = gin.get_bindings(train_eval, resolve_references=False).get("model")
+    if not isinstance(model, gin.config.ConfigurableReference):
+        return
+    base, known = model.configurable.wrapped, gin_tables.configurables()
+    referenced = {each.configurable.wrapped for each in gin_tables.references()}
+    for (_, selector), bindings in gin_tables.bindings().items():
+        target = known[selector].wrapped
+        is_subclass = inspect.isclass(base) and base in getattr(target, "__mro__", ())
+        is_used = any(target in getattr(each, "__mro__", ()) for each in referenced)
+        if is_subclass and not is_used and selector.startswith("input_gen_models."):
+            name = min(bindings)
+            raise ValueError(
+                f"{target.__name__}.{name} is bound, but the model is a {base.__name__}, which "
+                f"would ignore it. Bind {base.__name__}.{name}, or set train_eval.model = "
+                f"@{target.__name__}()."
             )

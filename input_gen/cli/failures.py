@@ -1,9 +1,7 @@
 """Words an exception for the terminal: its cause, and the user's own lines if it arose in them."""
 
 import itertools
-import pathlib
 import re
-import sysconfig
 import textwrap
 import tokenize
 import traceback
@@ -12,6 +10,7 @@ from collections.abc import Iterable
 import tensorflow as tf
 
 from input_gen.base.errors import DataError, SpecError, did_you_mean
+from input_gen.base.installed import is_installed
 from input_gen.cli.configuration import configurables, parameter_names
 
 _Frame = tuple[str, object, str, object]
@@ -59,13 +58,10 @@ def _of_runtime(message: str) -> str:
 
 
 def _users_lines(frames: Iterable[_Frame]) -> str:
-    ours = pathlib.Path(__file__).parents[1]
-    installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")]
-    others = (*(f"{folder}/" for folder in (ours, *installed)), "<")
     return "".join(
         f'\n  File "{file}", line {line}, in {function}\n    {str(code).strip()}'
         for file, line, function, code in frames
-        if not file.startswith(others)
+        if not (file.startswith("<") or is_installed(file))
     )
 
 

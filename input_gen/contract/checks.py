@@ -20,13 +20,15 @@ class DataChecks:
     Attributes:
         max_drift: The drift in any one column above which a run stops, from 0 to 1. Drift is the
             largest change in the fraction of rows that are null, lie below some number, or have
-            some set of common values. By default drift is only logged.
+            some set of common values. Each doubling or halving of a label's class counts as 0.1. By
+            default drift is only logged.
         max_unknown: The fraction of new ids in any one column above which a run stops. It is
             measured as the drop in how much of the column the commonest earlier ids cover. By
             default it is only logged.
         allow_missing: Columns that may be absent or entirely null. They get their default values.
         new_classes: Label values to accept from now on, in addition to the known classes.
-        ignore_drift: Columns that are expected to change, and are not checked for drift.
+        ignore_drift: Columns that are expected to change, and are not checked for drift. A label
+            among them may also have a single value.
     """
 
     max_drift: float | None = None

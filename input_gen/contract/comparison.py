@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from input_gen.base.errors import DataError, listing
+from input_gen.base.modes import TRAIN
 from input_gen.contract import labels
 from input_gen.contract.checks import DataChecks
 from input_gen.contract.contract import Contract
@@ -44,9 +45,13 @@ class Comparison:
             may_lack = name in checks.allow_missing or name in contract.partitions
             is_allowed = may_lack and column.nulls == column.rows
             if name in contract.profiles and not is_allowed and name not in checks.ignore_drift:
-                moves[name] = contract.profiles[name].move_of(name, column)
+                is_partition = name in sample.partitions
+                profile = contract.profiles[name]
+                moves[name] = profile.move_of(name, column, is_partition=is_partition)
                 earlier = is_clear(moves[name]) and contract.earlier.get(name)
-                if earlier and not is_clear(earlier.move_of(name, column)):
+                if earlier and not is_clear(
+                    earlier.move_of(name, column, is_partition=is_partition)
+                ):
                     returned.add(name)
         ranked = sorted(moves.items(), key=lambda each: -_size(each[1]))
         return cls(sample, dict(ranked), frozenset(returned))
@@ -128,6 +133,35 @@ def breaches(
             if column.is_label and name in classes:
                 found += label_breaches(name, classes[name], labels.outside(classes[name], column))
     return found
+
+
+def constant_labels(
+    generator: InputGenerator, sample: Sample, contract: Contract, checks: DataChecks
+) -> list[Breach]:
+    """Training data in which a label has one value, as when its clicks were never attached."""
+    found = []
+    for name, column in sample.columns.items():
+        known = contract.profiles.get(name)
+        if not (known and column.is_label) or name in checks.ignore_drift:
+            continue
+        if known.lacks_variety(column) and _is_constant_throughout(generator, name, sample):
+            message = (
+                f"The label {name!r} is {column.values.tolist()[0]!r:.60} in every row, unlike in "
+                "the data that the model was last trained on, so there is nothing to learn. "
+                f"Correct it. If that is meant, allow it with DataChecks(ignore_drift=[{name!r}])."
+            )
+            found.append(Breach("constant", name, message))
+    return found
+
+
+def _is_constant_throughout(generator: InputGenerator, name: str, sample: Sample) -> bool:
+    seen, rows = set(), 0
+    for columns in () if sample.is_whole else every_row_of(generator, TRAIN, [name]):
+        seen.update(columns[name].values.tolist())
+        rows += columns[name].rows
+        if len(seen) > 1 or (sample.examples is None and rows > _MOST_ROWS_IF_ENDLESS):
+            break
+    return len(seen) <= 1
 
 
 def label_breaches(name: str, classes: Classes, values: Iterable[object]) -> list[Breach]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import posixpath
+from collections.abc import Collection
 from typing import Any
 
 import tensorflow as tf
@@ -10,12 +11,28 @@ from input_gen.base.errors import DataError
 from input_gen.base.storage import read_document, write_document
 from input_gen.contract.profile import Profile
 from input_gen.specs.classes import Classes
+from input_gen.specs.expected import Expected
 from input_gen.specs.files import from_json, to_json
 from input_gen.specs.schema import Schema
 
 CONTRACT = "contract.json"
-_FORMAT = ("contract", 1)
+_FORMAT = ("contract", 2)
 _PLAIN = ("inferred", "preparation", "unread", "partitions", "data")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SideTable:
+    """What is known of a `Join`'s table. The profiles of its columns are with the others.
+
+    Attributes:
+        features: The specs that its stored rows are read by.
+        digest: That of the latest rows that were accepted.
+    """
+
+    features: Any
+    inferred: list[str]
+    prefix: str
+    digest: str
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,6 +50,7 @@ class Contract:
         data: The name of the latest data that was accepted.
         profiles: That data's.
         earlier: For each column that had drifted in that data, its profile from before.
+        side_tables: By the names of their `Join`s. Version 1 has none.
     """
 
     schema: Schema
@@ -44,6 +62,18 @@ class Contract:
     data: str | None = None
     profiles: dict[str, Profile] = dataclasses.field(default_factory=dict)
     earlier: dict[str, Profile] = dataclasses.field(default_factory=dict)
+    side_tables: dict[str, SideTable] = dataclasses.field(default_factory=dict)
+
+    def expected_side_tables(self, may_lack: Collection[str] = ()) -> dict[str, Expected]:
+        return {
+            name: Expected(
+                schema=Schema(table.features),
+                inferred=frozenset(table.inferred),
+                is_strict=True,
+                may_lack=frozenset(each.removeprefix(table.prefix) for each in may_lack),
+            )
+            for name, table in self.side_tables.items()
+        }
 
     def save(self, model_dir: str) -> None:
         content: dict[str, Any] = dict(vars(self))
@@ -51,6 +81,10 @@ class Contract:
         content = {"features": to_json(schema.features), "labels": to_json(schema.labels)} | content
         for part in ("classes", "profiles", "earlier"):
             content[part] = {name: _fields(each) for name, each in content[part].items()}
+        content["side_tables"] = {
+            name: _fields(table) | {"features": to_json(table.features)}
+            for name, table in self.side_tables.items()
+        }
         write_document(posixpath.join(model_dir, CONTRACT), *_FORMAT, content)
 
     @classmethod
@@ -65,6 +99,10 @@ class Contract:
                 classes={k: Classes(tuple(x["values"]), x["are_names"]) for k, x in classes},
                 profiles={name: Profile(**each) for name, each in found["profiles"].items()},
                 earlier={name: Profile(**each) for name, each in found["earlier"].items()},
+                side_tables={
+                    name: SideTable(**each | {"features": from_json(each["features"], path)})
+                    for name, each in found.get("side_tables", {}).items()
+                },
                 **{name: found[name] for name in _PLAIN},
             )
         except (KeyError, TypeError, AttributeError) as error:

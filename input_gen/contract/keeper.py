@@ -6,14 +6,15 @@ from collections.abc import Iterable, Mapping
 
 from input_gen.backends.mixture import MixtureInputGenerator
 from input_gen.base.errors import DataError, SpecError, listing, unknown
-from input_gen.base.modes import TRAIN
+from input_gen.base.modes import PREDICT, TRAIN
 from input_gen.contract import labels
 from input_gen.contract.checks import DataChecks
-from input_gen.contract.comparison import Breach, Comparison, breaches
-from input_gen.contract.contract import Contract
+from input_gen.contract.comparison import Breach, Comparison, breaches, constant_labels
+from input_gen.contract.contract import Contract, SideTable
 from input_gen.contract.labels import Declared
-from input_gen.contract.profile import Profile, names_a_time
-from input_gen.contract.sample import Sample, sample_of, stored_schema
+from input_gen.contract.moving import is_a_time
+from input_gen.contract.profile import Profile
+from input_gen.contract.sample import Sample, sample_of, side_tables_of, stored_schema
 from input_gen.generator import InputGenerator, expecting, open_input
 from input_gen.pipeline.known_data import name_of
 from input_gen.specs.classes import Classes
@@ -50,7 +51,8 @@ class Keeper:
             name_of(open_input(held, TRAIN).source, model_dir),
         )
         read = {str(spec.name) for spec in schema.specs.values()}
-        for name in {*self.checks.allow_missing, *self.checks.ignore_drift} - read - expected.seen:
+        named = {*self.checks.allow_missing, *self.checks.ignore_drift}
+        for name in named - read - expected.seen - sample.columns.keys():
             if not (before and name in {*expected.specs, *(before.unread or ())}):
                 raise SpecError(f"DataChecks: {unknown('column', name, read)}")
         if before and before.data:
@@ -62,13 +64,19 @@ class Keeper:
         sample = _with_classes(sample, classes)
         profiles = {name: Profile.of(name, x, sample) for name, x in sample.columns.items()}
         earlier: dict[str, Profile] = {}
+        side_tables = _side_tables(held)
         if before:
             self._refuse(self.breaches(generator, TRAIN, expected, sample))
+            self._refuse(self.constant_labels(generator, expected, sample))
             if changes := _changes(before, schema):
                 _log.info("Beside the model folder's last run, the settings %s.", changes)
                 self.changes = changes if before.data else ""
             self._tell_of_new_columns(expected, sample)
-            profiles, earlier = self._profiles_after(before, data, sample, profiles)
+            is_new = data != before.data or side_tables != before.side_tables
+            if is_new:
+                profiles, earlier = self._profiles_after(before, sample, profiles)
+            else:
+                profiles, earlier = profiles | before.profiles, before.earlier
         given = _given_names(generator) - set(before.inferred if before else ())
         self.contract = Contract(
             schema=schema,
@@ -77,8 +85,9 @@ class Keeper:
             classes=classes,
             unread=sorted({*expected.seen, *((before and before.unread) or ())} - read),
             partitions=sorted(
-                {*filter(names_a_time, sample.partitions), *(before.partitions if before else ())}
+                {*_times_among_partitions(sample), *(before.partitions if before else ())}
             ),
+            side_tables=side_tables,
             data=data,
             profiles=profiles,
             earlier=earlier,
@@ -109,6 +118,13 @@ class Keeper:
         held, allowed = expecting(generator, expected), expected.may_lack | expected.not_needed
         return breaches(held, mode, sample, self.contract, dict(expected.classes), allowed)
 
+    def constant_labels(
+        self, generator: InputGenerator, expected: Expected, sample: Sample
+    ) -> list[Breach]:
+        assert self.contract
+        sample = _with_classes(sample, self.contract.classes)
+        return constant_labels(expecting(generator, expected), sample, self.contract, self.checks)
+
     def _expected_of(self, generator: InputGenerator, mode: str) -> Expected:
         """What can be said without a look at the data."""
         if (contract := self.contract) is None:
@@ -128,6 +144,7 @@ class Keeper:
             may_lack=frozenset([*self.checks.allow_missing, *contract.partitions]),
             not_needed=frozenset([self.model.weight_key or ""] if mode != TRAIN else []),
             classes=classes,
+            side_tables=contract.expected_side_tables(self.checks.allow_missing),
         )
 
     def sampled(
@@ -172,11 +189,9 @@ class Keeper:
             )
 
     def _profiles_after(
-        self, before: Contract, data: str, sample: Sample, own: dict[str, Profile]
+        self, before: Contract, sample: Sample, own: dict[str, Profile]
     ) -> tuple[dict[str, Profile], dict[str, Profile]]:
-        """The contract's `profiles` and `earlier` ones, once this data is accepted."""
-        if data == before.data:
-            return own | before.profiles, before.earlier
+        """The contract's `profiles` and `earlier` ones, once this new data is accepted."""
         if before.profiles:
             self.comparison = self.compare(sample)
             self._report(self.comparison)
@@ -232,6 +247,25 @@ def preparation_of(generator: InputGenerator) -> list[str]:
     steps = [repr(each) for each in generator._given_options.transforms if each._reshapes]
     function = getattr(generator.preprocess_fn, "func", generator.preprocess_fn)
     return steps + [getattr(function, "__name__", type(function).__name__)] * bool(function)
+
+
+def _side_tables(generator: InputGenerator) -> dict[str, SideTable]:
+    found = {}
+    for name, (join, table) in side_tables_of(generator, TRAIN).items():
+        schema = stored_schema(table, PREDICT)
+        read = {str(spec.name) for spec in schema.specs.values()}
+        found[name] = SideTable(
+            features=schema.features,
+            inferred=sorted(read - _given_names(table)),
+            prefix=join.prefix,
+            digest=join._with_table(table)._digest(),
+        )
+    return found
+
+
+def _times_among_partitions(sample: Sample) -> list[str]:
+    read = sample.partitions & sample.columns.keys()
+    return [name for name in read if is_a_time(name, sample.columns[name])]
 
 
 def _given_names(generator: InputGenerator) -> set[str]:

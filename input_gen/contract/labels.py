@@ -3,22 +3,20 @@
 import collections
 import dataclasses
 import logging
-import math
-import time
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from input_gen.base.modes import TRAIN
-from input_gen.contract.sample import Column, Sample, every_row_of
-from input_gen.generator import InputGenerator
+from input_gen.contract.sample import Column, Sample, as_stored, every_row_of
+from input_gen.generator import InputGenerator, open_input
 from input_gen.specs.classes import Classes
 from input_gen.stages.hold_classes import applies
 
 MOST_NUMBERED_CLASSES, _MOST_NAMED_CLASSES = 100, 10_000
 _FEW_CLASSES, _SOME_CLASSES, _ROWS_OF_A_CLASS = 3, 20, 10
-_SECONDS_TO_JUDGE, _SECONDS_FOR_A_PASS = 2, 20
+_MOST_BYTES_FOR_A_PASS, _MOST_ROWS_OF_PYTHON = 2**32, 20_000
 
 _log = logging.getLogger("input_gen")
 
@@ -111,15 +109,12 @@ def _of_all_rows(
     if not _may_be_classes(counts, bool(model.has_classes)):
         return None
     if not sample.is_whole or generator._transforming.transforms:
-        counts, begun, rows = collections.Counter(), time.monotonic(), 0
+        counts, most_rows = collections.Counter(), _most_rows_for_a_pass(generator)
         for columns in every_row_of(generator, TRAIN, [name]):
             counts.update(columns[name].values.tolist())
-            rows, seconds = rows + columns[name].rows, time.monotonic() - begun
             if len(counts) > _MOST_NAMED_CLASSES:
                 return None
-            in_all = seconds * (sample.examples or math.inf) / rows
-            is_slow = seconds > _SECONDS_TO_JUDGE and in_all > _SECONDS_FOR_A_PASS
-            if is_slow and not model.needs_classes:
+            if max(counts.total(), sample.examples or 0) > most_rows and not model.needs_classes:
                 _log.info(
                     "Reading every %r would take long, so that label is not held to classes. The "
                     "model can declare them, as its attribute num_classes.",
@@ -128,6 +123,13 @@ def _of_all_rows(
                 return None
     is_certain = bool(counts) and model.needs_classes and (_is_text(counts) or len(counts) == 2)
     return classes_among(counts, is_certain or bool(model.has_classes))
+
+
+def _most_rows_for_a_pass(generator: InputGenerator) -> int:
+    stored = open_input(as_stored(generator), TRAIN).source
+    if stored.traits.code:
+        return _MOST_ROWS_OF_PYTHON
+    return _MOST_BYTES_FOR_A_PASS // stored.row_bytes
 
 
 def classes_among(counts: collections.Counter[Any], is_certain: bool) -> Classes | None:

@@ -6,27 +6,20 @@ Every distance is a share of the rows, less what sampling alone could explain on
 import collections
 import dataclasses
 import math
-import re
 import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from input_gen.contract import moving
 from input_gen.contract.sample import Column, Sample
 from input_gen.specs.feature_spec import default_value
 
 _COMMON, _LEAST_COMMON_SHARE, _MOST_KNOWN, _LONGEST_WORD = 20, 0.01, 1000, 60
 _CHANCE, _DEVIATIONS = 1e-6, 5
 _LEAST_SHARE_OF_NULLS = 0.1  # So that a few rows are never enough to call a column empty.
-
-_TIME = r"(.+_)?(date|timestamp|ts|dt|at)|(event_|log_)?(ds|day|hour|week|month|year|time|weekday)"
-_OF_AN_EVENT = (
-    r"(row|session|request|impression|query|order|transaction|event|log)_?(id|key|number)"
-)
-_MOVES = re.compile(rf"{_TIME}|day_?of_?(week|month|year)|dow|{_OF_AN_EVENT}|q?id|index|row|uuid")
-_ID = re.compile(r"(.+_)?(id|ids|key|code|zip|user|item)")
-_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?\b|\d{4}-\d\d-\d\dT|\d\d?[-/.]\d\d?[-/.]\d{4}|20\d{6}$")
-_EPOCHS = [(1.2e9 * 1000**power, 2.2e9 * 1000**power) for power in range(4)]  # 2008 to 2039.
+_DRIFT_OF_A_DOUBLING, _CLEAR_RISE = 0.1, 2
+_EDGES, _EDGES_OF_A_PART = 101, 21
 
 
 class Move(NamedTuple):
@@ -34,7 +27,8 @@ class Move(NamedTuple):
 
     Attributes:
         drift: The largest difference in a share of the rows: of nulls, of those below any number,
-            or of those that have any of some common values.
+            or of those that have any of some common values. A rare class of a label counts by
+            the ratio of its shares.
         unknown: The share of its values that are new, beyond those that any sample would miss.
     """
 
@@ -53,6 +47,7 @@ class Profile:
         known: Ids. `coverage` is how likely another row of this data is to have one of them.
         moves: Whether its values move by nature, as dates and row ids do.
         has_defaults: Whether a value that equals the default was taken for a null.
+        parts: For each of `Column.parts`: its `edges`, `below`, `up_to` and `count`.
     """
 
     rows: int
@@ -68,14 +63,16 @@ class Profile:
     coverage: float
     moves: bool
     has_defaults: bool = False
+    parts: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, name: str, column: Column, sample: Sample) -> "Profile":
         values, is_text = _short(column.values), column.values.dtype.hasobject
         counts = _counts(values)
-        common = [
-            x for x in counts.most_common(_COMMON) if x[1] >= _LEAST_COMMON_SHARE * len(values)
-        ]
+        least = _LEAST_COMMON_SHARE * len(values)
+        if column.is_label and len(counts) <= _COMMON:  # Each class counts, however rare.
+            least = 0
+        common = [x for x in counts.most_common(_COMMON) if x[1] >= least]
         profile = cls(
             rows=column.rows,
             nulls=column.nulls,
@@ -88,12 +85,15 @@ class Profile:
             up_to=[],
             known=[],
             coverage=0.0,
-            moves=_moves_by_nature(name, column, sample, len(counts)),
+            moves=name in sample.partitions or moving.moves(name, column, sample.examples),
+            parts={
+                key: _distribution(np.sort(own), _EDGES_OF_A_PART) | {"count": len(own)}
+                for key, own in column.parts.items()
+                if len(own)
+            },
         )
         if not is_text and len(rest := profile.rest_of(values)):
-            edges = np.unique(rest[np.linspace(0, len(rest) - 1, 101).round().astype(int)])
-            below, up_to = (x.round(5).tolist() for x in _shares_at(rest, edges))
-            profile = dataclasses.replace(profile, edges=edges.tolist(), below=below, up_to=up_to)
+            profile = dataclasses.replace(profile, **_distribution(rest, _EDGES))
         if values.dtype.kind in "Oi" and len(values) > 1 and len(column.spec.shape) <= 1:
             known, coverage = _known_ids(values, counts, sample.is_whole)
             profile = dataclasses.replace(profile, known=known, coverage=coverage)
@@ -110,13 +110,28 @@ class Profile:
         share = max((self.nulls + 1) / (self.rows + 2), _LEAST_SHARE_OF_NULLS)
         return self.nulls < self.rows and rows * math.log(share) < math.log(_CHANCE)
 
-    def move_of(self, name: str, column: Column) -> Move:
+    def lacks_variety(self, column: Column) -> bool:
+        """Whether a label has only one of its values left, in too many rows for chance."""
+        values = _short(column.values).tolist()
+        if len(set(values)) != 1 or values[0] not in self.common:
+            return False
+        # The chance that all the other values of both samples would fall into the earlier one.
+        others = (1 - self.common_shares[self.common.index(values[0])]) * self.count
+        return others * math.log(self.count / (self.count + len(values))) < math.log(_CHANCE)
+
+    def move_of(self, name: str, column: Column, *, is_partition: bool = False) -> Move:
         if column.values.dtype.hasobject != self.is_text or not (column.rows and self.rows):
             return Move(0.0, 0.0)
         column = without_defaults(column) if self.has_defaults else column
         shares = self.nulls / self.rows, column.nulls / column.rows
         drifts, unknown = [0.0, _beyond_noise(*shares, self.rows, column.rows)], 0.0
-        if len(values := _short(column.values)) and self.count and not self.moves:
+        drifts += (
+            _drift_of_a_part(self.parts[key], own)
+            for key, own in column.parts.items()
+            if key in self.parts and len(own)
+        )
+        moves = self.moves and (is_partition or moving.still_moves(name, column))
+        if len(values := _short(column.values)) and self.count and not moves:
             # The values of one row are not independent of each other.
             sizes = (
                 min(self.count, self.rows - self.nulls),
@@ -124,11 +139,14 @@ class Profile:
             )
             counts = _counts(values)
             drifts.append(self._drift_of_common(counts, len(values), sizes))
-            if self.edges and not _ID.fullmatch(_plain(name)):
+            if column.is_label:
+                drifts.append(self._drift_of_rare_classes(counts, len(values), sizes))
+            if self.edges and not moving.has_no_order(name, np.array(self.edges), values):
                 drifts.append(self._drift_of_numbers(values, sizes))
             covered = sum(counts[value] for value in self.known) / len(values)
             if (
                 covered < self.coverage
+                and values.dtype.kind != "f"  # Whole numbers that have got fractions are no ids.
                 and _beyond_noise(self.coverage, covered, sizes[0] / 2, sizes[1]) > 0
             ):
                 unknown = 1 - covered / self.coverage
@@ -148,8 +166,24 @@ class Profile:
         shifts = [
             counts[x] / count - own for x, own in zip(self.common, self.common_shares, strict=True)
         ]
+        # A value that was not among them had no more than the least share that would have been.
+        most = self.common_shares[-1] if len(self.common) == _COMMON else _LEAST_COMMON_SHARE
+        risen = (own / count for x, own in counts.most_common(_COMMON) if x not in self.common)
+        shifts += (share - most for share in risen if share > _CLEAR_RISE * most)
         distance = (sum(map(abs, shifts)) + abs(sum(shifts))) / 2
         return float(distance - _noise(2 ** len(shifts) * 2, *sizes))
+
+    def _drift_of_rare_classes(self, counts: Any, count: int, sizes: tuple[int, int]) -> float:
+        """A click rate that falls from 3% to 0.3% has moved few rows, and changed the task."""
+        now = [counts[value] / count for value in self.common]
+        pairs = [*zip(self.common_shares, now, strict=True)]
+        pairs.append((max(1 - sum(self.common_shares), 0), max(1 - sum(now), 0)))
+        drift = 0.0
+        for before, after in pairs:
+            if _beyond_noise(before, after, *sizes) > 0:
+                ratio = (before + 1 / sizes[0]) / (after + 1 / sizes[1])
+                drift = max(drift, abs(math.log2(ratio)) * _DRIFT_OF_A_DOUBLING)
+        return min(drift, 1.0)
 
     def _drift_of_numbers(self, numbers: np.ndarray, sizes: tuple[int, int]) -> float:
         """The Kolmogorov-Smirnov distance."""
@@ -161,8 +195,17 @@ class Profile:
         return float(np.abs(shares - [self.below, self.up_to]).max()) - noise
 
 
-def names_a_time(name: str) -> bool:
-    return bool(re.fullmatch(_TIME, _plain(name)))
+def _distribution(ordered: np.ndarray, most_edges: int) -> dict[str, Any]:
+    edges = np.unique(ordered[np.linspace(0, len(ordered) - 1, most_edges).round().astype(int)])
+    below, up_to = (x.round(5).tolist() for x in _shares_at(ordered, edges))
+    return {"edges": edges.tolist(), "below": below, "up_to": up_to}
+
+
+def _drift_of_a_part(known: dict[str, Any], numbers: np.ndarray) -> float:
+    """The Kolmogorov-Smirnov distance."""
+    shares = np.array(_shares_at(np.sort(numbers), np.array(known["edges"])))
+    distance = float(np.abs(shares - [known["below"], known["up_to"]]).max())
+    return distance - _noise(2, known["count"], len(numbers))
 
 
 def without_defaults(column: Column) -> Column:
@@ -215,25 +258,3 @@ def _short(values: np.ndarray) -> np.ndarray:
         return f"{text[: _LONGEST_WORD - 9]}…{checksum:08x}" if len(text) > _LONGEST_WORD else text
 
     return np.fromiter(map(short, values), object)
-
-
-def _moves_by_nature(name: str, column: Column, sample: Sample, distinct: int) -> bool:
-    values = column.values
-    if column.is_label or not len(values):
-        return False
-    if column.spec.time_unit or name in sample.partitions or _MOVES.fullmatch(_plain(name)):
-        return True
-    if values.dtype.hasobject:
-        return all(_DATE.match(each) for each in values[:: max(len(values) // 100, 1)])
-    low, high = float(values.min()), float(values.max())
-    is_time = any(start < low and high < stop for start, stop in _EPOCHS)
-    is_date = values.dtype.kind == "i" and low >= 20000101 and high <= 20391231
-    is_unique = values.dtype.kind == "i" and distinct == len(values) == column.rows > _COMMON
-    is_dense = high - low < 2 * (sample.examples or len(values))
-    return is_time or is_date or (is_unique and (is_dense or bool((np.diff(values) > 0).all())))
-
-
-def _plain(name: str) -> str:
-    """In snake case, and without the path before it."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\s.-]+", "_", name.rpartition("/")[2])
-    return words.lower()

@@ -1,18 +1,18 @@
 """A bounded sample of a generator's stored rows, from all over its data, with their nulls."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
 import itertools
 import math
-import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from input_gen.base.errors import Mismatch
-from input_gen.base.modes import TRAIN
+from input_gen.base.errors import Mismatch, SpecError
+from input_gen.base.modes import PREDICT, TRAIN
 from input_gen.columns.rows import FAULTS, ID, Rows, concatenate, in_pieces, length, take
 from input_gen.columns.varying import Varying, row_offsets
 from input_gen.generator import InputGenerator, expecting, open_input, with_transforms
@@ -26,12 +26,14 @@ from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.schema import LABELS, NULL, Schema
 from input_gen.stages.options import TransformOptions
 from input_gen.stages.runner import FAILURES, Runner, all_columns
+from input_gen.transforms.transform import Lookup
 
 _ROWS, _CELLS, _BYTES = 20_000, 10**6, 2**25
 _ROWS_READ_IN_ORDER = 200_000  # Units that cannot be read from the middle are read this far.
 _LARGE_UNITS, _OBJECTS = 32, 8
 _BYTES_QUICK_TO_INDEX = 2**29
-_FIRST_PIECE, _SECONDS_FOR_SLOW_CODE = 64, 0.5
+_FIRST_PIECE, _ROWS_OF_PYTHON = 64, 1000  # Code may take long for each.
+_MOST_PARTS = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Column:
         nulls: The rows that have no value: the default stood in, or it is NaN or empty.
         values: Those of the other rows, end to end. Text is `str`.
         class_names: What its numbers mean, if the data says.
+        parts: What `values` do not show of a value that is no scalar: the lengths of its lists, or
+            the numbers at each of its places.
     """
 
     spec: FeatureSpec
@@ -50,6 +54,7 @@ class Column:
     nulls: int
     values: np.ndarray
     class_names: Sequence[str] | None = None
+    parts: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     def followed_by(self, other: "Column") -> "Column":
         if self.values.dtype.hasobject != other.values.dtype.hasobject:
@@ -60,6 +65,11 @@ class Column:
             nulls=self.nulls + other.nulls,
             values=np.concatenate([self.values, other.values]),
             class_names=self.class_names if self.class_names == other.class_names else None,
+            parts={
+                key: np.concatenate([own, other.parts[key]])
+                for key, own in self.parts.items()
+                if key in other.parts
+            },
         )
 
 
@@ -90,6 +100,45 @@ def as_stored(generator: InputGenerator, **reading: Any) -> InputGenerator:
 
 
 def sample_of(generator: InputGenerator, mode: str) -> Sample:
+    """With the columns of its side tables, by the names that their `Join`s give them."""
+    sample = _sample_of(generator, mode)
+    for name, (join, table) in side_tables_of(generator, mode).items():
+        side = sample_of(table, PREDICT)
+        columns = {join.prefix + k: x for k, x in side.columns.items() if k != join.table_key}
+        if join.missing == "default" and join.key in sample.columns:
+            with contextlib.suppress(SpecError):  # A Map may make the key of that column.
+                matches = _matches(join._with_table(table), sample.columns[join.key])
+                columns[f"matches of {name}"] = matches
+        sample = dataclasses.replace(
+            sample, columns=columns | sample.columns, is_whole=sample.is_whole and side.is_whole
+        )
+    return sample
+
+
+def _matches(join: Lookup, keys: Column) -> Column:
+    """Whether each key has a row. If fewer do, all that they would add has become defaults."""
+    values = keys.values
+    if values.dtype.hasobject:
+        values = np.fromiter((x.encode(errors="surrogateescape") for x in values), object)
+    are_found = join._has(values.astype(keys.spec.dtype.as_numpy_dtype), keys.spec)
+    return Column(FeatureSpec((), "bool"), False, len(values), 0, are_found.astype(np.int64))
+
+
+def side_tables_of(
+    generator: InputGenerator, mode: str
+) -> dict[str, tuple[Lookup, InputGenerator]]:
+    """Each `Join` of this mode by name, and its table as the contract has it read."""
+    known = generator._expected.side_tables if generator._expected else {}
+    members = getattr(generator, "generators", {}).values()
+    joins = {k: x for each in (*members, generator) for k, x in each._transforming.joins.items()}
+    return {
+        name: (join, expecting(join.table, known.get(name)))
+        for name, join in joins.items()
+        if mode in join.modes
+    }
+
+
+def _sample_of(generator: InputGenerator, mode: str) -> Sample:
     """Code that never gives the same twice may be draining a queue, so it gives no sample."""
     usual = open_input(as_stored(generator), mode)
     marked = open_input(as_stored(generator, marks_nulls=True), mode).source
@@ -99,6 +148,8 @@ def sample_of(generator: InputGenerator, mode: str) -> Sample:
     is_whole = True
     for source, (_, plain) in zip(sources, usual.source.stored_sources(), strict=True):
         most = max(min(_ROWS, _CELLS // len(source.schema.specs), _BYTES // source.row_bytes), 2)
+        if source.traits.code:
+            most = min(most, _ROWS_OF_PYTHON)
         with eagerly():
             if not source.seems_to_repeat():
                 is_whole = False
@@ -124,13 +175,20 @@ def sample_of(generator: InputGenerator, mode: str) -> Sample:
 def every_row_of(
     generator: InputGenerator, mode: str, names: Collection[str]
 ) -> Iterator[dict[str, Column]]:
-    """These columns of the rows that the transforms at the front keep, a block at a time."""
+    """These columns of the rows that the transforms at the front keep, a block at a time.
+
+    Those of side tables come first.
+    """
+    for join, table in side_tables_of(generator, mode).values():
+        stored = [name.removeprefix(join.prefix) for name in names if name.startswith(join.prefix)]
+        for side in every_row_of(table, PREDICT, set(stored) - {join.table_key}):
+            yield {join.prefix + name: column for name, column in side.items()}
     transforms = generator._transforming.transforms
     front = tuple(itertools.takewhile(lambda x: x._drops or mode not in x.modes, transforms))
     is_narrow = not any(each._runs_users_code for each in front)  # A function may read any column.
     only = frozenset([*names, *(key for each in front for key in each._keys)])
     reader = as_stored(generator, marks_nulls=True, only=only if is_narrow else None)
-    for source in _members(
+    for source in members_of(
         open_input(with_transforms(reader, TransformOptions(front)), mode).source
     ):
         schema, runner = source.schema, Runner(source)
@@ -158,9 +216,9 @@ def stored_schema(generator: InputGenerator, mode: str) -> Schema:
     return next(source.stored_sources())[1].schema
 
 
-def _members(data: Input) -> list[Source]:
+def members_of(data: Input) -> list[Source]:
     if isinstance(data, Mixture):
-        return [source for member in data.members for source in _members(member.source)]
+        return [source for member in data.members for source in members_of(member.source)]
     assert isinstance(data, Source)
     return [data]
 
@@ -181,11 +239,9 @@ def _some_rows(source: Source, wanted: int) -> tuple[Rows, bool]:
 
     def beginning(units: np.ndarray) -> tuple[list[Rows], bool]:
         found, rows = [], 0
-        deadline = time.monotonic() + _SECONDS_FOR_SLOW_CODE / len(groups)
         for task in source.read(units, options):
             found.append(block := task())
-            is_late = traits.is_generated and time.monotonic() > deadline
-            if (rows := rows + length(block)) >= most or is_late:
+            if (rows := rows + length(block)) >= most:
                 return found, False
         return found, True
 
@@ -205,13 +261,9 @@ def _decoded(
         faults += (fault for _, fault in source.faults(take(rows, marked[: _ROWS // 20])))
         rows = take(rows, np.flatnonzero(rows[FAULTS].lengths == 0))
     runner, chosen = Runner(source), permutation(length(rows), 0)[:most]
-    decode, found, done = runner.compiled(all_columns), [], 0
-    # Only rows that Python has yet to make can be slow. Those are tried in growing pieces.
-    may_be_slow = not (source.traits.stored_bytes or source.traits.is_in_memory)
-    size, deadline = _FIRST_PIECE if may_be_slow else most, math.inf
-    while done < len(chosen) and time.monotonic() < deadline:
-        piece = take(rows, np.sort(chosen[done : done + size]))
-        done, size = done + length(piece), 2 * size
+    decode, found = runner.compiled(all_columns), []
+    if len(chosen):
+        piece = take(rows, np.sort(chosen))
         try:
             found.append(_columns(source, decode(piece, 0)))
         except FAILURES as error:
@@ -220,8 +272,7 @@ def _decoded(
             faults += (fault for _, fault in bad)
             good = np.setdiff1d(np.arange(length(piece)), [row for row, _ in bad])
             found += [_columns(source, decode(take(piece, good), 0))] if len(good) else []
-        deadline = min(deadline, time.monotonic() + _SECONDS_FOR_SLOW_CODE)
-    return _merged(found), faults, done
+    return _merged(found), faults, len(chosen)
 
 
 def _merged(pieces: Sequence[Mapping[str, Column]]) -> dict[str, Column]:
@@ -255,8 +306,25 @@ def _columns(source: Source, decoded: Mapping[str, Any]) -> dict[str, Column]:
             int(is_null.sum()),
             _as_text(values) if values.dtype.hasobject else _as_numbers(values),
             source.traits.class_names.get(str(spec.name)),
+            _parts_of(column, ~is_null),
         )
     return found
+
+
+def _parts_of(column: Any, are_there: np.ndarray) -> dict[str, np.ndarray]:
+    """Of a large array, such as an image, the places are those of its last axis."""
+    if isinstance(column, Varying):
+        sizes = [*column.groups, *column.shapes.T]
+        return {f"length {axis}": own for axis, own in enumerate(sizes)}
+    if column.ndim == 1 or column.dtype.hasobject or not are_there.any():
+        return {}
+    rows = column[are_there]
+    if rows[0].size > _MOST_PARTS:  # One stretch of each row, from anywhere in it.
+        stretches = rows.reshape(len(rows), -1, rows.shape[-1])
+        chosen = np.random.default_rng(0).integers(stretches.shape[1], size=len(rows))
+        rows = stretches[np.arange(len(rows)), chosen, :_MOST_PARTS]
+    places = rows.reshape(len(rows), -1).T.astype(np.float64)
+    return {f"place {at}": own[np.isfinite(own)] for at, own in enumerate(places)}
 
 
 def _as_text(values: np.ndarray) -> np.ndarray:

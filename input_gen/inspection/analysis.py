@@ -131,9 +131,7 @@ def _analyze(
     generator = with_transforms(generator, unbatched)
     opened = open_input(generator, mode).checked()
     is_as_stored = not (opened.preprocessors or generator._is_transformed())
-    schema, traits = opened.source.schema, opened.source.traits
-    if max_examples is None and traits.seems_endless:
-        raise ValueError("This generator loops without end, so analyze needs max_examples.")
+    schema = opened.source.schema
     left = math.inf if max_examples is None else whole_number("max_examples", max_examples, least=1)
     job = _one_pass(generator, opened, shuffles)
     counted = max(max_vocabulary, int(left) // 4) if shuffles else max_vocabulary

@@ -98,6 +98,7 @@ def validate(
         return Report(0, 0, [Problem("absent", x, 1, [text]) for x, text in absence.texts.items()])
     report = _screened(as_stored(held := expecting(generator, expected)), mode, max_examples)
     found = [x for x in keeper.breaches(generator, mode, expected, sample) if x.kind != "label"]
+    found += keeper.constant_labels(generator, expected, sample)
     report.problems += [Problem(kind, key, 1, [message]) for kind, key, message in found]
     if not (report.bad_examples or max_examples):
         report.problems += _labels_outside(held, mode, sample)

@@ -22,6 +22,7 @@ from input_gen.sources.mixture import Mixture
 from input_gen.specs.feature_spec import example_shape, padded_shape
 from input_gen.specs.schema import Columns, stored_name
 from input_gen.transforms.examples import key_named
+from input_gen.workers.user_code import watching_draws
 
 _log = logging.getLogger("input_gen")
 
@@ -56,14 +57,17 @@ class Bucketing:
             return divmod(-(-rows // self._job.placement.batch_size), BATCHES_IN_A_PERIOD)
         if not start.batch:
             return 0, 0
-        if self._epochs_in_a_period is None:
-            _log.warning(
-                "With tokens_per_batch, nothing tells how many examples %s batches of this input "
-                "hold, so it is replayed from its beginning to resume.",
-                f"{start.batch:,}",
-            )
-            return 0, start.batch
-        return divmod(start.batch, Bucketing(self._of_epochs(self._epochs_in_a_period[0])).count())
+        if self._epochs_in_a_period:
+            with watching_draws(self._job.opened.source.traits.code) as draws:
+                batches = Bucketing(self._of_epochs(self._epochs_in_a_period[0])).count()
+            if not draws.seen:  # Else another period may have other lengths.
+                return divmod(start.batch, batches)
+        _log.warning(
+            "With tokens_per_batch, nothing tells how many examples %s batches of this input hold, "
+            "so it is replayed from its beginning to resume.",
+            f"{start.batch:,}",
+        )
+        return 0, start.batch
 
     @functools.cached_property
     def _epochs_in_a_period(self) -> tuple[int, int] | None:

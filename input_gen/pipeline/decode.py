@@ -22,7 +22,7 @@ from input_gen.specs.schema import Columns
 
 _RUN_EXAMPLES, _RUN_BYTES, _LEAST_RUN_EXAMPLES = 2**14, 2**23, 256
 _RUN_IMAGES = 2048  # They take long enough to decode, and short runs keep more cores busy.
-_RUN_SECONDS = 0.25  # Of Python code. The first batch waits for a whole run.
+_RUN_EXAMPLES_OF_PYTHON = 256  # The first batch waits for a whole run.
 _BATCHES_IF_SIZE_UNKNOWN = 4
 _BYTES_IN_FLIGHT = 2 * 2**30
 _RUNS_BUFFERED_BY_TF = 3  # For each run being decoded.
@@ -81,8 +81,8 @@ def batches_in_a_run(data: Input, batch_size: int) -> int:
     examples = _LEAST_RUN_EXAMPLES if _comes_slowly(data) else max(examples, _LEAST_RUN_EXAMPLES)
     has_images = decoder.may_fail and any(map(is_image, decoder.schema.specs.values()))
     most = _RUN_IMAGES if has_images else _RUN_EXAMPLES
-    if seconds := data.traits.example_seconds:
-        most = min(most, int(_RUN_SECONDS / seconds))
+    if data.traits.is_slow_to_fetch:
+        most = _RUN_EXAMPLES_OF_PYTHON
     return max(min(examples, most, _RUN_BYTES // data.row_bytes) // batch_size, 1)
 
 

@@ -79,7 +79,9 @@ class SourceReader(Reader):
         self._has_lanes = uses_lanes(source, order)
         self.order = order if self._has_lanes else order.alone()
         shard = self.order.shard if self._has_lanes else order.shard
-        self._options = ReadOptions(source.block_rows, hosts=shard.count, seed=order.seed)
+        self._options = ReadOptions(
+            source.block_rows, hosts=shard.count, seed=order.seed, has_epochs=order.epochs != 1
+        )
         if not self._has_lanes:
             self._options = self._options._replace(shard=shard)
 
@@ -104,6 +106,8 @@ class SourceReader(Reader):
             return handover.pack(source.good(concatenate(pieces)))
 
         def generate() -> Iterator[Any]:
+            for code in source.traits.code:
+                code.begin_a_pass()
             tasks = (functools.partial(packed, pieces) for pieces in regrouped(rows(), sizes))
             return timed("hand over", source.executor.run("gather", tasks, size))
 
@@ -118,8 +122,8 @@ class SourceReader(Reader):
         if start and counts is None:
             _log.warning(
                 "To resume, the input is replayed from its beginning, past %s examples. That is so "
-                "for Python code without parts, and where a seed decides how many examples there "
-                "are.",
+                "for Python code without parts, and where random numbers may decide how many "
+                "examples there are.",
                 f"{start:,}",
             )
         repeats = counts is not None and self.source.seems_to_repeat()

@@ -1,6 +1,7 @@
 """Decides where training goes on in its data, and says when that cannot be exact."""
 
 import dataclasses
+import itertools
 import json
 import logging
 from typing import Any
@@ -16,9 +17,12 @@ from input_gen.pipeline.job import Job, Start
 from input_gen.pipeline.known_data import name_of
 from input_gen.pipeline.mix import has_lanes
 from input_gen.sources.mixture import Mixture
+from input_gen.sources.source import Input
+from input_gen.stages.transform_list import TransformList
+from input_gen.transforms.transform import Lookup
 
 _log = logging.getLogger("input_gen")
-_HOSTS, _BATCH, _LANES = "host count", "batch size", "number of lanes"
+_HOSTS, _BATCH, _LANES, _PLACE = "host count", "batch size", "number of lanes", "place"
 
 
 @dataclasses.dataclass
@@ -78,7 +82,15 @@ class Resumer:
         if self.data_start_step is not None:
             text += f", as data_start_step is {self.data_start_step}"
         elif step and not is_known:
-            text += ", as the model folder has not seen it"
+            place = period.order[_PLACE]
+            same_place = [x for x in history if x.step < step and x.order.get(_PLACE) == place]
+            if place and same_place:
+                text += (
+                    f". Its rows have changed since step {same_place[-1].step:,}, so all of it is "
+                    "trained on again"
+                )
+            else:
+                text += ", as the model folder has not seen it"
             if not before:
                 level, text = logging.WARNING, f"{text}. To go on in it, set data_start_step=0"
             elif before[-1] == period.order["data"]:
@@ -95,7 +107,7 @@ class Resumer:
 
     def _warn_if_inexact(self, before: dict[str, Any], now: dict[str, Any], job: Job) -> None:
         # The data's names may change while its content and its order stay.
-        harmless = {"data"} | ({_BATCH} if self.data_start_step is None else set())
+        harmless = {"data", _PLACE} | ({_BATCH} if self.data_start_step is None else set())
         if before.get(_HOSTS) != now[_HOSTS]:
             keeps_lanes = before.get(_LANES) == now[_LANES] == LANES and _BATCH in harmless
             harmless |= {_LANES, _HOSTS} if keeps_lanes else {_LANES}
@@ -127,6 +139,7 @@ def _order_facts(job: Job) -> dict[str, Any]:
     is_stored_order = not (order.shuffle or order.shard.count > 1 or isinstance(source, Mixture))
     facts = {
         "data": source.identity(),
+        _PLACE: _place_of(source),
         "seed": order.seed,
         _BATCH: placement.batch_size * placement.batches_per_step,
         _HOSTS: order.shard.count,
@@ -137,7 +150,26 @@ def _order_facts(job: Job) -> dict[str, Any]:
         "chain of transforms": _chain_of(job),
         "order version": 1 if is_stored_order else ORDER_VERSION,
     }
+    if side_tables := _side_tables_that_count(job):
+        facts["content of the side tables"] = of_values(side_tables)[:8]
     return dict(json.loads(json.dumps(facts)))
+
+
+def _place_of(data: Input) -> str | None:
+    places = [source.place() for _, source in data.stored_sources()]
+    return None if None in places else of_values(places)[:12]
+
+
+def _side_tables_that_count(job: Job) -> list[str]:
+    """Those whose values may decide which examples a step has."""
+    made_by = job.opened.source.traits.made_by
+    lists = [each for each in made_by if isinstance(each, TransformList)]
+    steps = (step for each in lists for step in each)
+    after_a_join = itertools.dropwhile(lambda step: not isinstance(step, Lookup), steps)
+    is_counted = any(step._drops or step._cuts for step in after_a_join)
+    if is_counted or job.opened.bucket or len(lists) < len(made_by):
+        return [digest for each in lists for digest in each.side_tables()]
+    return []
 
 
 def _chain_of(job: Job) -> str:

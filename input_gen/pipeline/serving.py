@@ -17,8 +17,11 @@ from input_gen.formats.example.parse import Parser
 from input_gen.pipeline.preprocess import Preprocessor, preprocess
 from input_gen.runtime.graphs import calls_python
 from input_gen.specs.feature_spec import DENSE, SPARSE, FeatureSpec, default_value, example_shape
+from input_gen.specs.hidden import UNSEEN, with_hidden
 from input_gen.specs.schema import FEATURES, NULL, SHAPE, Columns, Schema, beside, stored_name
 from input_gen.stages.transform_list import TransformList
+from input_gen.transforms.examples import unseen_key
+from input_gen.transforms.nulls import by_name, copy_name, hidden_copies
 
 _Taken = tuple[tf.Tensor, Columns, dict[str, tf.Tensor]]
 """The input for records, the requests' columns, and the inputs for tensors."""
@@ -56,14 +59,17 @@ def receive(
     if weight:
         feature_spec = {key: x for key, x in feature_spec.items() if key != weight_key}
     schema = Schema(feature_spec).map(lambda _, spec: _servable(spec))
+    visible, copies = schema, hidden_copies(by_name(schema), transforms)
+    if isinstance(schema.features, Mapping):
+        schema = schema.map(lambda key, x: copies.get(stored_name(schema.paths[key]), x))
     take = _unpadded if any(step._reshapes for step in transforms) else _collated
     examples, columns, tensors = take(schema)
     marks = {name: tensors.pop(name) for name in _null_marks(schema)}
     first = columns[next(iter(schema.specs))]
     count = row_count(first.leaves if isinstance(first, Varying) else first)
-    whole, rows = schema, tf.zeros([count], tf.int64)
+    whole, rows = _with_hidden_copies(visible, schema, columns), tf.zeros([count], tf.int64)
     if weight:
-        whole = Schema({**schema.features, str(weight_key): weight})
+        whole = Schema({**whole.features, str(weight_key): weight})
         columns[f"{FEATURES}/{weight_key}"] = tf.ones([count, *weight.shape], weight.dtype)
     with vocabularies_as_assets():
         # Every request has the same seed, so that none depends on its place in a batch.
@@ -79,6 +85,18 @@ def receive(
         rows=rows,
         features=features,
     )
+
+
+def _with_hidden_copies(visible: Schema, marked: Schema, columns: Columns) -> Schema:
+    """Moves the null marks that only transforms ask for to where those look for them."""
+    copies = {}
+    for key, spec in marked.specs.items():
+        if spec.keep_null and not visible.specs[key].keep_null:
+            name = copy_name(stored_name(marked.paths[key]))
+            copies[name] = spec
+            columns[unseen_key(name)] = columns[key]
+            columns[unseen_key(name) + NULL] = columns.pop(key + NULL)
+    return Schema(with_hidden(visible.features, {UNSEEN: copies}))
 
 
 def refuse_python(outputs: Any) -> None:

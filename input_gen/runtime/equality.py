@@ -7,7 +7,6 @@ them, but only where it finds the source, which lambdas, notebooks and `python -
 import contextlib
 import contextvars
 import functools
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -18,7 +17,14 @@ import tensorflow as tf
 from input_gen.base.errors import SpecError
 
 # These packages rely on identity when they find themselves in such a graph.
-_FRAMEWORKS = re.compile(r"-packages[/\\](tensorflow|keras|tf_)\w*[/\\]")
+_FRAMEWORKS = frozenset(
+    """
+    keras keras_cv keras_hub keras_nlp tensorflow tensorflow_addons tensorflow_datasets
+    tensorflow_estimator tensorflow_gan tensorflow_hub tensorflow_io tensorflow_lattice
+    tensorflow_model_optimization tensorflow_probability tensorflow_ranking tensorflow_recommenders
+    tensorflow_text tensorflow_transform tf_agents tf_keras tf_slim
+    """.split()  # noqa: SIM905
+)
 _OPERATORS = {"__eq__": tf.equal, "__ne__": tf.not_equal}
 
 _in_users_code = contextvars.ContextVar("in_users_code", default=False)
@@ -75,9 +81,8 @@ def _comparison(usual: Callable[..., Any], compare: Callable[..., Any]) -> Calla
         result = usual(tensor, other)
         if not (_in_users_code.get() and isinstance(result, bool)) or other is None:
             return result
-        caller = sys._getframe(1).f_globals
-        package = caller.get("__name__", "").partition(".")[0]
-        if _FRAMEWORKS.search(caller.get("__file__") or "") or package in sys.stdlib_module_names:
+        package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
+        if package in _FRAMEWORKS or package in sys.stdlib_module_names:
             return result
         return compare(tensor, other)
 

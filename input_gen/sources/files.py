@@ -96,6 +96,9 @@ class FileSource(Source):
         facts = self._names()
         return f"{len(facts)} files ({hashlib.sha256(repr(facts).encode()).hexdigest()[:12]})"
 
+    def place(self) -> str:
+        return of_values(sorted({getattr(file, "place", file.path) for file in self.files}))
+
     def arrangement(self) -> object:
         # Files of one size can only be told apart, and so be seen to swap places, by their names.
         ranks = sorted(range(len(self.files)), key=lambda at: self.files[at].path)

@@ -1,9 +1,7 @@
 """Examples that Python code yields. They are stacked into blocks before TensorFlow sees them."""
 
-import copy
 import functools
 import itertools
-import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -11,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from input_gen.base import fingerprints
-from input_gen.base.errors import DataError, Mismatch, SpecError
+from input_gen.base.errors import DataError, Mismatch
 from input_gen.columns.lookup import KnownKeys, Lookup
 from input_gen.columns.rows import first_id, split_id
 from input_gen.columns.values import value_bytes
@@ -24,11 +22,10 @@ from input_gen.sources.python_reader import Reader
 from input_gen.sources.source import ReadOptions, Source, Task, Traits, Units, ready
 from input_gen.specs.feature_spec import example_shape
 from input_gen.specs.schema import Schema
-from input_gen.specs.structure import MOST_LEVELS
+from input_gen.workers.user_code import watching_draws
 
-_SAMPLE_EXAMPLES, _LEAST_FROM_A_PART = 256, 8
-_MORE_TRIES, _SECONDS_FOR_MORE_TRIES = 30, 2
-_IMMUTABLE = (np.number, int, float, str, bytes, np.bool_, type(None))
+_SAMPLE_EXAMPLES, _LEAST_FROM_A_PART, _MORE_TRIES = 256, 8, 16
+_PLAIN = (np.ndarray, np.generic, int, float, str, bytes)
 _Row = list[Any] | Mismatch
 """An example's values in the order of the specs, or the reason why it has none."""
 
@@ -58,10 +55,9 @@ class PythonSource(Source):
             examples=sum(self._declared or ()) or None,
             needs_python="its examples come from Python code",
             is_generated=True,
-            wants_threads=reader.code.is_in_workers,
+            code=[reader.code],
             repeats_itself="seed" not in reader.function.wanted,
             shards_itself="shard" in reader.function.wanted,
-            seems_endless=reader.seems_endless,
         )
         self.signature = self._packer.signature
         self.decoder = Unpacker(schema, reader.function.mode, self._packer, self._place_of_row)
@@ -76,23 +72,24 @@ class PythonSource(Source):
             return self.units.weights
         if self._reader.parts is None or not self.traits.repeats_itself:
             return None
-        # Random numbers may decide how many examples there are.
-        variants = range(1 + self._reader.code.draws)
-        counts = np.array([[self._count_part(x, n) for x in range(self._size)] for n in variants])
-        return counts[0] if (counts == counts[0]).all() else None
+        counted = [self._count_part(part, _seed_of(part, options)) for part in range(self._size)]
+        counts, draws = zip(*counted, strict=True)
+        if options.has_epochs and any(draws):  # Those may decide how many examples there are.
+            return None
+        return np.array(counts)
 
-    def _count_part(self, part: int, variant: int) -> int:
-        if (part, variant) not in (counted := self._reader.counted):
-            with eagerly():
-                items = self._reader.open(part, Shard(), 0, variant)
-                examples = self._examples(items, self._reader.place(part))
-                counted[part, variant] = sum(1 for _ in examples)
-        return counted[part, variant]
+    def _count_part(self, part: int, seed: int) -> tuple[int, bool]:
+        counted = self._reader.counted
+        if (part, seed) not in counted:
+            with eagerly(), watching_draws(self.traits.code) as draws:
+                items = self._reader.open(part, Shard(), seed)
+                count = sum(1 for _ in self._examples(items, self._reader.place(part)))
+            counted[part, seed] = count, draws.seen
+        return counted[part, seed]
 
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
         for part in units.tolist():
-            seed = derive(options.seed, "generator", options.epoch, part)
-            items, count = self._reader.open(part, options.shard, seed), 0
+            items, count = self._reader.open(part, options.shard, _seed_of(part, options)), 0
             items = map(self._known.check, items) if self._known else items
             for size, values in self._in_blocks(
                 items, self._reader.place(part), options.block_rows
@@ -121,6 +118,10 @@ class PythonSource(Source):
         return fingerprints.of_values(self._size, self._declared, content)
 
     def seems_to_repeat(self) -> bool:
+        return self._repeats
+
+    @functools.cached_property
+    def _repeats(self) -> bool:
         return self._lasting_samples([self._reader.first[0]]) is not None
 
     def _lasting_samples(self, parts: Sequence[int]) -> list[Any] | None:
@@ -131,14 +132,21 @@ class PythonSource(Source):
             return [self._sample(x, count, PROBE_BYTES // len(parts), variant) for x in parts]
 
         found = samples(0)
-        repeats = None not in found and found == samples(1) and self._always_starts_alike()
-        return found if repeats else None
+        if None in found or found != samples(1) or not self._always_starts_alike():
+            return None
+        return found
 
     def _always_starts_alike(self) -> bool:
         """Tries some more times, as code that only shuffles two files often repeats by chance."""
-        deadline, part = time.monotonic() + _SECONDS_FOR_MORE_TRIES, self._reader.first[0]
-        tries = itertools.takewhile(lambda _: time.monotonic() < deadline, range(_MORE_TRIES))
-        return all(self._sample(part, 1, PROBE_BYTES, variant) is not None for variant in tries)
+        known, mode, part = (
+            self._reader.starts_alike,
+            self._reader.function.mode,
+            self._reader.first[0],
+        )
+        if mode not in known:
+            tries = (self._sample(part, 1, PROBE_BYTES, variant) for variant in range(_MORE_TRIES))
+            known[mode] = all(each is not None for each in tries)
+        return known[mode]
 
     def _sample(
         self, part: int, count: int, room: int, variant: int = 0
@@ -176,7 +184,7 @@ class PythonSource(Source):
                 yield len(block), self._values_of(block)
             return
         for item in items:
-            batch = {key: _snapshot(x) for key, x in self._batch(item, place).items()}
+            batch = {key: _as_array(x) for key, x in self._batch(item, place).items()}
             if count := len(next(iter(batch.values()))):
                 yield count, functools.partial(self._values_in, batch, item)
 
@@ -195,23 +203,18 @@ class PythonSource(Source):
         return {key: column[own] for key, column in batch.items()}
 
     def _examples(self, items: Iterable[Any], place: str) -> Iterator[_Row]:
-        """Each example's own copy of its values, as the user may refill one buffer."""
         for item in items:
             if self._reader.batched:
                 rows: Iterable[Any] = zip(*self._batch(item, place).values(), strict=True)
             else:
                 rows = (self._lookup.row(item),)
             for row in rows:
-                copied, fault = [], None
+                values, fault = [], None
                 for value in row:
-                    if type(value) is np.ndarray:
-                        value = value.copy()
-                    elif value is None:
+                    if value is None:
                         fault = self._lookup.first_missing(item)
-                    elif not isinstance(value, _IMMUTABLE):
-                        value = _snapshot(value)
-                    copied.append(value)
-                yield fault or copied
+                    values.append(_as_array(value))
+                yield fault or values
 
     def _batch(self, item: Any, place: str) -> dict[str, Any]:
         columns = self._lookup.values(item)
@@ -230,13 +233,12 @@ def _is_sequence(value: Any) -> bool:
     return isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
 
 
-def _snapshot(value: Any, level: int = 0) -> Any:
-    if isinstance(value, np.ndarray):
-        return value.copy()
-    if isinstance(value, _IMMUTABLE):
+def _seed_of(part: int, options: ReadOptions) -> int:
+    return derive(options.seed, "generator", options.epoch, part)
+
+
+def _as_array(value: Any) -> Any:
+    """A column of pandas as an array. All else is plain already."""
+    if isinstance(value, _PLAIN) or not hasattr(value, "__array__"):
         return value
-    if isinstance(value, list | tuple):
-        if level == MOST_LEVELS:
-            raise SpecError(f"Lists may nest {MOST_LEVELS} deep, but an example's go deeper.")
-        return [_snapshot(item, level + 1) for item in value]
-    return np.array(value) if hasattr(value, "__array__") else copy.copy(value)
+    return np.array(value)

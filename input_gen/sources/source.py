@@ -21,6 +21,7 @@ from input_gen.order.shares import Shard
 from input_gen.order.sizes import window_examples
 from input_gen.sources.decoder import Decoder
 from input_gen.specs.schema import Schema
+from input_gen.workers.user_code import UserCode
 
 Task = Callable[[], Rows]
 """Gives some rows. It may run on any thread, beside the tasks that come before and after it."""
@@ -51,11 +52,10 @@ class Traits:
         is_in_memory: Whether it is as quick to read as a cache would be.
         is_cached: Whether a host keeps the rows that it has read.
         is_generated: Whether a user's generator yields it. That usually stays on one thread.
-        wants_threads: Whether its tasks wait for worker processes, and so should run side by side.
-        example_seconds: About how long users' Python code takes for an example.
-        repeats_itself: Whether every pass holds the same examples.
+        code: The users' Python code that runs for its rows.
+        is_slow_to_fetch: Whether some of that runs after the shuffle.
+        repeats_itself: Whether every pass holds the same examples, unless that code draws numbers.
         shards_itself: Whether it gives each host its share by itself.
-        seems_endless: Whether a pass gives signs that it will never end.
         content_key: Text that changes whenever the data does, or `None` if there is none.
         class_names: The names of the classes, by stored key.
         made_by: The transforms that its rows have been through.
@@ -72,11 +72,10 @@ class Traits:
     is_in_memory: bool = False
     is_cached: bool = False
     is_generated: bool = False
-    wants_threads: bool = False
-    example_seconds: float = 0.0
+    code: Sequence[UserCode] = ()
+    is_slow_to_fetch: bool = False
     repeats_itself: bool = True
     shards_itself: bool = False
-    seems_endless: bool = False
     content_key: str | None = None
     class_names: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     made_by: Sequence[object] = ()
@@ -106,6 +105,7 @@ class ReadOptions(NamedTuple):
         shard: Whose share is read.
         hosts: How many hosts take their examples from what is read.
         is_counting: Whether only the rows' ids are wanted.
+        has_epochs: Whether more than one pass is read, so that a count must hold for all.
     """
 
     block_rows: int = 1024
@@ -114,6 +114,7 @@ class ReadOptions(NamedTuple):
     seed: int = 0
     epoch: int = 0
     is_counting: bool = False
+    has_epochs: bool = False
 
 
 class Flow(NamedTuple):
@@ -212,6 +213,10 @@ class Source(Input):
         """The way to an exact digest. Without one, the data is known by its `fingerprint`."""
         return None
 
+    def place(self) -> str | None:
+        """A digest of where it lies, which stays when its rows are corrected."""
+        return None
+
     def seems_to_repeat(self) -> bool:
         """Whether reading a unit twice gives the same rows in the same order, as it should."""
         return True
@@ -241,7 +246,7 @@ class Source(Input):
         traits = self.traits
         if traits.is_in_store:
             return Executor(REQUESTS_AT_ONCE)
-        if traits.wants_threads:
+        if any(each.workers for each in traits.code):
             return Executor()
         size = max(traits.stored_bytes, (traits.examples or 0) * self.row_bytes)
         return Executor(0 if traits.is_generated or size < _BYTES_WORTH_THREADS else None)

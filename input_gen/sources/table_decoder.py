@@ -41,12 +41,14 @@ class Inferred(NamedTuple):
         guessed: Those whose dtypes are a guess.
         empty: Those in which the sample held no value.
         are_trained_on: Those whose specs come from a model folder.
+        keys: The columns that a `Join` looks up, whether or not they are inferred.
     """
 
     names: frozenset[str]
     guessed: frozenset[str]
     empty: frozenset[str]
     are_trained_on: frozenset[str] = frozenset()
+    keys: frozenset[str] = frozenset()
 
 
 class TableDecoder(Decoder):
@@ -209,5 +211,6 @@ def _field(key: str, spec: FeatureSpec, table: Table, inferred: Inferred) -> Fie
         table,
         holds_lists=bool(may_spell_lists) or not table.has_schema or any(map(is_list, kinds)),
         is_inferred=spec.name in inferred.guessed,
+        is_a_key=spec.name in inferred.keys and (spec.name in inferred.names or spec.default == ()),
         was_empty=spec.name in inferred.empty,
     )

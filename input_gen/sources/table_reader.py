@@ -61,12 +61,14 @@ class TableReader:
         hidden: Hidden,
         *,
         may_lack: Collection[str],
+        keys: Collection[str],
         fills_nulls: bool,
     ) -> TableSource:
         """`settle` makes the schema, and is given the way to what the data says of itself.
 
         Args:
             may_lack: The columns that are not missed if the table lacks them.
+            keys: Those that a `Join` looks up.
             fills_nulls: Whether the model will take a null's default for a value.
         """
         expected, table = self._expected, self._table
@@ -91,6 +93,7 @@ class TableReader:
             guessed=frozenset(x for x in names if plain(x) not in self._dtypes),
             empty=frozenset(name for name in surveyed if self._surveys[name].is_empty),
             are_trained_on=names - surveyed,
+            keys=frozenset(keys),
         )
         whole = Schema(with_hidden(schema.features, hidden), schema.labels)
         source = TableSource(self._table, whole, mode, inferred)

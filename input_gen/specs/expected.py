@@ -41,6 +41,7 @@ class Expected:
         widened: Those of whole numbers that are read as floats this time.
         classes: For the labels that have them.
         only: If it is given, no other columns are wanted.
+        side_tables: The same for each `Join`'s table, by its name in `TransformOptions.joins`.
         marks_nulls: Whether every spec that can keeps its nulls.
         seen: It collects the names of all columns that the data is found to have.
     """
@@ -53,6 +54,7 @@ class Expected:
     widened: frozenset[str] = frozenset()
     classes: Mapping[str, Classes] = dataclasses.field(default_factory=dict)
     only: frozenset[str] | None = None
+    side_tables: Mapping[str, "Expected"] = dataclasses.field(default_factory=dict)
     marks_nulls: bool = False
     seen: set[str] = dataclasses.field(default_factory=set, compare=False)
 

@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from tqdm.auto import tqdm
 
-from input_gen.base.errors import DataError
 from input_gen.base.fingerprints import of_values
 from input_gen.base.locks import locked
 from input_gen.base.machine import free_memory
+from input_gen.base.modes import TRAIN
 from input_gen.base.storage import temporary_name
 from input_gen.columns import store as stores
 from input_gen.columns.carriers import kinds_of, to_carriers
@@ -28,17 +28,18 @@ from input_gen.stages.remake import CarriedDecoder
 from input_gen.stages.runner import Runner, all_columns
 from input_gen.stages.transform_list import TransformList
 from input_gen.transforms.transform import OfFunction
+from input_gen.workers.user_code import watching_draws
 
 _USABLE_MEMORY, _USABLE_DISK = 0.8, 0.9
-_MOST_EXAMPLES_IF_ENDLESS, _MOST_BYTES_IF_ENDLESS = 100_000, 2**28
 _NUMBER = "number"
+_DRAWING_CODE = "random transforms or other Python code that draws random numbers"
 
 
 class Kept:
     """What a generator keeps between its datasets: a key and a store for each mode and shard."""
 
     def __init__(self) -> None:
-        self.stores: dict[tuple[str, Shard], tuple[str, Rows]] = {}
+        self.stores: dict[tuple[str, Shard], tuple[object, Rows]] = {}
 
     @functools.cached_property
     def pixels(self) -> KeptPixels:
@@ -60,10 +61,7 @@ class Cache(Wrapper):
             what = (
                 "random transforms" if inner.traits.made_by else "a generator that takes a `seed`"
             )
-            raise ValueError(
-                f"cache would freeze {what}, whose epochs differ. Leave cache out, or move the "
-                "randomness to preprocess_fn, or to a Map after all that changes the count."
-            )
+            raise _would_freeze(what)
         self._mode, self._folder, self._kept, self._runner = mode, folder, kept, Runner(inner)
         self._decode = None if inner.decoder.is_random else self._runner.compiled(all_columns)
         if self._decode:
@@ -77,10 +75,11 @@ class Cache(Wrapper):
 
     def load(self, options: ReadOptions) -> None:
         slot, key = (self._mode, options.shard), self._key(options.shard)
-        if self._kept.stores.get(slot, ("",))[0] != key:
+        state = key, self._code_key()
+        if self._kept.stores.get(slot, ("",))[0] != state:
             if self._kept.stores.pop(slot, None):
                 self._kept.pixels.images.clear()
-            self._kept.stores[slot] = key, self._fill(key, options)
+            self._kept.stores[slot] = state, self._fill(key, options)
         self._store = self._kept.stores[slot][1]
         ids = self._store[ID]
         self._edges = np.append(np.searchsorted(ids, self.units.first_ids), len(ids))
@@ -106,23 +105,27 @@ class Cache(Wrapper):
         return inner.replace(
             needs_python="cache keeps its examples in the trainer's process",
             is_cached=True,
-            example_seconds=0.0,
+            code=(),
+            is_slow_to_fetch=False,
             kept_pixels=None if self._decode or self._folder else self._kept.pixels,
         )
 
     def _key(self, shard: Shard) -> str:
-        # Two functions may have one name, so each transform counts as the object that it is.
-        made_by = self.traits.made_by
-        steps = [each for each in made_by if isinstance(each, TransformList)]
-        functions = [id(x.fn) for each in steps for x in each if isinstance(x, OfFunction)]
-        content = self.traits.content_key or (
-            self.identity(),
-            made_by,
-            [*map(vars, steps)],
-            functions,
-        )
+        """It is the same in every process, so that a new copy on disk replaces the last."""
+        steps = [vars(each) for each in self._steps]
+        content = self.traits.content_key or (self.identity(), self.traits.made_by, steps)
         facts = (content, self.schema.specs, self.signature, shard)
         return of_values(repr(facts), *self.units)
+
+    def _code_key(self) -> object:
+        """Two functions may have one name, and a side table may change, under one `_key`."""
+        functions = [x.fn for each in self._steps for x in each if isinstance(x, OfFunction)]
+        # They are compared by id, and held so that no later one can get the same.
+        return [(id(x), x) for x in functions], [each.side_tables() for each in self._steps]
+
+    @property
+    def _steps(self) -> list[TransformList]:
+        return [each for each in self.traits.made_by if isinstance(each, TransformList)]
 
     def _fill(self, key: str, options: ReadOptions) -> Rows:
         if (root := self._folder) is None:
@@ -164,19 +167,25 @@ class Cache(Wrapper):
         # For a folder nothing is foretold, since a wrong guess would refuse a cache that fits.
         expected = 0 if folder else traits.examples or 0
         options = options._replace(block_rows=min(self.block_rows, self._runner.piece_rows))
-        with eagerly(), tqdm(desc="Caching", unit=" examples", delay=2, disable=None) as progress:
+        progress = tqdm(desc="Caching", unit=" examples", delay=2, disable=None)
+        with eagerly(), progress, watching_draws(self.inner.traits.code) as draws:
             for rows in (x for each in self.inner.scan(options, self._to_keep) for x in each):
                 progress.update(length(rows))
                 count, size = count + length(rows), size + stores.bytes_in(rows)
-                is_long = count > _MOST_EXAMPLES_IF_ENDLESS or size > _MOST_BYTES_IF_ENDLESS
-                if traits.seems_endless and is_long:
-                    raise DataError(
-                        f"cache needs data that ends, but this generator loops without end, and "
-                        f"has given {count:,} examples so far. Yield one pass, or leave cache out."
-                    )
+                if draws.seen and self._mode == TRAIN:
+                    break
                 if (needed := size * max(expected / count, 1)) > room:
                     raise _no_room(needed, room, folder)
                 yield rows
+        if draws.seen and self._mode == TRAIN:
+            raise _would_freeze(_DRAWING_CODE)
+
+
+def _would_freeze(what: str) -> ValueError:
+    return ValueError(
+        f"cache would freeze {what}, whose epochs differ. Leave cache out, or move the randomness "
+        "to preprocess_fn, or to a Map or a PyMap after all that changes the count."
+    )
 
 
 def _no_room(needed: float, room: float, folder: str | None) -> Exception:
@@ -188,5 +197,5 @@ def _no_room(needed: float, room: float, folder: str | None) -> Exception:
         )
     return MemoryError(
         f"cache=True {sizes} of memory can be spared. Set cache to a folder, to keep the examples "
-        "on disk, or leave it out."
+        "on disk, or leave it out, as you must if the data never ends."
     )

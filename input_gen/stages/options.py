@@ -14,11 +14,12 @@ from input_gen.stages.transform_list import TransformList
 from input_gen.transforms.bucket import Bucket
 from input_gen.transforms.filter import Filter
 from input_gen.transforms.flat_map import FlatMap
+from input_gen.transforms.nulls import KeepNulls
 from input_gen.transforms.pack import OwnRows, Pack, Pieces
 from input_gen.transforms.py_map import PyMap
 from input_gen.transforms.sample import Weight
 from input_gen.transforms.schema_steps import Only, Unwanted, Without
-from input_gen.transforms.transform import Transform
+from input_gen.transforms.transform import Lookup, Transform
 from input_gen.transforms.windows import is_list
 
 
@@ -61,6 +62,31 @@ class TransformOptions:
     def weight_keys(self) -> set[str]:
         return {each._weight_key for each in self.transforms if each._weight_key}
 
+    @property
+    def joins(self) -> dict[str, Lookup]:
+        """By the names under which a model folder knows their side tables."""
+        named: dict[str, Lookup] = {}
+        for each in self.transforms:
+            if isinstance(each, Lookup):
+                alike = sum(repr(other) == repr(each) for other in named.values())
+                named[f"{each} {alike + 1}" if alike else repr(each)] = each
+        return named
+
+    def joined(self, mode: str) -> dict[str, FeatureSpec]:
+        """The specs of the features that those add, by name."""
+        joins = (each for each in self.joins.values() if mode in each.modes)
+        return {stored_name(path): x for each in joins for path, x in each._added().items()}
+
+    def with_joins(
+        self, change: Callable[[str, Lookup], Sequence[Transform]]
+    ) -> "TransformOptions":
+        """With what `change` gives in the place of each."""
+        names = iter(self.joins)
+        steps: list[Transform] = []
+        for each in self.transforms:
+            steps += change(next(names), each) if isinstance(each, Lookup) else [each]
+        return TransformOptions(tuple(steps), self.batching)
+
     def bucket(self, mode: str) -> Bucket | None:
         """Predictions stay in step with the examples that they are for."""
         if isinstance(self.batching, Bucket) and mode in self.batching.modes and mode != PREDICT:
@@ -101,7 +127,7 @@ class TransformOptions:
         later = [
             (at, x._for_requests())
             for at, x in steps.placed
-            if at >= self._cut and (x._reshapes or type(x) is Only)
+            if at >= self._cut and (x._reshapes or type(x) in (Only, KeepNulls))
         ]
         return dataclasses.replace(steps, placed=weights + later)
 

@@ -24,20 +24,18 @@ from input_gen.stages.transform_list import TransformList
 from input_gen.transforms.examples import key_named
 from input_gen.transforms.pack import Pack
 from input_gen.transforms.sample import Weight
-from input_gen.workers.user_code import Workers
 
 
 @dataclasses.dataclass(frozen=True)
 class StagePlan:
     """All the steps, and the `Pack` that fills rows after them, if one does.
 
-    `workers` and `kept` are the generator's, for a `PyMap`.
+    `workers` is the generator's option, for a `PyMap`.
     """
 
     steps: TransformList
     pack: Pack | None = None
-    workers: int | None = None
-    kept: Workers = dataclasses.field(default_factory=Workers)
+    workers: int | None = 0
 
     def __bool__(self) -> bool:
         return bool(self.steps or self.pack)
@@ -99,7 +97,7 @@ class StagePlan:
             if start := _last_that_counts(steps[:stop]):
                 source = Remake(source, steps[:start])
             own, steps = steps[start:stop], steps[stop:]
-            source = PythonMap(source, own, self.workers, self.kept, is_counted=is_counted)
+            source = PythonMap(source, own, self.workers, is_counted=is_counted)
         return source, steps
 
     @property

@@ -4,9 +4,8 @@ It works when rows are fetched, which is after the shuffle unless a later step c
 the shuffle buffer holds stored rows, and a resumed run computes nothing for those that it passes.
 """
 
-import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import numpy as np
@@ -37,10 +36,10 @@ from input_gen.stages.transform_list import TransformList
 from input_gen.transforms.each import leaves_of
 from input_gen.transforms.examples import Examples
 from input_gen.transforms.py_map import PyMap
-from input_gen.workers.user_code import UserCode, Workers
+from input_gen.workers.user_code import UserCode
 from input_gen.workers.work import Failure, MapExamples, Request
 
-_SAMPLE_ROWS, _SAMPLE_BYTES = 32, 2**25
+_SAMPLE_ROWS, _SAMPLE_BYTES, _ROWS_REPEATED = 32, 2**25, 8
 _INFERRED = (
     " That spec follows from the first results of {}. To state another, give PyMap a feature_spec "
     "or a label_spec."
@@ -60,7 +59,6 @@ class PythonMap(Wrapper):
         inner: Source,
         steps: TransformList,
         workers: int | None,
-        kept: Workers,
         *,
         is_counted: bool,
     ) -> None:
@@ -73,7 +71,7 @@ class PythonMap(Wrapper):
         before, varies = self._runner.sketched(lambda examples: examples[-1])
         self._decode = self._runner.compiled(lambda x: (*_columns_of(x[-1]), x[-1].seeds(place)))
         self._has_labels = before.schema.labels is not None
-        self._code = UserCode(str(step), MapExamples(self._step.fn, steps.mode), workers, kept)
+        self._code = UserCode(str(step), MapExamples(self._step.fn, steps.mode), workers)
         with eagerly():
             given, results = self._first_examples()
         features = {path: spec for path, (spec, _) in before.features().items()}
@@ -94,7 +92,7 @@ class PythonMap(Wrapper):
         decoder.notes = {str(specs[key].name): _INFERRED.format(step) for key in inferred}
         decoder.row_bytes = max(inner.row_bytes, sum(map(value_bytes, results)) // len(results))
         has_random_input = varies(visible) or inner.decoder.seeded_keys
-        if has_random_input or self._code.draws or step._is_seeded:
+        if has_random_input or step._is_seeded:
             decoder.seeded_keys = set(specs)
         self.decoder = decoder
         self.signature = {**self._packer.signature, **carrier_signature(kinds_of(hidden))}
@@ -117,11 +115,10 @@ class PythonMap(Wrapper):
 
     def _traits(self, inner: Traits) -> Traits:
         is_random = self._is_counted and bool(self.decoder.seeded_keys)
-        may_use_threads = self._code.is_in_workers and not inner.is_generated
         return inner.replace(
             needs_python=f"{self._step} is Python code",
-            wants_threads=inner.wants_threads or may_use_threads,
-            example_seconds=inner.example_seconds + self._code.seconds,
+            code=[*inner.code, self._code],
+            is_slow_to_fetch=True,
             is_in_memory=False,
             repeats_itself=inner.repeats_itself and not is_random,
             content_key=None,
@@ -169,7 +166,7 @@ class PythonMap(Wrapper):
         return self._packer.rows(rows[ID], values) | to_carriers(hidden)
 
     def _first_examples(self) -> tuple[list[dict[Path, Any]], list[dict[Path, Any]]]:
-        """Some examples before and after the function. They also show where it should run."""
+        """Some examples before and after the function."""
         given: list[dict[Path, Any]] = []
         seeds, ids = [], []
         for stored in self._runner.first_rows():
@@ -183,8 +180,10 @@ class PythonMap(Wrapper):
         if not given:
             raise SpecError(f"There is no example for {self._step}, so its results have no specs.")
         request = Request({path: [x[path] for x in given] for path in given[0]}, np.array(seeds))
-        self._code.place(functools.partial(request.cut, 0), is_meant_for_workers=True)
-        return given, self._results(request, np.array(ids))
+        results = self._results(request, np.array(ids))
+        again = self._results(request.cut(0, _ROWS_REPEATED), np.array(ids))
+        self._code.warn_unless_alike(results[:_ROWS_REPEATED], again)
+        return given, results
 
 
 class _Fetched(Wrapper):
@@ -216,5 +215,4 @@ class _Decoder(Unpacker):
 
 def _columns_of(examples: Examples) -> tuple[dict[Path, Any], dict[str, tf.Tensor]]:
     visible = {path: column for path, (_, column) in examples.features().items()}
-    keys: Sequence[str] = list(map("/".join, flatten(examples.hidden, (FEATURES,))))
-    return visible, {key: examples.columns[key] for key in keys}
+    return visible, examples.hidden_columns()

@@ -123,7 +123,7 @@ class Making(Stage):
                 examples=inner.examples and max(round(inner.examples * self.growth), 1),
                 most_open=most_open if most_open < LANES else None,
                 is_in_memory=False,
-                example_seconds=0.0,
+                is_slow_to_fetch=False,
                 needs_python=f"{last} runs in the trainer's process",
                 repeats_itself=inner.repeats_itself and not self.varies(self.sketched),
             )

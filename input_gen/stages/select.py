@@ -69,7 +69,7 @@ class _Selection(Stage):
         if (are_kept := self._verdicts.of(rows[ID])) is None:
             pieces = in_pieces(rows, self.runner.piece_rows)
             are_kept = np.concatenate([self._judge(piece, options) for piece in pieces])
-            if not self.traits.is_generated:  # Code may yield another example in the same place.
+            if not self.traits.code:  # Code may give another example in the same place.
                 self._verdicts.add(rows[ID], are_kept)
         with self._lock:
             self._flow += len(are_kept), int(are_kept.sum())

@@ -12,6 +12,7 @@ from input_gen.columns.rows import ID, Rows
 from input_gen.runtime.graphs import eagerly
 from input_gen.sources.source import Flow, ReadOptions, Traits, Wrapper
 from input_gen.stages.runner import Runner
+from input_gen.workers.user_code import watching_draws
 
 
 class Stage(Wrapper):
@@ -42,6 +43,8 @@ class Stage(Wrapper):
             key, size = self.traits.content_key, self.inner.traits.stored_bytes
             name = of_values(key, *self.units)
             self._counts.update(user_cache.remembered("kept", name, size * bool(key), make_pass))
+        if options.has_epochs and "has_drawn" in self._counts:
+            return None
         return self._counts["rows"]
 
     def seems_to_repeat(self) -> bool:
@@ -75,8 +78,11 @@ class Stage(Wrapper):
         first_ids = self.units.first_ids
         counts = np.zeros(len(first_ids), np.int64)
         options = options._replace(block_rows=self.block_rows, is_counting=True)
-        with eagerly(), tqdm(desc="Counting examples", delay=2, disable=None, leave=False) as bar:
+        bar = tqdm(desc="Counting examples", delay=2, disable=None, leave=False)
+        with eagerly(), bar, watching_draws(self.traits.code) as draws:
             for units, rows in self.scan(options, by_unit):
                 counts[units] += rows
                 bar.update(int(rows.sum()))
+        if draws.seen:  # Another epoch may have other counts.
+            return {"rows": counts, "has_drawn": np.array(True)}
         return {"rows": counts}

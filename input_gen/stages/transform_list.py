@@ -8,7 +8,7 @@ import tensorflow as tf
 from input_gen.specs.hidden import UNSEEN, without_hidden
 from input_gen.specs.schema import Columns, Schema
 from input_gen.transforms.examples import Examples, unseen_key
-from input_gen.transforms.transform import Transform
+from input_gen.transforms.transform import Lookup, Transform
 
 IDENTITY = " identity"
 """The hidden feature that tells apart the examples that were made of one stored row."""
@@ -40,6 +40,10 @@ class TransformList:
 
     def __add__(self, other: "TransformList") -> "TransformList":
         return dataclasses.replace(self, placed=[*self.placed, *other.placed])
+
+    def side_tables(self) -> list[str]:
+        """The digests of the tables that it joins."""
+        return [step._digest() for step in self if isinstance(step, Lookup)]
 
     def only(self, is_wanted: Callable[[Transform], bool]) -> "TransformList":
         return dataclasses.replace(self, placed=[x for x in self.placed if is_wanted(x[1])])

@@ -18,12 +18,13 @@ from input_gen.columns.layouts import examples_in, parts_of
 from input_gen.columns.rows import EPOCH, ID
 from input_gen.generator import InputGenerator, open_input
 from input_gen.order.shares import Shard
-from input_gen.runtime.graphs import depends_on, iterate, placeholders, sketch, untraced
-from input_gen.sources.source import Input, Source
+from input_gen.runtime.graphs import depends_on, eagerly, iterate, placeholders, sketch, untraced
+from input_gen.sources.source import Input, ReadOptions, Source
 from input_gen.specs.schema import flatten_pair
 from input_gen.specs.structure import Path
 from input_gen.specs.values import as_pair
 from input_gen.transforms.pack import Pack, marks_of
+from input_gen.workers.user_code import watching_draws
 
 _MOST_EXAMPLES = 5000
 _HOSTS, _BATCHES_IN_AN_EPOCH = 3, 3
@@ -79,6 +80,9 @@ class _Trial:
         # A mixture samples, and a generator that takes a seed may make up new examples.
         self._has_epochs = isinstance(source, Source) and source.traits.repeats_itself
         self._random = _random_paths(source)
+        if isinstance(source, Source) and _draws(source):
+            self._random = set(source.schema.paths.values())
+            self._has_epochs &= source.count(ReadOptions(has_epochs=True)) is not None
         self._is_packed = any(isinstance(each, Pack) for each in source.traits.made_by)
         self._stored = {TRAIN: self._examples(TRAIN, shuffle=False), EVAL: self._examples(EVAL)}
         rows = len(self._rows(TRAIN, shuffle=False) if self._is_packed else self._stored[TRAIN])
@@ -182,8 +186,19 @@ class _Trial:
 
 
 @untraced
+def _draws(source: Source) -> bool:
+    """Whether its Python code draws from the global random generators for any example."""
+    if not source.traits.code:
+        return False
+    with eagerly(), watching_draws(source.traits.code) as draws:
+        for _ in source.scan(ReadOptions(source.block_rows), source.fetch):
+            if draws.seen:
+                break
+    return draws.seen
+
+
 def _random_paths(source: Input) -> set[Path]:
-    """What a seed decides: random crops, random Python code, and all that follows from those."""
+    """What a seed decides: random crops, a PyMap with `rng`, and all that follows from those."""
     schema = source.schema
     if not isinstance(source, Source):
         return {schema.paths[key] for key, spec in schema.specs.items() if spec.fit}

@@ -19,7 +19,7 @@ from input_gen.runtime.graphs import require
 from input_gen.training.calibration import CALIBRATION, CALIBRATION_ERROR, Calibration
 from input_gen.training.groups import GROUP_AUC, NDCG, ROW, Groups
 from input_gen.training.metrics import AVERAGE_LOSS, EXAMPLES
-from input_gen.training.ranking import MOST_SCORES, Tally
+from input_gen.training.ranking import Tally
 from input_gen.training.scores import Scored
 
 MOST_SLICES = 1000
@@ -77,9 +77,13 @@ class Breakdown:
         self._kind = scored.kind if has_scores else ""
         if not self._keys.names and self._kind != "probability":
             return None
-        if (self._keys.group_by and self._kind in ("", "class")) or not (
-            has_scores or scored.vectors
-        ):
+        if self._keys.group_by and self._kind == "class":
+            raise SpecError(
+                "group_by ranks examples by one score each, but this model predicts one of several "
+                "classes. If its labels are ratings, train a regression, as with "
+                "TableModel(task='regression'), or name the good ones in positive_labels."
+            )
+        if not (has_scores or (scored.vectors and not self._keys.group_by)):
             raise SpecError(
                 "group_by and slice_by need one label of numbers, and one score for each example. "
                 "Have the model predict it as 'logistic' or 'score', in evaluation too."
@@ -92,9 +96,9 @@ class Breakdown:
         for name, vector in scored.vectors.items() if self._keys.slice_by else ():
             tensors[f"={'loss' if name == AVERAGE_LOSS else name}"] = vector
         for name in self._keys.slice_by:
-            tensors[f"/{name}"], tensors[f"#{name}"] = tf.unique(_as_text(name, columns[name]))
+            tensors[f"/{name}"], tensors[f"#{name}"] = tf.unique(_key_texts(name, columns))
         if name := self._keys.group_by or "":
-            tensors["group"] = tf.strings.to_hash_bucket_fast(_as_text(name, columns[name]), 2**62)
+            tensors["group"] = tf.strings.to_hash_bucket_fast(_key_texts(name, columns), 2**62)
 
         def add(*values: np.ndarray) -> np.bool_:
             with self._lock:
@@ -181,8 +185,7 @@ class Breakdown:
         if self._kind == "probability":
             own.calibration.add(rows["label"], rows["score"], weights)
         if self._keys.names and self._kind in ("probability", "number") and self._are_binary:
-            own.tally.most = MOST_SCORES // len(self._slices)
-            own.tally.add(rows["label"] > 0, rows["score"].astype(np.float32), weights)
+            own.tally.add(rows["label"] > 0, rows["score"], weights)
         if self._keys.group_by:
             grouped = np.empty(len(weights), ROW)
             grouped["slice"] = list(self._slices).index(where)
@@ -242,8 +245,14 @@ def _agree(value: float, other: Any) -> bool:
     )
 
 
-def _as_text(name: str, column: Any) -> tf.Tensor:
+def _key_texts(name: str, columns: Mapping[str, Any]) -> tf.Tensor:
     """A null is the empty string."""
+    texts = _as_text(name, columns[name])
+    is_null = columns.get(f"{name}_is_null")
+    return texts if is_null is None else tf.where(is_null, "", texts)
+
+
+def _as_text(name: str, column: Any) -> tf.Tensor:
     if isinstance(column, tf.RaggedTensor) and column.shape.rank == 2:
         problem = f"group_by and slice_by need one value for each example, but {name} has several."
         texts = require(column.row_lengths() <= 1, _as_text(name, column.values), problem)
@@ -254,7 +263,15 @@ def _as_text(name: str, column: Any) -> tf.Tensor:
         )
     column = tf.reshape(column, [-1])
     if column.dtype.is_floating:
-        return tf.as_string(
-            column, shortest=True, precision=15 if column.dtype == tf.float64 else 7
-        )
+        return _as_exact_text(column)
     return column if column.dtype == tf.string else tf.as_string(column)
+
+
+def _as_exact_text(numbers: tf.Tensor) -> tf.Tensor:
+    """With few digits where those give the same number again, and else with all."""
+    if numbers.dtype != tf.float64:
+        numbers = tf.cast(numbers, tf.float32)
+    numbers = tf.where(tf.equal(numbers, 0), tf.zeros_like(numbers), numbers)  # No -0.
+    digits = (15, 17) if numbers.dtype == tf.float64 else (7, 9)
+    short, long = (tf.as_string(numbers, shortest=True, precision=each) for each in digits)
+    return tf.where(tf.equal(tf.strings.to_number(short, numbers.dtype), numbers), short, long)

@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from input_gen.base.errors import DataError
+from input_gen.base.modes import PREDICT
 from input_gen.base.storage import read_document
 from input_gen.contract.checks import DataChecks
-from input_gen.contract.comparison import Comparison
+from input_gen.contract.comparison import Comparison, breaches
 from input_gen.contract.contract import Contract
 from input_gen.contract.keeper import Keeper
 from input_gen.contract.labels import Declared
 from input_gen.contract.profile import Profile, without_defaults
-from input_gen.contract.sample import Column, Sample
+from input_gen.contract.sample import Column, Sample, sample_of, side_tables_of
 from input_gen.generator import InputGenerator, expecting, weight_key_of
 from input_gen.pipeline.checkpoints import latest_step
 from input_gen.specs.classes import Classes
+from input_gen.specs.expected import Expected
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.files import from_json, load_specs
 from input_gen.specs.schema import FEATURES, LABELS, Schema, stored_name
@@ -53,6 +56,26 @@ def held(
         return source
     bound: Any = inputs.bind(source, model, "input")
     return expecting(source, keeper.check(bound, mode, reports=reports))
+
+
+def with_checked_side_tables(generator: InputGenerator, model_dir: str) -> InputGenerator:
+    """For an export, which holds the side tables and reads no other data."""
+    if (contract := contract_of(model_dir)) is None:
+        return generator
+    known = contract.expected_side_tables()
+    generator = expecting(generator, Expected(side_tables=known))
+    for name, (join, table) in side_tables_of(generator, PREDICT).items():
+        if name in known:
+            profiles = {
+                key.removeprefix(join.prefix): profile
+                for key, profile in contract.profiles.items()
+                if key.startswith(join.prefix)
+            }
+            own = Contract(schema=contract.schema, inferred=[], preparation=None, profiles=profiles)
+            sample = sample_of(table, PREDICT)
+            for breach in breaches(table, PREDICT, sample, own, {}, frozenset([join.table_key])):
+                raise DataError(f"The side table of {join}: {breach.message}")
+    return generator
 
 
 def write_drift(model_dir: str, comparison: Comparison, step: int) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from input_gen.base.modes import EVAL
 from input_gen.contract.labels import Declared
 from input_gen.generator import InputGenerator, open_input
 from input_gen.runtime.equality import comparing_values
+from input_gen.specs.expected import with_a_default
 from input_gen.specs.hidden import PASSED, without_hidden
 from input_gen.training import inputs, run_folder
 from input_gen.training.breakdown import Breakdown, Keys
@@ -26,6 +28,7 @@ from input_gen.training.scores import Scored, publishing
 
 Results = dict[str, dict[str, Any]]
 _UPDATE = "breakdown"
+_log = logging.getLogger("input_gen")
 
 
 class Evaluation:
@@ -94,6 +97,8 @@ class Evaluation:
             self._input_fns[name], steps, checkpoint_path=checkpoint, name=folder
         )
         own = run_folder.as_plain(found)
+        if self._estimators.device == "tpu" and "auc" in own:
+            _log.warning("On a TPU, auc is an estimate from thresholds. On a CPU it is exact.")
         added = breakdown.results(own)
         _write_summaries(estimator.eval_dir(folder), own["global_step"], added, breakdown.curve())
         return dict(sorted((own | added).items()))
@@ -122,15 +127,18 @@ class Evaluation:
 
 
 def _with_columns(source: inputs.Input, names: Sequence[str]) -> inputs.Input:
-    """A generator reads these stored columns too, which the model does not see."""
+    """A generator reads these stored or joined columns too, which the model does not see."""
     if not (names and isinstance(source, InputGenerator)):
         return source
     source = copy.copy(source)
-    specs = dict(stored_specs(source, EVAL, names, "column to group or slice by"))
+    joined = {name: x for name, x in source._transforming.joined(EVAL).items() if name in names}
+    stored = [name for name in names if name not in joined]
+    specs = {name: with_a_default(x).replace(name=name) for name, x in joined.items()}
+    if stored:
+        specs |= stored_specs(source, EVAL, stored, "column to group or slice by")
     for key, spec in specs.items():
-        # As a list, a null is empty. Its default would put it in the slice of 0.
-        if not (spec.shape or spec.is_sequence or spec.default is None or spec.dtype == tf.string):
-            specs[key] = spec.replace(shape=(None,), default=(), layout="ragged")
+        if not (spec.shape or spec.is_sequence or spec.default is None):
+            specs[key] = spec.replace(keep_null=True)  # Its default would put it in the slice of 0.
     source._passed = specs
     return source
 

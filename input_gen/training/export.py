@@ -26,7 +26,7 @@ from input_gen.runtime.graphs import cpu_session
 from input_gen.specs.files import load_specs, save_specs
 from input_gen.specs.schema import flatten_pair, stored_name
 from input_gen.stages.options import TransformOptions
-from input_gen.training import inputs, run_folder
+from input_gen.training import contracts, inputs, run_folder
 from input_gen.training.devices import Estimators
 from input_gen.training.metrics import with_counts
 from input_gen.training.model import Model
@@ -76,12 +76,16 @@ def export(
         raise FileExistsError(f"{export_dir} exists already. Choose a new folder for the export.")
     if train_input is None and run_folder.had_preprocess_fn(model_dir):
         raise ValueError(
-            f"{model_dir} was trained on a generator that has a preprocess_fn, a PyMap, a Map or "
-            "a Pack, which the export must apply too. Pass that generator as train_input."
+            f"{model_dir} was trained on a generator that has a Join, a Map, a PyMap, a Pack or a "
+            "preprocess_fn, which the export must apply too. Pass that generator as train_input."
         )
     model = inputs.for_run(model, model_dir)
     bound = None if train_input is None else inputs.bind(train_input, model, "train_input")
+    if isinstance(bound, InputGenerator) and bound._transforming.joins:
+        bound = contracts.with_checked_side_tables(bound, model_dir)
     specs = _feature_specs(model, bound, model_dir)
+    if isinstance(model, Model):
+        specs = model._for_requests(specs)
     if isinstance(bound, InputGenerator):
         transforms, steps = transforms_of(bound), preprocessors_of(bound)
         for step in python_before_requests(bound)[-1:]:

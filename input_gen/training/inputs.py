@@ -15,6 +15,7 @@ from input_gen.pipeline.last_batch import padded_steps
 from input_gen.pipeline.placement import Placement
 from input_gen.training import adopted
 from input_gen.training.cluster import Cluster
+from input_gen.training.keras_objects import refuse_as_a_model
 from input_gen.training.model import Model
 from input_gen.training.model_fns import ModelFn
 from input_gen.transforms.sample import Weight
@@ -29,6 +30,7 @@ NEVER_ENDS = "Training would never end. Set train_eval.max_steps, or the input's
 def model_fn_of(model: AnyModel) -> ModelFn:
     if adopted.is_estimator(model):
         return adopted.model_fn_of(model)
+    refuse_as_a_model(model)
     if isinstance(model, type) or not (isinstance(model, Model) or callable(model)):
         raise TypeError(
             f"model must be a Model, an Estimator or a model_fn, but it is {model!r}. In gin, "

@@ -20,6 +20,7 @@ from input_gen.specs.structure import SpecStructure, flatten_specs
 from input_gen.training import metrics, optimizers
 from input_gen.training.bridge import load_estimator
 from input_gen.training.gradients import clipping, minimize, over_replicas
+from input_gen.training.keras_objects import made_optimizer, require_keras_2
 from input_gen.training.model_fns import as_named
 from input_gen.training.networks import losses_and_updates
 from input_gen.training.options import TrainingOptions
@@ -126,9 +127,9 @@ class Model(abc.ABC):
     def create_optimizer(self) -> Any:
         """Returns a new optimizer, with the learning rate for the current global step."""
         rate = self.learning_rate
-        return self.optimizer(
-            rate(tf.compat.v1.train.get_global_step()) if callable(rate) else rate
-        )
+        if callable(rate):
+            rate = rate(tf.compat.v1.train.get_global_step())
+        return made_optimizer(self.optimizer, rate)
 
     def model_fn(
         self, features: Any, labels: Any, mode: str, params: Any = None, config: Any = None
@@ -158,6 +159,10 @@ class Model(abc.ABC):
         """A copy of the generator that does some of the model's work, where that is quicker."""
         return generator
 
+    def _for_requests(self, specs: Any) -> Any:
+        """What an export's requests hold, if the specs of the training data will not do."""
+        return specs
+
     def _estimator_spec(self, features: Any, labels: Any, mode: str, params: Any) -> Any:
         estimator, params = load_estimator(), params or {}
         on_tpu, for_tpu_estimator = bool(params.get("use_tpu")), "use_tpu" in params
@@ -186,6 +191,7 @@ class Model(abc.ABC):
             _precision(bool(params.get("use_bfloat16"))),
         ):
             network = self.network()
+            require_keras_2(network)
             leaves = tf.nest.flatten(features)
             outputs = network(leaves[0] if len(leaves) == 1 else features, training=mode == TRAIN)
             scaffold = session.scaffold() if mode == TRAIN else None

@@ -36,6 +36,11 @@ class Passthrough:
         self.hidden: Specs = {}
         self._tables: dict[int, Any] = {}
         self._read_as_lists: list[str] = []
+        for key in data._transforming.joined(PREDICT).keys() & self.keys:
+            raise SpecError(
+                f"passthrough copies stored values, and {key!r} comes from a Join. Pass the "
+                "Join's key through instead."
+            )
         if isinstance(keys, Mapping):
             self.hidden = {key: spec.replace(name=spec.name or key) for key, spec in keys.items()}
         elif self.keys:

@@ -76,9 +76,10 @@ def require_preprocessing(data: inputs.Input, model_dir: str) -> None:
     lacks_it = isinstance(data, InputGenerator) and not shapes_requests(data)
     if lacks_it and run_folder.had_preprocess_fn(model_dir):
         raise SpecError(
-            f"{model_dir} was trained on a generator that has a preprocess_fn, a PyMap, a Map or "
-            "a Pack, but predict_input has none, so the model would get other values. Give it the "
-            "same. If these examples need none, say so with preprocess_fn=lambda x, y: (x, y)."
+            f"{model_dir} was trained on a generator that has a Join, a Map, a PyMap, a Pack or a "
+            "preprocess_fn, but predict_input has none, so the model would get other values. Give "
+            "it the same. If these examples need none, say so with "
+            "preprocess_fn=lambda x, y: (x, y)."
         )
 
 

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from input_gen.training.bridge.heads import measuring_areas_by
 
-MOST_SCORES = 2**22
+_ROWS_WORTH_MERGING = 2**14
 
 
 def exact_areas() -> contextlib.AbstractContextManager[None]:
@@ -22,7 +22,7 @@ def exact_areas() -> contextlib.AbstractContextManager[None]:
 
 def area(labels: Any, scores: Any, weights: Any, curve: str) -> tuple[tf.Tensor, tf.Tensor]:
     """A streaming metric. Its state is in Python, as each evaluation builds its graph anew."""
-    tally, scores = Tally(), tf.cast(scores, tf.float32)
+    tally, scores = Tally(), tf.cast(scores, tf.float64)
     weights = tf.cast(1 if weights is None else weights, tf.float32)
     columns = (tf.cast(labels, tf.bool), scores, tf.broadcast_to(weights, tf.shape(scores)))
     update = tf.numpy_function(tally.add, [tf.reshape(x, [-1]) for x in columns], tf.bool)
@@ -33,21 +33,20 @@ def area(labels: Any, scores: Any, weights: Any, curve: str) -> tuple[tf.Tensor,
 class Tally:
     """The weights of the positives and the negatives that have each score.
 
-    Past `most` different ones, the closest are joined, so that memory stays bounded.
+    It takes 24 bytes for each different score, as an exact area needs them all.
     """
 
     def __init__(self) -> None:
-        self._batches = [(np.zeros(0, np.uint32), np.zeros((2, 0)))]
-        self.most = MOST_SCORES
-        self._rows, self._dropped_bits, self._lock = 0, 0, threading.Lock()
+        self._batches = [(np.zeros(0), np.zeros((2, 0)))]
+        self._new_rows = 0
+        self._lock = threading.Lock()
 
     def add(self, labels: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.bool_:
-        bits = (scores + np.float32(0)).view(np.uint32)  # That turns -0 into 0.
-        keys = np.where(bits >> 31, ~bits, bits | np.uint32(2**31))  # These sort as the scores do.
         with self._lock:
-            self._batches.append((keys, np.stack([weights * labels, weights * ~labels])))
-            self._rows += len(keys)
-            if self._rows > 2 * self.most or len(self._batches) > MOST_SCORES // 64:
+            self._batches.append((scores.copy(), np.stack([weights * labels, weights * ~labels])))
+            self._new_rows += len(scores)
+            # So each score is sorted only a few times.
+            if self._new_rows > max(len(self._batches[0][0]), _ROWS_WORTH_MERGING):
                 self._merged()
         return np.True_
 
@@ -62,15 +61,12 @@ class Tally:
         return _ratio(positives @ (found / np.where(taken > 0, taken, 1)), positives.sum())
 
     def _merged(self) -> np.ndarray:
-        keys, weights = (np.concatenate(x, axis=-1) for x in zip(*self._batches, strict=True))
-        while True:
-            keys = keys >> self._dropped_bits << self._dropped_bits
-            keys, places = np.unique(keys, return_inverse=True)
-            weights = np.stack([np.bincount(places, x, len(keys)) for x in weights])
-            if len(keys) <= self.most:
-                self._batches, self._rows = [(keys, weights)], len(keys)
-                return weights
-            self._dropped_bits += 1
+        scores, weights = (np.concatenate(x, axis=-1) for x in zip(*self._batches, strict=True))
+        scores, places = np.unique(scores, return_inverse=True)
+        weights = np.stack([np.bincount(places, x, len(scores)) for x in weights])
+        self._batches, self._new_rows = [(scores, weights)], 0
+        # A score that is NaN has no rank.
+        return weights * np.nan if weights[:, np.isnan(scores)].any() else weights
 
 
 def _ratio(part: float, whole: float) -> np.float32:

@@ -99,8 +99,7 @@ class Run:
 
     @functools.cached_property
     def _judge(self) -> Judge | None:
-        """A run that only evaluates may do so on other data, so it has no say."""
-        if not self.judging or self.train_input is None:
+        if not self.judging:
             return None
         # A folder may hold an AUC from 200 thresholds, which has to be measured again.
         method = ["every score"] * self.judging["metric"].startswith("auc")

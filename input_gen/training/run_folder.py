@@ -20,6 +20,7 @@ from input_gen.training.metrics import AVERAGE_LOSS
 
 METRICS, INPUT_SPECS, ANALYSIS = "metrics.json", "input_specs.json", "analysis.json"
 POSITIVE_LABELS, TABLE_MODEL = "positive_labels.json", "table_model.json"
+HOLDOUT = "holdout.json"
 
 
 def require_plain_name(folder: str) -> str:

@@ -75,6 +75,10 @@ class FitsTheCheckpoint(tf.compat.v1.train.SessionRunHook):
                 )
 
 
+class NotFinite(RuntimeError):
+    """Training has made weights that are NaN or infinite."""
+
+
 class FiniteWeights(tf.compat.v1.train.SessionRunHook):
     """Refuses to save variables that have become NaN or infinite. The loss may not show them.
 
@@ -109,7 +113,7 @@ class FiniteWeights(tf.compat.v1.train.SessionRunHook):
             if found:
                 _log.warning("Training starts with NaN or infinity in %s.", listing(found))
         elif new := sorted(found - self._exempt):
-            raise RuntimeError(
+            raise NotFinite(
                 f"Training has made weights that are not finite, in {listing(new[:3])}, so it "
                 "stops, and they are not saved. The likely cause is a NaN or an infinity in the "
                 "data, which `input-gen validate` finds, or else too high a learning rate."

@@ -9,8 +9,8 @@ import math
 import os
 import pathlib
 import posixpath
+import re
 import sys
-import sysconfig
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,12 +20,14 @@ import tensorflow as tf
 
 from input_gen.base import gin_tables
 from input_gen.base.errors import listing
+from input_gen.base.installed import is_installed
 from input_gen.base.storage import read_document, write_document, write_text
 
 CONFIG, OPERATIVE_CONFIG = "config.gin", "operative_config.gin"
 
 NOTES, _VERSION = "config_notes.json", 1
 _OUR_MODULES = ("input_gen.", "input_gen_models.")
+_TABLE_MODEL_OF_0_3 = re.compile(r"@(input_gen_models\.)?table_model\(\)")
 _log = logging.getLogger("input_gen")
 
 # Folders of these releases do not list the gin names that input-gen had when it wrote them.
@@ -74,6 +76,18 @@ def names_as_saved(model_dir: str) -> contextlib.AbstractContextManager[None]:
     notes = _notes(model_dir)
     ours_then = notes.get("our_names") or (_NAMES_OF_0_2 if notes else _NAMES_OF_0_1).split()
     return gin_tables.preferring(lambda x, full: full.startswith(_OUR_MODULES) == (x in ours_then))
+
+
+def migrated(config: str) -> str:
+    """A saved config in today's names.
+
+    Release 0.3's `table.gin` made its `TableModel` with `@table_model()`, which also gave that the
+    bindings to `WideAndDeepClassifier`.
+    """
+    if not _TABLE_MODEL_OF_0_3.search(config) or "import input_gen_models" not in config:
+        return config
+    config = _TABLE_MODEL_OF_0_3.sub("@input_gen_models.TableModel()", config)
+    return re.sub(r"(?m)^(\w+\.)*WideAndDeepClassifier\.", "input_gen_models.TableModel.", config)
 
 
 def require_unsaved_bindings(model_dir: str) -> None:
@@ -148,11 +162,11 @@ def _our_names() -> list[str]:
 
 def _import_folders() -> list[str]:
     """The folders of the imported modules that are not installed."""
-    installed = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
     folders = set()
     for name in gin_tables.imported_modules():
-        if file := getattr(sys.modules.get(name), "__file__", None):
+        file = getattr(sys.modules.get(name), "__file__", None)
+        if file and not is_installed(file):
             path = pathlib.Path(file).absolute()
             folders.add(str(path.parents[name.count(".") + (path.stem == "__init__")]))
     on_path = {os.path.abspath(folder) for folder in sys.path}
-    return sorted(folder for folder in folders & on_path if not folder.startswith(installed))
+    return sorted(folders & on_path)

@@ -13,17 +13,22 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import tensorflow as tf
+
 from input_gen.backends.mixture import MixtureInputGenerator
 from input_gen.backends.table import TableInputGenerator
 from input_gen.base import filesystems
 from input_gen.base.errors import DataError
 from input_gen.base.storage import read_document, write_document
 from input_gen.formats.tables.logged import Pin
+from input_gen.generator import InputGenerator, with_transforms
 from input_gen.pipeline.checkpoints import latest_step
+from input_gen.training.bridge import load_estimator
 from input_gen.training.locks import waiting_for
+from input_gen.training.safeguards import NotFinite
 
 SNAPSHOTS = "snapshots.json"
-_FORMAT = ("snapshots", 1)
+_FORMAT = ("snapshots", 2)
 _SECONDS_FOR_ALL_TO_START = 1800
 
 _log = logging.getLogger("input_gen")
@@ -31,18 +36,34 @@ _log = logging.getLogger("input_gen")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Record:
-    """The latest run on some partitions of a table, and the step and time at which it began."""
+    """The latest run on some partitions of a table, and the step and time at which it began.
+
+    Attributes:
+        name, files: As in `Pin`. Version 1 has no `files`.
+    """
 
     version: int
     name: str
+    files: str | None = None
     step: int
     time: float
     has_ended: bool = False
 
+    def as_pin(self, *, is_given: bool = False) -> Pin:
+        return Pin(self.version, self.name, is_given, self.files)
 
-def pinned_now(source: Any) -> Any:
-    """An input that keeps to the versions which are the latest now."""
-    return _with_pins(source, lambda snapshots, given: snapshots.as_given(given))
+
+def pinned_now(source: Any, *, like: Any) -> Any:
+    """An input that keeps to the versions of another, or else to those which are the latest now."""
+    others = {key: x for table in _tables_in(like) for key, x in table._pins.items()}
+
+    def pin(snapshots: Any, given: Any) -> Pin:
+        other = others.get(snapshots.key)
+        if other and not other.is_given and given is None:
+            return Pin(other.version, None, False)
+        return snapshots.as_given(given)
+
+    return _with_pins(source, pin)
 
 
 @contextlib.contextmanager
@@ -56,11 +77,23 @@ def pinned_for_a_run(source: Any, model_dir: str, *, is_chief: bool) -> Iterator
             records, step = _read(model_dir), latest_step(model_dir)
             last = keys[snapshots.key] = records.get(snapshots.key)
             version, is_given = snapshots.version_of(given), given is not None
+            if last and not snapshots.still_has(last.as_pin()):  # The table was written anew.
+                last = None
             if last and _goes_on(last, step) and (not is_given or version == last.version):
-                return _resumed(snapshots, Pin(last.version, last.name, is_given), version)
-            earlier = Pin(last.version, last.name, False) if last else None
+                return _resumed(snapshots, last.as_pin(is_given=is_given), version)
+            # Version 1 named a table's rows in another way, and the table may have moved since.
+            others = (
+                x.as_pin() for k, x in records.items() if not x.files and snapshots.is_like(k)
+            )
+            earlier = last.as_pin() if last else next(filter(snapshots.still_has, others), None)
             found: Pin = snapshots.pin(version, earlier, is_given=is_given)
-            record = _Record(version=version, name=str(found.name), step=step, time=time.time())
+            record = _Record(
+                version=version,
+                name=str(found.name),
+                files=found.files,
+                step=step,
+                time=time.time(),
+            )
             _write(model_dir, records | {snapshots.key: record})
             return found
 
@@ -68,12 +101,21 @@ def pinned_for_a_run(source: Any, model_dir: str, *, is_chief: bool) -> Iterator
     try:
         yield _with_pins(source, pin)
         has_ended = True
-    except DataError:
-        has_ended = True
+    except Exception as error:
+        has_ended = _may_be_the_datas_fault(error)
         raise
     finally:
         if keys and is_chief:
             _settle(model_dir, keys, has_ended, has_trained=latest_step(model_dir) > first_step)
+
+
+def _may_be_the_datas_fault(error: Exception) -> bool:
+    """A check in the graph that fails, as of an id's range, raises `InvalidArgumentError`."""
+    nan_loss = (
+        load_estimator().NanLossDuringTrainingError,
+        tf.compat.v1.train.NanLossDuringTrainingError,
+    )
+    return isinstance(error, (DataError, NotFinite, tf.errors.InvalidArgumentError, *nan_loss))
 
 
 def _goes_on(last: _Record, step: int) -> bool:
@@ -114,7 +156,23 @@ def _with_pins(source: Any, pin: Callable[[Any, Any], Pin]) -> Any:
     elif isinstance(source, TableInputGenerator) and (tables := source._logged_tables()):
         source = copy.copy(source)
         source._pins = {each.key: pin(each, source.version) for each in tables}
-    return source
+    if not (isinstance(source, InputGenerator) and source._transforming.joins):
+        return source
+    return with_transforms(
+        source,
+        source._transforming.with_joins(
+            lambda _, join: [join._with_table(_with_pins(join.table, pin))._pinned()]
+        ),
+    )
+
+
+def _tables_in(source: Any) -> Iterator[TableInputGenerator]:
+    if isinstance(source, TableInputGenerator):
+        yield source
+    if isinstance(source, InputGenerator):
+        side_tables = (join.table for join in source._transforming.joins.values())
+        for each in (*getattr(source, "generators", {}).values(), *side_tables):
+            yield from _tables_in(each)
 
 
 def _read(model_dir: str) -> dict[str, _Record]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,9 +20,9 @@ from input_gen.runtime.graphs import data_errors
 from input_gen.training import adopted, contracts, inputs
 from input_gen.training.breakdown import Keys
 from input_gen.training.bridge import internals, load_estimator
-from input_gen.training.calibration import CALIBRATION
 from input_gen.training.cluster import Cluster
 from input_gen.training.devices import Estimators, choose_device, gpus
+from input_gen.training.directions import is_higher_better
 from input_gen.training.evaluation import Results
 from input_gen.training.holdout import with_holdout
 from input_gen.training.locks import only_trainer_of
@@ -37,11 +36,6 @@ from input_gen.training.starting_weights import WarmStatistics
 from input_gen.training.transaction import Transaction
 
 _SEED, _SAVE_CHECKPOINTS_STEPS = 0, 1000
-_LOWER_IS_BETTER = re.compile(
-    r"loss|error|entropy|perplexity|devian|divergence|distance|brier|false_(pos|neg)|log_?cosh"
-    r"|(?<![a-z])(r?msl?e|s?mape|mae|mad|nll|ppl|kld?|[wc]er|err|ece|cost|hinge|poisson)(?![a-z])",
-    re.IGNORECASE,
-)
 
 
 @gin.configurable(module="input_gen")
@@ -102,8 +96,8 @@ def train_eval(
         hooks: `SessionRunHook`s to run during training.
         best_metric: The metric by which to choose the best checkpoint, which is kept. It is
             measured on the first eval input.
-        higher_is_better: Whether a higher `best_metric` is better. By default higher is better,
-            unless the metric's name suggests a loss or an error, such as `loss` or `rmse`.
+        higher_is_better: Whether a higher `best_metric` is better. It is known for input-gen's
+            own metrics, and required for any other.
         patience: For early stopping, the number of evaluations in a row without a new best
             `best_metric` after which training stops.
         checks: A `DataChecks`, which sets how far new data may differ from the data that the model
@@ -137,7 +131,9 @@ def train_eval(
             "There is nothing to do. Set train_eval.train_input or train_eval.eval_input."
         )
     keys, holdout = Keys.of(group_by, slice_by), None if named else holdout
-    judging = _judging(best_metric, higher_is_better, patience, keys, bool(named or holdout))
+    judging = None  # A run that only evaluates may do so on other data, so it has no say.
+    if train_input is not None:
+        judging = _judging(best_metric, higher_is_better, patience, keys, bool(named or holdout))
     is_endless = isinstance(train_input, InputGenerator) and not train_input.num_epochs
     needs_an_end = is_endless and not (max_steps or patience)
     if needs_an_end and not (default_epochs or inputs.may_end_training(model)):
@@ -181,13 +177,14 @@ def train_eval(
             train_input = stack.enter_context(
                 pinned_for_a_run(train_input, model_dir, is_chief=writes)
             )
-        named = {name: pinned_now(x) for name, x in named.items()} if cluster.job != "ps" else named
+        if cluster.job != "ps":
+            named = {name: pinned_now(x, like=train_input) for name, x in named.items()}
         if isinstance(train_input, InputGenerator) and trains:
             train_input = _accepted(
                 train_input, model, keeper, model_dir, transaction if writes else None
             )
         if holdout and cluster.job != "ps":
-            train_input, named = with_holdout(train_input, holdout, model)
+            train_input, named = with_holdout(train_input, holdout, model, model_dir, writes=writes)
         model = inputs.for_run(model, model_dir, train_input if trains else None, may_write=writes)
         if needs_an_end:
             model, train_input = inputs.with_an_end(model, train_input, default_epochs, cluster)
@@ -264,8 +261,8 @@ def _judging(
     metric = "loss" if metric == "average_loss" else metric  # The results hold it by that name.
     if higher_is_better is not None:
         higher_is_better = bool(higher_is_better)
-    elif keys.unsliced(metric) != CALIBRATION:
-        higher_is_better = not _LOWER_IS_BETTER.search(keys.unsliced(metric))
+    else:
+        higher_is_better = is_higher_better(keys.unsliced(metric))
     return {"metric": metric, "higher_is_better": higher_is_better, "patience": patience}
 
 

@@ -26,7 +26,7 @@ from input_gen.training.safeguards import savers
 _DESCRIBING = (
     *(saved_config.CONFIG, saved_config.OPERATIVE_CONFIG, saved_config.NOTES),
     *(run_folder.ANALYSIS, run_folder.POSITIVE_LABELS, run_folder.TABLE_MODEL),
-    *(run_folder.INPUT_SPECS, INPUT_ORDER, KNOWN_DATA, CONTRACT),
+    *(run_folder.INPUT_SPECS, run_folder.HOLDOUT, INPUT_ORDER, KNOWN_DATA, CONTRACT),
 )
 _GRAPH, _EVENTS = "graph.pbtxt", "events.out.tfevents."
 _LATEST, _STEP_0 = "checkpoint", "model.ckpt-0."

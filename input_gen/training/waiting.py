@@ -9,6 +9,7 @@ import tensorflow as tf
 from input_gen.base.executor import busy_seconds
 from input_gen.runtime.graphs import ancestors
 from input_gen.training.bridge.internals import is_op_determinism_enabled, run_after
+from input_gen.workers.user_code import IN_THIS_PROCESS
 
 _SECONDS_BETWEEN_SUMMARIES, _SECONDS_BEFORE_THE_LOG_LINE = 10, 60
 _NOTABLE_SHARE = 0.1
@@ -23,7 +24,7 @@ class InputWait(tf.compat.v1.train.SessionRunHook):
     def __init__(self, model_dir: str) -> None:
         self._model_dir, self._has_logged = model_dir, False
         self._seconds = self._waited = self._latest = self._wait = 0.0
-        self._busy = dict.fromkeys([*_STEPS_IN_PYTHON, "hand over"], 0.0)
+        self._busy = dict.fromkeys([*_STEPS_IN_PYTHON, "hand over", IN_THIS_PROCESS], 0.0)
 
     def begin(self) -> None:
         graph, losses = _v1.get_default_graph(), _v1.get_collection(_v1.GraphKeys.LOSSES)
@@ -73,6 +74,10 @@ class InputWait(tf.compat.v1.train.SessionRunHook):
             stage = _STEPS_IN_PYTHON[max(_STEPS_IN_PYTHON, key=busy.__getitem__)]
         is_named = share > _NOTABLE_SHARE and busy["hand over"]
         cause = f" The slow stage is {stage}, and `input-gen bench` tells more." if is_named else ""
+        if is_named and busy[IN_THIS_PROCESS] > self._seconds / 2:
+            cause += (
+                " Your Python code runs on one core, and workers=None would spread it over all."
+            )
         _log.info("Training waits for input %.0f%% of the time.%s", 100 * share, cause)
 
     def _begin_a_stretch(self, session: Any) -> None:

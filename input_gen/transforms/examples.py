@@ -14,7 +14,15 @@ from input_gen.order.seeds import derive
 from input_gen.runtime.hashes import mixed, row_seeds
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.hidden import BARE, UNSEEN, Hidden, with_hidden, without_hidden
-from input_gen.specs.schema import FEATURES, Columns, Schema, beside, decoded_beside, stored_name
+from input_gen.specs.schema import (
+    FEATURES,
+    NULL,
+    Columns,
+    Schema,
+    beside,
+    decoded_beside,
+    stored_name,
+)
 from input_gen.specs.structure import Path, flatten
 
 
@@ -75,7 +83,7 @@ class Examples:
         """These in place of all that functions see."""
         schema = Schema.from_leaves({path: spec for path, (spec, _) in leaves.items()})
         columns = {key: leaves[path][1] for key, path in schema.paths.items()}
-        return self.replace(schema=schema, columns=self._hidden_columns() | columns)
+        return self.replace(schema=schema, columns=self.hidden_columns() | columns)
 
     def features(self) -> dict[Path, tuple[FeatureSpec, Column]]:
         """All that functions see. A kept box or null mark is then a feature like any other."""
@@ -120,8 +128,9 @@ class Examples:
         names = map(stored_name, self.schema.paths.values())
         raise SpecError(f"{who}: {unknown('key', name, names)}")
 
-    def _hidden_columns(self) -> Columns:
-        keys = map("/".join, flatten(self.hidden, (FEATURES,)))
+    def hidden_columns(self) -> Columns:
+        specs = {"/".join(path): x for path, x in flatten(self.hidden, (FEATURES,)).items()}
+        keys = [*specs, *(key + NULL for key, spec in specs.items() if spec.keep_null)]
         return {key: self.columns[key] for key in keys}
 
 

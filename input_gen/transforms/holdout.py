@@ -38,27 +38,43 @@ class SomeValues(SomeRows):
     """The same by the values of the features, so equal rows fall on one side on every day.
 
     The label has no say, as a row would otherwise be held out for disagreeing with its twins.
+
+    Args:
+        common: The `value_hashes` of rows that come so often that they are divided by their places.
     """
 
-    _is_seeded = False
+    def __init__(self, start: float, stop: float, common: Sequence[int] = ()) -> None:
+        super().__init__(start, stop)
+        self._common = np.sort(np.array(common, np.int64))
+        self._is_seeded = bool(common)
 
     def _hashes(self, examples: Examples) -> tf.Tensor:
-        total, singles = tf.zeros([examples.count], tf.int64), collections.defaultdict(dict)  # type: ignore[var-annotated]
-        for key, spec in examples.schema.specs.items():
-            column, salt = examples.columns[key], derive(0, str(spec.name))
-            if examples.schema.paths[key][0] != FEATURES or spec.fit or spec.dtype.is_complex:
-                continue
-            if isinstance(column, Varying):
-                lists = lists_of(column)
-                total += tf.reduce_sum(lists.with_values(_bits(lists.values, [salt])), axis=1)
-            elif column.shape.rank == 1:
-                singles[column.dtype][salt] = column
-            else:
-                items = tf.reshape(column, [-1, size := column.shape[1:].num_elements()])
-                total += tf.reduce_sum(_bits(items, salt ^ np.arange(size)), axis=1)
-        for own in singles.values():  # A few ops, however many columns there are.
-            total += tf.reduce_sum(_bits(tf.stack(list(own.values()), axis=1), list(own)), axis=1)
-        return total
+        hashes = value_hashes(examples)
+        if not len(self._common):
+            return hashes
+        places = tf.minimum(tf.searchsorted(self._common, hashes), len(self._common) - 1)
+        is_common = tf.equal(tf.gather(self._common, places), hashes)
+        return tf.where(is_common, mixed(hashes, examples.identities), hashes)
+
+
+def value_hashes(examples: Examples) -> tf.Tensor:
+    total = tf.zeros([examples.count], tf.int64)
+    singles: dict[tf.DType, dict[int, tf.Tensor]] = collections.defaultdict(dict)
+    for key, spec in examples.schema.specs.items():
+        column, salt = examples.columns[key], derive(0, str(spec.name))
+        if examples.schema.paths[key][0] != FEATURES or spec.fit or spec.dtype.is_complex:
+            continue
+        if isinstance(column, Varying):
+            lists = lists_of(column)
+            total += tf.reduce_sum(lists.with_values(_bits(lists.values, [salt])), axis=1)
+        elif column.shape.rank == 1:
+            singles[column.dtype][salt] = column
+        else:
+            items = tf.reshape(column, [-1, size := column.shape[1:].num_elements()])
+            total += tf.reduce_sum(_bits(items, salt ^ np.arange(size)), axis=1)
+    for own in singles.values():  # A few ops, however many columns there are.
+        total += tf.reduce_sum(_bits(tf.stack(list(own.values()), axis=1), list(own)), axis=1)
+    return total
 
 
 def _bits(values: tf.Tensor, salts: Sequence[int] | np.ndarray) -> tf.Tensor:

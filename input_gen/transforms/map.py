@@ -45,6 +45,8 @@ def as_feature(
     if (before := known.get(result.taken_from or path)) is None:
         return spec, column
     spec = batched_like(before, spec, path)
+    if result.taken_from:
+        spec = spec.replace(time_unit=before.time_unit)
     return spec, within_limits(column, spec) if isinstance(column, Varying) else column
 
 

@@ -1,9 +1,12 @@
 """`Transform`: what all transforms have in common."""
 
 import abc
+import copy
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from input_gen.base.arguments import parameters_of
 from input_gen.base.modes import EVAL, PREDICT, TRAIN, as_mode
@@ -59,6 +62,10 @@ class Transform(InModes, abc.ABC):
         """For the `_keys` that an export's requests must have."""
         return {}
 
+    def _asks_for_nulls(self, name: str, spec: FeatureSpec) -> bool:
+        """Whether it needs to tell this stored feature's nulls from its default."""
+        return False
+
     def _for_requests(self) -> "Transform":
         """What stands for it in an export."""
         return self
@@ -66,6 +73,37 @@ class Transform(InModes, abc.ABC):
     @abc.abstractmethod
     def _apply(self, examples: Examples, place: int) -> Examples:
         """`place` is its number in the generator's list, from which its seeds follow."""
+
+
+class Lookup(Transform):
+    """What the rest of input-gen needs of a `Join`, whose table is a generator."""
+
+    _reshapes = _runs_users_code = True  # The table may change, as a function may.
+    table: Any
+    key: str
+    table_key: str
+    prefix: str
+    missing: str
+    _labels: Collection[str] = ()
+    """Its columns that become labels. Those of a missing row are its defaults, and no nulls."""
+
+    def _with_table(self, table: Any) -> "Lookup":
+        """Itself, with a copy of its table that reads in another way."""
+        other = copy.copy(self)
+        other.table = table
+        return other
+
+    @abc.abstractmethod
+    def _pinned(self) -> "Lookup":
+        """A copy that keeps to the rows which it reads first."""
+
+    @abc.abstractmethod
+    def _has(self, keys: np.ndarray, spec: FeatureSpec) -> np.ndarray:
+        """For each of these keys, whether the table has a row."""
+
+    @abc.abstractmethod
+    def _digest(self) -> str:
+        """That of all the table's values."""
 
 
 class OfFunction(Transform):

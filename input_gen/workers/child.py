@@ -59,26 +59,30 @@ def _import_input_gen_lazily() -> None:
 
 
 def _serve(connection: socket.socket, memory: int) -> None:
+    import cloudpickle  # noqa: F401  (It must not count among the modules that come later.)
+
     from input_gen.base.buffers import reuse_freed_buffers
     from input_gen.workers.channel import Channel
     from input_gen.workers.streams import open_streams
     from input_gen.workers.work import Failure
 
     reuse_freed_buffers()
-    channel, loaded = Channel(connection, memory), dict[int, Any]()
+    channel = Channel(connection, memory)
+    loaded: dict[int, Any] = {}
+    first_modules = set(sys.modules)
     while True:
-        (finished, number, surroundings, arguments), descriptors = channel.receive()
-        for each in finished:  # Shipments and streams have numbers from one series.
+        (finished, number, surroundings, request), descriptors = channel.receive()
+        for each in finished:  # Copies and streams have numbers from one series.
             loaded.pop(each, None)
             open_streams.pop(each, None)
         try:
             if descriptors:
-                loaded[number] = _load(descriptors[0], *surroundings)
-            begun = time.perf_counter()
-            results = loaded[number](*arguments)
-            channel.send((results, time.perf_counter() - begun, time.process_time()))
+                modules, *others = surroundings
+                modules.take_effect(first_modules)
+                loaded[number] = _load(descriptors[0], *others)
+            channel.send((loaded[number](request), time.process_time()))
         except Exception as error:  # The code does not load, or its results cannot be sent.
-            channel.send((Failure.of(error), 0.0, time.process_time()))
+            channel.send((Failure.of(error), time.process_time()))
 
 
 def _load(memory: int, path: list[str], folder: str, variables: dict[str, str], config: str) -> Any:

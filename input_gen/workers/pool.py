@@ -1,4 +1,4 @@
-"""The worker processes. They start when all others are busy, and end with the last `Shipment`."""
+"""The worker processes. They start when all others are busy, and end with their pool."""
 
 import collections
 import contextlib
@@ -18,11 +18,11 @@ import psutil
 from input_gen.base import gin_tables
 from input_gen.base.machine import free_memory
 from input_gen.workers import channel
-from input_gen.workers.shipping import Pickled
+from input_gen.workers.copying import Pickled
 from input_gen.workers.work import Failure, Results
 
 numbers = itertools.count(1)
-"""For shipments and streams."""
+"""For copies of code, and for streams."""
 
 cpu_seconds = [0.0]
 """What all workers of this process have used."""
@@ -32,7 +32,7 @@ _CHILD = os.path.join(os.path.dirname(__file__), "child.py")
 _THREADS = ("OMP_NUM", "MKL_NUM", "OPENBLAS_NUM", "RAYON_NUM", "TF_NUM_INTRAOP")
 _VARIABLES = {f"{x}_THREADS": "1" for x in _THREADS} | {"OPENCV_FOR_THREADS_NUM": "1"}
 _VARIABLES |= {"TOKENIZERS_PARALLELISM": "false", "CUDA_VISIBLE_DEVICES": ""}
-_SECONDS_BETWEEN_LOOKS, _SPARE_WORKERS = 1.0, 4
+_SECONDS_BETWEEN_LOOKS, _SECONDS_TO_EXIT, _SPARE_WORKERS = 1.0, 10.0, 4
 
 
 class WorkerDied(RuntimeError):
@@ -43,7 +43,7 @@ class Worker:
     """One process. Only the thread that has it from `Pool.holding` may call it.
 
     Attributes:
-        finished: The numbers of the shipments and streams that it is yet to be told to forget.
+        finished: The numbers of the copies and streams that it is yet to be told to forget.
         streams: How many parts it has open.
     """
 
@@ -55,7 +55,7 @@ class Worker:
                 [sys.executable, "-u", _CHILD, *map(str, given)],
                 stdin=subprocess.DEVNULL,
                 pass_fds=given,
-                env={**os.environ, **_VARIABLES, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                env=_environment() | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
                 start_new_session=True,  # Ctrl-C is for the trainer alone.
             )
         own.settimeout(_SECONDS_BETWEEN_LOOKS)
@@ -67,17 +67,18 @@ class Worker:
         self.finished: collections.deque[int] = collections.deque()
         self.is_busy, self.streams = False, 0
 
-    def call(self, shipment: "Shipment", *arguments: Any) -> tuple[Results | Failure, float]:
-        """What the work gives, and its seconds. A `Failure` is no single example's."""
+    def call(self, copy: "CodeCopy", request: Any) -> Results | Failure:
+        """What the work gives. A `Failure` is no single example's."""
         finished = [self.finished.popleft() for _ in range(len(self.finished))]
         self.loaded.difference_update(finished)
-        is_new = shipment.number not in self.loaded
-        message = finished, shipment.number, is_new and shipment.surroundings, arguments
+        surroundings, descriptors = None, []
+        if copy.number not in self.loaded:
+            surroundings, descriptors = copy.surroundings, [copy.memory.descriptor]
         try:
             if not self.end.alive:
                 raise EOFError
-            self._channel.send(message, [shipment.memory] * is_new)
-            results, seconds, used = self._reply()
+            self._channel.send((finished, copy.number, surroundings, request), descriptors)
+            results, used = self._reply()
         except (EOFError, ConnectionError):
             raise WorkerDied(self._cause_of_death()) from None
         except BaseException:  # After Ctrl-C, its reply would be taken for that to the next call.
@@ -86,8 +87,8 @@ class Worker:
         cpu_seconds[0] += used - self._cpu_seconds
         self._cpu_seconds = used
         if not isinstance(results, Failure):
-            self.loaded.add(shipment.number)
-        return results, seconds
+            self.loaded.add(copy.number)
+        return results
 
     def private_bytes(self) -> int:
         with contextlib.suppress(psutil.Error):
@@ -104,10 +105,12 @@ class Worker:
                 raise EOFError
 
     def _cause_of_death(self) -> str:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(_SECONDS_BETWEEN_LOOKS)
-        self.end()
-        status = self._process.returncode
+        try:
+            status = self._process.wait(_SECONDS_TO_EXIT)
+        except subprocess.TimeoutExpired:
+            return "closed its connection to this process"
+        finally:
+            self.end()
         if status >= 0:
             return f"exited with status {status}"
         hint = ", as when memory runs out" if -status == signal.SIGKILL else ""
@@ -179,31 +182,39 @@ class Pool:
         return self.workers[-1]
 
 
-class Shipment:
-    """Some code in shared memory, from where each worker loads it at its first call.
+class CodeCopy:
+    """Some code as it is now. Each worker loads it at its first call, and keeps it for a pass."""
 
-    Attributes:
-        has_passed: Whether a worker was seen to give what this process gives.
-    """
-
-    def __init__(self, code: Pickled, surroundings: tuple[Any, ...]) -> None:
-        self.number, self.digest, self.surroundings = next(numbers), code.digest, surroundings
-        self.pool, self.memory = _shared.setdefault("pool", Pool()), channel.shared_memory()
-        self.has_passed = False
-        weakref.finalize(self, os.close, self.memory).atexit = False
+    def __init__(self, code: Pickled) -> None:
+        self.number = next(numbers)
+        self.pool = shared_pool()
+        # A generator opens its data many times, and large arrays must not be held as often.
+        self.memory = _shared.get(code.digest) or _shared.setdefault(code.digest, _Memory(code))
+        path = list(map(str, sys.path))
+        self.surroundings = code.modules, path, os.getcwd(), _environment(), gin_tables.as_text()
         weakref.finalize(self, self.pool.forget, self.number).atexit = False
-        channel.write(self.memory, code.pieces)
+
+
+class _Memory:
+    def __init__(self, code: Pickled) -> None:
+        self.descriptor = channel.shared_memory()
+        weakref.finalize(self, os.close, self.descriptor).atexit = False
+        channel.write(self.descriptor, code.pieces)
 
 
 _shared: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
 
 
-def shipment_of(code: Pickled) -> Shipment:
-    """A generator opens its data many times, and workers need load the same code only once."""
-    variables = {**os.environ, **_VARIABLES}
-    surroundings = list(map(str, sys.path)), os.getcwd(), variables, gin_tables.as_text()
-    key = code.digest, repr(surroundings)
-    return _shared.get(key) or _shared.setdefault(key, Shipment(code, surroundings))
+def shared_pool() -> Pool:
+    """Its workers live for as long as anything holds it."""
+    pool: Pool = _shared.setdefault("pool", Pool())
+    return pool
+
+
+def _environment() -> dict[str, str]:
+    """Each process would otherwise salt `hash` in its own way, and order sets by that."""
+    seed = os.environ.get("PYTHONHASHSEED", "")
+    return {**os.environ, **_VARIABLES, "PYTHONHASHSEED": seed if seed.isdigit() else "0"}
 
 
 def _let_go_in_a_fork() -> None:

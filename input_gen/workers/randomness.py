@@ -2,19 +2,26 @@
 
 import contextlib
 import hashlib
-import pickle
 import random
 import struct
 import sys
 import threading
+import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-State = bytes
+SECONDS_UNTIL_STUCK = 60.0
+"""Code that gives no example for so long is taken to be waiting for something."""
 
-_lock = threading.RLock()
+
+class State(NamedTuple):
+    """Two are equal if nothing has drawn between them."""
+
+    of_random: Any
+    of_numpy: Any
+    of_torch: bytes | None
 
 
 def seed_globals(facts: np.ndarray) -> None:
@@ -22,7 +29,8 @@ def seed_globals(facts: np.ndarray) -> None:
     for_random, for_numpy, for_torch = struct.unpack("<QII", _digest(facts, b"globals"))
     random.seed(for_random)
     np.random.seed(for_numpy)
-    if torch := loaded_torch():
+    torch = loaded_torch()
+    if torch:
         torch.default_generator.manual_seed(for_torch)
 
 
@@ -31,33 +39,74 @@ def generator_of(facts: np.ndarray) -> np.random.Generator:
 
 
 def state() -> State:
+    of_numpy: Any = np.random.get_state(legacy=False)
+    if "key" in of_numpy["state"]:  # An array would not compare to a bool.
+        of_numpy["state"]["key"] = of_numpy["state"]["key"].tolist()
     torch = loaded_torch()
     of_torch = torch.get_rng_state().numpy().tobytes() if torch else None
-    return pickle.dumps((random.getstate(), np.random.get_state(legacy=False), of_torch))
+    return State(random.getstate(), of_numpy, of_torch)
 
 
 def restore(saved: State) -> None:
-    of_random, of_numpy, of_torch = pickle.loads(saved)
-    random.setstate(of_random)
-    np.random.set_state(of_numpy)
-    if of_torch and (torch := loaded_torch()):
-        torch.set_rng_state(torch.frombuffer(bytearray(of_torch), dtype=torch.uint8))
-
-
-@contextlib.contextmanager
-def borrowed() -> Iterator[None]:
-    """Lets one thread at a time seed them, and then puts them back as they were."""
-    with _lock:
-        saved = state()
-        try:
-            yield
-        finally:
-            restore(saved)
+    random.setstate(saved.of_random)
+    np.random.set_state(saved.of_numpy)
+    if saved.of_torch:
+        torch = loaded_torch()
+        torch.set_rng_state(torch.frombuffer(bytearray(saved.of_torch), dtype=torch.uint8))
 
 
 def loaded_torch() -> Any:
     torch = sys.modules.get("torch")
     return torch if hasattr(torch, "get_rng_state") else None  # It may be half imported.
+
+
+_changed = threading.Condition()
+_borrowers: dict[int, float] = {}
+"""By thread, when it last gave a sign of life. Only a stuck one has company here."""
+
+
+@contextlib.contextmanager
+def borrowed() -> Iterator[None]:
+    """Lets one thread at a time seed them, and then puts them back as they were.
+
+    A stuck thread is passed over. A generator that waits on an empty queue would otherwise stop
+    all other Python code of the process for ever.
+    """
+    thread = threading.get_ident()
+    with _changed:
+        _wait_for_the_others(thread)
+        _borrowers[thread] = time.monotonic()
+        saved = state()
+    try:
+        yield
+    finally:
+        with _changed:
+            try:
+                _wait_for_the_others(thread)
+                restore(saved)
+            finally:
+                del _borrowers[thread]
+                _changed.notify_all()
+
+
+def is_borrowed_here() -> bool:
+    return threading.get_ident() in _borrowers
+
+
+def note_progress() -> None:
+    """Shows that the code on this thread is not stuck."""
+    thread = threading.get_ident()
+    if thread in _borrowers:
+        _borrowers[thread] = time.monotonic()
+
+
+def _wait_for_the_others(thread: int) -> None:
+    while True:
+        signs = [sign for other, sign in list(_borrowers.items()) if other != thread]
+        seconds = max(signs, default=-np.inf) + SECONDS_UNTIL_STUCK - time.monotonic()
+        if seconds <= 0:
+            return
+        _changed.wait(seconds)
 
 
 def _digest(facts: np.ndarray, purpose: bytes) -> bytes:

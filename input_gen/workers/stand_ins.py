@@ -1,6 +1,9 @@
 """What takes the place, in a worker, of objects that cannot or should not be copied there."""
 
+import functools
+import importlib
 import inspect
+import operator
 import pickle
 from collections.abc import Callable
 from typing import Any
@@ -36,5 +39,15 @@ def with_bindings(function: Callable[..., Any], bindings: dict[str, Any]) -> Cal
     return call
 
 
-def mapped_again(path: str, offset: int, shape: Any, dtype: np.dtype, strides: Any) -> np.ndarray:
-    return np.ndarray(shape, dtype, np.memmap(path, np.uint8, "c"), offset, strides)
+def imported(module: str, attribute: str) -> Any:
+    return operator.attrgetter(attribute)(importlib.import_module(module))
+
+
+def cached(function: Callable[..., Any], maxsize: int | None, typed: bool) -> Callable[..., Any]:
+    return functools.lru_cache(maxsize, typed)(function)
+
+
+def mapped_again(
+    path: str, mode: Any, shape: Any, dtype: np.dtype, offset: int, strides: Any
+) -> np.ndarray:
+    return np.ndarray(shape, dtype, np.memmap(path, np.uint8, mode), offset, strides)

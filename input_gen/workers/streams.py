@@ -13,9 +13,10 @@ from input_gen.base.arguments import call_with
 from input_gen.base.errors import DataError
 from input_gen.base.modes import PREDICT
 from input_gen.workers import randomness, stand_ins
-from input_gen.workers.work import SECONDS_FOR_A_REQUEST, Failure, Results, Seeding, plain
+from input_gen.workers.work import FAILURES, Failure, Results, plain
 
-_BYTES_FOR_A_REQUEST = 2**21
+# A request ends early at either. That changes no item, as the next goes on with the same state.
+_BYTES_FOR_A_REQUEST, _SECONDS_FOR_A_REQUEST = 2**21, 0.05
 _ENDED = object()
 
 open_streams: dict[int, tuple[Iterator[Any], randomness.State]] = {}
@@ -28,7 +29,7 @@ class Next(NamedTuple):
     Attributes:
         seed: What the code gets as `seed`. It is 0 for a look at the first examples.
         variant: With `seed`, what the global generators are seeded from.
-        stream: The number under which the part stays open. Without one, it is closed again.
+        stream: The number under which the part stays open.
     """
 
     part: int
@@ -36,7 +37,7 @@ class Next(NamedTuple):
     seed: int = 0
     variant: int = 0
     most: int = 1
-    stream: int | None = None
+    stream: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +55,7 @@ class ReadParts:
     wanted: Collection[str]
     parts: Sequence[Any] | None = None
 
-    def open(self, part: int, shard: Any, seed: int) -> Iterator[Any]:
+    def _open(self, part: int, shard: Any, seed: int) -> Iterator[Any]:
         given = None if self.parts is None else self.parts[part]
         offered = {"part": given, "mode": self.mode, "shard": shard, "seed": seed}
         examples = self.read(**{name: x for name, x in offered.items() if name in self.wanted})
@@ -62,39 +63,41 @@ class ReadParts:
             raise TypeError(f"{self.name} must yield examples, but it returns {examples!r:.60}.")
         return iter(examples)
 
-    def require_another(self, examples: Iterator[Any], part: int, shard: Any) -> None:
-        if self.open(part, shard, 0) is examples:
+    def _require_another(self, examples: Iterator[Any], part: int, shard: Any) -> None:
+        if self._open(part, shard, 0) is examples:
             raise DataError(
                 f"{self.name} returns the same iterator each time, so it cannot start again for a "
                 "new epoch. Make the iterator inside the function."
             )
 
-    def __call__(self, request: Next, seeding: Seeding) -> Results:
-        torch, stream = randomness.loaded_torch(), request.stream
-        items, saved = open_streams.pop(stream or 0, (None, b""))
+    def __call__(self, request: Next) -> Results:
+        torch = randomness.loaded_torch()
+        items, saved = open_streams.pop(request.stream, (None, None))
         if saved:
             randomness.restore(saved)
         else:
             randomness.seed_globals(np.array([request.seed, request.variant]))
-        found, room, before = [], _BYTES_FOR_A_REQUEST, randomness.state()
-        deadline = time.monotonic() + SECONDS_FOR_A_REQUEST
+        before = randomness.state()
+        found = []
+        room = _BYTES_FOR_A_REQUEST
+        deadline = time.monotonic() + _SECONDS_FOR_A_REQUEST
         try:
             if items is None:
-                items = self.open(request.part, request.shard, request.seed)
+                items = self._open(request.part, request.shard, request.seed)
                 if not request.seed:
-                    self.require_another(items, request.part, request.shard)
+                    self._require_another(items, request.part, request.shard)
             for item in itertools.islice(items, request.most):
                 found.append(plain(item))
                 room -= _bytes_in(found[-1])
-                if stream and (room < 0 or time.monotonic() > deadline):
+                if room < 0 or time.monotonic() > deadline:
                     break
-        except Exception as error:  # The items before it are good.
+        except FAILURES as error:  # The items before it are good.
             return Results([*found, Failure.of(error)])
         if not saved and torch is not randomness.loaded_torch():
-            return self(request, seeding)  # It has only now imported PyTorch, unseeded.
+            return self(request)  # It has only now imported PyTorch, unseeded.
         after = randomness.state()
-        if stream and found:
-            open_streams[stream] = items, after
+        if found:
+            open_streams[request.stream] = items, after
         return Results(found, after != before)
 
 

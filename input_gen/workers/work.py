@@ -2,8 +2,6 @@
 
 import abc
 import dataclasses
-import enum
-import re
 import sys
 import textwrap
 import traceback
@@ -13,25 +11,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from input_gen.base.arguments import parameters_of
+from input_gen.base.errors import SpecError
 from input_gen.workers import randomness
 
 PLAIN_IMAGE_MODES = ("L", "RGB", "RGBA", "I", "I;16", "F")
 """The modes of Pillow images whose arrays need no palette or colour space to be understood."""
 
-SECONDS_FOR_A_REQUEST = 0.05
-"""About how long one call to a worker should take."""
+FAILURES = (Exception, SystemExit)
+"""What users' code may raise for an example."""
 
 _SCALARS = frozenset((int, float, bool, str, bytes, type(None)))
-_NOT_THE_USERS = re.compile("/(input_gen/workers|gin)/")
-_MOST_LEVELS, _LAST_FRAMES = 64, 20
-
-
-class Seeding(enum.Enum):
-    """When the global generators are seeded."""
-
-    NEVER = enum.auto()
-    IF_DRAWN = enum.auto()  # Seeding takes 20 µs, so code is first tried without.
-    ALWAYS = enum.auto()
+_NOT_THE_USERS = ("input_gen.workers.", "gin.")
+_MOST_LEVELS, _LAST_FRAMES = 32, 20
+_OF_SQLITE = (
+    "input-gen calls your code from several threads, one at a time, so connect with "
+    "`sqlite3.connect(path, check_same_thread=False)`."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +35,7 @@ class Failure:
 
     Attributes:
         text: A sentence without its subject, and then the traceback.
-        error: The error itself. It does not leave its process.
+        error: The error itself, where that says all. It does not leave its process.
     """
 
     text: str
@@ -48,11 +43,18 @@ class Failure:
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [x for x in frames if not _NOT_THE_USERS.search(x.filename)][-_LAST_FRAMES:]
+        frames = [
+            (frame, line)
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if not str(frame.f_globals.get("__name__")).startswith(_NOT_THE_USERS)
+        ]
+        own = traceback.StackSummary.extract(iter(frames[-_LAST_FRAMES:]))
         cause = str(error).partition("\n")[0]  # gin adds lines to it, and spoils its `repr`.
-        lines = textwrap.indent("".join(traceback.format_list(own)), "  ")
-        return cls(f"raises {type(error).__name__}({cause!r:.300}).\n{lines}".rstrip(), error)
+        lines = textwrap.indent("".join(own.format()), "  ")
+        text = f"raises {type(error).__name__}({cause!r:.300}).\n{lines}".rstrip()
+        if type(error).__module__ == "sqlite3" and "same thread" in cause:
+            return cls(f"{text}\n{_OF_SQLITE}")
+        return cls(text, error if isinstance(error, Exception) else None)
 
     def __reduce__(self) -> Any:
         return Failure, (self.text,)
@@ -64,50 +66,53 @@ class Results(NamedTuple):
     examples: list[Any]
     has_drawn: bool = False
 
-    @property
-    def failures(self) -> int:
-        return sum(isinstance(each, Failure) for each in self.examples)
 
-
-Work = Callable[[Any, Seeding], Results]
+Work = Callable[[Any], Results]
 
 
 class Request(NamedTuple):
-    """Some examples' inputs by key, and for each a row of integers that its seeds follow from."""
+    """Some examples' inputs by key, and for each a row of integers that its seeds follow from.
+
+    Attributes:
+        watches_draws: Whether to find out `has_drawn`, which takes as long again as seeding.
+    """
 
     inputs: Mapping[Any, Any]
     seeds: np.ndarray
+    watches_draws: bool = False
 
     def cut(self, start: int, stop: int) -> "Request":
-        return Request({k: x[start:stop] for k, x in self.inputs.items()}, self.seeds[start:stop])
+        inputs = {key: column[start:stop] for key, column in self.inputs.items()}
+        return self._replace(inputs=inputs, seeds=self.seeds[start:stop])
 
 
 class _ForEach(abc.ABC):
-    def __call__(self, request: Request, seeding: Seeding) -> Results:
-        if seeding != Seeding.ALWAYS:
-            before = randomness.state()
-            found = Results(self._all(request), randomness.state() != before)
-            if seeding == Seeding.NEVER or not found.has_drawn:
-                return found
-        return Results([self._seeded(request, at) for at in range(len(request.seeds))], True)
+    def __call__(self, request: Request) -> Results:
+        examples = []
+        has_drawn = False
+        for at in range(len(request.seeds)):
+            example, drew = self._seeded(request, at, request.watches_draws and not has_drawn)
+            examples.append(example)
+            has_drawn |= drew
+            randomness.note_progress()
+        return Results(examples, has_drawn)
 
     @abc.abstractmethod
     def _one(self, request: Request, at: int) -> Any: ...
 
-    def _all(self, request: Request) -> list[Any]:
-        return [self._tried(request, at) for at in range(len(request.seeds))]
-
-    def _seeded(self, request: Request, at: int) -> Any:
+    def _seeded(self, request: Request, at: int, watches: bool) -> tuple[Any, bool]:
         torch = randomness.loaded_torch()
         randomness.seed_globals(request.seeds[at])
-        found = self._tried(request, at)
-        # If the code has only now imported PyTorch, that was not seeded.
-        return found if torch is randomness.loaded_torch() else self._seeded(request, at)
+        before = watches and randomness.state()
+        example = self._tried(request, at)
+        if torch is not randomness.loaded_torch():  # The code has only now imported it, unseeded.
+            return self._seeded(request, at, watches)
+        return example, watches and randomness.state() != before
 
     def _tried(self, request: Request, at: int) -> Any:
         try:
             return plain(self._one(request, at))
-        except Exception as error:  # Whatever it is, it is this example's.
+        except FAILURES as error:
             return Failure.of(error)
 
 
@@ -118,22 +123,29 @@ class TakeItems(_ForEach):
 
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
-        self._batch_method = "read" if is_reader(dataset) else "__getitems__"
+        self._takes_many = _batch_method(dataset) is not None
+
+    def __call__(self, request: Request) -> Results:
+        rows = request.inputs[self.ROW].tolist()
+        if type(self._dataset) in (list, tuple):  # Those run no code.
+            return Results([self._tried(request, at) for at in range(len(rows))])
+        if self._takes_many and len(rows) > 1:
+            before = randomness.state()
+            try:
+                items = [plain(_named(x)) for x in _batch_method(self._dataset)(rows)]
+            except FAILURES:  # One at a time, it shows which item fails.
+                return super().__call__(request)
+            if randomness.state() == before:
+                return Results(items)
+            self._takes_many = False  # Each item needs a seed of its own.
+        return super().__call__(request)
 
     def _one(self, request: Request, at: int) -> Any:
-        row, many = int(request.inputs[self.ROW][at]), self._many()
-        return _named(next(iter(many([row]))) if many else self._dataset[row])
-
-    def _all(self, request: Request) -> list[Any]:
-        if (many := self._many()) and len(request.seeds) > 1:
-            try:
-                return [plain(_named(x)) for x in many(request.inputs[self.ROW].tolist())]
-            except Exception:  # One at a time, it shows which item fails.
-                pass
-        return super()._all(request)
-
-    def _many(self) -> Any:
-        return getattr(self._dataset, self._batch_method, None)
+        row = int(request.inputs[self.ROW][at])
+        take_many = _batch_method(self._dataset)
+        if take_many:
+            return _named(next(iter(take_many([row]))))
+        return _named(self._dataset[row])
 
 
 class MapExamples(_ForEach):
@@ -166,8 +178,10 @@ def plain(value: Any, level: int = 0) -> Any:
         return value
     if isinstance(value, np.ndarray):
         return np.array(value, order="C")
-    if level == _MOST_LEVELS:
-        raise ValueError(f"An example nests over {_MOST_LEVELS} deep, which is the limit.")
+    if level > _MOST_LEVELS:
+        raise SpecError(
+            f"Lists and dicts may nest {_MOST_LEVELS} deep, but an example's go deeper."
+        )
     if isinstance(value, Mapping):
         return {key: plain(x, level + 1) for key, x in value.items()}
     if isinstance(value, tuple | list):
@@ -176,8 +190,24 @@ def plain(value: Any, level: int = 0) -> Any:
         return tuple(items) if isinstance(value, tuple) else list(items)
     if (pillow := sys.modules.get("PIL.Image")) and isinstance(value, pillow.Image):
         return np.asarray(value) if value.mode in PLAIN_IMAGE_MODES else value.copy()
-    return np.asarray(value).copy() if hasattr(value, "__array__") else value
+    if type(value).__module__.startswith("pandas") and hasattr(value, "keys"):
+        return value.copy()  # Its columns may be the features.
+    if hasattr(value, "__array__"):
+        return np.asarray(value).copy()
+    return bytes(value) if isinstance(value, bytearray | memoryview) else value
 
 
 def _named(item: Any) -> Any:
     return item._asdict() if hasattr(item, "_asdict") else item
+
+
+def _batch_method(dataset: Any) -> Any:
+    """The method that takes many items more quickly than one at a time, if it has one."""
+    if is_reader(dataset):
+        return dataset.read
+    method = getattr(dataset, "__getitems__", None)
+    # That of PyTorch's Subset only passes the call on, or else loops.
+    only_passes_on = getattr(method, "__qualname__", "") == "Subset.__getitems__"
+    if only_passes_on and _batch_method(dataset.dataset) is None:
+        return None
+    return method

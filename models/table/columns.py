@@ -18,6 +18,7 @@ CYCLES = {"day": (7, 365.2425), "microsecond": (86_400e6, 7 * 86_400e6, 365.2425
 
 _MOST_PLACES, _ROWS_OF_AN_ID = 4096, 3
 _NAMES_AN_ID = re.compile(r"(.*[\W_]|)(ids?|key|code|zip|user|item)|.*[a-z](Id|ID)", re.IGNORECASE)
+_STEPS_OF_FLOAT32_IN_A_SCALE, _FENCE = 1000, 1.5
 _NORMAL = [statistics.NormalDist().inv_cdf(share) for share in np.linspace(0.02, 0.98, BINS + 1)]
 
 _log = logging.getLogger("input_gen")
@@ -31,6 +32,8 @@ class Number:
         deviation: The plain one, in that measure. It is large for a long tail.
         edges: Those of its ranges.
         shares: How far through each range the values are on average, which is subtracted.
+        fences: Beyond these a value counts for little more than they do, as a mistyped one would
+            otherwise carry a regression's prediction far off.
         limits: The least and the most for a time or an id, as later days lie beyond all others.
     """
 
@@ -39,6 +42,7 @@ class Number:
     deviation: float = 1.0
     edges: list[float] = dataclasses.field(default_factory=list)
     shares: list[float] = dataclasses.field(default_factory=list)
+    fences: list[float] | None = None
     limits: list[float] | None = None
 
 
@@ -51,6 +55,7 @@ class Column:
         form: `"single"`, `"vector"` or `"list"`.
         numbers: Its value and a time's cycles; each place of a vector; or a list's length and mean.
         ids: About how many different ones it has, or 0 if its values are no ids.
+        needs_float64: Whether its values lie too close for float32, as seconds since 1970 may.
     """
 
     name: str
@@ -59,6 +64,7 @@ class Column:
     numbers: list[Number]
     ids: int = 0
     time_unit: str | None = None
+    needs_float64: bool = False
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Column":
@@ -75,9 +81,18 @@ def kind_of(dtype: str) -> str:
 
 
 def column_of(
-    name: str, facts: Facts, rows: tuple[int, int], *, is_list: bool, time_unit: str | None
+    name: str,
+    facts: Facts,
+    rows: tuple[int, int],
+    *,
+    is_list: bool,
+    time_unit: str | None,
+    version: int,
 ) -> Column | None:
-    """`rows` are those that were analyzed, and about how many the data has."""
+    """`rows` are those that were analyzed, and about how many the data has.
+
+    `version` is as `Layout.began_with`.
+    """
     kind, (least, most) = kind_of(facts["dtype"]), facts["length"]
     is_vector = least == most > 1 and kind != "text" and (kind == "float" or not is_list)
     ids = _different_ids(facts, *rows) if kind != "float" and not time_unit else 0
@@ -95,16 +110,39 @@ def column_of(
         return Column(name=name, kind=kind, form="list", numbers=numbers, ids=ids)
     if kind == "text":
         return Column(name=name, kind=kind, form="single", numbers=[], ids=ids)
-    numbers = [_number_of(facts, keeps_growing=bool(time_unit or _NAMES_AN_ID.fullmatch(name)))]
+    is_named_id = (kind == "whole" or version == 1) and bool(_NAMES_AN_ID.fullmatch(name))
+    numbers = [_number_of(facts, keeps_growing=bool(time_unit or is_named_id))]
     waves = _ranges(wave := np.cos(np.linspace(math.pi, 0, 101)), wave)
     numbers += [Number(**waves)] * 2 * len(CYCLES.get(str(time_unit), ()))
     # A measure such as an amount in cents seldom comes twice, and would only be learnt by heart.
     is_repeated = rows[1] >= _ROWS_OF_AN_ID * _even_ids(facts, *rows)
     # The ranges already tell a few values apart.
-    ids *= bool(_NAMES_AN_ID.fullmatch(name) or (is_repeated and ids > BINS + 1))
+    if not (is_named_id or (is_repeated and ids > BINS + 1)):
+        ids = 0
     return Column(
         name=name, kind=kind, form="single", numbers=numbers, ids=ids, time_unit=time_unit
     )
+
+
+def with_fences(column: Column, facts: Facts) -> Column:
+    """They lie half as far again from the median as the first and the last percentile."""
+    if column.form != "single" or not (column.numbers and facts["quantiles"]):
+        return column
+    first, *cycles = column.numbers
+    low, high = ((facts["quantiles"][at] - first.centre) / first.scale for at in (1, 99))
+    if first.limits or low == high:
+        return column
+    fenced = dataclasses.replace(first, fences=[low * _FENCE, high * _FENCE])
+    return dataclasses.replace(column, numbers=[fenced, *cycles])
+
+
+def with_precision(column: Column, facts: Facts) -> Column:
+    def is_coarse(number: Number) -> bool:
+        step = np.spacing(np.float32(abs(number.centre)))
+        return bool(step * _STEPS_OF_FLOAT32_IN_A_SCALE > number.scale)
+
+    needs_float64 = facts["dtype"] == "float64" and any(map(is_coarse, column.numbers))
+    return dataclasses.replace(column, needs_float64=needs_float64)
 
 
 def centre_and_scale(facts: Facts) -> tuple[float, float]:

@@ -22,18 +22,22 @@ from input_gen.specs.schema import FEATURES, LABELS, stored_name
 from input_gen.transforms.examples import Examples
 from input_gen.transforms.transform import EVERY_MODE, Transform
 
-from .columns import CYCLES, Column
+from .columns import CYCLES, Column, Number
 from .id_table import ID_BITS
 
 IDS, NUMBERS, PACKED_LISTS = " ids", " numbers", " pooled"
 NULL_SUFFIX = "_is_null"
 
 _NULL_ID, _FRACTION_ID, _FAR = -(2**63), -(2**63) + 1, 1e6
+_SLOPE_BEYOND_A_FENCE = 0.2
 
 
 def in_encoded_order(columns: Sequence[Column]) -> list[Column]:
     """Columns that are handled together lie together."""
-    return sorted(columns, key=lambda x: (x.form != "single", x.kind, bool(x.time_unit), x.name))
+    return sorted(
+        columns,
+        key=lambda x: (x.form != "single", x.kind, x.needs_float64, bool(x.time_unit), x.name),
+    )
 
 
 def code_of(text: str) -> int:
@@ -58,7 +62,7 @@ def encode(columns: Sequence[Column], features: Mapping[str, Any]) -> dict[str, 
     groups = collections.defaultdict(list)
     lists: list[tf.RaggedTensor] = []
     for column in (each for each in columns if each.form == "single"):
-        groups[column.kind, column.time_unit and column.name].append(column)
+        groups[column.kind, column.needs_float64, column.time_unit and column.name].append(column)
     for own in groups.values():
         own_numbers, own_ids = _singles(own, features)
         numbers, ids = numbers + own_numbers, ids + own_ids
@@ -74,6 +78,8 @@ def encode(columns: Sequence[Column], features: Mapping[str, Any]) -> dict[str, 
     centres, scales = (np.array([getattr(x, name) for x in facts]) for name in ("centre", "scale"))
     low, high = np.array([x.limits or (-_FAR, _FAR) for x in facts]).reshape(-1, 2).T
     scaled = (tf.concat(numbers, axis=1) - centres) / scales
+    if any(x.fences for x in facts):
+        scaled = _fenced(scaled, facts)
     clipped = tf.where(tf.math.is_nan(scaled), scaled, tf.clip_by_value(scaled, low, high))
     found = {NUMBERS: tf.cast(clipped, tf.float32), IDS: tf.concat(ids, axis=1)}
     found = {key: x for key, x in found.items() if x.shape[1]}
@@ -84,12 +90,19 @@ def is_encoded(features: Any) -> bool:
     return isinstance(features, Mapping) and (NUMBERS in features or IDS in features)
 
 
+def _fenced(scaled: tf.Tensor, facts: Sequence[Number]) -> tf.Tensor:
+    """Far values keep their order."""
+    low, high = np.array([x.fences or (-_FAR, _FAR) for x in facts]).T
+    near = tf.minimum(tf.maximum(scaled, low), high)
+    return near + tf.math.asinh(scaled - near) * _SLOPE_BEYOND_A_FENCE
+
+
 def _singles(columns: Sequence[Column], features: Mapping[str, Any]) -> tuple[list[Any], list[Any]]:
     tensors, kind = [features[column.name] for column in columns], columns[0].kind
     marks = [features.get(column.name + NULL_SUFFIX) for column in columns]
     if kind == "text":  # A null is the empty string, and so an id like any other.
         return [], [_hashed(_stacked(tensors, tf.string), columns, kind)]
-    values = _as_numbers(tensors, kind)
+    values = _as_numbers(tensors, columns[0])
     is_null = tf.math.is_nan(values)
     if marked := [mark for mark in marks if mark is not None]:
         nothing = tf.zeros_like(marked[0])
@@ -120,9 +133,10 @@ def _stacked(tensors: Sequence[Any], dtype: tf.DType) -> tf.Tensor:
     return whole if len(groups) == 1 else tf.gather(whole, np.argsort(order), axis=1)
 
 
-def _as_numbers(tensors: Sequence[Any], kind: str) -> tf.Tensor:
-    """Floats go by way of the float32 that an export's clients send, so that both score alike."""
-    return tf.cast(_stacked(tensors, tf.float32 if kind == "float" else tf.float64), tf.float64)
+def _as_numbers(tensors: Sequence[Any], like: Column) -> tf.Tensor:
+    """Most floats go by way of the float32 that an export's clients send, so both score alike."""
+    is_narrow = like.kind == "float" and not like.needs_float64
+    return tf.cast(_stacked(tensors, tf.float32 if is_narrow else tf.float64), tf.float64)
 
 
 def _hashed(values: tf.Tensor, columns: Sequence[Column], kind: str) -> tf.Tensor:
@@ -150,7 +164,7 @@ def _as_lists(tensor: Any, *, is_padded: bool) -> tf.RaggedTensor:
 
 def _vector(column: Column, items: tf.RaggedTensor, features: Mapping[str, Any]) -> tf.Tensor:
     size, lengths = len(column.numbers), items.row_lengths()
-    values = _as_numbers([items.values], column.kind)[:, 0]
+    values = _as_numbers([items.values], column)[:, 0]
     problem = f"feature {column.name} must have {size} numbers or none, as it had in training."
     values = require(tf.equal(lengths, size) | tf.equal(lengths, 0), values, problem)
     matrix = items.with_values(values).to_tensor(np.float64("nan"), shape=[None, size])
@@ -162,7 +176,7 @@ def _of_a_list(column: Column, items: tf.RaggedTensor, _: Any) -> tf.Tensor:
     lengths = tf.cast(items.row_lengths(), tf.float64)
     numbers = [tf.math.log1p(lengths)]
     if column.kind == "float":
-        values = _as_numbers([items.values], column.kind)[:, 0]
+        values = _as_numbers([items.values], column)[:, 0]
         numbers.append(tf.reduce_sum(items.with_values(values), axis=1) / lengths)
     return tf.stack(numbers, axis=1)
 

@@ -13,7 +13,8 @@ from input_gen.training.run_folder import TABLE_MODEL
 from .columns import Column
 from .tasks import TASKS, Task, as_json
 
-_FORMAT = ("table model", 1)
+VERSION = 2
+_FORMAT = ("table model", VERSION)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,8 @@ class Layout:
         rows: Those of the table of ids.
         sized_for: The name of the latest data that the table has made room for.
         examples: About how many all the folder's data has had.
+        began_with: The version of this file when the folder first trained. Weights of version 1
+            have seen no null after a transform, no `Number.fences` and no `needs_float64`.
     """
 
     task: Task
@@ -32,6 +35,7 @@ class Layout:
     rows: int
     sized_for: str | None = None
     examples: int = 0
+    began_with: int = VERSION
 
     def save(self, model_dir: str) -> None:
         content = vars(self) | {"task": as_json(self.task)}
@@ -49,6 +53,7 @@ class Layout:
             return cls(
                 task=task,
                 columns=columns,
+                began_with=found.get("began_with", 1),
                 **{name: found[name] for name in ("rows", "sized_for", "examples")},
             )
         except (KeyError, TypeError) as error:

@@ -20,6 +20,7 @@ from input_gen.pipeline.checkpoints import latest_step
 from input_gen.pipeline.last_batch import MASK
 from input_gen.specs.expected import with_a_default
 from input_gen.specs.feature_spec import can_keep_null, example_shape
+from input_gen.specs.schema import Schema
 from input_gen.training import metrics
 from input_gen.training.options import TrainingOptions
 from input_gen.training.run_folder import ANALYSIS
@@ -33,7 +34,7 @@ from .encoding import Encode, encode, is_encoded
 from .layout import Layout
 from .network import Network
 from .planner import Planner
-from .state import State
+from .state import State, mark_version, saved_version
 from .stopping import Validation
 from .tasks import TASKS
 from .trainer import WEIGHT, Trainer, targets_of, weights_of
@@ -130,7 +131,10 @@ class TableModel(ig.Model):
                 f"{type(self).__name__} has no analysis of the data. Train it with train_eval, or "
                 "make it with analysis=ig.analyze(generator)."
             )
+        if earlier := self._as_first_trained(getattr(config, "model_dir", None)):
+            return earlier.model_fn(features, labels, mode, params, config)
         task, network = self._layout.task, self._network()
+        mark_version(self._layout.began_with)
         state = State(network, getattr(config, "tf_random_seed", 0) or 0, training=mode == TRAIN)
         scaffold = tf.compat.v1.train.Scaffold(saver=state.saver(config))
         spec = functools.partial(ig.load_estimator().EstimatorSpec, mode, scaffold=scaffold)
@@ -151,6 +155,18 @@ class TableModel(ig.Model):
         found = means | task.streams(outputs, targets, weights, means)
         loss = metrics.loss_with_exact_mean(losses, weights)
         return spec(predictions, loss, eval_metric_ops=found)
+
+    def _as_first_trained(self, model_dir: str | None) -> "TableModel | None":
+        """A copy that encodes its analysis as a plain Estimator's folder did, if that differs."""
+        checkpoint = model_dir and tf.train.latest_checkpoint(model_dir)
+        if not (self.analysis and self._layout and model_dir and checkpoint):
+            return None
+        if Layout.load(model_dir) or saved_version(checkpoint) == self._layout.began_with:
+            return None
+        earlier = copy.copy(self)
+        survey = Survey.of_analysis(self.analysis)
+        earlier._layout = self._planner().first(survey, saved_version(checkpoint))
+        return earlier
 
     def _outputs_named(self, predictions: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         return predictions
@@ -175,6 +191,20 @@ class TableModel(ig.Model):
             spec = with_a_default(spec)
         is_marked = can_keep_null(spec) and spec.dtype != tf.string and None not in spec.shape
         return spec.replace(keep_null=True) if is_marked and spec.name != self.weight_key else spec
+
+    @property
+    def _takes_nulls_after_transforms(self) -> bool:
+        return self._layout is None or self._layout.began_with > 1
+
+    def _for_requests(self, specs: Any) -> Any:
+        """An `Example`'s floats are float32, so a column that needs more comes as its 8 bytes."""
+        exact = {x.name for x in self._layout.columns if x.needs_float64} if self._layout else ()
+
+        def as_requested(_: str, spec: ig.FeatureSpec) -> ig.FeatureSpec:
+            is_exact = spec.name in exact and spec.dtype == tf.float64
+            return spec.replace(data_format="raw") if is_exact else spec
+
+        return Schema(specs).map(as_requested).features if exact else specs
 
     def _packed(self, features: Any, labels: Any) -> Any:
         assert self._layout
@@ -205,7 +235,8 @@ class TableModel(ig.Model):
             bound._layout = earlier or self._layout
             bound._follows = model_dir if train_input is None else None
             return bound
-        survey, planner = Survey(train_input.for_model(self)), self._planner()
+        bound._layout = earlier or self._layout
+        survey, planner = Survey(train_input.for_model(bound)), self._planner()
         layout = (
             planner.later(earlier, survey) if earlier else self._layout or planner.first(survey)
         )

@@ -19,6 +19,10 @@ _LEAST_NORMS = {
     "ids/kernel": np.array([0.5, 1.5], np.float32),
 }
 _NORM_OF_HALF_THE_LASSO = 0.2
+# A regression's ids must move its output far. Their kernel stays large enough to learn through, and
+# their embeddings then need a stronger pull, or the rare ones are learnt by heart.
+_LEAST_NORMS_IN_A_REGRESSION = _LEAST_NORMS | {"ids/kernel": np.array([1.5, 3], np.float32)}
+_PULL_ON_IDS_IN_A_REGRESSION = 4
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,6 +37,7 @@ class Penalties:
 
     rows: int
     noise: tuple[Any, Any]
+    is_regression: bool
     strength: Any = 1.0
     has_network: Any = 1.0
 
@@ -47,7 +52,8 @@ class Penalties:
 
     @property
     def of_ids(self) -> Any:
-        return self.strength * self.noise[0]
+        pull = _PULL_ON_IDS_IN_A_REGRESSION if self.is_regression else 1
+        return pull * self.strength * self.noise[0]
 
     def applied(
         self, name: str, weights: tf.Tensor, gradient: tf.Tensor, outputs: int
@@ -55,7 +61,7 @@ class Penalties:
         """The gradient with theirs added. Replicas sum their gradients, so each adds its share."""
         share = 1 / tf.distribute.get_strategy().num_replicas_in_sync
         shares = tf.stack([share, share * self.has_network])
-        ridge = shares * self.of_ids * (_RIDGE / self.rows)
+        ridge = shares * self.strength * self.noise[0] * (_RIDGE / self.rows)
         if name.startswith("layer"):
             gradient += weights * ridge[1] if name.endswith("kernel") else 0.0
             return gradient * self.has_network
@@ -67,5 +73,6 @@ class Penalties:
         lasso = shares * self.strength**0.5 * self.noise[1] * (_LASSO / math.sqrt(self.rows))
         # A column that matters is spared, and one that is off keeps enough to come back by.
         pulls = ridge + lasso / (norms * (1 + norms / _NORM_OF_HALF_THE_LASSO))
-        pulls *= tf.cast(norms > _LEAST_NORMS[name], tf.float32)
+        least = _LEAST_NORMS_IN_A_REGRESSION if self.is_regression else _LEAST_NORMS
+        pulls *= tf.cast(norms > least[name], tf.float32)
         return gradient + weights * (pulls @ parts)[:, None]

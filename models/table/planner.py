@@ -13,12 +13,12 @@ from input_gen.specs.feature_spec import example_shape
 from ..binary_labels import BinaryLabels
 from ..survey import Survey
 from . import id_table
-from .columns import Column, column_of, kind_of
+from .columns import Column, column_of, kind_of, with_fences, with_precision
 from .encoding import NULL_SUFFIX, in_encoded_order
-from .layout import Layout
+from .layout import VERSION, Layout
 from .schedule import MANY_ROWS
 from .state import saved_ids
-from .tasks import TASKS, Binary, Multiclass, Task, task_of
+from .tasks import TASKS, Binary, Multiclass, Regression, Task, task_of
 
 _log = logging.getLogger("input_gen")
 
@@ -32,13 +32,13 @@ class Planner:
     weight_key: str | None
     max_ids: int
 
-    def first(self, survey: Survey) -> Layout:
+    def first(self, survey: Survey, version: int = VERSION) -> Layout:
         name, facts = survey.label(self.weight_key)
         classes = survey.classes_of(name, is_forced=self.task in ("binary", "multiclass"))
-        task = task_of(self.task, name, facts, classes, self.positive_labels)
-        columns = self._columns(survey, {})
+        task = task_of(self.task, name, facts, classes, self.positive_labels, version)
+        columns = self._columns(survey, {}, task, version)
         rows = id_table.rows_for(sum(column.ids for column in columns), self.max_ids)
-        return Layout(task=task, columns=columns, rows=rows)
+        return Layout(task=task, columns=columns, rows=rows, began_with=version)
 
     def later(self, earlier: Layout, survey: Survey) -> Layout:
         if earlier.rows > self.max_ids:
@@ -47,7 +47,8 @@ class Planner:
                 f"{earlier.rows:,} rows, and cannot shrink. Raise it, or train in a new folder."
             )
         task = _continued(earlier.task, self.task, self.positive_labels, survey.held_classes)
-        columns = self._columns(survey, {column.name: column for column in earlier.columns})
+        known = {column.name: column for column in earlier.columns}
+        columns = self._columns(survey, known, task, VERSION)
         return dataclasses.replace(earlier, task=task, columns=columns)
 
     def with_room(
@@ -63,7 +64,9 @@ class Planner:
         examples = layout.examples + (survey.rows or MANY_ROWS)
         return dataclasses.replace(layout, rows=rows, sized_for=data, examples=examples)
 
-    def _columns(self, survey: Survey, known: Mapping[str, Column]) -> list[Column]:
+    def _columns(
+        self, survey: Survey, known: Mapping[str, Column], task: Task, version: int
+    ) -> list[Column]:
         """Those that were there before stay as they are, so only a new one needs an analysis."""
         found: list[Column | None] = []
         marks = {name + NULL_SUFFIX for name in survey.features}
@@ -79,7 +82,13 @@ class Planner:
             else:
                 facts, analyzed = survey.analysis.features[name], survey.analysis.examples
                 rows, unit = (analyzed, survey.rows or analyzed), survey.time_unit_of(name)
-                found.append(column_of(name, facts, rows, is_list=bool(varying), time_unit=unit))
+                column = column_of(
+                    name, facts, rows, is_list=bool(varying), time_unit=unit, version=version
+                )
+                if column and version > 1:
+                    column = with_precision(column, facts)
+                    column = with_fences(column, facts) if isinstance(task, Regression) else column
+                found.append(column)
         if not any(found):
             raise ig.SpecError("No feature has values that this model can use.")
         return in_encoded_order(list(filter(None, found)))

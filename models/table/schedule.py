@@ -79,8 +79,6 @@ def planned(
     model: Any, train_input: ig.InputGenerator, first: Pass, is_distributed: bool
 ) -> tuple[ig.InputGenerator, Validation | None]:
     """The input with an end, or else without the rows that will tell when to stop."""
-    if open_input(train_input.for_model(model), TRAIN).source.traits.seems_endless:
-        raise ValueError("This generator loops without end. Set train_eval.max_steps.")
     train_input = with_batches_for(train_input, first.rows)
     if first.rows is None or first.rows >= MANY_ROWS:
         _log.info("The data is large, or of unknown size, so the model makes one pass over it.")

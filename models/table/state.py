@@ -14,7 +14,7 @@ from . import id_table
 from .network import BY_COLUMN, OWNERS, SCOPE, TABLE, Network
 
 _v1 = tf.compat.v1
-_AVERAGE, _COLUMNS = "average", "columns"
+_AVERAGE, _COLUMNS, _VERSION = "average", "columns", "version"
 _GO_BACK = "Go back to the last run's settings, such as its hidden_units, or use a new folder."
 
 
@@ -71,6 +71,17 @@ def assign(session: Any, target: Any, value: Any) -> None:
     """It needs no op of its own, and so works in a finished graph."""
     for copy in copies_of(target):
         session.run(copy.initializer, {copy.initializer.inputs[1]: value})
+
+
+def mark_version(version: int) -> None:
+    """A plain Estimator's folder has no `Layout`, so its checkpoints tell what that began with."""
+    if version > 1:
+        variable(_VERSION, np.array(version))
+
+
+def saved_version(checkpoint: str) -> int:
+    reader, name = tf.train.load_checkpoint(checkpoint), f"{SCOPE}/{_VERSION}"
+    return int(reader.get_tensor(name)) if reader.has_tensor(name) else 1
 
 
 def saved_ids(checkpoint: str) -> int:

@@ -6,7 +6,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 import input_gen as ig
@@ -16,8 +15,6 @@ from input_gen.training import metrics, ranking
 
 from ..binary_labels import BinaryLabels
 from .columns import Facts, centre_and_scale
-
-_HUBER_LIMIT = 20.0  # In robust deviations. Nearer than that, the loss is the squared error.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -152,10 +149,9 @@ class Regression(Task):
         return require(tf.math.is_finite(labels), labels, problem)
 
     def losses(self, outputs: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-        """One wild label must not undo what all the others have taught."""
-        error = tf.abs(outputs[:, 0] - tf.cast((targets - self.centre) / self.scale, tf.float32))
-        near = tf.minimum(error, _HUBER_LIMIT)
-        return near * (error - near / 2)
+        """Any loss that spares wild labels would predict less than the mean."""
+        wanted = tf.cast((targets - self.centre) / self.scale, tf.float32)
+        return tf.square(outputs[:, 0] - wanted) / 2
 
     def noise(self, loss: tf.Tensor) -> tuple[Any, Any]:
         variance = tf.minimum(2 * loss, 1)
@@ -193,8 +189,12 @@ def task_of(
     facts: Facts,
     classes: Sequence[Any] | None,
     positive: Sequence[Any] | None,
+    version: int,
 ) -> Task:
-    """`classes` are those of all rows, if the label has any. The `facts` may be of a sample."""
+    """`classes` are those of all rows, if the label has any. The `facts` may be of a sample.
+
+    `version` is as `Layout.began_with`.
+    """
     is_text = facts["dtype"] == "string"
     if facts["length"] != [1, 1]:
         raise ig.SpecError(f"The label {name!r} is a list, but this model needs one value.")
@@ -203,9 +203,9 @@ def task_of(
         wanted = "binary" if positive else by_count
     if wanted == "regression" and not is_text:
         centre, robust = centre_and_scale(facts)
-        # Where most labels are alike, as zeros often are, the rest must still count in full.
-        scale = min(max(robust, facts["deviation"] or 0), 10 * robust)
-        start = np.clip((facts["mean"] - centre) / scale, -1, 1)
+        scale = max(robust, facts["deviation"] or 0)
+        scale = min(scale, 10 * robust) if version == 1 else scale
+        start = (facts["mean"] - centre) / scale
         return Regression(label=name, start=[float(start)], centre=centre, scale=scale)
     if wanted == "regression" or (len(classes or ()) < 2 and wanted == "multiclass"):
         raise ig.SpecError(

@@ -20,7 +20,7 @@ from .penalties import Penalties
 from .schedule import MANY_ROWS, Pass
 from .state import State
 from .stopping import UntilNoBetter, Validation
-from .tasks import Task
+from .tasks import Regression, Task
 
 WEIGHT = " weight"
 
@@ -58,7 +58,11 @@ class Trainer:
         gradients = tf.gradients(loss, [*dense.values(), *(looked_up or ())[1:2]])
 
         noise = task.noise(loss * tf.distribute.get_strategy().num_replicas_in_sync)
-        penalties = Penalties(rows=self.layout.examples or MANY_ROWS, noise=noise)
+        penalties = Penalties(
+            rows=self.layout.examples or MANY_ROWS,
+            noise=noise,
+            is_regression=isinstance(task, Regression),
+        )
         penalties = penalties.at(tf.cast(step, tf.float32)) if self.validation else penalties
         pairs = [
             (penalties.applied(name, x, gradient, len(task.start)), variables[name])

@@ -170,8 +170,110 @@ def test_a_change_among_the_few_values_that_are_not_zero_is_seen():
         ("d", lambda night: np.full(1000, 20260301 + night)),
         ("d", lambda night: np.full(1000, f"2026-03-0{night + 1}")),
         ("sessionId", lambda night: (np.arange(1000) // 5 + 200 * night).astype(str)),
+        ("seen", lambda night: np.int64([0, 1.77e9 + 86_400 * night]).repeat([200, 800])),
+        ("d", lambda night: np.full(1000, ["Sunday", "Monday"][night])),
+        ("date", lambda night: np.full(1000, f"Mar 0{night + 1}")),
+        ("day_index", lambda night: np.full(1000, 700 + night)),
+        ("visit_id", lambda night: (np.arange(1000) // 10 + 200 * night).astype(str)),
         ("token", lambda night: (np.arange(1000) + 1000 * night).astype(str)),
     ],
 )
 def test_columns_that_move_by_nature_raise_no_alarm(name, make):
     assert moved(name, make(0), make(1)) == (0, 0)
+
+
+def clicks(number, rate, rows=6000):
+    bought = np.random.default_rng(number + 99).random(rows) < rate
+    return day(number, rows, bought=bought.astype(int))
+
+
+def test_a_day_without_a_click_is_a_breach_and_one_with_a_tenth_of_them_drift(tmp_path, caplog):
+    run = tmp_path / "run"
+    train(run, saved(clicks(0, 0.03), tmp_path / "0.csv"))
+    train(run, saved(clicks(1, 0.035), tmp_path / "1.csv"))
+    assert not warnings_in(caplog)
+    for rate in (0, 1):
+        with pytest.raises(ig.DataError, match=f"'bought' is {rate} in every row"):
+            train(run, none := saved(clicks(2, rate), tmp_path / "2.csv"))
+    assert [x.key for x in ig.validate(none, against=run).problems] == ["bought"]
+    train(run, saved(clicks(3, 0.0035), tmp_path / "3.csv"))
+    assert "Moved most: 'bought' (0.3" in warnings_in(caplog)[0]
+    train(run, none, checks=ig.DataChecks(ignore_drift="bought"))
+
+
+def test_a_rare_one_of_several_classes_is_compared_by_ratio(tmp_path):
+    def three(number, rare):
+        shares = [0.5, 0.5 - rare, rare]
+        labels = np.random.default_rng(number).choice(["a", "b", "c"], 20_000, p=shares)
+        return saved(
+            day(number, 20_000, bought=labels), tmp_path / f"{number}.csv", batch_size=9999
+        )
+
+    train(tmp_path / "run", three(0, 0.003))
+    assert not ig.validate(three(1, 0.003), against=tmp_path / "run").problems
+    assert ig.validate(three(2, 0.03), against=tmp_path / "run").drift["bought"] > 0.25
+
+
+@pytest.mark.parametrize(
+    "name", ["price_per_item", "cost_per_user", "time", "year", "day", "id", "index", "sold_at"]
+)
+@pytest.mark.parametrize("is_whole", [False, True])
+def test_no_name_hides_amounts_that_grow_a_hundred_times(name, is_whole):
+    before, after = np.random.default_rng(0).lognormal(3, 1, (2, 3000))
+    if is_whole and name not in ("id", "index"):  # Whole numbers of those names are ids.
+        before, after = before.astype(int), after.astype(int)
+    assert moved(name, before, after * 100).drift > 0.8
+
+
+def test_amounts_as_large_as_times_are_compared():
+    before, after = np.random.default_rng(0).uniform(1.2e9, 1.3e9, (2, 3000))
+    assert moved("price", before, after * 1.4).drift > 0.8
+
+
+@pytest.mark.parametrize("name", ["city", "user_id", "session_id"])
+@pytest.mark.parametrize("kind", [int, str])
+def test_many_values_that_collapse_into_one_have_drifted(name, kind):
+    before = np.random.default_rng(0).integers(0, 1000, 4000).astype(kind)
+    assert moved(name, before, np.full(4000, before[0])).drift > 0.8
+
+
+def test_whole_numbers_that_get_fractions_are_no_unknown_ids():
+    before, after = np.random.default_rng(0).uniform(0, 500, (2, 4000))
+    assert not is_clear(moved("amount", before.astype(int), after))
+
+
+def test_a_date_is_exempt_only_while_it_stays_one():
+    assert moved("year", np.full(999, 2026.0), np.full(999, 2027.0)) == (0, 0)
+    assert moved("day", np.full(999, 17), np.full(999, 18)) == (0, 0)
+    assert moved("weekday", np.full(999, "Mon"), np.full(999, "Tue")) == (0, 0)
+    assert is_clear(moved("year", np.full(999, 2026.0), np.full(999, 202600.0)))
+    assert is_clear(moved("d", np.full(999, "2026-03-01"), np.full(999, "#VALUE!")))
+
+
+_random = np.random.default_rng(0)
+PARTS = {
+    "lengths": [
+        [_random.integers(50, size=_random.integers(*own)) for _ in range(2000)]
+        for own in ((8, 14), (1, 3))
+    ],
+    "inner lengths": [
+        [[[1] * _random.integers(*own)] * 2 for _ in range(2000)] for own in ((8, 14), (1, 3))
+    ],
+    "one place": [
+        _random.random((2000, 30)) * np.where(np.arange(30) == 7, x, 1) for x in (1, 100)
+    ],
+    "channels": [_random.random((2000, 12, 12, 3)) + own for own in ([0, 1, 2], [2, 1, 0])],
+}
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_each_part_of_a_value_that_is_no_scalar_is_compared(tmp_path, part):
+    def data(values):
+        return ig.ArrayInputGenerator(
+            {"x": values}, np.arange(len(values)) % 2, num_epochs=1, batch_size=999
+        )
+
+    before, after = PARTS[part]
+    train(tmp_path, data(before[:1000]))
+    assert not ig.validate(data(before[1000:]), against=tmp_path).problems
+    assert ig.validate(data(after), against=tmp_path).drift["x"] > 0.7

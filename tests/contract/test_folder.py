@@ -81,7 +81,7 @@ def test_the_contract_travels_in_the_export(tmp_path):
     ig.train_eval(model, data, model_dir=tmp_path / "run")
     ig.export(model, model_dir=tmp_path / "run", export_dir=tmp_path / "served")
     contract = json.loads((tmp_path / "served/assets.extra/contract.json").read_text())
-    assert contract["version"] == 1 and contract["classes"]["label"]["values"] == [0, 1, 2]
+    assert contract["version"] == 2 and contract["classes"]["label"]["values"] == [0, 1, 2]
 
 
 def test_a_corrected_day_trains_and_a_copied_one_does_not(tmp_path):

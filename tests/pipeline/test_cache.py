@@ -16,6 +16,7 @@ from tests.helpers import (
     id_files,
     ids,
     jpeg,
+    reading,
     write,
     write_ids,
 )
@@ -112,3 +113,12 @@ def test_a_generator_whose_epochs_differ_is_not_frozen():
         ig.GeneratorInputGenerator(lambda seed: iter([{"id": seed}]), cache=True).create_dataset(
             "train"
         )
+
+
+def test_a_disk_cache_with_a_function_is_replaced_and_does_not_pile_up(tmp_path):
+    # They are all kept, so that no two functions have one address.
+    filters = [ig.Filter(lambda x, _, n=n: x["id"] < n) for n in (3, 5, 3)]
+    pattern = write_ids(tmp_path, [9])
+    found = [ids(reading(pattern, transforms=[x], cache=tmp_path / "c")) for x in filters]
+    assert list(map(len, found)) == [3, 5, 3]
+    assert sum(path.is_dir() for path in (tmp_path / "c").iterdir()) == 1

@@ -8,10 +8,13 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 from sklearn.datasets import load_wine, make_classification
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import train_test_split
 
 import input_gen as ig
+from benchmarks.tables_to_learn import mistyped_sizes
 from input_gen_models import CannedLinearRegressor, TableModel, census_folder
 from tests.helpers import example, saved_step
 
@@ -173,16 +176,84 @@ def test_the_same_rows_are_held_out_on_every_day_and_by_every_command(train, cli
     assert held_out() == first
 
 
-def test_rows_that_are_all_alike_are_all_trained_on(train):
+def test_a_table_too_small_to_hold_rows_out_of_is_all_trained_on(train):
     results, said = train(
-        pd.DataFrame({"x": [1] * 20, "y": [0, 1] * 10}), None, "train_eval.max_steps=1"
+        pd.DataFrame({"x": [1] * 8, "y": [0, 1] * 4}), None, "train_eval.max_steps=1"
     )
     assert results is None and "Too few rows differ" in said
 
 
-def test_the_old_classifiers_bindings_reach_the_preset(train, tmp_path):
+def test_bindings_to_a_class_that_the_preset_does_not_use_are_refused(train):
     table = pd.DataFrame({"x": np.arange(90.0), "y": np.repeat(["a", "b", "c"], 30)})
-    own = "WideAndDeepClassifier.positive_labels=['a']", "WideAndDeepClassifier.hidden_units=[5]"
-    results, _ = train(table, table, *own, "train_eval.max_steps=1")
+    said = train(table, table, "WideAndDeepClassifier.positive_labels=['a']", status=1)[1]
+    assert "Bind TableModel.positive_labels" in said
+    results, _ = train(table, table, "TableModel.positive_labels=['a']", "train_eval.max_steps=1")
     assert results["label/mean"] == pytest.approx(1 / 3)
-    assert dict(tf.train.list_variables(tmp_path / "run"))["table_model/layer_1/kernel"] == [5, 1]
+
+
+def test_no_value_of_a_lone_feature_is_held_out_whole(train, cli, tmp_path):
+    table = pd.DataFrame({"kind": np.repeat(list("abcdef"), 1000)})
+    table["y"] = np.repeat([0, 50, 100, 150, 200, 250], 1000) + np.linspace(0, 1, 6000)
+    results, _ = train(table)
+    assert 500 < results["examples"] < 700
+    assert np.abs(scored(cli, table[::1000]).predictions - table.y[::1000].values).max() < 5
+    assert json.loads(cli("eval", "--model_dir=run", "--json").out)["eval"] == results
+    assert (
+        "unless they are common" in json.loads((tmp_path / "run/holdout.json").read_text())["rule"]
+    )
+
+
+def test_only_the_rows_that_come_very_often_are_on_both_sides(train, cli):
+    x = np.concatenate([np.repeat(np.arange(1, 2001), 3), np.zeros(4000, int)])
+    train(pd.DataFrame({"x": x, "y": x % 2}), None, "train_eval.max_steps=1")
+    said = cli("predict", "--model_dir=run", "--passthrough=x").out
+    counts = pd.Series([json.loads(line)["x"] for line in said.splitlines()]).value_counts()
+    assert 340 < counts.pop(0) < 460 and set(counts) == {3} and 140 < len(counts) < 260
+
+
+def test_each_of_hundreds_of_values_is_on_both_sides(train, cli):
+    x = np.tile(np.arange(500), 40)
+    train(pd.DataFrame({"x": x, "y": x % 2}), None, "train_eval.max_steps=1")
+    said = cli("predict", "--model_dir=run", "--passthrough=x").out
+    counts = pd.Series([json.loads(line)["x"] for line in said.splitlines()]).value_counts()
+    assert 1800 < counts.sum() < 2200 and counts.max() < 20
+
+
+@pytest.mark.parametrize("form", ["single", "vector"])
+def test_a_float_is_centred_before_it_is_rounded_and_is_served_so(train, cli, form):
+    seconds = 1.7e9 + np.random.default_rng(0).random(2000) * 60
+    values = seconds if form == "single" else list(np.stack([seconds, seconds], axis=1))
+    table = pd.DataFrame({"t": values, "y": seconds > 1.7e9 + 30})
+    assert train(table, None, "train_eval.max_steps=200")[0]["auc"] > 0.99
+    cli("export", "--model_dir=run", "--export_dir=served")
+    requests = tf.constant([example(t=np.asarray(x).tobytes()) for x in table.t[:50]])
+    served = tf.saved_model.load("served").signatures["serving_default"]
+    np.testing.assert_allclose(
+        served(examples=requests)["logistic"], scored(cli, table[:50]).logistic, atol=1e-5
+    )
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        served(examples=tf.constant([example(t=table.t[0])]))
+
+
+def test_the_hour_is_learnt_from_times_with_nanoseconds(train):
+    times = pd.to_datetime(np.random.default_rng(0).integers(17 * 10**17, 171 * 10**16, 3000))
+    table = pd.DataFrame({"t": times, "y": times.hour >= 12})
+    assert train(table, None, "train_eval.max_steps=300")[0]["auc"] > 0.99
+
+
+@pytest.mark.parametrize("usual", [17, 0])
+def test_a_regression_predicts_the_mean_though_a_few_labels_make_most_of_it(train, cli, usual):
+    random = np.random.default_rng(0)
+    labels = np.where(np.arange(20_000) % 200, usual, 17_000) * random.lognormal(0, 0.1, 20_000)
+    table = pd.DataFrame({"x": random.random(20_000), "y": labels})
+    train(table, table[:10])
+    assert scored(cli, table[:999]).predictions.mean() == pytest.approx(labels.mean(), rel=0.2)
+
+
+def test_mistyped_features_leave_it_level_with_boosted_trees(train):
+    rows, held_out = train_test_split(mistyped_sizes()[0], test_size=0.3, random_state=0)
+    numbers = [x.drop(columns="y").astype({"cl": "category"}) for x in (rows, held_out)]
+    trees = HistGradientBoostingRegressor(random_state=0).fit(numbers[0], rows.y)
+    rival = np.sqrt(np.mean((trees.predict(numbers[1]) - held_out.y) ** 2))
+    found, _ = train(*(x.reset_index(drop=True) for x in (rows, held_out)))
+    assert found["rmse"] < 1.25 * rival

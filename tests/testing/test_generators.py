@@ -68,7 +68,7 @@ class WrongType(ig.InputGenerator):
 
 class Unseeded(ig.InputGenerator):
     def read_examples(self):
-        return random.sample(NUMBERS, len(NUMBERS))
+        return random.SystemRandom().sample(NUMBERS, len(NUMBERS))
 
 
 class Miscounts(InParts):

@@ -176,3 +176,55 @@ def test_ties_grades_and_spilling_to_files(rows, spills):
     if spills:
         found._spill()
     np.testing.assert_allclose(np.ravel(list(found.results(1).values())), by_group(table))
+
+
+def given_scores(features, labels, mode):
+    step = tf.compat.v1.train.get_global_step()
+    predictions = {"logistic": features["score"]}
+    return tf.estimator.EstimatorSpec(mode, predictions, tf.zeros([]), step.assign_add(1))
+
+
+def measured(tmp_path, rows, **keys):
+    table = ig.ArrayInputGenerator(rows, label_keys="y", batch_size=10_000)
+    return ig.train_eval(given_scores, table, table, model_dir=tmp_path, max_steps=1, **keys)[
+        "eval"
+    ]
+
+
+@pytest.mark.slow
+def test_hundreds_of_slices_leave_every_auc_exact(tmp_path):
+    random = np.random.default_rng(0)
+    logits = random.choice([-12, 12], 100_000) + random.normal(size=100_000)
+    rows = pd.DataFrame(
+        {"score": np.float32(1 / (1 + np.exp(-logits))), "s": np.arange(100_000) % 900}
+    )
+    rows["y"] = (random.logistic(size=100_000) < 2 * (logits - 11.5 * np.sign(logits))).astype(int)
+    found = measured(tmp_path, rows, slice_by="s")
+    for name, own in (("auc", rows), ("auc/s=7", rows[rows.s == 7])):
+        assert found[name] == pytest.approx(metrics.roc_auc_score(own.y, own.score), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "keys", [np.float32([16_777_214, 16_777_216, 0.1, -0.0, 0.0]), [0.3, 0.1 + 0.2, 0.1, -0.0, 0.0]]
+)
+def test_groups_and_slices_are_told_apart_by_their_exact_values(tmp_path, keys):
+    scores = np.float32([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.7, 0.8])
+    rows = pd.DataFrame({"k": np.repeat(keys, 2), "score": scores, "y": [0, 1] * 5})
+    found = measured(tmp_path, rows, group_by="k", slice_by="k")
+    counts = {name: x for name, x in found.items() if name.startswith("examples/")}
+    assert found["group_auc"] == 1 and sorted(counts.values()) == [2, 2, 2, 4]
+    assert counts["examples/k=0.1"] == 2
+
+
+def test_ratings_that_are_taken_for_classes_cannot_be_grouped_and_are_told_why(tmp_path):
+    table = ig.ArrayInputGenerator(
+        ROWS[["x", "user"]].assign(y=np.arange(1003) % 5), label_keys="y"
+    )
+    with pytest.raises(ig.SpecError, match=r"ratings.*TableModel\(task='regression'\)"):
+        ig.train_eval(TableModel(), table, table, model_dir=tmp_path, max_steps=1, group_by="user")
+
+
+@pytest.mark.parametrize("name", ["fpr", "crps", "wape", "hit_loss_ratio"])
+def test_a_metric_that_is_not_ours_needs_its_direction(tmp_path, name):
+    with pytest.raises(ValueError, match=f"'{name}'.*set higher_is_better"):
+        measured(tmp_path, ROWS[["x", "y"]], best_metric=name)

@@ -2,6 +2,7 @@
 
 import sys
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -272,3 +273,33 @@ def test_the_options_may_be_attributes_of_the_class_or_of_the_object(tmp_path):
     model.clip_norm = 4
     ig.train_eval(model, data, model_dir=tmp_path, max_steps=3)
     np.testing.assert_allclose(toy.weights(tmp_path), path_of(data, 3, clipped(4))[-1], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "cause"),
+    [
+        (lambda: tf.keras.optimizers.SGD, "gives Keras's SGD"),
+        (lambda: tf.keras.optimizers.legacy.SGD, "gives Keras's SGD"),
+        (lambda: keras.optimizers.SGD, "gives Keras's SGD"),
+        (lambda: tf.keras.optimizers.SGD(), "cannot be called"),
+        (lambda: "adam", "cannot be called"),
+    ],
+)
+def test_an_optimizer_of_keras_is_refused_with_advice_that_works(tmp_path, optimizer, cause):
+    model = toy.Line()
+    model.optimizer = optimizer()
+    with pytest.raises(TypeError, match=f"{cause}.*tf.compat.v1.train.AdamOptimizer"):
+        ig.train_eval(model, toy.data(), model_dir=tmp_path, max_steps=1)
+    model.optimizer = tf.compat.v1.train.AdamOptimizer
+    ig.train_eval(model, toy.data(), model_dir=tmp_path, max_steps=1)
+
+
+@pytest.mark.skipif(keras.__version__ < "3", reason="TensorFlow 2.15 comes with Keras 2")
+def test_a_model_of_keras_3_is_refused_with_the_cause(tmp_path):
+    class Three(toy.Line):
+        def network(self):
+            return keras.Sequential([keras.layers.Dense(1)])
+
+    for model, cause in ((Three(), "need Keras 2"), (Three().network(), "is a Keras model")):
+        with pytest.raises(TypeError, match=cause):
+            ig.train_eval(model, toy.data(), model_dir=tmp_path, max_steps=1)

@@ -64,9 +64,12 @@ def test_constant_scores_have_the_precision_of_chance():
     assert np.isnan(tally_of(np.zeros(99), np.zeros(99)).auc())
 
 
-def test_joining_close_scores_bounds_memory_and_keeps_the_value(monkeypatch):
-    monkeypatch.setattr(ranking, "MOST_SCORES", 2**12)
-    scores = 1 / (1 + np.exp(7 - X))
-    tally = tally_of(RARE, scores)
-    assert tally.auc() == pytest.approx(roc_auc_score(RARE, scores), abs=1e-4)
-    assert tally._rows <= 2**12
+def test_scores_that_differ_only_beyond_float32_are_ranked():
+    tally, scores = ranking.Tally(), 1.7e9 + X
+    for rows in np.array_split(np.arange(len(X)), 50):
+        tally.add(RARE[rows] > 0, scores[rows], np.ones(len(rows)))
+    assert tally.auc() == pytest.approx(roc_auc_score(RARE, scores), abs=1e-6)
+
+
+def test_a_score_that_is_nan_has_no_rank():
+    assert np.isnan(tally_of(np.arange(99) % 2, np.where(np.arange(99) == 5, np.nan, 0.5)).auc())

@@ -78,7 +78,7 @@ def test_an_export_drops_and_cuts_nothing_and_applies_the_maps_that_follow(tmp_p
         id=tf.constant([3], tf.int64), tokens=tf.constant([[4, 4]], tf.int64)
     )
     assert found["total"].numpy().tolist() == [10]
-    with pytest.raises(ValueError, match="a Map or a Pack, which the export must apply too"):
+    with pytest.raises(ValueError, match="a Map, .* which the export must apply too"):
         ig.export(echo, model_dir=tmp_path / "run", export_dir=tmp_path / "other")
 
 
@@ -353,7 +353,7 @@ Sample.key = %LABEL
 Sample.rates = {0: 0.5}
 Sample.weight_key = 'w'
 Map.fn = @squared
-WideAndDeepClassifier.weight_key = 'w'
+TableModel.weight_key = 'w'
 train/TableInputGenerator.num_epochs = 20
 """)
     assert "has no column" not in cli("train", "--gin_file=my.gin", "--model_dir=run").err

@@ -2,7 +2,6 @@ import os
 import random
 import signal
 import sys
-import threading
 import time
 
 import numpy as np
@@ -10,7 +9,6 @@ import psutil
 import pytest
 
 import input_gen as ig
-from input_gen.workers import user_code
 from tests import rows
 from tests.helpers import DATA_ERRORS, assert_same, batches, finish, ids, saved_step, wait_until
 from tests.training import toy
@@ -48,76 +46,14 @@ def processes(generator):
     return {int(each) for batch in batches(generator) for each in batch["process"]}
 
 
-@pytest.fixture(autouse=True)
-def _several_cores(monkeypatch):
-    monkeypatch.setattr(user_code, "cores", lambda: 2)
-
-
-def test_slow_code_moves_to_workers_with_its_globals_and_quick_code_stays(monkeypatch):
+def test_code_runs_here_unless_workers_says_otherwise_and_takes_its_globals_along(monkeypatch):
     monkeypatch.setitem(globals(), "SCALE", 3)
-    assert os.getpid() not in processes(generator := ig.IndexedInputGenerator(Slow()))
-    assert ids(generator) == list(range(0, 180, 3))
-    assert processes(ig.IndexedInputGenerator(Slow(), workers=0)) == {os.getpid()}
-    monkeypatch.setattr(user_code, "_SECONDS_THAT_PAY", 1)
-    assert processes(ig.IndexedInputGenerator(Slow())) == {os.getpid()}
-    assert os.getpid() not in processes(ig.IndexedInputGenerator(Slow(), workers=1))
-
-
-class Counting(Slow):
-    calls = 0
-
-    def __getitem__(self, number):
-        self.calls += 1
-        return super().__getitem__(number)
-
-
-class Locked(Slow):
-    def __init__(self):
-        self.lock = threading.Lock()
-
-
-class ReadsALibrarysSetting(Slow):
-    def __getitem__(self, number):
-        return super().__getitem__(number) | {"limit": sys.getrecursionlimit()}
-
-
-class NeedsThisProcessLater(Slow):
-    def __getitem__(self, number):
-        return super().__getitem__(number) | {"x": number == 41 and bool(sys.modules["tensorflow"])}
-
-
-@pytest.mark.parametrize(
-    ("kind", "reason"),
-    [
-        (Counting, "it changes its own variables"),
-        (Locked, "it cannot be copied to a worker: cannot pickle '_thread.lock'"),
-        (ReadsALibrarysSetting, "a worker gets other values"),
-        (NeedsThisProcessLater, "in a worker it raises KeyError"),
-    ],
-)
-def test_code_that_depends_on_this_process_stays_and_says_why(kind, reason, caplog, request):
-    request.addfinalizer(lambda usual=sys.getrecursionlimit(): sys.setrecursionlimit(usual))  # noqa: B008
-    sys.setrecursionlimit(4321)
-    found = batches(ig.IndexedInputGenerator(kind(), batch_size=60))[0]
-    assert found["id"].tolist() == list(range(60)) and found["process"][41] == os.getpid()
-    assert f"{kind.__name__} runs in the trainer's process, on one core, because {reason}" in (
-        caplog.text
-    )
-
-
-def test_code_that_cannot_be_copied_is_refused_where_workers_are_asked_for():
-    with pytest.raises(TypeError, match="Locked cannot be copied to a worker process.*workers=0"):
-        batches(ig.IndexedInputGenerator(Locked(), workers=2))
-
-
-def test_a_change_that_the_trainer_makes_reaches_later_batches(monkeypatch):
-    monkeypatch.setattr(user_code, "_SECONDS_BETWEEN_CHECKS", 0)
-    monkeypatch.setattr(user_code, "_SHARE_FOR_CHECKS", 1)
-    stream = ig.IndexedInputGenerator(Slow(), batch_size=60).create_dataset("train")
-    stream = stream.as_numpy_iterator()
-    assert os.getpid() not in next(stream)["process"]
-    monkeypatch.setitem(globals(), "SCALE", 2)
-    assert any(next(stream)["id"].max() == 118 for _ in range(500))
+    assert processes(ig.IndexedInputGenerator(Slow())) == processes(Parts()) == {os.getpid()}
+    for workers in (None, 1):
+        assert os.getpid() not in processes(
+            data := ig.IndexedInputGenerator(Slow(), workers=workers)
+        )
+        assert ids(data) == list(range(0, 180, 3))
 
 
 @pytest.mark.slow
@@ -174,18 +110,15 @@ def test_a_subclass_runs_in_workers_without_tensorflow_and_keeps_its_own_seed():
     assert not batch["tf"].any() and set(batch["n"]) == {7}
 
 
-def test_a_generator_without_parts_stays_unless_workers_is_set():
+def test_a_generator_without_parts_runs_in_a_worker_if_it_is_asked_to():
     def examples():
-        time.sleep(0.01)
         yield {"process": os.getpid()}
 
     assert processes(ig.GeneratorInputGenerator(examples)) == {os.getpid()}
     assert os.getpid() not in processes(ig.GeneratorInputGenerator(examples, workers=1))
 
 
-@pytest.mark.parametrize(
-    ("workers", "place"), [(None, ""), (2, "part 1, example 4: Broken raises ")]
-)
+@pytest.mark.parametrize(("workers", "place"), [(0, ""), (2, "part 1, example 4: Broken raises ")])
 def test_an_error_in_a_part_comes_with_its_traceback(workers, place):
     class Broken(Parts):
         def read_examples(self, part):

@@ -13,6 +13,7 @@ import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
+from input_gen.base import filesystems
 from input_gen.base.errors import DataError, listing
 from input_gen.formats.lakehouse.log import (
     STORED_ID,
@@ -40,19 +41,30 @@ class DeltaLog(Log):
         with reading_log(self.kind, root, *_FAILURES):
             self._head = _load(root, None, without_files=True)
         self.latest = self._head.version()
+        self.table_id = str(self._head.metadata().id)
 
     def version_at(self, time: datetime.datetime) -> int:
-        table = _load(self.root, self.latest, without_files=True)
-        table.load_as_version(time)
-        # For a time before the table's first, the library gives that first version.
-        *_, first = table.history(1)
-        if table.version() == 0 and first.get("timestamp", 0) > time.timestamp() * 1000 + 1000:
-            raise self.gone(time.isoformat(), "the table is newer than that")
-        return int(table.version())
+        """By the times that the commits state. The library goes by those of their files."""
+        for version in range(self.latest, -1, -1):
+            committed = self._milliseconds_of(version)
+            if committed is None:
+                cause = f"the log no longer tells when version {version} was committed"
+                raise self.gone(time.isoformat(), cause)
+            if committed <= time.timestamp() * 1000:
+                return version
+        raise self.gone(time.isoformat(), "the table is newer than that")
+
+    def _milliseconds_of(self, version: int) -> int | None:
+        path = posixpath.join(self.root, "_delta_log", f"{version:020d}.json")
+        lines = filesystems.read_whole(path).splitlines() if filesystems.exists(path) else []
+        for line in (each for each in lines if b'"commitInfo"' in each):
+            if facts := json.loads(line).get("commitInfo"):
+                return facts.get("inCommitTimestamp", facts.get("timestamp"))
+        return None
 
     def plan(self, version: int, *, as_it_was: bool) -> Plan:
         try:
-            return _plan(self.root, version, self._head.metadata().id)
+            return _plan(self.root, version, self.table_id)
         except _FAILURES as error:
             raise self.gone(version, error) from None
 
@@ -93,6 +105,7 @@ def _plan(root: str, version: int, table_id: str) -> Plan:
                 rows=row["num_records"],
                 partition={key: as_text(value) for key, value in values.items()},
                 constants=values,
+                overrules=True,
                 deleted=_of(path, deleted) if row.get("deletion_vector") else np.zeros(0, np.int64),
             )
         )

@@ -3,6 +3,7 @@
 import collections
 import datetime
 import functools
+import gzip
 import io
 import json
 import posixpath
@@ -16,9 +17,9 @@ from pyiceberg.exceptions import ValidationError
 from pyiceberg.io import FileIO, InputFile
 from pyiceberg.io.pyarrow import schema_to_pyarrow
 from pyiceberg.manifest import DataFile, FileFormat
-from pyiceberg.serializers import FromInputFile
 from pyiceberg.table import StaticTable
 from pyiceberg.table.deletion_vector import deletion_vectors_from_puffin_file
+from pyiceberg.table.metadata import TableMetadataUtil
 from pyiceberg.table.puffin import PuffinFile
 from pyiceberg.table.snapshots import Operation, ancestors_of
 from pyiceberg.transforms import IdentityTransform, VoidTransform
@@ -35,9 +36,11 @@ from input_gen.formats.lakehouse.log import (
     as_text,
     reading_log,
 )
-from input_gen.formats.lakehouse.schemas import PARQUET_ID, with_fields
+from input_gen.formats.lakehouse.schemas import PARQUET_ID, with_default, with_fields
 
 _FAILURES = (ValueError, KeyError, OSError, EOFError, NotImplementedError, ValidationError)
+_COMPRESSED = (".gz.metadata.json", ".metadata.json.gz")
+_ENDINGS = (".metadata.json", *_COMPRESSED)
 
 
 class IcebergLog(Log):
@@ -48,13 +51,15 @@ class IcebergLog(Log):
     def __init__(self, place: str) -> None:
         path = _current_file(place) if filesystems.is_folder(place) else place
         with reading_log(self.kind, place, *_FAILURES):
-            metadata = FromInputFile.table_metadata(_Input(path))
+            data = filesystems.read_whole(path)
+            data = gzip.decompress(data) if path.endswith(_COMPRESSED) else data
+            metadata = TableMetadataUtil.parse_raw(data.decode())
         # The library's own way would import whatever class the table's properties name.
         self._table = StaticTable(("table",), metadata, path, _Files(), NoopCatalog("none"))
         self.root = _as_ours(metadata.location).rstrip("/")
         if (snapshot := self._table.current_snapshot()) is None:
             raise DataError(f"There are no rows in the Iceberg table {self.root}.")
-        self.latest = snapshot.snapshot_id
+        self.latest, self.table_id = snapshot.snapshot_id, str(metadata.table_uuid)
 
     def version_at(self, time: datetime.datetime) -> int:
         if (found := self._table.snapshot_as_of_timestamp(int(time.timestamp() * 1000))) is None:
@@ -90,10 +95,8 @@ class IcebergLog(Log):
         tasks, schema = list(scan.plan_files()), scan.projection()
         schema = schema if as_it_was else self._table.schema()
         older_names = {x.field_id: x.names for x in _mapped(self._table.name_mapping() or ())}
-        arrow = with_fields(schema_to_pyarrow(schema), functools.partial(_marked, older_names))
-        defaults = {
-            x.name: x.initial_default for x in schema.fields if x.initial_default is not None
-        }
+        marked = functools.partial(_marked, schema, older_names)
+        arrow = with_fields(schema_to_pyarrow(schema), marked)
         deleted = collections.defaultdict(list)
         for file in {file for task in tasks for file in task.delete_files}:
             for path, rows in self._deleted_by(file):
@@ -110,7 +113,7 @@ class IcebergLog(Log):
                     size=file.file_size_in_bytes,
                     rows=file.record_count,
                     partition=partition,
-                    constants=defaults | constants,
+                    constants=constants,
                     deleted=np.unique(np.concatenate([np.zeros(0, np.int64), *own])),
                 )
             )
@@ -183,7 +186,18 @@ def _current_file(root: str) -> str:
             f"Give that file, as in {folder}/00007-….metadata.json."
         )
     name = read_text(hint).strip().removesuffix(".metadata.json")
-    return posixpath.join(folder, f"{'v' * name.isdigit()}{name}.metadata.json")
+    if not name.isdigit():
+        return _metadata_file(folder, name) or posixpath.join(folder, name + _ENDINGS[0])
+    # A commit is the new file. The hint is written after that, and may have been left behind.
+    version = int(name)
+    while _metadata_file(folder, f"v{version + 1}"):
+        version += 1
+    return _metadata_file(folder, f"v{version}") or posixpath.join(folder, f"v{name}{_ENDINGS[0]}")
+
+
+def _metadata_file(folder: str, name: str) -> str | None:
+    paths = (posixpath.join(folder, name + ending) for ending in _ENDINGS)
+    return next(filter(filesystems.exists, paths), None)
 
 
 def _as_ours(location: str) -> str:
@@ -195,10 +209,12 @@ def _mapped(fields: Any) -> list[Any]:
     return [each for field in fields for each in (field, *_mapped(field.fields))]
 
 
-def _marked(older_names: dict[int, list[str]], field: pa.Field) -> pa.Field:
+def _marked(schema: Any, older_names: dict[int, list[str]], field: pa.Field) -> pa.Field:
     number = field.metadata[PARQUET_ID]
     names = older_names.get(int(number), [field.name])
-    return field.with_metadata({STORED_ID: number, STORED_NAMES: json.dumps(names)})
+    field = field.with_metadata({STORED_ID: number, STORED_NAMES: json.dumps(names)})
+    default = schema.find_field(int(number)).initial_default
+    return field if default is None else with_default(field, default)
 
 
 def _cannot_honour(root: str, feature: str) -> DataError:

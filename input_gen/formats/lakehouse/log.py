@@ -15,6 +15,8 @@ from input_gen.base.errors import DataError
 
 STORED_ID, STORED_NAMES = b"input_gen.id", b"input_gen.names"
 """Keys of a field's metadata: its id in the data files, and its names in those without ids."""
+DEFAULT = b"input_gen.default"
+"""The key for its value in the files that were written before it was added."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -25,6 +27,7 @@ class Entry:
         rows: All that it stores, if the log says.
         partition: By key, the value that all its rows have, spelt as a folder would.
         constants: By column, the value of its rows where it does not store that column.
+        overrules: Whether those values hold even where it does.
         deleted: The sorted numbers of its rows that are not live.
     """
 
@@ -33,6 +36,7 @@ class Entry:
     rows: int | None
     partition: Mapping[str, str | None]
     constants: Mapping[str, Any]
+    overrules: bool = False
     deleted: np.ndarray
 
 
@@ -50,11 +54,13 @@ class Log(abc.ABC):
     Attributes:
         kind: The format's name, for messages.
         root: The table's folder.
+        table_id: What tells it from any other table, also from an earlier one in that folder.
         latest: The newest version.
     """
 
     kind: str
     root: str
+    table_id: str
     latest: int
 
     @abc.abstractmethod
@@ -100,5 +106,6 @@ def reading_log(kind: str, place: str, *failures: type[Exception]) -> Iterator[N
 def as_text(value: Any) -> str | None:
     """A partition's value, as folders spell it."""
     if isinstance(value, datetime.datetime):
-        return value.replace(tzinfo=None).isoformat(" ")
+        in_utc = value.astimezone(datetime.timezone.utc) if value.tzinfo else value
+        return in_utc.replace(tzinfo=None).isoformat(" ")
     return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import pyarrow as pa
 
-from input_gen.formats.lakehouse.log import STORED_ID, STORED_NAMES
+from input_gen.formats.lakehouse.log import DEFAULT, STORED_ID, STORED_NAMES
 from input_gen.formats.tables.values import is_text
 
 PARQUET_ID = b"PARQUET:field_id"
@@ -29,16 +30,33 @@ def stored_field(field: pa.Field, stored: Iterable[pa.Field]) -> pa.Field | None
     by_id = {(x.metadata or {}).get(PARQUET_ID): x for x in stored}
     if STORED_ID in field.metadata and set(by_id) != {None}:
         return by_id.get(field.metadata[STORED_ID])
-    names = [name.casefold() for name in json.loads(field.metadata[STORED_NAMES])]
-    return next((x for x in stored if x.name.casefold() in names), None)
+    names = json.loads(field.metadata[STORED_NAMES])
+    found = next((x for x in stored if x.name in names), None)
+    if found is None and STORED_ID not in field.metadata:  # Only Delta ignores letter case.
+        folded = [name.casefold() for name in names]
+        return next((x for x in stored if x.name.casefold() in folded), None)
+    return found
+
+
+def with_default(field: pa.Field, value: Any) -> pa.Field:
+    row = pa.record_batch([pa.array([value], field.type)], ["default"])
+    return field.with_metadata({**field.metadata, DEFAULT: row.serialize().to_pybytes()})
+
+
+def absent(field: pa.Field, count: int) -> pa.Array:
+    """The values of a field in a file that lacks it."""
+    if DEFAULT not in field.metadata:
+        return pa.nulls(count, field.type)
+    schema = pa.schema([("default", field.type)])
+    return pa.repeat(pa.ipc.read_record_batch(field.metadata[DEFAULT], schema)[0][0], count)
 
 
 def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    """With the names and the types of today. A field that it lacks is null."""
+    """With the names and the types of today."""
     if pa.types.is_struct(kind):
         found = [stored_field(field, list(array.type)) for field in kind]
         children = [
-            conformed(array.field(own.name), x.type) if own else pa.nulls(len(array), x.type)
+            conformed(array.field(own.name), x.type) if own else absent(x, len(array))
             for x, own in zip(kind, found, strict=True)
         ]
         return pa.StructArray.from_arrays(children, [x.name for x in kind], mask=array.is_null())
@@ -54,7 +72,11 @@ def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
         values = conformed(array.values, kind.value_type)
         return type(array).from_arrays(array.offsets, values, mask=array.is_null())
     is_alike = array.type == kind or (is_text(array.type) and is_text(kind))
-    return array if is_alike else array.cast(kind)
+    if is_alike:
+        return array
+    if pa.types.is_timestamp(array.type) and pa.types.is_timestamp(kind):
+        return array.cast(kind, safe=array.type.unit != "ns")  # The table has microseconds.
+    return array.cast(kind)
 
 
 def _is_list(kind: pa.DataType) -> bool:

@@ -34,17 +34,23 @@ class Snapshots:
         wanted = sorted(
             (k.casefold(), repr(x)) for own in self._choices for k, x in own.wanted.items()
         )
-        self.key = " ".join([self.log.root, *(f"{key}={value}" for key, value in wanted)])
+        self._partitions = "".join(f" {key}={value}" for key, value in wanted)
+        self.key = self.log.root + self._partitions
+
+    def is_like(self, key: str) -> bool:
+        """Whether another's `key` asks for the same partitions, wherever its table lay."""
+        return key.endswith(self._partitions)
 
     def version_of(self, wanted: Any) -> int:
         """What a user has given as `version`."""
-        if wanted is None or isinstance(wanted, int | np.integer) or str(wanted).isdigit():
+        if wanted is None or str(wanted).isdigit():
             return self.log.latest if wanted is None else int(wanted)
         try:
             time = datetime.datetime.fromisoformat(str(wanted).replace("Z", "+00:00"))
         except ValueError:
             raise ValueError(
-                f"version must be a number, or a time such as '2026-03-01T06:00Z', not {wanted!r}."
+                "version must be a number from 0 up, or a time such as '2026-03-01T06:00Z', not "
+                f"{wanted!r}. Leave it out for the latest."
             ) from None
         return self.log.version_at(
             time if time.tzinfo else time.replace(tzinfo=datetime.timezone.utc)
@@ -56,7 +62,7 @@ class Snapshots:
     def files(self, pin: Pin) -> list[LiveFile]:
         plan = self.log.plan(pin.version, as_it_was=pin.is_given)
         entries, left_out = self._chosen(plan)
-        title = f"version {pin.version} of {self.log.root}"
+        title = f"version {pin.version} of {self.key}"
         name = pin.name or self._name(entries)
         files = [self._live(entry, plan.schema, title, name, pin.version) for entry in entries]
         for choice in self._choices:
@@ -70,13 +76,23 @@ class Snapshots:
             raise DataError(f"There are no rows in {self.key}, at version {pin.version}.{others}")
         return files
 
+    def still_has(self, pin: Pin) -> bool:
+        """Whether that version is what it was, and not that of another table in this folder."""
+        try:
+            entries = self._chosen(self.log.plan(pin.version, as_it_was=False))[0]
+        except DataError:
+            return False
+        if pin.files:
+            return pin.files == self._name(entries)
+        return pin.name == self._name_in_version_1(entries)
+
     def pin(self, version: int, earlier: Pin | None, *, is_given: bool) -> Pin:
         """It keeps the earlier one's name if nothing but compactions have touched these rows."""
 
         def name(own: int) -> str:
             return self._name(self._chosen(self.log.plan(own, as_it_was=False))[0])
 
-        pin = Pin(version, name(version), is_given)
+        pin = Pin(version, name(version), is_given, name(version))
         if earlier is None:
             return pin
         try:
@@ -102,9 +118,16 @@ class Snapshots:
 
     def _name(self, entries: Sequence[Entry]) -> str:
         """A table never changes a file, so its log tells exactly what the rows are."""
+        partitions = sorted(
+            repr((posixpath.basename(x.path), x.size, sorted(x.partition.items()))) for x in entries
+        )
+        return of_values(self.log.table_id, partitions, self._name_in_version_1(entries))
+
+    def _name_in_version_1(self, entries: Sequence[Entry]) -> str:
+        """That of `snapshots.json`. Files of two tables or partitions may have one name."""
         facts = sorted((posixpath.basename(x.path), x.size, _digest(x.deleted)) for x in entries)
         is_by_rows = any(not _has_keys(x, own) for x in entries for own in self._choices)
-        return of_values(facts, self.key.removeprefix(self.log.root) * is_by_rows)
+        return of_values(facts, self._partitions if is_by_rows else "")
 
     def _live(
         self, entry: Entry, schema: pa.Schema, title: str, name: str, version: int
@@ -118,6 +141,7 @@ class Snapshots:
             *(entry.path, size, modified_ns, tuple(entry.partition.items())),
             inode=inode,
             title=title,
+            place=self.key,
             name=name,
             columns=of_values(schema.to_string(truncate_metadata=False)),
             deleted_digest=_digest(entry.deleted),

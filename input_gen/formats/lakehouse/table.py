@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from input_gen.base.errors import DataError
 from input_gen.base.fingerprints import of_values
 from input_gen.columns.rows import offsets_of
 from input_gen.formats.lakehouse.log import Entry
-from input_gen.formats.lakehouse.schemas import conformed, stored_field
+from input_gen.formats.lakehouse.schemas import absent, conformed, stored_field
 from input_gen.formats.tables.columnar import WHOLE_FILE, ColumnarTable, Contents, ParquetTable
 from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.nested import Steps
@@ -24,12 +24,14 @@ class LiveFile(TableFile):
     """A data file as one version has it.
 
     Attributes:
-        title: That version, in words.
+        title: That version and the chosen partitions, in words.
+        place: The same for every version.
         name: What a model folder knows the rows of all its chosen files by.
         columns: A digest of the `schema`.
     """
 
     title: str
+    place: str
     name: str
     columns: str
     deleted_digest: str
@@ -100,7 +102,8 @@ class LiveTable(ColumnarTable):
             self._stored.contents(part.file),
         )
         fields = [self._schema.field(name) for name in dict.fromkeys(way[0] for way in ways)]
-        sources = [self._source_of(field, schema) for field in fields]
+        told = entry.constants if entry.overrules else {}
+        sources = [None if x.name in told else self._source_of(x, schema) for x in fields]
         stored = [(name,) for name in sources if name] or [(schema.names[0],)]
         first = sum((groups or [])[: part.group])
         for batch in self._stored._batches(part, stored, rows):
@@ -110,9 +113,7 @@ class LiveTable(ColumnarTable):
             first += len(batch)
             batch = batch.filter(pa.array(are_live)) if high > low else batch
             arrays = [
-                conformed(batch[name], field.type)
-                if name
-                else _repeated(entry.constants.get(field.name), field.type, len(batch))
+                _stored(batch[name], field, entry) if name else _unstored(field, entry, len(batch))
                 for field, name in zip(fields, sources, strict=True)
             ]
             yield pa.RecordBatch.from_arrays(arrays, [field.name for field in fields])
@@ -132,5 +133,17 @@ class LiveTable(ColumnarTable):
         return dict.fromkeys(filter(None, names))
 
 
-def _repeated(value: Any, kind: pa.DataType, count: int) -> pa.Array:
-    return pa.nulls(count, kind) if value is None else pa.repeat(pa.scalar(value, kind), count)
+def _stored(array: pa.Array, field: pa.Field, entry: Entry) -> pa.Array:
+    try:
+        return conformed(array, field.type)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise DataError(
+            f"{entry.path} stores {field.name!r} as {array.type}, and the table's type for it, "
+            f"{field.type}, cannot hold that: {error}. Write the table anew with a wider type."
+        ) from None
+
+
+def _unstored(field: pa.Field, entry: Entry, count: int) -> pa.Array:
+    if field.name not in entry.constants:
+        return absent(field, count)
+    return pa.repeat(pa.scalar(entry.constants[field.name], field.type), count)

@@ -49,6 +49,10 @@ _NULL_ITEM = (
     "has a null within its list. Give its spec default=() to make those zero or empty, or the "
     "value that they shall have."
 )
+_NULL_KEY = (
+    "has a null within its list, which a Join would take for a key. Give its spec a default that "
+    "the side table lacks, such as -1."
+)
 
 
 class Field:
@@ -58,6 +62,7 @@ class Field:
         key: What its columns' names begin with.
         holds_lists: Whether any cell may be a list.
         is_inferred: See `Spelling`.
+        is_a_key: Whether a `Join` would take the zero that fills a null within a list for a key.
         was_empty: Whether it is text only because inference met no value in it.
 
     Attributes:
@@ -74,6 +79,7 @@ class Field:
         *,
         holds_lists: bool,
         is_inferred: bool,
+        is_a_key: bool,
         was_empty: bool,
     ) -> None:
         self.key, self.spec, self.name = key, spec, str(spec.name)
@@ -91,9 +97,11 @@ class Field:
         self.needs_own_care = bool(
             table.options.nulls_of(self.name) or self._time_unit or was_empty
         )
-        self._fills_items = spec.default is not None and has_one_default
+        has_filling = spec.default is not None and has_one_default
+        self._fills_items = has_filling and not is_a_key
+        self._of_a_null_item = _NULL_KEY if is_a_key else _NULL_ITEM
         self.filling: Any = None
-        if self._fills_items and spec.default != ():
+        if has_filling and spec.default != ():
             self.filling = cast(spec.default, spec.dtype, self.name)[()]
 
         values = tf.TensorSpec([None], spec.dtype)
@@ -179,7 +187,7 @@ class Field:
             cells = Nested([Level((~is_null).astype(np.int64), is_null)], cells.values)
         elif not self._fills_items:
             rows = cells.rows_of(np.flatnonzero(is_null), len(cells.levels))
-            faults += self._at(np.unique(rows), "missing", _NULL_ITEM)
+            faults += self._at(np.unique(rows), "missing", self._of_a_null_item)
         faults += self._misfits(cells)
         lengths, is_null = cells.levels[0]
         marks = self._marked(is_null if self._shape[:1] == (None,) else lengths == 0)

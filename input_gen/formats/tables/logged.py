@@ -10,7 +10,7 @@ from input_gen.base import filesystems
 from input_gen.base.errors import DataError
 from input_gen.formats.completeness import folders_above, names_if_listable
 from input_gen.formats.data_files import extension_of
-from input_gen.formats.tables.partitions import Partition, in_folder_name
+from input_gen.formats.tables.partitions import NULL, Partition, in_folder_name
 
 DELTA, ICEBERG = "Delta Lake", "Iceberg"
 
@@ -37,28 +37,35 @@ class Pin(NamedTuple):
     Attributes:
         name: What a model folder knows its rows by, if not by its own files.
         is_given: Whether the user has chosen it.
+        files: The name that this version's own files give.
     """
 
     version: int
     name: str | None
     is_given: bool
+    files: str | None = None
 
 
 def logged_table_at(pattern: str) -> Logged | None:
     if _ICEBERG_FILE.search(pattern) and filesystems.exists(pattern):
         return Logged(ICEBERG, pattern, ())
-    root, pairs = pattern.rstrip("/"), list[tuple[str, str | None]]()
+    root, folders = pattern.rstrip("/"), list[str]()
     if not filesystems.is_folder(pattern) and (filesystems.exists(pattern) or "*" in pattern):
         return None
     # The folder is listed anyway, so this spares a store some requests.
     if "=" not in posixpath.basename(root) and _OF_A_LOG.isdisjoint(names_if_listable(root)):
         return None
-    while (kind := _kind_of(root)) is None and (pair := in_folder_name(posixpath.basename(root))):
-        root, pairs = posixpath.dirname(root), [pair, *pairs]
+    while (kind := _kind_of(root)) is None and in_folder_name(posixpath.basename(root)):
+        root, folder = posixpath.split(root)
+        folders.insert(0, folder)
     if kind is None and posixpath.basename(root) == "data":
         root = posixpath.dirname(root)
         kind = ICEBERG if _kind_of(root) == ICEBERG else None
-    return Logged(kind, root, tuple(pairs)) if kind in (DELTA, ICEBERG) else None
+    if kind not in (DELTA, ICEBERG):
+        return None
+    if kind == ICEBERG:  # It spells a blank as a form does, and a null as that word.
+        folders = [re.sub("=null$", f"={NULL}", each).replace("+", " ") for each in folders]
+    return Logged(kind, root, tuple(filter(None, map(in_folder_name, folders))))
 
 
 def refuse_logged_tables(paths: Sequence[str]) -> None:

@@ -1,12 +1,11 @@
 """Hive's partitions: folders named `key=value`, and the choice among them."""
 
-import contextlib
 import datetime
 import decimal
 import logging
 import re
 import urllib.parse
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from input_gen.base.errors import DataError, listing
@@ -15,18 +14,21 @@ from input_gen.formats.patterns import natural_order
 Partition = tuple[tuple[str, str | None], ...]
 """A file's keys and values, from the outermost folder on."""
 
-_NULL = "__HIVE_DEFAULT_PARTITION__"
+NULL = "__HIVE_DEFAULT_PARTITION__"
+_CLOCK = ("hour", "minute", "second", "zone", "zone_minute")
 _LISTS = (list, set, frozenset, range)
 _log = logging.getLogger("input_gen")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
-_DAY = re.compile(
-    r"((?:19|2\d)\d\d)(?:[-/._](\d\d?)[-/._](\d\d?)|(\d\d)(\d\d))(?:[ T]00(?::00){0,2}(?:\.0+)?)?"
+_TIME = re.compile(
+    r"(?P<day>(?:19|2\d)\d\d(?:[-/._]\d\d?[-/._]\d\d?|\d{4}))"
+    r"(?:[ T_-]?(?P<hour>\d\d)(?:[:-]?(?P<minute>\d\d)(?:[:-]?(?P<second>\d\d(?:\.\d+)?))?)?"
+    r" ?(?:Z|UTC|(?P<sign>[+-])(?P<zone>\d\d):?(?P<zone_minute>\d\d))?)?"
 )
 
 
 def in_folder_name(name: str) -> tuple[str, str | None] | None:
     key, sign, value = map(urllib.parse.unquote, name.partition("="))
-    return (key, None if value == _NULL else value) if key and sign else None
+    return (key, None if value == NULL else value) if key and sign else None
 
 
 def partition_of(path: str, root: str) -> Partition:
@@ -72,7 +74,7 @@ class Choice:
                         f"files. Those left out are {listing(others)}. Write it, or leave it out; "
                         "a range takes whatever there is."
                     )
-                if len(spellings) > 1 and not _day(each):
+                if len(spellings) > 1 and not _time(each):
                     raise DataError(
                         f"partitions[{key!r}] is the number {each}, which may mean any of the "
                         f"folders {listing(spellings)}. Give it as text, as its folder spells it."
@@ -101,32 +103,63 @@ def _is_among(key: str, value: str | None, wanted: Any) -> bool:
         return any(_is_among(key, value, each) for each in wanted)
     if value is None or wanted is None:
         return value is wanted
-    if isinstance(wanted, str) and not _day(wanted):
-        return value == wanted
     if not isinstance(wanted, tuple):
-        return bool(_comparable(value) == _comparable(wanted))
-    own, (low, high) = _comparable(value), wanted
-    for bound in (x for x in wanted if x is not None and type(_comparable(x)) is not type(own)):
-        raise ValueError(
-            f"partitions[{key!r}] has the bound {bound!r}, which cannot be compared with the "
-            f"folder {key}={value}. Write it as the folders do, or a date as 2026-03-01."
-        )
-    return (low is None or _comparable(low) <= own) and (high is None or own <= _comparable(high))
+        if isinstance(wanted, str) and not _time(wanted):
+            return value == wanted
+        return _compared(value, wanted) == 0
+    for bound, beyond in zip(wanted, (-1, 1), strict=True):
+        if bound is not None and _compared(value, bound) is None:
+            raise ValueError(
+                f"partitions[{key!r}] has the bound {bound!r}, which cannot be compared with the "
+                f"folder {key}={value}. Write it as the folders do, or a date as 2026-03-01."
+            )
+        if bound is not None and _compared(value, bound) == beyond:
+            return False
+    return True
+
+
+def _compared(value: str, other: Any) -> int | None:
+    """-1, 0 or 1 as the value is before, at or after the other. `None` if they are unlike.
+
+    Times compare as times however they are spelt, numbers as numbers, and text with 9 before 10.
+    """
+    texts = value.strip(), str(other).strip()
+    if isinstance(other, bool):
+        texts = texts[0].lower(), texts[1].lower()
+    are_numbers = [bool(_NUMBER.fullmatch(text)) for text in texts]
+    times = [_time(text) for text in texts]
+    keys: Sequence[Any]
+    if all(are_numbers):
+        keys = [decimal.Decimal(text) for text in texts]
+    elif all(times):
+        keys = list(filter(None, times))
+    elif not (any(are_numbers) or any(times)):
+        keys = [natural_order(text)[0] for text in texts]
+    else:
+        return None
+    return int(keys[0] > keys[1]) - int(keys[0] < keys[1])
+
+
+def _time(value: Any) -> datetime.datetime | None:
+    """In UTC. A day is its midnight."""
+    if not (found := _TIME.fullmatch(str(value).strip())):
+        return None
+    day = found["day"]
+    numbers = (day[:4], day[4:6], day[6:]) if day.isdigit() else re.split(r"\D", day)
+    year, month, number = map(int, numbers)
+    clock = {name: float(text or 0) for name, text in found.groupdict().items() if name in _CLOCK}
+    zone = datetime.timedelta(hours=clock["zone"], minutes=clock["zone_minute"])
+    try:
+        time = datetime.datetime(year, month, number, int(clock["hour"]), int(clock["minute"]))
+    except ValueError:
+        return None
+    return (
+        time
+        + datetime.timedelta(seconds=clock["second"])
+        + (zone if found["sign"] == "-" else -zone)
+    )
 
 
 def _day(value: Any) -> datetime.date | None:
-    if day := _DAY.fullmatch(str(value).strip()):
-        with contextlib.suppress(ValueError):
-            return datetime.date(*map(int, filter(None, day.groups())))
-    return None
-
-
-def _comparable(value: Any) -> Any:
-    """A day as the number 20260301 however it is spelt, and other text with 9 before 10."""
-    text = str(value).strip()
-    if isinstance(value, bool | datetime.date):
-        text = text.lower()
-    if day := _DAY.fullmatch(text):
-        year, month, number = map(int, filter(None, day.groups()))
-        return decimal.Decimal(f"{year}{month:02d}{number:02d}")
-    return decimal.Decimal(text) if _NUMBER.fullmatch(text) else natural_order(text)[0]
+    time = _time(value)
+    return time.date() if time and time.time() == datetime.time() else None
