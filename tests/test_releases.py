@@ -16,6 +16,7 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
+from input_gen_models import TableModel
 from scripts.freeze_release import EXAMPLES, FOLDER, SPECS, TABLE_MID_RUN, TABLE_STEPS_A_DAY, prices
 from scripts.surface import surface
 from tests.helpers import ID_SPEC, ROOT, batches, example, ids, reading, saved_step, write
@@ -312,6 +313,22 @@ def test_a_regression_keeps_its_scores_its_split_and_its_data(release, cli, with
     pq.write_table(prices(9).select(table.column_names), "new.parquet")
     said = cli("train", run, "--gin_param=DATA='new.parquet'").err
     assert saved_step(f"{within}/finished") > step and "is like the last" in said
+
+
+@only("0.3")
+def test_a_plain_estimators_table_model_encodes_its_analysis_as_it_did(release):
+    """Such a folder holds only checkpoints."""
+    analysis = ig.Analysis.load("holdout/finished/analysis.json")
+    for path in release.glob("holdout/finished/*.json"):
+        path.unlink()
+    model = TableModel(analysis=analysis, hidden_units=(4,))
+    data = ig.TableInputGenerator(
+        "holdout/day1.parquet", label_keys="price", dtypes={"seen": "string"}
+    )
+    estimator = ig.load_estimator().Estimator(model.model_fn, "holdout/finished")
+    found = estimator.predict(data.for_model(model).create_dataset_input_fn("predict"))
+    wanted = outputs_in(release / "holdout/predictions.jsonl", "predictions")
+    np.testing.assert_allclose([x["predictions"] for x in found], wanted, atol=1e-3)
 
 
 @pytest.mark.slow
