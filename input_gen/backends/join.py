@@ -24,7 +24,13 @@ from input_gen.specs.feature_spec import FeatureSpec, example_shape
 from input_gen.specs.schema import FEATURES, stored_name
 from input_gen.specs.structure import Path
 from input_gen.transforms.examples import Examples
-from input_gen.transforms.nulls import can_be_a_key, items_name, null_items_of, with_nulls
+from input_gen.transforms.nulls import (
+    can_be_a_key,
+    flat_values,
+    items_name,
+    null_items_of,
+    with_nulls,
+)
 from input_gen.transforms.transform import EVERY_MODE, Lookup, Modes, Transform, as_key
 
 _MISSING = ("error", "default")
@@ -126,7 +132,7 @@ class Join(Lookup):
             or len(spec.shape) + spec.is_sequence > 1
         ):
             raise SpecError(f"{self} needs a dict of features, and one key or one list of keys.")
-        flat = keys.values if isinstance(keys, Varying) else tf.reshape(keys, [-1])
+        flat = flat_values(keys)
         contents, leaves = self._contents, examples.features()
         by_text = matches_by_text(spec, contents.key_spec, str(self))
         codes, order, columns, nulls = contents.tensors(by_text, as_constants=self._is_exported)

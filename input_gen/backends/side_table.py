@@ -20,6 +20,7 @@ from input_gen.runtime.graphs import compile_op, eagerly
 from input_gen.sources.source import ReadOptions, Source
 from input_gen.specs.feature_spec import (
     DAY,
+    MICROSECONDS_IN_A_DAY,
     FeatureSpec,
     can_keep_null,
     default_value,
@@ -32,7 +33,6 @@ from input_gen.transforms.examples import key_named
 from input_gen.transforms.nulls import KeepNulls
 
 _MOST_BYTES_IN_A_GRAPH = 3 * 2**29
-_MICROSECONDS_IN_A_DAY = 86_400 * 10**6
 
 
 def matches_by_text(one: FeatureSpec, other: FeatureSpec, who: str) -> bool:
@@ -63,7 +63,7 @@ def as_codes(keys: tf.Tensor, spec: FeatureSpec, by_text: bool) -> tf.Tensor:
         texts = keys if keys.dtype == tf.string else tf.as_string(keys)
         return tf.strings.to_hash_bucket_fast(texts, tf.int64.max)
     codes = tf.cast(keys, tf.int64)
-    return codes * _MICROSECONDS_IN_A_DAY if spec.time_unit == DAY else codes
+    return codes * MICROSECONDS_IN_A_DAY if spec.time_unit == DAY else codes
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

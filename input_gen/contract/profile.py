@@ -186,13 +186,11 @@ class Profile:
         return min(drift, 1.0)
 
     def _drift_of_numbers(self, numbers: np.ndarray, sizes: tuple[int, int]) -> float:
-        """The Kolmogorov-Smirnov distance."""
         if not len(rest := self.rest_of(numbers)):
             return 0.0
-        shares = np.array(_shares_at(rest, np.array(self.edges)))
         kept = 1 - self.common_shares[0] if self._has_majority else 1
         noise = _noise(2, sizes[0] * kept, sizes[1] * len(rest) / len(numbers))
-        return float(np.abs(shares - [self.below, self.up_to]).max()) - noise
+        return _ks_distance(rest, self.edges, self.below, self.up_to) - noise
 
 
 def _distribution(ordered: np.ndarray, most_edges: int) -> dict[str, Any]:
@@ -202,10 +200,16 @@ def _distribution(ordered: np.ndarray, most_edges: int) -> dict[str, Any]:
 
 
 def _drift_of_a_part(known: dict[str, Any], numbers: np.ndarray) -> float:
-    """The Kolmogorov-Smirnov distance."""
-    shares = np.array(_shares_at(np.sort(numbers), np.array(known["edges"])))
-    distance = float(np.abs(shares - [known["below"], known["up_to"]]).max())
+    distance = _ks_distance(np.sort(numbers), known["edges"], known["below"], known["up_to"])
     return distance - _noise(2, known["count"], len(numbers))
+
+
+def _ks_distance(
+    ordered: np.ndarray, edges: list[float], below: list[float], up_to: list[float]
+) -> float:
+    """The Kolmogorov-Smirnov distance from a `_distribution`."""
+    shares = np.array(_shares_at(ordered, np.array(edges)))
+    return float(np.abs(shares - [below, up_to]).max())
 
 
 def without_defaults(column: Column) -> Column:

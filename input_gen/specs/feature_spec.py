@@ -20,6 +20,7 @@ WHOLE_RECORD = "record"
 DENSE, SPARSE, RAGGED = LAYOUTS = ("dense", "sparse", "ragged")
 _FORMATS = ("raw", *IMAGE_FORMATS, WHOLE_RECORD)
 DAY, MICROSECOND = _TIME_UNITS = ("day", "microsecond")
+MICROSECONDS_IN_A_DAY = 86_400 * 10**6
 _MOST_AXES = 16
 _DTYPES = (
     *("bool", "string", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"),

@@ -185,7 +185,6 @@ class _Trial:
         return leaves
 
 
-@untraced
 def _draws(source: Source) -> bool:
     """Whether its Python code draws from the global random generators for any example."""
     if not source.traits.code:
@@ -197,6 +196,7 @@ def _draws(source: Source) -> bool:
     return draws.seen
 
 
+@untraced
 def _random_paths(source: Input) -> set[Path]:
     """What a seed decides: random crops, a PyMap with `rng`, and all that follows from those."""
     schema = source.schema

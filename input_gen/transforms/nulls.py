@@ -71,7 +71,8 @@ def null_items_of(examples: Examples, name: str) -> tf.Tensor | None:
     """The same for each value of a single feature or a flat list, end to end."""
     spec, column = examples.column_named(name, "A transform")
     if items_name(name) in examples.hidden.get(UNSEEN, {}):
-        values, marks = _flat(column), _flat(examples.columns[unseen_key(items_name(name))])
+        values = flat_values(column)
+        marks = flat_values(examples.columns[unseen_key(items_name(name))])
         # A function in between may have cut the list, or given it other values.
         is_alike = tf.equal(tf.size(values), tf.size(marks))
         marks = tf.cond(is_alike, lambda: marks, lambda: tf.zeros_like(values, tf.bool))
@@ -80,7 +81,7 @@ def null_items_of(examples: Examples, name: str) -> tf.Tensor | None:
     return None if are_null is None else tf.repeat(are_null, math.prod(filter(None, spec.shape)))
 
 
-def _flat(column: Column) -> tf.Tensor:
+def flat_values(column: Column) -> tf.Tensor:
     return column.values if isinstance(column, Varying) else tf.reshape(column, [-1])
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from input_gen.base.installed import is_installed
 
 _PLAIN = frozenset((bool, int, float, str, bytes, type(None)))
-_OUR_PACKAGES = ("input_gen", "input_gen_models")
+_LEFT_ALONE = sys.stdlib_module_names | {"__main__", "input_gen", "input_gen_models"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +71,7 @@ def own_modules() -> set[str]:
             files.setdefault(name.partition(".")[0], {})[name] = variables["__file__"]
     own: set[str] = set()
     for package, by_name in files.items():
-        if package in ("__main__", *_OUR_PACKAGES) or package in sys.stdlib_module_names:
+        if package in _LEFT_ALONE:
             continue
         paths = list(by_name.values())
         if all(path.endswith(".py") for path in paths) and not is_installed(paths[0]):
@@ -85,10 +85,7 @@ def settings_of(own: Collection[str], used: Collection[str]) -> dict[str, dict[s
     """Those of the installed modules. Where the code has `used` one itself, its dicts count too."""
     settings = {}
     for name, variables in _loaded().items():
-        package = name.partition(".")[0]
-        if name in own or package in ("__main__", *_OUR_PACKAGES):
-            continue
-        if package in sys.stdlib_module_names:
+        if name in own or name.partition(".")[0] in _LEFT_ALONE:
             continue
         found = {
             key: value

@@ -92,7 +92,8 @@ class Snapshots:
         def name(own: int) -> str:
             return self._name(self._chosen(self.log.plan(own, as_it_was=False))[0])
 
-        pin = Pin(version, name(version), is_given, name(version))
+        files = name(version)
+        pin = Pin(version, files, is_given, files)
         if earlier is None:
             return pin
         try:

@@ -108,12 +108,15 @@ def _is_among(key: str, value: str | None, wanted: Any) -> bool:
             return value == wanted
         return _compared(value, wanted) == 0
     for bound, beyond in zip(wanted, (-1, 1), strict=True):
-        if bound is not None and _compared(value, bound) is None:
+        if bound is None:
+            continue
+        order = _compared(value, bound)
+        if order is None:
             raise ValueError(
                 f"partitions[{key!r}] has the bound {bound!r}, which cannot be compared with the "
                 f"folder {key}={value}. Write it as the folders do, or a date as 2026-03-01."
             )
-        if bound is not None and _compared(value, bound) == beyond:
+        if order == beyond:
             return False
     return True
 

@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 
 from input_gen.formats.tables.nested import as_mask, nulls_in
 from input_gen.formats.tables.numbers import AMBIGUOUS, NULL_WORDS, Flaw, matches
-
-MICROSECONDS_IN_A_DAY = 86_400 * 10**6
+from input_gen.specs.feature_spec import MICROSECONDS_IN_A_DAY
 
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
