@@ -1,7 +1,7 @@
 """The entry point of the `input-gen` command.
 
-TensorFlow reads its log level as it loads, and importing `input_gen` loads it, so this must stand
-outside the package. `run` does not load it at all.
+It sets what TensorFlow reads as it loads. It stands outside the package, so that `run` starts a
+program without importing any of that.
 """
 
 import gc
@@ -11,6 +11,7 @@ import os
 import sys
 
 _HELP = ("-h", "--help")
+_RUN_A_MODEL = ("train", "eval", "predict", "export")
 
 
 def main() -> int:
@@ -24,6 +25,8 @@ def main() -> int:
     gc.disable()  # All that loads now will stay, and looking through it for garbage takes seconds.
     from input_gen.cli.main import main as run
 
+    if sys.argv[1:2] and sys.argv[1] in _RUN_A_MODEL:
+        importlib.import_module("tensorflow")
     gc.freeze()
     gc.enable()
     return run(sys.argv)

@@ -20,7 +20,7 @@ import input_gen as ig
 from benchmarks.data import Data
 from benchmarks.measure import batches_per_second, consumer, processes
 from benchmarks.workloads import workloads
-from input_gen.inspection.profile import Stopwatch
+from input_gen.training.stopwatch import Stopwatch
 
 _WARM_UP_SECONDS = 2
 

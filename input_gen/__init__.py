@@ -30,7 +30,7 @@ from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.files import load_specs, save_specs
 from input_gen.specs.fit import MaskOf, RandomResizedCrop, Resize
 from input_gen.specs.foreign import specs_from
-from input_gen.training.bridge import load_estimator
+from input_gen.training.estimator import load_estimator
 from input_gen.training.export import export
 from input_gen.training.model import Model
 from input_gen.training.predict import predict

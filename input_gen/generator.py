@@ -1,5 +1,7 @@
 """`InputGenerator`: the options that every backend takes, and the way from them to a dataset."""
 
+from __future__ import annotations
+
 import abc
 import copy
 import dataclasses
@@ -10,11 +12,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 import gin
-import tensorflow as tf
 
 from input_gen.base.arguments import call_with, parameters_of
 from input_gen.base.errors import unknown, whole_number
 from input_gen.base.filesystems import is_local
+from input_gen.base.lazy import tf
 from input_gen.base.modes import PREDICT, TRAIN, as_mode
 from input_gen.base.storage import PathLike, as_path
 from input_gen.base.stores.lookups import caching_lookups
@@ -115,14 +117,14 @@ class InputGenerator(abc.ABC):
         self,
         *,
         batch_size: int = 32,
-        feature_spec: "SpecStructure | None" = None,
-        label_spec: "SpecStructure | None" = None,
+        feature_spec: SpecStructure | None = None,
+        label_spec: SpecStructure | None = None,
         label_keys: str | Sequence[str] | None = None,
         transforms: Sequence[Transform] | None = None,
         batching: Bucket | Pack | None = None,
         preprocess_fn: PreprocessFn | None = None,
-        out_feature_spec: "SpecStructure | None" = None,
-        out_label_spec: "SpecStructure | None" = None,
+        out_feature_spec: SpecStructure | None = None,
+        out_label_spec: SpecStructure | None = None,
         seed: int = 0,
         shuffle: bool = True,
         shuffle_buffer_size: int | None = None,

@@ -6,6 +6,7 @@
 import dataclasses
 import importlib
 import inspect
+import typing
 from typing import Any
 
 import gin
@@ -68,7 +69,7 @@ def _public_bases(cls: type, classes: dict[str, type]) -> list[str]:
 
 def _result_fields() -> dict[str, list[str]]:
     functions = (input_gen.profile, input_gen.summarize, input_gen.validate)
-    results = {each.__name__: inspect.signature(each).return_annotation for each in functions}
+    results = {each.__name__: typing.get_type_hints(each)["return"] for each in functions}
     return {name: [x.name for x in dataclasses.fields(cls)] for name, cls in results.items()}
 
 

@@ -5,31 +5,10 @@ import pytest
 
 from tests.helpers import ROOT, run_python
 
-LAYERS = [
-    *(
-        "base",
-        "workers",
-        "specs",
-        "runtime",
-        "columns",
-        "order",
-        "formats",
-        "sources",
-        "transforms",
-    ),
-    *(
-        "stages",
-        "pipeline",
-        "generator",
-        "registry",
-        "backends",
-        "contract",
-        "training",
-        "inspection",
-        "testing",
-        "cli",
-    ),
-]
+LAYERS = """
+    base jit workers specs runtime columns order engine formats sources transforms stages pipeline
+    generator registry backends contract training inspection testing cli
+""".split()  # noqa: SIM905
 
 
 def imports():

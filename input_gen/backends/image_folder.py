@@ -5,7 +5,6 @@ import os
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.backends.base import Backend
 from input_gen.base.errors import SpecError, unknown
@@ -25,11 +24,13 @@ from input_gen.formats.stored_files import StoredFile
 from input_gen.registry import register
 from input_gen.sources.arrays import ArraySource
 from input_gen.sources.source import Source
+from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.schema import FEATURES, Schema
 
 _STORED = Schema(
-    {"image": IMAGE, "path": FeatureSpec((), tf.string)}, {"label": FeatureSpec((), tf.int64)}
+    {"image": IMAGE, "path": FeatureSpec((), dtypes.string)},
+    {"label": FeatureSpec((), dtypes.int64)},
 )
 _KEYS = ("image", "label", "path")
 
@@ -70,7 +71,7 @@ class ImageFolderInputGenerator(Backend):
             if spec.name not in _KEYS:
                 return None
             text = file.path if spec.name == "path" else classes[file.label]
-            return os.fsencode(text) if spec.dtype == tf.string else file.label
+            return os.fsencode(text) if spec.dtype == dtypes.string else file.label
 
         def take(rows: np.ndarray) -> dict[str, list[Any]]:
             own = [files[row] for row in rows.tolist()]

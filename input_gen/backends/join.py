@@ -1,12 +1,13 @@
 """`Join`: a transform that adds the features of another generator's row with the same key."""
 
+from __future__ import annotations
+
 import copy
 import functools
 from collections.abc import Mapping
 
 import gin
 import numpy as np
-import tensorflow as tf
 
 from input_gen.backends.side_table import (
     Contents,
@@ -16,6 +17,7 @@ from input_gen.backends.side_table import (
     matches_by_text,
 )
 from input_gen.base.errors import SpecError, listing, unknown
+from input_gen.base.lazy import tf
 from input_gen.columns import varying
 from input_gen.columns.varying import Column, Varying
 from input_gen.generator import InputGenerator

@@ -1,5 +1,7 @@
 """Weighted sampling over other generators."""
 
+from __future__ import annotations
+
 import copy
 import dataclasses
 import functools
@@ -7,10 +9,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.backends.base import Backend
 from input_gen.base.errors import DataError, SpecError, listing
+from input_gen.base.lazy import tf
 from input_gen.generator import InputGenerator, expecting, open_input, with_specs, with_transforms
 from input_gen.order.seeds import derive
 from input_gen.pipeline.bindings import is_same_option, is_same_preprocessing

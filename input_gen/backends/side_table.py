@@ -1,5 +1,7 @@
 """The rows of a `Join`'s table, decoded and in memory, with an index of their keys."""
 
+from __future__ import annotations
+
 import copy
 import dataclasses
 import functools
@@ -8,10 +10,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import DataError, SpecError, unknown
 from input_gen.base.fingerprints import of_values
+from input_gen.base.lazy import tf
 from input_gen.base.modes import PREDICT
 from input_gen.columns.rows import Rows, in_pieces
 from input_gen.columns.varying import Column, Varying
@@ -138,7 +140,7 @@ class SideTable:
         self._state: object = None
         self._by_specs: dict[str, Contents] = {}
 
-    def pinned(self) -> "SideTable":
+    def pinned(self) -> SideTable:
         return SideTable(self.key, has_default_row=self._has_default_row, is_pinned=True)
 
     def contents_of(self, table: InputGenerator) -> Contents:

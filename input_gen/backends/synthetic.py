@@ -4,10 +4,10 @@ import abc
 from typing import Any, NoReturn
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.backends.base import Backend
 from input_gen.base.errors import Mismatch, NoSpecs, SpecError, whole_number
+from input_gen.base.lazy import tf
 from input_gen.registry import register
 from input_gen.sources.arrays import ArraySource
 from input_gen.sources.source import Source

@@ -6,11 +6,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.backends.base import Backend
 from input_gen.base.errors import DataError, did_you_mean, listing
 from input_gen.base.extras import import_extra
+from input_gen.base.lazy import tf
 from input_gen.base.modes import EVAL, PREDICT, TRAIN, as_mode
 from input_gen.base.storage import PathLike, as_path
 from input_gen.formats.globs import glob

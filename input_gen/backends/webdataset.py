@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.backends.base import Backend
+from input_gen.base.lazy import tf
 from input_gen.formats.patterns import FilePatterns, as_list
 from input_gen.formats.tar.shards import find_shards
 from input_gen.formats.tar.values import KEY, as_stored, described

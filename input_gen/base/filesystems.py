@@ -1,12 +1,13 @@
-"""Files and folders wherever they lie: in a store through Arrow, and elsewhere through `gfile`."""
+"""Files and folders wherever they lie: on a disk, in a store, or elsewhere through `gfile`."""
 
 import contextlib
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
+from typing import IO, cast
 
-import tensorflow as tf
-
+from input_gen.base.lazy import tf
 from input_gen.base.stores import folders
 from input_gen.base.stores.connections import is_in_store, request
 
@@ -45,13 +46,23 @@ def read_whole(path: str) -> bytes:
     if is_in_store(path):
         with request(path) as (store, key):
             return store.read(key)
-    with tf.io.gfile.GFile(path, "rb") as file:
+    with opened(path, "rb") as file:
         return bytes(file.read())
+
+
+def opened(path: str, mode: str) -> IO[bytes]:
+    """A file that is not in a store."""
+    if is_local(path):
+        return open(path, mode)
+    file = tf.io.gfile.GFile(path, mode)
+    if mode == "wb":
+        file.write(b"")  # A GFile is only created by its first write.
+    return cast(IO[bytes], file)
 
 
 @contextlib.contextmanager
 def writable(path: str) -> Iterator[str]:
-    """A name under which TensorFlow can write what is to be at `path` once the block has ended."""
+    """A name outside any store, for writing what is to be at `path` once the block has ended."""
     if not is_in_store(path):
         yield path
         return
@@ -62,25 +73,33 @@ def writable(path: str) -> Iterator[str]:
 
 
 def make_folder(path: str) -> None:
-    if not is_in_store(path):  # In a store, writing a file makes its folders.
+    if is_local(path):
+        os.makedirs(path, exist_ok=True)
+    elif not is_in_store(path):  # In a store, writing a file makes its folders.
         tf.io.gfile.makedirs(path)
 
 
 def rename(path: str, target: str) -> None:
     """It replaces the target."""
-    if not is_in_store(path):
+    if is_local(path):
+        os.replace(path, target)
+    elif is_in_store(path):
+        with request(path) as (_, source), request(target) as (store, key):
+            store.move(source, key)
+    else:
         tf.io.gfile.rename(path, target, overwrite=True)
-        return
-    with request(path) as (_, source), request(target) as (store, key):
-        store.move(source, key)
 
 
 def remove(path: str) -> None:
     """A file, or a folder with all in it, if it is there."""
     if not exists(path):
         return
-    if not is_in_store(path):
+    if is_in_store(path):
+        with request(path) as (store, key):
+            store.delete(key, is_folder=is_folder(path))
+    elif not is_local(path):
         (tf.io.gfile.rmtree if is_folder(path) else tf.io.gfile.remove)(path)
-        return
-    with request(path) as (store, key):
-        store.delete(key, is_folder=is_folder(path))
+    elif is_folder(path) and not os.path.islink(path):
+        shutil.rmtree(path)
+    else:
+        os.remove(path)

@@ -7,9 +7,7 @@ import posixpath
 import re
 import uuid
 from collections.abc import Iterator
-from typing import Any
-
-import tensorflow as tf
+from typing import IO, Any
 
 from input_gen.base import drafts, filesystems
 from input_gen.base.errors import DataError
@@ -66,7 +64,7 @@ def _temporary(path: str) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[tf.io.gfile.GFile]:
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """A binary file that takes the place of `path` only if the block ends without an error.
 
     A link stays a link, and a pipe or a device is written to.
@@ -75,15 +73,13 @@ def replacing(path: PathLike) -> Iterator[tf.io.gfile.GFile]:
     if is_local(path) and os.path.exists(path):
         is_stream = path.startswith(("/dev/std", "/dev/fd/", "/proc/"))
         if is_stream or not (os.path.isfile(path) or os.path.isdir(path)):
-            with tf.io.gfile.GFile(path, "ab") as file:
-                file.write(b"")
+            with open(path, "ab") as file:
                 yield file
             return
     path = os.path.realpath(path) if os.path.islink(path) else path
     filesystems.make_folder(posixpath.dirname(path) or ".")
     with _temporary(path) as temporary:
-        with filesystems.writable(temporary) as name, tf.io.gfile.GFile(name, "wb") as file:
-            file.write(b"")  # A GFile is only created by its first write.
+        with filesystems.writable(temporary) as name, filesystems.opened(name, "wb") as file:
             yield file
         filesystems.rename(temporary, path)
 

@@ -6,12 +6,11 @@ The folder is only a shortcut: if it cannot be read or written, making the pass 
 import contextlib
 import io
 import os
-import zipfile
+import stat
 from collections.abc import Callable
 
 import numpy as np
 import platformdirs
-import tensorflow as tf
 
 from input_gen.base.storage import replacing
 
@@ -27,18 +26,29 @@ def path_in_cache(kind: str, name: str) -> str:
     return os.path.join(platformdirs.user_cache_dir("input-gen"), kind, name)
 
 
-def load_arrays(kind: str, key: str) -> Arrays | None:
-    failures = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
-    with contextlib.suppress(*failures), np.load(path_in_cache(kind, f"{key}.npz")) as archive:
-        arrays = dict(archive)
-        return arrays if arrays.pop("version") == _VERSION else None
+def load_arrays(kind: str, key: str, *, only_private: bool = False) -> Arrays | None:
+    """What was saved, unless it is absent or damaged.
+
+    Args:
+        only_private: Whether to pass over a file that another user may have written.
+    """
+    # A damaged archive raises errors of a dozen kinds, from `zipfile` to Python's own parser.
+    with contextlib.suppress(Exception), open(path_in_cache(kind, f"{key}.npz"), "rb") as file:
+        if only_private and not _is_private(os.fstat(file.fileno())):
+            return None
+        with np.load(file) as archive:
+            if archive.zip.testzip() is None and archive["version"] == _VERSION:
+                return {name: archive[name] for name in archive if name != "version"}
     return None
 
 
 def save_arrays(kind: str, key: str, **arrays: np.ndarray) -> None:
     np.savez(content := io.BytesIO(), version=_VERSION, **arrays)  # type: ignore[arg-type]
     path = path_in_cache(kind, f"{key}.npz")
-    with contextlib.suppress(OSError, tf.errors.OpError), replacing(path) as file:
+    if not os.path.isabs(path):  # The user has no home folder.
+        return
+    with contextlib.suppress(OSError), replacing(path) as file:
+        os.fchmod(file.fileno(), stat.S_IRUSR | stat.S_IWUSR | stat.S_IRGRP | stat.S_IROTH)
         file.write(content.getvalue())
 
 
@@ -49,3 +59,7 @@ def remembered(kind: str, key: str, data_bytes: int, make_pass: Callable[[], Arr
     if (found := load_arrays(kind, key)) is None:
         save_arrays(kind, key, **(found := make_pass()))
     return found
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)

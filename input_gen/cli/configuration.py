@@ -21,8 +21,8 @@ from input_gen.generator import InputGenerator
 from input_gen.registry import registered
 from input_gen.training import inputs, saved_config
 from input_gen.training.adopted import is_estimator
-from input_gen.training.bridge import load_estimator
 from input_gen.training.devices import spare_gpu_memory
+from input_gen.training.estimator import load_estimator
 from input_gen.training.holdout import held_out
 from input_gen.training.model import Model
 from input_gen.training.train_eval import train_eval

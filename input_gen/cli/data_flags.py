@@ -5,13 +5,13 @@ import posixpath
 from collections.abc import Sequence
 from typing import Any
 
-import tensorflow as tf
 from absl import flags
 
 from input_gen.backends import table
 from input_gen.backends.file_pattern import FilePatternInputGenerator
 from input_gen.backends.tfds import TFDSInputGenerator
 from input_gen.backends.webdataset import WebDatasetInputGenerator
+from input_gen.base import filesystems
 from input_gen.base.modes import EVAL, TRAIN, as_mode
 from input_gen.base.storage import as_path
 from input_gen.cli import configuration
@@ -110,7 +110,7 @@ def folder_to_compare_with() -> str | None:
         folder = FLAGS.model_dir and as_path(FLAGS.model_dir)
         return folder if folder and contract_of(folder) else None
     folder = as_path(FLAGS.against)
-    if not FLAGS.model_dir and tf.io.gfile.exists(posixpath.join(folder, CONFIG)):
+    if not FLAGS.model_dir and filesystems.exists(posixpath.join(folder, CONFIG)):
         FLAGS["model_dir"].value = folder
     return folder
 
@@ -170,7 +170,7 @@ def _options_of_training(settings: dict[str, Any]) -> dict[str, Any]:
         if any(x._cuts or x._is_python for x in transforms):  # The saved specs are the results'.
             return {**options, "feature_spec": train.feature_spec, "workers": train.workers}
     saved = posixpath.join(configuration.model_dir(), run_folder.INPUT_SPECS)
-    return {**options, "feature_spec": load_specs(saved)} if tf.io.gfile.exists(saved) else options
+    return {**options, "feature_spec": load_specs(saved)} if filesystems.exists(saved) else options
 
 
 def _named_data(

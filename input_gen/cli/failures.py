@@ -7,10 +7,9 @@ import tokenize
 import traceback
 from collections.abc import Iterable
 
-import tensorflow as tf
-
 from input_gen.base.errors import DataError, SpecError, did_you_mean
 from input_gen.base.installed import is_installed
+from input_gen.base.lazy import op_errors
 from input_gen.cli.configuration import configurables, parameter_names
 
 _Frame = tuple[str, object, str, object]
@@ -32,8 +31,8 @@ def describe(error: Exception) -> str:
         place = f"{error.filename or '--gin_param'}, line {error.lineno}"
         hint = "In gin, strings need quotes, as in --gin_param=\"DATA_DIR='data'\"."
         return f"{place}: {error.msg}\n  {str(error.text).strip()}\n{hint}"
-    if isinstance(error, tf.errors.OpError):
-        return _of_runtime(error.message)
+    if isinstance(error, op_errors()):
+        return _of_runtime(getattr(error, "message", ""))
     if isinstance(error, tokenize.TokenError):
         return "A bracket or a quote in the gin config is never closed."
     # AutoGraph rewrites an error in `preprocess_fn`, and keeps the original beside it.

@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Sequence
 from types import ModuleType
 
-import tensorflow as tf
 from absl import app, flags
 from absl import logging as absl_logging
 from tqdm.contrib.logging import logging_redirect_tqdm
@@ -99,7 +98,7 @@ def _run(command: ModuleType, args: list[str]) -> int:
         return command.run(args) or 0
     warnings.simplefilter("ignore")
     absl_logging.set_verbosity(absl_logging.FATAL)
-    tf.get_logger().setLevel(logging.CRITICAL)
+    logging.getLogger("tensorflow").setLevel(logging.CRITICAL)
     ours, handler = logging.getLogger("input_gen"), logging.StreamHandler()
     handler.setFormatter(_Formatter())
     ours.handlers, ours.propagate = [handler], False

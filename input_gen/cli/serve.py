@@ -7,12 +7,14 @@ workers. They have no authentication, so use them only on a trusted network.
   input-gen serve worker --trusted_network --dispatcher=host:5050
 """
 
+from __future__ import annotations
+
 import signal
 import socket
 
-import tensorflow as tf
 from absl import flags
 
+from input_gen.base.lazy import tf
 from input_gen.base.storage import as_path
 from input_gen.cli import terminal
 from input_gen.pipeline.service import DataService

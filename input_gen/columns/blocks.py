@@ -1,11 +1,13 @@
 """Blocks: dicts of dense tensors with a row for each example, as they are before decoding."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
+from input_gen.base.lazy import tf
 from input_gen.columns.layouts import row_count
 from input_gen.runtime import callbacks
 
@@ -16,7 +18,7 @@ def without_empty(blocks: tf.data.Dataset) -> tf.data.Dataset:
     return blocks.filter(lambda block: row_count(block) > 0)
 
 
-def slice_rows(blocks: tf.data.Dataset, start: Any, stop: Any = tf.int64.max) -> tf.data.Dataset:
+def slice_rows(blocks: tf.data.Dataset, start: Any, stop: Any = 2**63 - 1) -> tf.data.Dataset:
     """The rows from `start` up to `stop`, counted across the blocks."""
     start, stop = (tf.convert_to_tensor(each, tf.int64) for each in (start, stop))
 

@@ -3,21 +3,21 @@
 Each array of a varying column becomes a column with each example's stretch of it, as bytes.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
+from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block
-from input_gen.columns.handover import STRINGS, Signature
+from input_gen.columns.handover import Signature, vector
 from input_gen.columns.rows import Rows, Spans, as_spans, offsets_of
 from input_gen.columns.varying import Varying, row_offsets
 
 Kinds = Mapping[str, Any]
 """For each column a `TensorSpec`, or a `Varying` of them."""
-
-_SHAPES = tf.TensorSpec([None, 1], tf.int64)
 
 
 def kinds_of(columns: Mapping[str, Any]) -> Kinds:
@@ -31,7 +31,7 @@ def carrier_signature(kinds: Kinds) -> Signature:
     result: dict[str, tf.TensorSpec] = {}
     for key, kind in kinds.items():
         carried = _as_varying(kind)
-        result |= dict.fromkeys(_keys(key, carried), STRINGS) if carried else {key: kind}
+        result |= dict.fromkeys(_keys(key, carried), vector("string")) if carried else {key: kind}
     return result
 
 
@@ -89,7 +89,9 @@ def _as_varying(kind: Any) -> Varying | None:
     """Several strings in each row travel as a list does."""
     if isinstance(kind, Varying):
         return kind
-    return Varying(STRINGS, _SHAPES) if kind.dtype == tf.string and kind.shape.rank > 1 else None
+    if kind.dtype == tf.string and kind.shape.rank > 1:
+        return Varying(vector("string"), tf.TensorSpec([None, 1], tf.int64))
+    return None
 
 
 def _keys(key: str, column: Varying) -> list[str]:

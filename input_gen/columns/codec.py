@@ -1,13 +1,15 @@
 """Encodes and decodes single images from Python, with the ops that the pipeline uses."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import Mismatch
+from input_gen.base.lazy import tf
 from input_gen.columns import images
 from input_gen.columns.headers import JPEG_MAGIC, PNG_MAGIC
 from input_gen.runtime.graphs import compile_op

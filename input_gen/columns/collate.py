@@ -1,10 +1,11 @@
 """Turns decoded columns into batches: padded, sparse or ragged, as their specs say."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
-
+from input_gen.base.lazy import tf
 from input_gen.columns.layouts import row_count
 from input_gen.columns.varying import (
     Column,
@@ -35,7 +36,7 @@ TOO_MUCH_PADDING = (
 _MOST_BYTES, _MOST_GROWTH = 2**30, 100
 _STRING_BYTES, _LEAST_VALUE_BYTES = 24, 4  # Padding also makes indexes, which are wider than bytes.
 
-Refuse = Callable[[FeatureSpec, tf.Tensor, tf.Tensor], tf.Tensor]
+Refuse = Callable[[FeatureSpec, "tf.Tensor", "tf.Tensor"], "tf.Tensor"]
 """Raises the error for a feature, in the row with this number and this shape."""
 
 

@@ -1,11 +1,13 @@
 """Decodes images for a spec with a `fit`: only as much of each as its box needs, and resized."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import tensorflow as tf
 
+from input_gen.base.lazy import tf
 from input_gen.base.machine import cores
 from input_gen.columns import fitting
 from input_gen.columns.fitting import Decoding
@@ -18,7 +20,7 @@ from input_gen.runtime import callbacks
 from input_gen.runtime.buffers import lent, unfilled_batch
 from input_gen.specs.feature_spec import FeatureSpec
 
-Decode = Callable[[tf.Tensor], tf.Tensor]
+Decode = Callable[["tf.Tensor"], "tf.Tensor"]
 
 _JPEGS_IN_A_CALL = 32, 4  # A call holds the GIL as long as resizing a dozen images does.
 

@@ -1,10 +1,11 @@
 """Crop boxes and resizing for specs that have a `fit`."""
 
+from __future__ import annotations
+
 import math
 from typing import NamedTuple
 
-import tensorflow as tf
-
+from input_gen.base.lazy import tf
 from input_gen.columns.kept_pixels import KeptPixels
 from input_gen.columns.masks import nearest
 from input_gen.columns.varying import Varying, repeat
@@ -44,7 +45,7 @@ class Decoding(NamedTuple):
     options: DecodeOptions
     windows: tf.Tensor | None = None
 
-    def for_items(self, counts: tf.Tensor) -> "Decoding":
+    def for_items(self, counts: tf.Tensor) -> Decoding:
         """For the frames or steps of examples, which share their example's window."""
         both = (None if x is None else repeat(x, counts) for x in (self.draws, self.windows))
         return self._replace(draws=next(both), windows=next(both))

@@ -1,22 +1,28 @@
 """Hands rows from Python over to the graph, in a few arrays that TensorFlow need not copy."""
 
+from __future__ import annotations
+
 import collections
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.buffers import as_shareable
 from input_gen.base.errors import DataError
+from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block
 from input_gen.columns.rows import Bundle, Rows, concatenate, joined
 
-Signature = Mapping[str, tf.TensorSpec]
+Signature = Mapping[str, "tf.TensorSpec"]
 """The columns of some rows, as tensors. In Python, a column of strings is `Spans`."""
 
-NUMBERS, STRINGS = tf.TensorSpec([None], tf.int64), tf.TensorSpec([None], tf.string)
-
 _MANY_BYTES, _MOST_SERIALIZED_BYTES = 2**28, 2**31 - 2**10
+
+
+def vector(dtype: Any) -> tf.TensorSpec:
+    """The spec of a column with one value for each row."""
+    return tf.TensorSpec([None], dtype)
 
 
 class Handover:

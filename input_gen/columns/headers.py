@@ -1,6 +1,8 @@
 """What the first bytes of an encoded image tell, read inside the graph."""
 
-import tensorflow as tf
+from __future__ import annotations
+
+from input_gen.base.lazy import tf
 
 JPEG_MAGIC, PNG_MAGIC = b"\xff\xd8\xff", b"\x89PNG"
 

@@ -1,9 +1,10 @@
 """Decodes vectors of JPEG and PNG images inside the graph."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
-import tensorflow as tf
-
+from input_gen.base.lazy import tf
 from input_gen.columns.fitted_images import decode_and_fit
 from input_gen.columns.fitting import DecodeOptions, Decoding, scaled
 from input_gen.columns.headers import PNG_MAGIC, is_jpeg

@@ -1,12 +1,14 @@
 """What can be done alike to the rows of dense, sparse and ragged batches."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
+from input_gen.base.lazy import tf
 from input_gen.columns.rows import object_array
 
 _SPARSE_PARTS = ("_indices", "_values", "_dense_shape")

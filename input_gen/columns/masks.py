@@ -1,10 +1,11 @@
 """Decodes masks, whose pixels are ids: a palette is not applied, and nothing is interpolated."""
 
+from __future__ import annotations
+
 import struct
 import zlib
 
-import tensorflow as tf
-
+from input_gen.base.lazy import tf
 from input_gen.specs.feature_spec import FeatureSpec
 
 PNG_DEPTH_BYTE, PNG_COLOUR_BYTE = 24, 25

@@ -1,10 +1,11 @@
 """Puts the decoded rows of several sources into one column, whatever kind of column it is."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
-import tensorflow as tf
-
+from input_gen.base.lazy import tf
 from input_gen.columns import varying
 from input_gen.columns.collate import require_modest_padding
 from input_gen.columns.layouts import blank, gather_rows, row_count

@@ -3,10 +3,11 @@
 The reduced pixels are sampled where the whole ones would have been, so the box is not rounded.
 """
 
+from __future__ import annotations
+
 import functools
 
-import tensorflow as tf
-
+from input_gen.base.lazy import tf
 from input_gen.specs.feature_spec import FeatureSpec
 
 _LEAST_PIXELS = 2**20  # For a smaller box, the slower way of sampling costs what decoding saves.

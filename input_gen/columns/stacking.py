@@ -1,15 +1,16 @@
 """Loops over the images of a batch inside the graph, and joins the results."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 
-import tensorflow as tf
-
+from input_gen.base.lazy import tf
 from input_gen.base.machine import cores
 from input_gen.columns.fitting import DecodeOptions
 from input_gen.runtime.buffers import unfilled_batch
 
-ImageAt = Callable[[tf.Tensor], tf.Tensor]
+ImageAt = Callable[["tf.Tensor"], "tf.Tensor"]
 
 _SMALL_IMAGE_VALUES = 64 * 64 * 3
 

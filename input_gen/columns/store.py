@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from fastcrc import crc32
 
 from input_gen.base.errors import DataError
+from input_gen.base.lazy import tf
 from input_gen.base.storage import read_document, write_document
 from input_gen.columns.handover import Signature
 from input_gen.columns.rows import Rows, Spans, compacted, offsets_of

@@ -1,7 +1,8 @@
 """Puts transparent PNGs on white. Dropping alpha would show whatever colour lies beneath it."""
 
-import tensorflow as tf
+from __future__ import annotations
 
+from input_gen.base.lazy import tf
 from input_gen.columns.headers import PNG_MAGIC
 from input_gen.columns.masks import HAS_PALETTE, PNG_COLOUR_BYTE
 

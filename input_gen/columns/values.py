@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.buffers import shareable
 from input_gen.base.errors import Mismatch
 from input_gen.columns.varying import Varying
 from input_gen.columns.vectors import Vectors
+from input_gen.specs import dtypes
 from input_gen.specs.casting import cast, numpy_dtype
 from input_gen.specs.feature_spec import FeatureSpec, default_value, is_optional, takes_default
 from input_gen.specs.values import check_limits, check_shape, conform
@@ -62,7 +62,7 @@ def with_nulls_marked(values: Sequence[Any], spec: FeatureSpec) -> tuple[Any, np
         return own, np.array([x is None for x in own], bool)
     if values.ndim > 1 or values.dtype.kind != "f" or not (is_null := np.isnan(values)).any():
         return values, np.zeros(len(values), bool)
-    if spec.dtype == tf.string or spec.shape:
+    if spec.dtype == dtypes.string or spec.shape:
         return np.where(is_null, None, values), is_null
     return np.where(is_null, default_value(spec), values), is_null
 

@@ -1,12 +1,14 @@
 """The column whose size varies: flat values, and a shape for each row. Nothing in it is padding."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import tensorflow as tf
 
+from input_gen.base.lazy import tf
 from input_gen.columns.rows import offsets_of
 from input_gen.specs.feature_spec import FeatureSpec, example_shape
 
@@ -31,11 +33,11 @@ class Varying(NamedTuple):
         return [*self.groups, self.shapes, self.values]
 
     @classmethod
-    def from_leaves(cls, leaves: Sequence[Any]) -> "Varying":
+    def from_leaves(cls, leaves: Sequence[Any]) -> Varying:
         return cls(leaves[-1], leaves[-2], tuple(leaves[:-2]))
 
 
-Column: TypeAlias = tf.Tensor | Varying
+Column: TypeAlias = "tf.Tensor | Varying"
 
 
 def signature_of(spec: FeatureSpec) -> Varying:

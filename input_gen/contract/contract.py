@@ -5,8 +5,7 @@ import posixpath
 from collections.abc import Collection
 from typing import Any
 
-import tensorflow as tf
-
+from input_gen.base import filesystems
 from input_gen.base.errors import DataError
 from input_gen.base.storage import read_document, write_document
 from input_gen.contract.profile import Profile
@@ -89,7 +88,7 @@ class Contract:
 
     @classmethod
     def load(cls, model_dir: str) -> "Contract | None":
-        if not tf.io.gfile.exists(path := posixpath.join(model_dir, CONTRACT)):
+        if not filesystems.exists(path := posixpath.join(model_dir, CONTRACT)):
             return None
         found = read_document(path, *_FORMAT)
         try:

@@ -25,7 +25,7 @@ from input_gen.specs.expected import Expected
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.schema import LABELS, NULL, Schema
 from input_gen.stages.options import TransformOptions
-from input_gen.stages.runner import FAILURES, Runner, all_columns
+from input_gen.stages.runner import Runner, all_columns, failures
 from input_gen.transforms.transform import Lookup
 
 _ROWS, _CELLS, _BYTES = 20_000, 10**6, 2**25
@@ -266,7 +266,7 @@ def _decoded(
         piece = take(rows, np.sort(chosen))
         try:
             found.append(_columns(source, decode(piece, 0)))
-        except FAILURES as error:
+        except failures() as error:
             if not (bad := list(source.faults(piece))):
                 raise runner.blame(piece, error) from None
             faults += (fault for _, fault in bad)

@@ -1,16 +1,14 @@
 """Signs that the files which a pattern has found are not one whole set of data."""
 
 import collections
-import contextlib
 import fnmatch
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-import tensorflow as tf
-
 from input_gen.base import filesystems
 from input_gen.base.errors import DataError
+from input_gen.base.lazy import op_errors
 from input_gen.formats.globs import children
 
 _SHARD = re.compile(r"(?P<name>.*-)(?P<index>\d{3,})-of-(?P<count>\d{3,6})(?P<rest>(\D[^/]*)?)")
@@ -85,9 +83,10 @@ def folders_above(paths: Iterable[str], root: str = "") -> Iterator[str]:
 
 def names_if_listable(folder: str) -> list[str]:
     """The folders around the data may be closed to its reader."""
-    with contextlib.suppress(OSError, tf.errors.OpError):
+    try:
         return filesystems.names_in(folder)
-    return []
+    except (OSError, *op_errors()):
+        return []
 
 
 def _kind(name: str) -> str:

@@ -7,10 +7,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import DataError
 from input_gen.base.filesystems import is_local
+from input_gen.base.lazy import op_errors, tf
 from input_gen.base.stores.object_files import InOrder, Seekable
 from input_gen.base.stores.store import StoreError
 from input_gen.formats.stored_files import (
@@ -39,7 +38,7 @@ def readable(file: StoredFile) -> Iterator[None]:
     """Turns the errors of reading the file into a `DataError` that names it."""
     import pyarrow as pa
 
-    unreadable = (OSError, EOFError, lzma.LZMAError, pa.ArrowException, tf.errors.OpError)
+    unreadable = (OSError, EOFError, lzma.LZMAError, pa.ArrowException, *op_errors())
     try:
         with held(file), unless_changed(file, DataError, *unreadable):
             yield

@@ -1,15 +1,13 @@
 """Patterns as a shell reads them: wildcards, `**` and braces. What exists is taken as it is."""
 
-import contextlib
 import fnmatch
 import posixpath
 import re
 from collections.abc import Callable, Iterator
 
-import tensorflow as tf
-
 from input_gen.base import filesystems
 from input_gen.base.errors import DataError
+from input_gen.base.lazy import op_errors
 
 _NO_FOLDER = (FileNotFoundError, NotADirectoryError)
 _WILDCARD = re.compile(r"[*?[\\]")
@@ -67,9 +65,9 @@ def glob(pattern: str) -> list[str]:
 def children(folder: str) -> list[str]:
     try:
         names = filesystems.names_in(folder)
-    except (*_NO_FOLDER, tf.errors.NotFoundError, tf.errors.FailedPreconditionError):
+    except (*_NO_FOLDER, *op_errors("NotFoundError", "FailedPreconditionError")):
         return []
-    except (PermissionError, tf.errors.PermissionDeniedError):
+    except (PermissionError, *op_errors("PermissionDeniedError")):
         raise DataError(
             f"The folder {folder} may hold data, but reading it is not permitted. Get that "
             "permission, or give a pattern that leaves it out."
@@ -87,9 +85,11 @@ def is_hidden(path: str) -> bool:
 def _matches(folder: str, name: str) -> list[str]:
     if name == "**":
         return list(folders_within(folder))
-    with contextlib.suppress(tf.errors.PermissionDeniedError):  # `children` tells of that.
+    try:
         if filesystems.exists(path := posixpath.join(folder, name)):
             return [path]
+    except op_errors("PermissionDeniedError"):
+        pass  # `children` tells of that.
     # TensorFlow's patterns negate with ^ and escape with a backslash.
     name = re.sub(r"\\(.)", r"[\1]", name.replace("[^", "[!"))
     found = children(folder) if _WILDCARD.search(name) else []

@@ -9,15 +9,15 @@ from collections.abc import Iterator
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
-import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch, listing
 from input_gen.columns.codec import image_format
 from input_gen.columns.masks import PNG_DEPTH_BYTE
 from input_gen.formats.stored_files import Inode, local_status
+from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec
 
-IMAGE = FeatureSpec((None, None, 3), tf.uint8, data_format="jpeg", convert=True)
+IMAGE = FeatureSpec((None, None, 3), dtypes.uint8, data_format="jpeg", convert=True)
 """The spec of an image file that no one has described."""
 
 SUFFIXES = (
@@ -102,9 +102,9 @@ def read_image(path: str) -> bytes:
 
 def as_encoded_image(spec: FeatureSpec) -> FeatureSpec:
     """Either format's spec decodes both, but only a PNG's allows for alpha and for 16 bits."""
-    if spec.dtype == tf.string or spec.data_format:
+    if spec.dtype == dtypes.string or spec.data_format:
         return spec
-    is_plain = spec.shape[-1:] != (4,) and spec.dtype != tf.uint16
+    is_plain = spec.shape[-1:] != (4,) and spec.dtype != dtypes.uint16
     return spec.replace(data_format="jpeg" if is_plain else "png")
 
 

@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-import tensorflow as tf
 from tqdm.auto import tqdm
 
 from input_gen.base.errors import DataError
 from input_gen.base.executor import Executor, stop_if_abandoned
 from input_gen.base.filesystems import is_local
 from input_gen.base.fingerprints import MOST_FILES, spread
+from input_gen.base.lazy import tf
 from input_gen.base.stores import folders, lookups, objects
 from input_gen.base.stores.connections import REQUESTS_AT_ONCE, is_in_store
 from input_gen.base.stores.object_files import InOrder

@@ -1,16 +1,16 @@
 """Times each stage of an input, and a model by itself, to find what holds training back."""
 
+from __future__ import annotations
+
 import copy
 import dataclasses
 import itertools
 import math
 import tempfile
-import time
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
-
+from input_gen.base.lazy import tf
 from input_gen.base.machine import cores
 from input_gen.base.modes import TRAIN, as_mode
 from input_gen.columns.blocks import Block
@@ -205,20 +205,11 @@ def _without_images(job: Job) -> Callable[[], tf.data.Dataset] | None:
     return lambda: job.reader.runs(0, [size]).blocks().map(parse, cores())
 
 
-class Stopwatch(tf.compat.v1.train.SessionRunHook):
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self.times: list[float] = []
-
-    def after_run(self, run_context: Any, run_values: Any) -> None:
-        self.times.append(time.perf_counter())
-        if len(self.times) > 4 and self.times[-1] - self.times[2] > self._seconds:
-            run_context.request_stop()
-
-
 def _model_rate(
     model: Model | ModelFn, generator: InputGenerator, params: Any, seconds: float
 ) -> float:
+    from input_gen.training.stopwatch import Stopwatch
+
     stopwatch, device = Stopwatch(seconds), choose_device("auto", None)
     with tempfile.TemporaryDirectory() as folder:
         model_fn = with_counts(inputs.model_fn_of(model))

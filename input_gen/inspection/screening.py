@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.columns.codec import image_format
@@ -16,9 +15,10 @@ from input_gen.formats.example.diagnose import parse_proto, values_of
 from input_gen.runtime.graphs import eagerly
 from input_gen.sources.decoder import StoredRecords
 from input_gen.sources.source import ReadOptions, Source
+from input_gen.specs import dtypes
 from input_gen.specs.casting import cast
 from input_gen.specs.feature_spec import FeatureSpec, is_image
-from input_gen.stages.runner import FAILURES, Runner, all_columns
+from input_gen.stages.runner import Runner, all_columns, failures
 
 Faults = list[tuple[int, Mismatch]]
 _PIECE_ROWS = 1024
@@ -34,7 +34,7 @@ def faults_by_block(source: Source, max_examples: int | None) -> Iterator[tuple[
         good, faults = np.arange(length(rows)), []
         try:
             columns = decode(rows, 0)
-        except FAILURES:
+        except failures():
             if not (faults := list(source.faults(rows))):
                 raise DataError("A block does not decode, for no fault of one example.") from None
             good = np.setdiff1d(good, [row for row, _ in faults])
@@ -63,7 +63,7 @@ def _must_be_finite(spec: FeatureSpec) -> bool:
     """Whether it is of floats, and neither its default nor its padding shows NaN to be meant."""
     if not spec.dtype.is_floating or is_image(spec):
         return False
-    marks = (cast(x, tf.float64, "") for x in (spec.default, spec.pad_value) if x is not None)
+    marks = (cast(x, dtypes.float64, "") for x in (spec.default, spec.pad_value) if x is not None)
     return all(np.isfinite(mark).all() for mark in marks)
 
 

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import Mismatch
 from input_gen.columns.codec import decode_image, image_format
 from input_gen.columns.jpegs import is_turned
 from input_gen.formats.example.diagnose import values_of
 from input_gen.formats.example.encode import LIST_DTYPES
+from input_gen.specs import dtypes
 from input_gen.specs.casting import numpy_dtype
 from input_gen.specs.feature_spec import FeatureSpec, Shape
 
@@ -55,7 +55,7 @@ class FeatureStatistics:
         self._steps, self._lengths, self._range, self._bytes = Range(), Range(), Range(), Range()
         self._heights, self._widths = Range(), Range()
 
-    def add(self, lists: Sequence[tf.train.Feature]) -> None:
+    def add(self, lists: Sequence[Any]) -> None:
         """One record's lists: one for each step of a sequence, and otherwise just one."""
         self._records += 1
         self._steps.add(len(lists))
@@ -82,7 +82,7 @@ class FeatureStatistics:
             options["data_format"], dtype, channels = image
             shape = (*shape, self._heights.size(), self._widths.size(), channels)
         if self._records < records or (self._empty_lists and length):
-            options["default"] = () if not length else b"" if dtype == tf.string else 0
+            options["default"] = () if not length else b"" if dtype == dtypes.string else 0
         return FeatureSpec(shape, dtype, **options)
 
     def facts(self, records: int) -> dict[str, Any]:
@@ -140,15 +140,15 @@ class FeatureStatistics:
         is_full = len(self._values) >= _MOST_DISTINCT_VALUES
         self._values.update(value for value in values if not is_full or value in self._values)
 
-    def _dtype(self) -> tf.DType:
-        return LIST_DTYPES[self._kinds.most_common(1)[0][0]] if self._kinds else tf.string
+    def _dtype(self) -> dtypes.DType:
+        return LIST_DTYPES[self._kinds.most_common(1)[0][0]] if self._kinds else dtypes.string
 
-    def _image(self) -> tuple[str, tf.DType, int] | None:
+    def _image(self) -> tuple[str, dtypes.DType, int] | None:
         """The format, dtype and channels that hold every image, if most values are images."""
         if self._images.total() * 2 <= self._strings:
             return None
         formats, depths, channels = (set(each) for each in zip(*self._images, strict=True))
-        dtype = {(1,): tf.uint8, (2,): tf.uint16}.get(tuple(depths), tf.float32)
+        dtype = {(1,): dtypes.uint8, (2,): dtypes.uint16}.get(tuple(depths), dtypes.float32)
         return "png" if "png" in formats else "jpeg", dtype, 4 if 2 in channels else max(channels)
 
     def warnings(self) -> list[str]:

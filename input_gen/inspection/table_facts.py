@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import tensorflow as tf
 from tqdm.auto import tqdm
 
 from input_gen.base.errors import DataError
@@ -22,6 +21,7 @@ from input_gen.formats.tables.table import Cells
 from input_gen.formats.tables.values import Values, as_array
 from input_gen.inspection.sketches import Moments, Vocabulary
 from input_gen.inspection.statistics import Range
+from input_gen.specs import dtypes
 
 _VALUES_TOLD_APART, _COMMONEST, _LONGEST_COUNTED_VALUE = 2500, 3, 200
 _BYTES_QUICK_TO_COUNT, _MOST_FAULTS = 2**28, 10
@@ -102,7 +102,7 @@ class _ColumnFacts(ColumnSurvey):
 
     def facts(self) -> dict[str, Any]:
         dtype = self.spec(is_whole=False, may_be_null=False).dtype
-        is_text = self.dtypes[0] == tf.string
+        is_text = self.dtypes[0] == dtypes.string
         commonest = self._vocabularies[is_text].commonest()[: _COMMONEST * (not self.images)]
         lengths = [[least, most] if least <= most else None for least, most in self.lengths]
         facts: dict[str, Any] = {

@@ -4,6 +4,8 @@ The serial share is the CPU time of the busiest step that cannot spread over mor
 under the GIL if that is more, over all CPU time. Its reciprocal is the most cores that can be used.
 """
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import sys
@@ -12,9 +14,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-import tensorflow as tf
-
 from input_gen.base.executor import serial_seconds
+from input_gen.base.lazy import tf
 from input_gen.base.machine import limited_to
 from input_gen.columns.layouts import row_count
 from input_gen.pipeline.batches import plain_runs, split_up
@@ -65,12 +66,12 @@ class Running:
             ) from None
         self.first_batch_seconds = time.perf_counter() - begun
 
-    def warmed_up(self, seconds: float) -> "Running":
+    def warmed_up(self, seconds: float) -> Running:
         """Itself, once the batches that were made ahead have drained."""
         self.timed(seconds * _WARM_UP_SHARE)
         return self
 
-    def settled(self) -> "Running":
+    def settled(self) -> Running:
         """Itself, once all buffers in the process are full, so that no other input takes time."""
         for _ in range(round(_SECONDS_TO_SETTLE / _SECONDS_FOR_A_CALL)):
             before = _cpu_seconds()

@@ -1,13 +1,15 @@
 """The steps from stored rows to batches: read, decode in runs, and collate."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block, in_python, stretch
 from input_gen.columns.collate import (
     TOO_MUCH_PADDING,

@@ -1,14 +1,16 @@
 """`Bucket`: the step that sorts decoded runs into batches by length, and where it resumes."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import logging
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import DataError, SpecError, unknown
+from input_gen.base.lazy import tf
 from input_gen.columns import varying
 from input_gen.columns.layouts import blank
 from input_gen.columns.varying import Varying

@@ -1,9 +1,11 @@
 """Reads the global step of a checkpoint, or of a model folder's latest."""
 
+from __future__ import annotations
+
 import posixpath
 import re
 
-import tensorflow as tf
+from input_gen.base.lazy import tf
 
 # Where a `model_fn`'s checkpoints have it, and where those of `model_to_estimator` do.
 _STEP_KEYS = ("global_step", "estimator_global_step/.ATTRIBUTES/VARIABLE_VALUE")

@@ -1,11 +1,12 @@
 """Compresses the images in batches, for their way from one machine to another."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 from input_gen.base.machine import cores
 from input_gen.runtime.graphs import require
 from input_gen.specs.feature_spec import DENSE, FeatureSpec, is_image, padded_shape
@@ -16,7 +17,7 @@ BatchFn = Callable[..., Any]
 
 
 def create_compress_fn(
-    feature_spec: SpecStructure, label_spec: "SpecStructure | None" = None, quality: int = 90
+    feature_spec: SpecStructure, label_spec: SpecStructure | None = None, quality: int = 90
 ) -> BatchFn:
     """Returns a function for `Dataset.map` that encodes each image in a batch as a string.
 
@@ -37,7 +38,7 @@ def create_compress_fn(
 
 
 def create_decompress_fn(
-    feature_spec: SpecStructure, label_spec: "SpecStructure | None" = None
+    feature_spec: SpecStructure, label_spec: SpecStructure | None = None
 ) -> BatchFn:
     """Returns a function for `Dataset.map` that decodes the images in a compressed batch.
 

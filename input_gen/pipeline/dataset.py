@@ -1,7 +1,8 @@
 """A batch's way from stored rows to the model, one step after the other."""
 
-import tensorflow as tf
+from __future__ import annotations
 
+from input_gen.base.lazy import tf
 from input_gen.pipeline.batches import plain_batches
 from input_gen.pipeline.buckets import Bucketing
 from input_gen.pipeline.delivery import delivered, remote

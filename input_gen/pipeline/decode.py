@@ -3,12 +3,13 @@
 Every step through `tf.data` has a fixed cost, so small batches are decoded many at a time, in runs.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import DataError
+from input_gen.base.lazy import tf
 from input_gen.base.machine import cores
 from input_gen.columns.blocks import Block, in_python
 from input_gen.columns.fitting import DecodeOptions

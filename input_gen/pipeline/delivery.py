@@ -1,11 +1,12 @@
 """Gets batches to the model: from a data service, and ready ahead of time."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable
 
-import tensorflow as tf
-
+from input_gen.base.lazy import tf
 from input_gen.base.machine import cores
 from input_gen.pipeline.decode import parallelism
 from input_gen.pipeline.job import Job, Start

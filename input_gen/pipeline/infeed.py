@@ -1,10 +1,11 @@
 """Makes batches fit a TPU's infeed, which takes only static shapes and some dtypes."""
 
+from __future__ import annotations
+
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 from input_gen.pipeline.batches import element_of
 from input_gen.pipeline.job import Opened
 from input_gen.pipeline.preprocess import output_schema
@@ -13,8 +14,8 @@ from input_gen.specs.feature_spec import DENSE
 from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, stored_name
 from input_gen.specs.structure import unflatten
 
-_WIDENED = {tf.int16: tf.int32, tf.uint16: tf.int32, tf.float16: tf.float32}
-_NARROWED = {tf.float64: tf.float32, tf.complex128: tf.complex64, tf.uint64: tf.int64}
+_WIDENED = {"int16": "int32", "uint16": "int32", "float16": "float32"}
+_NARROWED = {"float64": "float32", "complex128": "complex64", "uint64": "int64"}
 
 
 def require_dense(opened: Opened) -> None:
@@ -51,9 +52,9 @@ def _convert(tensor: Any, name: str) -> tf.Tensor:
             f"A TPU needs static shapes, but {name!r} has shape {tensor.shape}. Set max_shape or "
             "fit on its spec, or state the shape with tf.ensure_shape in preprocess_fn."
         )
-    if tensor.dtype not in _NARROWED:
-        return tf.cast(tensor, _WIDENED.get(tensor.dtype, tensor.dtype))
-    result = tf.cast(tensor, _NARROWED[tensor.dtype])
+    if tensor.dtype.name not in _NARROWED:
+        return tf.cast(tensor, _WIDENED.get(tensor.dtype.name, tensor.dtype))
+    result = tf.cast(tensor, _NARROWED[tensor.dtype.name])
     if tensor.dtype == tf.uint64:
         kept = result >= 0
     else:

@@ -1,13 +1,14 @@
 """`Opened`: a generator's options and data for one mode. `Job`: the same, for one host."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import tensorflow as tf
-
 from input_gen.base.errors import DataError
+from input_gen.base.lazy import tf
 from input_gen.order.options import Order
 from input_gen.pipeline.decode import batches_in_a_run
 from input_gen.pipeline.mix import reader_of
@@ -61,7 +62,7 @@ class Opened:
     bucket: Bucket | None
     service: DataService | None
 
-    def checked(self) -> "Opened":
+    def checked(self) -> Opened:
         """Itself, unless a look at the first examples shows that it cannot work."""
         for fault in self.source.first_faults():
             raise DataError(str(fault))

@@ -14,11 +14,11 @@ import time
 from collections.abc import Sequence
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base import user_cache
 from input_gen.base.errors import DataError
 from input_gen.base.fingerprints import Content, of_values
+from input_gen.base.lazy import op_errors
 from input_gen.base.storage import read_document, write_document
 from input_gen.sources.source import Input
 
@@ -110,7 +110,7 @@ def _record(model_dir: str, name: str, known: _Known | None, content: Content) -
 
     def in_the_background(is_dropped: threading.Event) -> None:
         # Training meets the same fault, and reports it. At exit, a store takes no more requests.
-        with contextlib.suppress(OSError, DataError, RuntimeError, tf.errors.OpError):
+        with contextlib.suppress(OSError, DataError, RuntimeError, *op_errors()):
             complete(is_dropped)
 
     if known.digest or content.size <= _BYTES_QUICK_TO_DIGEST:

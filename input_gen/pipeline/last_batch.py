@@ -1,12 +1,13 @@
 """`remainder="pad"`: fills the last batch, and gives every host the same number of batches."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 from input_gen.columns.layouts import blank, gather_rows, row_count, with_row_count
 from input_gen.order.shares import Shard
 from input_gen.pipeline.batches import element_of

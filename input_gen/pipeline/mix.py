@@ -1,12 +1,14 @@
 """Picks the reader of an input, and reads a mixture's members side by side or in turn."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from collections.abc import Sequence
 
 import numpy as np
-import tensorflow as tf
 
+from input_gen.base.lazy import tf
 from input_gen.base.machine import cores
 from input_gen.base.modes import TRAIN
 from input_gen.columns.blocks import Block, slice_rows

@@ -1,9 +1,10 @@
 """The step that applies users' preprocessing to each batch."""
 
+from __future__ import annotations
+
 from typing import Any
 
-import tensorflow as tf
-
+from input_gen.base.lazy import tf
 from input_gen.pipeline.batches import element_of
 from input_gen.pipeline.decode import parallelism
 from input_gen.pipeline.delivery import batches_ahead

@@ -5,12 +5,13 @@ side, and the rows are shuffled in windows. Nothing carries over between groups,
 data service can divide them, and a resumed run reads past only the rows before it in its own.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from collections.abc import Sequence
 
-import tensorflow as tf
-
+from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block, slice_rows
 from input_gen.columns.layouts import gather_rows, row_count
 from input_gen.columns.rows import EPOCH, ID

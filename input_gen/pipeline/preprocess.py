@@ -1,13 +1,14 @@
 """Applies users' preprocessing to batches, and checks what it gives."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.arguments import call_with
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 from input_gen.base.modes import PREDICT
 from input_gen.pipeline.row_checks import require_paired_rows
 from input_gen.runtime.graphs import untraced

@@ -1,5 +1,7 @@
 """`Reader`: one host's rows of a source, in their order, from Python into the graph."""
 
+from __future__ import annotations
+
 import abc
 import dataclasses
 import functools
@@ -8,10 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.buffers import reuse_freed_buffers
 from input_gen.base.executor import timed
+from input_gen.base.lazy import tf
 from input_gen.base.machine import cores
 from input_gen.columns.blocks import Block
 from input_gen.columns.handover import Handover

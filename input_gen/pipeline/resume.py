@@ -6,9 +6,8 @@ import json
 import logging
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.fingerprints import of_values
+from input_gen.base.lazy import tf
 from input_gen.order.lanes import LANES
 from input_gen.order.options import ORDER_VERSION
 from input_gen.pipeline.checkpoints import latest_step, steps_saved_since

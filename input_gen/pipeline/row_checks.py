@@ -1,10 +1,11 @@
 """Checks that preprocessing keeps a row for each example."""
 
+from __future__ import annotations
+
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 from input_gen.base.modes import TRAIN
 from input_gen.columns.layouts import stated_rows
 from input_gen.runtime.graphs import require

@@ -1,5 +1,7 @@
 """Moves a pipeline's work to the workers of a tf.data service."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import posixpath
@@ -11,9 +13,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import gin
-import tensorflow as tf
 
 from input_gen.base.errors import DataError, SpecError, whole_number
+from input_gen.base.lazy import tf
 from input_gen.base.machine import cores
 from input_gen.base.storage import PathLike, as_path, write_text
 from input_gen.columns.layouts import row_count

@@ -1,13 +1,14 @@
 """From a request to a model's features, by the specs and preprocessing of training."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 from input_gen.base.modes import PREDICT
 from input_gen.columns.collate import collate, uncollated, with_modest_padding
 from input_gen.columns.layouts import blank, parts_of, row_count
@@ -23,7 +24,7 @@ from input_gen.stages.transform_list import TransformList
 from input_gen.transforms.examples import unseen_key
 from input_gen.transforms.nulls import by_name, copy_name, hidden_copies
 
-_Taken = tuple[tf.Tensor, Columns, dict[str, tf.Tensor]]
+_Taken = tuple["tf.Tensor", Columns, dict[str, "tf.Tensor"]]
 """The input for records, the requests' columns, and the inputs for tensors."""
 
 

@@ -1,9 +1,11 @@
 """The `try` and `except` that graphs lack, made of datasets that ignore errors."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
+from input_gen.base.lazy import tf
 
 
 def first_of(*choices: tf.data.Dataset) -> tf.data.Dataset:

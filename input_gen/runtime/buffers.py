@@ -1,5 +1,7 @@
 """Lends TensorFlow the memory for large batches."""
 
+from __future__ import annotations
+
 import collections
 import contextlib
 import itertools
@@ -7,9 +9,9 @@ import weakref
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.buffers import shareable
+from input_gen.base.lazy import tf
 from input_gen.runtime import callbacks
 from input_gen.specs.casting import numpy_dtype
 

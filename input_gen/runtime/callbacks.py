@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import tensorflow as tf
+from input_gen.base.lazy import tf
 
 _QUIET_SECONDS, _GRACE_SECONDS, _LONGEST_WAIT_SECONDS = 0.3, 2.0, 90.0
 

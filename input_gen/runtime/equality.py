@@ -4,6 +4,8 @@ In an Estimator's graph they test identity, so `x == 0` is plain `False`. AutoGr
 them, but only where it finds the source, which lambdas, notebooks and `python -c` often lack.
 """
 
+from __future__ import annotations
+
 import contextlib
 import contextvars
 import functools
@@ -12,9 +14,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 
 # These packages rely on identity when they find themselves in such a graph.
 _FRAMEWORKS = frozenset(
@@ -25,7 +26,7 @@ _FRAMEWORKS = frozenset(
     tensorflow_text tensorflow_transform tf_agents tf_keras tf_slim
     """.split()  # noqa: SIM905
 )
-_OPERATORS = {"__eq__": tf.equal, "__ne__": tf.not_equal}
+_OPERATORS = {"__eq__": "equal", "__ne__": "not_equal"}
 
 _in_users_code = contextvars.ContextVar("in_users_code", default=False)
 
@@ -43,7 +44,7 @@ class _WrappedOperators:
                 kinds = (tf.Tensor, tf.RaggedTensor, tf.Variable)
                 self._usual = {(x, name): getattr(x, name) for x in kinds for name in _OPERATORS}
                 for (kind, name), usual in self._usual.items():
-                    setattr(kind, name, _comparison(usual, _OPERATORS[name]))
+                    setattr(kind, name, _comparison(usual, getattr(tf, _OPERATORS[name])))
             self._users += 1
 
     def __exit__(self, *_: object) -> None:

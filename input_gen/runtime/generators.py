@@ -4,15 +4,17 @@
 128 KiB anew, for the whole process, which slows down all large tensors, the model's included.
 """
 
+from __future__ import annotations
+
 import itertools
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.buffers import as_shareable
+from input_gen.base.lazy import tf
 from input_gen.runtime import callbacks
 from input_gen.runtime.graphs import eagerly
 from input_gen.specs.casting import numpy_dtype

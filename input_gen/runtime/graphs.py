@@ -4,14 +4,16 @@ An `input_fn` is called inside the Estimator's graph, and old programs turn eage
 so all that must run at once gets a graph and a session of its own.
 """
 
+from __future__ import annotations
+
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import DataError
+from input_gen.base.lazy import tf
 
 PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 _MARKER, _SKETCH = "DataError: ", "input_gen_sketch"
@@ -101,7 +103,12 @@ def iterate(make_dataset: Callable[[], tf.data.Dataset]) -> Iterator[Any]:
 
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     """Keeps AutoGraph off our own `tf.data` functions, which it would take a second to rewrite."""
-    return tf.autograph.experimental.do_not_convert(function)
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        return tf.autograph.experimental.do_not_convert(function)(*arguments, **options)
+
+    return call
 
 
 def require(condition: tf.Tensor, value: Any, *message: Any) -> Any:

@@ -1,7 +1,10 @@
 """Random bits for each example, which follow from its identity whichever rows are beside it."""
 
+from __future__ import annotations
+
 import numpy as np
-import tensorflow as tf
+
+from input_gen.base.lazy import tf
 
 # The finalizer of SplitMix64, by Steele, Lea and Flood.
 _ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))

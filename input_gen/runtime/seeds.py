@@ -1,10 +1,13 @@
 """Seeds that follow from a position alone, so that no random state ever needs saving."""
 
+from __future__ import annotations
+
 import hashlib
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
+
+from input_gen.base.lazy import tf
 
 _ODD_MULTIPLIERS = np.array([0x9E3779B97F4A7C15, 0xD1B54A32D192ED03], np.uint64)
 

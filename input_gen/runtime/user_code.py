@@ -1,13 +1,14 @@
 """Traces users' functions of tensors, and calls them from whichever graph is being built."""
 
+from __future__ import annotations
+
 import logging
 import re
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 from input_gen.runtime.equality import comparing_values
 from input_gen.runtime.graphs import is_sketch
 

@@ -1,5 +1,7 @@
 """`Decoder`: turns stored rows into columns, and says what is wrong with those that it refuses."""
 
+from __future__ import annotations
+
 import abc
 import json
 import math
@@ -7,9 +9,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import Mismatch
+from input_gen.base.lazy import tf
 from input_gen.base.modes import TRAIN
 from input_gen.columns.blocks import Block
 from input_gen.columns.fitting import DecodeOptions
@@ -64,7 +66,7 @@ class Decoder(abc.ABC):
     def place(self, block: Block, row: int) -> str:
         """Where a row is stored, in words."""
 
-    def decodes_like(self, other: "Decoder") -> bool:
+    def decodes_like(self, other: Decoder) -> bool:
         """Whether its blocks have the same columns as another's, and `decode` does the same."""
         return False
 

@@ -1,13 +1,14 @@
 """Decodes serialized `Example`s, from whichever container holds them."""
 
+from __future__ import annotations
+
 import functools
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
-import tensorflow as tf
-
 from input_gen.base.errors import Mismatch
+from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block
 from input_gen.columns.fitting import DecodeOptions
 from input_gen.columns.layouts import row_count

@@ -1,14 +1,16 @@
 """Several record sets, joined row by row."""
 
+from __future__ import annotations
+
 import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base import fingerprints
 from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block, slice_rows
 from input_gen.columns.cursor import Cursor
 from input_gen.columns.fitting import DecodeOptions

@@ -1,10 +1,11 @@
 """Keeps the columns of several sources apart within one block. A column's name lists its owners."""
 
+from __future__ import annotations
+
 import collections
 from collections.abc import Mapping, Sequence
 
-import tensorflow as tf
-
+from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block
 
 

@@ -1,15 +1,17 @@
 """Several sources as one. The pipeline mixes their stored rows, and this decodes the result."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base import fingerprints
 from input_gen.base.errors import Mismatch
+from input_gen.base.lazy import tf
 from input_gen.base.modes import TRAIN
 from input_gen.columns.blocks import Block
 from input_gen.columns.collate import collate, is_same_in_every_batch, with_modest_padding

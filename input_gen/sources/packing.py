@@ -1,17 +1,19 @@
 """Packs examples that live in Python into columns, and finishes decoding those in the graph."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import Mismatch
+from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block
 from input_gen.columns.carriers import carrier_signature, from_carriers, to_carriers
 from input_gen.columns.fitting import DecodeOptions
-from input_gen.columns.handover import NUMBERS, Signature
+from input_gen.columns.handover import Signature, vector
 from input_gen.columns.rows import ID, RECORD, Rows, concatenate, object_array
 from input_gen.columns.values import dense_column, varying_column, with_nulls_marked
 from input_gen.columns.varying import Varying, signature_of
@@ -66,7 +68,7 @@ class Packer:
 
     @property
     def signature(self) -> Signature:
-        return {ID: NUMBERS, **carrier_signature(self.kinds)}
+        return {ID: vector("int64"), **carrier_signature(self.kinds)}
 
     def rows(self, ids: np.ndarray, values: Callable[[slice], Values]) -> Rows:
         """Packs the values of rows with these ids. One that does not fit is marked as bad."""

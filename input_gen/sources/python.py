@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base import fingerprints
 from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.lazy import tf
 from input_gen.columns.lookup import KnownKeys, Lookup
 from input_gen.columns.rows import first_id, split_id
 from input_gen.columns.values import value_bytes

@@ -1,19 +1,21 @@
 """TFRecord files as a source. Each file is a unit."""
 
+from __future__ import annotations
+
 import functools
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from numpy.lib.stride_tricks import sliding_window_view
 
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.filesystems import is_local
+from input_gen.base.lazy import tf
 from input_gen.base.stores.connections import is_known_to_tensorflow
 from input_gen.columns import rows as columns
-from input_gen.columns.handover import NUMBERS, STRINGS
+from input_gen.columns.handover import vector
 from input_gen.columns.rows import ID, RECORD, Rows, Spans, first_id, offsets_of, split_id
 from input_gen.formats.digests import files_digest
 from input_gen.formats.example.cutter import choose_cutter
@@ -82,7 +84,7 @@ class RecordSource(FileSource):
         if type(parser) is Parser and size <= _LARGEST_CUT_RECORD:
             self._cutter = choose_cutter(schema.specs, {x.file: x.records for x in self._sample})
         cut = self._cutter.signature if self._cutter else {}
-        self.signature = {ID: NUMBERS, RECORD: STRINGS, **cut}
+        self.signature = {ID: vector("int64"), RECORD: vector("string"), **cut}
         self.decoder = ExampleDecoder(
             schema,
             mode,

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.executor import MOST_BYTES, Executor
 from input_gen.base.fingerprints import Content
+from input_gen.base.lazy import tf
 from input_gen.base.stores.connections import REQUESTS_AT_ONCE
 from input_gen.columns.handover import Signature
 from input_gen.columns.kept_pixels import KeptPixels
@@ -26,7 +26,7 @@ from input_gen.workers.user_code import UserCode
 Task = Callable[[], Rows]
 """Gives some rows. It may run on any thread, beside the tasks that come before and after it."""
 
-ReadInGraph = Callable[[tf.Tensor], tf.data.Dataset]
+ReadInGraph = Callable[["tf.Tensor"], "tf.data.Dataset"]
 """From a unit's number to its blocks."""
 
 _W = TypeVar("_W", bound="Wrapper")

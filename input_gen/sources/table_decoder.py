@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
-import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch, SpecError, missing
+from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block
 from input_gen.columns.fitting import DecodeOptions, Decoding
-from input_gen.columns.handover import NUMBERS
+from input_gen.columns.handover import vector
 from input_gen.columns.layouts import row_count
 from input_gen.columns.rows import ID, Rows, split_id
 from input_gen.formats.example.diagnose import check_item
@@ -22,6 +22,7 @@ from input_gen.formats.tables.nested import Nested, is_list
 from input_gen.formats.tables.table import Cells, Table
 from input_gen.formats.tables.values import is_binary
 from input_gen.sources.decoder import Decoder, fault_column, marked_faults
+from input_gen.specs import dtypes
 from input_gen.specs.expected import Absence
 from input_gen.specs.feature_spec import (
     WHOLE_RECORD,
@@ -64,7 +65,7 @@ class TableDecoder(Decoder):
         self._table, specs = table, self.schema.specs
         self._inferred = inferred
         self._fields = {k: _field(k, x, table, inferred) for k, x in specs.items()}
-        self.signature = {ID: NUMBERS}
+        self.signature = {ID: vector("int64")}
         self._alike: dict[object, list[Field]] = collections.defaultdict(list)
         self._others: list[Field] = []
         for field in self._fields.values():
@@ -175,7 +176,7 @@ def _as_stored(spec: FeatureSpec, table: Table) -> FeatureSpec:
     """A model's spec of an image does not say how it is stored, but bytes can only be encoded."""
     kinds = (table.type_of(file, str(spec.name)) for file in table.described_files())
     is_like_an_image = len(spec.shape) == 3 and spec.shape[-1] in (1, 3, 4)
-    has_pixels = spec.dtype == tf.uint8 or spec.dtype.is_floating or holds_ids(spec)
+    has_pixels = spec.dtype == dtypes.uint8 or spec.dtype.is_floating or holds_ids(spec)
     if is_like_an_image and has_pixels and not spec.data_format:
         return (
             spec.replace(data_format="png")

@@ -3,14 +3,15 @@
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import Mismatch
+from input_gen.base.lazy import has_tensorflow, tf
+from input_gen.specs import dtypes
 
 _EXACT_IN_A_FLOAT = 2**53
 
 
-def numpy_dtype(dtype: tf.DType) -> np.dtype:
+def numpy_dtype(dtype: dtypes.DType) -> np.dtype:
     return np.dtype(dtype.as_numpy_dtype)
 
 
@@ -42,9 +43,9 @@ def _as_integers(items: list[Any], floats: np.ndarray) -> np.ndarray:
     return np.array(exact, object).reshape(floats.shape)
 
 
-def cast(value: Any, dtype: tf.DType, key: str) -> np.ndarray:
+def cast(value: Any, dtype: dtypes.DType, key: str) -> np.ndarray:
     """Returns `value` as `dtype`. Floats may round, but nothing wraps, overflows or is cut off."""
-    if dtype == tf.string:
+    if dtype == dtypes.string:
         return _as_strings(value, key)
     found, target = _as_numbers(value, dtype, key), numpy_dtype(dtype)
     if found.dtype == target:
@@ -62,7 +63,7 @@ def cast(value: Any, dtype: tf.DType, key: str) -> np.ndarray:
     return result
 
 
-def cast_numbers(found: np.ndarray, dtype: tf.DType) -> tuple[np.ndarray, np.ndarray]:
+def cast_numbers(found: np.ndarray, dtype: dtypes.DType) -> tuple[np.ndarray, np.ndarray]:
     """The numbers as `dtype`, and which of them that has made wrap, overflow or be cut off."""
     with np.errstate(all="ignore"):
         result = found.astype(numpy_dtype(dtype))
@@ -88,7 +89,7 @@ def no_dtype_for(values: np.ndarray) -> str:
     )
 
 
-def _as_numbers(value: Any, dtype: tf.DType, key: str) -> np.ndarray:
+def _as_numbers(value: Any, dtype: dtypes.DType, key: str) -> np.ndarray:
     try:
         found = as_array(value)
     except ValueError:
@@ -99,7 +100,7 @@ def _as_numbers(value: Any, dtype: tf.DType, key: str) -> np.ndarray:
         found = found.astype(np.float64)
     if found.dtype.kind in "OMm" and not isinstance(found.flat[0], str | bytes):
         raise Mismatch("dtype", key, no_dtype_for(found))
-    if found.dtype.kind not in "biufc" and found.dtype != numpy_dtype(tf.bfloat16):
+    if found.dtype.kind not in "biufc" and found.dtype != numpy_dtype(dtypes.bfloat16):
         raise Mismatch(
             "dtype", key, f"holds {found.flat[0]!r:.60}, but its spec says {dtype.name}."
         )
@@ -107,8 +108,10 @@ def _as_numbers(value: Any, dtype: tf.DType, key: str) -> np.ndarray:
 
 
 def _as_strings(value: Any, key: str) -> np.ndarray:
+    if has_tensorflow() and tf.is_tensor(value):
+        value = value.numpy()
     # An object array, because NumPy's own bytes type drops trailing zero bytes.
-    found = np.asarray(value.numpy() if tf.is_tensor(value) else value, dtype=object)
+    found = np.asarray(value, dtype=object)
     result = np.empty(found.size, dtype=object)
     for index, item in enumerate(found.flat):
         if isinstance(item, np.ndarray) and not item.ndim:

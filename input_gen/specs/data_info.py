@@ -5,10 +5,9 @@ import io
 import re
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import SpecError, listing, unknown
 from input_gen.base.storage import read_text
+from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec, Shape
 
 FILE_NAME = "data_info.csv"
@@ -73,7 +72,7 @@ def _spec(row: dict[str, str]) -> FeatureSpec:
     shape = _shape(row["shape"])
     if _choice("length_type", row, _LENGTH_TYPES) and None not in shape:
         shape = (None, *shape[1:])
-    is_raw = _choice("isbyte", row, _BOOLEANS) and dtype != tf.string
+    is_raw = _choice("isbyte", row, _BOOLEANS) and dtype != dtypes.string
     default = None if row["default"].lower() in _NO_DEFAULT else _default(row["default"], dtype)
     # Several varying axes are settled by the `<name>_shape` row, which must then be there.
     shape_key = f"{row['name']}_shape" if shape.count(None) > 1 else None
@@ -95,8 +94,8 @@ def _shape(text: str) -> Shape:
     return tuple(int(size) if size.isdecimal() else None for size in sizes)
 
 
-def _default(text: str, dtype: tf.DType) -> Any:
-    if dtype == tf.string:
+def _default(text: str, dtype: dtypes.DType) -> Any:
+    if dtype == dtypes.string:
         return text
     if text.lower() in _BOOLEANS:
         return _BOOLEANS[text.lower()]

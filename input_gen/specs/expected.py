@@ -3,9 +3,8 @@
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-import tensorflow as tf
-
 from input_gen.base.errors import DataError, NoSpecs, did_you_mean, listing
+from input_gen.specs import dtypes
 from input_gen.specs.classes import Classes
 from input_gen.specs.feature_spec import FeatureSpec, can_keep_null
 from input_gen.specs.schema import FEATURES, LABELS, Schema, beside
@@ -111,7 +110,7 @@ class Expected:
         for key, spec in schema.specs.items():
             path = schema.paths[key]
             if spec.name in self.widened and spec.dtype.is_integer:
-                spec = spec.replace(dtype=tf.float64)
+                spec = spec.replace(dtype=dtypes.float64)
             if spec.name in self.may_lack and path[0] == FEATURES:
                 spec = with_a_default(spec)
             has_room = len(path) > 1 and beside(path, "is_null") not in paths
@@ -126,7 +125,9 @@ class Expected:
 def with_a_default(spec: FeatureSpec) -> FeatureSpec:
     if can_keep_null(spec) or spec.default is not None:
         return spec
-    return spec.replace(default=() if None in spec.shape else b"" if spec.dtype == tf.string else 0)
+    return spec.replace(
+        default=() if None in spec.shape else b"" if spec.dtype == dtypes.string else 0
+    )
 
 
 def _is_plain(spec: FeatureSpec) -> bool:

@@ -7,9 +7,9 @@ from typing import Any
 
 import gin
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import Mismatch, SpecError, unknown
+from input_gen.specs import dtypes
 from input_gen.specs.casting import cast, numpy_dtype
 from input_gen.specs.fit import Fit, MaskOf
 
@@ -22,10 +22,6 @@ _FORMATS = ("raw", *IMAGE_FORMATS, WHOLE_RECORD)
 DAY, MICROSECOND = _TIME_UNITS = ("day", "microsecond")
 MICROSECONDS_IN_A_DAY = 86_400 * 10**6
 _MOST_AXES = 16
-_DTYPES = (
-    *("bool", "string", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
-    *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-)
 
 
 @gin.register(module="input_gen")
@@ -71,7 +67,7 @@ class FeatureSpec:
     """
 
     shape: Shape
-    dtype: tf.DType
+    dtype: Any = dtypes.DTypeField()  # noqa: RUF009
     _: dataclasses.KW_ONLY
     name: str | None = None
     data_format: str | None = None
@@ -92,7 +88,6 @@ class FeatureSpec:
 
     def __post_init__(self) -> None:
         self._set("shape", _as_shape("shape", self.shape))
-        self._set("dtype", _as_dtype(self.dtype))
         self._set("data_format", _as_format(self.data_format))
         self._set("layout", as_layout(self.layout))
         if self.time_unit not in (None, *_TIME_UNITS):
@@ -195,7 +190,7 @@ def unpadded(spec: FeatureSpec) -> FeatureSpec:
 
 def filler(spec: FeatureSpec) -> np.ndarray:
     """The scalar that pads this feature."""
-    blank = b"" if spec.dtype == tf.string else 0
+    blank = b"" if spec.dtype == dtypes.string else 0
     return cast(blank if spec.pad_value is None else spec.pad_value, spec.dtype, "")
 
 
@@ -237,16 +232,6 @@ def _as_shape(field: str, given: Any) -> Shape:
     return sizes
 
 
-def _as_dtype(given: Any) -> tf.DType:
-    try:
-        dtype = tf.as_dtype({str: "string", bytes: "string"}.get(given, given))
-    except (TypeError, ValueError):
-        dtype = None
-    if dtype is None or dtype.name not in _DTYPES:
-        raise SpecError(unknown("dtype", given, _DTYPES))
-    return dtype
-
-
 def _as_format(given: Any) -> str | None:
     if given is None:
         return None
@@ -256,7 +241,7 @@ def _as_format(given: Any) -> str | None:
     return name
 
 
-def _as_constant(field: str, given: Any, dtype: tf.DType) -> Any:
+def _as_constant(field: str, given: Any, dtype: dtypes.DType) -> Any:
     """Plain nested tuples, so that specs can be hashed, compared and printed."""
 
     def freeze(value: Any) -> Any:
@@ -277,14 +262,14 @@ def _as_constant(field: str, given: Any, dtype: tf.DType) -> Any:
 def _check_format(spec: FeatureSpec) -> None:
     if spec.data_format == WHOLE_RECORD:
         has_options = spec.is_sequence or spec.shape_key or spec.default is not None
-        if spec.shape or spec.dtype != tf.string or has_options:
+        if spec.shape or spec.dtype != dtypes.string or has_options:
             raise SpecError(
                 "data_format='record' gives each record as one string, so write "
                 "FeatureSpec((), 'string', data_format='record'), with no default or sequence."
             )
     if spec.data_format != "raw":
         return
-    if spec.dtype == tf.string:
+    if spec.dtype == dtypes.string:
         raise SpecError("data_format='raw' is for numbers. For bytes as they are, leave it out.")
     if spec.shape.count(None) > 1 and not spec.shape_key:
         raise SpecError(

@@ -5,10 +5,10 @@ from typing import Any
 
 import gin
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import SpecError, unknown
 from input_gen.base.storage import PathLike, as_path, read_document, write_document
+from input_gen.specs import dtypes
 from input_gen.specs.data_info import read_data_info
 from input_gen.specs.feature_spec import FeatureSpec, require_shallow, set_options
 from input_gen.specs.fit import MaskOf, RandomResizedCrop, Resize, options_of
@@ -100,11 +100,11 @@ def _to_plain(value: Any) -> Any:
     return repr(value) if isinstance(value, complex) or not np.isfinite(float(value)) else value
 
 
-def _from_plain(value: Any, dtype: tf.DType) -> Any:
+def _from_plain(value: Any, dtype: dtypes.DType) -> Any:
     if isinstance(value, list):
         return [_from_plain(item, dtype) for item in value]
     if not isinstance(value, str):
         return value
-    if dtype == tf.string:
+    if dtype == dtypes.string:
         return value.encode(errors="surrogateescape")
     return complex(value) if dtype.is_complex else float(value)

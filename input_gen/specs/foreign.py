@@ -1,14 +1,16 @@
 """`specs_from`: specs for feature columns, for a parse spec, or for a TFX schema."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import gin
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 from input_gen.base.storage import PathLike, as_path
 from input_gen.specs.feature_spec import RAGGED, SPARSE, FeatureSpec
 from input_gen.specs.tfx_schema import read_tfx_schema

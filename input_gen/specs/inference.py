@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import Mismatch, SpecError, listing
+from input_gen.specs import dtypes
 from input_gen.specs.casting import as_array, no_dtype_for
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.schema import FEATURES, LABELS, Schema, flatten_pair, stored_name
@@ -25,11 +25,11 @@ def infer_spec(value: Any, name: str, *, batch_axes: int = 0) -> FeatureSpec:
     try:
         array = as_array(value)
         if array.dtype.kind in "SU" or (array.size and isinstance(array.flat[0], str | bytes)):
-            dtype = tf.string
+            dtype = dtypes.string
         elif array.dtype.kind in "OMm" and array.size:
             raise Mismatch("dtype", name, no_dtype_for(array))
         elif array.dtype == np.float64 and not _has_dtype(value):
-            dtype = tf.float32
+            dtype = dtypes.float32
         else:
             dtype = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
         return FeatureSpec(tuple(size or None for size in array.shape[batch_axes:]), dtype)
@@ -98,9 +98,13 @@ def with_wide_class_ids(schema: Schema) -> Schema:
     """Makes single integer labels int64, as TensorFlow's losses refuse the narrow types."""
 
     def widen(key: str, spec: FeatureSpec) -> FeatureSpec:
-        is_narrow = spec.dtype.is_integer and spec.dtype not in (tf.int32, tf.int64, tf.uint64)
+        is_narrow = spec.dtype.is_integer and spec.dtype not in (
+            dtypes.int32,
+            dtypes.int64,
+            dtypes.uint64,
+        )
         is_class_id = schema.paths[key][0] == LABELS and spec.shape in ((), (1,))
-        return spec.replace(dtype=tf.int64) if is_narrow and is_class_id else spec
+        return spec.replace(dtype=dtypes.int64) if is_narrow and is_class_id else spec
 
     return schema.map(widen)
 

@@ -1,12 +1,14 @@
 """A feature spec and a label spec together, flattened for the pipeline."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import SpecError, unknown
+from input_gen.base.lazy import tf
+from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import (
     DENSE,
     RAGGED,
@@ -29,7 +31,7 @@ Columns = dict[str, Any]
 took the default, and by `SHAPE` a batch's unpadded shapes."""
 
 SHAPE, BOX, NULL = "#shape", "#box", "#is_null"
-_BOX_SPEC, _NULL_SPEC = FeatureSpec((4,), tf.float32), FeatureSpec((), tf.bool)
+_BOX_SPEC, _NULL_SPEC = FeatureSpec((4,), "float32"), FeatureSpec((), "bool")
 FEATURES, LABELS = "features", "labels"
 _BARE_NAMES = {FEATURES: "features", LABELS: "label"}
 
@@ -63,7 +65,7 @@ def unflatten_pair(leaves: Mapping[Path, Any]) -> tuple[Any, Any]:
 class Schema:
     """Maps between users' nested structures and the flat columns that the stages pass on."""
 
-    def __init__(self, features: "SpecStructure | None", labels: "SpecStructure | None" = None):
+    def __init__(self, features: SpecStructure | None, labels: SpecStructure | None = None):
         if not flatten_specs(features, "feature_spec"):
             raise SpecError("There must be at least one feature that is not a label.")
         self.features: Any = features
@@ -85,19 +87,19 @@ class Schema:
             self.specs[key] = spec if spec.name else spec.replace(name=stored_name(path))
 
     @classmethod
-    def from_leaves(cls, leaves: Mapping[Path, FeatureSpec]) -> "Schema":
+    def from_leaves(cls, leaves: Mapping[Path, FeatureSpec]) -> Schema:
         return cls(*unflatten_pair(leaves))
 
     @classmethod
-    def of_batches(cls, features: Any, labels: Any) -> "Schema":
+    def of_batches(cls, features: Any, labels: Any) -> Schema:
         """The schema that describes batches."""
         leaves = flatten_pair(features, labels).items()
         return cls.from_leaves({path: _spec_of(x) for path, x in leaves})
 
-    def map(self, change: Callable[[str, FeatureSpec], FeatureSpec]) -> "Schema":
+    def map(self, change: Callable[[str, FeatureSpec], FeatureSpec]) -> Schema:
         return self.from_leaves({self.paths[k]: change(k, s) for k, s in self.specs.items()})
 
-    def with_label_keys(self, label_keys: str | Sequence[str], *, strict: bool = True) -> "Schema":
+    def with_label_keys(self, label_keys: str | Sequence[str], *, strict: bool = True) -> Schema:
         """Makes exactly these keys the labels: a dict of them, or one tensor for a string."""
         wanted = [label_keys] if isinstance(label_keys, str) else list(label_keys)
         leaves: dict[Path, FeatureSpec] = {}
@@ -124,7 +126,7 @@ class Schema:
             *(k + x for k, spec in self.specs.items() for x in decoded_beside(spec)),
         ]
 
-    def with_every_masks_image(self) -> "Schema":
+    def with_every_masks_image(self) -> Schema:
         """Itself, unless a `MaskOf` names no image."""
         images = {k: x for k, x in self.specs.items() if len(x.shape) > 2 and not is_mask(x)}
         for spec in filter(is_mask, self.specs.values()):
@@ -165,7 +167,7 @@ class Schema:
         return columns
 
 
-def checked(specs: "SpecStructure | None", batch: Any, side: str, origin: str) -> Any:
+def checked(specs: SpecStructure | None, batch: Any, side: str, origin: str) -> Any:
     """Features or labels, once what `specs` names is found to be there and to match."""
     if specs is None:
         return batch
@@ -180,7 +182,7 @@ def with_storage_of(spec: FeatureSpec, stored: FeatureSpec | None) -> FeatureSpe
     if stored is None:
         return spec
     data_format = spec.data_format or stored.data_format
-    if spec.dtype == tf.string and spec.data_format != WHOLE_RECORD:
+    if spec.dtype == dtypes.string and spec.data_format != WHOLE_RECORD:
         data_format = None  # The bytes are wanted as they are.
     if data_format == "raw" == stored.data_format and spec.dtype != stored.dtype:
         raise SpecError(
@@ -241,7 +243,7 @@ def _kept_beside(spec: FeatureSpec) -> dict[str, FeatureSpec]:
     """The same for a batch."""
     kept = decoded_beside(spec)
     if spec.keep_shape:
-        kept[SHAPE] = FeatureSpec((len(padded_shape(spec)) or None,), tf.int64)
+        kept[SHAPE] = FeatureSpec((len(padded_shape(spec)) or None,), "int64")
     return kept
 
 

@@ -4,15 +4,15 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-import tensorflow as tf
 from google.protobuf import message, text_format
 
 from input_gen.base.errors import SpecError
 from input_gen.base.extras import import_extra
 from input_gen.base.storage import read_small_file, read_text
+from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import RAGGED, SPARSE, FeatureSpec
 
-_DTYPES = {"BYTES": tf.string, "INT": tf.int64, "FLOAT": tf.float32}
+_DTYPES = {"BYTES": dtypes.string, "INT": dtypes.int64, "FLOAT": dtypes.float32}
 _STAGES_WITHOUT_DATA = (
     "PLANNED",
     "ALPHA",
@@ -62,7 +62,7 @@ def _features(schema: Any) -> Iterator[tuple[Any, bool]]:
 
 
 def _spec_of(
-    feature: Any, dtype: tf.DType | None, schema: Any, *, is_sequence: bool
+    feature: Any, dtype: dtypes.DType | None, schema: Any, *, is_sequence: bool
 ) -> FeatureSpec:
     if dtype is None:
         raise SpecError("Its type must be BYTES, INT or FLOAT.")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import Mismatch
+from input_gen.specs import dtypes
 from input_gen.specs.casting import cast
 from input_gen.specs.feature_spec import FeatureSpec, is_image, shape_fits, stored_shape
 
@@ -65,7 +65,7 @@ def one_hot_hint(spec: FeatureSpec) -> str:
 
 def _narrowed(pixels: np.ndarray, spec: FeatureSpec, batch_axes: int) -> np.ndarray:
     """Drops depth and colour, and puts what is transparent on white, as `convert` says."""
-    if pixels.dtype == np.uint16 and spec.dtype == tf.uint8:
+    if pixels.dtype == np.uint16 and spec.dtype == dtypes.uint8:
         pixels = (pixels >> 8).astype(np.uint8)
     if pixels.ndim - batch_axes != len(spec.shape) or spec.shape[-1] not in (1, 3):
         return pixels

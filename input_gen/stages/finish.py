@@ -1,15 +1,17 @@
 """`Finish`: the transforms that make one example of each, as the end of decoding."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import Mismatch
+from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block
 from input_gen.columns.fitting import DecodeOptions
-from input_gen.columns.handover import NUMBERS
+from input_gen.columns.handover import vector
 from input_gen.columns.rows import EPOCH, ID
 from input_gen.columns.varying import Varying
 from input_gen.sources.decoder import Decode, Decoder
@@ -25,7 +27,7 @@ class Finish(Wrapper):
     def __init__(self, inner: Source, steps: TransformList) -> None:
         super().__init__(inner)
         self._steps, self.decoder = steps, _Finisher(inner, steps)
-        self.signature = {**inner.signature, EPOCH: NUMBERS}
+        self.signature = {**inner.signature, EPOCH: vector("int64")}
 
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
         return with_epochs(self.inner.read(units, options), options)

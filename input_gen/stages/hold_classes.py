@@ -1,13 +1,15 @@
 """`HoldClasses`: gives a label the spelling or the number that its class has in a model folder."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.fingerprints import of_values
+from input_gen.base.lazy import tf
 from input_gen.base.modes import EVAL
 from input_gen.columns.blocks import Block, in_python
 from input_gen.columns.fitting import DecodeOptions

@@ -4,14 +4,16 @@ Examples are packed in fixed groups of a few thousand. So a group gives the same
 epoch, and those are counted, shuffled and divided among hosts like any stored rows.
 """
 
+from __future__ import annotations
+
 import functools
 import itertools
 from collections.abc import Iterator
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import DataError
+from input_gen.base.lazy import tf
 from input_gen.columns.carriers import to_carriers
 from input_gen.columns.rows import ID, Rows, concatenate, first_id, length, ranges, regrouped
 from input_gen.columns.varying import Varying

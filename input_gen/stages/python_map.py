@@ -4,14 +4,16 @@ It works when rows are fetched, which is after the shuffle unless a later step c
 the shuffle buffer holds stored rows, and a resumed run computes nothing for those that it passes.
 """
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch, SpecError, listing
+from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block
 from input_gen.columns.carriers import (
     Kinds,

@@ -1,14 +1,16 @@
 """`Remake`: decodes rows, transforms them, and holds the results as rows again."""
 
+from __future__ import annotations
+
 import functools
 import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block
 from input_gen.columns.carriers import (
     Kinds,
@@ -18,7 +20,7 @@ from input_gen.columns.carriers import (
     to_carriers,
 )
 from input_gen.columns.fitting import DecodeOptions
-from input_gen.columns.handover import NUMBERS
+from input_gen.columns.handover import vector
 from input_gen.columns.rows import ID, Rows, in_pieces, length
 from input_gen.columns.varying import Varying
 from input_gen.order.lanes import LANES
@@ -43,7 +45,7 @@ class CarriedDecoder(Decoder):
 
     def __init__(self, schema: Schema, mode: str, kinds: Kinds, stored: Decoder) -> None:
         super().__init__(schema, mode)
-        self.signature = {ID: NUMBERS, **carrier_signature(kinds)}
+        self.signature = {ID: vector("int64"), **carrier_signature(kinds)}
         self._kinds, self._stored = kinds, stored
         self.is_random = self.needs_single_batches = self.may_fail = False
         self.nests_lists = any(isinstance(x, Varying) and x.groups for x in kinds.values())

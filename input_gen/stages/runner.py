@@ -1,15 +1,17 @@
 """`Runner`: decodes stored rows and takes them through some transforms, in a session of its own."""
 
+from __future__ import annotations
+
 import functools
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import DataError, NothingLeft
 from input_gen.base.fingerprints import MOST_FILES, spread
+from input_gen.base.lazy import op_errors, tf
 from input_gen.base.modes import EVAL
 from input_gen.columns.blocks import Block
 from input_gen.columns.fitting import DecodeOptions
@@ -22,8 +24,6 @@ from input_gen.sources.source import ReadOptions, Source
 from input_gen.stages.transform_list import TransformList
 from input_gen.transforms.examples import Examples
 
-FAILURES = (tf.errors.OpError, DataError, UnicodeDecodeError)  # A message may quote a record.
-
 Pick = Callable[[list[Examples]], Any]
 """From the examples before and after each transform to the tensors that are wanted."""
 
@@ -32,7 +32,11 @@ Run = Callable[[Rows, int], Any]
 
 _PIECE_ROWS, _PIECE_BYTES, _PIECE_ROWS_IF_SIZE_UNKNOWN = 8192, 2**23, 16
 _PROBED_ROWS, _MOST_PROBED_IF_ENDLESS = 16, 10**6
-_EPOCH = tf.TensorSpec([], tf.int64)
+
+
+def failures() -> tuple[type[Exception], ...]:
+    """What a run raises for a bad row. A message may quote a record, which need not be text."""
+    return (*op_errors(), DataError, UnicodeDecodeError)
 
 
 class Runner:
@@ -66,7 +70,7 @@ class Runner:
     def sketched(self, pick: Pick) -> tuple[Any, Callable[[Any], bool]]:
         """What `pick` gives, with no data, and a test of whether tensors vary with the epoch."""
         with sketch():
-            block, epoch = placeholders((dict(self.stored.signature), _EPOCH))
+            block, epoch = placeholders((dict(self.stored.signature), tf.TensorSpec([], tf.int64)))
             return pick(self.applied(block, epoch)), lambda x: depends_on(x, epoch)
 
     def compiled(self, pick: Pick) -> Run:
@@ -76,7 +80,9 @@ class Runner:
             examples = self.applied(handover.unpack(packed), epoch)
             return pick(examples), tf.stack([each.count for each in examples])
 
-        function = functools.cache(lambda: compile_op(graph, handover.spec, _EPOCH))
+        function = functools.cache(
+            lambda: compile_op(graph, handover.spec, tf.TensorSpec([], tf.int64))
+        )
 
         def run(rows: Rows, epoch: int) -> Any:
             with self._lock:
@@ -92,7 +98,7 @@ class Runner:
         """The result, or else the error of the first row that fails by itself."""
         try:
             return run(rows, epoch)
-        except FAILURES as error:
+        except failures() as error:
             if (count := length(rows)) == 1:
                 raise self.blame(rows, error) from None
             for low, high in ((0, count // 2), (count // 2, count)):

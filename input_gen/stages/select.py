@@ -9,15 +9,15 @@ import threading
 from collections.abc import Iterator
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block, without_empty
 from input_gen.columns.layouts import gather_rows
 from input_gen.columns.rows import ID, Rows, cut, in_pieces, length, take
 from input_gen.runtime.graphs import eagerly
 from input_gen.sources.source import Flow, ReadInGraph, ReadOptions, Source, Task, Traits
-from input_gen.stages.runner import FAILURES, Runner, all_columns
+from input_gen.stages.runner import Runner, all_columns, failures
 from input_gen.stages.stage import Stage
 from input_gen.stages.transform_list import TransformList
 
@@ -107,7 +107,7 @@ class Select(_Selection):
         try:
             are_kept[self._kept(rows, 0)] = True
             return are_kept
-        except FAILURES as error:
+        except failures() as error:
             if count == 1:
                 if not any(self.faults(rows)):
                     raise self.runner.blame(rows, error) from None
@@ -160,7 +160,7 @@ class SkipBadRecords(_Selection):
                 self._decode(rows, 0)
             else:
                 self.good(rows)
-        except FAILURES:
+        except failures():
             for row, fault in sorted(dict(reversed(list(self.faults(rows)))).items()):
                 are_good[row] = False
                 self._skip(fault, int(rows[ID][row]), options)

@@ -1,11 +1,13 @@
 """`Share`: the units that one host has to itself, where hosts do not share one stream."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Iterator
 
 import numpy as np
-import tensorflow as tf
 
+from input_gen.base.lazy import tf
 from input_gen.base.user_cache import BYTES_WORTH_SAVING
 from input_gen.columns.rows import length, take
 from input_gen.order.options import Order

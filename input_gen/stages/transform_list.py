@@ -1,10 +1,11 @@
 """`TransformList`: some of a generator's transforms, applied to decoded columns."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 
-import tensorflow as tf
-
+from input_gen.base.lazy import tf
 from input_gen.specs.hidden import UNSEEN, without_hidden
 from input_gen.specs.schema import Columns, Schema
 from input_gen.transforms.examples import Examples, unseen_key
@@ -35,17 +36,17 @@ class TransformList:
     def __len__(self) -> int:
         return len(self.placed)
 
-    def __getitem__(self, stretch: slice) -> "TransformList":
+    def __getitem__(self, stretch: slice) -> TransformList:
         return dataclasses.replace(self, placed=self.placed[stretch])
 
-    def __add__(self, other: "TransformList") -> "TransformList":
+    def __add__(self, other: TransformList) -> TransformList:
         return dataclasses.replace(self, placed=[*self.placed, *other.placed])
 
     def side_tables(self) -> list[str]:
         """The digests of the tables that it joins."""
         return [step._digest() for step in self if isinstance(step, Lookup)]
 
-    def only(self, is_wanted: Callable[[Transform], bool]) -> "TransformList":
+    def only(self, is_wanted: Callable[[Transform], bool]) -> TransformList:
         return dataclasses.replace(self, placed=[x for x in self.placed if is_wanted(x[1])])
 
     def applied(

@@ -8,9 +8,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import DataError, SpecError
+from input_gen.base.lazy import tf
 from input_gen.base.modes import EVAL, PREDICT, TRAIN
 from input_gen.columns.collate import collate
 from input_gen.columns.fitting import DecodeOptions

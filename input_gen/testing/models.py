@@ -3,9 +3,9 @@
 import tempfile
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.backends.synthetic import RandomInputGenerator
+from input_gen.base.lazy import tf
 from input_gen.training.model import Model
 from input_gen.training.predict import predict
 from input_gen.training.train_eval import train_eval

@@ -12,9 +12,8 @@ import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import DataError, unknown
+from input_gen.base.lazy import tf
 from input_gen.base.storage import read_document, write_document, write_text
 from input_gen.pipeline.history import read_history
 from input_gen.training.locks import waiting_for

@@ -4,6 +4,8 @@ They are worked out in NumPy from each example's label, score and weight, in the
 model's own.
 """
 
+from __future__ import annotations
+
 import collections
 import dataclasses
 import math
@@ -12,9 +14,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import DataError, SpecError
+from input_gen.base.lazy import tf
 from input_gen.runtime.graphs import require
 from input_gen.training.calibration import CALIBRATION, CALIBRATION_ERROR, Calibration
 from input_gen.training.groups import GROUP_AUC, NDCG, ROW, Groups
@@ -35,7 +37,7 @@ class Keys:
     slice_by: Sequence[str] = ()
 
     @classmethod
-    def of(cls, group_by: Any, slice_by: Any) -> "Keys":
+    def of(cls, group_by: Any, slice_by: Any) -> Keys:
         slice_by = [slice_by] if isinstance(slice_by, str) else list(slice_by or ())
         for name in (group_by or "", *slice_by):
             if not isinstance(name, str):

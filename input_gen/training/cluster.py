@@ -1,5 +1,7 @@
 """This process's place in the cluster that `TF_CONFIG` describes."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import json
@@ -8,10 +10,9 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
-import tensorflow as tf
-
 from input_gen.base.errors import unknown
-from input_gen.training.stopping import Signals
+from input_gen.base.lazy import tf
+from input_gen.training.signals import Signals
 
 _JOBS = ("chief", "worker", "ps", "evaluator")
 _OLD_CHIEF = "master"  # As SageMaker and AI Platform call it.
@@ -25,7 +26,7 @@ class Cluster:
     index: int
 
     @classmethod
-    def from_environment(cls) -> "Cluster":
+    def from_environment(cls) -> Cluster:
         try:
             config = json.loads(os.environ.get("TF_CONFIG") or "{}")
             jobs, task = dict(config.get("cluster", {})), config.get("task", {})

@@ -5,9 +5,9 @@ import posixpath
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import DataError
+from input_gen.base.lazy import tf
 from input_gen.base.modes import PREDICT
 from input_gen.base.storage import read_document
 from input_gen.contract.checks import DataChecks
@@ -25,7 +25,7 @@ from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.files import from_json, load_specs
 from input_gen.specs.schema import FEATURES, LABELS, Schema, stored_name
 from input_gen.training import adopted, inputs, run_folder
-from input_gen.training.bridge.heads import declared_by_head
+from input_gen.training.estimator import heads
 from input_gen.training.model import Model
 
 _ROWS_OF_AN_ANALYSIS = 10_000
@@ -38,7 +38,7 @@ def keeper_of(model: inputs.AnyModel, model_dir: str, checks: DataChecks) -> Kee
 def declared_by(model: inputs.AnyModel) -> Declared:
     if isinstance(model, Model):
         return dataclasses.replace(model._declared(), weight_key=weight_key_of(model))
-    return Declared(**declared_by_head(model)) if adopted.is_estimator(model) else Declared()
+    return Declared(**heads.declared_by_head(model)) if adopted.is_estimator(model) else Declared()
 
 
 def contract_of(model_dir: str) -> Contract | None:

@@ -1,15 +1,16 @@
 """Makes the estimator for a CPU, for GPUs, for a cluster or for a TPU."""
 
+from __future__ import annotations
+
 import dataclasses
 import os
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import unknown
+from input_gen.base.lazy import tf
 from input_gen.base.machine import cores, cores_of_the_machine
-from input_gen.training.bridge import internals, load_estimator
 from input_gen.training.cluster import Cluster, alone
+from input_gen.training.estimator import internals, load_estimator
 from input_gen.training.model_fns import ModelFn
 
 _DEVICES = ("auto", "cpu", "gpu", "tpu")

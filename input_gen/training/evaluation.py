@@ -7,10 +7,9 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import SpecError, unknown
 from input_gen.base.fingerprints import of_values
+from input_gen.base.lazy import tf
 from input_gen.base.modes import EVAL
 from input_gen.contract.labels import Declared
 from input_gen.generator import InputGenerator, open_input
@@ -19,8 +18,8 @@ from input_gen.specs.expected import with_a_default
 from input_gen.specs.hidden import PASSED, without_hidden
 from input_gen.training import inputs, run_folder
 from input_gen.training.breakdown import Breakdown, Keys
-from input_gen.training.bridge.internals import tpu_shape
 from input_gen.training.devices import Estimators
+from input_gen.training.estimator import internals
 from input_gen.training.metrics import AVERAGE_LOSS
 from input_gen.training.model_fns import ModelFn, call_model_fn
 from input_gen.training.passthrough import stored_specs
@@ -91,7 +90,7 @@ class Evaluation:
         estimator = dataclasses.replace(self._estimators, model_fn=model_fn).local()
         if self._estimators.device == "tpu" and isinstance(source, InputGenerator):
             estimator = self._estimators.on_tpu(source.batch_size)
-            whole = inputs.tpu_eval_steps(source, *tpu_shape(estimator))
+            whole = inputs.tpu_eval_steps(source, *internals.tpu_shape(estimator))
             steps = min(steps or whole, whole)
         found = estimator.evaluate(
             self._input_fns[name], steps, checkpoint_path=checkpoint, name=folder

@@ -1,13 +1,14 @@
 """Writes a SavedModel whose signatures come from the specs and preprocessing of training."""
 
+from __future__ import annotations
+
 import logging
 import posixpath
 from collections.abc import Mapping
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import listing
+from input_gen.base.lazy import tf
 from input_gen.base.modes import PREDICT
 from input_gen.base.storage import PathLike, as_path, staging_folder
 from input_gen.contract.contract import CONTRACT
@@ -33,7 +34,6 @@ from input_gen.training.model import Model
 from input_gen.training.model_fns import as_named
 
 _EXTRAS, _DEFAULT = "assets.extra", "serving_default"
-_saved_model = tf.compat.v1.saved_model
 _log = logging.getLogger("input_gen")
 
 
@@ -110,7 +110,7 @@ def export(
         signatures = _signatures(requests, spec)
         with cpu_session(graph) as session:
             _restore(spec.scaffold.saver or tf.compat.v1.train.Saver(), session, checkpoint)
-            builder = _saved_model.Builder(staging)
+            builder = tf.compat.v1.saved_model.Builder(staging)
             builder.add_meta_graph_and_variables(
                 session,
                 [tf.saved_model.SERVING],
@@ -135,12 +135,14 @@ def _signatures(requests: Requests, spec: Any) -> dict[str, Any]:
     outputs = require_an_answer_for_each(requests.rows, requests.features, predictions)
     refuse_python(outputs)
     signatures = {
-        _DEFAULT: _saved_model.predict_signature_def(records, outputs),
-        "tensors": _saved_model.predict_signature_def(requests.tensors, outputs),
+        _DEFAULT: tf.compat.v1.saved_model.predict_signature_def(records, outputs),
+        "tensors": tf.compat.v1.saved_model.predict_signature_def(requests.tensors, outputs),
     }
     if requests.null_marks:
         marked = requests.tensors | requests.null_marks
-        signatures["tensors_with_nulls"] = _saved_model.predict_signature_def(marked, outputs)
+        signatures["tensors_with_nulls"] = tf.compat.v1.saved_model.predict_signature_def(
+            marked, outputs
+        )
     declared = _declared(spec)
     for name, output in declared.items():
         own = name

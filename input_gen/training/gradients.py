@@ -1,17 +1,20 @@
 """From a loss to a training step, on one replica or on many."""
 
+from __future__ import annotations
+
 import copy
 from typing import Any
 
-import tensorflow as tf
-
-from input_gen.training.bridge.internals import layers_in
+from input_gen.base.lazy import tf
+from input_gen.training.estimator import internals
 
 
 def minimize(optimizer: Any, loss: tf.Tensor, network: Any, *, on_tpu: bool) -> tf.Operation:
     # A layer that is frozen after it was built stays among the graph's trainable variables.
     # `non_trainable_weights` would fail on a branch that training never calls, and so never builds.
-    layers = (layer for layer in layers_in(network) if layer.built and not layer.trainable)
+    layers = (
+        layer for layer in internals.layers_in(network) if layer.built and not layer.trainable
+    )
     frozen = {x.name for layer in layers for x in layer.weights}
     variables = [x for x in tf.compat.v1.trainable_variables() if x.name not in frozen]
     if hasattr(optimizer, "compute_gradients"):

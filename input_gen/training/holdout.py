@@ -24,7 +24,7 @@ from input_gen.pipeline.job import Opened
 from input_gen.pipeline.known_data import name_of
 from input_gen.runtime.graphs import eagerly
 from input_gen.sources.source import ReadOptions, Source
-from input_gen.stages.runner import FAILURES, Runner
+from input_gen.stages.runner import Runner, failures
 from input_gen.training import inputs
 from input_gen.training.run_folder import HOLDOUT
 from input_gen.transforms.holdout import SomeValues, value_hashes
@@ -125,7 +125,7 @@ def _hashes_of(source: Source) -> Iterator[np.ndarray]:
     def of_piece(rows: Rows) -> np.ndarray:
         try:
             return np.asarray(hashed(rows, 0))
-        except FAILURES:  # Training reports a bad row, unless a transform drops it first.
+        except failures():  # Training reports a bad row, unless a transform drops it first.
             return np.zeros(0, np.int64)
 
     def of_block(rows: Rows) -> list[np.ndarray]:

@@ -1,12 +1,13 @@
 """Evaluation metrics that count each example once, whatever the batches' sizes and padding."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 from input_gen.base.modes import EVAL
 from input_gen.columns.layouts import row_count
 from input_gen.pipeline.last_batch import MASK

@@ -1,5 +1,7 @@
 """`Model`: specs, preprocessing, network, loss and metrics, from which the `model_fn` follows."""
 
+from __future__ import annotations
+
 import abc
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
@@ -7,10 +9,10 @@ from types import EllipsisType
 from typing import Any
 
 import gin
-import tensorflow as tf
 
 from input_gen.base.arguments import call_with, parameters_of
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 from input_gen.base.modes import EVAL, PREDICT, TRAIN
 from input_gen.columns.layouts import gather_rows
 from input_gen.contract.labels import Declared
@@ -18,14 +20,13 @@ from input_gen.pipeline.last_batch import MASK
 from input_gen.runtime.equality import comparing_values
 from input_gen.specs.structure import SpecStructure, flatten_specs
 from input_gen.training import metrics, optimizers
-from input_gen.training.bridge import load_estimator
+from input_gen.training.estimator import load_estimator
 from input_gen.training.gradients import clipping, minimize, over_replicas
 from input_gen.training.keras_objects import made_optimizer, require_keras_2
 from input_gen.training.model_fns import as_named
 from input_gen.training.networks import losses_and_updates
 from input_gen.training.options import TrainingOptions
 from input_gen.training.scores import publish
-from input_gen.training.starting_weights import KerasSession
 
 
 @gin.configurable(module="input_gen")
@@ -51,8 +52,8 @@ class Model(abc.ABC):
             `predict` and exports then use the averaged weights.
     """
 
-    feature_spec: "SpecStructure | None" = None
-    label_spec: "SpecStructure | None" = None
+    feature_spec: SpecStructure | None = None
+    label_spec: SpecStructure | None = None
     weight_key: str | None = None
     clip_norm: float | None = None
     ema_decay: float | None = None
@@ -60,8 +61,8 @@ class Model(abc.ABC):
     def __init__(
         self,
         *,
-        feature_spec: "SpecStructure | EllipsisType | None" = ...,
-        label_spec: "SpecStructure | EllipsisType | None" = ...,
+        feature_spec: SpecStructure | EllipsisType | None = ...,
+        label_spec: SpecStructure | EllipsisType | None = ...,
         optimizer: Callable[[Any], Any] = optimizers.adam,
         learning_rate: float | Callable[[tf.Tensor], tf.Tensor] = 1e-3,
         weight_key: str | None = None,
@@ -147,11 +148,11 @@ class Model(abc.ABC):
         """What the model folder's contract need not find out from the data."""
         return Declared(classes=getattr(self, "num_classes", None))
 
-    def _for_run(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> "Model":
+    def _for_run(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> Model:
         """The model as it is in one folder, for those that keep more there than weights."""
         return self
 
-    def _until_done(self, train_input: Any, *, is_distributed: bool) -> "tuple[Model, Any] | None":
+    def _until_done(self, train_input: Any, *, is_distributed: bool) -> tuple[Model, Any] | None:
         """The model and its input, if it can tell by itself how long to train."""
         return None
 
@@ -184,6 +185,8 @@ class Model(abc.ABC):
             mask if mode == PREDICT else options.weights(features, labels, mask, on_tpu=on_tpu)
         )
         features = options.without_weights(features)
+
+        from input_gen.training.starting_weights import KerasSession
 
         with (
             contextlib.closing(KerasSession()) as session,

@@ -1,11 +1,12 @@
 """Calls any `model_fn` as an Estimator would, also one that was written for a `TPUEstimator`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.arguments import call_with
+from input_gen.base.lazy import tf
 from input_gen.columns.layouts import row_count, stated_rows
 
 ModelFn = Callable[..., Any]

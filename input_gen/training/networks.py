@@ -4,16 +4,19 @@ A network that was built on `tf.keras.Input` has been called on those placeholde
 lists what both calls have added. Nothing feeds the first.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
-import tensorflow as tf
-
-from input_gen.training.bridge.internals import layers_in
+from input_gen.base.lazy import tf
+from input_gen.training.estimator import internals
 
 
 def losses_and_updates(network: Any) -> tuple[list[Any], list[Any]]:
     losses, updates = network.losses, network.updates  # Reading them may add ops.
-    inputs = [x.output for x in layers_in(network) if isinstance(x, tf.keras.layers.InputLayer)]
+    inputs = [
+        x.output for x in internals.layers_in(network) if isinstance(x, tf.keras.layers.InputLayer)
+    ]
     ops = [x.op for x in tf.nest.flatten(inputs, expand_composites=True)]
     unfed = _all_that_needs([op for op in ops if op.type == "Placeholder"])
 

@@ -4,14 +4,15 @@ An optimizer is any function from a learning rate to a `tf.compat.v1.train.Optim
 schedule is any function from the global step to a learning rate.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import gin
-import tensorflow as tf
 
-_train = tf.compat.v1.train
+from input_gen.base.lazy import tf
+
 _configurable = gin.configurable(module="input_gen")
 
 
@@ -19,7 +20,7 @@ _configurable = gin.configurable(module="input_gen")
 def adam(
     learning_rate: tf.Tensor, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-7
 ) -> tf.compat.v1.train.Optimizer:
-    return _train.AdamOptimizer(learning_rate, beta1, beta2, epsilon)
+    return tf.compat.v1.train.AdamOptimizer(learning_rate, beta1, beta2, epsilon)
 
 
 @_configurable
@@ -31,7 +32,9 @@ def adamw(
     epsilon: float = 1e-7,
 ) -> tf.compat.v1.train.Optimizer:
     """Adam, but each step first takes `learning_rate * weight_decay` of every weight away."""
-    return _AdamW(learning_rate, weight_decay, beta1=beta1, beta2=beta2, epsilon=epsilon)
+    from input_gen.training.adamw import AdamW
+
+    return AdamW(learning_rate, weight_decay, beta1=beta1, beta2=beta2, epsilon=epsilon)
 
 
 @_configurable
@@ -39,20 +42,20 @@ def sgd(
     learning_rate: tf.Tensor, momentum: float = 0.0, nesterov: bool = False
 ) -> tf.compat.v1.train.Optimizer:
     if not momentum:
-        return _train.GradientDescentOptimizer(learning_rate)
-    return _train.MomentumOptimizer(learning_rate, momentum, use_nesterov=nesterov)
+        return tf.compat.v1.train.GradientDescentOptimizer(learning_rate)
+    return tf.compat.v1.train.MomentumOptimizer(learning_rate, momentum, use_nesterov=nesterov)
 
 
 @_configurable
 def rmsprop(
     learning_rate: tf.Tensor, decay: float = 0.9, momentum: float = 0.0
 ) -> tf.compat.v1.train.Optimizer:
-    return _train.RMSPropOptimizer(learning_rate, decay, momentum)
+    return tf.compat.v1.train.RMSPropOptimizer(learning_rate, decay, momentum)
 
 
 @_configurable
 def adagrad(learning_rate: tf.Tensor) -> tf.compat.v1.train.Optimizer:
-    return _train.AdagradOptimizer(learning_rate)
+    return tf.compat.v1.train.AdagradOptimizer(learning_rate)
 
 
 @_configurable
@@ -84,26 +87,3 @@ def piecewise_schedule(
         )
     passed = tf.cast(step, tf.int64) >= tf.constant(boundaries, tf.int64)
     return tf.gather(tf.constant(rates, tf.float32), tf.reduce_sum(tf.cast(passed, tf.int32)))
-
-
-class _AdamW(tf.compat.v1.train.AdamOptimizer):
-    def __init__(self, learning_rate: tf.Tensor, weight_decay: float, **options: float) -> None:
-        super().__init__(learning_rate, **options)
-        self._decay = learning_rate * weight_decay
-
-    def _apply_dense(self, gradient: tf.Tensor, weight: tf.Variable) -> Any:
-        with self._after_decay(weight, gradient):
-            return super()._apply_dense(gradient, weight)
-
-    def _resource_apply_dense(self, gradient: tf.Tensor, weight: tf.Variable) -> Any:
-        with self._after_decay(weight, gradient):
-            return super()._resource_apply_dense(gradient, weight)
-
-    def _apply_sparse_shared(self, gradient: tf.Tensor, weight: tf.Variable, *args: Any) -> Any:
-        with self._after_decay(weight, gradient):
-            return super()._apply_sparse_shared(gradient, weight, *args)
-
-    def _after_decay(self, weight: tf.Variable, gradient: tf.Tensor) -> Any:
-        with tf.control_dependencies([gradient]):
-            lost = weight.read_value() * tf.cast(self._decay, weight.dtype.base_dtype)
-        return tf.control_dependencies([weight.assign_sub(lost, read_value=False)])

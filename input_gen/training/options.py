@@ -1,16 +1,16 @@
 """The options of a `Model` that change how it trains, whichever code builds its network."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 import numbers
 from collections.abc import Mapping
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import SpecError, unknown
+from input_gen.base.lazy import tf
 from input_gen.runtime.graphs import require
-from input_gen.training.averaging import with_averages
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -22,7 +22,7 @@ class TrainingOptions:
     ema_decay: float | None = None
 
     @classmethod
-    def of(cls, model: Any) -> "TrainingOptions":
+    def of(cls, model: Any) -> TrainingOptions:
         """The model's attributes of these names, checked."""
         return cls(**{each.name: getattr(model, each.name) for each in dataclasses.fields(cls)})
 
@@ -68,4 +68,6 @@ class TrainingOptions:
         return weights * mask
 
     def averaged(self, spec: Any, config: Any) -> Any:
+        from input_gen.training.averaging import with_averages
+
         return spec if self.ema_decay is None else with_averages(spec, self.ema_decay, config)

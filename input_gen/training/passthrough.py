@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import SpecError, unknown
 from input_gen.base.modes import PREDICT
 from input_gen.contract.sample import as_stored
@@ -12,11 +10,12 @@ from input_gen.formats.tables.options import ROW_ID, TABLE_ID
 from input_gen.generator import InputGenerator, open_input
 from input_gen.sources.records import RecordSource
 from input_gen.sources.source import Source
+from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import RAGGED, FeatureSpec, unpadded
 from input_gen.specs.schema import Specs
 
 Keys = Sequence[str] | Mapping[str, FeatureSpec]
-_TYPES_OF_RECORDS = (tf.int64, tf.float32, tf.string)
+_TYPES_OF_RECORDS = (dtypes.int64, dtypes.float32, dtypes.string)
 
 
 class Passthrough:
@@ -66,7 +65,7 @@ class Passthrough:
         """No tensor holds a null or a decimal, so only each row's place goes through the graph."""
         from input_gen.formats.tables.stored_rows import StoredRows
 
-        self.hidden = {key: FeatureSpec((), tf.int64, name=key) for key in (ROW_ID, TABLE_ID)}
+        self.hidden = {key: FeatureSpec((), dtypes.int64, name=key) for key in (ROW_ID, TABLE_ID)}
         for source in sources:
             read = _by_name(source.schema.specs)
             specs = {key: read.get(key) for key in self.keys}

@@ -1,5 +1,7 @@
 """Predictions for every example of an input, in stored order."""
 
+from __future__ import annotations
+
 import copy
 import dataclasses
 import logging
@@ -7,9 +9,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 from input_gen.base.modes import PREDICT
 from input_gen.base.storage import PathLike
 from input_gen.columns.layouts import parts_of, split_rows

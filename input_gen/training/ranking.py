@@ -3,21 +3,25 @@
 Scores of a rare class all lie between two of those thresholds, which then cannot rank them.
 """
 
+from __future__ import annotations
+
 import contextlib
 import threading
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from input_gen.training.bridge.heads import measuring_areas_by
+from input_gen.base.lazy import tf
+from input_gen.training.estimator import heads
 
 _ROWS_WORTH_MERGING = 2**14
 
 
 def exact_areas() -> contextlib.AbstractContextManager[None]:
     """Within it, canned heads report these. Replicas have no Python state to share."""
-    return contextlib.nullcontext() if tf.distribute.has_strategy() else measuring_areas_by(area)
+    return (
+        contextlib.nullcontext() if tf.distribute.has_strategy() else heads.measuring_areas_by(area)
+    )
 
 
 def area(labels: Any, scores: Any, weights: Any, curve: str) -> tuple[tf.Tensor, tf.Tensor]:

@@ -40,7 +40,8 @@ from input_gen.training.progress import ProgressHook
 from input_gen.training.randomness import RandomnessByStep
 from input_gen.training.safeguards import FiniteWeights, FitsTheCheckpoint, StepAdvances
 from input_gen.training.saved_config import save_config
-from input_gen.training.stopping import Signals, StopOnRequest
+from input_gen.training.signals import Signals
+from input_gen.training.stopping import StopOnRequest
 from input_gen.training.transaction import CommitAtCheckpoint
 from input_gen.training.waiting import InputWait
 

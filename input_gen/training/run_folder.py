@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import did_you_mean
+from input_gen.base.lazy import tf
 from input_gen.base.storage import PathLike, as_path, read_text, write_text
 from input_gen.base.stores.connections import is_known_to_tensorflow
 from input_gen.pipeline.checkpoints import latest_step

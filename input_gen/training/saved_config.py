@@ -16,11 +16,11 @@ from typing import Any
 
 import gin
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base import gin_tables
 from input_gen.base.errors import listing
 from input_gen.base.installed import is_installed
+from input_gen.base.lazy import tf
 from input_gen.base.storage import read_document, write_document, write_text
 
 CONFIG, OPERATIVE_CONFIG = "config.gin", "operative_config.gin"

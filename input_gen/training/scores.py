@@ -1,13 +1,14 @@
 """Finds each example's label, score and weight in a model's evaluation graph."""
 
+from __future__ import annotations
+
 import contextlib
 import contextvars
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import tensorflow as tf
-
+from input_gen.base.lazy import tf
 from input_gen.contract.labels import Declared
 from input_gen.training.metrics import mask_of
 
@@ -52,7 +53,7 @@ class Scored:
     @classmethod
     def of(
         cls, features: Any, labels: Any, predictions: Any, facts: Mapping[str, Any], head: Declared
-    ) -> "Scored":
+    ) -> Scored:
         """`facts` are those that the model has published. A canned Estimator has a `head`."""
         mask, key = mask_of(features), head.weight_key
         if (weights := facts.get("weights")) is None:
@@ -110,5 +111,5 @@ def _width_of(tensor: tf.Tensor) -> int | None:
     return tensor.shape[1:].num_elements() if tensor.shape.rank else None
 
 
-def _flat(tensor: tf.Tensor, dtype: tf.DType = tf.float32) -> tf.Tensor:
+def _flat(tensor: tf.Tensor, dtype: Any = "float32") -> tf.Tensor:
     return tf.cast(tf.reshape(tensor, [-1]), dtype)

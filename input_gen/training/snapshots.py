@@ -13,19 +13,17 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.backends.mixture import MixtureInputGenerator
 from input_gen.backends.table import TableInputGenerator
 from input_gen.base import filesystems
 from input_gen.base.errors import DataError
+from input_gen.base.lazy import tf
 from input_gen.base.storage import read_document, write_document
 from input_gen.formats.tables.logged import Pin
 from input_gen.generator import InputGenerator, with_transforms
 from input_gen.pipeline.checkpoints import latest_step
-from input_gen.training.bridge import load_estimator
+from input_gen.training.estimator import load_estimator
 from input_gen.training.locks import waiting_for
-from input_gen.training.safeguards import NotFinite
 
 SNAPSHOTS = "snapshots.json"
 _FORMAT = ("snapshots", 2)
@@ -111,6 +109,8 @@ def pinned_for_a_run(source: Any, model_dir: str, *, is_chief: bool) -> Iterator
 
 def _may_be_the_datas_fault(error: Exception) -> bool:
     """A check in the graph that fails, as of an id's range, raises `InvalidArgumentError`."""
+    from input_gen.training.safeguards import NotFinite
+
     nan_loss = (
         load_estimator().NanLossDuringTrainingError,
         tf.compat.v1.train.NanLossDuringTrainingError,

@@ -1,50 +1,18 @@
 """Ends training between two steps, with a checkpoint: on a signal, or when the patience is over."""
 
-import contextlib
 import logging
 import signal
-import sys
-import threading
 import time
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import tensorflow as tf
 
+from input_gen.training.signals import SIGNALS, Signals
+
 _v1 = tf.compat.v1
-_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _SECONDS_BETWEEN_LOOKS, _MOST_STEPS_BETWEEN_VOTES = 1.0, 100
 _log = logging.getLogger("input_gen")
-
-
-class Signals:
-    """Holds SIGTERM and Ctrl-C back from `hold` on, and lets them act when the block ends.
-
-    Until then they keep their usual effect, so that a process which waits for others can be ended.
-    """
-
-    def __init__(self) -> None:
-        self.received: int | None = None
-        self._usual: dict[int, Any] = {}
-
-    def __enter__(self) -> "Signals":
-        return self
-
-    def hold(self) -> None:
-        if threading.current_thread() is threading.main_thread() and not self._usual:
-            heeded = (x for x in _SIGNALS if signal.getsignal(x) not in (signal.SIG_IGN, None))
-            self._usual = {number: signal.signal(number, self._note) for number in heeded}
-
-    def __exit__(self, kind: type | None, *_: object) -> None:
-        for number, handler in self._usual.items():
-            signal.signal(number, handler)
-        if self.received and not kind:
-            _end_by(self.received)
-
-    def _note(self, number: int, _: Any) -> None:
-        if number == self.received == signal.SIGINT:  # Whoever presses twice does not want to wait.
-            raise KeyboardInterrupt
-        self.received = self.received or number
 
 
 class StopOnRequest(tf.compat.v1.train.SessionRunHook):
@@ -62,7 +30,7 @@ class StopOnRequest(tf.compat.v1.train.SessionRunHook):
         self._step = _v1.train.get_global_step()
         if self._in_step:
             strategy = tf.distribute.get_strategy()
-            self._ballot = _v1.placeholder(tf.float32, [len(_SIGNALS) + 2])
+            self._ballot = _v1.placeholder(tf.float32, [len(SIGNALS) + 2])
             ballots = strategy.run(lambda: tf.identity(self._ballot))
             self._tally = strategy.reduce(tf.distribute.ReduceOp.MEAN, ballots, axis=None)
 
@@ -94,19 +62,10 @@ class StopOnRequest(tf.compat.v1.train.SessionRunHook):
         if self._steps < self._steps_to_vote:
             return False
         pace = self._steps * _SECONDS_BETWEEN_LOOKS / max(time.monotonic() - self._last_look, 1e-6)
-        own = [*(self._signals.received == x for x in _SIGNALS), self._is_over(), pace]
+        own = [*(self._signals.received == x for x in SIGNALS), self._is_over(), pace]
         *signalled, is_over, pace = session.run(self._tally, {self._ballot: own})
         self._last_look, self._steps = time.monotonic(), 0
         self._steps_to_vote = min(max(int(pace), 1), _MOST_STEPS_BETWEEN_VOTES)
-        for number, share in zip(_SIGNALS, signalled, strict=True):
+        for number, share in zip(SIGNALS, signalled, strict=True):
             self._signals.received = self._signals.received or (number if share else None)
         return any(signalled) or bool(is_over)
-
-
-def _end_by(number: int) -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError):
-            stream.flush()
-    signal.raise_signal(number)
-    # The program's own handler has returned, or this is a container's first process.
-    raise SystemExit(128 + number)

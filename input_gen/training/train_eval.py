@@ -1,14 +1,16 @@
 """`train_eval`: trains a model, evaluates it, and leaves the results in its folder."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gin
-import tensorflow as tf
 
 from input_gen.base.errors import SpecError, whole_number
+from input_gen.base.lazy import tf
 from input_gen.base.modes import EVAL
 from input_gen.base.storage import PathLike, as_path
 from input_gen.base.stores import lookups
@@ -19,21 +21,20 @@ from input_gen.pipeline.checkpoints import latest_step
 from input_gen.runtime.graphs import data_errors
 from input_gen.training import adopted, contracts, inputs
 from input_gen.training.breakdown import Keys
-from input_gen.training.bridge import internals, load_estimator
 from input_gen.training.cluster import Cluster
 from input_gen.training.devices import Estimators, choose_device, gpus
 from input_gen.training.directions import is_higher_better
+from input_gen.training.estimator import internals, load_estimator
 from input_gen.training.evaluation import Results
 from input_gen.training.holdout import with_holdout
 from input_gen.training.locks import only_trainer_of
 from input_gen.training.metrics import with_counts
 from input_gen.training.model import Model
-from input_gen.training.run import Run, wait_for_a_checkpoint
 from input_gen.training.run_folder import require_plain_name
-from input_gen.training.safeguards import with_visible_saver
 from input_gen.training.snapshots import pinned_for_a_run, pinned_now
-from input_gen.training.starting_weights import WarmStatistics
-from input_gen.training.transaction import Transaction
+
+if TYPE_CHECKING:
+    from input_gen.training.transaction import Transaction
 
 _SEED, _SAVE_CHECKPOINTS_STEPS = 0, 1000
 
@@ -115,6 +116,12 @@ def train_eval(
         A dict from the name of each eval input to its final metrics. A single input without a name
         is called `"eval"`. The dict is empty on cluster tasks that do not evaluate.
     """
+    # These define subclasses of TensorFlow's, and gin must know this function without loading that.
+    from input_gen.training.run import Run, wait_for_a_checkpoint
+    from input_gen.training.safeguards import with_visible_saver
+    from input_gen.training.starting_weights import WarmStatistics
+    from input_gen.training.transaction import Transaction
+
     inputs.model_fn_of(model)
     for name, steps in {
         "max_steps": max_steps,

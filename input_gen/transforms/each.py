@@ -1,12 +1,13 @@
 """Calls a function on each example by itself, in one loop, and gathers its results as columns."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 from input_gen.base.modes import PREDICT
 from input_gen.columns.collate import as_ragged
 from input_gen.columns.varying import Column, Varying, from_ragged, grouped
@@ -18,8 +19,7 @@ from input_gen.transforms.examples import Examples
 from input_gen.transforms.functions import traced
 from input_gen.transforms.transform import OfFunction
 
-_SEED = tf.TensorSpec([2], tf.int64)
-_Read = Callable[[tf.Tensor], Any]
+_Read = Callable[["tf.Tensor"], Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +51,8 @@ def on_each(transform: OfFunction, examples: Examples, place: int) -> dict[Path,
         made[:] = [path for path in leaves if path not in passed_on]
         return [_as_tensor(leaves[path], path, transform) for path in made]
 
-    function = traced(transform, examples, unflatten_pair(kinds), _SEED, finish)
+    seed_spec = tf.TensorSpec([2], tf.int64)
+    function = traced(transform, examples, unflatten_pair(kinds), seed_spec, finish)
     if is_sketch():
         function.warn_of_random_ops()
     results = {

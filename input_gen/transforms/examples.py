@@ -1,12 +1,13 @@
 """`Examples`: decoded rows with no padding, as one transform hands them to the next."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import SpecError, unknown
+from input_gen.base.lazy import tf
 from input_gen.columns import varying
 from input_gen.columns.layouts import row_count
 from input_gen.columns.varying import Column
@@ -52,7 +53,7 @@ class Examples:
     only_selects: bool = False
 
     @classmethod
-    def of(cls, whole: Schema, columns: Columns, identities: tf.Tensor, **rest: Any) -> "Examples":
+    def of(cls, whole: Schema, columns: Columns, identities: tf.Tensor, **rest: Any) -> Examples:
         """`whole` has the hidden features among the others, as a source reads them."""
         features, hidden = without_hidden(whole.features)
         schema = Schema(features, whole.labels)
@@ -76,10 +77,10 @@ class Examples:
     def count(self) -> tf.Tensor:
         return row_count(self.origins)
 
-    def replace(self, **changes: Any) -> "Examples":
+    def replace(self, **changes: Any) -> Examples:
         return dataclasses.replace(self, **changes)
 
-    def with_features(self, leaves: Mapping[Path, tuple[FeatureSpec, Column]]) -> "Examples":
+    def with_features(self, leaves: Mapping[Path, tuple[FeatureSpec, Column]]) -> Examples:
         """These in place of all that functions see."""
         schema = Schema.from_leaves({path: spec for path, (spec, _) in leaves.items()})
         columns = {key: leaves[path][1] for key, path in schema.paths.items()}
@@ -95,14 +96,14 @@ class Examples:
                 leaves[beside(path, suffix[1:])] = own, self.columns[key + suffix]
         return leaves
 
-    def with_unseen(self, name: str, spec: FeatureSpec, column: Column) -> "Examples":
+    def with_unseen(self, name: str, spec: FeatureSpec, column: Column) -> Examples:
         hidden = {**self.hidden, UNSEEN: {**self.hidden.get(UNSEEN, {}), name: spec}}
         return self.replace(hidden=hidden, columns=self.columns | {unseen_key(name): column})
 
-    def without_unseen(self) -> "Examples":
+    def without_unseen(self) -> Examples:
         return self.replace(hidden={k: own for k, own in self.hidden.items() if k != UNSEEN})
 
-    def take(self, rows: tf.Tensor) -> "Examples":
+    def take(self, rows: tf.Tensor) -> Examples:
         columns = {} if self.only_selects else self.columns
         return self.replace(
             columns={key: varying.take(column, rows) for key, column in columns.items()},
@@ -110,7 +111,7 @@ class Examples:
             origins=tf.gather(self.origins, rows),
         )
 
-    def repeated(self, counts: tf.Tensor) -> tuple["Examples", tf.Tensor]:
+    def repeated(self, counts: tf.Tensor) -> tuple[Examples, tf.Tensor]:
         """Each as so many examples, and the number of each of those among its siblings."""
         numbers = tf.ragged.range(counts).values
         copies = self.take(varying.repeat(tf.range(self.count), counts))

@@ -1,11 +1,13 @@
 """`Filter`: keeps the examples that a function picks."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import gin
-import tensorflow as tf
 
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 from input_gen.columns.collate import collate, with_modest_padding
 from input_gen.runtime.graphs import require
 from input_gen.transforms.examples import Examples

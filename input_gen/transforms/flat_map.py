@@ -1,9 +1,11 @@
 """`FlatMap`: makes any number of examples of each."""
 
+from __future__ import annotations
+
 import gin
-import tensorflow as tf
 
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 from input_gen.columns.varying import ungrouped
 from input_gen.runtime.graphs import require
 from input_gen.specs.schema import stored_name

@@ -1,12 +1,13 @@
 """Traces the function of a `Filter`, a `Map` or a `FlatMap`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.arguments import call_with
 from input_gen.base.errors import SpecError, listing
+from input_gen.base.lazy import tf
 from input_gen.base.modes import PREDICT
 from input_gen.columns.layouts import blank, stated_rows
 from input_gen.runtime.graphs import untraced

@@ -1,11 +1,13 @@
 """Steps that hold rows out of training, where no column says which."""
 
+from __future__ import annotations
+
 import collections
 from collections.abc import Sequence
 
 import numpy as np
-import tensorflow as tf
 
+from input_gen.base.lazy import tf
 from input_gen.columns.varying import Varying, lists_of
 from input_gen.order.seeds import derive
 from input_gen.runtime.hashes import as_share, mixed

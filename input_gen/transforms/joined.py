@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
-import tensorflow as tf
-
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 from input_gen.base.modes import PREDICT
 from input_gen.runtime.graphs import require
 from input_gen.specs.feature_spec import FeatureSpec, default_value

@@ -4,11 +4,12 @@ A feature is read a second time, hidden and with `keep_null`. Wherever it was nu
 that default, it is null. So no transform need know of this.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterable
 
-import tensorflow as tf
-
+from input_gen.base.lazy import tf
 from input_gen.columns.varying import Column, Varying
 from input_gen.specs.expected import with_a_default
 from input_gen.specs.feature_spec import FeatureSpec, can_keep_null, example_shape

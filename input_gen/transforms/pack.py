@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 import gin
-import tensorflow as tf
 
 from input_gen.base.errors import SpecError, whole_number
+from input_gen.base.lazy import tf
 from input_gen.columns.collate import as_ragged
 from input_gen.columns.varying import Varying, from_ragged
 from input_gen.runtime.graphs import require

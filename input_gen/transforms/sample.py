@@ -1,14 +1,16 @@
 """`Sample`: keeps a share of the examples that have some value, and weighs those up."""
 
+from __future__ import annotations
+
 import numbers
 from collections.abc import Mapping
 from typing import Any
 
 import gin
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import Mismatch, SpecError
+from input_gen.base.lazy import tf
 from input_gen.columns.varying import Varying, lists_of
 from input_gen.order.seeds import derive
 from input_gen.runtime.graphs import require

@@ -1,11 +1,13 @@
 """`Split`: keeps a range of the hashes of a key."""
 
+from __future__ import annotations
+
 import numbers
 
 import gin
-import tensorflow as tf
 
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 from input_gen.columns.layouts import row_count
 from input_gen.columns.varying import Column, Varying, lists_of
 from input_gen.runtime.hashes import as_share

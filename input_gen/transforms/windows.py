@@ -1,9 +1,11 @@
 """`Windows`: cuts episodes into stretches of steps."""
 
+from __future__ import annotations
+
 import gin
-import tensorflow as tf
 
 from input_gen.base.errors import SpecError, whole_number
+from input_gen.base.lazy import tf
 from input_gen.columns import varying
 from input_gen.columns.varying import Column, Varying
 from input_gen.specs.feature_spec import DENSE, FeatureSpec, example_shape, is_image

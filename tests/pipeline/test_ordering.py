@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import input_gen as ig
 from input_gen.backends.base import Backend
-from input_gen.columns.handover import NUMBERS
+from input_gen.columns.handover import vector
 from input_gen.columns.rows import ID, concatenate, first_id, in_pieces, offsets_of, ranges
 from input_gen.order.lanes import Lanes
 from input_gen.order.options import Order
@@ -35,7 +35,7 @@ class Numbers(Source):
     def __init__(self, counts, *, are_small=False, are_counted=True):
         self.counts, self.are_counted, self.opened = np.array(counts), are_counted, []
         self.traits = Traits(example_bytes=1, examples=sum(counts), has_small_units=are_small)
-        self.decoder = CarriedDecoder(Schema(ID_SPEC), "train", {VALUE: NUMBERS}, None)
+        self.decoder = CarriedDecoder(Schema(ID_SPEC), "train", {VALUE: vector("int64")}, None)
         self.signature = self.decoder.signature
 
     def list_units(self):

@@ -6,8 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 
-import tensorflow as tf
-
+from input_gen.base.lazy import has_tensorflow, tf
 from input_gen.base.stores.store import Replaced, Store, StoreError
 
 REQUESTS_AT_ONCE = 64
@@ -22,7 +21,7 @@ def is_in_store(path: str) -> bool:
     if not has_scheme or scheme not in ("s3", "gs", "hdfs"):
         return False
     # A program that loads a TensorFlow plugin for a scheme has also given its settings to that.
-    return scheme == "gs" or not is_known_to_tensorflow(path)
+    return scheme == "gs" or not (has_tensorflow() and is_known_to_tensorflow(path))
 
 
 def is_known_to_tensorflow(path: str) -> bool:

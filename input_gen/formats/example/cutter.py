@@ -5,16 +5,18 @@ which each feature is a range of columns. The first record of a block shows wher
 all that lies between them must be the same in the rest. Any other block is left to the parser.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 from google.protobuf.message import DecodeError
 from numpy.lib.stride_tricks import sliding_window_view
 
 from input_gen.base.errors import Mismatch
+from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block
 from input_gen.columns.layouts import row_count
 from input_gen.columns.rows import RECORD

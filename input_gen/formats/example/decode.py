@@ -3,11 +3,13 @@
 The checks here only stop a bad batch. `diagnose` then finds the record and says what is wrong.
 """
 
+from __future__ import annotations
+
 import math
 
 import numpy as np
-import tensorflow as tf
 
+from input_gen.base.lazy import tf
 from input_gen.columns import carriers, fitting
 from input_gen.columns.fitting import Decoding
 from input_gen.columns.headers import sizes_of

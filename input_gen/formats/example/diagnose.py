@@ -1,20 +1,23 @@
 """Says in words why a record does not match its specs. It accepts what `Parser` accepts."""
 
+from __future__ import annotations
+
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 from input_gen.base.errors import Mismatch, SpecError, did_you_mean, missing
+from input_gen.base.lazy import tf
 from input_gen.columns.codec import check_image, image_format
 from input_gen.formats.example.decode import MOST_ROOM_WHEN_EMPTY
 from input_gen.formats.example.encode import list_kind
 from input_gen.formats.example.parse import ANOTHER_PROTO, Parser, can_be_empty
 from input_gen.formats.tfrecord.files import DAMAGE_MARK, DAMAGED
+from input_gen.specs import dtypes
 from input_gen.specs.casting import cast
 from input_gen.specs.feature_spec import (
     DENSE,
@@ -152,7 +155,7 @@ def check_item(feature: Any, sizes: Any, spec: FeatureSpec, convert: bool) -> No
             check_image(image, spec, convert=convert)
     else:
         count = _raw_count(values, spec) if spec.data_format == "raw" else len(values)
-        if not spec.data_format and spec.dtype != tf.string:
+        if not spec.data_format and spec.dtype != dtypes.string:
             cast(np.array(values), spec.dtype, name)
         check_shape(_shape_of(count, sizes, spec), spec)
 
@@ -182,8 +185,8 @@ def _raw_count(values: Sequence[bytes], spec: FeatureSpec) -> int:
             f"has {size} bytes, but {spec.dtype.name} of shape {spec.shape} "
             f"takes {expected}. {remedy}",
         )
-    if spec.dtype == tf.bool:
-        cast(np.frombuffer(values[0], np.uint8), tf.bool, name)
+    if spec.dtype == dtypes.bool:
+        cast(np.frombuffer(values[0], np.uint8), dtypes.bool, name)
     return int(size // spec.dtype.size)
 
 

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import Mismatch, SpecError, missing
+from input_gen.base.lazy import tf
 from input_gen.columns.codec import check_image, encode_image
 from input_gen.columns.rows import Spans, as_spans
+from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import (
     WHOLE_RECORD,
     FeatureSpec,
@@ -19,12 +20,16 @@ from input_gen.specs.feature_spec import (
 from input_gen.specs.schema import Specs
 from input_gen.specs.values import check_limits, check_shape, conform
 
-LIST_DTYPES = {"bytes_list": tf.string, "int64_list": tf.int64, "float_list": tf.float32}
+LIST_DTYPES = {
+    "bytes_list": dtypes.string,
+    "int64_list": dtypes.int64,
+    "float_list": dtypes.float32,
+}
 
 
 def list_kind(spec: FeatureSpec) -> str:
     """The kind of value list that holds a feature."""
-    if spec.data_format or spec.dtype == tf.string:
+    if spec.data_format or spec.dtype == dtypes.string:
         return "bytes_list"
     return "float_list" if spec.dtype.is_floating else "int64_list"
 
@@ -32,7 +37,7 @@ def list_kind(spec: FeatureSpec) -> str:
 def storable(spec: FeatureSpec) -> FeatureSpec:
     """The spec with whatever it needs to be stored without loss: raw bytes, or a shape key."""
     needs_shape = stored_shape(spec).count(None) > 1 and not is_image(spec)
-    outgrows_lists = spec.dtype in (tf.float64, tf.uint64) or spec.dtype.is_complex
+    outgrows_lists = spec.dtype in (dtypes.float64, dtypes.uint64) or spec.dtype.is_complex
     return spec.replace(
         shape_key=spec.shape_key or (f"{spec.name}_shape" if needs_shape else None),
         data_format=spec.data_format or ("raw" if outgrows_lists else None),
@@ -102,7 +107,7 @@ def stored_values(value: Any, spec: FeatureSpec) -> tuple[list[Any], tuple[int, 
     if spec.data_format == "raw":
         return [array.tobytes()], array.shape
     flat = array.ravel()
-    if spec.dtype != tf.string:
+    if spec.dtype != dtypes.string:
         flat = flat.astype(np.float32 if spec.dtype.is_floating else np.int64)
     return flat.tolist(), array.shape
 

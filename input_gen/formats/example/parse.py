@@ -1,13 +1,15 @@
 """Parses a vector of serialized records into columns, with one parsing op for all features."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import SpecError
+from input_gen.base.lazy import tf
 from input_gen.columns import fitting
 from input_gen.columns.collate import within_limits
 from input_gen.columns.fitting import DecodeOptions, Decoding

@@ -1,9 +1,12 @@
 """Tells a record that lacks a key from one with an empty list, which parse alike."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 
-import tensorflow as tf
 from google.protobuf import descriptor_pb2
+
+from input_gen.base.lazy import tf
 
 
 def absent_keys(

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import tensorflow as tf
 
 from input_gen.base.buffers import as_shareable, shareable
+from input_gen.base.lazy import tf
 from input_gen.columns.rows import Bundle, Rows, Spans
 from input_gen.formats.tables.fields import IS_THERE, Field
 from input_gen.formats.tables.nested import nulls_in

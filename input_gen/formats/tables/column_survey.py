@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.columns.codec import decode_image, image_format
@@ -23,6 +22,7 @@ from input_gen.formats.tables.values import (
     is_text,
     time_unit_of,
 )
+from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import DAY, MICROSECOND, FeatureSpec
 
 _SHARE_OF_TYPOS = 0.05
@@ -56,16 +56,22 @@ class ColumnSurvey:
         self._axes = max(shapes, key=len)
         self._splits = False
         known = [pa.float64() if is_vector(x) else x for x in values if not pa.types.is_null(x)]
-        self.dtypes = [tf.bool, tf.int64, tf.float64, tf.string] if is_text else _dtypes_for(known)
+        self.dtypes = (
+            [dtypes.bool, dtypes.int64, dtypes.float64, dtypes.string]
+            if is_text
+            else _dtypes_for(known)
+        )
         self._is_typed, self._is_untyped = not is_text, is_text or not known
         units = set(map(time_unit_of, known))
         self.time_unit = None if None in units else max(filter(None, units), default=None)
         self._may_spell_times = table.spells_times and not is_partition
         # pandas makes floats of whole numbers if some are null, and its JSON and CSV keep that.
-        self._may_be_whole = self.dtypes[0] == tf.float64 and not (self._axes or self._is_vector)
+        self._may_be_whole = self.dtypes[0] == dtypes.float64 and not (
+            self._axes or self._is_vector
+        )
         self._may_be_whole &= not table.has_schema or table.is_from_pandas()
         if self._may_be_whole:
-            self.dtypes, self._has_points = [tf.int64, *self.dtypes], True
+            self.dtypes, self._has_points = [dtypes.int64, *self.dtypes], True
         given = {plain(key): spec for key, spec in table.options.dtypes}.get(plain(name))
         self.is_guess = given is None
         if given:
@@ -81,7 +87,7 @@ class ColumnSurvey:
         if self._may_spell_times and not self.values and is_text(column.values.type):
             self._look_for_times(column, cells)
         while not (found := self._try(column, cells)):
-            is_lost = (self.dtypes[0] == tf.bool and not self._is_typed) or self.time_unit
+            is_lost = (self.dtypes[0] == dtypes.bool and not self._is_typed) or self.time_unit
             must_be_text = self.values and (is_lost or self._is_large)
             self.dtypes = self.dtypes[-1:] if must_be_text else self.dtypes[1:]
             self.time_unit = None
@@ -101,15 +107,20 @@ class ColumnSurvey:
 
     def spec(self, *, is_whole: bool, may_be_null: bool) -> FeatureSpec:
         """With `is_whole`, every row has been seen, so lists that are alike get a fixed shape."""
-        dtype = tf.string if self.is_empty else self.dtypes[0]
-        if dtype == tf.int64 and self._has_points and self.is_guess and not self._seem_to_be_ids():
-            dtype = tf.float64
+        dtype = dtypes.string if self.is_empty else self.dtypes[0]
+        if (
+            dtype == dtypes.int64
+            and self._has_points
+            and self.is_guess
+            and not self._seem_to_be_ids()
+        ):
+            dtype = dtypes.float64
         shape = [*self._axes, *[None] * (len(self.lengths) - len(self._axes))]
         for depth, (least, most) in enumerate(self.lengths):
             is_vector = self._is_vector and depth == len(shape) - 1
             if least == most > 0 and (is_vector or (is_whole and dtype.is_floating)):
                 shape[depth] = int(most)
-        unit = None if dtype == tf.string else self.time_unit
+        unit = None if dtype == dtypes.string else self.time_unit
         spec = FeatureSpec(tuple(shape), dtype, time_unit=unit)
         if self.images and len(shape) <= 1:
             formats, shapes, sizes = (set(each) for each in zip(*self.images, strict=True))
@@ -117,10 +128,10 @@ class ColumnSurvey:
             height, width = (min(x) if len(x) == 1 else None for x in (heights, widths))
             spec = FeatureSpec(
                 (*shape, height, width, 4 if 2 in channels else max(channels)),
-                {(1,): tf.uint8, (2,): tf.uint16}.get(tuple(sizes), tf.float32),
+                {(1,): dtypes.uint8, (2,): dtypes.uint16}.get(tuple(sizes), dtypes.float32),
                 data_format=max(formats),  # A PNG spec takes JPEG too.
             )
-        zero = () if None in shape else b"" if spec.dtype == tf.string else 0
+        zero = () if None in shape else b"" if spec.dtype == dtypes.string else 0
         return spec.replace(default=zero) if may_be_null else spec
 
     @property
@@ -143,9 +154,9 @@ class ColumnSurvey:
         written = times.Written(first)
         if self.is_guess and written.has_short_years:
             raise DataError(self._described(times.short_year_flaw(column.values), column, cells))
-        if written.is_time.any() and (self.is_guess or self.dtypes != [tf.string]):
+        if written.is_time.any() and (self.is_guess or self.dtypes != [dtypes.string]):
             self.time_unit = self.time_unit or sampling.time_unit(self._table, self.name)
-            self.dtypes = [tf.int64, tf.string] if self.is_guess else self.dtypes
+            self.dtypes = [dtypes.int64, dtypes.string] if self.is_guess else self.dtypes
 
     def _as_written(self, column: Nested) -> Nested:
         options, texts = self._table.options, column.values
@@ -158,19 +169,19 @@ class ColumnSurvey:
         dtype, texts = self.dtypes[0], column.values
         is_spelt = is_text(texts.type) and len(self.dtypes) > 1
         spelling = Spelling(self.name in cells.decimal_commas, self.is_guess, self.time_unit)
-        if self.time_unit and is_text(texts.type) and dtype != tf.string:
+        if self.time_unit and is_text(texts.type) and dtype != dtypes.string:
             found = self._as_times(texts, spelling)
         elif is_spelt and not self._is_typed and not self._is_spelt_as(dtype, column):
             return None
         else:
             found = as_values(texts, dtype, None, spelling)
         if found.flaws and len(self.dtypes) > 1:
-            if (dtype == tf.float64 or self.time_unit) and is_spelt:
+            if (dtype == dtypes.float64 or self.time_unit) and is_spelt:
                 self._note(found, column, cells)
             return None
-        if dtype == tf.float64 and is_spelt and self.is_guess:
+        if dtype == dtypes.float64 and is_spelt and self.is_guess:
             self._refuse_doubtful_commas(found, column, cells)
-        if dtype == tf.int64:
+        if dtype == dtypes.int64:
             self._is_large |= bool((np.abs(found.data) > EXACT_IN_A_FLOAT).any())
             self._has_other_than_zero |= bool(found.data.any())
         return found
@@ -190,11 +201,11 @@ class ColumnSurvey:
                 self._described(flaw, column, cells) + _TEXT_OR_NUMBERS.format(self.name)
             )
 
-    def _is_spelt_as(self, dtype: tf.DType, column: Nested) -> bool:
+    def _is_spelt_as(self, dtype: dtypes.DType, column: Nested) -> bool:
         """Whoever writes 1 means no bool. pandas writes an id as 17.0, but never as 17.00."""
-        if dtype == tf.bool:
+        if dtype == dtypes.bool:
             return not matches(column.values, r"(?s)[^tTfF].*|.{0,3}").any()
-        if dtype != tf.int64:
+        if dtype != dtypes.int64:
             return True
         has_point = matches(column.values, r"[^.,]*[.,][^.,]*")
         self._has_points |= bool(has_point.any())
@@ -242,13 +253,15 @@ class ColumnSurvey:
                 return
 
 
-def _dtypes_for(kinds: list[pa.DataType]) -> list[tf.DType]:
+def _dtypes_for(kinds: list[pa.DataType]) -> list[dtypes.DType]:
     """For a column that has these types in the several files."""
-    found = set(map(dtype_for, kinds)) or {tf.string}
-    if tf.string in found:
-        return [tf.string]
+    found = set(map(dtype_for, kinds)) or {dtypes.string}
+    if dtypes.string in found:
+        return [dtypes.string]
     if len(found) > 1 and any(x.is_floating for x in found if x):
-        return [tf.float64, tf.string]
-    widest = tf.uint64 if tf.uint64 in found else tf.int64 if len(found) > 1 else found.pop()
+        return [dtypes.float64, dtypes.string]
+    widest = (
+        dtypes.uint64 if dtypes.uint64 in found else dtypes.int64 if len(found) > 1 else found.pop()
+    )
     are_times = any(map(pa.types.is_temporal, kinds))
-    return [widest, *[tf.float64] * (widest == tf.int64 and not are_times), tf.string]
+    return [widest, *[dtypes.float64] * (widest == dtypes.int64 and not are_times), dtypes.string]

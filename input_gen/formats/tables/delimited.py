@@ -9,7 +9,6 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.filesystems import is_local
@@ -26,6 +25,7 @@ from input_gen.formats.tables.scanner import Scan, holds, scan_rows
 from input_gen.formats.tables.splitting import split
 from input_gen.formats.tables.table import Cells, Wanted, matching
 from input_gen.formats.tables.totals import refuse_totals
+from input_gen.specs import dtypes
 
 _STRAY_QUOTE = (
     "a quote opens a cell, but none closes it at a cell's end. Quote the whole cell, and double "
@@ -124,7 +124,7 @@ class CsvTable(LineTable):
     def _require_one_decimal_mark(self, cells: Cells, wanted: Wanted) -> None:
         """After a decimal comma, 1.200 anywhere in the same file may well mean 1200."""
         for name, (_, texts) in cells.columns.items():
-            is_text = (spec := wanted[name]) is not None and spec.dtype == tf.string
+            is_text = (spec := wanted[name]) is not None and spec.dtype == dtypes.string
             if (
                 is_text
                 or name in cells.decimal_commas

@@ -1,5 +1,7 @@
 """`Field`: turns one column's cells into the rows of one spec, and finds those that do not fit."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Iterator
@@ -8,12 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import tensorflow as tf
 
 from input_gen.base.errors import Mismatch, SpecError
+from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block
 from input_gen.columns.carriers import carrier_signature, from_carriers, to_carriers
-from input_gen.columns.handover import NUMBERS
+from input_gen.columns.handover import vector
 from input_gen.columns.rows import Rows, Spans, offsets_of
 from input_gen.columns.varying import Column, Varying, same_shapes, where_there
 from input_gen.formats.tables import sampling, times
@@ -24,6 +26,7 @@ from input_gen.formats.tables.table import Table
 from input_gen.formats.tables.text_lists import has_lists, split
 from input_gen.formats.tables.text_lists import parse as parse_lists
 from input_gen.formats.tables.values import Values, as_values, dtype_for, is_binary, is_text
+from input_gen.specs import dtypes
 from input_gen.specs.casting import cast
 from input_gen.specs.feature_spec import (
     FeatureSpec,
@@ -84,7 +87,7 @@ class Field:
     ) -> None:
         self.key, self.spec, self.name = key, spec, str(spec.name)
         self._table, self.is_inferred, self._was_empty = table, is_inferred, was_empty
-        self._time_unit = None if spec.dtype == tf.string else spec.time_unit
+        self._time_unit = None if spec.dtype == dtypes.string else spec.time_unit
         self._shape = shape = example_shape(spec)
         # The axes up to the last that varies. The others lie flat within those.
         self._depth = len(shape) - shape[::-1].index(None) if None in shape else 0
@@ -105,13 +108,13 @@ class Field:
             self.filling = cast(spec.default, spec.dtype, self.name)[()]
 
         values = tf.TensorSpec([None], spec.dtype)
-        groups = (NUMBERS,) * max(self._depth - 1, 0)
-        self._carried = {key: Varying(values, tf.TensorSpec([None, 1], tf.int64), groups)}
+        groups = (vector("int64"),) * max(self._depth - 1, 0)
+        self._carried = {key: Varying(values, tf.TensorSpec([None, 1], dtypes.int64), groups)}
         self.signature = dict(carrier_signature(self._carried))
         if self._is_single:
             self.signature = {key: values}
-            self.signature |= {key + IS_THERE: tf.TensorSpec([None], tf.bool)} if shape else {}
-        self.signature |= {key + NULL: tf.TensorSpec([None], tf.bool)} if spec.keep_null else {}
+            self.signature |= {key + IS_THERE: tf.TensorSpec([None], dtypes.bool)} if shape else {}
+        self.signature |= {key + NULL: tf.TensorSpec([None], dtypes.bool)} if spec.keep_null else {}
 
     @property
     def kind(self) -> object:
@@ -135,7 +138,7 @@ class Field:
             inner = [f"{self.name}/{x.name}" for x in values] if pa.types.is_struct(values) else []
             remedy = f"Name one of its fields, such as {inner[0]!r}." if inner else "Leave it out."
             raise SpecError(f"{start} holds {values}, for which there is no dtype. {remedy}")
-        if is_binary(values) and self.spec.dtype != tf.string:
+        if is_binary(values) and self.spec.dtype != dtypes.string:
             raise SpecError(
                 f"{start} holds bytes, but its spec says {self.spec.dtype.name}. Use the dtype "
                 "'string', or set data_format to 'jpeg', 'png' or 'raw'."
@@ -333,7 +336,7 @@ def as_written(cells: Nested, name: str, options: TableOptions, *, splits: bool)
 def _are_numbers_or_times(cells: pa.Array) -> bool:
     if cells.null_count == len(cells) or not is_text(cells.type):
         return False
-    _, is_null, flaws = as_values(cells, tf.float64, None, Spelling(is_inferred=True))
+    _, is_null, flaws = as_values(cells, dtypes.float64, None, Spelling(is_inferred=True))
     if not flaws:
         return not is_null.all()
     return bool((times.Written(cells).is_time | nulls_in(cells)).all())

@@ -8,11 +8,10 @@ import re
 import zlib
 from collections.abc import Callable
 
-import tensorflow as tf
-
 from input_gen.base import filesystems
 from input_gen.base.errors import DataError, listing, unknown
 from input_gen.base.fingerprints import MOST_FILES, spread
+from input_gen.base.lazy import op_errors
 from input_gen.base.stores.lookups import caching_lookups
 from input_gen.formats.completeness import folders_above, missing_shards, refuse_unfinished_writes
 from input_gen.formats.compression import compression_of
@@ -108,7 +107,7 @@ def holds_tables(file_patterns: FilePatterns, folder: str = "") -> bool:
             own = _matches(pattern, lambda *_: True)[1]
             paths += plain_names(own, _NOTES) or own
         files = [file for file in (_table_file(path, ()) for path in paths) if file.size]
-    except (DataError, OSError, tf.errors.OpError):
+    except (DataError, OSError, *op_errors()):
         return False
     sample = looked_at(files)
     kinds = (

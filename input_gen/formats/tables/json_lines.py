@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
-import tensorflow as tf
 
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.fingerprints import spread
@@ -25,6 +24,7 @@ from input_gen.formats.tables.nested import Nested, Steps
 from input_gen.formats.tables.scanner import Scan, scan_lines, without_empty
 from input_gen.formats.tables.table import Cells, Wanted, unexpected
 from input_gen.formats.tables.values import EXACT_IN_A_FLOAT
+from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec, example_shape
 
 _ROWS_DESCRIBED, _BYTES_DESCRIBED = 1000, 2**25
@@ -195,7 +195,7 @@ def _asked_for(seen: pa.DataType, spec: FeatureSpec | None) -> pa.DataType:
         return seen
     if spec is None:
         return pa.string() if pa.types.is_null(seen) else seen
-    if spec.dtype == tf.string or spec.data_format:
+    if spec.dtype == dtypes.string or spec.data_format:
         return pa.string()
     if pa.types.is_null(seen) and spec.time_unit:
         return pa.string()

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import tensorflow as tf
 
 from input_gen.formats.tables.nested import as_mask
 from input_gen.formats.tables.scanner import holds
+from input_gen.specs import dtypes
 
 NULL_WORDS = ("", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "none", "\\n", "?")
 """What stands for null in a column of numbers, in any letter case. Text keeps these words."""
@@ -60,9 +60,11 @@ class Spelling(NamedTuple):
     time_unit: str | None = None
 
 
-def parse(texts: pa.Array, dtype: tf.DType, spelling: Spelling) -> tuple[pa.Array, list[Flaw]]:
+def parse(texts: pa.Array, dtype: dtypes.DType, spelling: Spelling) -> tuple[pa.Array, list[Flaw]]:
     """The texts as 64-bit numbers. Those that spell null or have a flaw are null."""
-    kind = pa.float64() if dtype.is_floating else pa.uint64() if dtype == tf.uint64 else pa.int64()
+    kind = (
+        pa.float64() if dtype.is_floating else pa.uint64() if dtype == dtypes.uint64 else pa.int64()
+    )
     flaws: list[Flaw] = []
     content = np.frombuffer(texts.buffers()[2] or b"", np.uint8)
     if spelling.is_inferred and (is_id := _like_an_id(texts, content, dtype)).any():
@@ -81,7 +83,7 @@ def lost_digits(are_lost: np.ndarray) -> Flaw:
     return Flaw(np.flatnonzero(are_lost), "digits", "which would lose digits as a number.")
 
 
-def _like_an_id(texts: pa.Array, content: np.ndarray, dtype: tf.DType) -> np.ndarray:
+def _like_an_id(texts: pa.Array, content: np.ndarray, dtype: dtypes.DType) -> np.ndarray:
     lengths = pc.binary_length(texts)
     suspects = as_mask(pc.and_(pc.starts_with(texts, "0"), pc.greater(lengths, 1)))
     for start in (x for x in ("+", "-0") if holds(content, ord(x[0]))):
@@ -95,7 +97,7 @@ def _like_an_id(texts: pa.Array, content: np.ndarray, dtype: tf.DType) -> np.nda
 
 
 def _parse_with_care(
-    texts: pa.Array, dtype: tf.DType, kind: pa.DataType, spelling: Spelling, flaws: list[Flaw]
+    texts: pa.Array, dtype: dtypes.DType, kind: pa.DataType, spelling: Spelling, flaws: list[Flaw]
 ) -> pa.Array:
     def refuse(is_bad: np.ndarray, cause: str, problem: str) -> pa.Array:
         if is_bad.any():
@@ -113,7 +115,7 @@ def _parse_with_care(
         texts = refuse(is_decorated, DECORATED, "which may be a number, or none, or text.")
     elif is_decorated.any():
         texts = pc.if_else(is_among(_DASHES), None, _undecorated(texts, is_decorated))
-    words = None if dtype == tf.bool else 0 if spelling.is_inferred else 1
+    words = None if dtype == dtypes.bool else 0 if spelling.is_inferred else 1
     texts = pc.if_else(is_among(_TRUE[:words] or ("",)), "1", texts)
     texts = pc.if_else(is_among(_FALSE[:words] or ("",)), "0", texts)
     doubtful = r"\." if spelling.has_decimal_comma else ","
@@ -126,7 +128,9 @@ def _parse_with_care(
     texts = _with_a_point(texts)
     if is_percent.any():
         texts = pc.if_else(is_percent, pc.binary_join_element_wise(texts, "e-2", ""), texts)
-    what = "number" if dtype.is_floating else "truth value" if dtype == tf.bool else "whole number"
+    what = (
+        "number" if dtype.is_floating else "truth value" if dtype == dtypes.bool else "whole number"
+    )
     texts = refuse(
         as_mask(texts.is_valid()) & ~matches(texts, _REAL if dtype.is_floating else _WHOLE),
         "dtype",

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import tensorflow as tf
 
 from input_gen.base.errors import SpecError, unknown
 from input_gen.columns.rows import object_array, offsets_of, split_id
@@ -19,6 +18,7 @@ from input_gen.formats.tables.numbers import matches
 from input_gen.formats.tables.survey import stored_columns
 from input_gen.formats.tables.table import Cells, Table
 from input_gen.formats.tables.values import is_text
+from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec
 
 _ROWS_AT_A_TIME = 4096
@@ -100,7 +100,7 @@ class StoredRows:
         return any(as_mask(pc.match_substring(x.values, separator)).any() for x in columns if x)
 
     def _lossless_type(self, key: str) -> pa.DataType:
-        if (spec := self._specs[key]) and spec.dtype == tf.string:
+        if (spec := self._specs[key]) and spec.dtype == dtypes.string:
             return pa.string()
         are_integers = are_floats = True
         for cells in sampling.sample(self._table, [key], None):

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 
 from input_gen.base.errors import DataError
 from input_gen.formats.stored_files import read_bytes
@@ -16,6 +15,7 @@ from input_gen.formats.tables import numbers
 from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.headers import is_word
 from input_gen.formats.tables.lines import Dialect
+from input_gen.specs import dtypes
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 _TAIL_BYTES, _ROWS_AT_A_TIME = 4096, 2**16
@@ -69,4 +69,4 @@ def _numbers(rows: list[Sequence[str]], at: int, dialect: Dialect) -> np.ndarray
     """NaN where a cell is none."""
     texts = pa.array([row[at] if at < len(row) else "" for row in rows])
     spelling = numbers.Spelling(dialect.names[at] in dialect.decimal_commas)
-    return numbers.parse(texts, tf.float64, spelling)[0].to_numpy(zero_copy_only=False)
+    return numbers.parse(texts, dtypes.float64, spelling)[0].to_numpy(zero_copy_only=False)

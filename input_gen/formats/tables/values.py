@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import tensorflow as tf
 
 from input_gen.columns.rows import Spans, empty_spans
 from input_gen.formats.tables import numbers
 from input_gen.formats.tables.nested import as_mask, nulls_in
 from input_gen.formats.tables.numbers import Flaw, Spelling
+from input_gen.specs import dtypes
 from input_gen.specs.casting import cast_numbers, numpy_dtype
 from input_gen.specs.feature_spec import DAY, MICROSECOND
 
@@ -45,30 +45,37 @@ def is_binary(kind: pa.DataType) -> bool:
     return kind in usual or pa.types.is_fixed_size_binary(kind)
 
 
-def dtype_for(kind: pa.DataType) -> tf.DType | None:
+def dtype_for(kind: pa.DataType) -> dtypes.DType | None:
     """The dtype that holds these values and their wider kin, or `None` if none can."""
     if is_text(kind) or is_binary(kind) or pa.types.is_null(kind):
-        return tf.string
+        return dtypes.string
     if pa.types.is_decimal(kind):
         return (
-            tf.float64 if kind.scale else (tf.int64, tf.string)[kind.precision > _DIGITS_IN_INT64]
+            dtypes.float64
+            if kind.scale
+            else (dtypes.int64, dtypes.string)[kind.precision > _DIGITS_IN_INT64]
         )
     if pa.types.is_floating(kind):
-        return tf.float64 if kind.bit_width == 64 else tf.float32
+        return dtypes.float64 if kind.bit_width == 64 else dtypes.float32
     if pa.types.is_integer(kind) or (pa.types.is_temporal(kind) and not pa.types.is_interval(kind)):
-        return tf.uint64 if kind == pa.uint64() else tf.int64
-    return tf.bool if pa.types.is_boolean(kind) else None
+        return dtypes.uint64 if kind == pa.uint64() else dtypes.int64
+    return dtypes.bool if pa.types.is_boolean(kind) else None
 
 
 def as_values(
-    array: pa.Array, dtype: tf.DType, filling: Any, spelling: Spelling, *, in_place: bool = False
+    array: pa.Array,
+    dtype: dtypes.DType,
+    filling: Any,
+    spelling: Spelling,
+    *,
+    in_place: bool = False,
 ) -> Values:
     """`filling` takes the place of nulls. Without one, they are zero or empty.
 
     Args:
         in_place: Whether the array's memory is the caller's own, and may be overwritten.
     """
-    if dtype == tf.string:
+    if dtype == dtypes.string:
         return _as_spans(array, filling or b"")
     array, flaws = _as_numbers(array, dtype, spelling)
     is_null, kind = nulls_in(array), array.type
@@ -91,7 +98,7 @@ def as_values(
 
 
 def _as_numbers(
-    array: pa.Array, dtype: tf.DType, spelling: Spelling
+    array: pa.Array, dtype: dtypes.DType, spelling: Spelling
 ) -> tuple[pa.Array, list[Flaw]]:
     kind = array.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):

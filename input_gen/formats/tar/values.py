@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from input_gen.base.errors import Mismatch, missing
+from input_gen.base.lazy import tf
 from input_gen.formats.image_folders import (
     IMAGE,
     SUFFIXES,

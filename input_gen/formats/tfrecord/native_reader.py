@@ -1,12 +1,13 @@
 """TensorFlow's own reader, for graphs that run where there may be no Python."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
 from typing import Any
 
-import tensorflow as tf
-
 from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block, slice_rows, without_empty
 from input_gen.columns.layouts import row_count
 from input_gen.columns.rows import ID, RECORD, first_id

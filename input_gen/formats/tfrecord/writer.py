@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from tqdm.auto import tqdm
 
 from input_gen.base import filesystems
 from input_gen.base.errors import DataError, Mismatch, SpecError, unknown, whole_number
+from input_gen.base.lazy import tf
 from input_gen.base.storage import PathLike, as_path, staging_folder
 from input_gen.columns.arrays import as_columns, schema_of_columns
 from input_gen.columns.lookup import Lookup

@@ -24,15 +24,7 @@ _NAMESPACE = re.compile(r"tensorflow(\._api\.v2)?(\.compat\.v[12])*")
 
 @functools.cache
 def load_estimator() -> Any:
-    """Returns the `tf.estimator` module, and adds it to a TensorFlow version that lacks it.
-
-    Estimators need Keras 2, so this function also points `tf.keras` at Keras 2. Call it before
-    anything uses `tf.keras`.
-
-    Raises:
-        ImportError: If `tf.keras` has already loaded as Keras 3, or the estimator package does not
-            load on this version of TensorFlow.
-    """
+    """See `input_gen.load_estimator`."""
     if not hasattr(tf, "estimator"):
         _supply_estimator()
     neighbours.mend()

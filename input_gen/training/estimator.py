@@ -1,0 +1,28 @@
+"""The way to the bridge, which loads TensorFlow and so is imported only once it is needed."""
+
+from typing import TYPE_CHECKING, Any
+
+from input_gen.base.lazy import LazyModule
+
+__all__ = ["heads", "internals", "load_estimator"]
+
+if TYPE_CHECKING:
+    from input_gen.training.bridge import heads, internals
+else:
+    heads = LazyModule("input_gen.training.bridge.heads")
+    internals = LazyModule("input_gen.training.bridge.internals")
+
+
+def load_estimator() -> Any:
+    """Returns the `tf.estimator` module, and adds it to a TensorFlow version that lacks it.
+
+    Estimators need Keras 2, so this function also points `tf.keras` at Keras 2. Call it before
+    anything uses `tf.keras`.
+
+    Raises:
+        ImportError: If `tf.keras` has already loaded as Keras 3, or the estimator package does not
+            load on this version of TensorFlow.
+    """
+    from input_gen.training import bridge
+
+    return bridge.load_estimator()
