@@ -15,6 +15,7 @@ from input_gen.backends.tfds import TFDSInputGenerator
 from input_gen.backends.webdataset import WebDatasetInputGenerator
 from input_gen.base.errors import DataError, SpecError
 from input_gen.contract.checks import DataChecks
+from input_gen.engine.collate import Ragged
 from input_gen.formats.tfrecord.writer import write_records
 from input_gen.generator import InputGenerator
 from input_gen.inspection.analysis import Analysis, analyze
@@ -69,6 +70,7 @@ __all__ = [
     "Model",
     "Pack",
     "PyMap",
+    "Ragged",
     "RandomInputGenerator",
     "RandomResizedCrop",
     "Resize",

@@ -16,17 +16,19 @@ import gin
 from input_gen.base.arguments import call_with, parameters_of
 from input_gen.base.errors import unknown, whole_number
 from input_gen.base.filesystems import is_local
-from input_gen.base.lazy import tf
+from input_gen.base.lazy import load_tensorflow, tf
 from input_gen.base.modes import PREDICT, TRAIN, as_mode
 from input_gen.base.storage import PathLike, as_path
 from input_gen.base.stores.lookups import caching_lookups
+from input_gen.formats.tables.logged import Pin
 from input_gen.order.options import Order
 from input_gen.order.shares import Shard
 from input_gen.pipeline.bindings import SHARED_OPTIONS, binding_of
 from input_gen.pipeline.dataset import build
+from input_gen.pipeline.iterator import Batches, State
 from input_gen.pipeline.job import Job, Opened
 from input_gen.pipeline.mix import reader_of
-from input_gen.pipeline.placement import find_placement
+from input_gen.pipeline.placement import Placement, find_placement
 from input_gen.pipeline.preprocess import PreprocessFn, Preprocessor
 from input_gen.pipeline.resume import Resumer, record_unknown_data
 from input_gen.pipeline.service import DataService
@@ -62,6 +64,9 @@ from input_gen.transforms.transform import Lookup, Transform
 from input_gen.workers.pool import shared_pool
 from input_gen.workers.streams import Method, ReadParts
 from input_gen.workers.user_code import UserCode
+
+ChoosePin = Callable[[Any, Any], Pin]
+"""From a table's `Snapshots`, and the `version` that its generator was given, to what is read."""
 
 _REMAINDERS = ("keep", "drop", "pad")
 _NOT_FOR_WORKERS = (
@@ -200,6 +205,43 @@ class InputGenerator(abc.ABC):
         return None
 
     @caching_lookups()
+    def batches(
+        self,
+        mode: str,
+        *,
+        shard: Shard | None = None,
+        start_step: int = 0,
+        state: Mapping[str, Any] | None = None,
+    ) -> Batches:
+        """Returns an iterator of NumPy batches for one mode, for JAX, PyTorch or any other loop.
+
+        They have the values of `create_dataset`. Text is an object array of `bytes`, and a sparse
+        or ragged feature is a `Ragged`. The iterator's `state()` tells where it is, and `close()`
+        stops it.
+
+        Args:
+            mode: `"train"`, `"eval"` or `"predict"`.
+            shard: The shard to read. By default the batches have all the examples.
+            start_step: The index of the first batch.
+            state: What an earlier iterator's `state()` returned. The batches then go on exactly
+                from there, on the same versions of any Delta or Iceberg tables.
+
+        Raises:
+            DataError: If the data or the options have changed so that `state` does not hold.
+        """
+        mode = as_mode(mode)
+        placement = find_placement(mode, self.batch_size, None, shard=shard)
+        whole_number("start_step", start_step, least=0)
+        if state is None:
+            job, versions = _job_at_versions(self, mode, placement, {})
+            return Batches(job, job.start_at(int(start_step)), versions)
+        if start_step:
+            raise ValueError("A state has its own step, so leave start_step out.")
+        saved = State.of(state)
+        job, versions = _job_at_versions(self, mode, placement, saved.versions)
+        return Batches(job, saved.start_in(job), versions)
+
+    @caching_lookups()
     def create_dataset(
         self,
         mode: str,
@@ -220,6 +262,7 @@ class InputGenerator(abc.ABC):
             A dataset of `(features, labels)`, or of features alone in predict mode.
         """
         mode = as_mode(mode)
+        load_tensorflow()  # It decides who reads which filesystem.
         placement = find_placement(mode, self.batch_size, params, shard=shard)
         job = Job(open_input(self, mode).checked(), placement)
         return build(job, job.start_at(whole_number("start_step", start_step, least=0)))
@@ -248,6 +291,7 @@ class InputGenerator(abc.ABC):
                 dataset.
         """
         own_mode = as_mode(mode)
+        load_tensorflow()
         if data_start_step is not None:
             data_start_step = operator.index(data_start_step)
         whole_number("batches_per_step", batches_per_step, least=1)
@@ -346,6 +390,10 @@ class InputGenerator(abc.ABC):
         unbound.feature_spec = unbound.label_spec = unbound.label_keys = unbound._expected = None
         unbound._reading = unbound._model_specs = None
         return unbound._open(mode).schema
+
+    def _with_own_pins(self, pin: ChoosePin) -> InputGenerator:
+        """See `with_pins`. This leaves out the side tables."""
+        return self
 
     def _weight_keys(self) -> set[str]:
         """The features in which its `Sample`s put their weights."""
@@ -521,6 +569,36 @@ def with_transforms(generator: _Self, options: TransformOptions) -> _Self:
         result.transforms, result.batching = options.transforms, options.batching
         result._original_options, result._pinned = generator._given_options, None
     return result
+
+
+def with_pins(generator: InputGenerator, pin: ChoosePin) -> InputGenerator:
+    """A copy that keeps each Delta or Iceberg table, side tables too, to the version chosen."""
+    generator = generator._with_own_pins(pin)
+    if not generator._transforming.joins:
+        return generator
+
+    def pinned_join(_: str, join: Lookup) -> list[Transform]:
+        return [join._with_table(with_pins(join.table, pin))._pinned()]
+
+    return with_transforms(generator, generator._transforming.with_joins(pinned_join))
+
+
+def _job_at_versions(
+    generator: InputGenerator, mode: str, placement: Placement, saved: Mapping[str, int]
+) -> tuple[Job, dict[str, int]]:
+    """The job, and the versions of the tables that it reads: those saved, or else the latest."""
+    versions = {}
+
+    def pin(snapshots: Any, given: Any) -> Pin:
+        chosen: Pin = snapshots.as_given(given)
+        earlier = saved.get(snapshots.key, chosen.version)
+        if given is None and earlier != chosen.version:
+            chosen = snapshots.as_given(earlier)
+        if given is None:
+            versions[snapshots.key] = chosen.version
+        return chosen
+
+    return Job(open_input(with_pins(generator, pin), mode).checked(), placement), versions
 
 
 def request_specs(generator: InputGenerator, mode: str) -> Any:

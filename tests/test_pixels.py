@@ -12,7 +12,7 @@ from PIL import Image
 import input_gen as ig
 from input_gen.columns import kept_pixels
 from input_gen.columns.fitting import DecodeOptions
-from input_gen.formats.example.parse import Parser
+from input_gen.formats.example.graph_parser import Parser
 from input_gen.runtime.graphs import compile_op
 from input_gen.specs.schema import BOX
 from tests.helpers import assert_same, batches, example, png, reading, write

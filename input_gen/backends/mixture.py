@@ -12,7 +12,15 @@ from typing import Any
 from input_gen.backends.base import Backend
 from input_gen.base.errors import DataError, SpecError, listing
 from input_gen.base.lazy import tf
-from input_gen.generator import InputGenerator, expecting, open_input, with_specs, with_transforms
+from input_gen.generator import (
+    ChoosePin,
+    InputGenerator,
+    expecting,
+    open_input,
+    with_pins,
+    with_specs,
+    with_transforms,
+)
 from input_gen.order.seeds import derive
 from input_gen.pipeline.bindings import is_same_option, is_same_preprocessing
 from input_gen.pipeline.job import Opened
@@ -70,6 +78,14 @@ class MixtureInputGenerator(Backend):
             raise ValueError(f"weights must be 0 or more, and not all 0, but they are {weights!r}.")
         self.generators, self.weights = dict(generators), dict(weights)
         self._outer: tuple[InputGenerator, ...] = ()  # The mixtures that this one is read through.
+
+    def _with_own_pins(self, pin: ChoosePin) -> MixtureInputGenerator:
+        members = {name: with_pins(each, pin) for name, each in self.generators.items()}
+        if members == self.generators:
+            return self
+        result = copy.copy(self)
+        result.generators = members
+        return result
 
     def _open(self, mode: str) -> Input:
         opened = {name: self._open_member(name, mode) for name in self.generators}

@@ -1,5 +1,6 @@
 """Tables: Parquet, Arrow, ORC, CSV, JSON lines, lines of text, Delta Lake and Iceberg."""
 
+import copy
 import dataclasses
 import datetime
 import functools
@@ -14,7 +15,7 @@ from input_gen.formats.tables.files import TableFile, find_tables
 from input_gen.formats.tables.logged import Pin, logged_table_at
 from input_gen.formats.tables.options import TableOptions
 from input_gen.formats.tables.partitions import Choice
-from input_gen.generator import weight_key_of
+from input_gen.generator import ChoosePin, weight_key_of
 from input_gen.registry import register
 from input_gen.sources.source import Source
 from input_gen.specs.expected import Expected
@@ -117,6 +118,14 @@ class TableInputGenerator(Backend):
         from input_gen.formats.lakehouse.snapshot import snapshots_of
 
         return snapshots_of(found, Choice(self.partitions))
+
+    def _with_own_pins(self, pin: ChoosePin) -> "TableInputGenerator":
+        tables = self._logged_tables()
+        if not tables:
+            return self
+        result = copy.copy(self)
+        result._pins = {each.key: pin(each, self.version) for each in tables}
+        return result
 
     def _open(self, mode: str) -> Source:
         return self._source(mode, {})

@@ -21,8 +21,7 @@ def reuse_freed_buffers() -> None:
 
 def shareable(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
     """An array of numbers that is yet to be filled."""
-    size = math.prod(shape) * dtype.itemsize
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    memory = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
     return np.ndarray(tuple(shape), dtype, memory, -misalignment(memory) % _ALIGNMENT)
 
 

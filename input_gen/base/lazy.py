@@ -4,7 +4,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["LazyModule", "has_tensorflow", "op_errors", "tf"]
+__all__ = ["LazyModule", "has_tensorflow", "load_tensorflow", "op_errors", "tf"]
 
 
 class LazyModule:
@@ -27,6 +27,10 @@ if TYPE_CHECKING:
     import tensorflow as tf
 else:
     tf = LazyModule("tensorflow")
+
+
+def load_tensorflow() -> None:
+    importlib.import_module("tensorflow")
 
 
 def has_tensorflow() -> bool:

@@ -13,6 +13,9 @@ from input_gen.runtime import callbacks
 
 Block = dict[str, Any]
 
+DECODED = "decoded"
+"""In place of its stored rows, a block may have under this key the columns that they give."""
+
 
 def without_empty(blocks: tf.data.Dataset) -> tf.data.Dataset:
     return blocks.filter(lambda block: row_count(block) > 0)
@@ -33,7 +36,7 @@ def slice_rows(blocks: tf.data.Dataset, start: Any, stop: Any = 2**63 - 1) -> tf
 
 def in_python(function: Callable[[Block], Any], block: Block, dtype: tf.DType) -> tf.Tensor:
     """Calls a function on a block of NumPy arrays, from inside the graph."""
-    keys = list(block)
+    keys = [key for key in block if key != DECODED]
 
     def call(*columns: np.ndarray) -> Any:
         return function(dict(zip(keys, columns, strict=True)))

@@ -150,10 +150,15 @@ def _too_large(spec: FeatureSpec, shape: tf.Tensor) -> tuple[Any, ...]:
     return f"feature {spec.name} reaches the shape (", sizes, f"). {TOO_MUCH_PADDING}"
 
 
+def is_mostly_padding(padded: Any, real: Any, spec: FeatureSpec) -> Any:
+    """For batches that have room for `padded` values, and hold `real` ones. Both are floats."""
+    size = _STRING_BYTES if spec.dtype == "string" else max(spec.dtype.size, _LEAST_VALUE_BYTES)
+    return (padded * size > _MOST_BYTES) & (padded > real * _MOST_GROWTH)
+
+
 def _is_mostly_padding(shape: tf.Tensor, rows: Any, real: Any, spec: FeatureSpec) -> tf.Tensor:
-    size = _STRING_BYTES if spec.dtype == tf.string else max(spec.dtype.size, _LEAST_VALUE_BYTES)
     padded = _room(shape) * tf.cast(rows, tf.float64)
-    return (padded * size > _MOST_BYTES) & (padded > tf.cast(real, tf.float64) * _MOST_GROWTH)
+    return is_mostly_padding(padded, tf.cast(real, tf.float64), spec)
 
 
 def _room(shapes: tf.Tensor) -> tf.Tensor:

@@ -22,6 +22,10 @@ class Cursor:
         counts: The rows in each unit, where that is known. Then one that is passed over is never
             opened.
         ahead: May read the blocks ahead of time.
+
+    Attributes:
+        held: The last block, while some of its rows may still be wanted.
+        first, end: The number of its first row, and the one after its last.
     """
 
     def __init__(
@@ -32,21 +36,24 @@ class Cursor:
     ) -> None:
         self.total, self._start = sum(filter(None, counts)), [0]
         self._blocks = ahead(_numbered(read, counts, self._start))
-        self._held: tuple[int, Rows] | None = None
-
-    def holds(self, stop: int) -> bool:
-        """Whether the rows up to there have been read."""
-        return bool(self._held and stop <= self._held[0] + length(self._held[1]))
+        self.held: Rows | None = None
+        self.first = self.end = 0
 
     def take(self, start: int, stop: int) -> list[Rows]:
         """The rows from `start` up to `stop`, or to the end. No later call may go back."""
         pieces, self._start[0] = [], start
-        while start < stop and (block := self._held or next(self._blocks, None)):
-            first, rows = block
-            end = first + length(rows)
-            if start < end:
-                pieces.append(cut(rows, start - first, (start := min(stop, end)) - first))
-            self._held = block if start < end else None
+        while start < stop:
+            if start >= self.end:
+                self.first, self.held = next(self._blocks, (self.end, None))
+                if self.held is None:
+                    break
+                self.end = self.first + length(self.held)
+            else:
+                assert self.held
+                pieces.append(cut(self.held, start - self.first, stop - self.first))
+                start = min(stop, self.end)
+        if start >= self.end:
+            self.held = None
         return pieces
 
 

@@ -1,17 +1,19 @@
 """Rows in Python, between reading and the graph: NumPy columns by name. It needs no TensorFlow."""
 
-import abc
 import dataclasses
 import itertools
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from input_gen.base.buffers import misalignment, shareable, take_rows
 
 Rows = dict[str, Any]
-"""Arrays of numbers, `Spans` or `Bundle`s, with an item for each row. One of them is `ID`."""
+"""Arrays of numbers, `Spans` or a record batch, with an item for each row. One of them is `ID`."""
 
 ID = "id"
 """The column that says where each row is stored. Ids grow in stored order."""
@@ -23,44 +25,27 @@ FAULTS = "fault"
 """The faults that Python has found, which count only if their rows are used. Good rows lack it."""
 RECORD = "record"
 """The column of serialized records."""
+CELLS = "cells"
+"""A table's columns, as one record batch of Arrow's in which nulls are still null."""
 
 _INDEX_BITS = 40
 _GAP_WORTH_COPYING = 16  # Between two records lie so many bytes of their frames.
+_data, _starts, _lengths = map(operator.attrgetter, ("data", "starts", "lengths"))
 
 
-@dataclasses.dataclass(frozen=True)
 class Spans:
     """A column of byte strings, as stretches of one array of bytes. Selecting copies none."""
 
-    data: np.ndarray
-    starts: np.ndarray
-    lengths: np.ndarray
+    __slots__ = ("data", "lengths", "starts")
+
+    def __init__(self, data: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> None:
+        self.data, self.starts, self.lengths = data, starts, lengths
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Spans":
         return Spans(self.data, self.starts[rows], self.lengths[rows])
-
-
-class Bundle(abc.ABC):
-    """Many columns of one dtype that are cut and shuffled as one, at the cost in Python of one.
-
-    In a signature, each of them has the bundle's key as the name of its `TensorSpec`.
-    """
-
-    @abc.abstractmethod
-    def __getitem__(self, rows: slice | np.ndarray) -> "Bundle": ...
-
-    @abc.abstractmethod
-    def followed_by(self, others: Sequence[Any]) -> "Bundle": ...
-
-    @abc.abstractmethod
-    def end_to_end(self) -> Any:
-        """All its columns as one array, or as `Spans`."""
-
-    @abc.abstractmethod
-    def columns(self) -> Rows: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,14 +78,14 @@ def object_array(items: Iterable[Any]) -> np.ndarray:
 def offsets_of(sizes: Any) -> np.ndarray:
     """Where each of these stretches begins if they lie end to end, and where the last one ends."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, dtype=np.int64, out=offsets[1:])
+    np.add.accumulate(sizes, dtype=np.int64, out=offsets[1:])
     return offsets
 
 
 def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The numbers in all of these ranges, one after the other."""
     offsets = offsets_of(sizes)
-    return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
+    return (starts - offsets[:-1]).repeat(sizes) + np.arange(offsets[-1])
 
 
 def length(rows: Rows) -> int:
@@ -108,35 +93,40 @@ def length(rows: Rows) -> int:
 
 
 def cut(rows: Rows, start: int, stop: int) -> Rows:
-    return {key: column[start:stop] for key, column in rows.items()}
+    return dict(zip(rows, map(operator.itemgetter(slice(start, stop)), rows.values()), strict=True))
 
 
 def take(rows: Rows, numbers: np.ndarray) -> Rows:
-    return {
-        key: take_rows(column, numbers) if isinstance(column, np.ndarray) else column[numbers]
-        for key, column in rows.items()
-    }
+    return {key: _taken(column, numbers) for key, column in rows.items()}
 
 
 def pick(rows: Rows, numbers: np.ndarray) -> Rows:
     """Like `take`, for rows that will only be cut and concatenated. That saves one copy."""
     return {
-        key: _Picked(column, numbers) if isinstance(column, np.ndarray) else column[numbers]
+        key: _Picked(column, numbers) if isinstance(column, np.ndarray) else _taken(column, numbers)
         for key, column in rows.items()
     }
 
 
 def concatenate(pieces: Sequence[Rows]) -> Rows:
-    def whole(columns: Sequence[Any]) -> Any:
-        if len(columns) == 1 and not isinstance(columns[0], _Picked):
-            return columns[0]
-        if isinstance(columns[0], Bundle):
-            return columns[0].followed_by(columns[1:])
-        return joined(columns) if isinstance(columns[0], Spans) else _concatenated(columns)
-
-    if any(FAULTS in piece for piece in pieces):
+    if have_faults(pieces):
         pieces = [{FAULTS: empty_spans(length(piece))} | piece for piece in pieces]
-    return {key: whole([piece[key] for piece in pieces]) for key in pieces[0]}
+    return {key: column_of(pieces, key) for key in pieces[0]}
+
+
+def have_faults(pieces: Sequence[Rows]) -> bool:
+    return any(map(operator.contains, pieces, itertools.repeat(FAULTS)))
+
+
+def column_of(pieces: Sequence[Rows], key: str) -> Any:
+    columns = list(map(operator.itemgetter(key), pieces))
+    if len(columns) == 1 and not isinstance(columns[0], _Picked):
+        return columns[0]
+    if isinstance(columns[0], Spans):
+        return joined(columns)
+    if isinstance(columns[0], pa.RecordBatch):
+        return pa.concat_batches(columns)
+    return _concatenated(columns)
 
 
 def in_pieces(rows: Rows, most: int) -> Iterator[Rows]:
@@ -162,13 +152,6 @@ def regrouped(blocks: Iterable[Rows], sizes: Sequence[int]) -> Iterator[list[Row
         yield waiting
 
 
-def unbundled(rows: Rows) -> Rows:
-    plain: Rows = {}
-    for key, column in rows.items():
-        plain |= column.columns() if isinstance(column, Bundle) else {key: column}
-    return plain
-
-
 def with_objects(rows: Rows) -> Rows:
     """The same rows with a bytes object for each span, as a block from the graph has."""
 
@@ -176,7 +159,7 @@ def with_objects(rows: Rows) -> Rows:
         data, bounds = spans.data.data, zip(spans.starts, spans.starts + spans.lengths, strict=True)
         return object_array(bytes(data[start:stop]) for start, stop in bounds)
 
-    return {key: objects(x) if isinstance(x, Spans) else x for key, x in unbundled(rows).items()}
+    return {key: objects(x) if isinstance(x, Spans) else x for key, x in rows.items()}
 
 
 def as_spans(strings: Spans | Sequence[bytes] | np.ndarray) -> Spans:
@@ -192,19 +175,29 @@ def empty_spans(count: int) -> Spans:
 
 def joined(columns: Sequence[Spans]) -> Spans:
     """All these strings, in an array that holds little else."""
-    columns = [_tight(each) for each in columns]
-    filled = [each.data for each in columns if len(each.data)] or [columns[0].data]
-    offsets = offsets_of([len(each.data) for each in columns]).tolist()
-    starts = [x.starts + at if at else x.starts for x, at in zip(columns, offsets, strict=False)]
-    lengths = [each.lengths for each in columns]
-    return Spans(*(x[0] if len(x) == 1 else _concatenated(x) for x in (filled, starts, lengths)))
+    columns = list(itertools.compress(columns, map(len, map(_starts, columns))))
+    if not columns:
+        return empty_spans(0)
+    counts = np.array(list(map(len, map(_starts, columns))))
+    firsts = offsets_of(counts)[:-1]
+    starts = np.concatenate(list(map(_starts, columns)))
+    lengths = np.concatenate(list(map(_lengths, columns)))
+    lows = np.minimum.reduceat(starts, firsts)
+    highs = np.maximum.reduceat(starts + lengths, firsts)
+    is_loose = highs - lows > 1.5 * np.add.reduceat(lengths, firsts) + _GAP_WORTH_COPYING * counts
+    if is_loose.any():
+        pairs = zip(columns, is_loose.tolist(), strict=True)
+        return joined([compacted(column) if own else column for column, own in pairs])
+    if len(columns) == 1:
+        low = max(lows[0] - misalignment(columns[0].data[lows[0] :]), 0)
+        return Spans(columns[0].data[low : highs[0]], starts - low, lengths)
+    data = list(map(operator.getitem, map(_data, columns), map(slice, lows, highs)))
+    starts += (offsets_of(highs - lows)[:-1] - lows).repeat(counts)
+    return Spans(_concatenated(data), starts, lengths)
 
 
 def compacted(spans: Spans) -> Spans:
     """The same strings, end to end. NumPy has no way to copy stretches, so Arrow does that."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     # Every second value of this array is a span. `take` never looks at the ones between them.
     count, offsets = len(spans), offsets_of(spans.lengths)
     edges = np.zeros(2 * count + 2, np.int64)
@@ -217,19 +210,17 @@ def compacted(spans: Spans) -> Spans:
     return Spans(np.frombuffer(data or b"", np.uint8)[: offsets[-1]], offsets[:-1], spans.lengths)
 
 
-def _tight(spans: Spans) -> Spans:
-    if not (len(spans.data) and len(spans)):
-        return empty_spans(len(spans))
-    low, high = int(spans.starts.min()), int((spans.starts + spans.lengths).max())
-    if high - low > 1.5 * int(spans.lengths.sum()) + _GAP_WORTH_COPYING * len(spans):
-        return compacted(spans)
-    low = max(low - misalignment(spans.data[low:]), 0)
-    return Spans(spans.data[low:high], spans.starts - low, spans.lengths)
+def _taken(column: Any, numbers: np.ndarray) -> Any:
+    if isinstance(column, pa.RecordBatch):
+        return pc.take(column, numbers, boundscheck=False)
+    return take_rows(column, numbers) if isinstance(column, np.ndarray) else column[numbers]
 
 
 def _concatenated(columns: Sequence[Any]) -> np.ndarray:
     like = columns[0].array if isinstance(columns[0], _Picked) else columns[0]
     result, done = shareable((sum(map(len, columns)), *like.shape[1:]), like.dtype), 0
+    if not any(map(isinstance, columns, itertools.repeat(_Picked))):
+        return np.concatenate(columns, out=result, casting="unsafe")
     for column in columns:
         own = result[done : (done := done + len(column))]
         if isinstance(column, _Picked):

@@ -3,17 +3,14 @@
 import contextlib
 import dataclasses
 import functools
-import itertools
 import os
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
 from tqdm.auto import tqdm
 
 from input_gen.base.errors import DataError
-from input_gen.base.executor import Executor, stop_if_abandoned
+from input_gen.base.executor import Executor
 from input_gen.base.filesystems import is_local
 from input_gen.base.fingerprints import MOST_FILES, spread
 from input_gen.base.lazy import tf
@@ -21,14 +18,12 @@ from input_gen.base.stores import folders, lookups, objects
 from input_gen.base.stores.connections import REQUESTS_AT_ONCE, is_in_store
 from input_gen.base.stores.object_files import InOrder
 from input_gen.base.stores.store import StoreError
+from input_gen.base.tasks import stop_if_abandoned
 
 Inode = tuple[int, int | str]
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _OBJECTS_LOOKED_AT, _SMALL_BYTES = 4, 2**20
-_RANGES_IN_A_TASK, _THREADS_IF_SLOW = 16, 16
-# Memory is quicker than this, and there threads would only wait for each other's turn in Python.
-_SLOW_SECONDS_A_RANGE, _SLOW_SECONDS_A_BYTE, _PATIENCE_SECONDS = 1e-4, 4e-9, 0.05
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,50 +122,6 @@ def read_through(file: StoredFile, size: int) -> Iterator[bytes]:
                 require_unchanged(file)
             yield data
     require_unchanged(file)
-
-
-def read_ranges(
-    files: Sequence[StoredFile],
-    numbers: np.ndarray,
-    offsets: np.ndarray,
-    edges: np.ndarray,
-    buffer: np.ndarray,
-) -> None:
-    """Fills the buffer from local files.
-
-    Args:
-        numbers: For each range, the number of its file. Those of one file lie together.
-        offsets: Where it begins in that.
-        edges: Where it begins in the buffer, and where the last one ends.
-    """
-    view, places, starts = buffer.data, edges.tolist(), offsets.tolist()
-
-    def read(first: int, stop: int) -> None:
-        file = files[numbers[first]]
-        try:
-            source = os.open(file.path, os.O_RDONLY)
-            try:
-                for at in range(first, stop):
-                    rest, offset = view[places[at] : places[at + 1]], starts[at]
-                    while rest and (count := os.preadv(source, [rest], offset)):
-                        rest, offset = rest[count:], offset + count
-                _require_as_listed(file, local_status(os.fstat(source)))
-            finally:
-                os.close(source)
-        except OSError as error:
-            raise DataError(f"{file.path} cannot be read: {error.strerror or error}.") from None
-
-    is_first = np.diff(numbers, prepend=-1) > 0
-    is_first[::_RANGES_IN_A_TASK] = True
-    tasks = itertools.pairwise([*np.flatnonzero(is_first).tolist(), len(starts)])
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    for first, stop in tasks:
-        read(first, stop)
-        size = places[stop] - places[first]
-        deadline += _SLOW_SECONDS_A_RANGE * (stop - first) + _SLOW_SECONDS_A_BYTE * size
-        if time.monotonic() > deadline:
-            rest = [functools.partial(read, *each) for each in tasks]
-            Executor(_THREADS_IF_SLOW).run_together("read", rest, _THREADS_IF_SLOW)
 
 
 def side_by_side(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:

@@ -15,7 +15,7 @@ from input_gen.base.machine import cores
 from input_gen.base.modes import TRAIN, as_mode
 from input_gen.columns.blocks import Block
 from input_gen.columns.rows import ID, RECORD
-from input_gen.formats.example.parse import Parser
+from input_gen.formats.example.graph_parser import Parser
 from input_gen.generator import InputGenerator, open_input, preprocessors_of, with_transforms
 from input_gen.inspection.timing import Running, serial_shares
 from input_gen.order.shares import Shard

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -11,13 +11,15 @@ from input_gen.columns.codec import image_format
 from input_gen.columns.jpegs import stops_early
 from input_gen.columns.rows import Rows, in_pieces, length, offsets_of, take, with_objects
 from input_gen.columns.varying import Varying, row_offsets
-from input_gen.formats.example.diagnose import parse_proto, values_of
+from input_gen.engine.stacks import unstacked
+from input_gen.formats.example.messages import parse_proto, values_of
 from input_gen.runtime.graphs import eagerly
 from input_gen.sources.decoder import StoredRecords
 from input_gen.sources.source import ReadOptions, Source
 from input_gen.specs import dtypes
 from input_gen.specs.casting import cast
 from input_gen.specs.feature_spec import FeatureSpec, is_image
+from input_gen.specs.schema import Columns
 from input_gen.stages.runner import Runner, all_columns, failures
 
 Faults = list[tuple[int, Mismatch]]
@@ -26,20 +28,23 @@ _PIECE_ROWS = 1024
 
 def faults_by_block(source: Source, max_examples: int | None) -> Iterator[tuple[int, Faults]]:
     """Each block's size, and its faults with their rows."""
-    specs, runner, left = source.schema.specs, Runner(source), max_examples or math.inf
+    specs, left = source.schema.specs, max_examples or math.inf
     floats = {key: str(spec.name) for key, spec in specs.items() if _must_be_finite(spec)}
-    decode, size = runner.compiled(all_columns), min(runner.piece_rows, _PIECE_ROWS)
+    size = min(Runner(source).piece_rows, _PIECE_ROWS)
+    decode = _decoding(source)
 
     def screened(rows: Rows) -> tuple[int, Faults]:
         good, faults = np.arange(length(rows)), []
         try:
-            columns = decode(rows, 0)
+            columns = decode(rows)
         except failures():
             if not (faults := list(source.faults(rows))):
                 raise DataError("A block does not decode, for no fault of one example.") from None
             good = np.setdiff1d(good, [row for row, _ in faults])
-            columns = decode(take(rows, good), 0) if len(good) and floats else {}
-        found = [(row, x) for x in floats if columns for row in good[_not_finite(columns[x])]]
+            columns = decode(take(rows, good)) if len(good) and floats else {}
+        found = []
+        for key in floats if columns else ():
+            found += [(row, key) for row in good[_not_finite(columns[key], len(good))]]
         if found or any(map(is_image, specs.values())):
             block = with_objects(source.fetch(rows))
             stored = list(source.decoder.records_in(block))
@@ -59,6 +64,22 @@ def faults_by_block(source: Source, max_examples: int | None) -> Iterator[tuple[
                 return
 
 
+def _decoding(source: Source) -> Callable[[Rows], Columns]:
+    """A function that decodes rows, or raises one of the `failures`."""
+    stacker = source.decoder.stacker
+    if stacker is None or source.decoder.needs_the_graph:
+        run = Runner(source).compiled(all_columns)
+        return lambda rows: run(rows, 0)
+
+    def decode(rows: Rows) -> Columns:
+        columns = {}
+        for stack, stack_spec in zip(stacker.good_stacks([rows]), stacker.stack_specs, strict=True):
+            columns |= unstacked(stack, stack_spec)
+        return columns
+
+    return decode
+
+
 def _must_be_finite(spec: FeatureSpec) -> bool:
     """Whether it is of floats, and neither its default nor its padding shows NaN to be meant."""
     if not spec.dtype.is_floating or is_image(spec):
@@ -67,11 +88,11 @@ def _must_be_finite(spec: FeatureSpec) -> bool:
     return all(np.isfinite(mark).all() for mark in marks)
 
 
-def _not_finite(column: np.ndarray | Varying) -> np.ndarray:
+def _not_finite(column: np.ndarray | Varying, rows: int) -> np.ndarray:
     """For each row, whether any of its values is not finite."""
     if isinstance(column, Varying):
         return np.diff(offsets_of(~np.isfinite(column.values))[row_offsets(column)[-1]]) > 0
-    return ~np.isfinite(column).reshape(len(column), -1).all(axis=1)
+    return ~np.isfinite(column).reshape(rows, -1).all(axis=1)
 
 
 def _holds(stored: StoredRecords, name: str) -> bool:

@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 
 from input_gen.backends.table import TableInputGenerator
 from input_gen.base.errors import DataError, Mismatch, whole_number
-from input_gen.formats.example.diagnose import parse_proto
+from input_gen.formats.example.messages import parse_proto
 from input_gen.formats.patterns import FilePatterns
 from input_gen.formats.tables.files import holds_tables
 from input_gen.formats.tfrecord.counts import count_records

@@ -14,9 +14,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from input_gen.base.executor import serial_seconds
 from input_gen.base.lazy import tf
 from input_gen.base.machine import limited_to
+from input_gen.base.tasks import serial_seconds
 from input_gen.columns.layouts import row_count
 from input_gen.pipeline.batches import plain_runs, split_up
 from input_gen.pipeline.buckets import Bucketing

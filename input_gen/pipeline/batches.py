@@ -19,6 +19,7 @@ from input_gen.columns.collate import (
     with_modest_padding,
 )
 from input_gen.columns.layouts import row_count, with_row_count
+from input_gen.columns.rows import ID
 from input_gen.columns.varying import Varying, offsets_at
 from input_gen.pipeline.decode import decoded_runs, parallelism
 from input_gen.pipeline.job import Job, Start
@@ -50,11 +51,11 @@ def plain_runs(job: Job, start: Start) -> tf.data.Dataset:
         if not _is_cut_before_collating(job):
             return _as_batch(job, columns)
         columns |= collate(columns, {k: x for k, x in specs.items() if is_same_in_every_batch(x)})
-        count = row_count(run)
+        count = row_count(run.get(ID, run))
         stop = count + (1 if job.has_full_batches else size)
         return columns, _bounds(columns, tf.minimum(tf.range(0, stop, size), count))
 
-    runs = job.reader.runs(start.position, [job.run_size])
+    runs = job.reader.runs_to_decode(start.position, [job.run_size])
     if start.read_past is not None:
         skipped = runs.dataset.skip(start.read_past // (job.run_size // size))
         runs = dataclasses.replace(runs, dataset=skipped)

@@ -102,7 +102,8 @@ class Bucketing:
         """The decoded runs from a period on."""
         job, sizes = self._job, self._run_sizes
         first = Start(period * sum(sizes) * job.order.shard.count, period * len(sizes))
-        return decoded(job, first, job.reader.runs(first.position, sizes), lambda run, _: run)
+        runs = job.reader.runs_to_decode(first.position, sizes)
+        return decoded(job, first, runs, lambda run, _: run)
 
     def dealt(self, runs: tf.data.Dataset) -> tf.data.Dataset:
         """Columns in the order of their batches, and those batches' bounds."""

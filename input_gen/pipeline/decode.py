@@ -65,7 +65,7 @@ def decoded_runs(
     decoder, numbered = data.decoder, runs.dataset.enumerate()
     ways = [way(each) for each in (decoder.shortcut, decoder.decode) if each]
     width = parallelism(size * data.row_bytes)
-    if not decoder.may_fail:
+    if runs.are_decoded or not decoder.may_fail:
         return numbered.map(ways[-1], num_parallel_calls=width)
     if _comes_slowly(data) and size * data.row_bytes <= _RUN_BYTES // 8:
         return numbered.flat_map(decode_or_explain)  # `interleave` would wait for several runs.

@@ -7,11 +7,13 @@ is a digest of every byte waited for. Otherwise it is made in the background, fo
 import atexit
 import contextlib
 import dataclasses
+import functools
 import logging
 import posixpath
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -60,6 +62,45 @@ def name_of(data: Input, model_dir: str, *, records: bool = False) -> str:
     return name
 
 
+class Acquaintance:
+    """Knows some data again in the same way, by facts that its caller keeps."""
+
+    def __init__(self, data: Input) -> None:
+        self._data = data
+        self._facts: dict[str, Any] = {}
+        self._key = "", f"acquaintance {id(self)}"
+
+    def facts(self) -> dict[str, Any]:
+        """In plain values. They gain the digest once that is complete."""
+        if self._facts:
+            return dict(self._facts)
+        self._facts["fingerprint"] = self._data.fingerprint()
+        content = _content_of(self._data)
+        if content is not None:
+            stamps = list(filter(None, [content.stamp]))
+            self._facts |= vars(dataclasses.replace(_first_seen(content), stamps=stamps))
+            complete = functools.partial(self._complete, content)
+            if content.size <= _BYTES_QUICK_TO_DIGEST:
+                complete()
+            else:
+                _in_the_background(self._key, complete)
+        return dict(self._facts)
+
+    def is_of(self, facts: Mapping[str, Any]) -> bool:
+        if facts.get("fingerprint") != self._data.fingerprint():
+            return False
+        content = _content_of(self._data)
+        known = {key: value for key, value in facts.items() if key != "fingerprint"}
+        return content is None or not known or _is(_Known(**known), content)
+
+    def stop(self) -> None:
+        if self._key in _digesting:
+            _digesting[self._key][1].set()
+
+    def _complete(self, content: Content, is_dropped: threading.Event | None = None) -> None:
+        self._facts["digest"] = _digest(content, is_dropped)
+
+
 def finish_digests(model_dir: str | None = None, *, waits: bool = False) -> None:
     """Ends the background work for a folder, or for all. What is not waited for is dropped."""
     for key in [each for each in list(_digesting) if model_dir in (None, each[0])]:
@@ -101,26 +142,34 @@ def _is(known: _Known, content: Content) -> bool:
 def _record(model_dir: str, name: str, known: _Known | None, content: Content) -> None:
     if known and known.digest and content.stamp in (None, *known.stamps):
         return
-    known = known or _Known(place=content.place, seen_ns=max(time.time_ns(), content.modified_ns))
+    known = known or _first_seen(content)
 
     def complete(is_dropped: threading.Event | None = None) -> None:
         if digest := _digest(content, is_dropped):
             stamps = [*known.stamps, *filter(None, [content.stamp])][-_STAMPS_KEPT:]
             _write(model_dir, name, dataclasses.replace(known, digest=digest, stamps=stamps))
 
-    def in_the_background(is_dropped: threading.Event) -> None:
-        # Training meets the same fault, and reports it. At exit, a store takes no more requests.
-        with contextlib.suppress(OSError, DataError, RuntimeError, *op_errors()):
-            complete(is_dropped)
-
     if known.digest or content.size <= _BYTES_QUICK_TO_DIGEST:
         complete()
     elif not ((running := _digesting.get((model_dir, name))) and running[0].is_alive()):
         _write(model_dir, name, known)
-        is_dropped = threading.Event()
-        thread = threading.Thread(target=in_the_background, args=[is_dropped], daemon=True)
-        _digesting[model_dir, name] = thread, is_dropped
-        thread.start()
+        _in_the_background((model_dir, name), complete)
+
+
+def _first_seen(content: Content) -> _Known:
+    return _Known(place=content.place, seen_ns=max(time.time_ns(), content.modified_ns))
+
+
+def _in_the_background(key: tuple[str, str], complete: Callable[[threading.Event], None]) -> None:
+    def run() -> None:
+        # Training meets the same fault, and reports it. At exit, a store takes no more requests.
+        with contextlib.suppress(OSError, DataError, RuntimeError, *op_errors()):
+            complete(is_dropped)
+
+    is_dropped = threading.Event()
+    thread = threading.Thread(target=run, daemon=True)
+    _digesting[key] = thread, is_dropped
+    thread.start()
 
 
 def _digest(content: Content, is_dropped: threading.Event | None = None) -> str | None:

@@ -20,11 +20,8 @@ MASK = "example_mask"
 
 def padded(job: Job, start: Start, batches: tf.data.Dataset) -> tf.data.Dataset:
     """Adds `MASK` to the features, and then batches that hold no example, if other hosts go on."""
-    feature_specs, placement = as_pair(batches.element_spec)[0], job.placement
-    if not isinstance(feature_specs, Mapping) or MASK in feature_specs:
-        raise SpecError(
-            f"remainder='pad' adds features[{MASK!r}], so the features must be a dict without it."
-        )
+    require_room_for_the_mask(as_pair(batches.element_spec)[0])
+    placement = job.placement
 
     def pad(*batch: Any) -> Any:
         size, rows = row_count(batch), tf.range(placement.batch_size, dtype=tf.int64)
@@ -43,13 +40,27 @@ def padded(job: Job, start: Start, batches: tf.data.Dataset) -> tf.data.Dataset:
         zeros = tf.nest.map_structure(lambda x: blank(x, size), full.element_spec)
         return zeros if job.counts_tokens else with_row_count(zeros, size)
 
-    full, per_step = batches.map(mark if job.counts_tokens else pad), placement.batches_per_step
-    if job.order.epochs is None or job.opened.service or placement.shard.count == per_step == 1:
+    full = batches.map(mark if job.counts_tokens else pad)
+    if not _may_need_blanks(job):
         return full
-    taken = tf.constant(_batches_left(job, start), tf.int64)
-    taken = taken if start.read_past is None else tf.maximum(taken, start.read_past)
-    blanks = tf.data.Dataset.range(padded_steps(job, start) * per_step - taken)
-    return full.concatenate(blanks.map(no_example))
+    count = tf.constant(blank_batches(job, start), tf.int64)
+    if start.read_past is not None:
+        count -= tf.maximum(start.read_past - _batches_left(job, start), 0)
+    return full.concatenate(tf.data.Dataset.range(count).map(no_example))
+
+
+def require_room_for_the_mask(features: Any) -> None:
+    if not isinstance(features, Mapping) or MASK in features:
+        raise SpecError(
+            f"remainder='pad' adds features[{MASK!r}], so the features must be a dict without it."
+        )
+
+
+def blank_batches(job: Job, start: Start) -> int:
+    """How many batches without an example this host gives at its end, while others go on."""
+    if not _may_need_blanks(job):
+        return 0
+    return padded_steps(job, start) * job.placement.batches_per_step - _batches_left(job, start)
 
 
 def padded_steps(job: Job, start: Start = BEGINNING) -> int:
@@ -59,6 +70,11 @@ def padded_steps(job: Job, start: Start = BEGINNING) -> int:
     jobs = (job if each == job.placement else Job(job.opened, each) for each in placements)
     most = max(_batches_left(each, start) for each in jobs)
     return -(-most // job.placement.batches_per_step)
+
+
+def _may_need_blanks(job: Job) -> bool:
+    is_alone = job.placement.shard.count == job.placement.batches_per_step == 1
+    return not (job.order.epochs is None or job.opened.service or is_alone)
 
 
 def _batches_left(job: Job, start: Start) -> int:

@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -11,7 +13,8 @@ import numpy as np
 from input_gen.base.errors import DataError
 from input_gen.base.executor import MOST_BYTES, Executor
 from input_gen.columns.cursor import Cursor
-from input_gen.columns.rows import ID, Rows, concatenate, cut, length, pick, ranges
+from input_gen.columns.rows import CELLS, ID, Rows, concatenate, cut, length, pick, ranges
+from input_gen.engine.shuffle import reordered
 from input_gen.order.lanes import LANES
 from input_gen.order.options import Order
 from input_gen.order.windows import Window, queues_of, rows_from_queues, units_of_windows
@@ -19,6 +22,7 @@ from input_gen.sources.source import ReadOptions, Source, Task
 
 _LEAST_BLOCK_ROWS, _CORES_TO_READ_AHEAD = 16, 8
 _CORES_FOR_A_WINDOW = 4  # Shuffling is under a quarter of the work, and each window takes memory.
+_held, _bounds_held = operator.attrgetter("held"), operator.attrgetter("first", "end")
 
 
 class _Request(NamedTuple):
@@ -59,12 +63,20 @@ class Ordering:
             return self._in_stored_order()
         size = order.window or source.window
         windows = max(round((source.traits.examples or 1) / size / math.ceil(lanes / LANES)), 1)
-        if source.traits.has_small_units and (windows == 1 or units >= windows * LANES):
-            tasks = self._of_units(windows)
-        else:
+        window_bytes = size * source.traits.example_bytes
+        if not source.traits.has_small_units or (windows > 1 and units < windows * LANES):
             tasks = self._of_queues(size, source.traits.most_open or lanes)
+        elif source.reads_windows_whole:
+            counted = dataclasses.replace(self, counts=source.count(self.options))
+            tasks = (
+                functools.partial(counted._read_and_shuffled, x) for x in counted._requests(windows)
+            )
+            threads = max(source.executor.threads - 1, min(source.executor.threads, 1))
+            return Executor(threads).run("read", tasks, window_bytes)
+        else:
+            tasks = self._of_units(windows)
         threads = -(-source.executor.threads // _CORES_FOR_A_WINDOW)
-        return Executor(threads).run("shuffle", tasks, size * source.traits.example_bytes)
+        return Executor(threads).run("shuffle", tasks, window_bytes)
 
     def _in_stored_order(self) -> Iterator[Rows]:
         (epochs, position), counts = self._epochs(), self._trusted_counts
@@ -113,12 +125,12 @@ class Ordering:
                 if self.counts is None:
                     yield _Request(epoch, units, 0, place(position=0, count=0))
                     continue
-                ends = np.cumsum(self.counts[units])
+                ends = self.counts[units].cumsum()
                 window = place(position=position, count=int(ends[-1]))
                 position += window.count
                 low, high = window.stretch(self.order, self.start)
                 if low < high:
-                    first, last = np.searchsorted(ends, [low, high - 1], "right")
+                    first, last = ends.searchsorted([low, high - 1], "right")
                     skipped = int(ends[first - 1]) if first else 0
                     yield _Request(epoch, units[first : last + 1], skipped, window)
 
@@ -129,13 +141,12 @@ class Ordering:
             begun, queues = position, queues_of(sizes, width, self.order, epoch)
             cursors = [self._cursor(queue, epoch, size, len(queues)) for queue in queues]
             weights = np.array([max(sum(sizes[x] for x in queue), 1) for queue in queues], float)
-            done = np.zeros(len(queues), np.int64)
+            done, totals = np.zeros(len(queues), np.int64), [each.total for each in cursors]
             for number, wanted in enumerate(rows_from_queues(weights, size)):
                 if counts is None:
-                    pieces = self._take(cursors, done, done + wanted)
-                    found = np.array([sum(map(length, each)) for each in pieces])
+                    pieces, found = self._take(cursors, done, done + wanted)
                 else:
-                    found = np.minimum(wanted, [cursor.total for cursor in cursors] - done)
+                    found = np.minimum(wanted, totals - done)
                 is_all, count = not number and bool((found < wanted).all()), int(found.sum())
                 window = Window(
                     epoch=epoch, number=number, position=position, count=count, is_all=is_all
@@ -145,10 +156,9 @@ class Ordering:
                     if counts is not None:
                         before = np.cumsum(found) - found
                         edges = (done + np.clip(x - before, 0, found) for x in (low, high))
-                        pieces = self._take(cursors, *edges)
-                    flat = [rows for each in pieces for rows in each]
+                        pieces, _ = self._take(cursors, *edges)
                     yield functools.partial(
-                        self._shuffled, window, flat, low * (counts is not None)
+                        self._shuffled, window, pieces, low * (counts is not None)
                     )
                 weights[found < wanted] = 0
                 done, position, pieces = done + found, position + count, []
@@ -166,6 +176,8 @@ class Ordering:
 
         def read(at: int) -> Iterator[Rows]:
             tasks = source.read(np.array(queue[at : at + 1]), options)
+            if not executor.threads:  # They are timed as part of the task that takes their rows.
+                return filter(length, (task() for task in tasks))
             return filter(length, executor.run("read", tasks))
 
         def ahead(blocks: Iterator[Any]) -> Iterator[Any]:
@@ -180,13 +192,20 @@ class Ordering:
 
     def _take(
         self, cursors: list[Cursor], starts: np.ndarray, stops: np.ndarray
-    ) -> list[list[Rows]]:
-        """Only those that must read are worth a task."""
-        bounds = list(zip(cursors, starts.tolist(), stops.tolist(), strict=True))
-        tasks = {x: functools.partial(x.take, *own) for x, *own in bounds if not x.holds(own[1])}
-        read = self.source.executor.run_together("read", list(tasks.values()), len(cursors))
-        found = dict(zip(tasks, read, strict=True))
-        return [found[x] if x in found else x.take(start, stop) for x, start, stop in bounds]
+    ) -> tuple[list[Rows], np.ndarray]:
+        """These rows of all the cursors, and how many each has given. Most have them at hand."""
+        firsts, ends = np.array(list(map(_bounds_held, cursors))).T
+        are_held = (starts < stops) & (stops <= ends)
+        blocks = itertools.compress(map(_held, cursors), are_held)
+        cuts = map(cut, blocks, (starts - firsts)[are_held], (stops - firsts)[are_held])
+        pieces: dict[int, Any] = dict(zip(are_held.nonzero()[0].tolist(), zip(cuts), strict=True))
+        found = (stops - starts) * are_held
+        others = ((starts < stops) & ~are_held).nonzero()[0].tolist()
+        tasks = [functools.partial(cursors[at].take, starts[at], stops[at]) for at in others]
+        read = self.source.executor.run_together("read", tasks, len(cursors))
+        for at, own in zip(others, read, strict=True):
+            pieces[at], found[at] = own, sum(map(length, own))
+        return list(itertools.chain.from_iterable(map(pieces.__getitem__, sorted(pieces)))), found
 
     def _read(self, requests: Iterator[_Request]) -> Iterator[Rows | _Request]:
         """Each request's rows, and then the request itself."""
@@ -205,6 +224,12 @@ class Ordering:
         results = inline if source.reads_in_any_order else source.run(streams(), self.options)
         return (each for each in results if isinstance(each, _Request) or length(each))
 
+    def _read_and_shuffled(self, request: _Request) -> Rows:
+        assert request.window
+        options = self.options._replace(epoch=request.epoch)
+        pieces = [task() for task in self.source.read(np.sort(request.units), options)]
+        return self._shuffled(request.window, pieces, request.skipped, request.units)
+
     def _shuffled(
         self, window: Window, pieces: list[Rows], skipped: int, units: np.ndarray | None = None
     ) -> Rows:
@@ -212,17 +237,21 @@ class Ordering:
         rows, numbers = concatenate(pieces), window.shuffled(self.order, self.start) - skipped
         pieces.clear()
         if units is not None and not self.source.reads_in_any_order:
-            stored_order = np.argsort(units)
-            firsts = np.searchsorted(rows[ID], self.source.units.first_ids[units[stored_order]])
+            stored_order = units.argsort()
+            firsts = rows[ID].searchsorted(self.source.units.first_ids[units[stored_order]])
             starts, sizes = np.empty((2, len(units)), np.int64)
-            starts[stored_order], sizes[stored_order] = firsts, np.diff(firsts, append=length(rows))
+            starts[stored_order] = firsts
+            sizes[stored_order] = np.concatenate([firsts[1:], [length(rows)]]) - firsts
             if self.counts is not None and (sizes != self.counts[units]).any():
                 raise DataError(
                     "The transforms give another number of examples than when they were counted. A "
                     "function must treat an example alike each time, whatever others are beside it."
                 )
             numbers = ranges(starts, sizes)[numbers]
-        return pick(rows, numbers)
+        if CELLS not in rows:
+            return pick(rows, numbers)
+        cells = reordered(rows[CELLS], numbers)
+        return pick({key: x for key, x in rows.items() if key != CELLS}, numbers) | {CELLS: cells}
 
     def _epochs(self) -> tuple[Iterator[int], int]:
         total = 0 if self.counts is None else int(self.counts.sum())

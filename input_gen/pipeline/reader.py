@@ -5,21 +5,20 @@ from __future__ import annotations
 import abc
 import dataclasses
 import functools
+import itertools
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from input_gen.base.buffers import reuse_freed_buffers
-from input_gen.base.executor import timed
 from input_gen.base.lazy import tf
 from input_gen.base.machine import cores
 from input_gen.columns.blocks import Block
 from input_gen.columns.handover import Handover
-from input_gen.columns.rows import Rows, concatenate, length, regrouped
+from input_gen.columns.rows import EPOCH, ID, Rows, concatenate, length, regrouped
 from input_gen.order.options import Order
 from input_gen.pipeline.ordering import Ordering
+from input_gen.pipeline.stack_handover import StackHandover
 from input_gen.runtime.generators import from_generator
 from input_gen.runtime.graphs import eagerly
 from input_gen.sources.source import ReadOptions, Source
@@ -35,10 +34,12 @@ class Runs:
 
     Attributes:
         unpack: Makes a block of an element. It is left to a step that runs on all cores.
+        are_decoded: Whether the blocks have `DECODED` columns, in which there is no fault.
     """
 
     dataset: tf.data.Dataset
     unpack: Callable[[Any], Block] = lambda block: block
+    are_decoded: bool = False
 
     def blocks(self) -> tf.data.Dataset:
         is_packed = isinstance(self.dataset.element_spec, tuple)
@@ -51,6 +52,10 @@ class Reader(abc.ABC):
     @abc.abstractmethod
     def runs(self, start: int, sizes: Sequence[int]) -> Runs:
         """This host's rows from position `start` on, in runs of these sizes over and over."""
+
+    def runs_to_decode(self, start: int, sizes: Sequence[int]) -> Runs:
+        """The same, for a `Decoder` and nothing else. So they may be decoded already."""
+        return self.runs(start, sizes)
 
     @abc.abstractmethod
     def count(self) -> int | None:
@@ -99,21 +104,35 @@ class SourceReader(Reader):
         return source.divided(functools.partial(Share, order=order, by_row=by_row))
 
     def runs(self, start: int, sizes: Sequence[int]) -> Runs:
+        source = self.source
+        handover = Handover(source.signature, max(sizes) * source.traits.example_bytes)
+        packed = self.made(start, sizes, lambda x: handover.pack(source.good(concatenate(x))))
+        return Runs(from_generator(packed, handover.spec), handover.unpack)
+
+    def runs_to_decode(self, start: int, sizes: Sequence[int]) -> Runs:
+        source, stacker = self.source, self.source.decoder.stacker
+        if stacker is None or self.order.is_portable:
+            return self.runs(start, sizes)
+        keys = [ID, EPOCH] if EPOCH in source.signature else [ID]
+        handover = StackHandover(stacker, keys, max(sizes) * source.traits.example_bytes)
+        packed = self.made(start, sizes, handover.pack)
+        return Runs(from_generator(packed, handover.spec), handover.unpack, are_decoded=True)
+
+    def made(
+        self, start: int, sizes: Sequence[int], make: Callable[[list[Rows]], Any]
+    ) -> Callable[[], Iterator[Any]]:
+        """Each call of the result begins a pass, of what `make` gives for each run's pieces."""
         reuse_freed_buffers()
         rows, source = self.rows_from(start), self.source
         size = max(sizes) * source.traits.example_bytes
-        handover = Handover(source.signature, size)
-
-        def packed(pieces: list[Rows]) -> tuple[np.ndarray, ...]:
-            return handover.pack(source.good(concatenate(pieces)))
 
         def generate() -> Iterator[Any]:
             for code in source.traits.code:
                 code.begin_a_pass()
-            tasks = (functools.partial(packed, pieces) for pieces in regrouped(rows(), sizes))
-            return timed("hand over", source.executor.run("gather", tasks, size))
+            tasks = map(functools.partial, itertools.repeat(make), regrouped(rows(), sizes))
+            return source.executor.run("gather", tasks, size)
 
-        return Runs(from_generator(generate, handover.spec), handover.unpack)
+        return generate
 
     def rows_from(self, start: int) -> Callable[[], Iterator[Rows]]:
         """Whatever must be counted first is counted now, and not once the graph runs."""

@@ -38,7 +38,7 @@ class Resumer:
         # history that another host reads next covers that step.
         step, history = latest_step(model_dir), read_history(model_dir)
         is_chief = records and job.order.shard.index == 0
-        facts, content = _order_facts(job), name_of(job.opened.source, model_dir, records=is_chief)
+        facts, content = order_facts(job), name_of(job.opened.source, model_dir, records=is_chief)
         per_step = _examples_in_a_step(facts, job)
         done = position = 0
         if earlier := latest_use(history, step, content, facts["data"]):
@@ -105,16 +105,7 @@ class Resumer:
         self._announced = model_dir, period.content
 
     def _warn_if_inexact(self, before: dict[str, Any], now: dict[str, Any], job: Job) -> None:
-        # The data's names may change while its content and its order stay.
-        harmless = {"data", _PLACE} | ({_BATCH} if self.data_start_step is None else set())
-        if before.get(_HOSTS) != now[_HOSTS]:
-            keeps_lanes = before.get(_LANES) == now[_LANES] == LANES and _BATCH in harmless
-            harmless |= {_LANES, _HOSTS} if keeps_lanes else {_LANES}
-        reasons = [
-            f"the {name} changed from {before[name]} to {now.get(name)}"
-            for name in before
-            if name not in harmless and before[name] != now.get(name)
-        ]
+        reasons = changes_in(before, now, keeps_position=self.data_start_step is None)
         if job.order.is_on_service:
             reasons.append("the data service hands out batches as they come")
         if job.placement.is_asynchronous:
@@ -127,13 +118,33 @@ class Resumer:
             )
 
 
+def changes_in(
+    before: dict[str, Any], now: dict[str, Any], *, keeps_position: bool = True
+) -> list[str]:
+    """In words, the changes to `order_facts` that give later steps other examples.
+
+    Args:
+        keeps_position: Whether the position is known in examples, and not only in steps.
+    """
+    # The data's names may change while its content and its order stay.
+    harmless = {"data", _PLACE} | ({_BATCH} if keeps_position else set())
+    if before.get(_HOSTS) != now[_HOSTS]:
+        keeps_lanes = before.get(_LANES) == now[_LANES] == LANES and keeps_position
+        harmless |= {_LANES, _HOSTS} if keeps_lanes else {_LANES}
+    return [
+        f"the {name} changed from {before[name]} to {now.get(name)}"
+        for name in before
+        if name not in harmless and before[name] != now.get(name)
+    ]
+
+
 def record_unknown_data(model_dir: str, has_preprocess_fn: bool = False) -> None:
     """Notes that the next steps take input with no position, so that they count for no data."""
     period = Period(step=latest_step(model_dir), has_preprocess_fn=has_preprocess_fn)
     begin_period(model_dir, read_history(model_dir), period)
 
 
-def _order_facts(job: Job) -> dict[str, Any]:
+def order_facts(job: Job) -> dict[str, Any]:
     source, order, placement = job.opened.source, job.order, job.placement
     is_stored_order = not (order.shuffle or order.shard.count > 1 or isinstance(source, Mixture))
     facts = {

@@ -14,7 +14,7 @@ from input_gen.columns.collate import collate, uncollated, with_modest_padding
 from input_gen.columns.layouts import blank, parts_of, row_count
 from input_gen.columns.varying import Varying
 from input_gen.formats.example.encode import storable
-from input_gen.formats.example.parse import Parser
+from input_gen.formats.example.graph_parser import Parser
 from input_gen.pipeline.preprocess import Preprocessor, preprocess
 from input_gen.runtime.graphs import calls_python
 from input_gen.specs.feature_spec import DENSE, SPARSE, FeatureSpec, default_value, example_shape

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from input_gen.base.errors import DataError
-from input_gen.base.lazy import tf
+from input_gen.base.lazy import has_tensorflow, tf
 
 PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 _MARKER, _SKETCH = "DataError: ", "input_gen_sketch"
@@ -153,4 +153,6 @@ def cpu_session(graph: tf.Graph, **options: Any) -> tf.compat.v1.Session:
 
 def eagerly() -> contextlib.AbstractContextManager[None]:
     """Lets users' Python code run ops at once, also while an Estimator builds its graph."""
+    if not has_tensorflow():
+        return contextlib.nullcontext()
     return tf.__internal__.eager_context.eager_mode()

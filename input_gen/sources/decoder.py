@@ -10,15 +10,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from input_gen.base.errors import Mismatch
+from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.lazy import tf
 from input_gen.base.modes import TRAIN
 from input_gen.columns.blocks import Block
 from input_gen.columns.fitting import DecodeOptions
-from input_gen.columns.rows import FAULTS, Rows, Spans, as_spans, empty_spans
-from input_gen.formats.example.parse import Parser, has_random_fit
+from input_gen.columns.rows import (
+    FAULTS,
+    ID,
+    Rows,
+    Spans,
+    as_spans,
+    column_of,
+    empty_spans,
+    with_objects,
+)
+from input_gen.engine.faults import Faults
+from input_gen.engine.stacks import Stack, StackSpec
+from input_gen.formats.example.graph_parser import Parser, has_random_fit
 from input_gen.specs.feature_spec import example_shape, is_image, padded_shape
 from input_gen.specs.schema import Columns, Schema
+
+_BEFORE_ANY_COLUMN = -(2**40)
 
 Decode = Callable[[Block, DecodeOptions], Columns]
 
@@ -29,6 +42,44 @@ class StoredRecords(NamedTuple):
     parser: Parser
     records: Sequence[bytes]
     place: Callable[[int], str]
+
+
+class Stacker(abc.ABC):
+    """Decodes stored rows in Python, with kernels, where a `Decoder` needs the graph.
+
+    Attributes:
+        stack_specs: What `stacks` gives.
+    """
+
+    stack_specs: Sequence[StackSpec]
+
+    @abc.abstractmethod
+    def stacks(self, pieces: Sequence[Rows], faults: Faults) -> list[Stack]:
+        """The rows of all these pieces. It adds their faults, and those rows hold anything."""
+
+    @abc.abstractmethod
+    def levels_of(self, stack_spec: StackSpec) -> int:
+        """How many `groups` a stack has, if it is a `Varying`."""
+
+    @abc.abstractmethod
+    def place_of(self, row_id: int) -> str:
+        """Where a row is stored, in words."""
+
+    def good_stacks(self, pieces: Sequence[Rows]) -> list[Stack]:
+        """The same, unless one of the rows has a fault."""
+        faults = Faults()
+        stacks = self.stacks(pieces, faults)
+        self.require_none(faults, pieces)
+        return stacks
+
+    def placed(self, faults: Faults, pieces: Sequence[Rows]) -> Iterator[tuple[int, Mismatch]]:
+        ids = column_of(pieces, ID)
+        return ((row, fault.at(self.place_of(int(ids[row])))) for row, fault in faults)
+
+    def require_none(self, faults: Faults, pieces: Sequence[Rows]) -> None:
+        if faults:
+            _, first = next(self.placed(faults, pieces))
+            raise DataError(str(first))
 
 
 class Decoder(abc.ABC):
@@ -43,6 +94,7 @@ class Decoder(abc.ABC):
         shortcut: A quicker `decode` that is tried first, and may refuse good rows; or `None`.
         needs_single_batches: Whether a row's values or size may depend on the rows beside it.
         may_fail: Whether `decode` can raise errors that do not say where the fault is.
+        stacker: If it has one, `decode` also takes blocks of that one's columns, as `DECODED`.
     """
 
     def __init__(self, schema: Schema, mode: str) -> None:
@@ -52,6 +104,7 @@ class Decoder(abc.ABC):
         self.needs_single_batches = any(is_image(x) and None in example_shape(x) for x in specs)
         self.collates, self.nests_lists, self.may_fail = False, False, True
         self.shortcut: Decode | None = None
+        self.stacker: Stacker | None = None
         self.row_bytes = sum(math.prod(filter(None, padded_shape(x))) * x.dtype.size for x in specs)
 
     @abc.abstractmethod
@@ -65,6 +118,11 @@ class Decoder(abc.ABC):
     @abc.abstractmethod
     def place(self, block: Block, row: int) -> str:
         """Where a row is stored, in words."""
+
+    @property
+    def needs_the_graph(self) -> bool:
+        """Whether anything is left to do to the `stacker`'s columns."""
+        return self.stacker is not self  # type: ignore[comparison-overlap]
 
     def decodes_like(self, other: Decoder) -> bool:
         """Whether its blocks have the same columns as another's, and `decode` does the same."""
@@ -97,3 +155,20 @@ def fault_column(faults: Mapping[int, Iterable[Mismatch]], count: int) -> Rows:
 def marked_faults(block: Block, row: int) -> list[Mismatch]:
     text = block[FAULTS][row] if FAULTS in block else b""
     return [Mismatch(*each) for each in json.loads(text)] if text else []
+
+
+def add_marked_faults(pieces: Sequence[Rows], faults: Faults) -> None:
+    """Those of a row come before any other that it has, which may only follow from them."""
+    found: list[tuple[int, int, Mismatch]] = []
+    before = 0
+    for piece in pieces:
+        if FAULTS in piece:
+            rows = np.flatnonzero(piece[FAULTS].lengths)
+            block = with_objects({FAULTS: piece[FAULTS][rows]})
+            for at, row in enumerate(rows.tolist()):
+                own = enumerate(marked_faults(block, at), _BEFORE_ANY_COLUMN)
+                found += [(before + row, column, fault) for column, fault in own]
+        before += len(piece[ID])
+    if found:
+        rows, columns, marked = zip(*found, strict=True)
+        faults.add(np.array(rows), np.array(columns), np.arange(len(found)), marked.__getitem__)

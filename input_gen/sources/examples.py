@@ -9,15 +9,17 @@ from typing import Any, Protocol
 
 from input_gen.base.errors import Mismatch
 from input_gen.base.lazy import tf
-from input_gen.columns.blocks import Block
+from input_gen.columns.blocks import DECODED, Block
 from input_gen.columns.fitting import DecodeOptions
 from input_gen.columns.layouts import row_count
-from input_gen.columns.rows import ID, RECORD
-from input_gen.formats.example.cutter import IS_CUT, Cutter
-from input_gen.formats.example.diagnose import diagnose, has_empty_list, likely_mistakes
-from input_gen.formats.example.parse import Parser, has_dense_defaults
+from input_gen.columns.rows import ID, RECORD, Rows
+from input_gen.engine.faults import Faults
+from input_gen.engine.stacks import Stack, StackSpec
+from input_gen.formats.example.graph_parser import Parser, has_dense_defaults
+from input_gen.formats.example.samples import has_empty_list, likely_mistakes
 from input_gen.runtime.attempts import first_failure
-from input_gen.sources.decoder import Decoder, StoredRecords
+from input_gen.sources.decoder import Decoder, Stacker, StoredRecords
+from input_gen.specs.feature_spec import is_image
 from input_gen.specs.schema import BOX, Columns, Schema
 
 _log = logging.getLogger("input_gen")
@@ -31,8 +33,8 @@ class Places(Protocol):
     def in_graph(self, row_id: tf.Tensor) -> tf.Tensor: ...
 
 
-class ExampleDecoder(Decoder):
-    """Takes blocks of `ID` and `RECORD`, and of the cutter's columns if there is one.
+class ExampleDecoder(Decoder, Stacker):
+    """Takes blocks of `ID` and `RECORD`.
 
     Where a mask's image is in other records, the block has its windows too, as the mask's `BOX`.
 
@@ -46,17 +48,20 @@ class ExampleDecoder(Decoder):
         mode: str,
         *,
         parser: Parser,
-        cutter: Cutter | None,
         places: Places,
         sample: Sequence[bytes],
     ) -> None:
         super().__init__(schema, mode)
-        self.parser, self._cutter, self._places = parser, cutter, places
+        self.parser, self._places = parser, places
+        self.stack_specs = parser.checker.stack_specs
+        has_pixels = any(is_image(spec) or spec.fit for spec in schema.specs.values())
+        if type(parser) is Parser and not has_pixels:
+            self.stacker = self
         is_quick = type(parser) is Parser and has_dense_defaults(schema.specs)
         if is_quick and not any(has_empty_list(record, schema.specs) for record in sample):
             quick = Parser(schema.specs, dense_defaults=True)
             self.shortcut = functools.partial(self._decode_with, quick)
-        for mistake in likely_mistakes(sample, parser):
+        for mistake in likely_mistakes(sample, parser.specs):
             _log.warning("%s", mistake)
 
     def decode(self, block: Block, options: DecodeOptions) -> Columns:
@@ -67,17 +72,23 @@ class ExampleDecoder(Decoder):
             isinstance(other, ExampleDecoder)
             and type(self.parser) is type(other.parser) is Parser
             and self.schema.specs == other.schema.specs
-            and (self._cutter is None) == (other._cutter is None)
         )
 
     def place(self, block: Block, row: int) -> str:
         return self._places.in_python(int(block[ID][row]))
 
     def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
-        for row, record in enumerate(block[RECORD]):
-            if not (IS_CUT in block and block[IS_CUT][row]):
-                for fault in diagnose(record, self.parser):
-                    yield row, fault.at(self.place(block, row))
+        for row, fault in self.parser.checker.faults(block[RECORD]):
+            yield row, fault.at(self.place(block, row))
+
+    def stacks(self, pieces: Sequence[Rows], faults: Faults) -> list[Stack]:
+        return self.parser.checker.parse([piece[RECORD] for piece in pieces], faults)
+
+    def levels_of(self, stack_spec: StackSpec) -> int:
+        return int(stack_spec.spec.is_sequence and None in stack_spec.spec.shape)
+
+    def place_of(self, row_id: int) -> str:
+        return self._places.in_python(row_id)
 
     def faults_in_graph(self, block: Block) -> tf.data.Dataset:
         specs = list(self.parser.specs.items())
@@ -111,7 +122,7 @@ class ExampleDecoder(Decoder):
         yield StoredRecords(self.parser, block[RECORD], functools.partial(self.place, block))
 
     def _decode_with(self, parser: Parser, block: Block, options: DecodeOptions) -> Columns:
-        if self._cutter and IS_CUT in block:
-            return self._cutter.decode(block, parser)
+        if DECODED in block:
+            return dict(block[DECODED])
         windows = {key: block[key + BOX] for key in parser.specs if key + BOX in block}
         return parser(block[RECORD], self._for_the_mode(options), windows)

@@ -3,6 +3,7 @@
 import abc
 import functools
 import hashlib
+import operator
 import posixpath
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from input_gen.base import user_cache
 from input_gen.base.fingerprints import Content, of_values
 from input_gen.columns.rows import Rows, offsets_of
 from input_gen.formats.digests import files_content, files_fingerprint
-from input_gen.formats.stored_files import for_each_file, read_ranges
+from input_gen.formats.ranges import RangeReader
+from input_gen.formats.stored_files import for_each_file
 from input_gen.order.sizes import range_bytes
 from input_gen.sources.source import ReadOptions, Source, Task, Traits, Units, Wrapper
 
@@ -44,7 +46,7 @@ class Ranges(NamedTuple):
     have_tails: np.ndarray
 
     def only(self, which: np.ndarray | slice) -> "Ranges":
-        return Ranges(*(field[which] for field in self))
+        return Ranges(*map(operator.itemgetter(which), self))
 
 
 class FileSource(Source):
@@ -121,12 +123,14 @@ class ByteRanges(Wrapper):
     """
 
     inner: FileSource
+    reads_windows_whole = True
 
     def __init__(self, inner: FileSource, size: int) -> None:
         super().__init__(inner)
         self._size, key = size, of_values(inner.index_key(), size)
         found = user_cache.remembered("ranges", key, inner.traits.stored_bytes, self._make_index)
         self.index = Ranges(**found)
+        self._reader = RangeReader(inner.files)
 
     def _traits(self, inner: Traits) -> Traits:
         examples = max(int(self.index.counts.sum()), 1)
@@ -145,10 +149,11 @@ class ByteRanges(Wrapper):
         ranges, tail = self.index.only(units), np.frombuffer(self.inner.tail, np.uint8)
         places = offsets_of(ranges.stops - ranges.starts)
         data = np.empty(places[-1], np.uint8)
-        is_next = (ranges.starts[1:] == ranges.stops[:-1]) & (np.diff(ranges.files) == 0)
-        firsts = np.flatnonzero(np.append(True, ~is_next))  # Neighbours are read as one.
-        edges = places[np.append(firsts, len(units))]
-        read_ranges(self.inner.files, ranges.files[firsts], ranges.starts[firsts], edges, data)
+        is_edge = np.ones(len(places), bool)  # Neighbours are read as one.
+        is_edge[1:-1] = ranges.starts[1:] != ranges.stops[:-1]
+        is_edge[1:-1] |= ranges.files[1:] != ranges.files[:-1]
+        firsts, edges = is_edge[:-1], places[is_edge]
+        self._reader.read(ranges.files[firsts], ranges.starts[firsts], edges, data)
         for end in places[1:][ranges.have_tails].tolist():
             data[end - len(tail) : end] = tail
         return self.inner.rows_in(data, ranges)

@@ -17,9 +17,8 @@ from input_gen.columns.handover import Signature, vector
 from input_gen.columns.rows import ID, RECORD, Rows, concatenate, object_array
 from input_gen.columns.values import dense_column, varying_column, with_nulls_marked
 from input_gen.columns.varying import Varying, signature_of
-from input_gen.formats.example.diagnose import diagnose
 from input_gen.formats.example.encode import encode_example, is_encoded, records_of, storable
-from input_gen.formats.example.parse import Parser
+from input_gen.formats.example.graph_parser import Parser
 from input_gen.sources.decoder import Decoder, StoredRecords, fault_column, marked_faults
 from input_gen.specs.casting import numpy_dtype
 from input_gen.specs.feature_spec import FeatureSpec, example_shape, is_image
@@ -163,7 +162,8 @@ class Unpacker(Decoder):
         for row in range(len(block[ID])):
             found: Iterable[Mismatch] = marked_faults(block, row)
             if not found and self._packer.has_records:  # Packing does not look into images.
-                found = diagnose(block[RECORD][row], self._packer.parser)
+                checker = self._packer.parser.checker
+                found = (fault for _, fault in checker.faults(block[RECORD][row : row + 1]))
             yield from ((row, fault.at(self.place(block, row))) for fault in found)
 
     def records_in(self, block: Block) -> Iterator[StoredRecords]:

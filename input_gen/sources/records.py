@@ -8,22 +8,19 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.filesystems import is_local
-from input_gen.base.lazy import tf
+from input_gen.base.lazy import has_tensorflow, tf
 from input_gen.base.stores.connections import is_known_to_tensorflow
 from input_gen.columns import rows as columns
-from input_gen.columns.handover import vector
-from input_gen.columns.rows import ID, RECORD, Rows, Spans, first_id, offsets_of, split_id
+from input_gen.columns.handover import Signature, vector
+from input_gen.columns.rows import ID, RECORD, Rows, first_id, split_id
 from input_gen.formats.digests import files_digest
-from input_gen.formats.example.cutter import choose_cutter
-from input_gen.formats.example.diagnose import diagnose
-from input_gen.formats.example.parse import Parser
+from input_gen.formats.example.graph_parser import Parser
 from input_gen.formats.stored_files import are_in_store
 from input_gen.formats.tfrecord.counts import count_records
-from input_gen.formats.tfrecord.files import DAMAGE_MARK, FRAME_BYTES, RecordFile, framed
+from input_gen.formats.tfrecord.files import DAMAGE_MARK, RecordFile, framed
 from input_gen.formats.tfrecord.frames import intact_bounds, records_between
 from input_gen.formats.tfrecord.native_reader import NativeReader
 from input_gen.formats.tfrecord.record_set import RecordSet
@@ -32,13 +29,11 @@ from input_gen.formats.tfrecord.streams import damage_at, frame_bounds, read_pie
 from input_gen.order.lanes import LANES
 from input_gen.sources.examples import ExampleDecoder
 from input_gen.sources.files import FileSource, Ranges, RowOffsets, name_of
-from input_gen.sources.source import ReadInGraph, ReadOptions, Task, Traits, Units
-from input_gen.specs.casting import numpy_dtype
+from input_gen.sources.source import ReadInGraph, ReadOptions, Task, Traits, Units, ready
 from input_gen.specs.schema import Schema, Specs, with_storage_of
 
 _RECORDS_CHECKED = 3
 _LEAST_PIECE_BYTES = 2**18
-_LARGEST_CUT_RECORD = 2**13  # Beyond this, parsing a record is a small part of its cost.
 _WORTH_HOPPING_BYTES = 2**15  # The index passes over records this large, and reads their headers.
 _log = logging.getLogger("input_gen")
 
@@ -80,19 +75,17 @@ class RecordSource(FileSource):
             content_key=files_digest(files),
             class_names=records.class_names,
         )
-        parser, self._cutter = make_parser(schema.specs), None
-        if type(parser) is Parser and size <= _LARGEST_CUT_RECORD:
-            self._cutter = choose_cutter(schema.specs, {x.file: x.records for x in self._sample})
-        cut = self._cutter.signature if self._cutter else {}
-        self.signature = {ID: vector("int64"), RECORD: vector("string"), **cut}
         self.decoder = ExampleDecoder(
             schema,
             mode,
-            parser=parser,
-            cutter=self._cutter,
+            parser=make_parser(schema.specs),
             places=_Places(files),
             sample=[record for each in self._sample for record in each.records],
         )
+
+    @functools.cached_property
+    def signature(self) -> Signature:  # type: ignore[override]
+        return {ID: vector("int64"), RECORD: vector("string")}
 
     def list_units(self) -> Units:
         return Units.of([file.size for file in self.files])
@@ -105,7 +98,7 @@ class RecordSource(FileSource):
         for unit in units.tolist():
             for records, ids in self._wanted(unit, read_pieces(self.files[unit], size)):
                 records = columns.as_spans([DAMAGE_MARK]) if records is None else records
-                yield functools.partial(self._as_rows, records, ids)
+                yield ready({ID: ids, RECORD: records})
 
     def row_offsets(self, number: int) -> Iterator[RowOffsets]:
         hops = self.traits.example_bytes >= _WORTH_HOPPING_BYTES and not self._mark_damage
@@ -118,11 +111,11 @@ class RecordSource(FileSource):
 
     def rows_in(self, data: np.ndarray, ranges: Ranges) -> Rows:
         ids = columns.ranges(ranges.first_ids, ranges.counts)
-        bounds = intact_bounds(data, offsets_of(ranges.stops - ranges.starts))
+        bounds = intact_bounds(data)
         if len(bounds) != len(ids) + 1:
             number, index = split_id(int(ids[min(len(bounds), len(ids)) - 1]))
             raise DataError(str(damage_at(self.files[number], self.files[number].skip + index)))
-        return self._as_rows(records_between(data, bounds), ids)
+        return {ID: ids, RECORD: records_between(data, bounds)}
 
     def index_key(self) -> str:
         return f"{self.traits.content_key}{'-marked' * self._mark_damage}"
@@ -132,9 +125,9 @@ class RecordSource(FileSource):
 
     def first_faults(self) -> Iterator[Mismatch]:
         for each in self._sample:
-            for index, record in list(enumerate(each.records))[each.file.skip : _RECORDS_CHECKED]:
-                for fault in diagnose(record, self.decoder.parser):
-                    yield fault.at(f"{each.file.path}, record {index}")
+            records = each.records[each.file.skip : _RECORDS_CHECKED]
+            for row, fault in self.decoder.parser.checker.faults(records):
+                yield fault.at(f"{each.file.path}, record {each.file.skip + row}")
             if each.damage and each.file.skip <= len(each.records) < _RECORDS_CHECKED:
                 yield each.damage
 
@@ -159,21 +152,6 @@ class RecordSource(FileSource):
                 raise DataError(str(fault)) from None
             yield None, np.array([before + max(count, file.skip)], np.int64)
 
-    def _as_rows(self, records: Spans, ids: np.ndarray) -> Rows:
-        """The records, or the cutter's columns in their place."""
-        rows, size = {ID: ids, RECORD: records}, int(records.lengths[0])
-        if not self._cutter:
-            return rows
-        if size and (records.lengths == size).all():
-            first, last = records.starts[[0, -1]]
-            matrix = sliding_window_view(records.data, size)[first : last + 1 : size + FRAME_BYTES]
-            if cut := self._cutter.cut(matrix):
-                return {ID: ids, RECORD: columns.empty_spans(len(ids)), **cut}
-        return rows | {
-            key: np.zeros((len(ids), *spec.shape[1:]), numpy_dtype(spec.dtype))
-            for key, spec in self._cutter.signature.items()
-        }
-
     def _warn_of_poor_mixing(self, window: int) -> None:
         largest = max(self.files, key=lambda file: file.size)
         are_few = len(self.files) < LANES and any(file.compression for file in self.files)
@@ -189,7 +167,7 @@ class RecordSource(FileSource):
 
 def _why_only_python(files: Sequence[RecordFile]) -> str | None:
     schemes = {"".join(file.path.partition("://")[:2]) for file in files if not is_local(file.path)}
-    unknown = sorted(scheme for scheme in schemes if not is_known_to_tensorflow(scheme))
+    unknown = sorted(x for x in schemes if not (has_tensorflow() and is_known_to_tensorflow(x)))
     return f"TensorFlow itself cannot read {unknown[0]}" if unknown else None
 
 

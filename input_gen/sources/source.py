@@ -17,6 +17,7 @@ from input_gen.base.stores.connections import REQUESTS_AT_ONCE
 from input_gen.columns.handover import Signature
 from input_gen.columns.kept_pixels import KeptPixels
 from input_gen.columns.rows import EPOCH, FAULTS, Rows, cut, first_id, length, take, with_objects
+from input_gen.engine.faults import Faults
 from input_gen.order.shares import Shard
 from input_gen.order.sizes import window_examples
 from input_gen.sources.decoder import Decoder
@@ -171,13 +172,16 @@ class Source(Input):
     and `fingerprint`.
 
     Attributes:
-        signature: The columns that `decoder` takes. They include `ID`.
+        signature: The columns that `fetch` gives and `decoder` takes. They include `ID`.
         reads_in_any_order: Whether its rows are only numbers until they are fetched, so that `read`
             can as well take shuffled units, and keep their order.
+        reads_windows_whole: Whether its units are counted, and so quick to read that one task may
+            as well read a whole window and shuffle it.
     """
 
     signature: Signature
     reads_in_any_order = False
+    reads_windows_whole = False
 
     @abc.abstractmethod
     def list_units(self) -> Units: ...
@@ -248,6 +252,8 @@ class Source(Input):
             return Executor(REQUESTS_AT_ONCE)
         if any(each.workers for each in traits.code):
             return Executor()
+        if any(each.turns for each in traits.code):  # Its tasks would hold threads up.
+            return Executor(0)
         size = max(traits.stored_bytes, (traits.examples or 0) * self.row_bytes)
         return Executor(0 if traits.is_generated or size < _BYTES_WORTH_THREADS else None)
 
@@ -289,7 +295,13 @@ class Source(Input):
         return rows
 
     def faults(self, rows: Rows) -> Iterator[tuple[int, Mismatch]]:
-        return self.decoder.faults(with_objects(self.fetch(rows)))
+        stacker = self.decoder.stacker
+        if stacker is None:
+            return self.decoder.faults(with_objects(self.fetch(rows)))
+        faults = Faults()
+        if length(rows):
+            stacker.stacks([rows], faults)
+        return stacker.placed(faults, [rows])
 
     def first_faults(self) -> Iterator[Mismatch]:
         for task in self.read(np.zeros(1, np.int64), ReadOptions(_ROWS_CHECKED)):
@@ -311,16 +323,20 @@ class Wrapper(Source):
     """A source that passes on the rows of another, and is known by that one."""
 
     def __init__(self, inner: Source) -> None:
-        self.inner, self.decoder, self.signature = inner, inner.decoder, inner.signature
+        self.inner, self.decoder = inner, inner.decoder
 
     def over(self: _W, inner: Source) -> _W:
         """Itself around the same data in other units. What it has cached is left behind."""
         other, kind = copy.copy(self), type(self)
-        for name in vars(self):
+        for name in vars(self).keys() - {"signature"}:
             if isinstance(getattr(kind, name, None), functools.cached_property):
                 delattr(other, name)
         other.inner = inner
         return other
+
+    @functools.cached_property
+    def signature(self) -> Signature:  # type: ignore[override]
+        return self.inner.signature
 
     @functools.cached_property
     def traits(self) -> Traits:  # type: ignore[override]

@@ -10,7 +10,8 @@ import numpy as np
 
 from input_gen.base.errors import DataError, Mismatch, did_you_mean
 from input_gen.base.fingerprints import Content, of_values
-from input_gen.columns.rows import Rows, concatenate, cut, first_id, length, offsets_of, unbundled
+from input_gen.columns.handover import Signature
+from input_gen.columns.rows import Rows, concatenate, cut, first_id, length, offsets_of
 from input_gen.columns.store import bytes_in
 from input_gen.formats.digests import files_digest
 from input_gen.formats.stored_files import are_in_store, held
@@ -39,14 +40,14 @@ class TableSource(FileSource):
         if not table.parts:
             raise DataError(f"There are no rows in {table.files[0].path}.")
         self.table, self.decoder = table, TableDecoder(table, schema, mode, inferred)
-        self.files, self.signature = table.files, self.decoder.signature
+        self.files = table.files
         wanted = self.decoder.wanted
         self.is_seekable = isinstance(table, LineTable) and table.is_seekable
         self.stored_row_bytes = table.stored_row_bytes(wanted)
         rows = min(table.rows_within(_SAMPLE_BYTES, 0, wanted), _SAMPLE_ROWS)
         first = next(table.cells_of(0, wanted, rows), None)
         self._sample = self.decoder.as_rows(first) if first else None
-        size = bytes_in(unbundled(self._sample)) // length(self._sample) if self._sample else 1
+        size = bytes_in(self.fetch(self._sample)) // length(self._sample) if self._sample else 1
         # A part that is open also holds what is left of its last block, which is half on average.
         most_open = _BYTES_FOR_OPEN_PARTS // (table.bytes_while_open(wanted) + _BLOCK_BYTES // 2)
         is_in_store = are_in_store(table.files)
@@ -62,6 +63,13 @@ class TableSource(FileSource):
                 files_digest(table.files), repr(table.options), list(map(sorted, inferred))
             ),
         )
+
+    @property
+    def signature(self) -> Signature:  # type: ignore[override]
+        return self.decoder.signature
+
+    def fetch(self, rows: Rows) -> Rows:
+        return self.decoder.for_the_graph(rows)
 
     @property
     def block_rows(self) -> int:
@@ -87,10 +95,10 @@ class TableSource(FileSource):
             yield RowOffsets(starts, first_id(number) + starts, end, has_tail=end > file.size)
 
     def rows_in(self, data: np.ndarray, ranges: Ranges) -> Rows:
-        table, places, found, done = self._lines, offsets_of(ranges.stops - ranges.starts), [], 0
-        runs = zip(*(x.tolist() for x in np.unique(ranges.files, return_counts=True)), strict=True)
-        for dialect, alike in itertools.groupby(runs, lambda x: table.dialect_of(self.files[x[0]])):
-            own = slice(done, done := done + sum(count for _, count in alike))
+        table, places, found = self._lines, offsets_of(ranges.stops - ranges.starts), []
+        changes = np.flatnonzero(np.diff(table.dialect_numbers(ranges.files))) + 1
+        for start, stop in itertools.pairwise([0, *changes.tolist(), len(ranges.files)]):
+            own, dialect = slice(start, stop), table.dialect_of(self.files[ranges.files[start]])
             edges = places[own.start : own.stop + 1]
             text, edges = data[edges[0] : edges[-1]].tobytes(), edges - edges[0]
             scan = table.scan(text, dialect, edges[1:])

@@ -54,13 +54,13 @@ def cast(value: Any, dtype: dtypes.DType, key: str) -> np.ndarray:
         raise Mismatch("dtype", key, f"holds complex numbers, but its spec says {dtype.name}.")
     result, lost = cast_numbers(found, dtype)
     if lost.any():
-        raise Mismatch(
-            "range",
-            key,
-            f"holds {found[lost].flat[0]}, which {dtype.name} cannot represent. "
-            "Give its spec a dtype that can.",
-        )
+        raise out_of_range(found[lost].flat[0], dtype, key)
     return result
+
+
+def out_of_range(value: Any, dtype: dtypes.DType, key: str) -> Mismatch:
+    problem = f"holds {value}, which {dtype.name} cannot represent. Give its spec a dtype that can."
+    return Mismatch("range", key, problem)
 
 
 def cast_numbers(found: np.ndarray, dtype: dtypes.DType) -> tuple[np.ndarray, np.ndarray]:

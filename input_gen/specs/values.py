@@ -40,8 +40,7 @@ def check_shape(found: Sequence[int], spec: FeatureSpec) -> None:
     """Checks the shape of one example, or of one step of a sequence."""
     found, wanted = tuple(found), stored_shape(spec)
     if not shape_fits(found, wanted):
-        problem = f"has shape {found}, but its spec has shape {spec.shape}."
-        raise Mismatch("shape", str(spec.name), problem + _shape_remedy(found, spec))
+        raise wrong_shape(found, spec)
     if spec.max_shape and not spec.fit:
         check_limits(found, spec.max_shape[spec.is_sequence :], spec)
 
@@ -49,12 +48,17 @@ def check_shape(found: Sequence[int], spec: FeatureSpec) -> None:
 def check_limits(found: Sequence[int], limits: Sequence[int | None], spec: FeatureSpec) -> None:
     beyond = (limit and size > limit for size, limit in zip(found, limits, strict=False))
     if not spec.truncate and any(beyond):
-        raise Mismatch(
-            "shape",
-            str(spec.name),
-            f"has shape {tuple(found)}, beyond its max_shape {spec.max_shape}. "
-            "Raise max_shape, or set truncate=True.",
-        )
+        raise beyond_limits(found, spec)
+
+
+def wrong_shape(found: tuple[int, ...], spec: FeatureSpec) -> Mismatch:
+    problem = f"has shape {found}, but its spec has shape {spec.shape}."
+    return Mismatch("shape", str(spec.name), problem + _shape_remedy(found, spec))
+
+
+def beyond_limits(found: Sequence[int], spec: FeatureSpec) -> Mismatch:
+    problem = f"has shape {tuple(found)}, beyond its max_shape {spec.max_shape}."
+    return Mismatch("shape", str(spec.name), f"{problem} Raise max_shape, or set truncate=True.")
 
 
 def one_hot_hint(spec: FeatureSpec) -> str:

@@ -20,7 +20,7 @@ from input_gen.base.storage import temporary_name
 from input_gen.columns import store as stores
 from input_gen.columns.carriers import kinds_of, to_carriers
 from input_gen.columns.kept_pixels import KeptPixels
-from input_gen.columns.rows import ID, Rows, in_pieces, length, ranges, take, unbundled
+from input_gen.columns.rows import ID, Rows, in_pieces, length, ranges, take
 from input_gen.order.shares import Shard
 from input_gen.runtime.graphs import eagerly
 from input_gen.sources.source import ReadOptions, Source, Task, Traits, Wrapper, ready
@@ -152,7 +152,7 @@ class Cache(Wrapper):
 
     def _to_keep(self, rows: Rows) -> list[Rows]:
         if not self._decode:
-            rows = unbundled(self.inner.good(rows))
+            rows = self.inner.good(rows)
             return [{key: rows[key] for key in self.signature}]
         return [
             {ID: piece[ID], **to_carriers(self._runner.explained(self._decode, piece, 0))}

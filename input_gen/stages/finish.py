@@ -11,7 +11,7 @@ from input_gen.base.errors import Mismatch
 from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block
 from input_gen.columns.fitting import DecodeOptions
-from input_gen.columns.handover import vector
+from input_gen.columns.handover import Signature, vector
 from input_gen.columns.rows import EPOCH, ID
 from input_gen.columns.varying import Varying
 from input_gen.sources.decoder import Decode, Decoder
@@ -27,7 +27,10 @@ class Finish(Wrapper):
     def __init__(self, inner: Source, steps: TransformList) -> None:
         super().__init__(inner)
         self._steps, self.decoder = steps, _Finisher(inner, steps)
-        self.signature = {**inner.signature, EPOCH: vector("int64")}
+
+    @functools.cached_property
+    def signature(self) -> Signature:  # type: ignore[override]
+        return {**self.inner.signature, EPOCH: vector("int64")}
 
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
         return with_epochs(self.inner.read(units, options), options)
@@ -51,6 +54,7 @@ class _Finisher(Decoder):
         self.nests_lists = any(isinstance(x, Varying) and x.groups for x in columns.values())
         self.is_random, self.needs_single_batches = first.is_random, first.needs_single_batches
         self.may_fail, self.row_bytes = first.may_fail, max(self.row_bytes, first.row_bytes)
+        self.stacker = first.stacker
         self.shortcut = first.shortcut and functools.partial(self._finished, first.shortcut)
 
     def decode(self, block: Block, options: DecodeOptions) -> Columns:

@@ -135,7 +135,9 @@ class SkipBadRecords(_Selection):
     def __init__(self, stored: Source, limit: int) -> None:
         super().__init__(Runner(stored))
         self.runner.piece_rows = min(self.runner.piece_rows, _ROWS_IN_A_TRIAL)
-        self._limit, self._decode = limit, self.runner.compiled(all_columns)
+        self._limit = limit
+        if not self.decoder.stacker:
+            self._decode = self.runner.compiled(all_columns)
         self._tallies: dict[object, set[int]] = collections.defaultdict(set)
         self._reported: set[str] = set()
 
@@ -146,25 +148,31 @@ class SkipBadRecords(_Selection):
 
     def _traits(self, inner: Traits) -> Traits:
         key = super()._traits(inner).content_key
+        judge = "the engine" if self.decoder.stacker else tf.__version__
         return inner.replace(
             # Which examples are good may differ from pass to pass, if the examples do.
             examples=inner.examples if inner.repeats_itself else None,
             needs_python=inner.needs_python or "max_bad_records reports each one in Python",
-            content_key=key and f"{key}, without {self._limit} bad in {tf.__version__}",
+            content_key=key and f"{key}, without {self._limit} bad in {judge}",
         )
 
     def _judge(self, rows: Rows, options: ReadOptions) -> np.ndarray:
         are_good = np.ones(length(rows), bool)
+        if self.decoder.stacker or self._fails(rows):
+            for row, fault in sorted(dict(reversed(list(self.faults(rows)))).items()):
+                are_good[row] = False
+                self._skip(fault, int(rows[ID][row]), options)
+        return are_good
+
+    def _fails(self, rows: Rows) -> bool:
         try:
             if self.decoder.may_fail:
                 self._decode(rows, 0)
             else:
                 self.good(rows)
         except failures():
-            for row, fault in sorted(dict(reversed(list(self.faults(rows)))).items()):
-                are_good[row] = False
-                self._skip(fault, int(rows[ID][row]), options)
-        return are_good
+            return True
+        return False
 
     def _skip(self, fault: Mismatch, row_id: int, options: ReadOptions) -> None:
         most, epoch = self._limit * options.hosts, options.epoch

@@ -5,7 +5,6 @@ So all hosts read the same rows, and so does the restart of a run that was kille
 """
 
 import contextlib
-import copy
 import dataclasses
 import logging
 import posixpath
@@ -13,14 +12,13 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from input_gen.backends.mixture import MixtureInputGenerator
 from input_gen.backends.table import TableInputGenerator
 from input_gen.base import filesystems
 from input_gen.base.errors import DataError
 from input_gen.base.lazy import tf
 from input_gen.base.storage import read_document, write_document
 from input_gen.formats.tables.logged import Pin
-from input_gen.generator import InputGenerator, with_transforms
+from input_gen.generator import InputGenerator, with_pins
 from input_gen.pipeline.checkpoints import latest_step
 from input_gen.training.estimator import load_estimator
 from input_gen.training.locks import waiting_for
@@ -148,22 +146,7 @@ def _settle(
 
 
 def _with_pins(source: Any, pin: Callable[[Any, Any], Pin]) -> Any:
-    if isinstance(source, MixtureInputGenerator):
-        members = {name: _with_pins(x, pin) for name, x in source.generators.items()}
-        if members != source.generators:
-            source = copy.copy(source)
-            source.generators = members
-    elif isinstance(source, TableInputGenerator) and (tables := source._logged_tables()):
-        source = copy.copy(source)
-        source._pins = {each.key: pin(each, source.version) for each in tables}
-    if not (isinstance(source, InputGenerator) and source._transforming.joins):
-        return source
-    return with_transforms(
-        source,
-        source._transforming.with_joins(
-            lambda _, join: [join._with_table(_with_pins(join.table, pin))._pinned()]
-        ),
-    )
+    return with_pins(source, pin) if isinstance(source, InputGenerator) else source
 
 
 def _tables_in(source: Any) -> Iterator[TableInputGenerator]:

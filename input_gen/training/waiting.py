@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.base.executor import busy_seconds
+from input_gen.base.tasks import busy_seconds
 from input_gen.runtime.graphs import ancestors
 from input_gen.training.bridge.internals import is_op_determinism_enabled, run_after
 from input_gen.workers.user_code import IN_THIS_PROCESS

@@ -13,12 +13,13 @@ from concurrent import futures
 from typing import Any
 
 from input_gen.base.errors import DataError
-from input_gen.base.executor import busy_seconds
 from input_gen.base.fingerprints import of_values
 from input_gen.base.machine import cores
+from input_gen.base.tasks import busy_seconds
 from input_gen.workers import pool, randomness, watchdog
 from input_gen.workers.copying import pickled
 from input_gen.workers.streams import Next, open_streams
+from input_gen.workers.turns import Turns
 from input_gen.workers.work import Failure, Request, Results, Work
 
 IN_THIS_PROCESS = "Python code"
@@ -46,6 +47,7 @@ class UserCode:
         self.name = name
         self.work = work
         self.workers = cores() if workers is None else workers
+        self.turns: Turns | None = None
         self.watchers: list[Draws] = []
         self._copy: pool.CodeCopy | None = None
         if not self.workers and randomness.is_borrowed_here():
@@ -122,7 +124,8 @@ class UserCode:
         copy: pool.CodeCopy | None,
         worker: pool.Worker | None = None,
     ) -> Results:
-        with watchdog.watched(lambda: f"{self.name}, on {place()}"):
+        turn = self.turns.running() if self.turns else contextlib.nullcontext()
+        with turn, watchdog.watched(lambda: f"{self.name}, on {place()}"):
             if copy:
                 results = self._in_a_worker(request, place, copy, worker)
             else:

@@ -6,12 +6,11 @@ import pytest
 from hypothesis import strategies as st
 
 import input_gen as ig
-from input_gen.formats.tfrecord.frames import header_places, intact_bounds
+from input_gen.formats.tfrecord.frames import intact_bounds
 from tests.helpers import (
     DATA_ERRORS,
     ID_SPEC,
     example,
-    header,
     ids,
     portable,
     reading,
@@ -29,13 +28,6 @@ def records_in(path):
 @hypothesis.given(st.lists(st.binary(max_size=40) | st.binary(min_size=3, max_size=3), max_size=12))
 def test_a_buffer_gives_what_was_written(tmp_path_factory, records):
     assert records_in(write(tmp_path_factory.getbasetemp() / "frames", records)) == records
-
-
-@hypothesis.settings(max_examples=200)
-@hypothesis.given(st.integers(0, 2**32 - 1), st.binary(max_size=30), st.integers(0, 30))
-def test_a_header_of_any_length_is_found_anywhere(length, before, zeros):
-    data = np.frombuffer(before + header(length) + bytes(zeros), np.uint8)
-    assert header_places(data).tolist() == [len(before)]
 
 
 @pytest.mark.parametrize("records", [[b"abc", b"def", bytes(3)], [b"a", b"", bytes(20), b"xyz"]])

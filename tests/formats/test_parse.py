@@ -9,8 +9,7 @@ from PIL import Image
 
 import input_gen as ig
 from input_gen import FeatureSpec as Spec
-from input_gen.formats.example.diagnose import diagnose
-from input_gen.formats.example.parse import Parser
+from input_gen.formats.example.graph_parser import Parser
 from tests.helpers import (
     WithoutPython,
     assert_same,
@@ -255,7 +254,7 @@ def test_the_explanation_agrees_with_the_parser(spec, context, lists):
         refused = False
     except (tf.errors.InvalidArgumentError, ValueError):
         refused = True
-    assert refused == bool(list(diagnose(record, parser)))
+    assert refused == bool(list(parser.checker.faults([record])))
 
 
 @pytest.mark.parametrize(("dtype", "top"), [("uint8", 255), ("float32", 1)])

@@ -1,6 +1,6 @@
 """Turns one feature's parsed value lists into a column, inside the graph.
 
-The checks here only stop a bad batch. `diagnose` then finds the record and says what is wrong.
+The checks here only stop a bad batch. `RecordParser` then finds the record and says what is wrong.
 """
 
 from __future__ import annotations
@@ -16,11 +16,9 @@ from input_gen.columns.headers import sizes_of
 from input_gen.columns.images import decode_images
 from input_gen.columns.varying import Column, Varying, grouped
 from input_gen.formats.example.encode import stored_values
+from input_gen.formats.example.lists import MOST_ROOM_WHEN_EMPTY
 from input_gen.runtime.graphs import require
 from input_gen.specs.feature_spec import FeatureSpec, default_value, is_image, stored_shape
-
-MOST_ROOM_WHEN_EMPTY = 2**20
-"""The most that the other sizes in a stored shape may multiply to, when one of them is 0."""
 
 
 def with_default(

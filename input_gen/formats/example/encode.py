@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from input_gen.base.errors import Mismatch, SpecError, missing
-from input_gen.base.lazy import tf
 from input_gen.columns.codec import check_image, encode_image
 from input_gen.columns.rows import Spans, as_spans
+from input_gen.formats.example.messages import sequence_example
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import (
     WHOLE_RECORD,
@@ -62,7 +62,7 @@ def encode_example(values: Mapping[str, Any], specs: Specs, *, verify_images: bo
             )
         return bytes(conform(values.get(key), specs[key]).item())
     # With no feature lists, a SequenceExample has the very bytes of an Example.
-    example = tf.train.SequenceExample()
+    example = sequence_example()()
     for key, spec in specs.items():
         value = values.get(key)
         if value is None:

@@ -10,7 +10,7 @@ from input_gen.base.errors import SpecError
 from input_gen.columns.collate import within_limits
 from input_gen.columns.stacking import map_to_flat
 from input_gen.columns.varying import Column, Varying, from_ragged
-from input_gen.formats.example.parse import Parser
+from input_gen.formats.example.graph_parser import Parser
 from input_gen.specs.feature_spec import FeatureSpec, Shape, is_image
 from input_gen.specs.schema import NULL, Columns, Specs
 from input_gen.specs.structure import Path, unflatten

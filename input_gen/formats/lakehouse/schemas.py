@@ -51,8 +51,17 @@ def absent(field: pa.Field, count: int) -> pa.Array:
     return pa.repeat(pa.ipc.read_record_batch(field.metadata[DEFAULT], schema)[0][0], count)
 
 
+def is_unchanged(stored: pa.DataType, kind: pa.DataType) -> bool:
+    """Whether values of a stored type serve as they are. A struct's fields may have new names."""
+    if _is_list(stored) and _is_list(kind):
+        return is_unchanged(stored.value_type, kind.value_type)
+    return (stored == kind and not kind.num_fields) or (is_text(stored) and is_text(kind))
+
+
 def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
     """With the names and the types of today."""
+    if is_unchanged(array.type, kind):
+        return array
     if pa.types.is_struct(kind):
         found = [stored_field(field, list(array.type)) for field in kind]
         children = [
@@ -71,9 +80,6 @@ def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
             array = array.cast(pa.list_(array.type.value_type))
         values = conformed(array.values, kind.value_type)
         return type(array).from_arrays(array.offsets, values, mask=array.is_null())
-    is_alike = array.type == kind or (is_text(array.type) and is_text(kind))
-    if is_alike:
-        return array
     if pa.types.is_timestamp(array.type) and pa.types.is_timestamp(kind):
         return array.cast(kind, safe=array.type.unit != "ns")  # The table has microseconds.
     return array.cast(kind)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from input_gen.base.errors import DataError
 from input_gen.base.fingerprints import of_values
 from input_gen.columns.rows import offsets_of
 from input_gen.formats.lakehouse.log import Entry
-from input_gen.formats.lakehouse.schemas import absent, conformed, stored_field
+from input_gen.formats.lakehouse.schemas import absent, conformed, is_unchanged, stored_field
 from input_gen.formats.tables.columnar import WHOLE_FILE, ColumnarTable, Contents, ParquetTable
 from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.nested import Steps
@@ -47,6 +47,22 @@ class LiveFile(TableFile):
         return None if self.entry.rows is None else self.entry.rows - len(self.entry.deleted)
 
 
+class _Sources(NamedTuple):
+    """How the files of one stored schema give some of today's columns.
+
+    Attributes:
+        stored: What to read.
+        unchanged: The stored columns that serve as they are.
+        others: Each other field, with its stored column if it has one.
+        names: Today's names of those two, in turn.
+    """
+
+    stored: list[Steps]
+    unchanged: list[str]
+    others: list[tuple[pa.Field, str | None]]
+    names: list[str]
+
+
 class LiveTable(ColumnarTable):
     """A row's number counts only the live rows before it."""
 
@@ -58,7 +74,6 @@ class LiveTable(ColumnarTable):
                 "kind. Give each a generator of its own, and mix those."
             )
         self._schema, self._stored = live[0].schema, ParquetTable(files, options)
-        self._has_empty_nulls = True
         self.title = ", ".join(dict.fromkeys(file.title for file in live))
         names = sorted({file.name for file in live})
         self.name = of_values(names) if len(names) > 1 else names[0]
@@ -97,26 +112,41 @@ class LiveTable(ColumnarTable):
         return Contents(self._schema, rows, rows)
 
     def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
-        entry, (schema, _, groups) = (
-            cast(LiveFile, part.file).entry,
-            self._stored.contents(part.file),
-        )
-        fields = [self._schema.field(name) for name in dict.fromkeys(way[0] for way in ways)]
-        told = entry.constants if entry.overrules else {}
-        sources = [None if x.name in told else self._source_of(x, schema) for x in fields]
-        stored = [(name,) for name in sources if name] or [(schema.names[0],)]
+        entry = cast(LiveFile, part.file).entry
+        schema, _, groups = self._stored.contents(part.file)
+        told = frozenset(entry.constants if entry.overrules else ())
+        plan = self.fact(LiveTable._sources, schema, ways, told, key=(id(schema), told, *ways))
         first = sum((groups or [])[: part.group])
-        for batch in self._stored._batches(part, stored, rows):
+        for batch in self._stored._batches(part, plan.stored, rows):
             low, high = np.searchsorted(entry.deleted, [first, first + len(batch)])
             are_live = np.ones(len(batch), bool)
             are_live[entry.deleted[low:high] - first] = False
             first += len(batch)
             batch = batch.filter(pa.array(are_live)) if high > low else batch
-            arrays = [
-                _stored(batch[name], field, entry) if name else _unstored(field, entry, len(batch))
-                for field, name in zip(fields, sources, strict=True)
-            ]
-            yield pa.RecordBatch.from_arrays(arrays, [field.name for field in fields])
+            arrays = batch.select(plan.unchanged).columns
+            for field, name in plan.others:
+                if name:
+                    arrays.append(_stored(batch[name], field, entry))
+                else:
+                    arrays.append(_unstored(field, entry, len(batch)))
+            yield pa.RecordBatch.from_arrays(arrays, plan.names)
+
+    def _sources(self, stored: pa.Schema, ways: Sequence[Steps], told: frozenset[str]) -> _Sources:
+        unchanged, others = {}, []
+        for name in dict.fromkeys(way[0] for way in ways):
+            field = self._schema.field(name)
+            source = None if name in told else self._source_of(field, stored)
+            if source and is_unchanged(stored.field(source).type, field.type):
+                unchanged[name] = source
+            else:
+                others.append((field, source))
+        read = [*unchanged.values(), *(source for _, source in others if source)]
+        return _Sources(
+            stored=[(source,) for source in read or stored.names[:1]],
+            unchanged=list(unchanged.values()),
+            others=others,
+            names=[*unchanged, *(field.name for field, _ in others)],
+        )
 
     def _source_of(self, field: pa.Field, stored: pa.Schema) -> str | None:
         if (key := (id(stored), field.name)) not in self.facts:

@@ -4,6 +4,7 @@ import abc
 import functools
 import itertools
 import json
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -18,10 +19,10 @@ from input_gen.columns.rows import first_id, split_id
 from input_gen.formats.stored_files import are_in_store, for_each, looked_at, read_bytes
 from input_gen.formats.tables import nested
 from input_gen.formats.tables.files import TableFile
-from input_gen.formats.tables.nested import Nested, Steps
+from input_gen.formats.tables.nested import Steps
 from input_gen.formats.tables.opening import opened
 from input_gen.formats.tables.options import TableOptions
-from input_gen.formats.tables.table import Cells, Part, Table, Wanted, matching
+from input_gen.formats.tables.table import Cells, Part, StoredColumns, Table, Wanted, matching
 
 _INDEX, _STORED_INDEX = "index", "__index_level_0__"
 _MOST_BYTES_AT_ONCE, _MOST_HIDDEN_BYTES = 2**24, 2**31
@@ -31,6 +32,7 @@ _BUFFER_BYTES = 2**16
 _USUAL_COMPRESSION = 3
 # Of each column, a reader holds its dictionary, and a page both as stored and inflated.
 _MOST_BYTES_HELD_OF_A_COLUMN = 2**21
+_first, _inflated_size = operator.itemgetter(0), operator.attrgetter("total_uncompressed_size")
 
 
 class Contents(NamedTuple):
@@ -49,9 +51,21 @@ class _Range(NamedTuple):
     rows: int
 
 
-class ColumnarTable(Table):
-    _has_empty_nulls = False
+class _Plan(NamedTuple):
+    """Where the wanted columns lie in the files of one schema, by their names.
 
+    Attributes:
+        plain: Those that are a field as it is, with that field's name.
+        stored: The ways to all but the ranges.
+    """
+
+    plain: dict[str, str]
+    nested: dict[str, Steps]
+    ranges: dict[str, _Range]
+    stored: tuple[Steps, ...]
+
+
+class ColumnarTable(Table):
     def __init__(self, files: Sequence[TableFile], options: TableOptions) -> None:
         self._described = looked_at(files)
         self.contents = functools.cache(self._contents_of)
@@ -99,30 +113,33 @@ class ColumnarTable(Table):
     def is_from_pandas(self) -> bool:
         return any(self.contents(file).schema.pandas_metadata for file in self.described_files())
 
+    def layout_of(self, file: TableFile) -> object:
+        return id(self.contents(file).schema)
+
     def read(self, part: int, wanted: Wanted, rows: int) -> Iterator[Callable[[], Cells]]:
-        own, done = self.parts[part], 0
-        ways = {name: way for name in wanted if (way := self._way(own.file, name))}
-        stored = [way for way in ways.values() if not isinstance(way, _Range)]
-        # With no column at all, Arrow could not tell how many rows there are.
-        stored = stored or [(self.contents(own.file).schema.names[0],)]
-        before = self._rows_before(own) if _has_range(ways) else 0
+        own, names = self.parts[part], tuple(wanted)
+        plan = self.fact(
+            ColumnarTable._plan, own.file, names, key=(self.layout_of(own.file), names)
+        )
+        ranges = {name: way for name, way in plan.ranges.items() if self._way(own.file, name)}
+        before = self._rows_before(own) if ranges else 0
 
         def cells(batch: pa.RecordBatch, first: int) -> Cells:
-            numbers, columns = np.arange(first, first + len(batch)), {}
+            numbers = np.arange(first, first + len(batch))
             arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
-            for name, way in ways.items():
-                if isinstance(way, _Range):
-                    columns[name] = Nested([], pa.array(way.start + way.step * (before + numbers)))
-                    continue
+            columns = dict(zip(plan.plain, map(arrays.get, plan.plain.values()), strict=True))
+            for name, way in plan.nested.items():
                 try:
                     columns[name] = nested.select(arrays[way[0]], way[1:])
                 except pa.ArrowException as error:
                     raise DataError(f"{own.file.path}, column {name!r}: {error}.") from None
-            ids = first_id(part) + numbers
-            return Cells(ids=ids, columns=columns, has_empty_nulls=self._has_empty_nulls)
+            for name, (start, step, _) in ranges.items():
+                columns[name] = pa.array(start + step * (before + numbers))
+            return Cells(ids=first_id(part) + numbers, columns=StoredColumns(columns))
 
-        for batch in (x for each in self._groups(own) for x in self._batches(each, stored, rows)):
-            if len(batch):
+        done = 0
+        for group in self._groups(own):
+            for batch in filter(len, self._batches(group, plan.stored, rows)):
                 yield functools.partial(cells, batch, done)
                 done += len(batch)
 
@@ -175,7 +192,30 @@ class ColumnarTable(Table):
             self._counts[key] = sum(map(len, self._batches(part, [(schema.names[0],)], 2**20)))
         return self._counts[key]
 
+    def _plan(self, file: TableFile, names: Sequence[str]) -> _Plan:
+        schema = self.contents(file).schema
+        plain, others, ranges, stored = {}, {}, {}, []
+        for name in names:
+            way = self._way_in_schema(file, name)
+            if isinstance(way, _Range):
+                ranges[name] = way
+            elif way:
+                stored.append(way)
+                if len(way) == 1 and nested.is_plain(schema.field(way[0]).type):
+                    plain[name] = way[0]
+                else:
+                    others[name] = way
+        # With no column at all, Arrow could not tell how many rows there are.
+        return _Plan(plain, others, ranges, tuple(stored or [(schema.names[0],)]))
+
     def _way(self, file: TableFile, name: str) -> Steps | _Range:
+        way = self._way_in_schema(file, name)
+        # A part of a frame, such as a partition, is saved with the range of the whole.
+        if isinstance(way, _Range) and way.rows != sum(map(self._count, self._all_groups(file))):
+            return ()
+        return way
+
+    def _way_in_schema(self, file: TableFile, name: str) -> Steps | _Range:
         schema = self.contents(file).schema
         if (key := (id(schema), name)) not in self._ways:
             match = functools.partial(matching, file=file)
@@ -186,19 +226,13 @@ class ColumnarTable(Table):
             if not way and name == _INDEX and _STORED_INDEX in schema.names:
                 way = (_STORED_INDEX,)
             self._ways[key] = way
-        way = self._ways[key]
-        # A part of a frame, such as a partition, is saved with the range of the whole.
-        if isinstance(way, _Range) and way.rows != sum(map(self._count, self._all_groups(file))):
-            return ()
-        return way
+        return self._ways[key]
 
     def _all_groups(self, file: TableFile) -> list[Part]:
         return self._groups(Part(file, WHOLE_FILE, 0))
 
 
 class ParquetTable(ColumnarTable):
-    _has_empty_nulls = True  # The format stores no value for a null.
-
     @staticmethod
     def read_contents(file: TableFile) -> Contents:
         with opened(file) as stream:
@@ -222,36 +256,33 @@ class ParquetTable(ColumnarTable):
         part = self._largest_group()
         ways = [way for name in wanted if (way := self._way(part.file, name))]
         group = _footer_of(part.file).row_group(part.group)
-        leaves = self._leaves(part.file, [way for way in ways if not isinstance(way, _Range)])
+        leaves, _ = self._leaves(part.file, [way for way in ways if not isinstance(way, _Range)])
         return [group.column(leaf).total_uncompressed_size for leaf in leaves]
 
-    def _leaves(self, file: TableFile, ways: Sequence[Steps]) -> list[int]:
+    def _leaves(self, file: TableFile, ways: Sequence[Steps]) -> tuple[list[int], list[int]]:
+        """The stored columns that these ways lead into, and those of them that are no numbers."""
         # Files with one schema have the same stored columns, in the same order.
-        if (key := (id(self.contents(file).schema), *ways)) not in self.facts:
-            self.facts[key] = _leaves(_parquet_reader(pa.BufferReader(b""), _footer_of(file)), ways)
-        return list(self.facts[key])
+        return self.fact(ParquetTable._find_leaves, file, ways, key=(self.layout_of(file), *ways))
 
-    def _without_plain_numbers(self, file: TableFile, ways: Sequence[Steps]) -> list[Steps]:
-        schema = self.contents(file).schema
-        if (key := (id(schema), "numbers")) not in self.facts:
-            self.facts[key] = {x.name for x in schema if pa.types.is_primitive(x.type)}
-        return [way for way in ways if way[0] not in self.facts[key]]
+    def _find_leaves(self, file: TableFile, ways: Sequence[Steps]) -> tuple[list[int], list[int]]:
+        reader = _parquet_reader(pa.BufferReader(b""), _footer_of(file))
+        numbers = {x.name for x in self.contents(file).schema if pa.types.is_primitive(x.type)}
+        others = [way for way in ways if way[0] not in numbers]
+        return _leaves(reader, ways), _leaves(reader, others)
 
     def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
-        footer, leaves = _footer_of(part.file), self._leaves(part.file, ways)
+        footer, (leaves, unbounded) = _footer_of(part.file), self._leaves(part.file, ways)
         group = footer.row_group(part.group)
-        with opened(part.file, (_range_of(group.column(leaf)) for leaf in leaves)) as stream:
+        with opened(part.file, map(_range_of, map(group.column, leaves))) as stream:
             reader = _parquet_reader(stream, footer)
             if rows < group.num_rows < 1.5 * rows:  # A short second block costs nearly as much.
                 rows = group.num_rows
             # A dictionary hides how large the rows are. At worst, each repeats all of it.
-            unbounded = self._leaves(part.file, self._without_plain_numbers(part.file, ways))
-            largest = max((group.column(x).total_uncompressed_size for x in unbounded), default=1)
+            largest = max(map(_inflated_size, map(group.column, unbounded)), default=1)
             size = min(max(_MOST_HIDDEN_BYTES // max(largest, 1), 1), rows)
-            batches = reader.reader.iter_batches(size, [part.group], leaves, use_threads=False)
-            for batch in batches:
+            for batch in reader.iter_batches(size, [part.group], leaves, use_threads=False):
                 affordable = len(batch) * _MOST_BYTES_AT_ONCE // (batch.get_total_buffer_size() + 1)
-                reader.reader.set_batch_size(min(max(affordable, 1), rows))
+                reader.set_batch_size(min(max(affordable, 1), rows))
                 yield batch
 
 
@@ -266,8 +297,8 @@ class ArrowTable(ColumnarTable):
             return Contents(reader.schema, [file.size // max(groups, 1)] * groups, None)
 
     def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
-        names, wanted = self.contents(part.file).schema.names, {way[0] for way in ways}
-        fields = [number for number, name in enumerate(names) if name in wanted]
+        names, wanted = self.contents(part.file).schema.names, set(map(_first, ways))
+        fields = list(itertools.compress(itertools.count(), map(wanted.__contains__, names)))
         with opened(part.file) as stream:
             reader = _arrow_reader(part.file, stream, fields)
             is_stream = isinstance(reader, pa.RecordBatchReader)
@@ -286,7 +317,7 @@ class OrcTable(ColumnarTable):
 
     def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
         with opened(part.file) as stream:
-            names = list(dict.fromkeys(way[0] for way in ways))
+            names = list(dict.fromkeys(map(_first, ways)))
             stripe = pyarrow.orc.ORCFile(stream).read_stripe(part.group, names)
         yield from _in_slices(stripe, rows)
 
@@ -311,15 +342,19 @@ def _footer_of(file: TableFile) -> pq.FileMetaData:
         return _parquet_reader(stream, None).metadata
 
 
-def _parquet_reader(stream: Any, footer: pq.FileMetaData | None) -> pq.ParquetFile:
-    return pq.ParquetFile(
+def _parquet_reader(stream: Any, footer: pq.FileMetaData | None) -> pq.ParquetReader:
+    """`ParquetFile` wraps this, and goes through all the columns in Python as it opens."""
+    reader = pq.ParquetReader()
+    reader.open(
         stream,
         metadata=footer,
         pre_buffer=False,  # Without both of these, a whole row group is read at once.
         buffer_size=_BUFFER_BYTES,
         page_checksum_verification=True,
         coerce_int96_timestamp_unit="us",  # Nanoseconds reach only from 1677 to 2262.
+        arrow_extensions_enabled=True,
     )
+    return reader
 
 
 def _range_of(column: pq.ColumnChunkMetaData) -> tuple[int, int]:
@@ -327,7 +362,7 @@ def _range_of(column: pq.ColumnChunkMetaData) -> tuple[int, int]:
     return start, start + column.total_compressed_size
 
 
-def _leaves(reader: pq.ParquetFile, ways: Sequence[Steps]) -> list[int]:
+def _leaves(reader: pq.ParquetReader, ways: Sequence[Steps]) -> list[int]:
     """The numbers of the stored columns that these ways lead into."""
     schema, starts = reader.schema_arrow, set()
     for way in ways:
@@ -337,7 +372,7 @@ def _leaves(reader: pq.ParquetFile, ways: Sequence[Steps]) -> list[int]:
         starts.add(way[:depth])
     return [
         number
-        for number, path in enumerate(reader.reader.column_paths)
+        for number, path in enumerate(reader.column_paths)
         if not starts.isdisjoint(itertools.accumulate((name,) for name in path))
     ]
 
@@ -350,10 +385,6 @@ def _arrow_reader(file: TableFile, stream: Any, fields: list[int] | None) -> Any
 
 def _in_slices(batch: pa.RecordBatch, rows: int) -> Iterator[pa.RecordBatch]:
     return (batch.slice(start, rows) for start in range(0, len(batch), rows))
-
-
-def _has_range(ways: Mapping[str, Steps | _Range]) -> bool:
-    return any(isinstance(way, _Range) for way in ways.values())
 
 
 def _ranges_in(schema: pa.Schema) -> dict[str, _Range]:

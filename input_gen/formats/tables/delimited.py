@@ -4,8 +4,10 @@ A file's dialect is a guess from its first rows, so every later row is checked a
 """
 
 import functools
+import itertools
 import re
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,16 +15,17 @@ import pyarrow as pa
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.filesystems import is_local
 from input_gen.columns.rows import split_id
+from input_gen.formats.stored_files import read_bytes
 from input_gen.formats.tables.decoding import text_of
 from input_gen.formats.tables.dialect import sniff
 from input_gen.formats.tables.files import TableFile, kind_of
 from input_gen.formats.tables.headers import is_word
 from input_gen.formats.tables.lines import HEAD_BYTES, Dialect, LineTable, Parsed
-from input_gen.formats.tables.nested import Nested, nulls_in
+from input_gen.formats.tables.nested import nulls_in
 from input_gen.formats.tables.numbers import DOUBTFUL_POINT, SURE_COMMA, SURE_POINT, matches
 from input_gen.formats.tables.options import DOUBLE, TableOptions
 from input_gen.formats.tables.scanner import Scan, holds, scan_rows
-from input_gen.formats.tables.splitting import split
+from input_gen.formats.tables.splitting import split, split_quickly
 from input_gen.formats.tables.table import Cells, Wanted, matching
 from input_gen.formats.tables.totals import refuse_totals
 from input_gen.specs import dtypes
@@ -37,6 +40,13 @@ _JOINED_ROWS = (
     "Set quoting='none' if quotes are plain text, or quoting='double' if this is one cell."
 )
 _BYTES_COMPARED = 2**18
+
+
+class _Plan(NamedTuple):
+    """The number of each wanted column that a file has, and those that show a decimal comma."""
+
+    numbers: dict[str, int]
+    decimal_commas: frozenset[str]
 
 
 class CsvTable(LineTable):
@@ -59,6 +69,9 @@ class CsvTable(LineTable):
         is_empty = not self.dialect_of(file).names
         return pa.string() if is_empty or self._number_of(file, name) is not None else None
 
+    def layout_of(self, file: TableFile) -> object:
+        return id(self.dialect_of(file).names)
+
     def scan(self, data: bytes, dialect: Dialect, ends: np.ndarray | None) -> Scan:
         return scan_rows(data, dialect.syntax, ends)
 
@@ -67,9 +80,7 @@ class CsvTable(LineTable):
         dialect = self.dialect_of(file)
         if not dialect.is_quoting_known and (row := _first_joined_row(scan, dialect)) is not None:
             raise DataError(f"{self.place(int(ids[row]))}: {_JOINED_ROWS}")
-        stored = ((name, dialect.names[self._number_of(file, name) or 0]) for name in cells.columns)
-        cells.decimal_commas = frozenset(name for name, x in stored if x in dialect.decimal_commas)
-        cells.has_empty_nulls = True
+        cells.decimal_commas = self._plan_for(file, wanted).decimal_commas
         cells.is_comma_separated = dialect.syntax.delimiter == b","
         if len(scan.quoted) if dialect.syntax.delimiter == b"," else holds(data, ord(",")):
             self._require_one_decimal_mark(cells, wanted)
@@ -85,8 +96,12 @@ class CsvTable(LineTable):
         """Sniffing takes milliseconds, so a file that begins like the first gets its dialect."""
         if file != self.files[0] and not self.options.column_names:
             first = self.dialect_of(self.files[0])
-            with text_of(file, self.options.encoding) as read:
-                head = read(4 * len(first.preamble) + _BYTES_COMPARED)  # 4 bytes may make one.
+            size = 4 * len(first.preamble) + _BYTES_COMPARED  # 4 bytes may make one.
+            if self.is_seekable:
+                head = read_bytes(file, 0, size)
+            else:
+                with text_of(file, self.options.encoding) as read:
+                    head = read(size)
             is_plain = first.syntax.quoting == DOUBLE and not (first.decimal_commas or first.empty)
             telling = b'"' if first.syntax.delimiter == b"\t" else b'\\"'
             has_its_header = head.startswith((first.preamble + b"\n", first.preamble + b"\r"))
@@ -96,7 +111,9 @@ class CsvTable(LineTable):
 
     def _parse(self, data: bytes, scan: Scan, file: TableFile, wanted: Wanted) -> Parsed:
         dialect, count = self.dialect_of(file), len(scan.starts)
-        numbers = {x: at for x in wanted if (at := self._number_of(file, x)) is not None}
+        numbers = self._plan_for(file, wanted).numbers
+        # A survey reads few rows, and is not worth the time that kernels take to load.
+        cut = split if next(iter(wanted.values()), None) is None else split_quickly
         strays = scan.strays[(scan.strays >= scan.starts[0]) & (scan.strays < scan.stops[-1])]
         rows = np.searchsorted(scan.starts, strays, "right") - 1
         faults = {row: Mismatch("quote", "", _STRAY_QUOTE) for row in rows.tolist()}
@@ -104,9 +121,9 @@ class CsvTable(LineTable):
         def good_rows() -> dict[int, pa.Array]:
             is_good, read = np.ones(count, bool), {0, *numbers.values(), *dialect.empty}
             is_good[list(faults)] = False
-            columns = split(data, scan.only(is_good), dialect.syntax, len(dialect.names), read)
+            columns = cut(data, scan.only(is_good), dialect.syntax, len(dialect.names), read)
             places = pa.array(np.cumsum(is_good) - 1, mask=~is_good) if faults else None
-            return {at: x.take(places) if faults else x for at, x in columns.items()}
+            return {at: x.take(places) for at, x in columns.items()} if faults else columns
 
         try:
             columns = good_rows()
@@ -119,18 +136,29 @@ class CsvTable(LineTable):
                 faults[row] = _width_fault(at + 1, named, dialect)
             columns = good_rows()
         assert len(columns[0]) == count
-        return {name: Nested([], columns[number]) for name, number in numbers.items()}, faults
+        return dict(zip(numbers, map(columns.get, numbers.values()), strict=True)), faults
+
+    def _plan_for(self, file: TableFile, wanted: Wanted) -> _Plan:
+        key = id(self.dialect_of(file)), *wanted
+        return self.fact(CsvTable._plan, file, wanted, key=key)
+
+    def _plan(self, file: TableFile, wanted: Wanted) -> _Plan:
+        dialect = self.dialect_of(file)
+        numbers = {x: at for x in wanted if (at := self._number_of(file, x)) is not None}
+        commas = (
+            name for name, at in numbers.items() if dialect.names[at] in dialect.decimal_commas
+        )
+        return _Plan(numbers, frozenset(commas))
 
     def _require_one_decimal_mark(self, cells: Cells, wanted: Wanted) -> None:
         """After a decimal comma, 1.200 anywhere in the same file may well mean 1200."""
-        for name, (_, texts) in cells.columns.items():
-            is_text = (spec := wanted[name]) is not None and spec.dtype == dtypes.string
-            if (
-                is_text
-                or name in cells.decimal_commas
-                or b"," not in bytes(texts.buffers()[2] or b"")
-            ):
-                continue
+        names = self.fact(_not_read_as_text, wanted, key=(*wanted, *map(id, wanted.values())))[0]
+        names = list(filter(cells.columns.data.__contains__, names))
+        names = list(itertools.filterfalse(cells.decimal_commas.__contains__, names))
+        arrays = list(map(cells.columns.data.get, names))
+        if not (arrays and holds(pa.concat_arrays(arrays).buffers()[2] or b"", ord(","))):
+            return
+        for name, texts in zip(names, arrays, strict=True):
             rows = np.flatnonzero(matches(texts, SURE_COMMA))
             for part, at in zip(*np.unique(split_id(cells.ids[rows])[0], True), strict=True):
                 if other := self._doubtful_number(self.files[part]):
@@ -161,6 +189,11 @@ class CsvTable(LineTable):
             found = matching(name, names, file)
             self._numbers[key] = None if found is None else names.index(found)
         return self._numbers[key]
+
+
+def _not_read_as_text(_: CsvTable, wanted: Wanted) -> tuple[list[str], Wanted]:
+    """Those names, and `wanted` itself, which keeps the ids of its specs from being used again."""
+    return [name for name, x in wanted.items() if x is None or x.dtype != dtypes.string], wanted
 
 
 def _first_joined_row(scan: Scan, dialect: Dialect) -> int | None:

@@ -1,8 +1,7 @@
-"""`Field`: turns one column's cells into the rows of one spec, and finds those that do not fit."""
+"""`Field`: turns one column's cells into those of one spec, and finds those that do not fit."""
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -12,12 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from input_gen.base.errors import Mismatch, SpecError
-from input_gen.base.lazy import tf
-from input_gen.columns.blocks import Block
-from input_gen.columns.carriers import carrier_signature, from_carriers, to_carriers
-from input_gen.columns.handover import vector
-from input_gen.columns.rows import Rows, Spans, offsets_of
-from input_gen.columns.varying import Column, Varying, same_shapes, where_there
+from input_gen.columns.rows import as_spans, offsets_of
 from input_gen.formats.tables import sampling, times
 from input_gen.formats.tables.nested import Level, Nested, nulls_in, shape_and_values
 from input_gen.formats.tables.numbers import Flaw, Spelling
@@ -25,7 +19,15 @@ from input_gen.formats.tables.options import TableOptions
 from input_gen.formats.tables.table import Table
 from input_gen.formats.tables.text_lists import has_lists, split
 from input_gen.formats.tables.text_lists import parse as parse_lists
-from input_gen.formats.tables.values import Values, as_values, dtype_for, is_binary, is_text
+from input_gen.formats.tables.values import (
+    Values,
+    arrow_type,
+    as_values,
+    dtype_for,
+    is_binary,
+    is_text,
+    to_arrow,
+)
 from input_gen.specs import dtypes
 from input_gen.specs.casting import cast
 from input_gen.specs.feature_spec import (
@@ -35,11 +37,9 @@ from input_gen.specs.feature_spec import (
     is_optional,
     padded_shape,
 )
-from input_gen.specs.schema import NULL
 
 Faults = Iterator[tuple[int, Mismatch]]
 
-IS_THERE = "#is there"
 _NULL = "is null. If it may be, give its spec a default."
 _INFERRED = (
     " Its dtype, {}, is inferred from the first rows. Set another with dtypes={{{!r}: ...}}."
@@ -59,24 +59,25 @@ _NULL_KEY = (
 
 
 class Field:
-    """A single value travels as a column of its own dtype, and lists as carriers.
+    """It gives an Arrow array, in which a cell that is to take its default is null.
 
     Args:
-        key: What its columns' names begin with.
         holds_lists: Whether any cell may be a list.
         is_inferred: See `Spelling`.
         is_a_key: Whether a `Join` would take the zero that fills a null within a list for a key.
         was_empty: Whether it is text only because inference met no value in it.
 
     Attributes:
-        is_flat: Whether its columns hold one value a row, with spans that lie end to end.
+        type: That array's. A list that can hold only one value is stored as that value, a fixed
+            shape as one flat list, and any other shape as a list for each axis up to the last that
+            varies. The axes after that lie flat within those.
+        depth: How many such axes there are.
+        is_single: Whether a cell is stored as one value.
         needs_own_care: Whether it cannot be converted together with others.
-        filling: The one value that stands for a null, if its spec has such a default.
     """
 
     def __init__(
         self,
-        key: str,
         spec: FeatureSpec,
         table: Table,
         *,
@@ -85,50 +86,52 @@ class Field:
         is_a_key: bool,
         was_empty: bool,
     ) -> None:
-        self.key, self.spec, self.name = key, spec, str(spec.name)
+        self.spec, self.name = spec, str(spec.name)
         self._table, self.is_inferred, self._was_empty = table, is_inferred, was_empty
         self._time_unit = None if spec.dtype == dtypes.string else spec.time_unit
         self._shape = shape = example_shape(spec)
-        # The axes up to the last that varies. The others lie flat within those.
-        self._depth = len(shape) - shape[::-1].index(None) if None in shape else 0
-        self._unit = math.prod(filter(None, shape[self._depth :]))
-        self.nests_lists = self._depth > 1
+        self.depth = len(shape) - shape[::-1].index(None) if None in shape else 0
+        self._unit = math.prod(filter(None, shape[self.depth :]))
         has_one_default = not isinstance(spec.default, tuple) or not spec.default
         is_list_of_one = shape == (None,) and has_one_default and not spec.is_sequence
-        self._is_single = not shape or (is_list_of_one and not holds_lists)
-        self.is_flat = self._is_single and not holds_lists
-        self.needs_own_care = bool(
-            table.options.nulls_of(self.name) or self._time_unit or was_empty
-        )
+        self.is_single = not shape or (is_list_of_one and not holds_lists)
+        self.needs_own_care = was_empty or bool(self._time_unit and table.spells_times)
+        self._nulls = table.options.nulls_of(self.name)
         has_filling = spec.default is not None and has_one_default
         self._fills_items = has_filling and not is_a_key
         self._of_a_null_item = _NULL_KEY if is_a_key else _NULL_ITEM
-        self.filling: Any = None
+        self._filling: Any = None
         if has_filling and spec.default != ():
-            self.filling = cast(spec.default, spec.dtype, self.name)[()]
+            self._filling = cast(spec.default, spec.dtype, self.name)[()]
 
-        values = tf.TensorSpec([None], spec.dtype)
-        groups = (vector("int64"),) * max(self._depth - 1, 0)
-        self._carried = {key: Varying(values, tf.TensorSpec([None, 1], dtypes.int64), groups)}
-        self.signature = dict(carrier_signature(self._carried))
-        if self._is_single:
-            self.signature = {key: values}
-            self.signature |= {key + IS_THERE: tf.TensorSpec([None], dtypes.bool)} if shape else {}
-        self.signature |= {key + NULL: tf.TensorSpec([None], dtypes.bool)} if spec.keep_null else {}
+        self.type = self._item_type = arrow_type(spec.dtype)
+        if not self.is_single:
+            if (
+                spec.dtype == dtypes.string
+            ):  # The encoded images of a shuffle window may pass 2 GiB.
+                self.type = self._item_type = pa.large_binary()
+            for _ in range(self.depth):
+                self.type = pa.large_list(self.type)
+            if not self.depth:
+                self.type = pa.list_(self.type, self._unit)
 
     @property
     def kind(self) -> object:
-        """Flat fields for which this is equal convert their cells in the same way."""
-        spec = self.spec
-        return (
-            spec.dtype,
-            spec.shape,
-            is_optional(spec),
-            repr(self.filling),
-            self.is_inferred,
-            self.needs_own_care,
-            spec.keep_null,
-        )
+        """Fields for which this is equal make the same of the same cells, apart from faults."""
+        if self.needs_own_care:
+            return self
+        spec = vars(self.spec) | {"name": None}
+        if not self._shape:  # Its default is filled in only once a batch is assembled.
+            spec["default"] = self.spec.default is None
+        return repr((spec, self._nulls, self.is_inferred, self.is_single, self._fills_items))
+
+    def takes_as_it_is(self, kind: pa.DataType) -> bool:
+        """Whether stored values of this type need nothing done to them, unless one is null."""
+        if not self.is_single or self._nulls or self.needs_own_care:
+            return False
+        if self.spec.dtype == dtypes.string:
+            return kind in (pa.string(), pa.binary())
+        return bool(kind == self.type and self.spec.dtype not in (dtypes.bool, dtypes.bfloat16))
 
     def require_readable(self, kind: pa.DataType, path: str) -> None:
         """Refuses a type of which no value could fit the spec."""
@@ -148,7 +151,7 @@ class Field:
                 f"{start} holds numbers, whose unit nothing tells, but its spec is that of a time. "
                 "Write times, as pandas's to_json does with date_format='iso'."
             )
-        is_flat = len(axes) <= 1 and self._depth <= 1
+        is_flat = len(axes) <= 1 and self.depth <= 1
         if not (
             is_flat
             or self._table.is_text
@@ -160,19 +163,33 @@ class Field:
                 f"{self.spec.shape}. Give it an axis for each, as in {axes}."
             )
 
-    def convert(self, cells: Nested, has_decimal_comma: bool) -> tuple[Rows, list[Any]]:
-        """The rows, and the faults of some of them. Those rows hold anything."""
-        if self._shape and self._table.is_text and has_lists(cells.values):
+    def convert_stacked(self, cells: Nested, has_decimal_comma: bool) -> pa.Array | None:
+        """Several columns of this `kind` at once, unless one of them needs a look of its own."""
+        if self._spells_lists(cells):
+            return None
+        cells = as_written(cells, self.name, self._table.options, splits=bool(self._shape))
+        spelling = Spelling(has_decimal_comma, self.is_inferred, self._time_unit)
+        if self._time_unit and is_text(cells.values.type):
+            return None
+        found = as_values(cells.values, self.spec.dtype, self._item_filling(cells), spelling)
+        if found.flaws:
+            return None
+        array, faults = self._as_arrow(cells, found, [])
+        return None if faults else array
+
+    def convert(self, cells: Nested, has_decimal_comma: bool) -> tuple[pa.Array, list[Any]]:
+        """The array, and the faults of some of its rows. Those rows hold anything."""
+        if self._spells_lists(cells):
             has_decimal_comma = False  # Within brackets, a comma parts the items.
-            cells, rows = parse_lists(cells.values, len(self._shape), may_be_flat=self._depth <= 1)
+            cells, rows = parse_lists(cells.values, len(self._shape), may_be_flat=self.depth <= 1)
             faults = list(self._at(rows, "shape", _BAD_LIST.format(self.spec.shape)))
         else:
             faults = []
         cells = as_written(cells, self.name, self._table.options, splits=bool(self._shape))
         spelling = Spelling(has_decimal_comma, self.is_inferred, self._time_unit)
-        data, is_null, flaws = self._values(cells.values, self.filling, spelling)
-        for items, kind, problem in flaws:
-            is_null[items] = False
+        found = self._values(cells.values, self._item_filling(cells), spelling)
+        for items, kind, problem in found.flaws:
+            found.is_null[items] = False
             rows, first = np.unique(cells.rows_of(items, len(cells.levels)), return_index=True)
             if self.is_inferred:
                 problem += _INFERRED.format(self.spec.dtype.name, self.name)
@@ -181,42 +198,48 @@ class Field:
                 (row, Mismatch(kind, self.name, f"holds {text}, {problem}"))
                 for row, text in zip(rows.tolist(), texts, strict=True)
             ]
-        if self._is_single and not cells.levels:
-            return self._single(data, is_null, faults) | self._marked(is_null), faults
+        return self._as_arrow(cells, found, faults)
+
+    def default(self) -> pa.Scalar:
+        """Of a list. Without a default, it is blank."""
+        value, outer = default_value(self.spec), max(self.depth - 1, 0)
+        if self.spec.is_sequence:
+            return pa.scalar([], self.type)
+        counts = [math.prod(value.shape[:axis]) for axis in range(outer + 1)]
+        lengths = [np.full(counts[axis], value.shape[axis]) for axis in range(outer)]
+        lengths.append(np.full(counts[-1], math.prod(value.shape[outer:])))
+        flat = value.ravel()
+        if flat.dtype.hasobject:
+            flat = as_spans([item or b"" for item in flat])
+        return self._nested(to_arrow(flat, self._item_type), lengths, np.zeros(1, bool))[0]
+
+    def _spells_lists(self, cells: Nested) -> bool:
+        return bool(self._shape and self._table.is_text and has_lists(cells.values))
+
+    def _item_filling(self, cells: Nested) -> Any:
+        """A null within a list is filled at once."""
+        return None if self.is_single and not cells.levels else self._filling
+
+    def _as_arrow(
+        self, cells: Nested, found: Values, faults: list[Any]
+    ) -> tuple[pa.Array, list[Any]]:
+        data, is_null, _ = found
+        if self.is_single and not cells.levels:
+            if not is_optional(self.spec):
+                faults += self._at(np.flatnonzero(is_null), "missing", _NULL)
+            return to_arrow(data, self.type, is_null), faults
+        values = to_arrow(data, self._item_type)
         if not cells.levels:  # Each value is a list of one, and a null is no list.
-            if is_null.any():
-                present = cells.values.filter(~is_null)
-                data = self._values(present, None, spelling).data
+            values = values.filter(~is_null)
             cells = Nested([Level((~is_null).astype(np.int64), is_null)], cells.values)
         elif not self._fills_items:
             rows = cells.rows_of(np.flatnonzero(is_null), len(cells.levels))
             faults += self._at(np.unique(rows), "missing", self._of_a_null_item)
         faults += self._misfits(cells)
-        lengths, is_null = cells.levels[0]
-        marks = self._marked(is_null if self._shape[:1] == (None,) else lengths == 0)
-        if self._is_single:
-            return self._first_items(data, lengths) | marks, faults
-        return self._lists(data, cells.levels) | marks, faults
-
-    def decode(self, block: Block) -> Column:
-        """The column that the graph makes of those rows."""
-        if self._is_single and not self._shape:
-            return block[self.key]
-        if self._is_single:
-            return where_there(block[self.key], block[self.key + IS_THERE])
-        values, sizes, groups = from_carriers(block, self._carried)[self.key]
-        if not self._depth:
-            return tf.reshape(values, [-1, *self._shape])
-        fixed = same_shapes(sizes, self._shape[self._depth :])
-        return Varying(values, tf.concat([sizes // self._unit, fixed], axis=1), groups)
-
-    def strings_of(self, block: Block, row: int) -> list[bytes]:
-        """One row's list of strings, from a block of arrays."""
-        if self._is_single:
-            return [block[self.key][row]] * int(block[self.key + IS_THERE][row])
-        *_, lengths, data = (block[key][row] for key in self.signature)
-        edges = offsets_of(np.frombuffer(lengths, np.int64))
-        return [data[start:stop] for start, stop in itertools.pairwise(edges)]
+        if self.is_single:  # It is stored as a list of one.
+            lengths = cells.levels[0].lengths
+            return values.take(pa.array(offsets_of(lengths)[:-1], mask=lengths == 0)), faults
+        return self._lists(values, cells.levels), faults
 
     def _values(self, cells: pa.Array, filling: Any, spelling: Spelling) -> Values:
         """Text that spells times is read as the timestamps of a format that has a type for them."""
@@ -234,55 +257,31 @@ class Field:
             found.flaws.append(Flaw(np.flatnonzero(~found.is_null), "dtype", problem))
         return found
 
-    def _marked(self, is_null: np.ndarray) -> Rows:
-        return {self.key + NULL: is_null} if self.spec.keep_null else {}
-
-    def _single(self, data: Any, is_null: np.ndarray, faults: list[Any]) -> Rows:
-        if not is_optional(self.spec):
-            faults += self._at(np.flatnonzero(is_null), "missing", _NULL)
-        if not self._shape:
-            return {self.key: data}
-        return {self.key: data, self.key + IS_THERE: ~is_null | (self.filling is not None)}
-
-    def _first_items(self, data: Any, lengths: np.ndarray) -> Rows:
-        """For a single value that is stored as a list of one."""
-        places = np.where(lengths > 0, offsets_of(lengths)[:-1], lengths.sum())
-        if not isinstance(data, Spans):
-            return {self.key: np.append(data, np.array(self.filling or 0, data.dtype))[places]}
-        filling = self.filling or b""
-        starts, sizes = (
-            np.append(data.starts, len(data.data)),
-            np.append(data.lengths, len(filling)),
-        )
-        return {self.key: Spans(_followed_by(data, filling), starts[places], sizes[places])}
-
-    def _lists(self, data: Any, levels: list[Level]) -> Rows:
-        *groups, innermost = (level.lengths for level in levels[: max(self._depth, 1)])
+    def _lists(self, values: pa.Array, levels: list[Level]) -> pa.Array:
+        *groups, innermost = (level.lengths for level in levels[: max(self.depth, 1)])
         edges = offsets_of(innermost)
         for level in levels[len(groups) + 1 :]:
             edges = offsets_of(level.lengths)[edges]
-        if len(levels) < self._depth:  # The column is absent, or all null.
-            groups, edges = [innermost, *[innermost[:0]] * (self._depth - 2)], edges[:1]
-        rows = to_carriers({self.key: Varying(data, np.diff(edges)[:, None], tuple(groups))})
-        absent = self._takes_default(levels[0])
-        if not absent.any():
-            return rows
-        return {
-            key: _replaced(rows[key], absent, x.data.tobytes())
-            for key, x in self._default().items()
-        }
+        if len(levels) < self.depth:  # The column is absent, or all null.
+            groups, edges = [innermost, *[innermost[:0]] * (self.depth - 2)], edges[:1]
+        return self._nested(values, [*groups, np.diff(edges)], self._takes_default(levels[0]))
+
+    def _nested(self, values: pa.Array, lengths: list[np.ndarray], is_null: np.ndarray) -> pa.Array:
+        """`lengths` has a vector for each level of lists, the outermost first."""
+        if not self.depth:
+            is_odd = lengths[0] != self._unit  # Such a row is null, or has a fault.
+            if is_odd.any():
+                places = offsets_of(lengths[0])[:-1, None] + np.arange(self._unit)
+                values = values.take(pa.array(places.ravel(), mask=np.repeat(is_odd, self._unit)))
+            return pa.FixedSizeListArray.from_arrays(values, self._unit, mask=pa.array(is_odd))
+        for own in reversed(lengths[1:]):
+            values = pa.LargeListArray.from_arrays(offsets_of(own), values)
+        return pa.LargeListArray.from_arrays(offsets_of(lengths[0]), values, mask=pa.array(is_null))
 
     def _takes_default(self, outermost: Level) -> np.ndarray:
         if self.spec.is_sequence or not is_optional(self.spec):
             return np.zeros_like(outermost.is_null)
         return outermost.is_null if self._shape[0] is None else outermost.lengths == 0
-
-    def _default(self) -> Rows:
-        value, outer = default_value(self.spec), max(self._depth - 1, 0)
-        counts = [math.prod(value.shape[:axis]) for axis in range(outer + 1)]
-        groups = tuple(np.full(counts[axis], value.shape[axis], np.int64) for axis in range(outer))
-        sizes = np.full((counts[-1], 1), math.prod(value.shape[outer:]), np.int64)
-        return to_carriers({self.key: Varying(value.ravel(), sizes, groups)})
 
     def _misfits(self, cells: Nested) -> Faults:
         """The rows whose lists are null, or not of the spec's lengths."""
@@ -292,7 +291,7 @@ class Field:
                 rows = np.unique(cells.rows_of(np.flatnonzero(is_null), depth))
                 yield from self._at(rows, "missing", _NULL_ITEM if depth else _NULL)
             unit, size = (
-                (self._unit, None if self._depth else 1) if is_flat else (1, self._shape[depth])
+                (self._unit, None if self.depth else 1) if is_flat else (1, self._shape[depth])
             )
             most = None if spec.truncate or size else padded_shape(spec)[depth]
             is_wrong = lengths != size * unit if size else lengths % unit != 0
@@ -340,15 +339,6 @@ def _are_numbers_or_times(cells: pa.Array) -> bool:
     if not flaws:
         return not is_null.all()
     return bool((times.Written(cells).is_time | nulls_in(cells)).all())
-
-
-def _replaced(spans: Spans, rows: np.ndarray, content: bytes) -> Spans:
-    starts = np.where(rows, len(spans.data), spans.starts) if content else spans.starts
-    return Spans(_followed_by(spans, content), starts, np.where(rows, len(content), spans.lengths))
-
-
-def _followed_by(spans: Spans, content: bytes) -> np.ndarray:
-    return np.append(spans.data, np.frombuffer(content, np.uint8))
 
 
 def _shown(value: pa.Scalar) -> str:

@@ -3,9 +3,10 @@
 import codecs
 import contextlib
 import functools
+import itertools
 import json
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +30,25 @@ from input_gen.specs.feature_spec import FeatureSpec, example_shape
 
 _ROWS_DESCRIBED, _BYTES_DESCRIBED = 1000, 2**25
 _UNEXPECTED = "unexpected"
+
+
+class _Plan(NamedTuple):
+    """How Arrow is asked for some columns.
+
+    Attributes:
+        wanted: Those that the rows may have.
+        schema: What Arrow reads, or `None` if only Python can find them.
+        plain, floats, nested: The names of the fields that serve as they are, those of single
+            floats, and the ways to all others.
+        made_from: The objects whose ids it is known by, which must not be used again.
+    """
+
+    wanted: Wanted
+    schema: pa.Schema | None
+    plain: list[str]
+    floats: list[str]
+    nested: dict[str, Steps]
+    made_from: object
 
 
 class JsonTable(LineTable):
@@ -70,9 +90,11 @@ class JsonTable(LineTable):
         return cells
 
     def _parse(self, data: bytes, scan: Scan, file: TableFile, wanted: Wanted) -> Parsed:
-        wanted = {x: s for x, s in wanted.items() if self._way(x) or not self.adds(x)}
+        key = id(self._fields), bool(self.is_expected), *wanted, *map(id, wanted.values())
+        plan = self.fact(JsonTable._plan, wanted, key=key)
+        wanted = plan.wanted
         with contextlib.suppress(pa.ArrowException):
-            if (columns := self._with_arrow(data, scan, wanted)) is not None:
+            if (columns := self._with_arrow(data, scan, plan)) is not None:
                 return columns, {}
         faults: dict[int, Mismatch] = {}
         depths = {name: self._depth(name, spec) for name, spec in wanted.items()}
@@ -94,32 +116,60 @@ class JsonTable(LineTable):
         arrays = ((x, pa.array(cells[x], _in_lists(pa.string(), depths[x]))) for x in wanted)
         return {name: nested.select(array, ()) for name, array in arrays}, faults
 
-    def _with_arrow(self, data: bytes, scan: Scan, wanted: Wanted) -> dict[str, Nested] | None:
-        ways, schemas = {}, []
+    def _plan(self, asked: Wanted) -> _Plan:
+        wanted = {x: s for x, s in asked.items() if self._way(x) or not self.adds(x)}
+        plan, schemas = _Plan(wanted, None, [], [], {}, (asked, self._fields)), []
         for name, spec in wanted.items():
             if way := self._way(name):
                 kind = _pruned(self._fields, way, spec)
             elif spec is None or "/" in name or "." in name:
-                return None
+                return plan
             else:
                 values = _asked_for(pa.null(), spec)
                 way, kind = (name,), pa.struct({name: _in_lists(values, self._depth(name, spec))})
-            ways[name] = way
             schemas.append(pa.schema(kind))
-        fields = list(pa.unify_schemas(schemas or [pa.schema([])]))
+            own = kind.field(0).type
+            has_floats = pa.types.is_floating(nested.shape_and_values(own)[1])
+            if len(way) > 1 or not nested.is_plain(own) or (has_floats and nested.is_list(own)):
+                plan.nested[name] = way
+            elif has_floats:
+                plan.floats.append(name)
+            else:
+                plan.plain.append(name)
+        try:
+            fields = list(pa.unify_schemas(schemas or [pa.schema([])]))
+        except pa.ArrowException:
+            return plan
         if self.is_expected:  # Arrow then refuses a new key, and Python names it.
-            asked = {field.name for field in fields}
-            fields += [field for field in self._fields if field.name not in asked]
-        table = _read(data, scan, fields, is_strict=bool(self.is_expected))
-        if len(table) != len(scan.starts):
+            read = {field.name for field in fields}
+            fields += [field for field in self._fields if field.name not in read]
+        return plan._replace(schema=pa.schema(fields))
+
+    def _with_arrow(self, data: bytes, scan: Scan, plan: _Plan) -> dict[str, Any] | None:
+        if plan.schema is None:
             return None
-        found = ((x, table[way[0]].combine_chunks(), way[1:]) for x, way in ways.items())
-        columns = {x: _without_nan(nested.select(array, steps)) for x, array, steps in found}
-        return None if any(map(_may_be_rounded, columns.values())) else columns
+        table, rows = (
+            _read(data, scan, plan.schema, is_strict=bool(self.is_expected)),
+            len(scan.starts),
+        )
+        if len(table) != rows or not table.num_columns:
+            return None
+        (batch,) = table.combine_chunks().to_batches()
+        found = ((name, batch[way[0]], way[1:]) for name, way in plan.nested.items())
+        columns: dict[str, Any] = {x: _without_nan(nested.select(*place)) for x, *place in found}
+        if any(map(_may_be_rounded, columns.values())):
+            return None
+        if plan.floats:
+            floats = _without_nan(Nested([], pa.concat_arrays(batch.select(plan.floats).columns)))
+            if _may_be_rounded(floats):
+                return None
+            pieces = map(floats.values.slice, itertools.count(0, rows), itertools.repeat(rows))
+            columns.update(zip(plan.floats, pieces, strict=False))
+        return columns | dict(zip(plan.plain, batch.select(plan.plain).columns, strict=True))
 
     def _fits_the_fields(self, data: bytes, scan: Scan) -> bool:
         with contextlib.suppress(pa.ArrowException):
-            return bool(len(_read(data, scan, self._fields, is_strict=True)))
+            return bool(len(_read(data, scan, pa.schema(self._fields), is_strict=True)))
         return False
 
     def _way(self, name: str) -> Steps:
@@ -155,13 +205,13 @@ class JsonTable(LineTable):
         return objects
 
 
-def _read(data: bytes, scan: Scan, fields: Iterable[pa.Field], *, is_strict: bool) -> pa.Table:
+def _read(data: bytes, scan: Scan, schema: pa.Schema, *, is_strict: bool) -> pa.Table:
     text = memoryview(data)[scan.starts[0] : scan.stops[-1]]
     return pyarrow.json.read_json(
         pa.BufferReader(pa.py_buffer(text)),
         pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
         pyarrow.json.ParseOptions(
-            explicit_schema=pa.schema(fields),
+            explicit_schema=schema,
             unexpected_field_behavior="error" if is_strict else "ignore",
         ),
     )

@@ -5,15 +5,16 @@ import codecs
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from input_gen.base import user_cache
 from input_gen.base.errors import DataError, Mismatch
-from input_gen.base.executor import stop_if_abandoned
 from input_gen.base.filesystems import is_local
 from input_gen.base.fingerprints import of_values, spread
+from input_gen.base.tasks import stop_if_abandoned
 from input_gen.columns.rows import first_id, offsets_of, split_id
 from input_gen.formats.digests import files_digest
 from input_gen.formats.stored_files import (
@@ -24,12 +25,11 @@ from input_gen.formats.stored_files import (
 )
 from input_gen.formats.tables.decoding import UTF_8, head_of, text_of, wrong_encoding
 from input_gen.formats.tables.files import TableFile, kind_of
-from input_gen.formats.tables.nested import Nested
 from input_gen.formats.tables.options import TableOptions
 from input_gen.formats.tables.scanner import Scan, Syntax, scan_lines
-from input_gen.formats.tables.table import Cells, Part, Table, Wanted
+from input_gen.formats.tables.table import Cells, Part, StoredColumns, Table, Wanted
 
-Parsed = tuple[dict[str, Nested], dict[int, Mismatch]]
+Parsed = tuple[dict[str, Any], dict[int, Mismatch]]
 
 MOST_ROW_BYTES = 2**26
 HEAD_BYTES = 2**20
@@ -75,6 +75,8 @@ class LineTable(Table):
         are_plain = all(is_local(file.path) and not kind_of(file)[1] for file in files)
         self.is_seekable = are_plain and options.encoding == UTF_8
         self._dialects: dict[TableFile, Dialect] = {}
+        self._dialect_numbers = np.full(len(files), -1)
+        self._first_of_dialect: dict[Dialect, int] = {}
         self._counts: dict[TableFile, int] = {}
         self._lines_before: dict[TableFile, np.ndarray] = {}
 
@@ -95,6 +97,13 @@ class LineTable(Table):
         if file not in self._dialects:
             self._dialects[file] = self._sniff(file)
         return self._dialects[file]
+
+    def dialect_numbers(self, files: np.ndarray) -> np.ndarray:
+        """For the files with these numbers, a number that those of one dialect share."""
+        for file in np.unique(files[self._dialect_numbers[files] < 0]).tolist():
+            dialect = self.dialect_of(self.files[file])
+            self._dialect_numbers[file] = self._first_of_dialect.setdefault(dialect, file)
+        return self._dialect_numbers[files]
 
     @functools.cached_property
     def line_bytes(self) -> int:
@@ -143,7 +152,7 @@ class LineTable(Table):
             row = np.searchsorted(scan.starts, scan.starts[0] + error.start, "right") - 1
             raise wrong_encoding(self.place(int(ids[row])), UTF_8) from None
         columns, faults = self._parse(data, scan, file, wanted)
-        return Cells(ids=ids, columns=columns, faults=faults)
+        return Cells(ids=ids, columns=StoredColumns(columns), faults=faults)
 
     def blocks(self, file: TableFile, size: int) -> Iterator[tuple[int, bytes, Scan]]:
         """Stretches of about `size` bytes, each with its offset in the text and its rows."""
@@ -156,7 +165,9 @@ class LineTable(Table):
             while not has_ended:
                 stop_if_abandoned()
                 data = b"".join([rest, more := read(max(size, len(rest)))])  # Without the GIL.
-                if (has_ended := not more) and data and not data.endswith((b"\n", dialect.newline)):
+                if not data:
+                    return
+                if (has_ended := not more) and not data.endswith((b"\n", dialect.newline)):
                     data += b"\n"
                 scan = self.scan(data, dialect, np.array([len(data)]) if has_ended else None)
                 if len(rest := data[scan.done :]) > MOST_ROW_BYTES:
@@ -211,7 +222,7 @@ class TextTable(LineTable):
         edges = np.stack([scan.starts, scan.stops], axis=1).ravel()
         buffers = [None, pa.py_buffer(edges), pa.py_buffer(data)]
         with_breaks = pa.Array.from_buffers(pa.large_string(), len(edges) - 1, buffers)
-        lines = Nested([], with_breaks.take(np.arange(0, len(edges), 2)))
+        lines = with_breaks.take(np.arange(0, len(edges), 2))
         return {name: lines for name in wanted if self.type_of(file, name) is not None}, {}
 
 

@@ -44,20 +44,32 @@ class Nested(NamedTuple):
 
 
 def nulls_in(array: pa.Array) -> np.ndarray:
-    return as_mask(array.is_null()) if array.null_count else np.zeros(len(array), bool)
+    return _bits(array.is_null(), 1) if array.null_count else np.zeros(len(array), bool)
 
 
 def as_mask(truths: pa.Array) -> np.ndarray:
     """A null counts as false."""
     truths = truths.fill_null(False) if truths.null_count else truths
-    bits = np.frombuffer(truths.buffers()[1] or b"", np.uint8)
-    start = truths.offset
-    return np.unpackbits(bits, count=start + len(truths), bitorder="little")[start:].view(bool)
+    return _bits(truths, 1)
+
+
+def _bits(array: pa.Array, buffer: int) -> np.ndarray:
+    bits = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)
+    return np.unpackbits(bits, None, array.offset + len(array), "little")[array.offset :].view(bool)
 
 
 def is_list(kind: pa.DataType) -> bool:
     lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.MapType)
     return isinstance(kind, (*lists, pa.ListViewType, pa.LargeListViewType))
+
+
+def is_plain(kind: pa.DataType) -> bool:
+    """Whether `select` cannot fail on such a column, and Arrow can join several of them."""
+    if pa.types.is_dictionary(kind):
+        return is_plain(kind.value_type) and not kind.value_type.num_fields
+    while isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        kind = kind.value_type
+    return not (kind.num_fields or isinstance(kind, pa.BaseExtensionType | pa.DictionaryType))
 
 
 def is_vector(kind: pa.DataType) -> bool:

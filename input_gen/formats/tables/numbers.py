@@ -66,7 +66,7 @@ def parse(texts: pa.Array, dtype: dtypes.DType, spelling: Spelling) -> tuple[pa.
         pa.float64() if dtype.is_floating else pa.uint64() if dtype == dtypes.uint64 else pa.int64()
     )
     flaws: list[Flaw] = []
-    content = np.frombuffer(texts.buffers()[2] or b"", np.uint8)
+    content = _content_of(texts)
     if spelling.is_inferred and (is_id := _like_an_id(texts, content, dtype)).any():
         flaws.append(lost_digits(is_id))
     # Arrow would read 0x10 as 16, and "nan" as a number.
@@ -77,6 +77,15 @@ def parse(texts: pa.Array, dtype: dtypes.DType, spelling: Spelling) -> tuple[pa.
             if not (dtype.is_floating and pc.any(pc.is_inf(numbers)).as_py()):
                 return numbers, flaws
     return _parse_with_care(texts, dtype, kind, spelling, flaws), flaws
+
+
+def _content_of(texts: pa.Array) -> np.ndarray:
+    """The bytes of these texts alone, though they may be a slice of many more."""
+    _, offsets, data = texts.buffers()
+    if not (data and len(texts)):
+        return np.zeros(0, np.uint8)
+    edges = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+    return np.frombuffer(data, np.uint8)[edges[0] : edges[-1]]
 
 
 def lost_digits(are_lost: np.ndarray) -> Flaw:

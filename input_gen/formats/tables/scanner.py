@@ -1,5 +1,6 @@
 """Finds the rows in a buffer of text, with no Python for each row. A quoted cell may span lines."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,7 +83,7 @@ class Scan(NamedTuple):
 
 def holds(data: Any, byte: int) -> bool:
     """`byte in data`, for any buffer, and without holding the GIL."""
-    return bool((np.frombuffer(data, np.uint8) == byte).any())
+    return bool(np.logical_or.reduce(np.frombuffer(data, np.uint8) == byte))
 
 
 def scan_lines(data: bytes, newline: bytes) -> Scan:
@@ -127,6 +128,8 @@ def without_empty(data: bytes, scan: Scan, delimiter: bytes = b"") -> Scan:
     for step in range(_BYTES_LOOKED_AT_TOGETHER):
         places = np.minimum(scan.starts[doubtful] + step, scan.stops[doubtful] - 1)
         doubtful = doubtful[is_filling[array[places]]]
+        if not len(doubtful):
+            break
     for row in doubtful.tolist():
         if not (line := data[scan.starts[row] : scan.stops[row]]).strip(filling):
             cells = [cell.strip() for cell in (line.split(delimiter) if delimiter else [line])]
@@ -191,6 +194,7 @@ def _jump(places: np.ndarray, from_here: np.ndarray, to_here: np.ndarray) -> np.
     return np.where(from_here[at] == places, to_here[at], places)
 
 
+@functools.cache
 def _table_of(members: bytes) -> np.ndarray:
     table = np.zeros(256, bool)
     table[list(members)] = True

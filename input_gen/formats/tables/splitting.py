@@ -1,24 +1,55 @@
-"""Splits rows of delimited text into cells with Arrow, which is left nothing to guess."""
+"""Splits rows of delimited text into cells: plain ones in a kernel, and any others with Arrow."""
 
+import itertools
 from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from input_gen.columns.rows import offsets_of
+from input_gen.formats.tables import kernels
 from input_gen.formats.tables.options import BACKSLASH, NO_QUOTING
 from input_gen.formats.tables.scanner import ESCAPE, QUOTE, Scan, Syntax, holds, padding
 
 _BYTES_PARSED_TOGETHER = 2**19  # Arrow goes through them for each column, so they should be cached.
 
 
+def split_quickly(
+    data: bytes, scan: Scan, syntax: Syntax, width: int, numbers: Collection[int]
+) -> dict[int, pa.Array]:
+    """What `split` gives, in a fraction of its time if all the rows are plain."""
+    rows, text = len(scan.starts), np.frombuffer(data, np.uint8)
+    if not rows or syntax.mark != syntax.delimiter or syntax.quoting == BACKSLASH:
+        return split(data, scan, syntax, width, numbers)
+    slots = np.full(width, len(numbers))  # The last row takes the columns that are not wanted.
+    slots[list(numbers)] = np.arange(len(numbers))
+    cells = np.empty((len(numbers) + 1, rows), np.int64)
+    quote = -1 if syntax.quoting == NO_QUOTING else QUOTE
+    if not kernels.find_cells(text, scan.starts, scan.stops, syntax.mark[0], quote, slots, cells):
+        return split(data, scan, syntax, width, numbers)
+    sizes = cells[:-1].view(np.int32)[:, 1::2]
+    ends = offsets_of(sizes.sum(axis=1))
+    content = np.empty(ends[-1], np.uint8)
+    offsets = np.empty(sizes.size + 1, np.int32)
+    kernels.copy_cells(text, cells, ends, content, offsets)
+    is_valid = np.packbits(offsets[1:] > offsets[:-1], bitorder="little")
+    buffers = list(map(pa.py_buffer, (is_valid, offsets, content)))
+    whole = pa.Array.from_buffers(pa.string(), sizes.size, buffers)
+    columns = map(whole.slice, range(0, sizes.size, rows), itertools.repeat(rows))
+    return dict(zip(numbers, columns, strict=True))
+
+
 def split(
     data: bytes, scan: Scan, syntax: Syntax, width: int, numbers: Collection[int]
 ) -> dict[int, pa.Array]:
-    """The columns of these numbers, as text. `ArrowInvalid` if a row has another width."""
+    """The columns of these numbers, as text. `ArrowInvalid` if a row has another width.
+
+    Arrow is left nothing to guess.
+    """
     if not len(scan.starts):
         return dict.fromkeys(numbers, pa.array([], pa.string()))
-    text, keys = _rows_alone(data, scan, syntax), [str(number) for number in numbers]
+    text, keys = _rows_alone(data, scan, syntax), list(map(str, numbers))
     has_quotes = syntax.quoting != NO_QUOTING and holds(data, QUOTE)
     # Arrow finds the edges of its blocks by line breaks, so none of those may be quoted.
     longest, has_quoted_breaks = int((scan.stops - scan.starts).max()), len(scan.quoted_breaks) > 0
@@ -42,8 +73,8 @@ def split(
             check_utf8=False,
         ),
     )
-    chunked = zip(numbers, table.columns, strict=True)
-    return {at: x.chunk(0) if x.num_chunks == 1 else x.combine_chunks() for at, x in chunked}
+    columns = map(pa.ChunkedArray.chunk, table.combine_chunks().columns, itertools.repeat(0))
+    return dict(zip(numbers, columns, strict=True))
 
 
 def _rows_alone(data: bytes, scan: Scan, syntax: Syntax) -> np.ndarray:

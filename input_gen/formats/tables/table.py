@@ -1,11 +1,12 @@
 """`Table`: files of one format, in parts that give the cells of chosen columns."""
 
 import abc
+import collections
 import dataclasses
 import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +16,11 @@ from input_gen.columns.rows import split_id
 from input_gen.formats.digests import files_digest
 from input_gen.formats.stored_files import held
 from input_gen.formats.tables.files import TableFile
-from input_gen.formats.tables.nested import Nested
+from input_gen.formats.tables.nested import Nested, select
 from input_gen.formats.tables.options import ROW_ID, TABLE_ID, TableOptions
 from input_gen.specs.feature_spec import FeatureSpec
+
+_T = TypeVar("_T")
 
 Wanted = Mapping[str, FeatureSpec | None]
 """The columns to read, each with a spec that it is read by, if there is one yet."""
@@ -31,6 +34,17 @@ class Part(NamedTuple):
     size: int
 
 
+class StoredColumns(collections.UserDict[str, Any]):
+    """Each column as a `Nested`. One that `is_plain` may lie in `data` as Arrow has given it."""
+
+    def __init__(self, columns: dict[str, Any]) -> None:
+        self.data = columns  # The base class would copy them one by one.
+
+    def __getitem__(self, name: str) -> Nested:
+        column = self.data[name]
+        return column if isinstance(column, Nested) else select(column, ())
+
+
 @dataclasses.dataclass(kw_only=True)
 class Cells:
     """Some rows as they are stored.
@@ -40,15 +54,13 @@ class Cells:
         columns: Those wanted that the file has.
         faults: By row, why it cannot be read. Its cells are then null.
         decimal_commas: The columns of text whose numbers are known to have a decimal comma.
-        has_empty_nulls: Whether it is known that no bytes lie under a null string.
     """
 
     ids: np.ndarray
-    columns: dict[str, Nested]
+    columns: StoredColumns
     faults: dict[int, Mismatch] = dataclasses.field(default_factory=dict)
     decimal_commas: frozenset[str] = frozenset()
     is_comma_separated: bool = False
-    has_empty_nulls: bool = False
 
     @property
     def nbytes(self) -> int:
@@ -77,7 +89,7 @@ class Table(abc.ABC):
         self.files, self.parts, self.options = files, parts, options
         self.facts: dict[object, Any] = {}
         self._describes_all = False
-        self._checked_files: set[TableFile] = set()
+        self._checked_layouts: set[object] = set()
         folders = [dict(part.file.partition) for part in parts]
         keys = dict.fromkeys(key for each in folders for key in each)
         self.partitions = {k: pa.array([x.get(k) for x in folders], pa.string()) for k in keys}
@@ -114,13 +126,25 @@ class Table(abc.ABC):
         """With the columns that no file holds. A file's own wins over a folder of its name."""
         if self.is_expected and self.has_schema and len(cells.ids):
             self._require_expected(self.parts[split_id(int(cells.ids[0]))[0]].file)
-        for name in wanted if self.partitions else ():
-            if name not in cells.columns and (key := self.partition_key(name)):
-                cells.columns[name] = Nested([], self.partitions[key].take(split_id(cells.ids)[0]))
+        if self.partitions:
+            for name, key in self.fact(Table._partition_keys, tuple(wanted)).items():
+                if name not in cells.columns:
+                    cells.columns[name] = self.partitions[key].take(split_id(cells.ids)[0])
         if ROW_ID in wanted:
-            cells.columns[ROW_ID] = Nested([], pa.array(cells.ids))
-            cells.columns[TABLE_ID] = Nested([], pa.array(np.full(len(cells.ids), self.id)))
+            cells.columns[ROW_ID] = pa.array(cells.ids)
+            cells.columns[TABLE_ID] = pa.array(np.full(len(cells.ids), self.id))
         return cells
+
+    def fact(self, find: Callable[..., _T], *arguments: Any, key: Any = None) -> _T:
+        """`find(self, *arguments)`, found only once. So no task takes a step for each column.
+
+        Args:
+            key: What the result depends on, if that is less than the arguments.
+        """
+        key = find, arguments if key is None else key
+        if key not in self.facts:
+            self.facts[key] = find(self, *arguments)
+        return cast(_T, self.facts[key])
 
     @functools.cached_property
     def id(self) -> int:
@@ -156,6 +180,10 @@ class Table(abc.ABC):
         """Whether no row of the file can have this column."""
         return self.has_schema and self.type_of(file, name) is None
 
+    def layout_of(self, file: TableFile) -> object:
+        """A value that only files with the same columns share."""
+        return file
+
     def described_files(self) -> Sequence[TableFile]:
         """The files whose columns are looked at before any is read."""
         return self.files
@@ -164,11 +192,16 @@ class Table(abc.ABC):
         """About the memory that reading a part takes, apart from the rows that it gives."""
         return 0
 
+    def _partition_keys(self, names: Sequence[str]) -> dict[str, str]:
+        keys = {name: self.partition_key(name) for name in names}
+        return {name: key for name, key in keys.items() if key}
+
     def _require_expected(self, file: TableFile) -> None:
-        if self.is_expected and file not in self._checked_files:
+        layout = self.layout_of(file)
+        if self.is_expected and layout not in self._checked_layouts:
             for name in (x for x in self.columns_of(file) if not self.is_expected(x)):
                 raise unexpected(file.path, name)
-            self._checked_files.add(file)
+            self._checked_layouts.add(layout)
 
 
 def unexpected(place: str, name: str) -> DataError:

@@ -28,8 +28,8 @@ def refuse_totals(file: TableFile, dialect: Dialect) -> None:
     lines = read_bytes(file, start, _TAIL_BYTES).decode("latin-1").splitlines()
     mark = dialect.syntax.delimiter.decode()
     last = next((x for x in reversed(lines) if x.replace(mark, "").strip()), "")
-    first, *cells = (x.strip('" ') for x in last.split(mark))
-    if not _TOTAL.fullmatch(first) or any(map(is_word, cells)):
+    first, *cells = last.split(mark)
+    if not _TOTAL.fullmatch(first.strip('" ')) or any(is_word(x.strip('" ')) for x in cells):
         return
     if _ends_in_totals(file, dialect):
         raise DataError(

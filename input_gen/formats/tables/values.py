@@ -62,19 +62,8 @@ def dtype_for(kind: pa.DataType) -> dtypes.DType | None:
     return dtypes.bool if pa.types.is_boolean(kind) else None
 
 
-def as_values(
-    array: pa.Array,
-    dtype: dtypes.DType,
-    filling: Any,
-    spelling: Spelling,
-    *,
-    in_place: bool = False,
-) -> Values:
-    """`filling` takes the place of nulls. Without one, they are zero or empty.
-
-    Args:
-        in_place: Whether the array's memory is the caller's own, and may be overwritten.
-    """
+def as_values(array: pa.Array, dtype: dtypes.DType, filling: Any, spelling: Spelling) -> Values:
+    """`filling` takes the place of nulls. Without one, they are zero or empty."""
     if dtype == dtypes.string:
         return _as_spans(array, filling or b"")
     array, flaws = _as_numbers(array, dtype, spelling)
@@ -83,7 +72,7 @@ def as_values(
     found = _flat(array.buffers()[1], f"{letter}{kind.byte_width}", array.offset, len(array))
     if array.null_count:  # Any bits may lie under a null.
         bits = found.view(f"u{kind.byte_width}")
-        found = np.multiply(bits, ~is_null, out=bits if in_place else None).view(found.dtype)
+        found = (bits * ~is_null).view(found.dtype)
     if found.dtype != numpy_dtype(dtype):
         if spelling.is_inferred and dtype.is_floating and letter != "f":
             is_long = np.abs(found.astype(np.float64)) >= EXACT_IN_A_FLOAT
@@ -156,6 +145,31 @@ def _as_spans(array: pa.Array, filling: bytes) -> Values:
     return Values(spans, is_null, [])
 
 
+def arrow_type(dtype: dtypes.DType) -> pa.DataType:
+    """The type that holds a dtype. Arrow lacks bfloat16, and its truth values are single bits."""
+    if dtype == dtypes.string:
+        return pa.binary()
+    stored = {"bool": "uint8", "bfloat16": "uint16"}.get(dtype.name, dtype.name)
+    return pa.from_numpy_dtype(np.dtype(stored))
+
+
+def to_arrow(data: Any, kind: pa.DataType, is_null: np.ndarray | None = None) -> pa.Array:
+    """Numbers, or `Spans` that lie end to end, as an array of such a type."""
+    is_valid = None
+    if is_null is not None and is_null.any():
+        is_valid = pa.py_buffer(np.packbits(~is_null, bitorder="little"))
+    if isinstance(data, Spans):
+        buffers = as_array(data).cast(kind).buffers()[1:]
+    else:
+        buffers = [pa.py_buffer(np.ascontiguousarray(data).view(np.uint8))]
+    return pa.Array.from_buffers(kind, len(data), [is_valid, *buffers])
+
+
+def numbers_in(array: pa.Array, dtype: np.dtype) -> np.ndarray:
+    """The inverse of `to_arrow`. Anything may lie under a null."""
+    return _flat(array.buffers()[1], dtype, array.offset, len(array))
+
+
 def as_array(spans: Spans) -> pa.Array:
     """The strings must lie end to end."""
     edges = np.append(spans.starts, (spans.starts[-1:] + spans.lengths[-1:]).sum())
@@ -167,12 +181,10 @@ def spans_of(array: pa.Array) -> Spans:
     _, offsets, data = array.buffers()
     if not len(array):
         return empty_spans(0)
-    edges = _flat(
-        offsets, "i8" if array.type == pa.large_binary() else "i4", array.offset, len(array) + 1
-    )
-    edges = edges.astype(np.int64, copy=False)
+    dtype = "i8" if array.type == pa.large_binary() else "i4"
+    edges = _flat(offsets, dtype, array.offset, len(array) + 1).astype(np.int64, copy=False)
     return Spans(np.frombuffer(data or b"", np.uint8), edges[:-1], edges[1:] - edges[:-1])
 
 
-def _flat(buffer: pa.Buffer | None, dtype: str, start: int, count: int) -> np.ndarray:
+def _flat(buffer: pa.Buffer | None, dtype: Any, start: int, count: int) -> np.ndarray:
     return np.frombuffer(buffer or b"", dtype, start + count)[start:]

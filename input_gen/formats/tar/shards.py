@@ -11,8 +11,8 @@ from typing import Any
 
 from input_gen.base import filesystems
 from input_gen.base.errors import DataError
-from input_gen.base.executor import stop_if_abandoned
 from input_gen.base.stores.lookups import caching_lookups
+from input_gen.base.tasks import stop_if_abandoned
 from input_gen.formats.compression import compression_of, inflated, readable
 from input_gen.formats.data_files import without_links
 from input_gen.formats.patterns import FilePatterns, match_pattern, split_patterns

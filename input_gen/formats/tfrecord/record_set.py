@@ -13,7 +13,7 @@ from input_gen.base.filesystems import is_local
 from input_gen.base.stores.connections import is_in_store
 from input_gen.base.stores.lookups import caching_lookups
 from input_gen.formats.data_files import without_links
-from input_gen.formats.example.diagnose import parse_proto
+from input_gen.formats.example.messages import parse_proto
 from input_gen.formats.patterns import FilePatterns, match_pattern, split_patterns
 from input_gen.formats.stored_files import for_each, looked_at, side_by_side
 from input_gen.formats.tfrecord import manifest as manifests

@@ -13,11 +13,10 @@ from collections.abc import Iterator
 import numpy as np
 from isal import isal_zlib
 
-from input_gen.base.buffers import shareable
 from input_gen.base.errors import DataError, Mismatch
-from input_gen.base.executor import stop_if_abandoned
 from input_gen.base.fingerprints import MOST_FILES, spread
 from input_gen.base.stores.store import StoreError
+from input_gen.base.tasks import stop_if_abandoned
 from input_gen.columns.rows import Spans, offsets_of
 from input_gen.formats.stored_files import read_through, unless_changed
 from input_gen.formats.tfrecord.files import (
@@ -36,6 +35,7 @@ BUFFER_OF_TENSORFLOW = 2**18
 _PIECE_BYTES, _BYTES_INDEXED_TOGETHER = 2**19, 2**22
 _GZIP_OR_ZLIB = isal_zlib.MAX_WBITS | 32
 _BYTES_CHECKED_FOR_TENSORFLOW = 2**25
+_as_array = functools.partial(np.frombuffer, dtype=np.uint8)
 
 
 def read_records(file: RecordFile) -> Iterator[bytes]:
@@ -125,17 +125,14 @@ def _checked_pieces(content: "_Content") -> Iterator[Spans]:
             waiting.append(more)
             if (size := size + len(more)) < wanted:
                 continue
-            data = shareable([size], np.dtype(np.uint8))
-            np.concatenate([np.frombuffer(each, np.uint8) for each in waiting], out=data)
+            data = np.concatenate(list(map(_as_array, waiting)))
             if len(bounds := intact_bounds(data)) > 1:
                 yield records_between(data, bounds)
             index, rest = index + len(bounds) - 1, data[bounds[-1] :].tobytes()
             waiting, size = [rest], len(rest)
-            wanted = (
-                frame_width(rest[:HEADER_BYTES], content.file)
-                if size >= HEADER_BYTES
-                else HEADER_BYTES
-            )
+            wanted = HEADER_BYTES
+            if size >= HEADER_BYTES:
+                wanted = frame_width(rest[:HEADER_BYTES], content.file)
             if size >= wanted:  # The frame is all there, so it has failed its checksum.
                 raise EOFError
         if size:

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import posixpath
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
@@ -11,20 +12,21 @@ from tqdm.auto import tqdm
 
 from input_gen.base import filesystems
 from input_gen.base.errors import DataError, Mismatch, SpecError, unknown, whole_number
-from input_gen.base.lazy import tf
+from input_gen.base.lazy import has_tensorflow, tf
 from input_gen.base.storage import PathLike, as_path, staging_folder
 from input_gen.columns.arrays import as_columns, schema_of_columns
 from input_gen.columns.lookup import Lookup
 from input_gen.formats.example.encode import encode_example, storable
 from input_gen.formats.tfrecord import manifest as manifests
-from input_gen.formats.tfrecord.files import describe_file
+from input_gen.formats.tfrecord.files import describe_file, framed
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.inference import infer_schema
 from input_gen.specs.schema import Schema, flatten_pair, stored_name
 from input_gen.specs.structure import SpecStructure, unflatten
 from input_gen.specs.values import as_pair
 
-_COMPRESSIONS = ("GZIP", "ZLIB")
+_WINDOW_BITS = {"GZIP": zlib.MAX_WBITS | 16, "ZLIB": zlib.MAX_WBITS}
+_MEMORY_LEVEL = 9  # As in TensorFlow's own writer.
 
 
 def write_records(
@@ -85,8 +87,8 @@ def _checked_prefix(
 ) -> str:
     prefix = as_path(prefix)
     whole_number("examples_per_file", examples_per_file, least=1)
-    if compression and compression.upper() not in _COMPRESSIONS:
-        raise ValueError(unknown("compression", compression, _COMPRESSIONS))
+    if compression and compression.upper() not in _WINDOW_BITS:
+        raise ValueError(unknown("compression", compression, _WINDOW_BITS))
     if not posixpath.basename(prefix):
         raise ValueError(f"The prefix needs a name for the files, as in '{prefix}train'.")
     if not overwrite:
@@ -146,15 +148,14 @@ def _open(examples: Any, specs: "SpecStructure | None") -> tuple[Iterator[Any], 
         stream: Iterator[Any] = ((row["features"], row.get("labels")) for row in rows)
         schema = Schema(specs) if specs else _compact(schema_of_columns(features, labels))
         return stream, total, _checked(schema)
-    stream = (
-        examples.as_numpy_iterator() if isinstance(examples, tf.data.Dataset) else iter(examples)
-    )
+    is_dataset = has_tensorflow() and isinstance(examples, tf.data.Dataset)
+    stream = examples.as_numpy_iterator() if is_dataset else iter(examples)
     stream, ahead = itertools.tee(stream)
     first = list(itertools.islice(ahead, 1))
     if not first:
         raise DataError("There are no examples to write.")
     schema = Schema(specs) if specs else _compact(infer_schema(first[0], ahead))
-    is_sized = isinstance(examples, Sized) and not isinstance(examples, tf.data.Dataset)
+    is_sized = isinstance(examples, Sized) and not is_dataset
     return stream, len(examples) if is_sized else None, _checked(schema)
 
 
@@ -205,14 +206,28 @@ def _write_files(
 ) -> list[manifests.Entry]:
     entries: list[manifests.Entry] = []
     for first in records:
-        path, count = posixpath.join(folder, str(len(entries))), 0
+        path = posixpath.join(folder, str(len(entries)))
         with filesystems.writable(path) as name:
-            with tf.io.TFRecordWriter(name, (compression or "").upper()) as writer:
-                for record in itertools.chain([first], itertools.islice(records, per_file - 1)):
-                    writer.write(record)
-                    count += 1
+            own = itertools.chain([first], itertools.islice(records, per_file - 1))
+            count = _write_file(own, name, compression)
             entries.append(manifests.entry_for(describe_file(name), count))
     return entries
+
+
+def _write_file(records: Iterable[bytes], path: str, compression: str | None) -> int:
+    """Returns how many records there were."""
+    deflater = None
+    if compression:
+        deflater = zlib.compressobj(wbits=_WINDOW_BITS[compression.upper()], memLevel=_MEMORY_LEVEL)
+    count = 0
+    with filesystems.opened(path, "wb") as file:
+        for record in records:
+            frame = framed(bytes(record))
+            file.write(deflater.compress(frame) if deflater else frame)
+            count += 1
+        if deflater:
+            file.write(deflater.flush())
+    return count
 
 
 def _for_manifest(schema: Schema) -> Any:

@@ -1,4 +1,4 @@
-"""Parses a vector of serialized records into columns, with one parsing op for all features."""
+"""The graph's own parser, for where there is no Python and for records that hold images."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from input_gen.base.errors import SpecError
 from input_gen.base.lazy import tf
 from input_gen.columns import fitting
 from input_gen.columns.collate import within_limits
@@ -16,6 +15,9 @@ from input_gen.columns.fitting import DecodeOptions, Decoding
 from input_gen.columns.varying import Column, Varying, grouped
 from input_gen.formats.example import decode
 from input_gen.formats.example.encode import LIST_DTYPES, list_kind, stored_values
+from input_gen.formats.example.lists import can_be_empty
+from input_gen.formats.example.messages import ANOTHER_PROTO
+from input_gen.formats.example.parser import RecordParser
 from input_gen.formats.example.presence import absent_keys
 from input_gen.formats.tfrecord.files import DAMAGE_MARK
 from input_gen.runtime.graphs import require
@@ -27,7 +29,6 @@ from input_gen.specs.feature_spec import (
     is_image,
     is_mask,
     is_optional,
-    stored_shape,
     takes_default,
 )
 from input_gen.specs.fit import RandomResizedCrop
@@ -36,10 +37,6 @@ from input_gen.specs.schema import BOX, NULL, Columns, Specs, image_of
 _Stored = tuple[bool, str]
 """A stored feature: whether it is a feature list, and its key."""
 _FOR_AN_EXPORT = DecodeOptions()
-ANOTHER_PROTO = (
-    "It seems to be another protocol buffer. Read such records whole, with data_format='record', "
-    "and parse them in preprocess_fn."
-)
 
 
 def has_random_fit(specs: Specs) -> bool:
@@ -62,6 +59,9 @@ class Parser:
         specs: What to read.
         convert_images: Whether images may lose channels or depth to meet their specs.
         dense_defaults: Whether to fill in defaults the quick way, which refuses empty lists.
+
+    Attributes:
+        checker: The parser that gives the same values in Python, and words the faults.
     """
 
     def __init__(
@@ -69,13 +69,8 @@ class Parser:
     ) -> None:
         self.specs, self.convert_images = specs, convert_images
         self.parsed = {key: s for key, s in specs.items() if s.data_format != WHOLE_RECORD}
-        self._requests: dict[_Stored, Any] = {}
-        for spec in self.parsed.values():
-            _check_readable(spec)
-            as_dense = is_dense(spec) and (spec.default is None or dense_defaults)
-            self._request(spec, str(spec.name), LIST_DTYPES[list_kind(spec)], as_dense)
-            if spec.shape_key:
-                self._request(spec, spec.shape_key, tf.int64, as_dense=False)
+        self.checker = RecordParser(specs, convert_images=convert_images)
+        self._dense_defaults = dense_defaults
 
     def __call__(
         self,
@@ -112,20 +107,19 @@ class Parser:
                 lists[key] = Lists(parsed[stored], sizes, absent.get(stored))
         return columns | decode_features(lists, self.parsed, how, windows)
 
-    def _request(self, spec: FeatureSpec, name: str, dtype: tf.DType, as_dense: bool) -> None:
-        earlier = self._requests.get((spec.is_sequence, name))
-        if earlier is not None and earlier.dtype != dtype:
-            raise SpecError(f"Two specs read {name!r} as {earlier.dtype.name} and as {dtype.name}.")
-        if not as_dense or earlier is not None:
-            request = tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64, validate=False)
-        else:
-            shape: Any = () if spec.data_format else spec.shape
-            default = None
-            if spec.default is not None:
-                values = stored_values(default_value(spec), spec)[0]
-                default = np.array(values, dtype.as_numpy_dtype).reshape(shape)
-            request = tf.io.FixedLenFeature(shape, dtype, default)
-        self._requests[spec.is_sequence, name] = request
+    @functools.cached_property
+    def _requests(self) -> dict[_Stored, Any]:
+        requests: dict[_Stored, Any] = {}
+        for spec in self.parsed.values():
+            stored, dtype = (spec.is_sequence, str(spec.name)), LIST_DTYPES[list_kind(spec)]
+            as_dense = is_dense(spec) and (spec.default is None or self._dense_defaults)
+            if as_dense and stored not in requests:
+                requests[stored] = _dense_request(spec, dtype)
+            else:
+                requests[stored] = _ragged_request(dtype)
+            if spec.shape_key:
+                requests[spec.is_sequence, spec.shape_key] = _ragged_request(tf.int64)
+        return requests
 
     def _parse(self, records: tf.Tensor) -> Mapping[_Stored, Any]:
         context, lists = (
@@ -159,6 +153,19 @@ class Parser:
                 by_key = absent_keys(records, lengths, in_lists=side)
                 found.update({(side, key): rows for key, rows in by_key.items()})
         return found
+
+
+def _ragged_request(dtype: Any) -> Any:
+    return tf.io.RaggedFeature(tf.as_dtype(dtype), row_splits_dtype=tf.int64, validate=False)
+
+
+def _dense_request(spec: FeatureSpec, dtype: Any) -> Any:
+    shape: Any = () if spec.data_format else spec.shape
+    default = None
+    if spec.default is not None:
+        values = stored_values(default_value(spec), spec)[0]
+        default = np.array(values, dtype.as_numpy_dtype).reshape(shape)
+    return tf.io.FixedLenFeature(shape, tf.as_dtype(dtype), default)
 
 
 class Lists(NamedTuple):
@@ -238,13 +245,6 @@ def _tells_absent_from_empty(spec: FeatureSpec) -> bool:
     return can_be_empty(spec) and (spec.keep_null or not is_empty_anyway)
 
 
-def can_be_empty(spec: FeatureSpec) -> bool:
-    """Whether an empty stored list is a value of this spec, and not the lack of one."""
-    if is_image(spec):
-        return len(spec.shape) == 4 and spec.shape[0] is None
-    return spec.data_format is None and None in stored_shape(spec)
-
-
 def has_dense_defaults(specs: Specs) -> bool:
     return any(is_dense(spec) and spec.default is not None for spec in specs.values())
 
@@ -253,13 +253,3 @@ def is_dense(spec: FeatureSpec) -> bool:
     """Whether the parsing op's quick, dense output can serve a spec."""
     is_plain = not (spec.is_sequence or spec.shape_key or spec.fit or is_image(spec))
     return is_plain and None not in spec.shape and not spec.keep_null
-
-
-def _check_readable(spec: FeatureSpec) -> None:
-    if stored_shape(spec).count(None) > 1 and not (spec.shape_key or is_image(spec)):
-        raise SpecError(
-            f"Feature {spec.name!r} has several varying axes, whose sizes a list of values cannot "
-            "tell. Set shape_key, or data_format if it is an encoded image."
-        )
-    if spec.dtype.is_complex and not spec.data_format:
-        raise SpecError(f"Feature {spec.name!r} is complex, so it needs data_format='raw'.")

@@ -1,0 +1,1 @@
+"""Kernels: loops in plain Python, which Numba compiles to run without the GIL."""
