@@ -31,6 +31,7 @@ nav:
       - docs/concepts.md
       - docs/recipes.md
       - docs/migrating.md
+      - docs/batches.md
   - Data:
       - docs/specs.md
       - docs/backends.md

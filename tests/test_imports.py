@@ -47,10 +47,8 @@ def test_no_modules_import_each_other_in_a_circle():
 @pytest.mark.slow
 def test_the_plans_tests_pass_without_tensorflow():
     code = """if 1:
-        import sys, types, pytest
+        import sys, pytest
         sys.modules["tensorflow"] = None
-        sys.modules["input_gen"] = package = types.ModuleType("input_gen")  # Without its exports.
-        package.__path__ = ["input_gen"]
         sys.exit(pytest.main(["--noconftest", "-p", "no:cacheprovider", "tests/order"]))
     """
     assert " passed" in run_python(code, cwd=ROOT).stdout

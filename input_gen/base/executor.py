@@ -119,7 +119,7 @@ class Executor:
                         return
                     begun.put(submit(Task(step, most, task, abandoned), self.threads))
                     del task
-                raise futures.CancelledError
+                begun.put(futures.CancelledError())  # A traceback would keep `tasks` alive.
             except BaseException as error:
                 begun.put(error)
 

@@ -1,7 +1,9 @@
 """Modules that load at their first use. TensorFlow takes seconds, and many programs need none."""
 
+import functools
 import importlib
 import sys
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 __all__ = ["LazyModule", "has_tensorflow", "load_tensorflow", "op_errors", "tf"]
@@ -17,7 +19,12 @@ class LazyModule:
         is_probe = attribute.startswith("__") and sys.modules.get(self._name) is None
         if is_probe and attribute not in ("__version__", "__internal__"):
             raise AttributeError(attribute)  # Tools such as `inspect` look at every global.
-        return getattr(importlib.import_module(self._name), attribute)
+        return getattr(self._module, attribute)
+
+    @functools.cached_property
+    def _module(self) -> ModuleType:
+        # As a statement would. Under `run --tf1`, who imports decides which TensorFlow it is.
+        return __import__(self._name, globals(), fromlist=["__name__"])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LazyModule, (self._name,)

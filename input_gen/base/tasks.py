@@ -62,8 +62,10 @@ class Task:
         except IndexError:
             return
         try:
-            stop_if_abandoned()
-            self._outcome.put((timed_call(step, most, function), None))
+            if _here.abandoned and _here.abandoned.is_set():
+                self._outcome.put((None, futures.CancelledError()))
+            else:
+                self._outcome.put((timed_call(step, most, function), None))
         except BaseException as error:
             self._outcome.put((None, error))
         _here.abandoned = outer

@@ -23,7 +23,13 @@ _VERSION = 1
 
 
 def path_in_cache(kind: str, name: str) -> str:
-    return os.path.join(platformdirs.user_cache_dir("input-gen"), kind, name)
+    try:
+        folder = platformdirs.user_cache_dir("input-gen")
+    except RuntimeError:
+        folder = "~"  # Older versions give a path that begins so.
+    if not os.path.isabs(folder):
+        raise FileNotFoundError("The user has no home folder.")
+    return os.path.join(folder, kind, name)
 
 
 def load_arrays(kind: str, key: str, *, only_private: bool = False) -> Arrays | None:
@@ -44,10 +50,7 @@ def load_arrays(kind: str, key: str, *, only_private: bool = False) -> Arrays | 
 
 def save_arrays(kind: str, key: str, **arrays: np.ndarray) -> None:
     np.savez(content := io.BytesIO(), version=_VERSION, **arrays)  # type: ignore[arg-type]
-    path = path_in_cache(kind, f"{key}.npz")
-    if not os.path.isabs(path):  # The user has no home folder.
-        return
-    with contextlib.suppress(OSError), replacing(path) as file:
+    with contextlib.suppress(OSError), replacing(path_in_cache(kind, f"{key}.npz")) as file:
         os.fchmod(file.fileno(), stat.S_IRUSR | stat.S_IWUSR | stat.S_IRGRP | stat.S_IROTH)
         file.write(content.getvalue())
 

@@ -162,14 +162,13 @@ class Collator:
         values, levels = self._levels(column)
         for axis, level in enumerate(levels):
             segments = segments.repeat(counts)
-            along = ranges(np.zeros_like(counts), counts)
+            along = ranges(np.zeros(len(counts), np.int64), counts)
             places = places.repeat(counts) + along * steps[segments, axis]
             counts = level.counts
         result = np.full((bounds[-1], *values.shape[1:]), self._filler, values.dtype)
         put_ranges(values, *levels[-1], result, places)
-        return map(
-            np.ndarray.reshape, _cut(result, bounds), np.hstack([rows[:, None], sizes]).tolist()
-        )
+        batch_shapes = np.concatenate([rows[:, None], sizes], axis=1).tolist()
+        return map(np.ndarray.reshape, _cut(result, bounds), batch_shapes)
 
     def _ragged(self, column: Varying, cells: np.ndarray) -> Iterable[Any]:
         values, levels = self._levels(column)

@@ -32,13 +32,17 @@ _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 
 def compile_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     with global_compiler_lock:  # Tasks that begin together all ask for it.
-        return _compiled(function)
+        # NUMBA_DISABLE_JIT is meant for the user's own code. A kernel cannot run as Python.
+        is_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+        try:
+            return _compiled(function)
+        finally:
+            numba.config.DISABLE_JIT = is_disabled
 
 
 @functools.cache
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     _register_helpers(sys.modules[function.__module__])
-    # Unlike `njit`, this class takes no notice of NUMBA_DISABLE_JIT, which is meant for other code.
     dispatcher: Any = CPUDispatcher(function, targetoptions={"nopython": True, **_OPTIONS})
     dispatcher._cache = _Cache(function)
     parameters = inspect.signature(function).parameters.values()

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from input_gen.base.buffers import reuse_freed_buffers
+from input_gen.base.executor import timed
 from input_gen.base.lazy import tf
 from input_gen.base.machine import cores
 from input_gen.columns.blocks import Block
@@ -107,7 +108,7 @@ class SourceReader(Reader):
         source = self.source
         handover = Handover(source.signature, max(sizes) * source.traits.example_bytes)
         packed = self.made(start, sizes, lambda x: handover.pack(source.good(concatenate(x))))
-        return Runs(from_generator(packed, handover.spec), handover.unpack)
+        return Runs(_dataset_of(packed, handover.spec), handover.unpack)
 
     def runs_to_decode(self, start: int, sizes: Sequence[int]) -> Runs:
         source, stacker = self.source, self.source.decoder.stacker
@@ -116,7 +117,7 @@ class SourceReader(Reader):
         keys = [ID, EPOCH] if EPOCH in source.signature else [ID]
         handover = StackHandover(stacker, keys, max(sizes) * source.traits.example_bytes)
         packed = self.made(start, sizes, handover.pack)
-        return Runs(from_generator(packed, handover.spec), handover.unpack, are_decoded=True)
+        return Runs(_dataset_of(packed, handover.spec), handover.unpack, are_decoded=True)
 
     def made(
         self, start: int, sizes: Sequence[int], make: Callable[[list[Rows]], Any]
@@ -172,3 +173,8 @@ class SourceReader(Reader):
             counts = self.source.count(self._options)
             order.require_examples(1 if counts is None else int(counts.sum()))
         return order.lanes.own_before(start)
+
+
+def _dataset_of(packed: Callable[[], Iterator[Any]], spec: Any) -> tf.data.Dataset:
+    """How long the graph waits for each item tells whether Python is what training waits for."""
+    return from_generator(lambda: timed("hand over", packed()), spec)

@@ -1,7 +1,6 @@
 """Reading plain files from the middle, by their index."""
 
 import itertools
-import os
 import threading
 import time
 from unittest import mock
@@ -14,6 +13,7 @@ from hypothesis import strategies as st
 import input_gen as ig
 from input_gen.base import user_cache
 from input_gen.columns.rows import RECORD, with_objects
+from input_gen.formats import kernels
 from input_gen.sources import records as record_sources
 from input_gen.sources.files import ByteRanges
 from input_gen.sources.records import RecordSource
@@ -153,8 +153,8 @@ def test_a_part_of_a_tfds_file_and_one_that_is_cut_between_records(tmp_path):
 
 
 def test_slow_storage_is_read_by_many_threads(tmp_path, monkeypatch):
-    paths = [write(tmp_path / str(n), rows(9)) for n in range(40)]
-    usual, barrier, calls = os.preadv, threading.Barrier(6), itertools.count()
+    paths = [write(tmp_path / str(n), rows(9)) for n in range(120)]
+    usual, barrier, calls = kernels.read_ranges, threading.Barrier(6), itertools.count()
 
     def slow(*args):
         """After a slow first read, six are held up until all are under way."""
@@ -164,5 +164,5 @@ def test_slow_storage_is_read_by_many_threads(tmp_path, monkeypatch):
             barrier.wait(timeout=30)
         return usual(*args)
 
-    monkeypatch.setattr(os, "preadv", slow)
-    assert len(records_in(ranges_of(paths, 10**6), range(40))) == 360
+    monkeypatch.setattr(kernels, "read_ranges", slow)
+    assert len(records_in(ranges_of(paths, 10**6), range(120))) == 1080 and next(calls) > 6

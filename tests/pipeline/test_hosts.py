@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import input_gen as ig
+from input_gen.formats.ranges import RangeReader
 from tests.helpers import ID_SPEC, id_files, reading, write, write_ids
 from tests.pipeline.test_order import Parted, joined, mixed, numbered
 from tests.rows import id_batches, ids, trained_on
@@ -93,8 +94,13 @@ def test_a_run_of_order_version_1_goes_on_and_is_warned_once(tmp_path, caplog):
 
 @pytest.fixture
 def bytes_read(monkeypatch):
-    sizes, usual = [], os.preadv
-    monkeypatch.setattr(os, "preadv", lambda *args: sizes.append(usual(*args)) or sizes[-1])
+    sizes, usual = [], RangeReader.read
+
+    def read(reader, numbers, offsets, edges, out):
+        sizes.append(edges[-1] - edges[0])
+        usual(reader, numbers, offsets, edges, out)
+
+    monkeypatch.setattr(RangeReader, "read", read)
     return sizes
 
 

@@ -3,7 +3,7 @@
 import collections
 import itertools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -91,7 +91,11 @@ def _together(alike: _Alike, stored: list[Any], rows: int) -> Any:
     """The converted arrays, or `None` if each field must convert its own."""
     field = alike.fields[0]
     if alike.is_ready and (alike.may_be_null or not any(map(_null_count, stored))):
-        return map(pa.Array.view, stored, itertools.repeat(field.type))
+        if field.is_single:
+            return map(pa.Array.view, stored, itertools.repeat(field.type))
+        lists = stored[0] if len(stored) == 1 else pa.concat_arrays(stored)
+        if _holds_only_values(lists):
+            return _in_columns(lists.cast(field.type), rows)
     if len(stored) == 1:
         return None
     if stored[0] is None:
@@ -102,4 +106,14 @@ def _together(alike: _Alike, stored: list[Any], rows: int) -> Any:
     whole = field.convert_stacked(select(pa.concat_arrays(stored), ()), alike.has_decimal_comma)
     if whole is None:
         return None
+    return _in_columns(whole, rows)
+
+
+def _holds_only_values(lists: pa.Array) -> bool:
+    """Whether no item is null, and none lies under a null list."""
+    items, offsets = lists.flatten(), lists.offsets
+    return not items.null_count and len(items) == offsets[-1].as_py() - offsets[0].as_py()
+
+
+def _in_columns(whole: pa.Array, rows: int) -> Iterator[pa.Array]:
     return map(whole.slice, itertools.count(0, rows), itertools.repeat(rows))

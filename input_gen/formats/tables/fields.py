@@ -106,9 +106,8 @@ class Field:
 
         self.type = self._item_type = arrow_type(spec.dtype)
         if not self.is_single:
-            if (
-                spec.dtype == dtypes.string
-            ):  # The encoded images of a shuffle window may pass 2 GiB.
+            # The encoded images of a shuffle window may pass 2 GiB.
+            if spec.dtype == dtypes.string:
                 self.type = self._item_type = pa.large_binary()
             for _ in range(self.depth):
                 self.type = pa.large_list(self.type)
@@ -127,11 +126,17 @@ class Field:
 
     def takes_as_it_is(self, kind: pa.DataType) -> bool:
         """Whether stored values of this type need nothing done to them, unless one is null."""
-        if not self.is_single or self._nulls or self.needs_own_care:
+        if self._nulls or self.needs_own_care:
             return False
+        if not self.is_single:
+            may_be_too_long = any(padded_shape(self.spec)) and not self.spec.truncate
+            is_a_list = isinstance(kind, pa.ListType | pa.LargeListType)
+            if self._shape != (None,) or self.spec.is_sequence or may_be_too_long or not is_a_list:
+                return False
+            kind = kind.value_type
         if self.spec.dtype == dtypes.string:
             return kind in (pa.string(), pa.binary())
-        return bool(kind == self.type and self.spec.dtype not in (dtypes.bool, dtypes.bfloat16))
+        return kind == self._item_type and self.spec.dtype not in (dtypes.bool, dtypes.bfloat16)
 
     def require_readable(self, kind: pa.DataType, path: str) -> None:
         """Refuses a type of which no value could fit the spec."""

@@ -62,7 +62,8 @@ class FieldStacker:
             return Stack(self._values(array.flatten()), is_null)
         lengths = []
         for _ in range(self._field.depth):
-            lengths.append(np.diff(array.offsets.to_numpy()))
+            offsets = array.offsets.to_numpy()
+            lengths.append(offsets[1:] - offsets[:-1])
             array = array.flatten()
         shapes = np.empty((len(lengths[-1]), 1 + len(self._tail)), np.int64)
         shapes[:, 0] = lengths.pop() // math.prod(filter(None, self._tail))
