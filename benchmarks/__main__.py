@@ -11,6 +11,7 @@ from benchmarks import (
     large_hosts,
     many_files,
     python_code,
+    release,
     report,
     table_memory,
     table_model,
@@ -19,7 +20,6 @@ from benchmarks import (
 )
 from benchmarks.data import Data
 from benchmarks.guarantees import measure_guarantees
-from benchmarks.measure import alone
 from benchmarks.race import race
 from benchmarks.workloads import workloads
 from input_gen.base.machine import cores
@@ -31,13 +31,13 @@ FOLDER = flags.DEFINE_string("folder", "build/benchmark", "Where the data is bui
 ONLY = flags.DEFINE_list("only", None, "Workloads to run; by default all.")
 PARTS = flags.DEFINE_list(
     "parts",
-    "speed,cores,memory,footprint,fill,files,store,table_memory,guarantees,lakehouse,python,"
+    "speed,release,memory,footprint,fill,files,store,table_memory,guarantees,lakehouse,python,"
     "quality,model_cost",
     "Which tables to make.",
 )
 ROUNDS = flags.DEFINE_integer("rounds", 7, "How often each pipeline is timed.")
 SECONDS = flags.DEFINE_float("seconds", 0.6, "For how long.")
-RELEASE = flags.DEFINE_bool("release", True, "Whether release 0.2 runs too.")
+RELEASE = flags.DEFINE_bool("release", True, "Whether release 0.3 runs too.")
 CHART = flags.DEFINE_string("chart", None, "A PNG to draw the chart in.")
 
 _WITH_FOOTPRINT = ("clicks", "gzip", "raw", "png", "cache", "jpeg", "arrays")
@@ -60,9 +60,7 @@ def main(_: list[str]) -> None:
                 with_more_data="footprint" in parts and name in _WITH_FOOTPRINT,
                 with_release=RELEASE.value,
             )
-            how = (workload.mode, workload.batch_size, 2 * SECONDS.value)
-            usable, _ = alone(large_hosts.usable_cores, data, name, *how)
-            print(report.lines(report.speed_rows(workload, found[name].rates, usable)), flush=True)
+            print(report.lines(report.speed_rows(workload, found[name].rates)), flush=True)
             report.check_targets(workload, found[name].rates)
     if found and RELEASE.value:
         print("", report.beside_the_release(each.rates for each in found.values()), sep="\n")
@@ -70,7 +68,10 @@ def main(_: list[str]) -> None:
         report.draw([(chosen[k], each.rates) for k, each in found.items()], CHART.value, caption)
     footprints = (report.footprint_row(chosen[k], found[k]) for k in _WITH_FOOTPRINT if k in found)
     tables: dict[str, tuple[Sequence[str], Callable[[], Iterable[Sequence[str]]]]] = {
-        "cores": (large_hosts.CORES_HEADER, lambda: large_hosts.cores_rows(data)),
+        "release": (
+            release.HEADER,
+            lambda: release.rows(data, chosen, ROUNDS.value, SECONDS.value),
+        ),
         "memory": (large_hosts.MEMORY_HEADER, lambda: large_hosts.memory_rows(data)),
         "footprint": (report.FOOTPRINT_HEADER, lambda: footprints),
         "fill": (token_lists.FILL_HEADER, lambda: token_lists.fill_rows(data)),

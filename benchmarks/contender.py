@@ -20,13 +20,12 @@ import input_gen as ig
 from benchmarks.data import Data
 from benchmarks.measure import batches_per_second, consumer, processes
 from benchmarks.workloads import workloads
-from input_gen.training.stopwatch import Stopwatch
 
 _WARM_UP_SECONDS = 2
 
 
 class Contender:
-    """A workload's rival of that name, or else input-gen, which `is_release` 0.2 or this one.
+    """A workload's rival of that name, or else input-gen, which `is_release` 0.3 or this one.
 
     Between its turns it is suspended, so it neither takes the others' time nor fills its buffers.
 
@@ -35,11 +34,18 @@ class Contender:
     """
 
     def __init__(
-        self, data: Data, workload: str, rival: str | None = None, *, is_release: bool = False
+        self,
+        data: Data,
+        workload: str,
+        rival: str | None = None,
+        *,
+        is_release: bool = False,
+        batch_size: int | None = None,
     ) -> None:
         context = processes()
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, data, workload, rival))
+        arguments = theirs, data, workload, rival, batch_size
+        self._process = context.Process(target=_serve, args=arguments)
         # A new process starts with this one's path.
         code = [str(data.release_folder())] if is_release else []
         with mock.patch.object(sys, "path", [*code, *sys.path]):
@@ -70,15 +76,16 @@ class Contender:
             send(process)
 
 
-def _serve(pipe: Connection, data: Data, name: str, rival: str | None) -> None:
+def _serve(pipe: Connection, data: Data, name: str, rival: str | None, size: int | None) -> None:
     multiprocessing.set_start_method(None, force=True)  # PyTorch starts its workers as usual.
     tf.get_logger().setLevel("ERROR")
     workload = workloads(data)[name]
+    size = size or workload.batch_size
     make: Callable[[], Any]
     if rival:
         (make,) = (each.make for each in workload.rivals if each.name == rival)
     else:
-        make = functools.partial(_dataset, workload.ours(), workload.mode)
+        make = functools.partial(_dataset, workload.ours(), workload.mode, size)
     if workload.trains:
         measure = functools.partial(_steps_per_second, make)
         pipe.send({"code": ig.__file__})
@@ -92,11 +99,11 @@ def _serve(pipe: Connection, data: Data, name: str, rival: str | None) -> None:
         spec = getattr(stream, "element_spec", None)
         pipe.send({**start, "peak_mb": peak_megabytes(), "element_spec": spec, "code": ig.__file__})
     while True:
-        pipe.send(measure(pipe.recv()) * workload.batch_size)
+        pipe.send(measure(pipe.recv()) * size)
 
 
-def _dataset(generator: ig.InputGenerator, mode: str) -> tf.data.Dataset:
-    dataset = generator.create_dataset(mode)
+def _dataset(generator: ig.InputGenerator, mode: str, size: int) -> tf.data.Dataset:
+    dataset = generator.create_dataset(mode, {"batch_size": size})
     return dataset if mode == "train" else dataset.repeat()
 
 
@@ -109,10 +116,16 @@ def peak_megabytes() -> float:
 
 
 def _steps_per_second(make_dataset: Callable[[], Any], seconds: float) -> float:
-    stopwatch, api = Stopwatch(2 * seconds), ig.load_estimator()
+    api, times = ig.load_estimator(), []
+
+    class Clock(tf.compat.v1.train.SessionRunHook):
+        def after_run(self, context: Any, _: Any) -> None:
+            times.append(time.perf_counter())
+            if times[-1] - times[0] > 2 * seconds:
+                context.request_stop()
+
     columns = [tf.feature_column.numeric_column("image", (28, 28, 1))]
     with tempfile.TemporaryDirectory() as folder:
         dnn = api.DNNClassifier([100], columns, folder, n_classes=10)
-        dnn.train(lambda: make_dataset().map(lambda x, y: (x, y["label"])).prefetch(2), [stopwatch])
-    times = stopwatch.times[len(stopwatch.times) // 4 :]
-    return float(1 / np.diff(times).mean())
+        dnn.train(lambda: make_dataset().map(lambda x, y: (x, y["label"])).prefetch(2), [Clock()])
+    return float(1 / np.diff(times[len(times) // 4 :]).mean())

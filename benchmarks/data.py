@@ -42,7 +42,7 @@ PHOTO_SIZES = {"jpeg": (500, 375), "large": (4000, 3000), "detailed": (4000, 300
 PHOTOS = {"jpeg": 2000, "large": 200, "detailed": 100}
 _FILES, _TOKEN_LISTS, _DISTINCT_LARGEPHOTOS = 10, 40_000, 12
 _TILE = (400, 300)
-_RELEASE = "8d8ed99"
+_RELEASE = "0e9287f"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Data:
         return [random.integers(1, 32_000, (length,)) for length in lengths.astype(int)]
 
     def release_folder(self) -> pathlib.Path:
-        """The code of release 0.2, from this repository's history."""
+        """The code of release 0.3, from this repository's history."""
 
         def unpack(folder: pathlib.Path) -> None:
             command = ["git", "archive", _RELEASE, "input_gen", "models", "configs"]

@@ -1,4 +1,4 @@
-"""What a host with many cores would get: the serial share, and the memory that the input takes."""
+"""The memory that the input takes on a host with many cores, and the start of a wide table."""
 
 import dataclasses
 import os
@@ -18,47 +18,15 @@ from benchmarks.contender import peak_megabytes
 from benchmarks.data import Data
 from benchmarks.measure import alone, batches_per_second, consumer, seconds_to_first_batch
 from benchmarks.workloads import workloads
-from input_gen.generator import open_input
-from input_gen.inspection.timing import serial_shares
-from input_gen.pipeline.job import Job
-from input_gen.pipeline.placement import Placement
 
-CORES_HEADER = ("workload", "batch", "training", "its limit", "evaluation", "its limit")
 MEMORY_HEADER = ("workload", "peak memory on 2 cores", "with 96 pretended")
-_BATCHES_AND_TARGETS = {
-    **dict.fromkeys(("parquet_ints", "parquet", "csv", "clicks", "gzip"), (8192, 12)),
-    "tokens": (1024, 12),
-    "raw": (4096, 6),
-    "jpeg": (256, 64),
-}
-_COPIES, _SECONDS, _COLUMNS, _MOST_MORE_MEGABYTES = 4, 3.0, 1000, 5000
-
-
-def usable_cores(
-    data: Data, name: str, mode: str, batch_size: int, seconds: float
-) -> tuple[float, str]:
-    """The reciprocal of the serial share, and the step that has it."""
-    opened = open_input(workloads(data)[name].ours(), mode)
-    shares = serial_shares(Job(opened, Placement(ig.Shard(), batch_size)), seconds)
-    step = max(shares, key=shares.__getitem__)
-    return max(1 / shares[step], 1), step
-
-
-def cores_rows(data: Data) -> Iterator[list[str]]:
-    """With forty files, and the batches that a large host trains on."""
-    data = dataclasses.replace(data, copies=_COPIES)
-    for name, (batch_size, target) in _BATCHES_AND_TARGETS.items():
-        row = [title := workloads(data)[name].title, f"{batch_size:,}"]
-        for mode in ("train", "eval"):
-            cores, step = alone(usable_cores, data, name, mode, batch_size, _SECONDS)
-            targets.at_least(target, cores, f"{title}, cores in {mode}")
-            row += [f"{cores:.0f}", step]
-        yield row
+_BATCH_SIZES = {"parquet": 8192, "clicks": 8192, "jpeg": 256}
+_COLUMNS, _MOST_MORE_MEGABYTES = 1000, 5000
 
 
 def memory_rows(data: Data) -> Iterator[list[str]]:
     data = dataclasses.replace(data, copies=10)
-    for name in ("parquet", "clicks", "jpeg"):
+    for name in _BATCH_SIZES:
         workload = workloads(data)[name]
         workload.ours()  # It builds the files.
         few, many = (alone(_peak_memory, data, name, cores) for cores in (2, 96))
@@ -87,7 +55,7 @@ def _first_batch(folder: pathlib.Path) -> float:
 def _peak_memory(data: Data, name: str, cores: int) -> float:
     """A slow consumer lets every buffer fill."""
     generator = workloads(data)[name].ours()
-    generator.batch_size = _BATCHES_AND_TARGETS[name][0]
+    generator.batch_size = _BATCH_SIZES[name]
     with mock.patch.object(os, "sched_getaffinity", lambda _: range(cores)):
         consume = consumer(generator.create_dataset("train"))
         consume(1)

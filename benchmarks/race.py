@@ -10,7 +10,7 @@ from benchmarks.contender import Contender
 from benchmarks.data import Data
 from benchmarks.workloads import workloads
 
-OURS, RELEASE, OURS_ON_MORE = "input-gen", "release 0.2", "input-gen on ten times the data"
+OURS, RELEASE, OURS_ON_MORE = "input-gen", "release 0.3", "input-gen on ten times the data"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,7 +12,7 @@ from benchmarks.workloads import Workload
 Rates = Mapping[str, Sequence[float]]
 
 
-SPEED_HEADER = ("workload", "batch", "input-gen", "cores", "rival", "its rate", "ratio")
+SPEED_HEADER = ("workload", "batch", "input-gen", "rival", "its rate", "ratio")
 FOOTPRINT_HEADER = (
     "workload",
     "rate with 10x data",
@@ -36,15 +36,15 @@ def ratio(rates: Rates, other: str, own: str = OURS) -> float:
     return statistics.median(a / b for a, b in zip(rates[own], rates[other], strict=True))
 
 
-def speed_rows(workload: Workload, rates: Rates, cores: float) -> list[list[str]]:
+def speed_rows(workload: Workload, rates: Rates) -> list[list[str]]:
     def rate(name: str) -> str:
         middle = statistics.median(rates[name])
         spread = (max(rates[name]) - min(rates[name])) / 2 / middle
         return f"{float(f'{middle:.3g}'):,.0f} ±{spread:.0%}"
 
-    own = [workload.title, f"{workload.batch_size:,}", rate(OURS), f"{cores:.0f}"]
+    own = [workload.title, f"{workload.batch_size:,}", rate(OURS)]
     return [
-        [*(own if index == 0 else [""] * 4), name, rate(name), f"{ratio(rates, name):.2f}"]
+        [*(own if index == 0 else [""] * 3), name, rate(name), f"{ratio(rates, name):.2f}"]
         for index, name in enumerate(_targets(workload, rates))
     ]
 

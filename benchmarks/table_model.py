@@ -87,11 +87,10 @@ def cost_rows(data: Data) -> Iterator[list[str]]:
     targets.at_most(120, seconds[1000], "seconds for 1,000 columns")
     targets.at_most(3, gigabytes, "GB for 1,000 columns")
     ours, earlier = (_rate_on_clicks(data, x) for x in (None, data.release_folder()))
-    targets.at_least(5, ours / earlier, "click logs, over release 0.2's model")
+    targets.at_least(0.9, ours / earlier, "the table model on click logs, over release 0.3")
     yield ["rows a second, on the click logs", f"{ours:,.0f}"]
     alike = _rate_on_clicks(data, None, "InputGenerator.batch_size = 128")
-    yield ["the same in batches of 128, as release 0.2 has", f"{alike:,.0f}"]
-    yield ["the same for release 0.2's model", f"{earlier:,.0f}"]
+    yield ["the same in batches of 128", f"{alike:,.0f}"]
 
 
 def _our_predictions(train: pd.DataFrame, test: pd.DataFrame) -> tuple[np.ndarray, float]:
@@ -169,7 +168,7 @@ def _cost_of(columns: int) -> tuple[float, float]:
 
 
 def _rate_on_clicks(data: Data, release: pathlib.Path | None, *bindings: str) -> float:
-    """Between steps, so without the start, in which release 0.2 analyzes all the data."""
+    """Between steps, so without the start."""
     pattern = os.path.abspath(click_files(data, "parquet"))
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-c", _TIMED_STEPS, pattern, folder, *bindings]

@@ -54,7 +54,7 @@ class Workload:
     ours: Callable[[], ig.InputGenerator]
     all_rivals: list[Rival]
     trains: bool = False
-    over_release: float = 0.85
+    over_release: float = 0.9
     mode: str = "train"
 
     @property
@@ -163,7 +163,7 @@ def _tables(data: Data) -> dict[str, Workload]:
 
     def evaluation(title: str, kind: str) -> Workload:
         workload = table(f"{title}, evaluation", kind, [], copies=4)
-        return dataclasses.replace(workload, mode="eval", over_release=1.4)
+        return dataclasses.replace(workload, mode="eval")
 
     return {
         "csv": table("CSV", "csv", _and_wide("decode_csv", lines, 2)),

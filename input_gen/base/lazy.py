@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 __all__ = ["LazyModule", "has_tensorflow", "load_tensorflow", "op_errors", "tf"]
 
+_Errors = tuple[type[Exception], ...]
+
 
 class LazyModule:
     """Stands in for a module, which it imports when one of its names is asked for."""
@@ -45,8 +47,8 @@ def has_tensorflow() -> bool:
     return sys.modules.get("tensorflow") is not None
 
 
-def op_errors(*names: str) -> tuple[type[Exception], ...]:
-    """Those classes of `tf.errors` for an `except`, or by default their base, if it has loaded."""
+def op_errors(*names: str, also: _Errors = ()) -> _Errors:
+    """For an `except`: those classes of `tf.errors`, or by default their base, if it has loaded."""
     if not has_tensorflow():
-        return ()
-    return tuple(getattr(tf.errors, name) for name in names or ["OpError"])
+        return also
+    return also + tuple(getattr(tf.errors, name) for name in names or ["OpError"])

@@ -150,15 +150,19 @@ def _too_large(spec: FeatureSpec, shape: tf.Tensor) -> tuple[Any, ...]:
     return f"feature {spec.name} reaches the shape (", sizes, f"). {TOO_MUCH_PADDING}"
 
 
-def is_mostly_padding(padded: Any, real: Any, spec: FeatureSpec) -> Any:
-    """For batches that have room for `padded` values, and hold `real` ones. Both are floats."""
-    size = _STRING_BYTES if spec.dtype == "string" else max(spec.dtype.size, _LEAST_VALUE_BYTES)
+def value_bytes(spec: FeatureSpec) -> int:
+    """What one value of a padded batch counts for."""
+    return _STRING_BYTES if spec.dtype == "string" else max(spec.dtype.size, _LEAST_VALUE_BYTES)
+
+
+def is_mostly_padding(padded: Any, real: Any, size: int) -> Any:
+    """For batches with room for `padded` values of this size, that hold `real` ones. In floats."""
     return (padded * size > _MOST_BYTES) & (padded > real * _MOST_GROWTH)
 
 
 def _is_mostly_padding(shape: tf.Tensor, rows: Any, real: Any, spec: FeatureSpec) -> tf.Tensor:
     padded = _room(shape) * tf.cast(rows, tf.float64)
-    return is_mostly_padding(padded, tf.cast(real, tf.float64), spec)
+    return is_mostly_padding(padded, tf.cast(real, tf.float64), value_bytes(spec))
 
 
 def _room(shapes: tf.Tensor) -> tf.Tensor:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from input_gen.base.errors import Mismatch
-from input_gen.columns.collate import TOO_MUCH_PADDING, is_mostly_padding
+from input_gen.columns.collate import TOO_MUCH_PADDING, is_mostly_padding, value_bytes
 from input_gen.columns.rows import offsets_of, ranges
 from input_gen.columns.varying import Varying, row_offsets
 from input_gen.engine.faults import Faults
@@ -75,6 +75,7 @@ class Collator:
         self._shape = example_shape(spec)
         self._limits = np.array([size or 0 for size in padded_shape(spec)], np.int64)
         self._filler = filler(spec)
+        self._value_bytes = value_bytes(spec)
         # Fixed axes at the end move as whole rows. A sparse tensor has no such axes.
         self._depth = len(self._shape)
         while self._depth and self._shape[self._depth - 1] and spec.layout != SPARSE:
@@ -92,6 +93,7 @@ class Collator:
         Each batch is a sequence with an array for each column.
         """
         column, shapes = stack.column, self._limits
+        found: list[Iterable[Any]]
         if self._stack_spec.varies:
             column = Varying(as_array(column.values), column.shapes, column.groups)
             shapes = self._example_shapes(column)
@@ -234,11 +236,11 @@ class Collator:
     ) -> bool:
         """Whether padding would exhaust the memory. Then the largest example is at fault."""
         room = np.maximum(sizes, 1).prod(axis=1, dtype=float) * (cells[1:] - cells[:-1])
-        if not is_mostly_padding(room.max(), 0, self._spec):
+        if not is_mostly_padding(room.max(), 0, self._value_bytes):
             return False
         real = np.diff(row_offsets(column)[-1][cells])
         shapes = self._within_limits(shapes)
-        for segment in np.flatnonzero(is_mostly_padding(room, real, self._spec))[:1]:
+        for segment in np.flatnonzero(is_mostly_padding(room, real, self._value_bytes))[:1]:
             own = range(cells[segment], cells[segment + 1])
             cell = max(own, key=lambda at: math.prod(np.maximum(shapes[at], 1).tolist()))
             number, row = divmod(cell, cells[-1] // len(self._stack_spec.keys))

@@ -38,10 +38,10 @@ def reordered(batch: pa.RecordBatch, rows: np.ndarray) -> pa.RecordBatch:
         if kind == pa.binary():
             room = batch.select(numbers).get_total_buffer_size()
             buffers = [np.empty(cells + 1, np.int32), _room(room)]
-            kernels.take_strings(address, columns, rows, *buffers, is_valid)
+            kernels.take_strings(address, columns, rows, buffers[0], buffers[1], is_valid)
         else:
             buffers = [_room(cells * kind.byte_width)]
-            kernels.take_numbers(address, columns, rows, kind.byte_width, *buffers, is_valid)
+            kernels.take_numbers(address, columns, rows, kind.byte_width, buffers[0], is_valid)
         buffers.insert(0, np.packbits(is_valid, bitorder="little"))
         whole = pa.Array.from_buffers(kind, cells, list(map(pa.py_buffer, buffers)))
         pieces = map(whole.slice, itertools.count(0, len(rows)), itertools.repeat(len(rows)))

@@ -1,5 +1,7 @@
 """What is done alike to flat arrays of numbers and of strings."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
@@ -15,7 +17,7 @@ def as_bytes(values: np.ndarray) -> np.ndarray:
     return values.reshape(-1).view(BYTE)
 
 
-def take_ranges(values: Values, firsts: np.ndarray, counts: np.ndarray) -> Values:
+def take_ranges(values: Values, firsts: np.ndarray, counts: np.ndarray) -> Any:
     """The items in these ranges, end to end, and perhaps as a view. An item may be a row."""
     if not isinstance(values, np.ndarray) or values.dtype.hasobject:
         return values[ranges(firsts, counts)]

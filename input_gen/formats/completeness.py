@@ -85,7 +85,7 @@ def names_if_listable(folder: str) -> list[str]:
     """The folders around the data may be closed to its reader."""
     try:
         return filesystems.names_in(folder)
-    except (OSError, *op_errors()):
+    except op_errors(also=(OSError,)):
         return []
 
 

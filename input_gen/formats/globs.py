@@ -65,9 +65,9 @@ def glob(pattern: str) -> list[str]:
 def children(folder: str) -> list[str]:
     try:
         names = filesystems.names_in(folder)
-    except (*_NO_FOLDER, *op_errors("NotFoundError", "FailedPreconditionError")):
+    except op_errors("NotFoundError", "FailedPreconditionError", also=_NO_FOLDER):
         return []
-    except (PermissionError, *op_errors("PermissionDeniedError")):
+    except op_errors("PermissionDeniedError", also=(PermissionError,)):
         raise DataError(
             f"The folder {folder} may hold data, but reading it is not permitted. Get that "
             "permission, or give a pattern that leaves it out."

@@ -72,7 +72,7 @@ def _decoding(source: Source) -> Callable[[Rows], Columns]:
         return lambda rows: run(rows, 0)
 
     def decode(rows: Rows) -> Columns:
-        columns = {}
+        columns: Columns = {}
         for stack, stack_spec in zip(stacker.good_stacks([rows]), stacker.stack_specs, strict=True):
             columns |= unstacked(stack, stack_spec)
         return columns

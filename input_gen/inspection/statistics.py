@@ -86,7 +86,7 @@ class FeatureStatistics:
         return FeatureSpec(shape, dtype, **options)
 
     def facts(self, records: int) -> dict[str, Any]:
-        facts = {
+        facts: dict[str, Any] = {
             "type": self._dtype().name if self._kinds else None,
             "steps": self._steps.pair() if self.is_sequence else None,
             "length": self._lengths.pair(),

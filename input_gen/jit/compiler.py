@@ -48,7 +48,7 @@ def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     parameters = inspect.signature(function).parameters.values()
     dispatcher.compile(tuple(_type_of(each.annotation) for each in parameters))
     dispatcher.disable_compile()
-    return dispatcher  # type: ignore[no-any-return]
+    return dispatcher
 
 
 @functools.cache

@@ -1,6 +1,5 @@
 """A job's batches as NumPy arrays: from the engine alone, unless some step needs the graph."""
 
-import functools
 import itertools
 import operator
 from collections.abc import Callable, Generator, Mapping, Sequence
@@ -134,4 +133,7 @@ def _of_sparse(indices: np.ndarray, values: np.ndarray, rows: int) -> Any:
             "Preprocessing gives a sparse tensor with gaps in its rows, which a Ragged cannot "
             "hold. Make it dense or ragged there, or use create_dataset."
         )
-    return functools.reduce(Ragged, reversed(levels), values[order])
+    found: Any = values[order]
+    for splits in reversed(levels):
+        found = Ragged(found, splits)
+    return found

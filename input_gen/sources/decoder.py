@@ -122,7 +122,7 @@ class Decoder(abc.ABC):
     @property
     def needs_the_graph(self) -> bool:
         """Whether anything is left to do to the `stacker`'s columns."""
-        return self.stacker is not self  # type: ignore[comparison-overlap]
+        return self.stacker is not self
 
     def decodes_like(self, other: Decoder) -> bool:
         """Whether its blocks have the same columns as another's, and `decode` does the same."""
@@ -170,5 +170,5 @@ def add_marked_faults(pieces: Sequence[Rows], faults: Faults) -> None:
                 found += [(before + row, column, fault) for column, fault in own]
         before += len(piece[ID])
     if found:
-        rows, columns, marked = zip(*found, strict=True)
-        faults.add(np.array(rows), np.array(columns), np.arange(len(found)), marked.__getitem__)
+        places, columns, marked = zip(*found, strict=True)
+        faults.add(np.array(places), np.array(columns), np.arange(len(found)), marked.__getitem__)

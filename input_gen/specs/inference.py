@@ -24,6 +24,7 @@ def infer_spec(value: Any, name: str, *, batch_axes: int = 0) -> FeatureSpec:
     """The spec of a value. Arrays keep their dtype; Python's floats become float32."""
     try:
         array = as_array(value)
+        dtype: Any
         if array.dtype.kind in "SU" or (array.size and isinstance(array.flat[0], str | bytes)):
             dtype = dtypes.string
         elif array.dtype.kind in "OMm" and array.size:

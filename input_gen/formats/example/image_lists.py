@@ -15,7 +15,7 @@ from input_gen.specs.values import check_limits
 
 
 def check_images(
-    lists: Lists, sizes: None, refuse: Refuse, *, spec: FeatureSpec, convert: bool
+    lists: Lists, sizes: Lists | None, refuse: Refuse, *, spec: FeatureSpec, convert: bool
 ) -> Stack:
     """Takes the place of `ListDecoder.decode`, and gives no values."""
     found = {}

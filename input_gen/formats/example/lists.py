@@ -125,7 +125,7 @@ class ListDecoder:
         shapes[is_blank] = self._default_shape
         if self._limits is not None:
             refuse(
-                (shapes > self._limits).any(axis=1),
+                np.any(shapes > self._limits, axis=1),
                 lambda item, spec: beyond_limits(shapes[item].tolist(), spec),
             )
         return Stack(Varying(values, shapes), is_null)

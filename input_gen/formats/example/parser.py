@@ -56,7 +56,7 @@ class RecordParser:
         if self._keys is None:
             records = joined(pieces)
             rows = np.flatnonzero(records.lengths == len(DAMAGE_MARK))
-            rows = rows[[_record([records], row) == DAMAGE_MARK for row in rows]]
+            rows = rows[[_record([records], row) == DAMAGE_MARK for row in rows.tolist()]]
             faults.add_rows(rows, lambda _: unreadable(DAMAGE_MARK))
             return [_whole([records], each) for each in self.stack_specs]
         tape = self._keys.parse(pieces)
@@ -192,7 +192,7 @@ class _StackParser:
             return Stack(column._replace(groups=(kept,)), lists.counts < 0)
         shapes = np.empty((len(kept), 1 + len(spec.shape)), np.int64)
         shapes[:, 0] = kept
-        shapes[:, 1:] = spec.shape
+        shapes[:, 1:] = np.array(spec.shape)
         return Stack(Varying(column, shapes), lists.counts < 0)
 
 

@@ -117,7 +117,8 @@ class Keys:
         unreadable: dict[int, Exception],
     ) -> np.ndarray:
         """Returns the tape, which may have had to grow."""
-        stored = records.data, *map(np.ascontiguousarray, (records.starts, records.lengths))
+        starts, lengths = map(np.ascontiguousarray, (records.starts, records.lengths))
+        stored = records.data, starts, lengths
         while True:
             try:
                 kernels.parse_records(*stored, *self._keys, *cells, tape, text, progress)

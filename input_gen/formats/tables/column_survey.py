@@ -1,6 +1,7 @@
 """What is seen of one column of a table, and the spec that reads it."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -260,8 +261,10 @@ def _dtypes_for(kinds: list[pa.DataType]) -> list[dtypes.DType]:
         return [dtypes.string]
     if len(found) > 1 and any(x.is_floating for x in found if x):
         return [dtypes.float64, dtypes.string]
-    widest = (
-        dtypes.uint64 if dtypes.uint64 in found else dtypes.int64 if len(found) > 1 else found.pop()
-    )
+    widest: Any = dtypes.int64
+    if dtypes.uint64 in found:
+        widest = dtypes.uint64
+    elif len(found) == 1:
+        widest = found.pop()
     are_times = any(map(pa.types.is_temporal, kinds))
     return [widest, *[dtypes.float64] * (widest == dtypes.int64 and not are_times), dtypes.string]

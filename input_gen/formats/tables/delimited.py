@@ -155,7 +155,7 @@ class CsvTable(LineTable):
         names = self.fact(_not_read_as_text, wanted, key=(*wanted, *map(id, wanted.values())))[0]
         names = list(filter(cells.columns.data.__contains__, names))
         names = list(itertools.filterfalse(cells.decimal_commas.__contains__, names))
-        arrays = list(map(cells.columns.data.get, names))
+        arrays = list(map(cells.columns.data.__getitem__, names))
         if not (arrays and holds(pa.concat_arrays(arrays).buffers()[2] or b"", ord(","))):
             return
         for name, texts in zip(names, arrays, strict=True):

@@ -213,7 +213,7 @@ class Field:
         counts = [math.prod(value.shape[:axis]) for axis in range(outer + 1)]
         lengths = [np.full(counts[axis], value.shape[axis]) for axis in range(outer)]
         lengths.append(np.full(counts[-1], math.prod(value.shape[outer:])))
-        flat = value.ravel()
+        flat: Any = value.ravel()
         if flat.dtype.hasobject:
             flat = as_spans([item or b"" for item in flat])
         return self._nested(to_arrow(flat, self._item_type), lengths, np.zeros(1, bool))[0]

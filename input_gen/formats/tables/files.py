@@ -107,7 +107,7 @@ def holds_tables(file_patterns: FilePatterns, folder: str = "") -> bool:
             own = _matches(pattern, lambda *_: True)[1]
             paths += plain_names(own, _NOTES) or own
         files = [file for file in (_table_file(path, ()) for path in paths) if file.size]
-    except (DataError, OSError, *op_errors()):
+    except op_errors(also=(DataError, OSError)):
         return False
     sample = looked_at(files)
     kinds = (

@@ -67,7 +67,7 @@ class FieldStacker:
             array = array.flatten()
         shapes = np.empty((len(lengths[-1]), 1 + len(self._tail)), np.int64)
         shapes[:, 0] = lengths.pop() // math.prod(filter(None, self._tail))
-        shapes[:, 1:] = self._tail
+        shapes[:, 1:] = np.array(self._tail)
         return Stack(Varying(self._values(array), shapes, tuple(lengths)), is_null)
 
     def _values(self, array: pa.Array) -> Values:
