@@ -15,7 +15,8 @@ from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 
-_LEAST_THREADS = 8  # More than a small host has cores, as some may be waiting for a disk.
+# More than a small host has cores, as some may be waiting. But `malloc` keeps memory for each.
+_LEAST_THREADS = 4
 _SECONDS_BEFORE_HELPING = 0.05
 
 busy_seconds: dict[str, float] = collections.defaultdict(float)
