@@ -130,9 +130,8 @@ class Collator:
 
     def _fixed(self, values: np.ndarray, shape: Any, edges: list[int]) -> Iterator[np.ndarray]:
         columns = values.reshape(len(self._stack_spec.keys), edges[-1], *shape)
-        return map(
-            columns.__getitem__, zip(_EVERY_COLUMN, map(slice, edges, edges[1:]), strict=False)
-        )
+        rows = map(slice, edges, edges[1:])
+        return map(columns.__getitem__, zip(_EVERY_COLUMN, rows, strict=False))
 
     def _varying(
         self, column: Varying, shapes: np.ndarray, edges: list[int], faults: Faults

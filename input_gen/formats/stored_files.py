@@ -115,10 +115,11 @@ def read_through(file: StoredFile, size: int) -> Iterator[bytes]:
             yield data
         return
     require_unchanged(file)
+    is_near = is_local(file.path)  # Elsewhere, each look is a request.
     with _opened(file.path) as source:
         while data := source.read(size):
             stop_if_abandoned()
-            if is_local(file.path):  # Elsewhere, each look is a request.
+            if is_near:
                 require_unchanged(file)
             yield data
     require_unchanged(file)

@@ -130,9 +130,10 @@ def _checked_pieces(content: "_Content") -> Iterator[Spans]:
                 yield records_between(data, bounds)
             index, rest = index + len(bounds) - 1, data[bounds[-1] :].tobytes()
             waiting, size = [rest], len(rest)
-            wanted = HEADER_BYTES
-            if size >= HEADER_BYTES:
-                wanted = frame_width(rest[:HEADER_BYTES], content.file)
+            if size < HEADER_BYTES:
+                wanted = HEADER_BYTES
+                continue
+            wanted = frame_width(rest[:HEADER_BYTES], content.file)
             if size >= wanted:  # The frame is all there, so it has failed its checksum.
                 raise EOFError
         if size:
