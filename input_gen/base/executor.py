@@ -25,6 +25,7 @@ MOST_BYTES = 2**29
 
 _BYTES_FOR_A_THREAD, _BYTES_FOR_A_STREAM = 2**27, 2**25
 _SECONDS_AT_EXIT = 10
+_SLOW_SECONDS, _THREADS_IF_SLOW = 0.25, 8
 _END: Any = object()
 
 _feeders: weakref.WeakKeyDictionary[threading.Thread, Callable[[], None]]
@@ -59,6 +60,9 @@ class Executor:
         if not self.threads:
             return [timed_call(step, most, task) for task in tasks]
         begun = [submit(Task(step, most, task), self.threads) for task in tasks]
+        if begun and not begun[0].ends_within(_SLOW_SECONDS):  # It may be waiting for a disk.
+            for each in begun:
+                submit(each, max(self.threads, _THREADS_IF_SLOW))
         return list(map(Task.result, begun))
 
     def chain(

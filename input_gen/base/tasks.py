@@ -71,6 +71,13 @@ class Task:
             self._outcome.put((None, error))
         _here.abandoned = outer
 
+    def ends_within(self, seconds: float) -> bool:
+        try:
+            self._outcome.put(self._outcome.get(timeout=seconds))
+        except queue.Empty:
+            return False
+        return True
+
     def result(self) -> Any:
         """Tasks may wait for other tasks. So that no full pool can block, the waiter helps out."""
         try:

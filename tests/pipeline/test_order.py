@@ -11,6 +11,7 @@ from input_gen.sources import records
 from tests import rows
 from tests.helpers import (
     ID_SPEC,
+    WithoutPython,
     add_noise,
     assert_same,
     batches,
@@ -92,7 +93,8 @@ ORDERS = {
 
 def order_digest(generator):
     generator.batch_size, generator.num_epochs = 1000, 2
-    found = [rows.ids(generator, "train", shard=shard) for shard in (ig.Shard(), ig.Shard(1, 3))]
+    read = ids if isinstance(generator, WithoutPython) else rows.ids  # Only its datasets differ.
+    found = [read(generator, "train", shard=shard) for shard in (ig.Shard(), ig.Shard(1, 3))]
     return hashlib.sha256(json.dumps(found).encode()).hexdigest()[:12]
 
 
