@@ -129,6 +129,11 @@ def column_of(pieces: Sequence[Rows], key: str) -> Any:
     return _concatenated(columns)
 
 
+def in_columns(whole: pa.Array, rows: int) -> Iterator[pa.Array]:
+    """The columns of so many rows that lie end to end in an array, and then empty ones forever."""
+    return map(whole.slice, itertools.count(0, rows), itertools.repeat(rows))
+
+
 def in_pieces(rows: Rows, most: int) -> Iterator[Rows]:
     """Pieces of about equal length."""
     count = length(rows)

@@ -49,9 +49,7 @@ def take_numbers(
         batch: The address of a record batch, as Arrow's C data interface has it.
     """
     for column in range(len(columns)):
-        array = _word(_word(batch, _CHILDREN), columns[column])
-        offset = _word(array, _OFFSET)
-        length = _word(array, _LENGTH)
+        array, offset, length = _child(batch, columns[column])
         first = column * len(rows)
         _take_validity(array, rows, is_valid, first)
         values = bytes_at(_buffer(array, _VALUES) + offset * size, length * size)
@@ -76,9 +74,7 @@ def take_strings(
     """The same for columns of Arrow's type `binary`."""
     place = 0
     for column in range(len(columns)):
-        array = _word(_word(batch, _CHILDREN), columns[column])
-        offset = _word(array, _OFFSET)
-        length = _word(array, _LENGTH)
+        array, offset, length = _child(batch, columns[column])
         first = column * len(rows)
         _take_validity(array, rows, is_valid, first)
         ends = bytes_at(_buffer(array, _VALUES) + 4 * offset, 4 * (length + 1))
@@ -91,6 +87,13 @@ def take_strings(
             offsets[first + at] = place
             place = _append(out, place, text, start, (both >> 32) - start)
     offsets[len(is_valid)] = place
+
+
+@helper
+def _child(batch: int, column: int) -> tuple[int, int, int]:
+    """The address of a column's array, its offset and its length."""
+    array = _word(_word(batch, _CHILDREN), column)
+    return array, _word(array, _OFFSET), _word(array, _LENGTH)
 
 
 @helper

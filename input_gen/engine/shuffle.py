@@ -3,12 +3,12 @@
 import collections
 import ctypes
 import functools
-import itertools
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from input_gen.columns.rows import in_columns
 from input_gen.engine import kernels
 
 _CELLS_WORTH_A_KERNEL = 2**16  # A small table is spared the loading of Numba.
@@ -44,7 +44,7 @@ def reordered(batch: pa.RecordBatch, rows: np.ndarray) -> pa.RecordBatch:
             kernels.take_numbers(address, columns, rows, kind.byte_width, buffers[0], is_valid)
         buffers.insert(0, np.packbits(is_valid, bitorder="little"))
         whole = pa.Array.from_buffers(kind, cells, list(map(pa.py_buffer, buffers)))
-        pieces = map(whole.slice, itertools.count(0, len(rows)), itertools.repeat(len(rows)))
+        pieces = in_columns(whole, len(rows))
         arrays.update(zip(numbers, pieces, strict=False))
     in_order = list(map(arrays.__getitem__, range(batch.num_columns)))
     return pa.RecordBatch.from_arrays(in_order, schema=batch.schema)

@@ -1,4 +1,4 @@
-"""What kernels need beyond indexing an array. `compiler.py` has the machine's form of each.
+"""What kernels need beyond indexing an array. `lowering.py` has the machine's form of each.
 
 Each checks its bounds exactly when Numba checks those of an index. Words are little-endian.
 """

@@ -3,12 +3,13 @@
 import collections
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from input_gen.base.errors import Mismatch
+from input_gen.columns.rows import in_columns
 from input_gen.formats.tables.fields import Field
 from input_gen.formats.tables.nested import Nested, select
 from input_gen.formats.tables.table import Cells
@@ -95,7 +96,7 @@ def _together(alike: _Alike, stored: list[Any], rows: int) -> Any:
             return map(pa.Array.view, stored, itertools.repeat(field.type))
         lists = stored[0] if len(stored) == 1 else pa.concat_arrays(stored)
         if _holds_only_values(lists):
-            return _in_columns(lists.cast(field.type), rows)
+            return in_columns(lists.cast(field.type), rows)
     if len(stored) == 1:
         return None
     if stored[0] is None:
@@ -106,14 +107,10 @@ def _together(alike: _Alike, stored: list[Any], rows: int) -> Any:
     whole = field.convert_stacked(select(pa.concat_arrays(stored), ()), alike.has_decimal_comma)
     if whole is None:
         return None
-    return _in_columns(whole, rows)
+    return in_columns(whole, rows)
 
 
 def _holds_only_values(lists: pa.Array) -> bool:
     """Whether no item is null, and none lies under a null list."""
     items, offsets = lists.flatten(), lists.offsets
     return not items.null_count and len(items) == offsets[-1].as_py() - offsets[0].as_py()
-
-
-def _in_columns(whole: pa.Array, rows: int) -> Iterator[pa.Array]:
-    return map(whole.slice, itertools.count(0, rows), itertools.repeat(rows))

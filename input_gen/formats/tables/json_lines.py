@@ -3,7 +3,6 @@
 import codecs
 import contextlib
 import functools
-import itertools
 import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ import pyarrow.json
 
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.fingerprints import spread
+from input_gen.columns.rows import in_columns
 from input_gen.formats.stored_files import looked_at
 from input_gen.formats.tables import nested
 from input_gen.formats.tables.decoding import head_of
@@ -163,7 +163,7 @@ class JsonTable(LineTable):
             floats = _without_nan(Nested([], pa.concat_arrays(batch.select(plan.floats).columns)))
             if _may_be_rounded(floats):
                 return None
-            pieces = map(floats.values.slice, itertools.count(0, rows), itertools.repeat(rows))
+            pieces = in_columns(floats.values, rows)
             columns.update(zip(plan.floats, pieces, strict=False))
         return columns | dict(zip(plan.plain, batch.select(plan.plain).columns, strict=True))
 
