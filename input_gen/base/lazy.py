@@ -1,12 +1,15 @@
 """Modules that load at their first use. TensorFlow takes seconds, and many programs need none."""
 
+import contextlib
 import functools
+import gc
 import importlib
 import sys
+from collections.abc import Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["LazyModule", "has_tensorflow", "load_tensorflow", "op_errors", "tf"]
+__all__ = ["LazyModule", "has_tensorflow", "importing", "load_tensorflow", "op_errors", "tf"]
 
 _Errors = tuple[type[Exception], ...]
 
@@ -26,7 +29,8 @@ class LazyModule:
     @functools.cached_property
     def _module(self) -> ModuleType:
         # As a statement would. Under `run --tf1`, who imports decides which TensorFlow it is.
-        return __import__(self._name, globals(), fromlist=["__name__"])
+        with importing():
+            return __import__(self._name, globals(), fromlist=["__name__"])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LazyModule, (self._name,)
@@ -38,8 +42,26 @@ else:
     tf = LazyModule("tensorflow")
 
 
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """Pauses the garbage collector, which takes a quarter of a large import and finds nothing."""
+    if not gc.isenabled() or gc.get_freeze_count():  # The program manages the collector itself.
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        # This moves the new objects to the oldest generation without going through them.
+        gc.freeze()
+        gc.unfreeze()
+        gc.enable()
+
+
 def load_tensorflow() -> None:
-    importlib.import_module("tensorflow")
+    if not has_tensorflow():
+        with importing():
+            importlib.import_module("tensorflow")
 
 
 def has_tensorflow() -> bool:

@@ -2,15 +2,12 @@
 
 import numpy as np
 
-from input_gen.jit.kernel import Bytes, Integers, OutBytes, OutOffsets, helper, kernel
-from input_gen.jit.memory import WORD, bytes_at, copy, load, prefetch
+from input_gen.jit.kernel import Bytes, Integers, OutBytes, OutIntegers, OutOffsets, helper, kernel
+from input_gen.jit.memory import SHORT, WORD, bytes_at, copy, copy_short, load, prefetch
 
 # The fields of an `ArrowArray` of Arrow's C data interface, which are all words.
 _LENGTH, _NULL_COUNT, _OFFSET, _, _, _BUFFERS, _CHILDREN = range(7)
 _VALIDITY, _VALUES, _TEXT = range(3)
-SLACK = 16
-"""So many bytes are copied in one instruction, if there is room for the excess."""
-
 _AHEAD, _CACHE_LINE, _CACHED_BYTES, _LOW_HALF = 16, 64, 2**21, 0xFFFFFFFF
 
 
@@ -67,11 +64,12 @@ def take_strings(
     batch: int,
     columns: Integers,
     rows: Integers,
+    bounds: OutIntegers,
     offsets: OutOffsets,
     out: OutBytes,
     is_valid: OutBytes,
 ) -> None:
-    """The same for columns of Arrow's type `binary`."""
+    """The same for columns of Arrow's type `binary`. `bounds` is room for a word for each row."""
     place = 0
     for column in range(len(columns)):
         array, offset, length = _child(batch, columns[column])
@@ -80,9 +78,13 @@ def take_strings(
         ends = bytes_at(_buffer(array, _VALUES) + 4 * offset, 4 * (length + 1))
         text = bytes_at(_buffer(array, _TEXT), load(ends, 4 * (length - 1)) >> 32)
         _warm(ends, 0)
+        # In one loop, each string's place would wait for the fetching of the one before.
+        for at in range(len(rows)):
+            bounds[at] = load(ends, 4 * rows[at])  # The string's start, and above that its end.
         _warm(text, load(ends, 0) & _LOW_HALF)
         for at in range(len(rows)):
-            both = load(ends, 4 * rows[at])  # The string's start, and above that its end.
+            prefetch(text, bounds[min(at + _AHEAD, len(rows) - 1)] & _LOW_HALF)
+            both = bounds[at]
             start = both & _LOW_HALF
             offsets[first + at] = place
             place = _append(out, place, text, start, (both >> 32) - start)
@@ -118,8 +120,8 @@ def _warm(data: np.ndarray, start: int) -> None:
 
 @helper
 def _append(out: np.ndarray, place: int, data: np.ndarray, start: int, size: int) -> int:
-    if size <= SLACK and start + SLACK <= len(data) and place + SLACK <= len(out):
-        copy(out, place, data, start, SLACK)  # The next string covers the excess.
+    if size <= SHORT and start + SHORT <= len(data) and place + SHORT <= len(out):
+        copy_short(out, place, data, start)  # The next string covers the excess.
     elif 0 <= size <= min(len(out) - place, len(data) - start):
         copy(out, place, data, start, size)
     else:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from input_gen.columns.rows import in_columns
 from input_gen.engine import kernels
+from input_gen.jit.memory import SHORT
 
 _CELLS_WORTH_A_KERNEL = 2**16  # A small table is spared the loading of Numba.
 _MOST_TEXT_BYTES = 2**31 - 1
@@ -38,7 +39,8 @@ def reordered(batch: pa.RecordBatch, rows: np.ndarray) -> pa.RecordBatch:
         if kind == pa.binary():
             room = batch.select(numbers).get_total_buffer_size()
             buffers = [np.empty(cells + 1, np.int32), _room(room)]
-            kernels.take_strings(address, columns, rows, buffers[0], buffers[1], is_valid)
+            bounds = np.empty(len(rows), np.int64)
+            kernels.take_strings(address, columns, rows, bounds, buffers[0], buffers[1], is_valid)
         else:
             buffers = [_room(cells * kind.byte_width)]
             kernels.take_numbers(address, columns, rows, kind.byte_width, buffers[0], is_valid)
@@ -62,4 +64,4 @@ def _by_type(schema: bytes) -> dict[pa.DataType | None, list[int]]:
 
 def _room(size: int) -> np.ndarray:
     """Bytes from Arrow's pool, which the batches that they replace go back to."""
-    return np.frombuffer(pa.allocate_buffer(size + kernels.SLACK), np.uint8)
+    return np.frombuffer(pa.allocate_buffer(size + SHORT), np.uint8)

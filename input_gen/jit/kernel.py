@@ -10,6 +10,8 @@ from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
+from input_gen.base.lazy import importing
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -36,7 +38,8 @@ def kernel(function: _Function) -> _Function:
 
     @functools.cache
     def compiled() -> Callable[..., Any]:
-        from input_gen.jit.compiler import compile_kernel
+        with importing():
+            from input_gen.jit.compiler import compile_kernel
 
         return compile_kernel(function)
 

@@ -76,6 +76,17 @@ def _copy(code: _Code, target: Any, place: Any, source: Any, start: Any, size: A
     cgutils.raw_memcpy(code.builder, *pointers, size, 1)
 
 
+@_lowers(memory.copy_short, types.none)
+def _copy_short(code: _Code, target: Any, place: Any, source: Any, start: Any) -> None:
+    size, kind = _WORD(memory.SHORT), ir.IntType(8 * memory.SHORT).as_pointer()
+    value = code.builder.load(
+        code.builder.bitcast(code.pointer(source, start, size), kind), align=1
+    )
+    code.builder.store(
+        value, code.builder.bitcast(code.pointer(target, place, size), kind), align=1
+    )
+
+
 @_lowers(memory.prefetch, types.none)
 def _prefetch(code: _Code, data: Any, at: Any) -> None:
     pointer = code.builder.gep(code.pointer(data, _WORD(0), _WORD(0)), [at])

@@ -7,6 +7,8 @@ import numpy as np
 
 WORD = 8
 """The bytes in a word."""
+SHORT = 16
+"""The bytes that `copy_short` copies."""
 
 
 def load(data: np.ndarray, at: int) -> int:
@@ -21,6 +23,11 @@ def store(data: np.ndarray, at: int, word: int) -> None:
 
 def copy(target: np.ndarray, place: int, source: np.ndarray, start: int, size: int) -> None:
     """`target[place : place + size] = source[start : start + size]`, for two arrays of bytes."""
+    raise NotImplementedError("This is only for kernels.")
+
+
+def copy_short(target: np.ndarray, place: int, source: np.ndarray, start: int) -> None:
+    """Copies `SHORT` bytes in one instruction. LLVM would merge two `copy`s into one slow call."""
     raise NotImplementedError("This is only for kernels.")
 
 

@@ -100,7 +100,7 @@ class TableSource(FileSource):
         for start, stop in itertools.pairwise([0, *changes.tolist(), len(ranges.files)]):
             own, dialect = slice(start, stop), table.dialect_of(self.files[ranges.files[start]])
             edges = places[own.start : own.stop + 1]
-            text, edges = data[edges[0] : edges[-1]].tobytes(), edges - edges[0]
+            text, edges = data[edges[0] : edges[-1]].data, edges - edges[0]
             scan = table.scan(text, dialect, edges[1:])
             firsts = first_id(ranges.files[own]) + ranges.starts[own] - edges[:-1]
             ids = scan.starts + np.repeat(firsts, ranges.counts[own])

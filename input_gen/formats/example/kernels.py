@@ -35,7 +35,16 @@ from input_gen.jit.kernel import (
     helper,
     kernel,
 )
-from input_gen.jit.memory import WORD, copy, load, prefetch, store, trailing_zeros
+from input_gen.jit.memory import (
+    SHORT,
+    WORD,
+    copy,
+    copy_short,
+    load,
+    prefetch,
+    store,
+    trailing_zeros,
+)
 
 BYTES, FLOATS, INTEGERS = 1, 2, 3
 """The kinds of lists, by the numbers of their fields."""
@@ -204,8 +213,8 @@ def _single(
     if kind != BYTES:
         return word, written
     size = load(tape, first * _PAIR + WORD)
-    if size <= _PAIR and word + _PAIR <= len(data) and written + _PAIR <= len(text):
-        copy(text, written, data, word, _PAIR)  # One instruction. What follows covers the excess.
+    if size <= SHORT and word + SHORT <= len(data) and written + SHORT <= len(text):
+        copy_short(text, written, data, word)  # What follows covers the excess.
     elif written + size <= len(text):
         copy(text, written, data, word, size)
     else:

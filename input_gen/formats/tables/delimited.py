@@ -24,7 +24,7 @@ from input_gen.formats.tables.lines import HEAD_BYTES, Dialect, LineTable, Parse
 from input_gen.formats.tables.nested import nulls_in
 from input_gen.formats.tables.numbers import DOUBTFUL_POINT, SURE_COMMA, SURE_POINT, matches
 from input_gen.formats.tables.options import DOUBLE, TableOptions
-from input_gen.formats.tables.scanner import Scan, holds, scan_rows
+from input_gen.formats.tables.scanner import Buffer, Scan, holds, scan_rows
 from input_gen.formats.tables.splitting import split, split_quickly
 from input_gen.formats.tables.table import Cells, Wanted, matching
 from input_gen.formats.tables.totals import refuse_totals
@@ -72,10 +72,10 @@ class CsvTable(LineTable):
     def layout_of(self, file: TableFile) -> object:
         return id(self.dialect_of(file).names)
 
-    def scan(self, data: bytes, dialect: Dialect, ends: np.ndarray | None) -> Scan:
+    def scan(self, data: Buffer, dialect: Dialect, ends: np.ndarray | None) -> Scan:
         return scan_rows(data, dialect.syntax, ends)
 
-    def cells(self, data: bytes, scan: Scan, ids: np.ndarray, wanted: Wanted) -> Cells:
+    def cells(self, data: Buffer, scan: Scan, ids: np.ndarray, wanted: Wanted) -> Cells:
         cells, file = super().cells(data, scan, ids, wanted), self.files[split_id(int(ids[0]))[0]]
         dialect = self.dialect_of(file)
         if not dialect.is_quoting_known and (row := _first_joined_row(scan, dialect)) is not None:
@@ -109,7 +109,7 @@ class CsvTable(LineTable):
                 return first
         return None
 
-    def _parse(self, data: bytes, scan: Scan, file: TableFile, wanted: Wanted) -> Parsed:
+    def _parse(self, data: Buffer, scan: Scan, file: TableFile, wanted: Wanted) -> Parsed:
         dialect, count = self.dialect_of(file), len(scan.starts)
         numbers = self._plan_for(file, wanted).numbers
         # A survey reads few rows, and is not worth the time that kernels take to load.
@@ -207,8 +207,11 @@ def _first_joined_row(scan: Scan, dialect: Dialect) -> int | None:
         is_as_wide = len(cells) == len(dialect.names) > 1
         return is_as_wide and not any(is_word(cells[at]) for at in dialect.numeric)
 
-    lines = ((row, scan.text[scan.starts[row] : scan.stops[row]].splitlines()) for row in rows)
-    return next((row for row, own in lines if all(map(is_a_row, own))), None)
+    for row in rows:
+        lines = bytes(scan.text[scan.starts[row] : scan.stops[row]]).splitlines()
+        if all(map(is_a_row, lines)):
+            return int(row)
+    return None
 
 
 def _rows_of_another_width(widths: np.ndarray, dialect: Dialect) -> dict[int, Mismatch]:

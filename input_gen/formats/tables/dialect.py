@@ -118,7 +118,9 @@ def _quoting(text: bytes, delimiter: bytes) -> str:
 
 def _needs_quotes(scan: Scan, syntax: Syntax) -> bool:
     """Whether a cell of one line is quoted that could not do without."""
-    cells = (scan.text[start + 1 : stop] for start, stop in scan.quoted.reshape(-1, 2).tolist())
+    cells = (
+        bytes(scan.text[start + 1 : stop]) for start, stop in scan.quoted.reshape(-1, 2).tolist()
+    )
     of_one_line = (x for x in cells if b"\n" not in x and b"\r" not in x)
     return any(syntax.mark in cell or b'""' in cell for cell in of_one_line)
 

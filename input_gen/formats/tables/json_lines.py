@@ -22,7 +22,7 @@ from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.json_objects import objects_in, parse_object, paths_in, type_of
 from input_gen.formats.tables.lines import FILES_DESCRIBED, HEAD_BYTES, Dialect, LineTable, Parsed
 from input_gen.formats.tables.nested import Nested, Steps
-from input_gen.formats.tables.scanner import Scan, scan_lines, without_empty
+from input_gen.formats.tables.scanner import Buffer, Scan, scan_lines, without_empty
 from input_gen.formats.tables.table import Cells, Wanted, unexpected
 from input_gen.formats.tables.values import EXACT_IN_A_FLOAT
 from input_gen.specs import dtypes
@@ -79,17 +79,18 @@ class JsonTable(LineTable):
         way = self._way(name)
         return nested.type_at(self._fields, way) if way else None
 
-    def scan(self, data: bytes, dialect: Dialect, ends: np.ndarray | None) -> Scan:
+    def scan(self, data: Buffer, dialect: Dialect, ends: np.ndarray | None) -> Scan:
         return without_empty(data, scan_lines(data, dialect.newline))
 
-    def cells(self, data: bytes, scan: Scan, ids: np.ndarray, wanted: Wanted) -> Cells:
+    def cells(self, data: Buffer, scan: Scan, ids: np.ndarray, wanted: Wanted) -> Cells:
         cells = super().cells(data, scan, ids, wanted)
         for row, fault in cells.faults.items():
             if fault.kind == _UNEXPECTED:
                 raise unexpected(self.place(int(ids[row])), fault.key)
         return cells
 
-    def _parse(self, data: bytes, scan: Scan, file: TableFile, wanted: Wanted) -> Parsed:
+    def _parse(self, data: Buffer, scan: Scan, file: TableFile, wanted: Wanted) -> Parsed:
+        data = bytes(data)
         key = id(self._fields), bool(self.is_expected), *wanted, *map(id, wanted.values())
         plan = self.fact(JsonTable._plan, wanted, key=key)
         wanted = plan.wanted

@@ -12,11 +12,11 @@ from input_gen.jit.kernel import (
     helper,
     kernel,
 )
-from input_gen.jit.memory import WORD, copy, load, trailing_zeros
+from input_gen.jit.memory import SHORT, WORD, copy, copy_short, load, trailing_zeros
 
 _SPACE = ord(" ")
 _EACH_BYTE, _LOW_BITS = 0x0101010101010101, 0x7F7F7F7F7F7F7F7F
-_SHORT, _ROWS_CACHED = 16, 256
+_ROWS_CACHED = 256
 
 
 @kernel
@@ -74,13 +74,13 @@ def copy_cells(
     for first in range(0, rows, _ROWS_CACHED):
         for slot in range(len(ends) - 1):
             place = offsets[slot * rows + first] + 0
-            room = ends[slot + 1] - _SHORT
+            room = ends[slot + 1] - SHORT
             for row in range(first, min(first + _ROWS_CACHED, rows)):
                 cell = cells[np.uint64(slot), np.uint64(row)]
                 start = cell & 0xFFFFFFFF
                 size = cell >> 32
-                if size <= _SHORT and start + _SHORT <= len(text) and place <= room:
-                    copy(out, place, text, start, _SHORT)  # The next cell covers the excess.
+                if size <= SHORT and start + SHORT <= len(text) and place <= room:
+                    copy_short(out, place, text, start)  # The next cell covers the excess.
                 else:
                     copy(out, place, text, start, size)
                 place += size

@@ -26,7 +26,7 @@ from input_gen.formats.stored_files import (
 from input_gen.formats.tables.decoding import UTF_8, head_of, text_of, wrong_encoding
 from input_gen.formats.tables.files import TableFile, kind_of
 from input_gen.formats.tables.options import TableOptions
-from input_gen.formats.tables.scanner import Scan, Syntax, scan_lines
+from input_gen.formats.tables.scanner import Buffer, Scan, Syntax, scan_lines
 from input_gen.formats.tables.table import Cells, Part, StoredColumns, Table, Wanted
 
 Parsed = tuple[dict[str, Any], dict[int, Mismatch]]
@@ -81,9 +81,9 @@ class LineTable(Table):
         self._lines_before: dict[TableFile, np.ndarray] = {}
 
     @abc.abstractmethod
-    def _parse(self, data: bytes, scan: Scan, file: TableFile, wanted: Wanted) -> Parsed: ...
+    def _parse(self, data: Buffer, scan: Scan, file: TableFile, wanted: Wanted) -> Parsed: ...
 
-    def scan(self, data: bytes, dialect: Dialect, ends: np.ndarray | None) -> Scan:
+    def scan(self, data: Buffer, dialect: Dialect, ends: np.ndarray | None) -> Scan:
         """The rows in a buffer. See `scan_rows` for `ends`."""
         return scan_lines(data, dialect.newline)
 
@@ -142,7 +142,7 @@ class LineTable(Table):
                 ids = first_id(part) + numbers[own]
                 yield functools.partial(self.cells, data, scan.only(own), ids, wanted)
 
-    def cells(self, data: bytes, scan: Scan, ids: np.ndarray, wanted: Wanted) -> Cells:
+    def cells(self, data: Buffer, scan: Scan, ids: np.ndarray, wanted: Wanted) -> Cells:
         """At least one row, all from files of one dialect."""
         file = self.files[split_id(int(ids[0]))[0]]
         try:
@@ -218,7 +218,7 @@ class TextTable(LineTable):
     def columns_of(self, file: TableFile) -> Mapping[str, pa.DataType]:
         return {_TEXT: pa.string()}
 
-    def _parse(self, data: bytes, scan: Scan, file: TableFile, wanted: Wanted) -> Parsed:
+    def _parse(self, data: Buffer, scan: Scan, file: TableFile, wanted: Wanted) -> Parsed:
         edges = np.stack([scan.starts, scan.stops], axis=1).ravel()
         buffers = [None, pa.py_buffer(edges), pa.py_buffer(data)]
         with_breaks = pa.Array.from_buffers(pa.large_string(), len(edges) - 1, buffers)

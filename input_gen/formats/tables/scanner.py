@@ -1,5 +1,6 @@
 """Finds the rows in a buffer of text, with no Python for each row. A quoted cell may span lines."""
 
+import ctypes
 import functools
 from typing import Any, NamedTuple
 
@@ -11,9 +12,15 @@ LF, CR, SPACE, QUOTE, ESCAPE = b'\n\r "\\'
 MOST_QUOTED_BYTES = 2**24
 """A quote that is not closed within so many bytes counts as never closed."""
 
+Buffer = bytes | memoryview
+
 _UNIT_SEPARATOR = b"\x1f"
 _NONE = np.zeros(0, np.int64)
 _BYTES_LOOKED_AT_TOGETHER = 8
+
+_memchr = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int, ctypes.c_size_t)(
+    ("memchr", ctypes.CDLL(None))
+)
 
 
 class Syntax(NamedTuple):
@@ -28,11 +35,14 @@ class Syntax(NamedTuple):
         is_one_byte = len(self.delimiter) == 1 and self.delimiter != b" "
         return self.delimiter if is_one_byte else _UNIT_SEPARATOR
 
-    def simplified(self, data: bytes) -> bytes:
+    def simplified(self, data: Buffer) -> Buffer:
         """Plain CSV of the same length, so that rows and cells lie where they do in the data.
 
         A long delimiter becomes the mark and spaces. Letters hide the quotes that are only text.
         """
+        if self.delimiter == self.mark and self.quoting == DOUBLE:
+            return data
+        data = bytes(data)
         if self.delimiter == b" ":
             data = _with_marks_for_blanks(data)
         elif self.delimiter != self.mark:
@@ -61,7 +71,7 @@ class Scan(NamedTuple):
     quoted: np.ndarray = _NONE
     strays: np.ndarray = _NONE
     quoted_breaks: np.ndarray = _NONE
-    text: bytes = b""
+    text: Buffer = b""
 
     def only(self, rows: np.ndarray | slice) -> "Scan":
         return self._replace(starts=self.starts[rows], stops=self.stops[rows])
@@ -83,10 +93,11 @@ class Scan(NamedTuple):
 
 def holds(data: Any, byte: int) -> bool:
     """`byte in data`, for any buffer, and without holding the GIL."""
-    return bool(np.logical_or.reduce(np.frombuffer(data, np.uint8) == byte))
+    array = np.frombuffer(data, np.uint8)
+    return _memchr(array.__array_interface__["data"][0], byte, len(array)) is not None
 
 
-def scan_lines(data: bytes, newline: bytes) -> Scan:
+def scan_lines(data: Buffer, newline: bytes) -> Scan:
     """Every line that has its line break, empty ones too."""
     array = np.frombuffer(data, np.uint8)
     is_break = array == LF
@@ -96,15 +107,16 @@ def scan_lines(data: bytes, newline: bytes) -> Scan:
     return Scan(starts[:-1], ends - has_return, int(starts[-1]))
 
 
-def scan_rows(data: bytes, syntax: Syntax, ends: np.ndarray | None) -> Scan:
+def scan_rows(data: Buffer, syntax: Syntax, ends: np.ndarray | None) -> Scan:
     """The rows of delimited text that have their line break, and hold anything.
 
     Args:
         ends: Where each of the buffer's unrelated stretches ends, or `None` if more will follow.
     """
     data, delimiter = syntax.simplified(data), syntax.mark
-    size = data.rfind(b"\n") + 1
-    size = max(size, data.rfind(b"\r", size) + 1)
+    size = len(data)
+    if data[-1:] != b"\n":
+        size = max(map(bytes(data).rfind, b"\n\r")) + 1
     array = np.frombuffer(data, np.uint8, size)
     is_break = array == LF
     breaks = np.flatnonzero(is_break | (array == CR) if holds(array, CR) else is_break)
@@ -119,7 +131,7 @@ def scan_rows(data: bytes, syntax: Syntax, ends: np.ndarray | None) -> Scan:
     return without_empty(data, found, delimiter)
 
 
-def without_empty(data: bytes, scan: Scan, delimiter: bytes = b"") -> Scan:
+def without_empty(data: Buffer, scan: Scan, delimiter: bytes = b"") -> Scan:
     """Spreadsheets write an empty row as its delimiters alone."""
     filling = b' \t\r"' + delimiter
     array, is_filling = np.frombuffer(data, np.uint8), _table_of(filling)
@@ -131,7 +143,8 @@ def without_empty(data: bytes, scan: Scan, delimiter: bytes = b"") -> Scan:
         if not len(doubtful):
             break
     for row in doubtful.tolist():
-        if not (line := data[scan.starts[row] : scan.stops[row]]).strip(filling):
+        line = bytes(data[scan.starts[row] : scan.stops[row]])
+        if not line.strip(filling):
             cells = [cell.strip() for cell in (line.split(delimiter) if delimiter else [line])]
             # Alone in its line, a pair of quotes is how pandas writes a null.
             is_kept[row] = cells == [b'""'] or not set(cells) <= {b"", b'""'}

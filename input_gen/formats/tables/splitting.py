@@ -10,13 +10,13 @@ import pyarrow.csv
 from input_gen.columns.rows import offsets_of
 from input_gen.formats.tables import kernels
 from input_gen.formats.tables.options import BACKSLASH, NO_QUOTING
-from input_gen.formats.tables.scanner import ESCAPE, QUOTE, Scan, Syntax, holds, padding
+from input_gen.formats.tables.scanner import ESCAPE, QUOTE, Buffer, Scan, Syntax, holds, padding
 
 _BYTES_PARSED_TOGETHER = 2**19  # Arrow goes through them for each column, so they should be cached.
 
 
 def split_quickly(
-    data: bytes, scan: Scan, syntax: Syntax, width: int, numbers: Collection[int]
+    data: Buffer, scan: Scan, syntax: Syntax, width: int, numbers: Collection[int]
 ) -> dict[int, pa.Array]:
     """What `split` gives, in a fraction of its time if all the rows are plain."""
     rows, text = len(scan.starts), np.frombuffer(data, np.uint8)
@@ -41,7 +41,7 @@ def split_quickly(
 
 
 def split(
-    data: bytes, scan: Scan, syntax: Syntax, width: int, numbers: Collection[int]
+    data: Buffer, scan: Scan, syntax: Syntax, width: int, numbers: Collection[int]
 ) -> dict[int, pa.Array]:
     """The columns of these numbers, as text. `ArrowInvalid` if a row has another width.
 
@@ -77,7 +77,7 @@ def split(
     return dict(zip(numbers, columns, strict=True))
 
 
-def _rows_alone(data: bytes, scan: Scan, syntax: Syntax) -> np.ndarray:
+def _rows_alone(data: Buffer, scan: Scan, syntax: Syntax) -> np.ndarray:
     """The rows, each with one byte of its line break, and without the spaces around cells."""
     own = slice(int(scan.starts[0]), int(scan.stops[-1]) + 1)
     array = np.frombuffer(data, np.uint8)

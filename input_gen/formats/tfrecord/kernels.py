@@ -8,6 +8,8 @@ from input_gen.jit.memory import WORD, load, prefetch, store
 
 _RESTART = 0x9BE09BAB  # The four bytes whose CRC-32C is 0, as that of no bytes is.
 _LOW_HALF = 0xFFFFFFFF
+_BYTES_AHEAD = 4096
+_CACHE_LINE = 64
 
 
 @kernel
@@ -24,7 +26,9 @@ def walk_frames(data: OutBytes, bounds: OutIntegers) -> int:
         length = load(data, at)
         if not 0 <= length <= len(data) - at - FRAME_BYTES:
             break
-        prefetch(data, at + 8 * (length + FRAME_BYTES))  # Records are often of one length.
+        # Each header tells where the next one is, so the walk would wait for memory at every one.
+        for offset in range(0, min(length + FRAME_BYTES, _BYTES_AHEAD), _CACHE_LINE):
+            prefetch(data, at + _BYTES_AHEAD + offset)
         _rewrite_checksum(data, at + HEADER_BYTES)
         at += length + FRAME_BYTES
         _rewrite_checksum(data, at)
