@@ -45,6 +45,7 @@ setup(
         "protobuf>=3.20",
         "psutil>=5.9",
         "pyarrow>=25,<26",
+        "simplejpeg>=1.9",
         "tensorboard>=2.15",
         "tensorflow>=2.15.1,!=2.20.*,<2.23",
         "tensorflow-estimator==2.15.0",

@@ -15,11 +15,7 @@ from benchmarks import targets
 from benchmarks.baselines import scale
 from benchmarks.data import LABEL, RAW, Data, photographs
 from benchmarks.large_hosts import first_batch_of_many_columns
-from benchmarks.measure import batches_per_second, consumer, seconds_to_first_batch
-from input_gen.generator import open_input
-from input_gen.pipeline.dataset import build
-from input_gen.pipeline.job import Job
-from input_gen.pipeline.placement import Placement
+from benchmarks.measure import seconds_to_first_batch
 
 
 def measure_guarantees(data: Data, rounds: int, seconds: float) -> list[tuple[str, str]]:
@@ -55,11 +51,9 @@ def measure_guarantees(data: Data, rounds: int, seconds: float) -> list[tuple[st
     with tempfile.TemporaryDirectory() as kept:
         many_fresh = first_batch(0, kept, many)
         many_files = median(lambda: first_batch(0, kept, many))
-    share = _reporting_share(reading(data.records("raw")), 3 * rounds, seconds / 2)
     targets.at_most(2 * fresh + 1, max(uncounted, counted), "Seconds to resume")
     targets.at_most(5, many_files, "Seconds to the first batch of 10,000 indexed files")
     targets.at_least(8, float(classes), "Classes in the first batches")
-    targets.at_least(0.95, share, "The rate with error reports")
     return [
         ("first batch of 600,000 records in 100 files, with indexing", f"{fresh:.2f} s"),
         ("at step 10,000,000, indexing the files first", f"{uncounted:.2f} s"),
@@ -68,19 +62,8 @@ def measure_guarantees(data: Data, rounds: int, seconds: float) -> list[tuple[st
         ("with the index stored", f"{many_files:.2f} s"),
         ("first batch of 1,000 inferred columns", f"{first_batch_of_many_columns(data):.2f} s"),
         ("classes in the first 20 batches, of ten one-class files", f"{classes:.1f}"),
-        ("raw records' rate with error reports, over that without", f"{share:.0%}"),
         *_compression(),
     ]
-
-
-def _reporting_share(generator: ig.InputGenerator, rounds: int, seconds: float) -> float:
-    guarded, opened = consumer(generator.create_dataset("train")), open_input(generator, "train")
-    opened.source.decoder.may_fail = False
-    bare = consumer(build(Job(opened, Placement(ig.Shard(), generator.batch_size))))
-    return statistics.median(
-        batches_per_second(guarded, seconds) / batches_per_second(bare, seconds)
-        for _ in range(rounds)
-    )
 
 
 def _compression() -> list[tuple[str, str]]:

@@ -6,8 +6,8 @@ import pytest
 from tests.helpers import ROOT, run_python
 
 LAYERS = """
-    base jit workers specs runtime columns order engine formats sources transforms stages pipeline
-    generator registry backends contract training inspection testing cli
+    base jit workers specs images order runtime columns engine formats sources transforms stages
+    pipeline generator registry backends contract training inspection testing cli
 """.split()  # noqa: SIM905
 
 

@@ -10,11 +10,14 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import input_gen as ig
-from input_gen.columns import kept_pixels
-from input_gen.columns.fitting import DecodeOptions
+from input_gen.columns.rows import ID, RECORD, as_spans
+from input_gen.engine.images import Crops
+from input_gen.engine.stacking import unstacked
 from input_gen.formats.example.graph_parser import Parser
+from input_gen.images import kept_pixels
 from input_gen.runtime.graphs import compile_op
-from input_gen.specs.schema import BOX
+from input_gen.sources.examples import ExampleDecoder
+from input_gen.specs.schema import BOX, Schema
 from tests.helpers import assert_same, batches, example, png, reading, write
 
 CROP = ig.RandomResizedCrop((0.3, 1))
@@ -38,12 +41,20 @@ def waves(height, width):
 
 
 def decoder(specs, in_python):
-    parse = compile_op(
-        lambda x, seed: Parser(specs)(x, DecodeOptions(seed, in_python)), *_RECORDS_AND_SEED
-    )
-    return lambda images, seed=0: parse(
-        np.array([example(**each) for each in images], object), np.array([seed, 0])
-    )
+    """The engine's or the graph's. Both get the same random numbers."""
+    parse = compile_op(Parser(specs), *_RECORDS_AND_SEED)
+    engine = ExampleDecoder(Schema(specs), "train", str)
+
+    def decode(images, seed=0):
+        records = [example(**each) for each in images]
+        if not (in_python and records):
+            return parse(np.array(records, object), np.array([seed, 0]))
+        draws = tf.random.stateless_uniform([len(records), 4], np.array([seed, 0])).numpy()
+        rows = {ID: np.arange(len(records)), RECORD: as_spans(records)}
+        columns = unstacked(engine.stacks([rows], Crops(draws)), engine.stack_specs)
+        return {key.removeprefix("features/"): column for key, column in columns.items()}
+
+    return decode
 
 
 _RECORDS_AND_SEED = tf.TensorSpec([None], tf.string), tf.TensorSpec([2], tf.int64)
@@ -148,3 +159,52 @@ def test_a_cache_keeps_pixels_and_changes_no_crop(tmp_path, monkeypatch, has_roo
     )
     assert_same(batches(cached, "train", 8), batches(plain, "train", 8))
     assert len(cached._kept.pixels.images) == 2 * 15 * has_room
+
+
+def stored_in_every_way():
+    """Pillow writes these, which neither decoder uses."""
+    colours = Image.fromarray(noise(13, 21))
+    ways = [
+        *((colours.convert(mode), "png", {}) for mode in ("1", "L", "LA", "P", "RGB")),
+        (Image.fromarray(noise(13, 21, 4)), "png", {}),
+        (Image.fromarray(noise(13, 21, 2)), "png", {}),
+        (colours.quantize(4), "png", {"bits": 2, "transparency": 1}),
+        (colours.convert("L"), "png", {"transparency": colours.convert("L").getpixel((0, 0))}),
+        (colours, "png", {"transparency": colours.getpixel((0, 0))}),
+        (Image.fromarray(noise(13, 21, 1, np.uint16)[..., 0]), "png", {}),
+        *((colours, "jpeg", {"subsampling": n, "progressive": n == 1}) for n in range(3)),
+        (colours.convert("L"), "jpeg", {}),
+    ]
+    for image, kind, options in ways:
+        image.save(file := io.BytesIO(), kind, **options)
+        yield file.getvalue()
+    yield png(noise(13, 21, 3, np.uint16))
+    yield png(noise(13, 21, 4, np.uint16))
+
+
+@pytest.mark.by_version
+@pytest.mark.parametrize("channels", [1, 3, 4, None])
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+def test_without_a_fit_the_pixels_are_exactly_tensorflows(dtype, channels):
+    spec = ig.FeatureSpec((13, 21, channels), dtype, name="x", data_format="png", convert=True)
+    images = [{"x": each} for each in stored_in_every_way()]
+    found, wanted = (decoder({"x": spec}, in_python)(images)["x"] for in_python in (True, False))
+    for own, theirs in zip(tf.nest.flatten(found), tf.nest.flatten(wanted), strict=True):
+        np.testing.assert_array_equal(own, theirs)
+
+
+def test_a_jpeg_of_inks_is_decoded_as_tensorflow_does():
+    Image.fromarray(noise(13, 21)).convert("CMYK").save(file := io.BytesIO(), "jpeg")
+    spec = ig.FeatureSpec((13, 21, 3), "uint8", name="x", data_format="jpeg")
+    (found,) = decoder({"x": spec}, True)([{"x": file.getvalue()}])["x"]
+    np.testing.assert_array_equal(found, tf.io.decode_jpeg(file.getvalue(), 3))
+
+
+@pytest.mark.by_version
+@pytest.mark.parametrize("size", [(7, 11), (24, 40), (100, 130)])
+def test_antialiased_pixels_are_exactly_those_of_an_export(size):
+    fit = ig.RandomResizedCrop(antialias=True)
+    spec = ig.FeatureSpec((*size, 3), "uint8", name="x", data_format="jpeg", fit=fit)
+    images = [{"x": each} for each in _MIXED]
+    found, wanted = (decoder({"x": spec}, in_python)(images)["x"] for in_python in (True, False))
+    np.testing.assert_array_equal(found, wanted)

@@ -129,7 +129,7 @@ def test_a_disk_cache_of_an_old_version_is_filled_anew(release):
     records = (example(id=n, filler=bytes(2**20)) for n in range(100, 105))
     generator = reading(write("ram://release/large", records), feature_spec=ID_SPEC, cache="cache")
     assert ids(generator) == list(range(100, 105))
-    assert 3 in {json.loads(x.read_text())["version"] for x in release.glob("cache/*/index.json")}
+    assert 4 in {json.loads(x.read_text())["version"] for x in release.glob("cache/*/index.json")}
 
 
 def outputs_in(path, key="outputs"):

@@ -10,11 +10,9 @@ from input_gen.columns.layouts import examples_in
 from input_gen.generator import InputGenerator, open_input
 from input_gen.order.options import Order
 from input_gen.order.shares import Shard
-from input_gen.pipeline.dataset import build
 from input_gen.pipeline.job import BEGINNING, Job
-from input_gen.pipeline.numpy_batches import needs_the_graph, numpy_batches
+from input_gen.pipeline.numpy_batches import numpy_batches
 from input_gen.pipeline.placement import Placement
-from input_gen.runtime.graphs import iterate
 from input_gen.sources.source import Input
 
 
@@ -29,7 +27,4 @@ class Backend(InputGenerator):
             opened, preprocessors=[], order=Order(), remainder=None, bucket=None, service=None
         )
         job = Job(opened.checked(), Placement(Shard(), 1))
-        batches = (
-            iterate(lambda: build(job)) if needs_the_graph(job) else numpy_batches(job, BEGINNING)
-        )
-        return (each for batch in batches for each in examples_in(batch))
+        return (each for batch in numpy_batches(job, BEGINNING) for each in examples_in(batch))

@@ -14,11 +14,11 @@ from input_gen.base.fingerprints import of_values, spread
 from input_gen.base.modes import PREDICT
 from input_gen.columns.items import as_example, as_pixels_for, require_indexed, size_of
 from input_gen.columns.lookup import KnownKeys, Lookup
-from input_gen.columns.rows import EPOCH, ID, RECORD, Rows, with_objects
+from input_gen.columns.rows import EPOCH, ID, RECORD, Rows
 from input_gen.registry import register
 from input_gen.runtime.graphs import eagerly
 from input_gen.sources.arrays import ArraySource
-from input_gen.sources.packing import RecordPacker, Values
+from input_gen.sources.conversion import RecordConverter, Values
 from input_gen.sources.source import ReadOptions, Source
 from input_gen.specs.feature_spec import WHOLE_RECORD, FeatureSpec
 from input_gen.specs.inference import schema_of_examples, with_wide_class_ids
@@ -60,8 +60,10 @@ class IndexedInputGenerator(Backend):
             )
             if isinstance(first, bytes) and not is_value:
                 schema = self._schema(mode, _no_specs)
-                packer = RecordPacker(schema.specs)
-                return _IndexedSource(items, lambda x: {RECORD: x}, schema, mode, packer=packer)
+                converter = RecordConverter(schema, mode, "row {}".format)
+                return _IndexedSource(
+                    items, lambda x: {RECORD: x}, schema, mode, converter=converter
+                )
             schema = self._schema(mode, items.described)
             if schema.labels is None and isinstance(first, tuple) and mode != PREDICT:
                 schema = Schema(schema.features, items.described().labels)
@@ -182,15 +184,15 @@ class _IndexedSource(ArraySource):
         return {ID: ids, EPOCH: np.full(len(ids), options.epoch, np.int64)}
 
     def fetch(self, rows: Rows) -> Rows:
-        return rows | self._packed(rows[ID], self._items.take(rows[ID], rows[EPOCH]))
+        return rows | self._converted(rows[ID], self._items.take(rows[ID], rows[EPOCH]))
 
     def first_faults(self) -> Iterator[Mismatch]:
         ids = np.arange(min(self._items.size, _EXAMPLES_CHECKED))
-        rows = with_objects(self._packed(ids, self._items.look_at(ids)))
-        return (fault for _, fault in self.decoder.faults(rows))
+        _, faults = self.decoder.stored.checked([self._converted(ids, self._items.look_at(ids))])
+        return (fault for _, fault in faults)
 
-    def _packed(self, ids: np.ndarray, found: list[Any]) -> Rows:
-        return self._packer.rows(ids, lambda own: self._checked(found[own]))
+    def _converted(self, ids: np.ndarray, found: list[Any]) -> Rows:
+        return self._converter.rows(ids, lambda own: self._checked(found[own]))
 
     def _checked(self, found: list[Any]) -> Values:
         for fault in (each for each in found if isinstance(each, Mismatch)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Mapping
+from typing import Any
 
 import gin
 import numpy as np
@@ -17,22 +18,13 @@ from input_gen.backends.side_table import (
     matches_by_text,
 )
 from input_gen.base.errors import SpecError, listing, unknown
-from input_gen.base.lazy import tf
-from input_gen.columns import varying
-from input_gen.columns.varying import Column, Varying
 from input_gen.generator import InputGenerator
-from input_gen.runtime.graphs import require
+from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec, example_shape
 from input_gen.specs.schema import FEATURES, stored_name
 from input_gen.specs.structure import Path
-from input_gen.transforms.examples import Examples
-from input_gen.transforms.nulls import (
-    can_be_a_key,
-    flat_values,
-    items_name,
-    null_items_of,
-    with_nulls,
-)
+from input_gen.transforms.examples import Column, Examples, Ops
+from input_gen.transforms.nulls import can_be_a_key, items_name, null_items_of, with_nulls
 from input_gen.transforms.transform import EVERY_MODE, Lookup, Modes, Transform, as_key
 
 _MISSING = ("error", "default")
@@ -79,7 +71,6 @@ class Join(Lookup):
         self.missing = missing
         self.prefix = prefix
         self._keys = (key,)
-        self._is_exported = False
         self._side = SideTable(self.table_key, has_default_row=missing == "default")
         self._opened: Contents | None = None
 
@@ -123,9 +114,8 @@ class Join(Lookup):
         return FEATURES, self.prefix + path[1], *path[2:]
 
     def _for_requests(self) -> Transform:
-        exported = copy.copy(self)
-        exported._is_exported = True
-        return exported
+        self._contents.require_exportable()
+        return self
 
     def _apply(self, examples: Examples, place: int) -> Examples:
         spec, keys = examples.column_named(self.key, str(self))
@@ -134,76 +124,88 @@ class Join(Lookup):
             or len(spec.shape) + spec.is_sequence > 1
         ):
             raise SpecError(f"{self} needs a dict of features, and one key or one list of keys.")
-        flat = flat_values(keys)
-        contents, leaves = self._contents, examples.features()
-        by_text = matches_by_text(spec, contents.key_spec, str(self))
-        codes, order, columns, nulls = contents.tensors(by_text, as_constants=self._is_exported)
-        are_null = null_items_of(examples, self.key)
-        rows = self._rows(as_codes(flat, spec, by_text), codes, order, flat, are_null)
-        names = {stored_name(path) for path in leaves}
-        if taken := names & set(map(stored_name, added := self._added())):
+        contents = self._contents
+        leaves = examples.features()
+        added = self._added()
+        taken = set(map(stored_name, leaves)) & set(map(stored_name, added))
+        if taken:
             raise SpecError(
                 f"{self} would add {listing(taken)}, which the examples have already. Give it a "
                 "prefix, or leave that column out of one table."
             )
-        for (path, own), column in zip(added.items(), columns, strict=True):
-            joined = _shaped_like(keys, spec, own, varying.take(column, rows))
-            leaves[path] = joined[0].replace(name=stored_name(path)), joined[1]
+        by_text = matches_by_text(spec, contents.key_spec, str(self))
+        find = functools.partial(self._rows, spec, by_text, *contents.index(by_text))
+        are_null = null_items_of(examples, self.key)
+        if are_null is None:
+            rows = examples.compute(find, keys)
+        else:
+            rows = examples.compute(find, keys, are_null)
+
+        def looked_up(values: Any) -> Column:
+            held = examples.compute(lambda ops: ops.constant(values))
+            return examples.compute(lambda ops, *both: ops.take(*both), held, rows)
+
+        for (path, own), values in zip(added.items(), contents.columns, strict=True):
+            joined, column = _shaped_like(examples, keys, spec, own, looked_up(values))
+            leaves[path] = joined.replace(name=stored_name(path)), column
         examples = examples.with_features(leaves)
-        for path, own in nulls.items():
-            name, marks = stored_name(self._path_of(path)), tf.gather(own, rows)
+        for path, marks in contents.nulls.items():
+            name = stored_name(self._path_of(path))
             if name in self._labels:
-                marks &= rows < tf.size(codes, tf.int64)
+                marks = marks & (np.arange(len(marks)) < len(contents.keys))
             if not example_shape(spec):
-                examples = with_nulls(examples, name, marks)
+                examples = with_nulls(examples, name, looked_up(marks))
             elif can_be_a_key(contents.specs[path]):
-                listed = _shaped_like(keys, spec, FeatureSpec((), tf.bool), marks)
+                mark_spec = FeatureSpec((), dtypes.bool)
+                listed = _shaped_like(examples, keys, spec, mark_spec, looked_up(marks))
                 examples = examples.with_unseen(items_name(name), *listed)
         return examples
 
     def _rows(
         self,
-        wanted: tf.Tensor,
-        codes: tf.Tensor,
-        order: tf.Tensor,
-        keys: tf.Tensor,
-        are_null: tf.Tensor | None,
-    ) -> tf.Tensor:
-        """The row after the table's last holds the defaults."""
-        count = tf.size(codes, tf.int64)
-        places = tf.minimum(tf.searchsorted(codes, wanted, out_type=tf.int64), count - 1)
-        is_there, rows = tf.equal(tf.gather(codes, places), wanted), tf.gather(order, places)
+        spec: FeatureSpec,
+        by_text: bool,
+        sorted_codes: np.ndarray,
+        order: np.ndarray,
+        ops: Ops,
+        column: Any,
+        are_null: Any = None,
+    ) -> Any:
+        """For each key, its row in the table. The row after the last holds the defaults."""
+        keys = ops.flat_values(column)
+        codes = ops.constant(sorted_codes)
+        wanted = as_codes(ops, keys, spec, by_text)
+        places = ops.minimum(ops.searchsorted(codes, wanted), len(order) - 1)
+        is_there = ops.are_same(ops.take(codes, places), wanted)
+        rows = ops.take(ops.constant(order), places)
         if self.missing == "default":
-            return tf.where(is_there if are_null is None else is_there & ~are_null, rows, count)
+            if are_null is not None:
+                is_there &= ~are_null
+            return ops.where(is_there, rows, np.int64(len(order)))
         if are_null is not None:
             problem = (
                 f"The key {self.key} of a Join is null, which matches no row. Drop such examples "
                 "before it, or set missing to default."
             )
-            is_there = require(~are_null, is_there, problem)
-        first = tf.gather(keys, tf.where(~is_there)[:1, 0])
-        shown = tf.strings.reduce_join(first if first.dtype == tf.string else tf.as_string(first))
+            is_there = ops.require(~are_null, is_there, problem)
         remedy = f" for {self.key}. Add it to that table, or set missing to default."
-        return require(is_there, rows, "The side table of a Join has no row ", shown, remedy)
+        return ops.require(is_there, rows, "The side table of a Join has no row ", keys, remedy)
 
 
 def _shaped_like(
-    keys: Column, of_keys: FeatureSpec, spec: FeatureSpec, items: Column
+    examples: Examples, keys: Column, of_keys: FeatureSpec, spec: FeatureSpec, items: Column
 ) -> tuple[FeatureSpec, Column]:
     """From an item for each key to a value for each example, which is batched as its keys are."""
-    if not (of_keys.shape or of_keys.is_sequence):
+    if not example_shape(of_keys):
         return spec, items
     if spec.is_sequence:
         raise SpecError(f"A list of keys cannot be joined with the sequence {spec.name!r}.")
     plain = functools.partial(FeatureSpec, dtype=spec.dtype, time_unit=spec.time_unit)
-    if not isinstance(keys, Varying) and not isinstance(items, Varying):
+    is_nested = None in spec.shape
+    if None not in example_shape(of_keys) and not is_nested:
         shape = (*of_keys.shape, *spec.shape)
-        return plain(shape), tf.reshape(items, [-1, *shape])
-    if isinstance(keys, Varying):
-        lengths = keys.shapes[:, 0]
-    else:
-        lengths = tf.fill(tf.shape(keys)[:1], tf.constant(of_keys.shape[0], tf.int64))
-    is_nested, most = isinstance(items, Varying), (of_keys.max_shape or [None])[0]
+        return plain(shape), examples.compute(lambda ops, x: ops.reshape(x, [-1, *shape]), items)
+    most = (of_keys.max_shape or [None])[0]
     listed = plain(
         spec.shape if is_nested else (None, *spec.shape),
         is_sequence=is_nested,
@@ -212,4 +214,5 @@ def _shaped_like(
         max_shape=(most, *spec.shape) if most else None,
         truncate=of_keys.truncate,
     )
-    return listed, varying.grouped(items, lengths)
+    lengths = examples.lengths(keys)
+    return listed, examples.compute(lambda ops, *both: ops.grouped(*both), items, lengths)

@@ -13,13 +13,14 @@ import numpy as np
 
 from input_gen.base.errors import DataError, SpecError, unknown
 from input_gen.base.fingerprints import of_values
-from input_gen.base.lazy import tf
 from input_gen.base.modes import PREDICT
-from input_gen.columns.rows import Rows, in_pieces
-from input_gen.columns.varying import Column, Varying
+from input_gen.columns.rows import Rows, bytes_in, in_pieces
+from input_gen.columns.varying import Varying
+from input_gen.engine import ops
 from input_gen.generator import InputGenerator, open_input, with_transforms
-from input_gen.runtime.graphs import compile_op, eagerly
+from input_gen.runtime.graphs import eagerly
 from input_gen.sources.source import ReadOptions, Source
+from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import (
     DAY,
     MICROSECONDS_IN_A_DAY,
@@ -31,7 +32,7 @@ from input_gen.specs.feature_spec import (
 from input_gen.specs.schema import Schema, beside, stored_name
 from input_gen.specs.structure import Path
 from input_gen.stages.runner import Runner
-from input_gen.transforms.examples import key_named
+from input_gen.transforms.examples import Column, Ops, key_named
 from input_gen.transforms.nulls import KeepNulls
 
 _MOST_BYTES_IN_A_GRAPH = 3 * 2**29
@@ -40,7 +41,7 @@ _MOST_BYTES_IN_A_GRAPH = 3 * 2**29
 def matches_by_text(one: FeatureSpec, other: FeatureSpec, who: str) -> bool:
     """Whether these two keys are compared by their digits. Times are compared as times."""
     for spec in (one, other):
-        if not (spec.dtype.is_integer or spec.dtype == tf.string):
+        if not (spec.dtype.is_integer or spec.dtype == dtypes.string):
             raise SpecError(
                 f"{who} needs keys of integers or strings, not {spec.dtype.name}. Give that column "
                 "the dtype 'int64' or 'string'."
@@ -54,17 +55,16 @@ def matches_by_text(one: FeatureSpec, other: FeatureSpec, who: str) -> bool:
             "PyMap's result needs that in the PyMap's feature_spec."
         )
     # No integer type holds both a large uint64 and a negative number.
-    return tf.string in (one.dtype, other.dtype) or (one.dtype == tf.uint64) != (
-        other.dtype == tf.uint64
+    return dtypes.string in (one.dtype, other.dtype) or (one.dtype == dtypes.uint64) != (
+        other.dtype == dtypes.uint64
     )
 
 
-def as_codes(keys: tf.Tensor, spec: FeatureSpec, by_text: bool) -> tf.Tensor:
+def as_codes(own_ops: Ops, keys: Any, spec: FeatureSpec, by_text: bool) -> Any:
     """An integer beside strings is its digits, so that a CSV's ids agree with Parquet's."""
     if by_text:
-        texts = keys if keys.dtype == tf.string else tf.as_string(keys)
-        return tf.strings.to_hash_bucket_fast(texts, tf.int64.max)
-    codes = tf.cast(keys, tf.int64)
+        return own_ops.hash_buckets(own_ops.as_text(keys), 2**63 - 1)
+    codes = own_ops.cast(keys, dtypes.int64)
     return codes * MICROSECONDS_IN_A_DAY if spec.time_unit == DAY else codes
 
 
@@ -82,37 +82,37 @@ class Contents:
     nulls: dict[Path, np.ndarray]
     keys: np.ndarray
     key_spec: FeatureSpec
-    _held: dict[bool, list[Any]] = dataclasses.field(default_factory=dict)
+    _indexes: dict[bool, tuple[np.ndarray, np.ndarray]] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def digest(self) -> str:
-        return of_values(tf.nest.flatten([self.keys, self.columns, self.nulls]))
+        nulls = [marks for _, marks in sorted(self.nulls.items())]
+        return of_values([self.keys, *map(ops.as_objects, self._arrays), *nulls])
 
     def has(self, keys: np.ndarray, spec: FeatureSpec) -> np.ndarray:
         """For each of these keys, whether there is a row."""
         by_text = matches_by_text(spec, self.key_spec, "A Join")
         return np.isin(_codes(keys, spec, by_text), _codes(self.keys, self.key_spec, by_text))
 
-    def tensors(self, by_text: bool, *, as_constants: bool) -> Any:
-        """The sorted codes of the keys, the row of each, the columns and the nulls.
+    def index(self, by_text: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The sorted codes of the keys, and the row of each."""
+        if by_text not in self._indexes:
+            self._indexes[by_text] = self._index(by_text)
+        return self._indexes[by_text]
 
-        Constants would be copied into every graph of a run. Python hands over the same memory.
-        """
-        if by_text not in self._held:
-            with eagerly(), tf.device("/device:CPU:0"):
-                arrays = tf.nest.flatten([*self._index(by_text), self.columns, self.nulls])
-                self._held[by_text] = [tf.constant(x, tf.as_dtype(x.dtype)) for x in arrays]
-        held = self._held[by_text]
-        if as_constants:
-            if sum(map(_bytes_of, held)) > _MOST_BYTES_IN_A_GRAPH:
-                raise SpecError(
-                    "An export holds a side table of at most 1.5 GB. Leave columns out."
-                )
-            found = [tf.constant(x.numpy(), x.dtype) for x in held]
-        else:
-            found = tf.py_function(lambda: held, [], [x.dtype for x in held])
-            found = [tf.ensure_shape(x, own.shape) for x, own in zip(found, held, strict=True)]
-        return tf.nest.pack_sequence_as([0, 0, self.columns, self.nulls], found)
+    def require_exportable(self) -> None:
+        if bytes_in(dict(enumerate(self._arrays))) > _MOST_BYTES_IN_A_GRAPH:  # type: ignore[arg-type]
+            raise SpecError("An export holds a side table of at most 1.5 GB. Leave columns out.")
+
+    @property
+    def _arrays(self) -> list[Any]:
+        arrays = []
+        for column in self.columns:
+            if isinstance(column, Varying):
+                arrays += [column.values, column.shapes, *column.groups]
+            else:
+                arrays.append(column)
+        return arrays
 
     def _index(self, by_text: bool) -> tuple[np.ndarray, np.ndarray]:
         codes = _codes(self.keys, self.key_spec, by_text)
@@ -164,7 +164,7 @@ class SideTable:
         if example_shape(schema.specs[key]) not in ((), (1,)):
             raise SpecError(f"A Join's table needs one {self.key!r} in each row, not a list.")
         specs, columns = _every_row_of(table)
-        keys = columns.pop(schema.paths[key]).ravel()
+        keys = ops.as_objects(columns.pop(schema.paths[key])).ravel()
         for row in np.flatnonzero(columns.pop(beside(schema.paths[key], "is_null"), ()))[:1]:
             raise DataError(
                 f"The side table of a Join has no {self.key!r} in row {row}, and a null matches "
@@ -182,7 +182,7 @@ class SideTable:
         if self._has_default_row:
             for path, spec in specs.items():
                 last = _default_row(spec, is_mark=path in visible_marks)
-                columns[path] = _concatenated([columns[path], last])
+                columns[path] = ops.concatenate([columns[path], ops.constant(last)])
             nulls = {path: np.append(own, True) for path, own in nulls.items()}
         return Contents(specs, list(columns.values()), nulls, keys, schema.specs[key])
 
@@ -202,40 +202,27 @@ def _every_row_of(table: InputGenerator) -> tuple[dict[Path, FeatureSpec], dict[
     source = open_input(with_transforms(table, table._transforming.then(marking)), PREDICT).source
     assert isinstance(source, Source)
     runner = Runner(source)
-    specs: dict[Path, FeatureSpec] = {}
-
-    def pick(examples: Any) -> list[Column]:
-        leaves = examples[-1].features()
-        specs.update({path: spec for path, (spec, _) in leaves.items()})
-        return [column for _, column in leaves.values()]
-
-    decode = runner.compiled(pick)
+    leaves = runner.examples[-1].features()
+    decode = runner.compiled([column for _, column in leaves.values()])
 
     def decoded(rows: Rows) -> list[Any]:
-        return [runner.explained(decode, x, 0) for x in in_pieces(rows, runner.piece_rows)]
+        pieces = in_pieces(rows, runner.piece_rows)
+        return [runner.explained(decode, runner.fetched(piece)) for piece in pieces]
 
     pieces = [x for block in source.scan(ReadOptions(source.block_rows), decoded) for x in block]
     if not pieces:
         raise DataError("A Join's table has no rows.")
-    return specs, dict(zip(specs, _concatenated(pieces), strict=True))
+    columns = map(ops.concatenate, zip(*pieces, strict=True))
+    specs = {path: spec for path, (spec, _) in leaves.items()}
+    return specs, dict(zip(specs, columns, strict=True))
 
 
 def _codes(keys: np.ndarray, spec: FeatureSpec, by_text: bool) -> np.ndarray:
-    code = functools.partial(as_codes, spec=spec, by_text=by_text)
-    return np.asarray(compile_op(code, spec.dtype)(keys))
-
-
-def _concatenated(pieces: list[Any]) -> Any:
-    return tf.nest.map_structure(lambda *parts: np.concatenate(parts), *pieces)
-
-
-def _bytes_of(tensor: tf.Tensor) -> int:
-    values = tensor.numpy()
-    return int(sum(map(len, values.ravel())) if values.dtype.hasobject else values.nbytes)
+    return np.asarray(as_codes(ops, ops.constant(keys), spec, by_text))
 
 
 def _default_row(spec: FeatureSpec, *, is_mark: bool) -> Column:
-    if is_mark and spec.dtype == tf.bool:
+    if is_mark and spec.dtype == dtypes.bool:
         return np.ones(1, bool)
     kind, shape = spec.dtype.as_numpy_dtype, example_shape(spec)
     if None in shape and (spec.is_sequence or spec.default in (None, ())):

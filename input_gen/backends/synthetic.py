@@ -7,10 +7,10 @@ import numpy as np
 
 from input_gen.backends.base import Backend
 from input_gen.base.errors import Mismatch, NoSpecs, SpecError, whole_number
-from input_gen.base.lazy import tf
 from input_gen.registry import register
 from input_gen.sources.arrays import ArraySource
 from input_gen.sources.source import Source
+from input_gen.specs import dtypes
 from input_gen.specs.casting import cast, numpy_dtype
 from input_gen.specs.feature_spec import FeatureSpec, example_shape, is_image, is_mask
 
@@ -56,12 +56,12 @@ class RandomInputGenerator(_Synthetic):
 
     def _value(self, spec: FeatureSpec, random: np.random.Generator) -> np.ndarray:
         shape = [size or random.integers(1, most + 1) for size, most in _axes(spec)]
-        if spec.dtype == tf.string:
-            return cast(random.integers(0, 100, shape).astype(str), tf.string, "")
+        if spec.dtype == dtypes.string:
+            return cast(random.integers(0, 100, shape).astype(str), dtypes.string, "")
         if spec.dtype.is_floating or spec.dtype.is_complex:
             values: Any = random.random(shape)
         else:  # 0 and 1 are valid as any class id or embedding row.
-            is_pixels = is_image(spec) or (spec.dtype == tf.uint8 and len(spec.shape) > 1)
+            is_pixels = is_image(spec) or (spec.dtype == dtypes.uint8 and len(spec.shape) > 1)
             stop = spec.dtype.max + 1 if is_pixels and not is_mask(spec) else 2
             values = random.integers(0, stop, shape)
         return np.asarray(values).astype(numpy_dtype(spec.dtype))
@@ -83,7 +83,7 @@ class ConstantInputGenerator(_Synthetic):
 
     def _value(self, spec: FeatureSpec, random: np.random.Generator) -> np.ndarray:
         value = self.constant_value
-        if spec.dtype == tf.string and not isinstance(value, bytes):
+        if spec.dtype == dtypes.string and not isinstance(value, bytes):
             value = str(value)
         try:
             value = cast(value, spec.dtype, str(spec.name))

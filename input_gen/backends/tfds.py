@@ -74,7 +74,7 @@ class TFDSInputGenerator(Backend):
         schema = self._schema(mode, describe)
         is_tolerant = self.max_bad_records > 0
         return RecordSource(
-            records, schema, mode, mark_damage=is_tolerant, make_parser=features.parser
+            records, schema, mode, mark_damage=is_tolerant, parsing_of=features.parsing
         )
 
     def _files(self, mode: str) -> list[RecordFile]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from input_gen.backends.base import Backend
-from input_gen.base.lazy import tf
 from input_gen.formats.patterns import FilePatterns, as_list
 from input_gen.formats.tar.shards import find_shards
 from input_gen.formats.tar.values import KEY, as_stored, described
@@ -12,6 +11,7 @@ from input_gen.order.sizes import PROBE_BYTES
 from input_gen.registry import register
 from input_gen.sources.source import Source
 from input_gen.sources.tar_shards import TarSource, first_samples
+from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.schema import Schema
 
@@ -46,4 +46,4 @@ class WebDatasetInputGenerator(Backend):
 
     def _describe(self, mode: str, keys: Sequence[str]) -> Schema:
         found = super()._describe(mode, keys)
-        return Schema({**found.features, KEY: FeatureSpec((), tf.string)}, found.labels)
+        return Schema({**found.features, KEY: FeatureSpec((), dtypes.string)}, found.labels)

@@ -65,6 +65,21 @@ class Executor:
                 submit(each, max(self.threads, _THREADS_IF_SLOW))
         return list(map(Task.result, begun))
 
+    def share(self, step: str, function: Callable[[_T], None], items: list[_T], most: int) -> None:
+        """Calls a function on each item, on this thread and on up to `most` idle others."""
+        waiting = iter(items)
+
+        def work() -> None:
+            for item in waiting:
+                function(item)
+
+        helpers = min(most, self.threads - 1, len(items) - 1)
+        tasks = [submit(Task(step, len(items), work), self.threads) for _ in range(helpers)]
+        work()
+        for task in tasks:
+            task.run()  # If no thread has taken it, nothing is left for it to do.
+            task.result()
+
     def chain(
         self, step: str, streams: Iterable[Iterable[_T]], item_bytes: int, most: int
     ) -> Iterator[_T]:

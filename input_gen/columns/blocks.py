@@ -2,19 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from input_gen.base.lazy import tf
 from input_gen.columns.layouts import row_count
-from input_gen.runtime import callbacks
 
 Block = dict[str, Any]
-
-DECODED = "decoded"
-"""In place of its stored rows, a block may have under this key the columns that they give."""
 
 
 def without_empty(blocks: tf.data.Dataset) -> tf.data.Dataset:
@@ -32,16 +25,6 @@ def slice_rows(blocks: tf.data.Dataset, start: Any, stop: Any = 2**63 - 1) -> tf
 
     pieces = blocks.scan(tf.constant(0, tf.int64), cut).take_while(lambda seen, _: seen < stop)
     return without_empty(pieces.map(lambda _, block: block))
-
-
-def in_python(function: Callable[[Block], Any], block: Block, dtype: tf.DType) -> tf.Tensor:
-    """Calls a function on a block of NumPy arrays, from inside the graph."""
-    keys = [key for key in block if key != DECODED]
-
-    def call(*columns: np.ndarray) -> Any:
-        return function(dict(zip(keys, columns, strict=True)))
-
-    return callbacks.numpy_function(call, [block[key] for key in keys], dtype)
 
 
 def stretch(tensor: tf.Tensor, low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from input_gen.base.lazy import tf
@@ -35,9 +34,6 @@ TOO_MUCH_PADDING = (
 
 _MOST_BYTES, _MOST_GROWTH = 2**30, 100
 _STRING_BYTES, _LEAST_VALUE_BYTES = 24, 4  # Padding also makes indexes, which are wider than bytes.
-
-Refuse = Callable[[FeatureSpec, "tf.Tensor", "tf.Tensor"], "tf.Tensor"]
-"""Raises the error for a feature, in the row with this number and this shape."""
 
 
 def collate(columns: Columns, specs: Specs) -> Columns:
@@ -78,11 +74,6 @@ def uncollated(batch: Any, shapes: tf.Tensor | None, like: Column) -> Column:
     return Varying(tf.reshape(batch, [-1]), inner, groups)
 
 
-def is_same_in_every_batch(spec: FeatureSpec) -> bool:
-    """Whether a row looks the same whichever rows share its batch."""
-    return spec.layout == DENSE and None not in padded_shape(spec)
-
-
 def within_limits(column: Varying, spec: FeatureSpec) -> Varying:
     """The column, unless an example is beyond a `max_shape` that may not cut it."""
     if spec.truncate or not spec.max_shape:
@@ -96,19 +87,10 @@ def within_limits(column: Varying, spec: FeatureSpec) -> Varying:
     )
 
 
-def with_modest_padding(
-    columns: Columns,
-    specs: Specs,
-    batches: int | tf.Tensor | None = None,
-    refuse: Refuse | None = None,
-) -> Columns:
-    """The columns, unless padding them would exhaust the memory.
-
-    Args:
-        batches: The size of the batches that they will be cut into, or the edges of those.
-    """
+def with_modest_padding(columns: Columns, specs: Specs, batch_size: int | None = None) -> Columns:
+    """The columns, unless padding them would exhaust the memory. By default they are one batch."""
     return columns | {
-        key: _modest(columns[key], spec, batches, refuse or _refuse)
+        key: _modest(columns[key], spec, batch_size or tf.int32.max)
         for key, spec in specs.items()
         if isinstance(columns[key], Varying) and spec.layout == DENSE and None in padded_shape(spec)
     }
@@ -120,29 +102,16 @@ def require_modest_padding(sizes: tf.Tensor, rows: Any, real: Any, spec: Feature
     return require(is_modest, sizes, *_too_large(spec, sizes))
 
 
-def _modest(column: Varying, spec: FeatureSpec, edges: Any, refuse: Refuse) -> Varying:
+def _modest(column: Varying, spec: FeatureSpec, batch_size: int) -> Varying:
     shapes = tf.minimum(example_shapes(column, spec), _limits(spec))
     count = row_count(shapes)
-    if tf.is_tensor(edges):
-        batches = tf.searchsorted(edges[1:], tf.range(count), "right")
-    else:
-        size = tf.constant(edges or tf.int32.max, tf.int64)
-        edges = tf.concat([tf.range(0, count, size), [count]], axis=0)
-        batches = tf.range(count) // size
-    largest = tf.math.unsorted_segment_max(shapes, batches, tf.size(edges) - 1)
+    size = tf.constant(batch_size, tf.int64)
+    edges = tf.concat([tf.range(0, count, size), [count]], axis=0)
+    largest = tf.math.unsorted_segment_max(shapes, tf.range(count) // size, tf.size(edges) - 1)
     values = offsets_at(column, edges)[-1]
     too_much = _is_mostly_padding(largest, edges[1:] - edges[:-1], values[1:] - values[:-1], spec)
-
-    def blame() -> tf.Tensor:
-        row = tf.argmax(_room(shapes) * tf.cast(tf.gather(too_much, batches), tf.float64))
-        return tf.reshape(refuse(spec, row, shapes[row]), [])
-
-    is_modest = tf.cond(tf.reduce_any(too_much), blame, lambda: tf.constant(True))
-    return require(is_modest, column, TOO_MUCH_PADDING)
-
-
-def _refuse(spec: FeatureSpec, row: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
-    return require(row < 0, True, *_too_large(spec, shape))
+    shape = tf.reshape(tf.gather(largest, tf.where(too_much)[:1]), [-1])
+    return require(~too_much, column, *_too_large(spec, shape))
 
 
 def _too_large(spec: FeatureSpec, shape: tf.Tensor) -> tuple[Any, ...]:

@@ -6,29 +6,12 @@ import math
 from typing import NamedTuple
 
 from input_gen.base.lazy import tf
-from input_gen.columns.kept_pixels import KeptPixels
 from input_gen.columns.masks import nearest
 from input_gen.columns.varying import Varying, repeat
 from input_gen.specs.feature_spec import FeatureSpec, is_mask
 from input_gen.specs.fit import RandomResizedCrop
 
-DRAWS = 4
-"""Random numbers for each example: area, aspect ratio, top and left."""
 _MOST_SHRINKING_FOR_A_CAST = 3
-
-
-class DecodeOptions(NamedTuple):
-    """What decoding may use. The defaults suit an export.
-
-    Attributes:
-        seed: One for the block, or one for each row. Without it, crops are the centre.
-        in_python: Whether the graph runs in this process, and so may call Python.
-        kept: Where decoded images may be kept for later epochs.
-    """
-
-    seed: tf.Tensor | None = None
-    in_python: bool = False
-    kept: KeptPixels | None = None
 
 
 class Decoding(NamedTuple):
@@ -42,7 +25,6 @@ class Decoding(NamedTuple):
 
     draws: tf.Tensor | None
     convert: bool
-    options: DecodeOptions
     windows: tf.Tensor | None = None
 
     def for_items(self, counts: tf.Tensor) -> Decoding:

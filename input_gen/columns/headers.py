@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from input_gen.base.lazy import tf
-
-JPEG_MAGIC, PNG_MAGIC = b"\xff\xd8\xff", b"\x89PNG"
+from input_gen.images.headers import JPEG_MAGIC
 
 
 def is_jpeg(encoded: tf.Tensor) -> tf.Tensor:

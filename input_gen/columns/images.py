@@ -6,22 +6,23 @@ from collections.abc import Callable
 
 from input_gen.base.lazy import tf
 from input_gen.columns.fitted_images import decode_and_fit
-from input_gen.columns.fitting import DecodeOptions, Decoding, scaled
-from input_gen.columns.headers import PNG_MAGIC, is_jpeg
-from input_gen.columns.masks import (
+from input_gen.columns.fitting import Decoding, scaled
+from input_gen.columns.headers import is_jpeg
+from input_gen.columns.masks import decode_ids, nearest
+from input_gen.columns.stacking import is_small, map_to_flat, stack_each
+from input_gen.columns.transparency import HAS_CLEAR_COLOURS, on_white
+from input_gen.columns.varying import Column, Varying
+from input_gen.images.headers import (
+    HAS_ALPHA,
+    HAS_COLOUR,
     HAS_PALETTE,
     PNG_COLOUR_BYTE,
     PNG_DEPTH_BYTE,
-    decode_ids,
-    nearest,
+    PNG_MAGIC,
+    wants_depth,
 )
-from input_gen.columns.stacking import is_small, map_to_flat, stack_each
-from input_gen.columns.transparency import HAS_ALPHA, HAS_CLEAR_COLOURS, on_white
-from input_gen.columns.varying import Column, Varying
 from input_gen.runtime.graphs import require
 from input_gen.specs.feature_spec import FeatureSpec, holds_ids, is_mask
-
-HAS_COLOUR = 2
 
 _SMALL_IMAGES_PER_TURN = 8
 
@@ -61,7 +62,7 @@ def decode_images(encoded: tf.Tensor, spec: FeatureSpec, how: Decoding) -> Colum
         return _decode_masks(encoded, spec, how, decode, pixel)
     if spec.fit:
         return decode_and_fit(encoded, spec, how, decode, pixel)
-    return scaled(_decode_alike(encoded, spec, decode, pixel, how.options), pixel, spec)
+    return scaled(_decode_alike(encoded, spec, decode, pixel), pixel, spec)
 
 
 def _is_shallow_and_opaque(png: tf.Tensor) -> tf.Tensor:
@@ -90,14 +91,6 @@ def _require_nothing_lost(encoded: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:
     return require(png_ok | jpeg_ok, encoded, "an image has another format, depth or channels")
 
 
-def wants_depth(spec: FeatureSpec) -> int | None:
-    """The bits for each channel that a spec takes, or `None` if it takes both."""
-    is_wide_enough = holds_ids(spec) and spec.dtype != tf.uint8
-    if is_wide_enough or (spec.dtype.is_floating and spec.data_format == "png"):
-        return None
-    return 16 if spec.dtype == tf.uint16 else 8
-
-
 def _matches(shapes: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:
     wanted = tf.constant([size or -1 for size in spec.shape[-3:]], tf.int64)
     return tf.equal(shapes, wanted) | (wanted < 0)
@@ -108,11 +101,10 @@ def _decode_alike(
     spec: FeatureSpec,
     decode: Callable[..., tf.Tensor],
     pixel: tf.DType,
-    options: DecodeOptions,
 ) -> tf.Tensor:
     item, count = tf.TensorSpec(spec.shape[-3:], pixel), tf.size(encoded)
     if not is_small(item):
-        return stack_each(lambda index: decode(encoded[index]), count, item, options)
+        return stack_each(lambda index: decode(encoded[index]), count, item)
     # A turn of the loop costs as much as a small image, so each turn decodes several.
     width = _SMALL_IMAGES_PER_TURN
     padded = tf.gather(encoded, tf.range(count + -count % width) % tf.maximum(count, 1))
@@ -153,6 +145,4 @@ def _decode_masks(
             return nearest(decode_ids(image, ~is_jpeg(image), spec), window, spec)
         return scaled(nearest(decode(image), window, spec), pixel, spec)
 
-    return stack_each(
-        fit, tf.size(encoded), tf.TensorSpec(spec.shape[-3:], spec.dtype), how.options
-    )
+    return stack_each(fit, tf.size(encoded), tf.TensorSpec(spec.shape[-3:], spec.dtype))

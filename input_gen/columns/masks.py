@@ -6,15 +6,13 @@ import struct
 import zlib
 
 from input_gen.base.lazy import tf
+from input_gen.images.headers import HAS_PALETTE, PNG_COLOUR_BYTE, PNG_DEPTH_BYTE, PNG_HEADER_BYTES
+from input_gen.images.resizing import FRACTIONS_OF_A_PIXEL
 from input_gen.specs.feature_spec import FeatureSpec
 
-PNG_DEPTH_BYTE, PNG_COLOUR_BYTE = 24, 25
-HAS_PALETTE = 3
-
-_HEADER_BYTES, _CHUNK_FRAME_BYTES = 33, 12
+_CHUNK_FRAME_BYTES = 12
 _GREYS = b"PLTE" + bytes(level for level in range(256) for _ in range(3))
 _GREY_PALETTE = struct.pack(">I", 3 * 256) + _GREYS + struct.pack(">I", zlib.crc32(_GREYS))
-_FRACTIONS_OF_A_PIXEL = 256
 
 
 def decode_ids(image: tf.Tensor, is_png: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:
@@ -42,7 +40,7 @@ def nearest(mask: tf.Tensor, window: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:
         size = tf.shape(mask)[axis]
         # A window that ends on a pixel's edge must do so again after its way through float32.
         fine = tf.cast(window[axis::2], tf.float64) * tf.cast(size, tf.float64)
-        low, high = tf.unstack(tf.round(fine * _FRACTIONS_OF_A_PIXEL) / _FRACTIONS_OF_A_PIXEL)
+        low, high = tf.unstack(tf.round(fine * FRACTIONS_OF_A_PIXEL) / FRACTIONS_OF_A_PIXEL)
         centres = low + (tf.range(count, dtype=tf.float64) + 0.5) * (high - low) / count
         mask = tf.gather(mask, tf.minimum(tf.cast(centres, tf.int32), size - 1), axis=axis)
     return mask
@@ -59,10 +57,10 @@ def _with_grey_palette(png: tf.Tensor) -> tf.Tensor:
         return [at + _CHUNK_FRAME_BYTES + tf.cast(tf.maximum(size, 0), tf.int64)]
 
     # In a file that has no pixels, `substr` fails at its end.
-    start = [tf.constant(_HEADER_BYTES, tf.int64)]
+    start = [tf.constant(PNG_HEADER_BYTES, tf.int64)]
     (at,) = tf.while_loop(is_before_the_pixels, past_the_chunk, start)
     rest = tf.strings.substr(png, at, tf.cast(tf.strings.length(png), tf.int64))
-    return tf.strings.join([tf.strings.substr(png, 0, _HEADER_BYTES), _GREY_PALETTE, rest])
+    return tf.strings.join([tf.strings.substr(png, 0, PNG_HEADER_BYTES), _GREY_PALETTE, rest])
 
 
 def _four_bytes(data: tf.Tensor, at: tf.Tensor) -> tf.Tensor:

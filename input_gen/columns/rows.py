@@ -1,6 +1,5 @@
 """Rows in Python, between reading and the graph: NumPy columns by name. It needs no TensorFlow."""
 
-import dataclasses
 import itertools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from input_gen.base.buffers import misalignment, shareable, take_rows
+from input_gen.base.offsets import offsets_of
 
 Rows = dict[str, Any]
 """Arrays of numbers, `Spans` or a record batch, with an item for each row. One of them is `ID`."""
@@ -26,7 +26,7 @@ FAULTS = "fault"
 RECORD = "record"
 """The column of serialized records."""
 CELLS = "cells"
-"""A table's columns, as one record batch of Arrow's in which nulls are still null."""
+"""The values of any other rows, as one record batch of Arrow's."""
 
 _INDEX_BITS = 40
 _GAP_WORTH_COPYING = 16  # Between two records lie so many bytes of their frames.
@@ -44,22 +44,15 @@ class Spans:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Spans":
+    def __getitem__(self, rows: Any) -> "Spans":
         return Spans(self.data, self.starts[rows], self.lengths[rows])
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.starts.shape
 
-@dataclasses.dataclass(frozen=True)
-class _Picked:
-    """Rows of an array that `concatenate` has yet to copy."""
-
-    array: np.ndarray
-    numbers: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def __getitem__(self, rows: slice) -> "_Picked":
-        return _Picked(self.array, self.numbers[rows])
+    def reshape(self, shape: Any) -> "Spans":
+        return Spans(self.data, self.starts.reshape(shape), self.lengths.reshape(shape))
 
 
 def first_id(part: Any) -> Any:
@@ -75,19 +68,6 @@ def object_array(items: Iterable[Any]) -> np.ndarray:
     return np.fromiter(items, dtype=object)
 
 
-def offsets_of(sizes: Any) -> np.ndarray:
-    """Where each of these stretches begins if they lie end to end, and where the last one ends."""
-    offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.add.accumulate(sizes, dtype=np.int64, out=offsets[1:])
-    return offsets
-
-
-def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The numbers in all of these ranges, one after the other."""
-    offsets = offsets_of(sizes)
-    return (starts - offsets[:-1]).repeat(sizes) + np.arange(offsets[-1])
-
-
 def length(rows: Rows) -> int:
     return len(rows[ID])
 
@@ -98,14 +78,6 @@ def cut(rows: Rows, start: int, stop: int) -> Rows:
 
 def take(rows: Rows, numbers: np.ndarray) -> Rows:
     return {key: _taken(column, numbers) for key, column in rows.items()}
-
-
-def pick(rows: Rows, numbers: np.ndarray) -> Rows:
-    """Like `take`, for rows that will only be cut and concatenated. That saves one copy."""
-    return {
-        key: _Picked(column, numbers) if isinstance(column, np.ndarray) else _taken(column, numbers)
-        for key, column in rows.items()
-    }
 
 
 def concatenate(pieces: Sequence[Rows]) -> Rows:
@@ -120,7 +92,7 @@ def have_faults(pieces: Sequence[Rows]) -> bool:
 
 def column_of(pieces: Sequence[Rows], key: str) -> Any:
     columns = list(map(operator.itemgetter(key), pieces))
-    if len(columns) == 1 and not isinstance(columns[0], _Picked):
+    if len(columns) == 1:
         return columns[0]
     if isinstance(columns[0], Spans):
         return joined(columns)
@@ -141,30 +113,43 @@ def in_pieces(rows: Rows, most: int) -> Iterator[Rows]:
     return (cut(rows, n * count // pieces, (n + 1) * count // pieces) for n in range(pieces))
 
 
-def regrouped(blocks: Iterable[Rows], sizes: Sequence[int]) -> Iterator[list[Rows]]:
-    """The pieces of groups of these sizes, over and over, and then those of the rest."""
-    waiting: list[Rows] = []
-    cycle = itertools.cycle(sizes)
-    wanted = next(cycle)
-    for rows in blocks:
-        done, count = 0, length(rows)
-        while count - done >= wanted:
-            yield [*waiting, cut(rows, done, done + wanted)]
-            done, waiting, wanted = done + wanted, [], next(cycle)
-        if done < count:
-            waiting, wanted = [*waiting, cut(rows, done, count)], wanted - (count - done)
-    if waiting:
-        yield waiting
+class Regrouper:
+    """Hands out the rows of some blocks in groups of any sizes, without copying them."""
+
+    def __init__(self, blocks: Iterable[Rows]) -> None:
+        self._blocks = iter(blocks)
+        self._held: Rows = {}
+        self._done = 0
+        self._left = 0
+
+    def take(self, wanted: int) -> list[Rows]:
+        """The pieces of the next rows, which are fewer only at the end."""
+        pieces = []
+        while wanted:
+            if not self._left:
+                self._held = next(self._blocks, {})
+                if not self._held:
+                    break
+                self._done = 0
+                self._left = len(self._held[ID])
+            size = min(wanted, self._left)
+            pieces.append(cut(self._held, self._done, self._done + size))
+            self._done += size
+            self._left -= size
+            wanted -= size
+        if not self._left:
+            self._held = {}
+        return pieces
 
 
-def with_objects(rows: Rows) -> Rows:
-    """The same rows with a bytes object for each span, as a block from the graph has."""
-
-    def objects(spans: Spans) -> np.ndarray:
-        data, bounds = spans.data.data, zip(spans.starts, spans.starts + spans.lengths, strict=True)
-        return object_array(bytes(data[start:stop]) for start, stop in bounds)
-
-    return {key: objects(x) if isinstance(x, Spans) else x for key, x in rows.items()}
+def bytes_in(rows: Rows) -> int:
+    size = 0
+    for column in rows.values():
+        if isinstance(column, Spans):
+            size += int(column.lengths.sum()) + column.lengths.nbytes
+        else:
+            size += column.nbytes
+    return size
 
 
 def as_spans(strings: Spans | Sequence[bytes] | np.ndarray) -> Spans:
@@ -222,14 +207,5 @@ def _taken(column: Any, numbers: np.ndarray) -> Any:
 
 
 def _concatenated(columns: Sequence[Any]) -> np.ndarray:
-    like = columns[0].array if isinstance(columns[0], _Picked) else columns[0]
-    result, done = shareable((sum(map(len, columns)), *like.shape[1:]), like.dtype), 0
-    if not any(map(isinstance, columns, itertools.repeat(_Picked))):
-        return np.concatenate(columns, out=result, casting="unsafe")
-    for column in columns:
-        own = result[done : (done := done + len(column))]
-        if isinstance(column, _Picked):
-            take_rows(column.array, column.numbers, own)
-        else:
-            own[...] = column
-    return result
+    result = shareable((sum(map(len, columns)),), columns[0].dtype)
+    return np.concatenate(columns, out=result)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from input_gen.base.lazy import tf
-from input_gen.columns.headers import PNG_MAGIC
-from input_gen.columns.masks import HAS_PALETTE, PNG_COLOUR_BYTE
+from input_gen.images.headers import HAS_ALPHA, HAS_PALETTE, PNG_COLOUR_BYTE, PNG_MAGIC
 
-HAS_ALPHA = 4
 HAS_CLEAR_COLOURS = r"\C*tRNS\C*IDAT\C*"
 """Matches a PNG that marks some of its colours as transparent."""
 _HEADER_BYTES = 2**16

@@ -13,7 +13,7 @@ from input_gen.columns.vectors import Vectors
 from input_gen.specs import dtypes
 from input_gen.specs.casting import cast, numpy_dtype
 from input_gen.specs.feature_spec import FeatureSpec, default_value, is_optional, takes_default
-from input_gen.specs.values import check_limits, check_shape, conform
+from input_gen.specs.values import check_limits, check_shape, conform, missing_value
 
 _LARGE_BYTES = 2**14  # Such arrays are stacked where TensorFlow can take them without a copy.
 
@@ -43,7 +43,7 @@ def varying_column(values: Sequence[Any], spec: FeatureSpec) -> Varying:
     """The same for values whose shapes vary."""
     if not spec.is_sequence:
         return _items(values, spec)
-    examples = [_steps(value, spec) for value in values]
+    examples = [as_steps(value, spec) for value in values]
     counts = np.fromiter(map(len, examples), np.int64)
     check_limits((counts.max(initial=0),), spec.max_shape or (), spec)
     steps = list(itertools.chain.from_iterable(examples))
@@ -84,20 +84,16 @@ def _conformed(value: Any, spec: FeatureSpec) -> np.ndarray:
     if value is not None:
         return conform(value, spec)
     if not takes_default(spec):
-        raise _missing(spec)
+        raise missing_value(spec)
     return default_value(spec)
 
 
-def _steps(value: Any, spec: FeatureSpec) -> Sequence[Any]:
+def as_steps(value: Any, spec: FeatureSpec) -> Sequence[Any]:
     if value is None and not is_optional(spec):
-        raise _missing(spec)
+        raise missing_value(spec)
     if isinstance(value, str | bytes) or not (value is None or np.iterable(value)):
         raise Mismatch("shape", str(spec.name), "is one value, but its spec says is_sequence.")
     return [] if value is None else list(value)
-
-
-def _missing(spec: FeatureSpec) -> Mismatch:
-    return Mismatch("missing", str(spec.name), "is missing. If it may be, give it a default.")
 
 
 def _items(values: Sequence[Any], spec: FeatureSpec) -> Varying:

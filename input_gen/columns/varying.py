@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from input_gen.base.lazy import tf
-from input_gen.columns.rows import offsets_of
+from input_gen.base.offsets import offsets_of
 from input_gen.specs.feature_spec import FeatureSpec, example_shape
 
 
@@ -38,14 +38,6 @@ class Varying(NamedTuple):
 
 
 Column: TypeAlias = "tf.Tensor | Varying"
-
-
-def signature_of(spec: FeatureSpec) -> Varying:
-    """The `TensorSpec`s of a feature's values as Python packs them."""
-    is_nested = spec.is_sequence and None in spec.shape
-    axes = len(spec.shape if is_nested else example_shape(spec))
-    groups = (tf.TensorSpec([None], tf.int64),) * is_nested
-    return Varying(tf.TensorSpec([None], spec.dtype), tf.TensorSpec([None, axes], tf.int64), groups)
 
 
 def row_offsets(column: Varying) -> list[np.ndarray]:
@@ -82,29 +74,11 @@ def grouped(items: Column, lengths: tf.Tensor) -> Varying:
     return Varying(tf.reshape(items, [-1]), shapes)
 
 
-def ungrouped(column: Column, shape: Sequence[int | None]) -> tuple[Column, tf.Tensor]:
-    """The inverse of `grouped`, for examples of this shape."""
-    if not isinstance(column, Varying):
-        lengths = tf.fill(tf.shape(column)[:1], tf.constant(shape[0], tf.int64))
-        return tf.reshape(column, [-1, *shape[1:]]), lengths
-    if column.groups:
-        return column._replace(groups=column.groups[1:]), column.groups[0]
-    lengths = column.shapes[:, 0]
-    if None in shape[1:]:
-        return Varying(column.values, repeat(column.shapes[:, 1:], lengths)), lengths
-    return tf.reshape(column.values, [-1, *shape[1:]]), lengths
-
-
 def lists_of(column: Varying) -> tf.RaggedTensor:
     """Each example's values, as one flat list."""
     rows = tf.range(tf.shape(column.leaves[0], tf.int64)[0] + 1)
     splits = offsets_at(column, rows)[-1]
     return tf.RaggedTensor.from_row_splits(column.values, splits, validate=False)
-
-
-def where_there(values: tf.Tensor, is_there: tf.Tensor) -> Varying:
-    """A list of one value for each row that has it, and an empty one for the others."""
-    return Varying(tf.gather_nd(values, tf.where(is_there)), tf.cast(is_there, tf.int64)[:, None])
 
 
 def from_ragged(batch: tf.RaggedTensor) -> Varying:

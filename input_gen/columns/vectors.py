@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.columns.rows import Spans, compacted, offsets_of
+from input_gen.base.offsets import offsets_of
+from input_gen.columns.rows import Spans, compacted
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,6 +15,8 @@ from input_gen.base.errors import Mismatch, SpecError
 from input_gen.base.modes import PREDICT, TRAIN
 from input_gen.columns.rows import FAULTS, ID, Rows, concatenate, in_pieces, length, take
 from input_gen.columns.varying import Varying, row_offsets
+from input_gen.engine import ops
+from input_gen.engine.stacking import unstacked, with_rows
 from input_gen.generator import InputGenerator, expecting, open_input, with_transforms
 from input_gen.order.seeds import permutation
 from input_gen.runtime.graphs import eagerly
@@ -25,7 +27,7 @@ from input_gen.specs.expected import Expected
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.schema import LABELS, NULL, Schema
 from input_gen.stages.options import TransformOptions
-from input_gen.stages.runner import Runner, all_columns, failures
+from input_gen.stages.runner import Runner, with_objects
 from input_gen.transforms.transform import Lookup
 
 _ROWS, _CELLS, _BYTES = 20_000, 10**6, 2**25
@@ -192,13 +194,16 @@ def every_row_of(
         open_input(with_transforms(reader, TransformOptions(front)), mode).source
     ):
         schema, runner = source.schema, Runner(source)
+        _, decoded = runner.examples[-1].whole()
         keys = [key for key, spec in schema.specs.items() if spec.name in names]
         wanted = [*keys, *(key + NULL for key in keys if schema.specs[key].keep_null)]
-        decode = runner.compiled(lambda x, own=wanted: {k: all_columns(x)[k] for k in own})  # type: ignore[misc]
+        decode = runner.compiled(with_objects({key: decoded[key] for key in wanted}))
 
         def columns(rows: Rows, runner: Runner = runner, decode: Any = decode) -> list[Any]:
             pieces = in_pieces(rows, runner.piece_rows)
-            return [_columns(runner.stored, runner.explained(decode, x, 0)) for x in pieces]
+            return [
+                _columns(runner.stored, runner.explained(decode, runner.fetched(x))) for x in pieces
+            ]
 
         with eagerly():
             blocks = source.scan(ReadOptions(source.block_rows), columns) if keys else iter(())
@@ -260,19 +265,18 @@ def _decoded(
         marked = np.flatnonzero(rows[FAULTS].lengths)
         faults += (fault for _, fault in source.faults(take(rows, marked[: _ROWS // 20])))
         rows = take(rows, np.flatnonzero(rows[FAULTS].lengths == 0))
-    runner, chosen = Runner(source), permutation(length(rows), 0)[:most]
-    decode, found = runner.compiled(all_columns), []
-    if len(chosen):
-        piece = take(rows, np.sort(chosen))
-        try:
-            found.append(_columns(source, decode(piece, 0)))
-        except failures() as error:
-            if not (bad := list(source.faults(piece))):
-                raise runner.blame(piece, error) from None
-            faults += (fault for _, fault in bad)
-            good = np.setdiff1d(np.arange(length(piece)), [row for row, _ in bad])
-            found += [_columns(source, decode(take(piece, good), 0))] if len(good) else []
-    return _merged(found), faults, len(chosen)
+    chosen = permutation(length(rows), 0)[:most]
+    if not len(chosen):
+        return {}, faults, 0
+    decoder = source.decoder.stored
+    stacks, bad = decoder.checked([source.fetch(take(rows, np.sort(chosen)))])
+    faults += (fault for _, fault in bad)
+    good = np.setdiff1d(np.arange(len(chosen)), [row for row, _ in bad])
+    if not len(good):
+        return {}, faults, len(chosen)
+    columns = unstacked(with_rows(stacks, decoder.stack_specs, good), decoder.stack_specs)
+    decoded = {key: ops.as_objects(column) for key, column in columns.items()}
+    return _columns(source, decoded), faults, len(chosen)
 
 
 def _merged(pieces: Sequence[Mapping[str, Column]]) -> dict[str, Column]:

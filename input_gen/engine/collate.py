@@ -8,19 +8,26 @@ import copy
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from input_gen.base.errors import Mismatch
+from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.offsets import offsets_of, ranges
 from input_gen.columns.collate import TOO_MUCH_PADDING, is_mostly_padding, value_bytes
-from input_gen.columns.rows import offsets_of, ranges
 from input_gen.columns.varying import Varying, row_offsets
-from input_gen.engine.faults import Faults
+from input_gen.engine.ops import example_shapes
 from input_gen.engine.stacks import Stack, StackSpec
 from input_gen.engine.values import as_array, put_ranges, take_ranges
-from input_gen.specs.feature_spec import DENSE, SPARSE, example_shape, filler, padded_shape
+from input_gen.specs.feature_spec import (
+    DENSE,
+    SPARSE,
+    FeatureSpec,
+    example_shape,
+    filler,
+    padded_shape,
+)
 from input_gen.specs.schema import NULL, SHAPE
 
 
@@ -75,7 +82,6 @@ class Collator:
         self._shape = example_shape(spec)
         self._limits = np.array([size or 0 for size in padded_shape(spec)], np.int64)
         self._filler = filler(spec)
-        self._value_bytes = value_bytes(spec)
         # Fixed axes at the end move as whole rows. A sparse tensor has no such axes.
         self._depth = len(self._shape)
         while self._depth and self._shape[self._depth - 1] and spec.layout != SPARSE:
@@ -87,7 +93,7 @@ class Collator:
             suffixes.append(SHAPE)
         self.keys = [key + suffix for suffix in suffixes for key in stack_spec.keys]
 
-    def batches(self, stack: Stack, edges: list[int], faults: Faults) -> list[Iterable[Any]]:
+    def batches(self, stack: Stack, edges: list[int]) -> list[Iterable[Any]]:
         """The batches between these rows: the stack's own, and then any that stand beside them.
 
         Each batch is a sequence with an array for each column.
@@ -96,8 +102,8 @@ class Collator:
         found: list[Iterable[Any]]
         if self._stack_spec.varies:
             column = Varying(as_array(column.values), column.shapes, column.groups)
-            shapes = self._example_shapes(column)
-            found = [self._varying(column, shapes, edges, faults)]
+            shapes = example_shapes(column, self._spec)
+            found = [self._varying(column, shapes, edges)]
         else:
             found = [self._fixed(as_array(column), self._shape, edges)]
         if self._spec.keep_null:
@@ -134,24 +140,21 @@ class Collator:
         return map(columns.__getitem__, zip(_EVERY_COLUMN, rows, strict=False))
 
     def _varying(
-        self, column: Varying, shapes: np.ndarray, edges: list[int], faults: Faults
+        self, column: Varying, shapes: np.ndarray, edges: list[int]
     ) -> Iterator[list[Any]]:
-        firsts = np.arange(0, len(shapes), edges[-1])[:, None] + edges[:-1]
-        cells = np.concatenate([firsts.ravel(), [len(shapes)]])
+        cells = _segments(len(shapes), edges)
         if self._spec.layout == DENSE:
-            segments = list(self._padded(column, shapes, cells, faults))
+            segments = list(self._padded(column, shapes, cells))
         else:
             segments = list(self._ragged(column, cells))
         count = len(edges) - 1
         return (segments[batch::count] for batch in range(count))
 
     def _padded(
-        self, column: Varying, shapes: np.ndarray, cells: np.ndarray, faults: Faults
+        self, column: Varying, shapes: np.ndarray, cells: np.ndarray
     ) -> Iterator[np.ndarray]:
         rows = cells[1:] - cells[:-1]
         sizes = np.where(self._limits, self._limits, np.maximum.reduceat(shapes, cells[:-1]))
-        if not self._limits.all() and self._refuses(column, shapes, sizes, cells, faults):
-            return iter(())
         # For each segment, how many items one step along each axis passes, the rows' axis first.
         steps = np.ones((len(rows), self._depth + 1), np.int64)
         steps[:, :-1] = sizes[:, : self._depth]
@@ -212,43 +215,89 @@ class Collator:
             levels.append(_Level(firsts, counts))
         return column.values.reshape(-1, *self._shape[self._depth :]), levels
 
-    def _example_shapes(self, column: Varying) -> np.ndarray:
-        """`[cells, axes]`: the smallest shape that holds each."""
-        shapes = column.shapes
-        for lengths in reversed(column.groups):
-            fixed = [size or 0 for size in self._shape[-shapes.shape[1] :]]
-            largest = np.tile(fixed, (len(lengths), 1))
-            np.maximum.at(largest, np.repeat(np.arange(len(lengths)), lengths), shapes)
-            shapes = np.c_[lengths, largest]
-        return np.asarray(shapes)
-
     def _within_limits(self, shapes: np.ndarray) -> np.ndarray:
         return np.where(self._limits, np.minimum(shapes, self._limits), shapes)
 
-    def _refuses(
-        self,
-        column: Varying,
-        shapes: np.ndarray,
-        sizes: np.ndarray,
-        cells: np.ndarray,
-        faults: Faults,
-    ) -> bool:
-        """Whether padding would exhaust the memory. Then the largest example is at fault."""
-        room = np.maximum(sizes, 1).prod(axis=1, dtype=float) * (cells[1:] - cells[:-1])
-        if not is_mostly_padding(room.max(), 0, self._value_bytes):
-            return False
-        real = np.diff(row_offsets(column)[-1][cells])
-        shapes = self._within_limits(shapes)
-        for segment in np.flatnonzero(is_mostly_padding(room, real, self._value_bytes))[:1]:
-            own = range(cells[segment], cells[segment + 1])
-            cell = max(own, key=lambda at: math.prod(np.maximum(shapes[at], 1).tolist()))
-            number, row = divmod(cell, cells[-1] // len(self._stack_spec.keys))
-            problem = f"has shape {tuple(shapes[cell].tolist())}. {TOO_MUCH_PADDING}"
-            fault = Mismatch("shape", str(self._stack_spec.specs[number].name), problem)
-            faults.add_rows(np.array([row]), lambda _, fault=fault: fault)  # type: ignore[misc]
-        return bool(faults)
+
+def is_same_in_every_batch(spec: FeatureSpec) -> bool:
+    """Whether a row looks the same whichever rows share its batch."""
+    return spec.layout == DENSE and None not in padded_shape(spec)
+
+
+def require_modest_padding(
+    stacks: Sequence[Stack],
+    stack_specs: Sequence[StackSpec],
+    edges: list[int],
+    place: Callable[[int], str],
+) -> None:
+    """If padding these batches would exhaust the memory, the largest example is at fault."""
+    for stack, stack_spec in zip(stacks, stack_specs, strict=True):
+        if stack_spec.pads_freely:
+            _require_modest(stack, stack_spec, edges, place)
+
+
+def _require_modest(
+    stack: Stack, stack_spec: StackSpec, edges: list[int], place: Callable[[int], str]
+) -> None:
+    spec = stack_spec.spec
+    shapes = example_shapes(stack.column, spec)
+    limits = [size or 2**62 for size in padded_shape(spec)]
+    cells = _segments(len(shapes), edges)
+    sizes = np.where(np.less(limits, 2**62), limits, np.maximum.reduceat(shapes, cells[:-1]))
+    room = np.maximum(sizes, 1).prod(axis=1, dtype=float) * (cells[1:] - cells[:-1])
+    if not is_mostly_padding(room.max(), 0, value_bytes(spec)):
+        return
+    real = np.diff(row_offsets(stack.column)[-1][cells])
+    shapes = np.minimum(shapes, limits)
+    for segment in np.flatnonzero(is_mostly_padding(room, real, value_bytes(spec)))[:1]:
+        own = range(cells[segment], cells[segment + 1])
+        cell = max(own, key=lambda at: math.prod(np.maximum(shapes[at], 1).tolist()))
+        number, row = divmod(cell, edges[-1])
+        problem = f"has shape {tuple(shapes[cell].tolist())}. {TOO_MUCH_PADDING}"
+        fault = Mismatch("shape", str(stack_spec.specs[number].name), problem)
+        raise DataError(str(fault.at(place(row))))
+
+
+def _segments(cells: int, edges: list[int]) -> np.ndarray:
+    """The cell at which each segment begins, and then the number of cells."""
+    firsts = np.arange(0, cells, edges[-1])[:, None] + edges[:-1]
+    return np.concatenate([firsts.ravel(), [cells]])
 
 
 def _cut(array: np.ndarray, bounds: np.ndarray) -> Iterator[np.ndarray]:
     edges = bounds.tolist()
     return map(array.__getitem__, map(slice, edges, edges[1:]))
+
+
+def with_ragged(batch: Any) -> Any:
+    """What a session has fetched, with a `Ragged` for each sparse or ragged tensor."""
+    if isinstance(batch, Mapping):
+        return {key: with_ragged(value) for key, value in batch.items()}
+    if hasattr(batch, "dense_shape"):
+        return _of_sparse(batch.indices, batch.values, int(batch.dense_shape[0]))
+    if hasattr(batch, "row_splits"):
+        return Ragged(with_ragged(batch.values), batch.row_splits)
+    if type(batch) in (tuple, list):
+        return type(batch)(map(with_ragged, batch))
+    return batch
+
+
+def _of_sparse(indices: np.ndarray, values: np.ndarray, rows: int) -> Any:
+    order = np.lexsort(indices.T[::-1])
+    owners, *inner = indices[order].T
+    levels = []
+    for places in inner:
+        lengths = np.zeros(rows, np.int64)
+        np.maximum.at(lengths, owners, places + 1)
+        levels.append(offsets_of(lengths))
+        owners = levels[-1][owners] + places
+        rows = int(levels[-1][-1])
+    if rows != len(values):
+        raise DataError(
+            "Preprocessing gives a sparse tensor with gaps in its rows, which a Ragged cannot "
+            "hold. Make it dense or ragged there, or use create_dataset."
+        )
+    found: Any = values[order]
+    for splits in reversed(levels):
+        found = Ragged(found, splits)
+    return found

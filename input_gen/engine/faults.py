@@ -1,6 +1,6 @@
 """`Faults`: what is wrong with some rows, in words only once somebody asks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -42,22 +42,43 @@ class Faults:
     def add_rows(self, rows: np.ndarray, describe: Describe) -> None:
         self.add(rows, np.full(len(rows), -1), rows, describe)
 
+    def absorb(self, other: "Faults", columns: np.ndarray, of_rows: int) -> None:
+        """Adds those of some of the columns, which have these numbers here.
+
+        Args:
+            of_rows: The column, below 0, of the faults that spoil a row.
+        """
+        for found in other._found:
+            own = np.where(found.columns < 0, of_rows, columns[np.maximum(found.columns, 0)])
+            self._found.append(found._replace(columns=own))
+
+    def add_by_row(self, faults: Mapping[int, Mismatch], column: int) -> None:
+        rows = np.fromiter(faults, np.int64)
+        self.add(rows, np.full(len(rows), column), rows, faults.__getitem__)
+
     def __bool__(self) -> bool:
         return bool(self._found)
 
     def __iter__(self) -> Iterator[tuple[int, Mismatch]]:
         """By row, and then by column."""
+        return ((row, fault) for row, _, fault in self.with_columns())
+
+    def with_columns(self, only: int | None = None) -> Iterator[tuple[int, int, Mismatch]]:
+        """The same with each one's column. With `only`, those that spoil this column."""
         if not self._found:
             return
         rows, columns, items = map(np.concatenate, list(zip(*self._found, strict=True))[:3])
         owners = np.repeat(np.arange(len(self._found)), [len(each.rows) for each in self._found])
         last_row, last_column = -1, 0
-        for at in np.lexsort([columns, rows]).tolist():
+        order = np.lexsort([columns, rows])
+        if only is not None:
+            order = order[(columns[order] < 0) | (columns[order] == only)]
+        for at in order.tolist():
             row, column = int(rows[at]), int(columns[at])
             if row == last_row and (column == last_column or last_column < 0 <= column):
                 continue
             last_row, last_column = row, column
-            yield row, self._found[owners[at]].describe(int(items[at]))
+            yield row, column, self._found[owners[at]].describe(int(items[at]))
 
 
 def refusing(faults: Faults, stack_spec: StackSpec, rows: int) -> Refuse:

@@ -17,7 +17,7 @@ def copy_ranges(
 ) -> None:
     """Copies each range to its place. All are counted in items of `size` bytes.
 
-    The places must grow, and what lies between them is left as it is.
+    What lies between the places is left as it is.
     """
     for at in range(len(firsts)):
         start = firsts[at] * size

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from input_gen.columns.rows import in_columns
-from input_gen.engine import kernels
+from input_gen.engine import gather, kernels
 from input_gen.jit.memory import SHORT
 
 _CELLS_WORTH_A_KERNEL = 2**16  # A small table is spared the loading of Numba.
+_BYTES_WORTH_A_KERNEL = 2**20
 _MOST_TEXT_BYTES = 2**31 - 1
 
 _address_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -23,7 +24,10 @@ _address_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 def reordered(batch: pa.RecordBatch, rows: np.ndarray) -> pa.RecordBatch:
     """The rows with these numbers, none of which may come twice."""
     size = batch.get_total_buffer_size()
-    if len(rows) * batch.num_columns < _CELLS_WORTH_A_KERNEL or size > _MOST_TEXT_BYTES:
+    is_small = (
+        len(rows) * batch.num_columns < _CELLS_WORTH_A_KERNEL and size < _BYTES_WORTH_A_KERNEL
+    )
+    if is_small or size > _MOST_TEXT_BYTES:
         return pc.take(batch, rows, boundscheck=False)
     _, capsule = batch.__arrow_c_array__()  # It describes the batch for as long as it lives.
     address = _address_in(capsule, b"arrow_array")
@@ -32,6 +36,17 @@ def reordered(batch: pa.RecordBatch, rows: np.ndarray) -> pa.RecordBatch:
         if kind is None:
             taken = pc.take(batch.select(numbers), rows, boundscheck=False).columns
             arrays.update(zip(numbers, taken, strict=True))
+            continue
+        if kind.num_fields:
+            whole = (
+                pa.concat_arrays(batch.select(numbers).columns)
+                if numbers[1:]
+                else batch[numbers[0]]
+            )
+            whole = gather.take(
+                whole, (np.arange(len(numbers))[:, None] * len(batch) + rows).ravel()
+            )
+            arrays.update(zip(numbers, in_columns(whole, len(rows)), strict=False))
             continue
         cells = len(numbers) * len(rows)
         columns = np.array(numbers)
@@ -58,6 +73,7 @@ def _by_type(schema: bytes) -> dict[pa.DataType | None, list[int]]:
     found = collections.defaultdict(list)
     for number, kind in enumerate(pa.ipc.read_schema(pa.py_buffer(schema)).types):
         has_a_kernel = kind == pa.binary() or (pa.types.is_primitive(kind) and kind.byte_width >= 4)
+        has_a_kernel |= isinstance(kind, pa.LargeListType | pa.StructType)
         found[kind if has_a_kernel else None].append(number)
     return found
 

@@ -7,16 +7,22 @@ A stack of `c` columns and `n` rows has `c * n` *cells*: those of the first colu
 import collections
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from input_gen.columns.rows import Spans
-from input_gen.columns.varying import Varying, row_offsets
+from input_gen.columns.varying import Varying
 from input_gen.specs import dtypes
-from input_gen.specs.feature_spec import FeatureSpec, default_value, example_shape
-from input_gen.specs.schema import NULL, Columns, Specs
+from input_gen.specs.feature_spec import (
+    DENSE,
+    FeatureSpec,
+    default_value,
+    example_shape,
+    padded_shape,
+)
+from input_gen.specs.schema import Specs, decoded_beside
 
 Values = np.ndarray | Spans
 """A flat array of numbers, or of strings."""
@@ -28,11 +34,13 @@ class StackSpec:
 
     Attributes:
         places: Each one's number among all the columns.
+        levels: How many `groups` the stack has, if it is a `Varying`.
     """
 
     keys: list[str]
     specs: list[FeatureSpec]
     places: np.ndarray
+    levels: int = 0
 
     @functools.cached_property
     def spec(self) -> FeatureSpec:
@@ -49,6 +57,11 @@ class StackSpec:
     @functools.cached_property
     def varies(self) -> bool:
         return None in example_shape(self.spec)
+
+    @functools.cached_property
+    def pads_freely(self) -> bool:
+        """Whether a batch is padded to its largest example."""
+        return self.spec.layout == DENSE and None in padded_shape(self.spec)
 
     @functools.cached_property
     def defaults(self) -> np.ndarray:
@@ -69,7 +82,7 @@ class Stack(NamedTuple):
     """A stack's cells, with their defaults filled in.
 
     Attributes:
-        column: The values of all cells. If their shapes vary, it is a `Varying` of such.
+        column: The values of all cells, flat. If their shapes vary, it is a `Varying` of such.
         is_null: For each cell, whether it has taken its default.
     """
 
@@ -77,16 +90,43 @@ class Stack(NamedTuple):
     is_null: np.ndarray
 
 
-def stack_specs(specs: Specs, apart: Mapping[str, object] | None = None) -> list[StackSpec]:
-    """`apart` has by key whatever else the columns of a stack must share."""
-    alike = collections.defaultdict(list)
-    for place, (key, spec) in enumerate(specs.items()):
+def stack_specs(
+    specs: Specs, apart: Mapping[str, object], levels_of: Callable[[str], int]
+) -> list[StackSpec]:
+    """For stored columns. `apart` has by key whatever else those of a stack must share."""
+    kinds: dict[str, object] = {}
+    for key, spec in specs.items():
         fields = vars(spec) | {"name": None, "shape_key": bool(spec.shape_key)}
         if is_scalar(spec):
             fields["default"] = spec.default is None
-        alike[repr(fields), apart and apart[key]].append((key, spec, place))
-    found = (zip(*columns, strict=True) for columns in alike.values())
-    return [StackSpec(list(keys), list(own), np.array(places)) for keys, own, places in found]
+        kinds[key] = repr(fields), apart[key]
+    return _grouped(specs, kinds, levels_of)
+
+
+def stack_specs_of_columns(specs: Specs, columns: Mapping[str, Any]) -> list[StackSpec]:
+    """For columns like these, which are decoded already. Only those of single values share one."""
+    kinds: dict[str, object] = {}
+    for key, spec in specs.items():
+        if example_shape(spec) or spec.keep_shape:
+            kinds[key] = key
+        else:
+            kinds[key] = (spec.dtype.name,)
+    return _grouped(specs, kinds, lambda key: levels_of(columns[key]))
+
+
+def column_specs(specs: Specs) -> dict[str, FeatureSpec]:
+    """The specs of all that decoding gives. A kept box or null mark is a column like any other."""
+    found = {}
+    for key, spec in specs.items():
+        found[key] = spec
+        for suffix, own in decoded_beside(spec).items():
+            found[key] = spec.replace(keep_box=False, keep_null=False)
+            found[key + suffix] = own
+    return found
+
+
+def levels_of(column: Any) -> int:
+    return len(column.groups) if isinstance(column, Varying) else 0
 
 
 def is_scalar(spec: FeatureSpec) -> bool:
@@ -94,24 +134,14 @@ def is_scalar(spec: FeatureSpec) -> bool:
     return not (spec.shape or spec.is_sequence or spec.data_format or spec.shape_key)
 
 
-def unstacked(stack: Stack, stack_spec: StackSpec) -> Columns:
-    """Each column by itself, with flat values. It is for checks, as it takes a step for each."""
-    rows = len(stack.is_null) // len(stack_spec.keys)
-    columns = dict(zip(stack_spec.keys, _pieces(stack, stack_spec, rows), strict=True))
-    if stack_spec.spec.keep_null:
-        marks = stack.is_null.reshape(-1, rows)
-        columns |= {key + NULL: own for key, own in zip(stack_spec.keys, marks, strict=True)}
-    return columns
-
-
-def _pieces(stack: Stack, stack_spec: StackSpec, rows: int) -> Iterator[Any]:
-    count = len(stack_spec.keys)
-    if not isinstance(stack.column, Varying):
-        size = len(stack.column) // count
-        return (stack.column[at * size : (at + 1) * size] for at in range(count))
-    edges = [offsets[::rows] for offsets in row_offsets(stack.column)]
-    leaves = list(zip(stack.column.leaves, edges, strict=True))
-    return (
-        Varying.from_leaves([leaf[own[at] : own[at + 1]] for leaf, own in leaves])
-        for at in range(count)
-    )
+def _grouped(
+    specs: Specs, kinds: Mapping[str, object], levels_of: Callable[[str], int]
+) -> list[StackSpec]:
+    alike = collections.defaultdict(list)
+    for place, (key, spec) in enumerate(specs.items()):
+        alike[kinds[key]].append((key, spec, place))
+    found = []
+    for columns in alike.values():
+        keys, own, places = zip(*columns, strict=True)
+        found.append(StackSpec(list(keys), list(own), np.array(places), levels_of(keys[0])))
+    return found

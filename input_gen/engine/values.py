@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from input_gen.base.buffers import shareable
-from input_gen.columns.rows import Spans, as_spans, joined, offsets_of, ranges
+from input_gen.base.offsets import offsets_of, ranges
+from input_gen.columns.rows import Spans, as_spans, empty_spans, joined
 from input_gen.engine import kernels
 from input_gen.engine.stacks import StackSpec, Values
 
@@ -22,7 +23,9 @@ def take_ranges(values: Values, firsts: np.ndarray, counts: np.ndarray) -> Any:
     if not isinstance(values, np.ndarray) or values.dtype.hasobject:
         return values[ranges(firsts, counts)]
     places = offsets_of(counts)
-    if len(firsts) and (firsts - firsts[0] == places[:-1]).all():
+    if not len(firsts):
+        return values[:0]
+    if (firsts - firsts[0] == places[:-1]).all():
         return values[firsts[0] : firsts[0] + places[-1]]
     result = shareable((places[-1], *values.shape[1:]), values.dtype)
     put_ranges(values, firsts, counts, result, places)
@@ -44,6 +47,9 @@ def put_ranges(
 def end_to_end(strings: Spans) -> tuple[np.ndarray, np.ndarray]:
     """Their bytes, and the offsets of each among those."""
     offsets = offsets_of(strings.lengths)
+    first = strings.starts[:1].sum()
+    if (strings.starts - first == offsets[:-1]).all():
+        return strings.data[first : first + offsets[-1]], offsets
     data = shareable((offsets[-1],), BYTE)
     kernels.copy_strings(strings.data, np.ascontiguousarray(strings.starts), offsets, data)
     return data, offsets
@@ -53,10 +59,30 @@ def as_array(values: Values) -> np.ndarray:
     """An array that its user may write to. Strings become `bytes` objects."""
     if isinstance(values, np.ndarray):
         return values if values.flags.behaved else values.copy()
-    data, offsets = end_to_end(values)
+    return np.asarray(as_arrow(values).to_numpy(zero_copy_only=False))
+
+
+def as_arrow(strings: Spans) -> pa.Array:
+    data, offsets = end_to_end(strings)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    strings = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
-    return np.asarray(strings.to_numpy(zero_copy_only=False))
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def spans_of(array: pa.Array) -> Spans:
+    """The strings of an Arrow array, without a copy."""
+    _, offsets, data = array.buffers()
+    if not len(array):
+        return empty_spans(0)
+    dtype = "i8" if array.type == pa.large_binary() else "i4"
+    edges = np.frombuffer(offsets, dtype, array.offset + len(array) + 1)[array.offset :]
+    edges = edges.astype(np.int64, copy=False)
+    return Spans(np.frombuffer(data or b"", np.uint8), edges[:-1], edges[1:] - edges[:-1])
+
+
+def numbers_in(array: pa.Array, dtype: np.dtype) -> np.ndarray:
+    """The same for numbers. Anything may lie under a null."""
+    values = np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))
+    return values[array.offset :]
 
 
 def followed_by(values: Values, more: np.ndarray) -> Values:

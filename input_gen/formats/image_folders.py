@@ -11,9 +11,8 @@ import PIL.Image
 import PIL.ImageOps
 
 from input_gen.base.errors import DataError, Mismatch, listing
-from input_gen.columns.codec import image_format
-from input_gen.columns.masks import PNG_DEPTH_BYTE
 from input_gen.formats.stored_files import Inode, local_status
+from input_gen.images.headers import PNG_DEPTH_BYTE, image_format
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec
 

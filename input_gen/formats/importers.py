@@ -17,10 +17,11 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from input_gen.base.errors import DataError, Mismatch
-from input_gen.columns.codec import decode_image, image_format
 from input_gen.formats.image_folders import find_images, read_image
 from input_gen.formats.tfrecord.record_set import find_records
 from input_gen.formats.tfrecord.streams import read_records
+from input_gen.images.codec import decode_image
+from input_gen.images.headers import image_format
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.structure import SpecStructure
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from input_gen.base.errors import DataError
 from input_gen.base.executor import Executor
-from input_gen.columns.rows import object_array, offsets_of
+from input_gen.base.offsets import offsets_of
+from input_gen.columns.rows import object_array
 from input_gen.formats import kernels
 from input_gen.formats.stored_files import StoredFile, require_unchanged
 

@@ -10,21 +10,20 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from input_gen.base.lazy import tf
-from input_gen.base.machine import cores
 from input_gen.base.modes import TRAIN, as_mode
-from input_gen.columns.blocks import Block
-from input_gen.columns.rows import ID, RECORD
-from input_gen.formats.example.graph_parser import Parser
+from input_gen.engine.faults import Faults
 from input_gen.generator import InputGenerator, open_input, preprocessors_of, with_transforms
 from input_gen.inspection.timing import Running, serial_shares
 from input_gen.order.shares import Shard
 from input_gen.pipeline.dataset import build
 from input_gen.pipeline.job import Job
 from input_gen.pipeline.placement import Placement
-from input_gen.sources.examples import ExampleDecoder
-from input_gen.sources.source import flows_from_now
-from input_gen.specs.feature_spec import FeatureSpec, is_image
+from input_gen.pipeline.runs import made_runs
+from input_gen.runtime.generators import from_generator
+from input_gen.sources.source import Run, Source, flows_from_now
 from input_gen.stages.options import TransformOptions
 from input_gen.training import inputs
 from input_gen.training.devices import Estimators, choose_device
@@ -121,7 +120,7 @@ def profile(
         )
 
     def reading(of: Job) -> float:
-        return _measure(lambda: of.reader.runs(0, [of.run_size]).blocks(), seconds)[1]
+        return _rate_of(of, lambda _: None, seconds)
 
     def batching(of: Job) -> float:
         is_all = not (preprocessors_of(bound) or whole.opened.service) and _is_like(of, whole)
@@ -139,10 +138,10 @@ def profile(
     # Those that only drop rows come before decoding, if nothing else comes before them.
     early = list(itertools.takewhile(lambda each: each[1]._drops, own))
     selected = plain(early[-1][0] if early else 0)
-    decoded, parse_only = batching(selected), _without_images(selected)
+    decoded = batching(selected)
     stages: list[tuple[str, float, Any]] = [("read", reading(plain(0)), None)]
     stages += [(f"{n}. {step}", reading(plain(n)), step) for n, step in early]
-    stages.append(("parse", _measure(parse_only, seconds)[1] if parse_only else decoded, None))
+    stages.append(("parse", _rate_without_images(selected, seconds) or decoded, None))
     stages.append(("decode", decoded, None))
     stages += [(f"{n}. {step}", batching(plain(n)), step) for n, step in own[len(early) :]]
     if options.batching:
@@ -183,26 +182,23 @@ def _measure(make_dataset: Callable[[], tf.data.Dataset], seconds: float) -> tup
     return running.first_batch_seconds, timing.examples / timing.seconds
 
 
-def _without_images(job: Job) -> Callable[[], tf.data.Dataset] | None:
-    """The pipeline with its images left encoded, if it reads records that hold any."""
-    decoder = job.opened.source.decoder
-    if not isinstance(decoder, ExampleDecoder) or not any(
-        map(is_image, decoder.parser.specs.values())
-    ):
+def _rate_of(job: Job, work: Callable[[Run], object], seconds: float) -> float:
+    """The examples a second if only this is done with each run that is read."""
+
+    def made(run: Run) -> np.ndarray:
+        work(run)
+        return np.zeros(run.size, bool)
+
+    runs = made_runs(job, 0, [job.run_size], made)
+    return _measure(lambda: from_generator(runs, tf.TensorSpec([None], tf.bool)), seconds)[1]
+
+
+def _rate_without_images(job: Job, seconds: float) -> float | None:
+    """The same with its images left encoded, if it has any."""
+    source = job.opened.source
+    if not (isinstance(source, Source) and source.decoder.has_images):
         return None
-
-    def encoded(spec: FeatureSpec) -> FeatureSpec:
-        return FeatureSpec(
-            (None,), "string", name=spec.name, is_sequence=spec.is_sequence, default=()
-        )
-
-    parser = Parser({k: encoded(s) if is_image(s) else s for k, s in decoder.parser.specs.items()})
-
-    def parse(run: Block) -> tuple[tf.Tensor, Any]:
-        return run[ID], parser(run[RECORD])
-
-    size = max(job.placement.batch_size, 256)
-    return lambda: job.reader.runs(0, [size]).blocks().map(parse, cores())
+    return _rate_of(job, lambda run: source.decoder.stored.parse(run.parts, Faults()), seconds)
 
 
 def _model_rate(

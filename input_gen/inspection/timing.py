@@ -18,8 +18,7 @@ from input_gen.base.lazy import tf
 from input_gen.base.machine import limited_to
 from input_gen.base.tasks import serial_seconds
 from input_gen.columns.layouts import row_count
-from input_gen.pipeline.batches import plain_runs, split_up
-from input_gen.pipeline.buckets import Bucketing
+from input_gen.pipeline.batches import graph_runs, split_up
 from input_gen.pipeline.dataset import build
 from input_gen.pipeline.delivery import delivered
 from input_gen.pipeline.job import BEGINNING, Job
@@ -121,10 +120,7 @@ def _serial_steps(job: Job) -> tf.data.Dataset:
         calls = from_generator(lambda: iter(lambda: True, None), tf.TensorSpec([], tf.bool))
         return tf.data.Dataset.zip(calls, runs.take(1).cache().repeat()).map(lambda _, run: run)
 
-    if job.opened.bucket:
-        runs = (buckets := Bucketing(job)).dealt(replayed(buckets.runs(0)))
-    else:
-        runs = replayed(plain_runs(job, BEGINNING))
+    runs = replayed(graph_runs(job, BEGINNING))
     # Taking an element costs time for each string in it, so it must be a batch and not its run.
     batch = build(job).take(1).cache().repeat()
     steps = tf.data.Dataset.zip(split_up(job, runs), batch)

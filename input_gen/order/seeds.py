@@ -8,6 +8,11 @@ import numpy as np
 _GROUP_BITS, _INDEX_BITS = 5, 31
 MOST_GROUPS = 2**_GROUP_BITS
 
+# The finalizer of SplitMix64, by Steele, Lea and Flood, gives each example its random bits.
+MIXING_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
+ODD = 0x9E3779B97F4A7C15
+FLOAT_BITS = 53
+
 
 def derive(*facts: int | str) -> int:
     """A number below 2**31, which any library takes as a seed, that depends on every fact."""

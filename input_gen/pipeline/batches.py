@@ -1,65 +1,82 @@
-"""The steps from stored rows to batches: read, decode in runs, and collate."""
+"""The engine's runs as a `tf.data.Dataset`, in which the graph cuts and pads their batches.
+
+That takes no Python for each batch, however small they are.
+"""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.executor import timed
 from input_gen.base.lazy import tf
-from input_gen.columns.blocks import Block, in_python, stretch
-from input_gen.columns.collate import (
-    TOO_MUCH_PADDING,
-    Refuse,
-    collate,
-    is_same_in_every_batch,
-    with_modest_padding,
-)
+from input_gen.columns.blocks import stretch
+from input_gen.columns.collate import collate
 from input_gen.columns.layouts import row_count, with_row_count
-from input_gen.columns.rows import ID
 from input_gen.columns.varying import Varying, offsets_at
-from input_gen.pipeline.decode import decoded_runs, parallelism
+from input_gen.engine.collate import is_same_in_every_batch
+from input_gen.engine.handover import Handover, vector
+from input_gen.engine.stacks import Stack
+from input_gen.pipeline.buckets import runs_of
+from input_gen.pipeline.graph_decoding import portable_run_size, portable_runs
 from input_gen.pipeline.job import Job, Start
-from input_gen.pipeline.reader import Runs
-from input_gen.sources.decoder import Decoder
-from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.pipeline.run_sizes import parallelism
+from input_gen.runtime.generators import from_generator
 from input_gen.specs.schema import Columns
+from input_gen.specs.values import element_of
 
 _BATCHES_COLLATED_AHEAD = 4  # For each core. They are small, and threads should not wait for each.
 _MANY_STRINGS = 512
 
 
-def plain_batches(job: Job, start: Start) -> tf.data.Dataset:
+def graph_batches(job: Job, start: Start) -> tf.data.Dataset:
     """Batches of `(features, labels)`, or of the features alone if there are no labels."""
-    found = split_up(job, plain_runs(job, start))
-    in_a_run = job.run_size // job.placement.batch_size
-    found = found if start.read_past is None else found.skip(start.read_past % in_a_run)
+    found = split_up(job, graph_runs(job, start))
+    if job.order.is_portable and start.read_past is not None:
+        found = found.skip(start.read_past % (portable_run_size(job) // job.placement.batch_size))
     return collated(job, found) if _is_cut_before_collating(job) else found
 
 
-def plain_runs(job: Job, start: Start) -> tf.data.Dataset:
+def graph_runs(job: Job, start: Start) -> tf.data.Dataset:
     """Decoded runs. The columns that do not depend on how a run is cut are collated already."""
-    source, size = job.opened.source, job.placement.batch_size
-    specs = source.schema.specs
+    specs = job.opened.source.schema.specs
 
-    def finish(columns: Columns, run: Block) -> Any:
-        refuse = None if job.order.is_portable else _naming_the_place(source.decoder, run)
-        columns = with_modest_padding(columns, specs, size, refuse)
+    def finish(columns: Columns, edges: tf.Tensor) -> Any:
         if not _is_cut_before_collating(job):
             return _as_batch(job, columns)
         columns |= collate(columns, {k: x for k, x in specs.items() if is_same_in_every_batch(x)})
-        count = row_count(run.get(ID, run))
-        stop = count + (1 if job.has_full_batches else size)
-        return columns, _bounds(columns, tf.minimum(tf.range(0, stop, size), count))
+        bounds = _bounds(columns, edges)
+        if job.has_full_batches:
+            bounds = tf.boolean_mask(bounds, edges[1:] - edges[:-1] >= job.placement.batch_size)
+        return columns, bounds
 
-    runs = job.reader.runs_to_decode(start.position, [job.run_size])
-    if start.read_past is not None:
-        skipped = runs.dataset.skip(start.read_past // (job.run_size // size))
-        runs = dataclasses.replace(runs, dataset=skipped)
-    return decoded(job, start, runs, finish)
+    if job.order.is_portable:
+        return portable_runs(job, start, finish)
+    return _from_the_engine(job, start, finish)
+
+
+def _from_the_engine(
+    job: Job, start: Start, finish: Callable[[Columns, tf.Tensor], Any]
+) -> tf.data.Dataset:
+    data = job.opened.source
+    size = job.run_size * data.row_bytes
+    handover = Handover(data.decoder.stack_specs, job.run_size * data.traits.example_bytes)
+
+    def pack(stacks: list[Stack], edges: list[int]) -> tuple[np.ndarray, ...]:
+        return np.array(edges, np.int64), *handover.pack(stacks)
+
+    runs = runs_of(job, start, pack)
+
+    def generate(read_past: Any = 0) -> Iterator[Any]:
+        own = runs_of(job, job.after(start, int(read_past)), pack) if read_past else runs
+        # How long the graph waits for each run tells whether Python is what training waits for.
+        return timed("hand over", own())
+
+    arguments = [] if start.read_past is None else [start.read_past]
+    packed = from_generator(generate, (vector(tf.int64), *handover.spec), *arguments)
+    return packed.map(lambda edges, *own: finish(handover.unpack(own), edges), parallelism(size))
 
 
 def split_up(job: Job, runs: tf.data.Dataset) -> tf.data.Dataset:
@@ -73,7 +90,7 @@ def split_up(job: Job, runs: tf.data.Dataset) -> tf.data.Dataset:
     size = job.placement.batch_size
     if _is_cut_before_collating(job):
         return runs.flat_map(for_each_batch)
-    if job.run_size > size:
+    if _run_size(job) > size:
         return runs.rebatch(size, drop_remainder=job.has_full_batches)
     if job.has_full_batches:
         runs = runs.filter(lambda *batch: tf.equal(row_count(batch), size))
@@ -89,27 +106,8 @@ def collated(job: Job, runs_and_bounds: tf.data.Dataset) -> tf.data.Dataset:
     return runs_and_bounds.map(batch, parallelism(job.batch_bytes) * _BATCHES_COLLATED_AHEAD)
 
 
-def decoded(
-    job: Job, start: Start, runs: Runs, finish: Callable[[Columns, Block], Any]
-) -> tf.data.Dataset:
-    return decoded_runs(
-        runs,
-        job.opened.source,
-        size=job.run_size,
-        is_portable=job.order.is_portable,
-        seed_for=lambda number: job.seed("decode", start.first_batch + number),
-        finish=finish,
-    )
-
-
-def element_of(features: Any, labels: Any = None) -> Any:
-    """Not all of `tf.data` can carry a `None`."""
-    return features if labels is None else (features, labels)
-
-
-def with_bounds(job: Job, run: Columns, edges: tf.Tensor) -> tuple[Columns, tf.Tensor]:
-    """What `split_up` takes, for a run in which the batches' edges have been chosen."""
-    return with_modest_padding(run, job.opened.source.schema.specs, edges), _bounds(run, edges)
+def _run_size(job: Job) -> int:
+    return portable_run_size(job) if job.order.is_portable else job.run_size
 
 
 def _is_cut_before_collating(job: Job) -> bool:
@@ -117,7 +115,7 @@ def _is_cut_before_collating(job: Job) -> bool:
     specs, size = job.opened.source.schema.specs.values(), job.placement.batch_size
     has_many_strings = size >= _MANY_STRINGS and any(x.dtype == tf.string for x in specs)
     is_rebatched = all(map(is_same_in_every_batch, specs)) and not has_many_strings
-    return bool(job.opened.bucket) or not (is_rebatched or job.run_size == size)
+    return bool(job.opened.bucket) or not (is_rebatched or _run_size(job) == size)
 
 
 def _as_batch(job: Job, columns: Columns) -> Any:
@@ -149,15 +147,3 @@ def _cut(run: Columns, bounds: tf.Tensor) -> Columns:
         else:
             batch[key] = stretch(column, *rows)
     return batch
-
-
-def _naming_the_place(decoder: Decoder, run: Block) -> Refuse:
-    def refuse(spec: FeatureSpec, row: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
-        def explain(rows: Block) -> np.bool_:
-            at, sizes = int(rows.pop(" row")), tuple(rows.pop(" shape").tolist())
-            fault = Mismatch("shape", str(spec.name), f"has shape {sizes}. {TOO_MUCH_PADDING}")
-            raise DataError(str(fault.at(decoder.place(rows, at))))
-
-        return in_python(explain, {**run, " row": row, " shape": shape}, tf.bool)
-
-    return refuse

@@ -1,32 +1,46 @@
 """`Bucket`: the step that sorts decoded runs into batches by length, and where it resumes."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
+import itertools
 import logging
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from input_gen.base.errors import DataError, SpecError, unknown
-from input_gen.base.lazy import tf
-from input_gen.columns import varying
-from input_gen.columns.layouts import blank
-from input_gen.columns.varying import Varying
+from input_gen.base.executor import Executor
+from input_gen.engine import ops
+from input_gen.engine.collate import require_modest_padding
+from input_gen.engine.stacking import merged, with_rows
+from input_gen.engine.stacks import Stack
 from input_gen.order.buckets import BATCHES_IN_A_PERIOD, Buckets, Leftovers
-from input_gen.pipeline.batches import collated, decoded, split_up, with_bounds
-from input_gen.pipeline.decode import parallelism
 from input_gen.pipeline.job import Job, Start
-from input_gen.runtime import callbacks
-from input_gen.runtime.graphs import iterate
+from input_gen.pipeline.runs import Finish, Pass, eagerly_taken, made_runs, plain_runs
 from input_gen.sources.mixture import Mixture
 from input_gen.specs.feature_spec import example_shape, padded_shape
-from input_gen.specs.schema import Columns, stored_name
+from input_gen.specs.schema import stored_name
 from input_gen.transforms.examples import key_named
 from input_gen.workers.user_code import watching_draws
 
+_T = TypeVar("_T")
 _log = logging.getLogger("input_gen")
+
+
+class _Dealt(NamedTuple):
+    """Some of the rows of some stacks, batch after batch, and where those batches begin and end."""
+
+    stacks: list[Stack]
+    rows: np.ndarray
+    edges: np.ndarray
+
+
+def runs_of(job: Job, start: Start, finish: Finish[_T]) -> Pass[_T]:
+    """What `finish` makes of a job's batches, a run of them at a time."""
+    if job.opened.bucket:
+        return Bucketing(job).runs(start, finish)
+    return plain_runs(job, start, finish)
 
 
 class Bucketing:
@@ -41,16 +55,33 @@ class Bucketing:
         if self._tokens:
             self._buckets = Buckets.by_tokens(boundaries, self._tokens)
 
-    def batches(self, start: Start) -> tf.data.Dataset:
-        """The batches from `start` on."""
+    def runs(self, start: Start, finish: Finish[_T]) -> Pass[_T]:
+        data = self._job.opened.source
+        stack_specs = data.decoder.stack_specs
         period, done = self._place_of(start)
-        skipped = done if start.read_past is None else done + start.read_past
-        return collated(self._job, split_up(self._job, self.dealt(self.runs(period))).skip(skipped))
+        dealt = self._dealt_from(period)
+
+        def gathered(stacks: list[Stack], rows: np.ndarray, edges: list[int]) -> _T:
+            stacks = with_rows(stacks, stack_specs, rows)
+            require_modest_padding(stacks, stack_specs, edges, lambda _: str(self._bucket))
+            return finish(stacks, edges)
+
+        def tasks() -> Iterator[functools.partial[_T]]:
+            to_skip = done
+            for stacks, rows, edges in eagerly_taken(dealt()):
+                own = edges[to_skip:]
+                to_skip = max(to_skip - (len(edges) - 1), 0)
+                if len(own) > 1:
+                    yield functools.partial(
+                        gathered, stacks, rows[own[0] :], (own - own[0]).tolist()
+                    )
+
+        size = self._job.run_size * data.row_bytes
+        return lambda: Executor(data.executor.threads).run("batch", tasks(), size)
 
     def count(self) -> int:
         """The batches in a stream that ends."""
-        sizes = iterate(lambda: self.dealt(self.runs(0)).map(lambda _, each: tf.shape(each)[0]))
-        return int(sum(sizes))
+        return sum(len(each.edges) - 1 for each in eagerly_taken(self._dealt_from(0)()))
 
     def _place_of(self, start: Start) -> tuple[int, int]:
         """The period in which a start lies, and how many of its batches come before that."""
@@ -98,38 +129,36 @@ class Bucketing:
             rows = int(np.prod(self._epochs_in_a_period))
         return list(np.diff(np.append(np.arange(0, rows, job.run_size), rows)).tolist())
 
-    def runs(self, period: int) -> tf.data.Dataset:
-        """The decoded runs from a period on."""
-        job, sizes = self._job, self._run_sizes
-        first = Start(period * sum(sizes) * job.order.shard.count, period * len(sizes))
-        runs = job.reader.runs_to_decode(first.position, sizes)
-        return decoded(job, first, runs, lambda run, _: run)
+    def _dealt_from(self, period: int) -> Pass[_Dealt]:
+        job = self._job
+        sizes = self._run_sizes
+        data = job.opened.source
+        stack_specs = data.decoder.stack_specs
+        runs = made_runs(job, period * sum(sizes) * job.order.shard.count, sizes, data.decoded)
 
-    def dealt(self, runs: tf.data.Dataset) -> tf.data.Dataset:
-        """Columns in the order of their batches, and those batches' bounds."""
-        job, sizes = self._job, self._run_sizes
-        nothing = tf.nest.map_structure(lambda spec: blank(_any_rows(spec), 0), runs.element_spec)
+        def deal() -> Iterator[_Dealt]:
+            waiting: list[Stack] = []
+            for number, known in zip(itertools.count(1), runs()):
+                if waiting:
+                    held = len(self._lengths(waiting))
+                    places = np.arange(held), held + np.arange(len(self._lengths(known)))
+                    known = merged([waiting, known], stack_specs, places)
+                rows, edges, staying = self._deal(self._lengths(known), number % len(sizes) == 0)
+                waiting = with_rows(known, stack_specs, staying) if len(staying) else []
+                yield _Dealt(known, rows, edges)
+            if waiting:
+                rows, edges, _ = self._deal(self._lengths(waiting), True)
+                yield _Dealt(waiting, rows, edges)
 
-        def deal(waiting: Columns, step: tuple[tf.Tensor, Columns]) -> tuple[Columns, Any]:
-            is_the_end, run = step
-            known = tf.nest.map_structure(lambda *both: tf.concat(both, axis=0), waiting, run)
-            inputs = [self._lengths(known[self._key]), is_the_end]
-            found = callbacks.numpy_function(self._deal, inputs, [tf.int64] * 3)
-            going, edges, staying = (tf.reshape(each, [-1]) for each in found)
-            return _gathered(known, staying), (known, going, edges)
+        return deal
 
-        steps = runs.enumerate(1).map(lambda n, run: (tf.equal(n % len(sizes), 0), run))
-        steps = steps.concatenate(tf.data.Dataset.from_tensors((True, nothing)))
-        dealt = steps.scan(nothing, deal).prefetch(1)
-        return dealt.map(
-            lambda known, going, edges: with_bounds(job, _gathered(known, going), edges),
-            parallelism(job.run_size * job.opened.source.row_bytes),
-        )
-
-    def _lengths(self, column: Varying) -> tf.Tensor:
-        lengths = column.groups[0] if column.groups else column.shapes[:, 0]
-        most = padded_shape(self._job.opened.source.schema.specs[self._key])[0]
-        return tf.minimum(lengths, most) if most else lengths
+    def _lengths(self, stacks: list[Stack]) -> np.ndarray:
+        decoder = self._job.opened.source.decoder
+        pairs = zip(stacks, decoder.stack_specs, strict=True)
+        stack, keys = next((stack, own.keys) for stack, own in pairs if self._key in own.keys)
+        lengths = ops.lengths(stack.column).reshape(len(keys), -1)[keys.index(self._key)]
+        most = padded_shape(decoder.schema.specs[self._key])[0]
+        return np.asarray(np.minimum(lengths, most or 2**62))
 
     def _deal(self, lengths: np.ndarray, is_the_end: bool) -> tuple[np.ndarray, ...]:
         if self._tokens and lengths.max(initial=0) > self._tokens:
@@ -153,17 +182,9 @@ def _key_of(job: Job) -> str:
         raise SpecError(
             f"{bucket} needs a list whose length varies, but that key has the shape {shape}."
         )
-    if decoder.collates:
+    if isinstance(job.opened.source, Mixture) and job.opened.source.decoder.collates:
         raise SpecError(
             f"{bucket} needs the members of a mixture to give examples alike, and unpadded. Give "
             "them the same specs, and a Map in place of a preprocess_fn of their own."
         )
     return key
-
-
-def _any_rows(spec: tf.TensorSpec) -> tf.TensorSpec:
-    return tf.TensorSpec([None, *spec.shape[1:].as_list()], spec.dtype)
-
-
-def _gathered(columns: Columns, rows: tf.Tensor) -> Columns:
-    return {key: varying.take(column, rows) for key, column in columns.items()}

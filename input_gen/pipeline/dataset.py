@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from input_gen.base.lazy import tf
-from input_gen.pipeline.batches import plain_batches
-from input_gen.pipeline.buckets import Bucketing
+from input_gen.pipeline.batches import graph_batches
 from input_gen.pipeline.delivery import delivered, remote
 from input_gen.pipeline.infeed import for_infeed, require_dense
 from input_gen.pipeline.job import BEGINNING, Job, Start
@@ -16,8 +15,7 @@ from input_gen.runtime.graphs import untraced
 @untraced
 def build(job: Job, start: Start = BEGINNING) -> tf.data.Dataset:
     def make_batches() -> tf.data.Dataset:
-        batches = Bucketing(job).batches(start) if job.opened.bucket else plain_batches(job, start)
-        return preprocessed(job, start, batches)
+        return preprocessed(job, start, graph_batches(job, start))
 
     if job.placement.on_tpu:
         require_dense(job.opened)

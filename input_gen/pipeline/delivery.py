@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from input_gen.base.lazy import tf
 from input_gen.base.machine import cores
-from input_gen.pipeline.decode import parallelism
 from input_gen.pipeline.job import Job, Start
+from input_gen.pipeline.run_sizes import parallelism
 from input_gen.pipeline.service import through_service
 from input_gen.specs.schema import flatten_pair
 

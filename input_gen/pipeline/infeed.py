@@ -6,13 +6,13 @@ from typing import Any
 
 from input_gen.base.errors import SpecError
 from input_gen.base.lazy import tf
-from input_gen.pipeline.batches import element_of
 from input_gen.pipeline.job import Opened
 from input_gen.pipeline.preprocess import output_schema
 from input_gen.runtime.graphs import require
 from input_gen.specs.feature_spec import DENSE
 from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, stored_name
 from input_gen.specs.structure import unflatten
+from input_gen.specs.values import element_of
 
 _WIDENED = {"int16": "int32", "uint16": "int32", "float16": "float32"}
 _NARROWED = {"float64": "float32", "complex128": "complex64", "uint64": "int64"}

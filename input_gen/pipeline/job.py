@@ -10,11 +10,11 @@ from typing import NamedTuple
 from input_gen.base.errors import DataError
 from input_gen.base.lazy import tf
 from input_gen.order.options import Order
-from input_gen.pipeline.decode import batches_in_a_run
 from input_gen.pipeline.mix import reader_of
 from input_gen.pipeline.placement import Placement
 from input_gen.pipeline.preprocess import Preprocessor
 from input_gen.pipeline.reader import Reader
+from input_gen.pipeline.run_sizes import batches_in_a_run
 from input_gen.pipeline.service import DataService
 from input_gen.runtime.seeds import seed_at
 from input_gen.sources.source import Input
@@ -127,6 +127,10 @@ class Job:
     def start_at(self, batch: int) -> Start:
         """Where this host is after so many batches, if every host has taken as many."""
         return Start(batch * self.placement.batch_size * self.placement.shard.count, batch)
+
+    def after(self, start: Start, batches: int) -> Start:
+        """The same, counted from another start."""
+        return Start(start.position + self.start_at(batches).position, start.batch + batches)
 
     def seed(self, purpose: str, batch: tf.Tensor) -> tf.Tensor:
         key = self.order.host_seed(purpose)

@@ -10,10 +10,9 @@ from input_gen.base.errors import SpecError
 from input_gen.base.lazy import tf
 from input_gen.columns.layouts import blank, gather_rows, row_count, with_row_count
 from input_gen.order.shares import Shard
-from input_gen.pipeline.batches import element_of
 from input_gen.pipeline.buckets import Bucketing
 from input_gen.pipeline.job import BEGINNING, Job, Start
-from input_gen.specs.values import as_pair
+from input_gen.specs.values import as_pair, element_of
 
 MASK = "example_mask"
 

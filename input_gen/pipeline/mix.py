@@ -1,37 +1,35 @@
 """Picks the reader of an input, and reads a mixture's members side by side or in turn."""
 
-from __future__ import annotations
-
+import abc
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from input_gen.base.lazy import tf
-from input_gen.base.machine import cores
 from input_gen.base.modes import TRAIN
-from input_gen.columns.blocks import Block, slice_rows
-from input_gen.columns.layouts import blank, row_count
+from input_gen.order.lanes import repeated
 from input_gen.order.options import Order
 from input_gen.order.quotas import Draws
 from input_gen.order.seeds import derive
 from input_gen.order.shares import Shard
-from input_gen.pipeline.portable import PortableReader
-from input_gen.pipeline.reader import FEW_FOR_A_HOST, Reader, Runs, SourceReader, uses_lanes
-from input_gen.sources.members import shared_columns
-from input_gen.sources.mixture import MEMBER, Member, Mixture
-from input_gen.sources.source import Input, Source
+from input_gen.pipeline.reader import FEW_FOR_A_HOST, Reader, SourceReader, Take, uses_lanes
+from input_gen.sources.mixture import Member, Mixture
+from input_gen.sources.source import Input, Run, Source
 
-_ROUND_EXAMPLES, _ROUND_BYTES, _LEAST_ROUND_EXAMPLES = 4096, 2**23, 64
-_ROUND_IF_SIZE_UNKNOWN, _ROUNDS_IN_A_RUN = 256, 8
+_ROUND_EXAMPLES = 4096
+_ROUND_BYTES = 2**23
+_LEAST_ROUND_EXAMPLES = 64
+_ROUND_IF_SIZE_UNKNOWN = 256
 
 
 def reader_of(data: Input, order: Order) -> Reader:
     if isinstance(data, Source):
-        return (PortableReader if order.is_portable else SourceReader)(data, order)
+        return SourceReader(data, order)
     assert isinstance(data, Mixture)
-    return (_Drawn if data.mode == TRAIN else _InTurn)(data, order)
+    if data.mode == TRAIN:
+        return Drawn(data, order)
+    return InTurn(data, order)
 
 
 def has_lanes(data: Input, order: Order) -> bool:
@@ -42,14 +40,54 @@ def has_lanes(data: Input, order: Order) -> bool:
     return all(x.order.shuffle and has_lanes(x.source, order) for x in data.members)
 
 
+_TakeParts = Callable[[int, int], tuple[list[Run | None], np.ndarray]]
+"""From a run's size and the rows before it, to each member's part and the owner of each row."""
+
+
 class _OfMembers(Reader):
     def __init__(self, source: Mixture, order: Order) -> None:
         self._source, self._order = source, order
 
     @functools.cached_property
-    def _readers(self) -> list[Reader]:
+    def readers(self) -> list[Reader]:
         members = enumerate(self._source.members)
         return [reader_of(x.source, self._order_of(n, x)) for n, x in members]
+
+    @abc.abstractmethod
+    def member_positions(self, start: int) -> list[int]:
+        """Where each member's own stream is at a position of the mixture."""
+
+    @abc.abstractmethod
+    def _taking(self, start: int, members: list[Take]) -> _TakeParts: ...
+
+    def runs_from(self, start: int) -> Callable[[], Take]:
+        pairs = zip(self.readers, self.member_positions(start), strict=True)
+        members = [reader.runs_from(position) for reader, position in pairs]
+        key = self._order.host_seed("decode")
+        before = self._order.lanes.own_before(start)
+
+        def begin() -> Take:
+            take_parts = self._taking(start, [each() for each in members])
+            done = 0
+
+            def take(size: int) -> Run | None:
+                nonlocal done
+                parts, owners = take_parts(size, done)
+                run = Run(len(owners), parts, owners, derive(key, before + done))
+                done += run.size
+                return run if run.size else None
+
+            return take
+
+        return begin
+
+    def fetched(self, run: Run) -> Run:
+        parts = list(run.parts)
+        for number, member in enumerate(self._source.members):
+            if parts[number]:
+                with member.blamed():
+                    parts[number] = self.readers[number].fetched(parts[number])
+        return run._replace(parts=parts)
 
     def _order_of(self, number: int, member: Member) -> Order:
         order = self._order
@@ -61,35 +99,39 @@ class _OfMembers(Reader):
         )
 
 
-class _InTurn(_OfMembers):
+class InTurn(_OfMembers):
     """One pass over each member."""
 
-    def runs(self, start: int, sizes: Sequence[int]) -> Runs:
-        streams, left = [], self._order.lanes.own_before(start)
-        for reader in self._readers:
+    def member_positions(self, start: int) -> list[int]:
+        positions = []
+        left = self._order.lanes.own_before(start)
+        for reader in self.readers:
             done = min(left, reader.length()) if left else 0
-            streams.append(reader.runs(done * self._order.shard.count, [max(sizes)]).blocks())
+            positions.append(done * self._order.shard.count)
             left -= done
+        return positions
 
-        def widened(number: int) -> tf.data.Dataset:
-            def widen(block: Block) -> Block:
-                blocks = [block if n == number else _no_rows(x) for n, x in enumerate(streams)]
-                return _merge(blocks, tf.fill([row_count(block)], number))
+    def _taking(self, start: int, members: list[Take]) -> _TakeParts:
+        def take(size: int, done: int) -> tuple[list[Run | None], np.ndarray]:
+            parts = []
+            counts: list[int] = []
+            for member in members:
+                part = member(size - sum(counts))
+                parts.append(part)
+                counts.append(part.size if part else 0)
+            return parts, np.arange(len(parts)).repeat(counts)
 
-            return streams[number].map(widen)
-
-        blocks = functools.reduce(tf.data.Dataset.concatenate, map(widened, range(len(streams))))
-        return Runs(blocks.rebatch(sizes))
+        return take
 
     def count(self) -> int | None:
-        counts = [reader.count() for reader in self._readers]
+        counts = [reader.count() for reader in self.readers]
         return None if None in counts else sum(filter(None, counts))
 
     def length(self) -> int:
-        return sum(reader.length() for reader in self._readers)
+        return sum(reader.length() for reader in self.readers)
 
 
-class _Drawn(_OfMembers):
+class Drawn(_OfMembers):
     """Draws from the members by their weights. Without lanes, each host has draws of its own."""
 
     def __init__(self, source: Mixture, order: Order) -> None:
@@ -99,34 +141,38 @@ class _Drawn(_OfMembers):
         self._uses_lanes, traits = has_lanes(source, order), source.traits
         size = min(_ROUND_BYTES // traits.example_bytes, _ROUND_EXAMPLES)
         size = min(size, traits.examples or _ROUND_IF_SIZE_UNKNOWN)
-        self._round_size = max(size, _LEAST_ROUND_EXAMPLES)
+        self.round_size = max(size, _LEAST_ROUND_EXAMPLES)
 
-    def runs(self, start: int, sizes: Sequence[int]) -> Runs:
-        done = self._order.lanes.own_before(start)
-        position = start if self._uses_lanes else done
-        members = self._draws.own_from(position)
-        edges = np.append(np.arange(0, len(members), self._round_size), len(members))
+    def members_from(self, start: int) -> np.ndarray:
+        """The member of each of this host's rows, for one period."""
+        return self._draws.own_from(self._position_of(start))
 
-        def in_rounds(number: int, reader: Reader) -> tf.data.Dataset:
-            given = self._draws.position_in(number, position)
-            quotas = np.diff(np.searchsorted(np.flatnonzero(members == number), edges))
-            # Without lanes, `given` counts this host's rows, and a position counts every host's.
-            size = max(min(_ROUNDS_IN_A_RUN * int(quotas.max()), 2 * self._round_size), 1)
-            blocks = reader.runs(given * self._hosts_of(number), [size]).blocks()
-            if quotas.any():
-                return blocks.prefetch(1).rebatch(quotas)
-            # All the rows of so rare a member land in the lanes of other hosts.
-            return tf.data.Dataset.from_tensors(_no_rows(blocks)).repeat()
+    def member_positions(self, start: int) -> list[int]:
+        # Without lanes, the draws count this host's rows, and a position counts every host's.
+        position = self._position_of(start)
+        numbers = range(len(self.readers))
+        return [self._draws.position_in(n, position) * self._hosts_of(n) for n in numbers]
 
-        def mix(number: tf.Tensor, blocks: tuple[Block, ...]) -> Block:
-            first = number % (len(edges) - 1) * self._round_size
-            return _merge(blocks, tf.cast(table[first : first + self._round_size], tf.int32))
+    def rows_left(self, start: int) -> int | None:
+        if not self._order.epochs:
+            return None
+        return max(self.length() - self._order.lanes.own_before(start), 0)
 
-        table = tf.constant(members)
-        streams = tuple(in_rounds(number, each) for number, each in enumerate(self._readers))
-        rounds = tf.data.Dataset.zip(streams).enumerate().map(mix, cores())
-        rounds = slice_rows(rounds, 0, self.length() - done) if self._order.epochs else rounds
-        return Runs(rounds.rebatch(sizes))
+    def _taking(self, start: int, members: list[Take]) -> _TakeParts:
+        period = self.members_from(start)
+        left = self.rows_left(start)
+
+        def take(size: int, done: int) -> tuple[list[Run | None], np.ndarray]:
+            if left is not None:
+                size = min(size, left - done)
+            owners = repeated(period, done, size)
+            counts = np.bincount(owners, minlength=len(members)).tolist()
+            return [member(count) for member, count in zip(members, counts, strict=True)], owners
+
+        return take
+
+    def _position_of(self, start: int) -> int:
+        return start if self._uses_lanes else self._order.lanes.own_before(start)
 
     def count(self) -> int | None:
         counts = [reader.count() for reader in self._single_passes]
@@ -146,7 +192,7 @@ class _Drawn(_OfMembers):
     def _draws(self) -> Draws:
         order = self._order if self._uses_lanes else self._order.alone()
         weights = [member.weight for member in self._source.members]
-        return Draws.make(weights, self._round_size, order.lanes, derive(order.seed, "mixture"))
+        return Draws.make(weights, self.round_size, order.lanes, derive(order.seed, "mixture"))
 
     def _order_of(self, number: int, member: Member) -> Order:
         order = dataclasses.replace(super()._order_of(number, member), epochs=None)
@@ -167,21 +213,3 @@ class _Drawn(_OfMembers):
             # Hosts that a tiny member cannot reach would have to do without it, so they share.
             return min(hosts, self._single_passes[number].count() or hosts)
         return hosts
-
-
-def _no_rows(blocks: tf.data.Dataset) -> Block:
-    return {key: blank(spec, 0) for key, spec in blocks.element_spec.items()}
-
-
-def _merge(blocks: Sequence[Block], owners: tf.Tensor) -> Block:
-    """One block in which each member's rows lie where `owners` says."""
-    rows = tf.dynamic_partition(tf.range(tf.size(owners)), owners, len(blocks))
-    merged = {MEMBER: owners}
-    for name, own in shared_columns(blocks).items():
-        like = next(iter(own.values()))
-        pieces = [
-            own[n] if n in own else tf.zeros([tf.size(at), *like.shape[1:]], like.dtype)
-            for n, at in enumerate(rows)
-        ]
-        merged[name] = tf.ensure_shape(tf.dynamic_stitch(rows, pieces), [None, *like.shape[1:]])
-    return merged

@@ -12,8 +12,9 @@ import numpy as np
 
 from input_gen.base.errors import DataError
 from input_gen.base.executor import MOST_BYTES, Executor
+from input_gen.base.offsets import ranges
 from input_gen.columns.cursor import Cursor
-from input_gen.columns.rows import CELLS, ID, Rows, concatenate, cut, length, pick, ranges
+from input_gen.columns.rows import CELLS, ID, Rows, concatenate, cut, length, take
 from input_gen.engine.shuffle import reordered
 from input_gen.order.lanes import LANES
 from input_gen.order.options import Order
@@ -53,7 +54,6 @@ class Ordering:
     start: int
 
     def rows(self) -> Iterator[Rows]:
-        """They may be only cut and concatenated."""
         source, order, lanes = self.source, self.order, max(self.order.lanes.count, LANES)
         if self.counts is not None:
             order.require_examples(int(self.counts.sum()))
@@ -249,9 +249,9 @@ class Ordering:
                 )
             numbers = ranges(starts, sizes)[numbers]
         if CELLS not in rows:
-            return pick(rows, numbers)
-        cells = reordered(rows[CELLS], numbers)
-        return pick({key: x for key, x in rows.items() if key != CELLS}, numbers) | {CELLS: cells}
+            return take(rows, numbers)
+        cells = reordered(rows.pop(CELLS), numbers)
+        return take(rows, numbers) | {CELLS: cells}
 
     def _epochs(self) -> tuple[Iterator[int], int]:
         total = 0 if self.counts is None else int(self.counts.sum())

@@ -5,13 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from input_gen.base.lazy import tf
-from input_gen.pipeline.batches import element_of
-from input_gen.pipeline.decode import parallelism
 from input_gen.pipeline.delivery import batches_ahead
 from input_gen.pipeline.job import Job, Start
 from input_gen.pipeline.preprocess import preprocess
 from input_gen.pipeline.row_checks import require_every_row
-from input_gen.specs.values import as_pair
+from input_gen.pipeline.run_sizes import parallelism
+from input_gen.specs.values import as_pair, element_of
 
 
 def preprocessed(job: Job, start: Start, batches: tf.data.Dataset) -> tf.data.Dataset:

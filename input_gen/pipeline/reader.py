@@ -1,62 +1,38 @@
-"""`Reader`: one host's rows of a source, in their order, from Python into the graph."""
-
-from __future__ import annotations
+"""`Reader`: one host's rows of an input, in their order."""
 
 import abc
-import dataclasses
 import functools
-import itertools
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+import operator
+from collections.abc import Callable, Iterator
 
-from input_gen.base.buffers import reuse_freed_buffers
-from input_gen.base.executor import timed
-from input_gen.base.lazy import tf
-from input_gen.base.machine import cores
-from input_gen.columns.blocks import Block
-from input_gen.columns.handover import Handover
-from input_gen.columns.rows import EPOCH, ID, Rows, concatenate, length, regrouped
+import numpy as np
+
+from input_gen.columns.rows import ID, Regrouper, Rows, concatenate, length
 from input_gen.order.options import Order
 from input_gen.pipeline.ordering import Ordering
-from input_gen.pipeline.stack_handover import StackHandover
-from input_gen.runtime.generators import from_generator
 from input_gen.runtime.graphs import eagerly
-from input_gen.sources.source import ReadOptions, Source
+from input_gen.sources.source import ReadOptions, Run, Source
 from input_gen.stages.share import Share
 
+Take = Callable[[int], Run | None]
+"""Gives the next so many rows. They are fewer only at the end, after which there are none."""
+
 FEW_FOR_A_HOST = 64
+_ids = operator.itemgetter(ID)
 _log = logging.getLogger("input_gen")
-
-
-@dataclasses.dataclass(frozen=True)
-class Runs:
-    """Rows that are decoded together, as the elements of a dataset.
-
-    Attributes:
-        unpack: Makes a block of an element. It is left to a step that runs on all cores.
-        are_decoded: Whether the blocks have `DECODED` columns, in which there is no fault.
-    """
-
-    dataset: tf.data.Dataset
-    unpack: Callable[[Any], Block] = lambda block: block
-    are_decoded: bool = False
-
-    def blocks(self) -> tf.data.Dataset:
-        is_packed = isinstance(self.dataset.element_spec, tuple)
-        return self.dataset.map(lambda *x: self.unpack(x), cores()) if is_packed else self.dataset
 
 
 class Reader(abc.ABC):
     """An input in an order. A position counts the examples that all hosts together have taken."""
 
     @abc.abstractmethod
-    def runs(self, start: int, sizes: Sequence[int]) -> Runs:
-        """This host's rows from position `start` on, in runs of these sizes over and over."""
+    def runs_from(self, start: int) -> Callable[[], Take]:
+        """Each call of the result begins a pass, through this host's rows from a position on."""
 
-    def runs_to_decode(self, start: int, sizes: Sequence[int]) -> Runs:
-        """The same, for a `Decoder` and nothing else. So they may be decoded already."""
-        return self.runs(start, sizes)
+    @abc.abstractmethod
+    def fetched(self, run: Run) -> Run:
+        """One of its runs, with the values that its rows have only stood for so far."""
 
     @abc.abstractmethod
     def count(self) -> int | None:
@@ -104,40 +80,21 @@ class SourceReader(Reader):
         by_row = order.shuffle and source.traits.is_cached
         return source.divided(functools.partial(Share, order=order, by_row=by_row))
 
-    def runs(self, start: int, sizes: Sequence[int]) -> Runs:
-        source = self.source
-        handover = Handover(source.signature, max(sizes) * source.traits.example_bytes)
-        packed = self.made(start, sizes, lambda x: handover.pack(source.good(concatenate(x))))
-        return Runs(_dataset_of(packed, handover.spec), handover.unpack)
+    def runs_from(self, start: int) -> Callable[[], Take]:
+        rows = self.rows_from(start)
+        return lambda: functools.partial(_next_run, Regrouper(rows()))
 
-    def runs_to_decode(self, start: int, sizes: Sequence[int]) -> Runs:
-        source, stacker = self.source, self.source.decoder.stacker
-        if stacker is None or self.order.is_portable:
-            return self.runs(start, sizes)
-        keys = [ID, EPOCH] if EPOCH in source.signature else [ID]
-        handover = StackHandover(stacker, keys, max(sizes) * source.traits.example_bytes)
-        packed = self.made(start, sizes, handover.pack)
-        return Runs(_dataset_of(packed, handover.spec), handover.unpack, are_decoded=True)
+    def fetched(self, run: Run) -> Run:
+        if self.source.is_lazy:
+            return Run(run.size, [self.source.fetch(concatenate(run.parts))])
+        return run
 
-    def made(
-        self, start: int, sizes: Sequence[int], make: Callable[[list[Rows]], Any]
-    ) -> Callable[[], Iterator[Any]]:
-        """Each call of the result begins a pass, of what `make` gives for each run's pieces."""
-        reuse_freed_buffers()
-        rows, source = self.rows_from(start), self.source
-        size = max(sizes) * source.traits.example_bytes
-
-        def generate() -> Iterator[Any]:
-            for code in source.traits.code:
-                code.begin_a_pass()
-            tasks = map(functools.partial, itertools.repeat(make), regrouped(rows(), sizes))
-            return source.executor.run("gather", tasks, size)
-
-        return generate
+    def unit_counts(self) -> np.ndarray | None:
+        return self.source.count(self._options)
 
     def rows_from(self, start: int) -> Callable[[], Iterator[Rows]]:
-        """Whatever must be counted first is counted now, and not once the graph runs."""
-        start = self._own(start)
+        """Whatever must be counted first is counted now, and not at the first batch."""
+        start = self.own_position(start)
         self.source.load(self._options)
         needs_counts = start > 0 or not self.order.lanes.serves_all
         counts = self.source.count(self._options) if needs_counts else None
@@ -162,7 +119,7 @@ class SourceReader(Reader):
         with eagerly():
             return sum(map(length, self.rows_from(0)()))
 
-    def _own(self, start: int) -> int:
+    def own_position(self, start: int) -> int:
         """A position in the stream that this host reads, once that is known to hold something."""
         order, examples = self._hosts_order, self._whole.traits.examples
         order.require_examples(len(self.source.units.weights))
@@ -175,6 +132,8 @@ class SourceReader(Reader):
         return order.lanes.own_before(start)
 
 
-def _dataset_of(packed: Callable[[], Iterator[Any]], spec: Any) -> tf.data.Dataset:
-    """How long the graph waits for each item tells whether Python is what training waits for."""
-    return from_generator(lambda: timed("hand over", packed()), spec)
+def _next_run(rows: Regrouper, size: int) -> Run | None:
+    pieces = rows.take(size)
+    if not pieces:
+        return None
+    return Run(sum(map(len, map(_ids, pieces))), pieces)

@@ -13,6 +13,7 @@ from input_gen.base.modes import PREDICT
 from input_gen.columns.collate import collate, uncollated, with_modest_padding
 from input_gen.columns.layouts import blank, parts_of, row_count
 from input_gen.columns.varying import Varying
+from input_gen.engine import graph_ops
 from input_gen.formats.example.encode import storable
 from input_gen.formats.example.graph_parser import Parser
 from input_gen.pipeline.preprocess import Preprocessor, preprocess
@@ -74,7 +75,7 @@ def receive(
         columns[f"{FEATURES}/{weight_key}"] = tf.ones([count, *weight.shape], weight.dtype)
     with vocabularies_as_assets():
         # Every request has the same seed, so that none depends on its place in a batch.
-        found = transforms.applied(whole, columns, rows, tf.zeros([], tf.int64))[-1]
+        found = transforms.applied(graph_ops, whole, columns, rows, rows)[-1]
         specs = found.schema.specs
         features, _ = found.schema.nest(collate(with_modest_padding(found.columns, specs), specs))
         features, _ = preprocess(steps, features, None, PREDICT, tf.zeros([2], tf.int64))

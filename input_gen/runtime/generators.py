@@ -23,13 +23,19 @@ _running: dict[int, Iterator[Any]] = {}
 _numbers = itertools.count()
 
 
-def from_generator(generate: Callable[[], Iterator[Any]], signature: Any) -> tf.data.Dataset:
-    """What `generate` yields: NumPy arrays, in the signature's structure or flat."""
+def from_generator(
+    generate: Callable[..., Iterator[Any]], signature: Any, *arguments: tf.Tensor
+) -> tf.data.Dataset:
+    """What `generate` yields: NumPy arrays, in the signature's structure or flat.
+
+    It is called for each iterator, with the values that the `arguments` then have.
+    """
     leaves = tf.nest.flatten(signature, expand_composites=True)
 
-    def start() -> np.ndarray:
+    def start(*values: np.ndarray) -> np.ndarray:
         number = next(_numbers)
-        _running[number] = generate()
+        with eagerly():
+            _running[number] = generate(*values)
         # TensorFlow keeps this very array while its iterator lives, and so the generator ends too.
         ticket = as_shareable(np.array([number], np.int64))
         weakref.finalize(ticket, _running.pop, number).atexit = False
@@ -53,7 +59,7 @@ def from_generator(generate: Callable[[], Iterator[Any]], signature: Any) -> tf.
         return tf.nest.pack_sequence_as(signature, tensors, expand_composites=True)
 
     def run(_: tf.Tensor) -> tf.data.Dataset:
-        ticket = callbacks.numpy_function(start, [], tf.int64)
+        ticket = callbacks.numpy_function(start, arguments, tf.int64)
         items = tf.data.Dataset.range(tf.int64.max).scan(ticket, advance)
         return items.take_while(lambda found, *_: found).map(as_element)
 

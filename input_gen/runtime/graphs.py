@@ -35,6 +35,22 @@ def compile_op(op: Callable[..., Any], *inputs: Any) -> Callable[..., Any]:
     return lambda *values: session.run(output, dict(zip(fed, tf.nest.flatten(values), strict=True)))
 
 
+def compile_eagerly(op: Callable[..., Any], *inputs: tf.TensorSpec) -> Callable[..., Any]:
+    """The same for a function that uses the resources of eager mode."""
+    with eagerly():
+        function = tf.function(untraced(op), inputs).get_concrete_function()
+
+    def as_numpy(tensor: Any) -> Any:
+        return None if tensor is None else tensor.numpy()
+
+    def run(*values: Any) -> Any:
+        with eagerly():
+            tensors = [tf.constant(x, spec.dtype) for x, spec in zip(values, inputs, strict=True)]
+            return tf.nest.map_structure(as_numpy, function(*tensors))
+
+    return run
+
+
 def placeholders(inputs: Any) -> Any:
     def placeholder(spec: tf.DType | tf.TensorSpec) -> tf.Tensor:
         is_dtype = isinstance(spec, tf.DType)

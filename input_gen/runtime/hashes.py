@@ -5,11 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from input_gen.base.lazy import tf
-
-# The finalizer of SplitMix64, by Steele, Lea and Flood.
-_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
-_ODD = 0x9E3779B97F4A7C15
-_FLOAT_BITS = 53
+from input_gen.order.seeds import FLOAT_BITS, MIXING_ROUNDS, ODD
 
 
 def mixed(*numbers: tf.Tensor | int | np.ndarray) -> tf.Tensor:
@@ -18,8 +14,8 @@ def mixed(*numbers: tf.Tensor | int | np.ndarray) -> tf.Tensor:
     for number in numbers:
         own = tf.bitcast(tf.convert_to_tensor(number, tf.int64), tf.uint64)
         bits = tf.raw_ops.BitwiseXor(x=bits, y=own)
-        bits = tf.raw_ops.BitwiseXor(x=bits, y=np.uint64(_ODD))
-        for shift, factor in _ROUNDS:
+        bits = tf.raw_ops.BitwiseXor(x=bits, y=np.uint64(ODD))
+        for shift, factor in MIXING_ROUNDS:
             bits = tf.raw_ops.BitwiseXor(x=bits, y=_shifted(bits, shift))
             bits = tf.raw_ops.Mul(x=bits, y=np.uint64(factor))
     return tf.bitcast(bits, tf.int64)
@@ -27,8 +23,8 @@ def mixed(*numbers: tf.Tensor | int | np.ndarray) -> tf.Tensor:
 
 def as_share(bits: tf.Tensor) -> tf.Tensor:
     """64 bits as a float64 from 0 up to 1: the highest 53, over 2**53."""
-    high = _shifted(tf.bitcast(bits, tf.uint64), 64 - _FLOAT_BITS)
-    return tf.cast(tf.bitcast(high, tf.int64), tf.float64) / 2.0**_FLOAT_BITS
+    high = _shifted(tf.bitcast(bits, tf.uint64), 64 - FLOAT_BITS)
+    return tf.cast(tf.bitcast(high, tf.int64), tf.float64) / 2.0**FLOAT_BITS
 
 
 def row_seeds(key: int, identities: tf.Tensor, epochs: tf.Tensor) -> tf.Tensor:

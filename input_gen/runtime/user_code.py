@@ -12,6 +12,9 @@ from input_gen.base.lazy import tf
 from input_gen.runtime.equality import comparing_values
 from input_gen.runtime.graphs import is_sketch
 
+EAGER_RESOURCES = "input_gen_eager_resources"
+"""The collection of a sketch that is not empty if it uses tables or variables of eager mode."""
+
 _log = logging.getLogger("input_gen")
 _STATEFUL_RANDOM_OPS = re.compile(
     "Random|(Parameterized)?TruncatedNormal|Multinomial|SampleDistorted|Rng|Stateful(?!Partitioned)"
@@ -69,6 +72,7 @@ class Traced:
         if captured.dtype not in (tf.resource, tf.variant):
             return tf.constant(captured.numpy())
         if is_sketch():
+            tf.compat.v1.add_to_collection(EAGER_RESOURCES, captured.dtype)
             return tf.compat.v1.placeholder(captured.dtype, captured.shape)
         raise SpecError(
             f"{self._name} uses a lookup table, a layer or a variable that was made outside it, "

@@ -7,9 +7,10 @@ import numpy as np
 
 from input_gen.base import fingerprints
 from input_gen.base.errors import DataError, Mismatch
-from input_gen.columns.rows import ID, Rows, in_pieces, ranges
+from input_gen.base.offsets import ranges
+from input_gen.columns.rows import ID, Rows, in_pieces
 from input_gen.columns.values import value_bytes
-from input_gen.sources.packing import Packer, Unpacker, Values, encoded_keys
+from input_gen.sources.conversion import Converter, ValueConverter, Values, encoded_keys
 from input_gen.sources.source import ReadOptions, Source, Task, Traits, Units, Wrapper, ready
 from input_gen.specs.schema import Schema
 
@@ -30,6 +31,8 @@ class ArraySource(Source):
         content: Gives the way to an exact digest, if there is one.
     """
 
+    is_lazy = True
+
     def __init__(
         self,
         take: Take,
@@ -37,7 +40,7 @@ class ArraySource(Source):
         schema: Schema,
         mode: str,
         *,
-        packer: Packer | None = None,
+        converter: Converter | None = None,
         place: Callable[[int], str] = "row {}".format,
         fingerprint: Callable[[], str] | None = None,
         content: Callable[[], fingerprints.Content | None] = lambda: None,
@@ -52,9 +55,9 @@ class ArraySource(Source):
             needs_python="its rows are in this process's memory",
             is_in_memory=True,
         )
-        self._packer = packer or Packer(schema.specs, encoded_keys(schema.specs, first))
-        self.signature = self._packer.signature
-        self.decoder = Unpacker(schema, mode, self._packer, place)
+        encoded = encoded_keys(schema.specs, first)
+        self._converter = converter or ValueConverter(schema, mode, place, encoded)
+        self.decoder = self._converter.decoder
 
     def list_units(self) -> Units:
         return Units.of([self._size])
@@ -77,7 +80,7 @@ class ArraySource(Source):
         return _RowRanges(self, self._size, max(close, -(-self._size // _MOST_UNITS)))
 
     def fetch(self, rows: Rows) -> Rows:
-        return rows | self._packer.rows(rows[ID], lambda own: self._take(rows[ID][own]))
+        return rows | self._converter.rows(rows[ID], lambda own: self._take(rows[ID][own]))
 
     def identity(self) -> object:
         return f"{self._size} rows"

@@ -12,7 +12,8 @@ import numpy as np
 
 from input_gen.base import user_cache
 from input_gen.base.fingerprints import Content, of_values
-from input_gen.columns.rows import Rows, offsets_of
+from input_gen.base.offsets import offsets_of
+from input_gen.columns.rows import Rows
 from input_gen.formats.digests import files_content, files_fingerprint
 from input_gen.formats.ranges import RangeReader
 from input_gen.formats.stored_files import for_each_file

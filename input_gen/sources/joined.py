@@ -1,38 +1,30 @@
 """Several record sets, joined row by row."""
 
-from __future__ import annotations
-
+import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from input_gen.base import fingerprints
 from input_gen.base.errors import DataError, Mismatch
-from input_gen.base.lazy import tf
-from input_gen.columns.blocks import Block, slice_rows
+from input_gen.base.offsets import offsets_of, ranges
 from input_gen.columns.cursor import Cursor
-from input_gen.columns.fitting import DecodeOptions
-from input_gen.columns.rows import ID, Rows, concatenate, first_id, offsets_of, ranges, take
+from input_gen.columns.rows import ID, Rows, concatenate, first_id, take
+from input_gen.engine.faults import Faults
+from input_gen.engine.images import is_pending
+from input_gen.engine.stacks import Stack
 from input_gen.formats.digests import files_content
 from input_gen.order.sizes import range_bytes
-from input_gen.sources.decoder import Decoder, StoredRecords
+from input_gen.sources.decoder import Pieces, StoredDecoder
+from input_gen.sources.examples import ExampleDecoder
 from input_gen.sources.files import ByteRanges
 from input_gen.sources.members import as_member, of_member
 from input_gen.sources.records import RecordSource
-from input_gen.sources.source import (
-    ReadInGraph,
-    ReadOptions,
-    Source,
-    Task,
-    Traits,
-    Units,
-    Wrapper,
-    ready,
-)
-from input_gen.specs.feature_spec import is_mask
-from input_gen.specs.schema import BOX, Columns, Schema, image_of
+from input_gen.sources.source import ReadOptions, Source, Task, Traits, Units, Wrapper, ready
+from input_gen.specs.schema import Schema
 
 _MEMBER_RANGES_IN_A_UNIT = 8  # Their edges fall anywhere, so about one more is read than is used.
 
@@ -50,10 +42,9 @@ class JoinedSource(Source):
         if len({sum(each) for each in counts.values()}) > 1:
             found = ", ".join(f"{name!r} has {sum(each)}" for name, each in counts.items())
             raise DataError(f"A dataset map is joined row by row, but its totals differ: {found}.")
-        self._counts = list(counts.values())
-        self._leader = int(np.argmin([len(each) for each in self._counts]))
-        self.starts = offsets_of(self._counts[self._leader])
-        self.signature = self.joined([source.signature for source in sources])
+        self.counts = list(counts.values())
+        self.leader = int(np.argmin([len(each) for each in self.counts]))
+        self.starts = offsets_of(self.counts[self.leader])
         self.traits = Traits(
             example_bytes=sum(source.traits.example_bytes for source in sources),
             examples=int(self.starts[-1]),
@@ -63,13 +54,13 @@ class JoinedSource(Source):
             content_key=repr({name: x.traits.content_key for name, x in members.items()}),
             class_names={k: v for x in sources for k, v in x.traits.class_names.items()},
         )
-        stored = {key: s for x in sources for key, s in _columns(x.schema.specs).items()}
+        stored = {column_key(key): s for x in sources for key, s in x.schema.specs.items()}
         decoders = [source.decoder for source in sources]
         whole = schema.map(lambda key, own: stored[key].replace(keep_box=own.keep_box))
-        self.decoder = _JoinedDecoder(whole, mode, decoders, self._leader)
+        self.decoder = JoinedDecoder(whole, mode, decoders, self.leader)
 
     def list_units(self) -> Units:
-        return Units.of(self._counts[self._leader])
+        return Units.of(self.counts[self.leader])
 
     def count(self, options: ReadOptions) -> np.ndarray:
         return self.units.weights
@@ -82,7 +73,7 @@ class JoinedSource(Source):
             return Cursor(read, counts)
 
         for unit in units.tolist():
-            cursors = list(map(cursor, self.members.values(), self._counts))
+            cursors = list(map(cursor, self.members.values(), self.counts))
             low, high = self.starts[unit : unit + 2].tolist()
             for start in range(low, high, options.block_rows):
                 stop = min(start + options.block_rows, high)
@@ -93,26 +84,6 @@ class JoinedSource(Source):
             return self
         size = self.traits.example_bytes
         return _RowRanges(self, range_bytes(size, size * int(self.starts[-1]), window) // size)
-
-    def reader_in_graph(self, block_rows: int) -> ReadInGraph:
-        readers = [source.reader_in_graph(block_rows) for source in self.members.values()]
-        bounds = tf.constant(self.starts, tf.int64)
-
-        def read_member(number: int, unit: tf.Tensor) -> tf.data.Dataset:
-            if self._counts[number] == self._counts[self._leader]:
-                return readers[number](unit)
-            starts = tf.constant(offsets_of(self._counts[number]), tf.int64)
-            low, high = bounds[unit], bounds[unit + 1]
-            first = tf.reduce_sum(tf.cast(starts <= low, tf.int64)) - 1
-            stop = tf.reduce_sum(tf.cast(starts < high, tf.int64))
-            blocks = tf.data.Dataset.range(first, stop).flat_map(readers[number])
-            return slice_rows(blocks, low - starts[first], high - starts[first]).rebatch(block_rows)
-
-        def read(unit: tf.Tensor) -> tf.data.Dataset:
-            members = tuple(read_member(number, unit) for number in range(len(readers)))
-            return tf.data.Dataset.zip(members).map(lambda *blocks: self.joined(blocks))
-
-        return read
 
     def first_faults(self) -> Iterator[Mismatch]:
         for member in self.members.values():
@@ -127,9 +98,9 @@ class JoinedSource(Source):
     def content(self) -> fingerprints.Content:
         return files_content([file for member in self.members.values() for file in member.files])
 
-    def joined(self, blocks: Sequence[Mapping[str, object]]) -> Block:
+    def joined(self, blocks: Sequence[Mapping[str, Any]]) -> Rows:
         named = itertools.starmap(as_member, enumerate(blocks))
-        return functools.reduce(dict.__or__, named, {ID: blocks[self._leader][ID]})
+        return functools.reduce(dict.__or__, named, {ID: blocks[self.leader][ID]})
 
 
 class _RowRanges(Wrapper):
@@ -168,40 +139,41 @@ class _RowRanges(Wrapper):
         yield lambda: self.inner.joined(list(map(rows_of, self._members, self._member_edges)))
 
 
-class _JoinedDecoder(Decoder):
-    def __init__(self, schema: Schema, mode: str, members: Sequence[Decoder], leader: int) -> None:
-        super().__init__(schema, mode)
-        self._members, self._leader = list(enumerate(members)), members[leader]
+class JoinedDecoder(StoredDecoder):
+    """Each member parses its own records. Images come after that, as a mask's may be another's."""
 
-    def decode(self, block: Block, options: DecodeOptions) -> Columns:
-        def decoded(windows: Columns) -> Columns:
-            own = (x.decode(of_member(n, block) | windows, options) for n, x in self._members)
-            return functools.reduce(dict.__or__, map(_columns, own))
+    def __init__(self, schema: Schema, mode: str, members: Sequence[ExampleDecoder], leader: int):
+        self._members = members
+        self._leader = leader
+        numbers = {key: number for number, key in enumerate(schema.specs)}
+        self._columns: list[np.ndarray] = []
+        self._owners: dict[int, int] = {}
+        stored_specs = []
+        for owner, member in enumerate(members):
+            own = np.array([numbers[column_key(key)] for key in member.schema.specs])
+            self._columns.append(own)
+            self._owners |= dict.fromkeys([*own.tolist(), -2 - owner], owner)
+            for each in member.stored_specs:
+                keys = list(map(column_key, each.keys))
+                stored_specs.append(dataclasses.replace(each, keys=keys, places=own[each.places]))
+        images = [key for key, spec in schema.specs.items() if is_pending(spec)]
+        super().__init__(schema, mode, stored_specs, images)
 
-        columns, specs = decoded({}), self.schema.specs
-        images = {key: str(image_of(spec, specs)) for key, spec in specs.items() if is_mask(spec)}
-        windows = {
-            f"features/{k}{BOX}": columns[x + BOX] for k, x in images.items() if specs[x].fit
-        }
-        # A mask needs its image's window first. Of that first decoding, only the window is run.
-        columns = decoded(windows) if windows else columns
-        return {key: columns[key] for key in self.schema.column_keys()}
+    def parse(self, pieces: Pieces, faults: Faults) -> list[Stack]:
+        stacks = []
+        for number, member in enumerate(self._members):
+            own = Faults()
+            stacks += member.parse([of_member(number, piece) for piece in pieces], own)
+            faults.absorb(own, self._columns[number], -2 - number)
+        return stacks
 
-    def place(self, block: Block, row: int) -> str:
-        return self._leader.place(block, row)
+    def place_of(self, row_id: int) -> str:
+        return self._members[self._leader].place_of(row_id)
 
-    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
-        for number, member in self._members:
-            yield from member.faults(of_member(number, block))
-
-    def faults_in_graph(self, block: Block) -> tf.data.Dataset:
-        found = [member.faults_in_graph(of_member(n, block)) for n, member in self._members]
-        return functools.reduce(tf.data.Dataset.concatenate, found)
-
-    def records_in(self, block: Block) -> Iterator[StoredRecords]:
-        for number, member in self._members:
-            yield from member.records_in(of_member(number, block))
+    def place(self, pieces: Pieces, row: int, column: int = -1) -> str:
+        number = self._owners.get(column, self._leader)
+        return self._members[number].place([of_member(number, piece) for piece in pieces], row)
 
 
-def _columns(of_a_member: Mapping[str, object]) -> Columns:
-    return {key.removeprefix("features/"): value for key, value in of_a_member.items()}
+def column_key(of_a_member: str) -> str:
+    return of_a_member.removeprefix("features/")

@@ -1,4 +1,4 @@
-"""Examples that Python code yields. They are stacked into blocks before TensorFlow sees them."""
+"""Examples that Python code yields."""
 
 import functools
 import itertools
@@ -9,7 +9,6 @@ import numpy as np
 
 from input_gen.base import fingerprints
 from input_gen.base.errors import DataError, Mismatch
-from input_gen.base.lazy import tf
 from input_gen.columns.lookup import KnownKeys, Lookup
 from input_gen.columns.rows import first_id, split_id
 from input_gen.columns.values import value_bytes
@@ -17,9 +16,10 @@ from input_gen.order.seeds import derive
 from input_gen.order.shares import Shard
 from input_gen.order.sizes import PROBE_BYTES, revised_size
 from input_gen.runtime.graphs import eagerly
-from input_gen.sources.packing import Packer, Unpacker, Values, encoded_keys
+from input_gen.sources.conversion import ValueConverter, Values, encoded_keys
 from input_gen.sources.python_reader import Reader
 from input_gen.sources.source import ReadOptions, Source, Task, Traits, Units, ready
+from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import example_shape
 from input_gen.specs.schema import Schema
 from input_gen.workers.user_code import watching_draws
@@ -40,14 +40,16 @@ class PythonSource(Source):
         row = next(self._examples([reader.first[1]], ""), [])
         first = {} if isinstance(row, Mismatch) else dict(zip(schema.specs, row, strict=False))
         self._first_digest = fingerprints.of_values(list(first.values())) if first else None
-        self._packer = Packer(schema.specs, encoded_keys(schema.specs, first))
+        encoded = encoded_keys(schema.specs, first)
+        self._converter = ValueConverter(schema, reader.function.mode, self._place_of_row, encoded)
+        self.decoder = self._converter.decoder
         self._size = 1 if reader.parts is None else len(reader.parts)
         with eagerly():
             declared = [reader.count(part) for part in reader.parts or [None]]
         self._declared = None if None in declared else [int(count or 0) for count in declared]
         size, specs = value_bytes(first), schema.specs.values()
-        is_fixed = all(s.dtype != tf.string and None not in example_shape(s) for s in specs)
-        if self._packer.has_records or not is_fixed:
+        is_fixed = all(s.dtype != dtypes.string and None not in example_shape(s) for s in specs)
+        if self.decoder.has_images or not is_fixed:
             rows = self._sample(reader.first[0], _SAMPLE_EXAMPLES, PROBE_BYTES) or []
             size = revised_size(size, [row_bytes for _, row_bytes in rows])
         self.traits = Traits(
@@ -59,8 +61,6 @@ class PythonSource(Source):
             repeats_itself="seed" not in reader.function.wanted,
             shards_itself="shard" in reader.function.wanted,
         )
-        self.signature = self._packer.signature
-        self.decoder = Unpacker(schema, reader.function.mode, self._packer, self._place_of_row)
 
     def list_units(self) -> Units:
         return Units.of(self._declared or [1] * self._size)
@@ -95,7 +95,7 @@ class PythonSource(Source):
                 items, self._reader.place(part), options.block_rows
             ):
                 ids = first_id(part) + np.arange(count, count := count + size, dtype=np.int64)
-                yield ready(self._packer.rows(ids, values))
+                yield ready(self._converter.rows(ids, values))
             if self._declared and not self.traits.shards_itself and count != self._declared[part]:
                 raise DataError(
                     f"{self._reader.place(part)} has {count} examples, but count_examples says "
@@ -105,7 +105,7 @@ class PythonSource(Source):
     def first_faults(self) -> Iterator[Mismatch]:
         part, item = self._reader.first
         for example in itertools.islice(self._examples([item], self._reader.place(part)), 1):
-            rows = self._packer.rows(np.array([first_id(part)]), self._values_of([example]))
+            rows = self._converter.rows(np.array([first_id(part)]), self._values_of([example]))
             yield from (fault for _, fault in self.faults(rows))
 
     def identity(self) -> object:
@@ -178,7 +178,7 @@ class PythonSource(Source):
         self, items: Iterable[Any], place: str, size: int
     ) -> Iterator[tuple[int, Callable[[slice], Values]]]:
         """Each block's size, and the way to the values of some of its rows."""
-        if not self._reader.batched or self._packer.has_records:
+        if not self._reader.batched or self.decoder.has_images:
             examples = self._examples(items, place)
             while block := list(itertools.islice(examples, size)):
                 yield len(block), self._values_of(block)
@@ -192,7 +192,7 @@ class PythonSource(Source):
         def values(own: slice) -> Values:
             for fault in (each for each in examples[own] if isinstance(each, Mismatch)):
                 raise fault
-            return dict(zip(self._packer.specs, zip(*examples[own], strict=True), strict=True))
+            return dict(zip(self._converter.specs, zip(*examples[own], strict=True), strict=True))
 
         return values
 

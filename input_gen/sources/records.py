@@ -9,27 +9,27 @@ from typing import Any
 
 import numpy as np
 
+from input_gen.base import offsets
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.filesystems import is_local
-from input_gen.base.lazy import has_tensorflow, tf
+from input_gen.base.lazy import has_tensorflow
 from input_gen.base.stores.connections import is_known_to_tensorflow
 from input_gen.columns import rows as columns
-from input_gen.columns.handover import Signature, vector
 from input_gen.columns.rows import ID, RECORD, Rows, first_id, split_id
 from input_gen.formats.digests import files_digest
-from input_gen.formats.example.graph_parser import Parser
+from input_gen.formats.example.parsing import AS_USUAL, Parsing
+from input_gen.formats.example.samples import likely_mistakes
 from input_gen.formats.stored_files import are_in_store
 from input_gen.formats.tfrecord.counts import count_records
 from input_gen.formats.tfrecord.files import DAMAGE_MARK, RecordFile, framed
 from input_gen.formats.tfrecord.frames import intact_bounds, records_between
-from input_gen.formats.tfrecord.native_reader import NativeReader
 from input_gen.formats.tfrecord.record_set import RecordSet
 from input_gen.formats.tfrecord.sample import holds_more_than, record_bytes, sample_of
 from input_gen.formats.tfrecord.streams import damage_at, frame_bounds, read_pieces
 from input_gen.order.lanes import LANES
 from input_gen.sources.examples import ExampleDecoder
 from input_gen.sources.files import FileSource, Ranges, RowOffsets, name_of
-from input_gen.sources.source import ReadInGraph, ReadOptions, Task, Traits, Units, ready
+from input_gen.sources.source import ReadOptions, Task, Traits, Units, ready
 from input_gen.specs.schema import Schema, Specs, with_storage_of
 
 _RECORDS_CHECKED = 3
@@ -43,6 +43,9 @@ class RecordSource(FileSource):
 
     Args:
         mark_damage: Whether the unreadable rest of a file is one bad record, and not an error.
+
+    Attributes:
+        some_records: The first of some files.
     """
 
     decoder: ExampleDecoder
@@ -56,7 +59,7 @@ class RecordSource(FileSource):
         mode: str,
         *,
         mark_damage: bool = False,
-        make_parser: Callable[[Specs], Parser] = Parser,
+        parsing_of: Callable[[Specs], Parsing] = lambda _: AS_USUAL,
     ) -> None:
         stored, files = records.specs_by_name(), records.files
         schema = schema.map(lambda _, spec: with_storage_of(spec, stored.get(str(spec.name))))
@@ -75,17 +78,12 @@ class RecordSource(FileSource):
             content_key=files_digest(files),
             class_names=records.class_names,
         )
-        self.decoder = ExampleDecoder(
-            schema,
-            mode,
-            parser=make_parser(schema.specs),
-            places=_Places(files),
-            sample=[record for each in self._sample for record in each.records],
-        )
-
-    @functools.cached_property
-    def signature(self) -> Signature:  # type: ignore[override]
-        return {ID: vector("int64"), RECORD: vector("string")}
+        parsing = parsing_of(schema.specs)
+        self.decoder = ExampleDecoder(schema, mode, functools.partial(_place_of, files), parsing)
+        self.some_records = [record for each in self._sample for record in each.records]
+        usual = {key: spec for key, spec in schema.specs.items() if key not in parsing.foreign}
+        for mistake in likely_mistakes(self.some_records, usual):
+            _log.warning("%s", mistake)
 
     def list_units(self) -> Units:
         return Units.of([file.size for file in self.files])
@@ -110,7 +108,7 @@ class RecordSource(FileSource):
                 yield RowOffsets(frames[:, 0], ids, end := int(frames[-1, 1]))
 
     def rows_in(self, data: np.ndarray, ranges: Ranges) -> Rows:
-        ids = columns.ranges(ranges.first_ids, ranges.counts)
+        ids = offsets.ranges(ranges.first_ids, ranges.counts)
         bounds = intact_bounds(data)
         if len(bounds) != len(ids) + 1:
             number, index = split_id(int(ids[min(len(bounds), len(ids)) - 1]))
@@ -120,14 +118,12 @@ class RecordSource(FileSource):
     def index_key(self) -> str:
         return f"{self.traits.content_key}{'-marked' * self._mark_damage}"
 
-    def reader_in_graph(self, block_rows: int) -> ReadInGraph:
-        return functools.partial(NativeReader(self.files).read, block_size=block_rows)
-
     def first_faults(self) -> Iterator[Mismatch]:
         for each in self._sample:
-            records = each.records[each.file.skip : _RECORDS_CHECKED]
-            for row, fault in self.decoder.parser.checker.faults(records):
-                yield fault.at(f"{each.file.path}, record {each.file.skip + row}")
+            records = columns.as_spans(each.records[each.file.skip : _RECORDS_CHECKED])
+            ids = first_id(self.files.index(each.file)) + np.arange(len(records))
+            for _, fault in self.faults({ID: ids, RECORD: records}):
+                yield fault
             if each.damage and each.file.skip <= len(each.records) < _RECORDS_CHECKED:
                 yield each.damage
 
@@ -171,16 +167,6 @@ def _why_only_python(files: Sequence[RecordFile]) -> str | None:
     return f"TensorFlow itself cannot read {unknown[0]}" if unknown else None
 
 
-class _Places:
-    def __init__(self, files: Sequence[RecordFile]) -> None:
-        self._files = files
-
-    def in_python(self, row_id: int) -> str:
-        number, index = split_id(row_id)
-        return f"{self._files[number].path}, record {self._files[number].skip + index}"
-
-    def in_graph(self, row_id: tf.Tensor) -> tf.Tensor:
-        number, index = split_id(row_id)
-        paths = tf.constant([file.path for file in self._files])
-        skips = tf.constant([file.skip for file in self._files], tf.int64)
-        return tf.strings.join([paths[number], ", record ", tf.as_string(index + skips[number])])
+def _place_of(files: Sequence[RecordFile], row_id: int) -> str:
+    number, index = split_id(row_id)
+    return f"{files[number].path}, record {files[number].skip + index}"

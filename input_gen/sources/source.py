@@ -9,26 +9,21 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.errors import Mismatch
 from input_gen.base.executor import MOST_BYTES, Executor
 from input_gen.base.fingerprints import Content
-from input_gen.base.lazy import tf
 from input_gen.base.stores.connections import REQUESTS_AT_ONCE
-from input_gen.columns.handover import Signature
-from input_gen.columns.kept_pixels import KeptPixels
-from input_gen.columns.rows import EPOCH, FAULTS, Rows, cut, first_id, length, take, with_objects
-from input_gen.engine.faults import Faults
+from input_gen.columns.rows import EPOCH, Rows, cut, first_id, length
+from input_gen.engine.stacks import Stack
+from input_gen.images.kept_pixels import KeptPixels
 from input_gen.order.shares import Shard
 from input_gen.order.sizes import window_examples
-from input_gen.sources.decoder import Decoder
+from input_gen.sources.decoder import Decoder, DecoderFacts
 from input_gen.specs.schema import Schema
 from input_gen.workers.user_code import UserCode
 
 Task = Callable[[], Rows]
 """Gives some rows. It may run on any thread, beside the tasks that come before and after it."""
-
-ReadInGraph = Callable[["tf.Tensor"], "tf.data.Dataset"]
-"""From a unit's number to its blocks."""
 
 _W = TypeVar("_W", bound="Wrapper")
 
@@ -126,10 +121,25 @@ class Flow(NamedTuple):
     given: int
 
 
+class Run(NamedTuple):
+    """Rows that are decoded together.
+
+    Attributes:
+        parts: A source's pieces of rows, or a mixture's run for each of its members.
+        owners: In a mixture, the member that each row is from.
+        seed: For the members' own preprocessing.
+    """
+
+    size: int
+    parts: list[Any]
+    owners: Any = None
+    seed: int = 0
+
+
 class Input(abc.ABC):
     """A source, or a mixture of them."""
 
-    decoder: Decoder
+    decoder: DecoderFacts
     traits: Traits
 
     @property
@@ -140,6 +150,19 @@ class Input(abc.ABC):
     def row_bytes(self) -> int:
         """About the size of a decoded example, or of a stored one if that is larger."""
         return max(self.decoder.row_bytes, self.traits.example_bytes)
+
+    @property
+    @abc.abstractmethod
+    def executor(self) -> Executor:
+        """The one for the tasks that read and fetch its rows."""
+
+    @abc.abstractmethod
+    def decoded(self, run: Run) -> list[Stack]:
+        """Of a run that is fetched. Raises `DataError` for the first row that has a fault."""
+
+    @abc.abstractmethod
+    def place_in(self, run: Run, row: int) -> str:
+        """Where a row is stored, in words."""
 
     @abc.abstractmethod
     def fingerprint(self) -> str:
@@ -168,18 +191,19 @@ class Input(abc.ABC):
 class Source(Input):
     """A list of units, each of which can be read from its beginning.
 
-    A subclass sets `signature`, `decoder` and `traits`, and writes `list_units`, `count`, `read`
+    A subclass sets `decoder` and `traits`, and writes `list_units`, `count`, `read`
     and `fingerprint`.
 
     Attributes:
-        signature: The columns that `fetch` gives and `decoder` takes. They include `ID`.
+        is_lazy: Whether its rows only stand for values until they are fetched.
         reads_in_any_order: Whether its rows are only numbers until they are fetched, so that `read`
             can as well take shuffled units, and keep their order.
         reads_windows_whole: Whether its units are counted, and so quick to read that one task may
             as well read a whole window and shuffle it.
     """
 
-    signature: Signature
+    decoder: Decoder
+    is_lazy = False
     reads_in_any_order = False
     reads_windows_whole = False
 
@@ -224,10 +248,6 @@ class Source(Input):
     def seems_to_repeat(self) -> bool:
         """Whether reading a unit twice gives the same rows in the same order, as it should."""
         return True
-
-    def reader_in_graph(self, block_rows: int) -> ReadInGraph:
-        """The way to read without Python, unless the source `needs_python`."""
-        raise NotImplementedError
 
     @functools.cached_property
     def units(self) -> Units:
@@ -286,22 +306,17 @@ class Source(Input):
         tasks = executor.chain("read", streams, size, max(most, 1))
         return executor.run("read", tasks, size)
 
-    def good(self, rows: Rows) -> Rows:
-        """The rows, fetched, unless Python has found a fault in one of them."""
-        rows = self.fetch(rows)
-        if FAULTS in rows and len(marked := np.flatnonzero(rows[FAULTS].lengths)):
-            _, fault = next(self.decoder.faults(with_objects(take(rows, marked[:1]))))
-            raise DataError(str(fault))
-        return rows
+    def decoded(self, run: Run) -> list[Stack]:
+        return self.decoder.stacks(run.parts)
 
-    def faults(self, rows: Rows) -> Iterator[tuple[int, Mismatch]]:
-        stacker = self.decoder.stacker
-        if stacker is None:
-            return self.decoder.faults(with_objects(self.fetch(rows)))
-        faults = Faults()
-        if length(rows):
-            stacker.stacks([rows], faults)
-        return stacker.placed(faults, [rows])
+    def place_in(self, run: Run, row: int) -> str:
+        return self.decoder.stored.place(run.parts, row)
+
+    def faults(self, rows: Rows) -> list[tuple[int, Mismatch]]:
+        """All that are wrong with these rows, each with its row."""
+        if not length(rows):
+            return []
+        return self.decoder.stored.checked([self.fetch(rows)])[1]
 
     def first_faults(self) -> Iterator[Mismatch]:
         for task in self.read(np.zeros(1, np.int64), ReadOptions(_ROWS_CHECKED)):
@@ -323,20 +338,18 @@ class Wrapper(Source):
     """A source that passes on the rows of another, and is known by that one."""
 
     def __init__(self, inner: Source) -> None:
-        self.inner, self.decoder = inner, inner.decoder
+        self.inner = inner
+        self.decoder = inner.decoder
+        self.is_lazy = inner.is_lazy
 
     def over(self: _W, inner: Source) -> _W:
         """Itself around the same data in other units. What it has cached is left behind."""
         other, kind = copy.copy(self), type(self)
-        for name in vars(self).keys() - {"signature"}:
+        for name in vars(self):
             if isinstance(getattr(kind, name, None), functools.cached_property):
                 delattr(other, name)
         other.inner = inner
         return other
-
-    @functools.cached_property
-    def signature(self) -> Signature:  # type: ignore[override]
-        return self.inner.signature
 
     @functools.cached_property
     def traits(self) -> Traits:  # type: ignore[override]
@@ -373,9 +386,6 @@ class Wrapper(Source):
 
     def seems_to_repeat(self) -> bool:
         return self.inner.seems_to_repeat()
-
-    def reader_in_graph(self, block_rows: int) -> ReadInGraph:
-        return self.inner.reader_in_graph(block_rows)
 
     def first_faults(self) -> Iterator[Mismatch]:
         return self.inner.first_faults()

@@ -10,9 +10,8 @@ import numpy as np
 
 from input_gen.base.errors import DataError, Mismatch, did_you_mean
 from input_gen.base.fingerprints import Content, of_values
-from input_gen.columns.handover import Signature
-from input_gen.columns.rows import Rows, concatenate, cut, first_id, length, offsets_of
-from input_gen.columns.store import bytes_in
+from input_gen.base.offsets import offsets_of
+from input_gen.columns.rows import Rows, concatenate, cut, first_id, length
 from input_gen.formats.digests import files_digest
 from input_gen.formats.stored_files import are_in_store, held
 from input_gen.formats.tables.lines import LineTable
@@ -47,7 +46,7 @@ class TableSource(FileSource):
         rows = min(table.rows_within(_SAMPLE_BYTES, 0, wanted), _SAMPLE_ROWS)
         first = next(table.cells_of(0, wanted, rows), None)
         self._sample = self.decoder.as_rows(first) if first else None
-        size = bytes_in(self.fetch(self._sample)) // length(self._sample) if self._sample else 1
+        size = self.decoder.weight_of(self._sample) // length(self._sample) if self._sample else 1
         # A part that is open also holds what is left of its last block, which is half on average.
         most_open = _BYTES_FOR_OPEN_PARTS // (table.bytes_while_open(wanted) + _BLOCK_BYTES // 2)
         is_in_store = are_in_store(table.files)
@@ -63,13 +62,6 @@ class TableSource(FileSource):
                 files_digest(table.files), repr(table.options), list(map(sorted, inferred))
             ),
         )
-
-    @property
-    def signature(self) -> Signature:  # type: ignore[override]
-        return self.decoder.signature
-
-    def fetch(self, rows: Rows) -> Rows:
-        return self.decoder.for_the_graph(rows)
 
     @property
     def block_rows(self) -> int:

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.base import user_cache
+from input_gen.base import offsets, user_cache
 from input_gen.base.errors import DataError, Mismatch, listing
 from input_gen.base.filesystems import is_local
-from input_gen.columns import rows as columns
-from input_gen.columns.rows import Rows, first_id, offsets_of, split_id
+from input_gen.base.offsets import offsets_of
+from input_gen.columns.rows import Rows, first_id, split_id
 from input_gen.formats.digests import files_digest
 from input_gen.formats.stored_files import are_in_store, for_each_file
 from input_gen.formats.tar.members import Sample
 from input_gen.formats.tar.shards import TarShard, read_samples, samples_of
 from input_gen.formats.tar.values import extensions_of, loses_digits, tells_its_spec, value_of
 from input_gen.order.lanes import LANES
+from input_gen.sources.conversion import ValueConverter, Values
 from input_gen.sources.files import FileSource, Ranges, RowOffsets, name_of
-from input_gen.sources.packing import Packer, Unpacker, Values
 from input_gen.sources.source import ReadOptions, Task, Traits, Units
 from input_gen.specs.feature_spec import is_image
 from input_gen.specs.schema import Schema
@@ -65,9 +65,8 @@ class TarSource(FileSource):
             content_key=files_digest(files),
         )
         encoded = (k for k, x in specs.items() if is_image(x) and "npy" not in str(x.name))
-        self._packer = Packer(specs, set(encoded))
-        self.signature = self._packer.signature
-        self.decoder = Unpacker(schema, mode, self._packer, self._place)
+        self._converter = ValueConverter(schema, mode, self._place, set(encoded))
+        self.decoder = self._converter.decoder
 
     def list_units(self) -> Units:
         return Units.of([file.size for file in self.files])
@@ -93,7 +92,7 @@ class TarSource(FileSource):
         edges = itertools.pairwise(offsets_of(ranges.stops - ranges.starts).tolist())
         for number, (start, stop) in zip(ranges.files.tolist(), edges, strict=True):
             samples += samples_of(data.data[start:stop], self.files[number].path, self._wants)
-        return self._as_rows(samples, columns.ranges(ranges.first_ids, ranges.counts))
+        return self._as_rows(samples, offsets.ranges(ranges.first_ids, ranges.counts))
 
     def index_key(self) -> str:
         return f"{self.traits.content_key}-tar-2"
@@ -110,7 +109,7 @@ class TarSource(FileSource):
         return user_cache.remembered("counts", self.index_key(), size, make_pass)["counts"]
 
     def _as_rows(self, samples: list[Sample], ids: np.ndarray) -> Rows:
-        return self._packer.rows(ids, functools.partial(self._values, samples))
+        return self._converter.rows(ids, functools.partial(self._values, samples))
 
     def _values(self, samples: list[Sample], some: slice) -> Values:
         for sample in samples[some]:
@@ -136,7 +135,7 @@ class TarSource(FileSource):
                 )
         return {
             key: [value_of(each, spec, self._extensions[key]) for each in samples[some]]
-            for key, spec in self._packer.specs.items()
+            for key, spec in self._converter.specs.items()
         }
 
     def _place(self, row_id: int) -> str:

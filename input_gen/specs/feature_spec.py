@@ -11,7 +11,7 @@ import numpy as np
 from input_gen.base.errors import Mismatch, SpecError, unknown
 from input_gen.specs import dtypes
 from input_gen.specs.casting import cast, numpy_dtype
-from input_gen.specs.fit import Fit, MaskOf
+from input_gen.specs.fit import Fit, MaskOf, RandomResizedCrop
 
 Shape = tuple[int | None, ...]
 
@@ -147,6 +147,23 @@ def takes_default(spec: FeatureSpec) -> bool:
     is_one_image = is_image(spec) and (len(spec.shape) == 3 or spec.shape[0] is not None)
     may_be_empty = spec.layout != DENSE and None in spec.shape and not is_one_image
     return spec.default is not None or may_be_empty
+
+
+def can_be_empty(spec: FeatureSpec) -> bool:
+    """Whether an empty stored list is a value of this spec, and not the lack of one."""
+    if is_image(spec):
+        return len(spec.shape) == 4 and spec.shape[0] is None
+    return spec.data_format is None and None in stored_shape(spec)
+
+
+def as_encoded(spec: FeatureSpec) -> FeatureSpec:
+    """The spec that gives an example's stored images, or a step's, as a list of their bytes."""
+    default = () if is_optional(spec) else None
+    return FeatureSpec((None,), dtypes.string, name=spec.name, default=default)
+
+
+def has_random_fit(spec: FeatureSpec) -> bool:
+    return isinstance(spec.fit, RandomResizedCrop)
 
 
 def can_keep_null(spec: FeatureSpec) -> bool:

@@ -17,6 +17,10 @@ UNSEEN = " unseen"
 Hidden = Mapping[str, Mapping[str, Any]]
 """Specs or values by name, under `PASSED` and `UNSEEN`."""
 
+IDENTITY = " identity"
+"""The unseen feature that tells apart the examples that were made of one stored row."""
+IDENTITY_KEY = f"{FEATURES}/{UNSEEN}/{IDENTITY}"
+
 BARE = " bare"
 """Beside hidden ones, this key holds features that are one tensor and not a dict."""
 

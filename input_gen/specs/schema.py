@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from input_gen.base.errors import SpecError, unknown
@@ -77,7 +77,7 @@ class Schema:
             key = "/".join(path)
             if key in self.specs:
                 raise SpecError(f"Two specs have the path {stored_name(path)!r}. Rename one.")
-            for kind in (suffix[1:] for suffix in _kept_beside(spec)):
+            for kind in (suffix[1:] for suffix in kept_beside(spec)):
                 if len(path) == 1 or beside(path, kind) in leaves:
                     raise SpecError(
                         f"keep_{kind.removeprefix('is_')} on {stored_name(path)!r} adds a key next "
@@ -142,7 +142,7 @@ class Schema:
         signature = {}
         for key, spec in self.specs.items():
             signature[key] = _batch_type(spec)
-            signature |= {key + suffix: _batch_type(x) for suffix, x in _kept_beside(spec).items()}
+            signature |= {key + suffix: _batch_type(x) for suffix, x in kept_beside(spec).items()}
         return signature
 
     def nest(self, columns: Columns) -> tuple[Any, Any]:
@@ -150,7 +150,7 @@ class Schema:
         leaves = {}
         for key, path in self.paths.items():
             leaves[path] = columns[key]
-            for suffix in _kept_beside(self.specs[key]):
+            for suffix in kept_beside(self.specs[key]):
                 leaves[beside(path, suffix[1:])] = columns[key + suffix]
         pair = unflatten(leaves)
         return pair[FEATURES], pair.get(LABELS)
@@ -162,9 +162,29 @@ class Schema:
         for key, path in self.paths.items():
             spec = self.specs[key]
             columns[key] = _checked(found, path, spec, origin)
-            for suffix, own in _kept_beside(spec).items():
+            for suffix, own in kept_beside(spec).items():
                 columns[key + suffix] = _checked(found, beside(path, suffix[1:]), own, origin)
         return columns
+
+    def require_given_by(self, other: Schema, origin: str) -> None:
+        """The same check for batches by another schema, which needs no tensors."""
+        given = {other.paths[key]: spec for key, spec in other.specs.items()}
+        for key, spec in other.specs.items():
+            given |= {beside(other.paths[key], x[1:]): own for x, own in kept_beside(spec).items()}
+        for key, spec in self.specs.items():
+            path = self.paths[key]
+            for own in (path, *(beside(path, suffix[1:]) for suffix in kept_beside(spec))):
+                if own not in given:
+                    raise _not_given(own, given, origin)
+            found = padded_shape(given[path])
+            wanted = padded_shape(spec)
+            pairs = zip(found, wanted, strict=False)
+            fits = len(found) == len(wanted) and all(None in x or x[0] == x[1] for x in pairs)
+            if given[path].dtype != spec.dtype or given[path].layout != spec.layout or not fits:
+                raise SpecError(
+                    f"{origin} gives {stored_name(path)!r} as {given[path]}, but its spec asks for "
+                    f"{spec.layout} batches of {spec.dtype.name} of shape {(None, *wanted)}."
+                )
 
 
 def checked(specs: SpecStructure | None, batch: Any, side: str, origin: str) -> Any:
@@ -239,7 +259,7 @@ def decoded_beside(spec: FeatureSpec) -> dict[str, FeatureSpec]:
     )
 
 
-def _kept_beside(spec: FeatureSpec) -> dict[str, FeatureSpec]:
+def kept_beside(spec: FeatureSpec) -> dict[str, FeatureSpec]:
     """The same for a batch."""
     kept = decoded_beside(spec)
     if spec.keep_shape:
@@ -247,11 +267,15 @@ def _kept_beside(spec: FeatureSpec) -> dict[str, FeatureSpec]:
     return kept
 
 
+def _not_given(path: Path, given: Iterable[Path], origin: str) -> SpecError:
+    there = ", ".join(repr(stored_name(each)) for each in given if each[0] == path[0]) or "none"
+    return SpecError(f"{origin} gives no {stored_name(path)!r} among its {path[0]}, only: {there}.")
+
+
 def _checked(found: Mapping[Path, Any], path: Path, spec: FeatureSpec, origin: str) -> tf.Tensor:
     name = stored_name(path)
     if path not in found:
-        there = ", ".join(repr(stored_name(each)) for each in found if each[0] == path[0])
-        raise SpecError(f"{origin} gives no {name!r} among its {path[0]}, only: {there or 'none'}.")
+        raise _not_given(path, found, origin)
     tensor, wanted = found[path], (None, *padded_shape(spec))
     if tensor.dtype != spec.dtype or not tensor.shape.is_compatible_with(wanted):
         raise SpecError(

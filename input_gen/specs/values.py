@@ -18,6 +18,11 @@ def as_pair(example: Any) -> tuple[Any, Any]:
     return example if isinstance(example, tuple) and len(example) == 2 else (example, None)
 
 
+def element_of(features: Any, labels: Any = None) -> Any:
+    """The inverse of `as_pair`. Not all of `tf.data` can carry a `None`."""
+    return features if labels is None else (features, labels)
+
+
 def conform(value: Any, spec: FeatureSpec, *, batch_axes: int = 0) -> np.ndarray:
     """One example's value (one step's, for a sequence) as its spec's array, or `Mismatch`."""
     name = str(spec.name)
@@ -59,6 +64,15 @@ def wrong_shape(found: tuple[int, ...], spec: FeatureSpec) -> Mismatch:
 def beyond_limits(found: Sequence[int], spec: FeatureSpec) -> Mismatch:
     problem = f"has shape {tuple(found)}, beyond its max_shape {spec.max_shape}."
     return Mismatch("shape", str(spec.name), f"{problem} Raise max_shape, or set truncate=True.")
+
+
+def missing_value(spec: FeatureSpec) -> Mismatch:
+    return Mismatch("missing", str(spec.name), "is missing. If it may be, give it a default.")
+
+
+def no_values(spec: FeatureSpec) -> Mismatch:
+    problem = "has no values. If it may have none, give it a default."
+    return Mismatch("missing", str(spec.name), problem)
 
 
 def one_hot_hint(spec: FeatureSpec) -> str:

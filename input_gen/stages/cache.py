@@ -16,16 +16,17 @@ from input_gen.base.fingerprints import of_values
 from input_gen.base.locks import locked
 from input_gen.base.machine import free_memory
 from input_gen.base.modes import TRAIN
+from input_gen.base.offsets import ranges
 from input_gen.base.storage import temporary_name
-from input_gen.columns import store as stores
-from input_gen.columns.carriers import kinds_of, to_carriers
-from input_gen.columns.kept_pixels import KeptPixels
-from input_gen.columns.rows import ID, Rows, in_pieces, length, ranges, take
+from input_gen.columns.rows import CELLS, EPOCH, FAULTS, ID, Rows, bytes_in, in_pieces, length
+from input_gen.engine.deferred import empties
+from input_gen.images.kept_pixels import KeptPixels
 from input_gen.order.shares import Shard
 from input_gen.runtime.graphs import eagerly
+from input_gen.sources.arrow_decoder import ArrowDecoder
 from input_gen.sources.source import ReadOptions, Source, Task, Traits, Wrapper, ready
-from input_gen.stages.remake import CarriedDecoder
-from input_gen.stages.runner import Runner, all_columns
+from input_gen.stages import cache_store as stores
+from input_gen.stages.runner import Runner
 from input_gen.stages.transform_list import TransformList
 from input_gen.transforms.transform import OfFunction
 from input_gen.workers.user_code import watching_draws
@@ -39,7 +40,7 @@ class Kept:
     """What a generator keeps between its datasets: a key and a store for each mode and shard."""
 
     def __init__(self) -> None:
-        self.stores: dict[tuple[str, Shard], tuple[object, Rows]] = {}
+        self.stores: dict[tuple[str, Shard], tuple[object, stores.Store]] = {}
 
     @functools.cached_property
     def pixels(self) -> KeptPixels:
@@ -63,12 +64,13 @@ class Cache(Wrapper):
             )
             raise _would_freeze(what)
         self._mode, self._folder, self._kept, self._runner = mode, folder, kept, Runner(inner)
-        self._decode = None if inner.decoder.is_random else self._runner.compiled(all_columns)
-        if self._decode:
-            kinds = kinds_of(self._runner.sketched(all_columns)[0])
-            decoder = CarriedDecoder(inner.schema, mode, kinds, inner.decoder)
-            decoder.needs_single_batches = inner.decoder.needs_single_batches
-            self.decoder, self.signature = decoder, decoder.signature
+        self.is_lazy = True
+        self._decode = None
+        if not inner.decoder.is_random:
+            _, columns = self._runner.examples[-1].whole()
+            self._decode = self._runner.compiled(columns)
+            place_of = inner.decoder.stored.place_of
+            self.decoder = ArrowDecoder(inner.schema, mode, empties(columns), place_of)
 
     def divided(self, share: Callable[[Source], Source]) -> Source:
         return self.over(share(self.inner))
@@ -81,7 +83,7 @@ class Cache(Wrapper):
                 self._kept.pixels.images.clear()
             self._kept.stores[slot] = state, self._fill(key, options)
         self._store = self._kept.stores[slot][1]
-        ids = self._store[ID]
+        ids = self._store.ids
         self._edges = np.append(np.searchsorted(ids, self.units.first_ids), len(ids))
 
     def count(self, options: ReadOptions) -> np.ndarray | None:
@@ -92,11 +94,11 @@ class Cache(Wrapper):
             stored = self.inner.read(units, options)
             return (ready(rows) for task in stored for rows in self._to_keep(task()))
         numbers = ranges(self._edges[units], self._edges[units + 1] - self._edges[units])
-        rows = {ID: self._store[ID][numbers], _NUMBER: numbers}
+        rows = {ID: self._store.ids[numbers], _NUMBER: numbers}
         return map(ready, in_pieces(rows, options.block_rows))
 
     def fetch(self, rows: Rows) -> Rows:
-        return rows | take(self._store, rows[_NUMBER]) if _NUMBER in rows else rows
+        return rows | self._store.take(rows[_NUMBER]) if _NUMBER in rows else rows
 
     def seems_to_repeat(self) -> bool:
         return "_edges" in vars(self) or self.inner.seems_to_repeat()
@@ -114,7 +116,7 @@ class Cache(Wrapper):
         """It is the same in every process, so that a new copy on disk replaces the last."""
         steps = [vars(each) for each in self._steps]
         content = self.traits.content_key or (self.identity(), self.traits.made_by, steps)
-        facts = (content, self.schema.specs, self.signature, shard)
+        facts = (content, self.schema.specs, self._decode is None, shard)
         return of_values(repr(facts), *self.units)
 
     def _code_key(self) -> object:
@@ -127,37 +129,41 @@ class Cache(Wrapper):
     def _steps(self) -> list[TransformList]:
         return [each for each in self.traits.made_by if isinstance(each, TransformList)]
 
-    def _fill(self, key: str, options: ReadOptions) -> Rows:
+    def _fill(self, key: str, options: ReadOptions) -> stores.Store:
         if (root := self._folder) is None:
-            return stores.store_in_memory(self.signature, self._while_they_fit(options))
+            return stores.store_in_memory(self._while_they_fit(options))
         folder = os.path.join(root, key)
         os.makedirs(root, exist_ok=True)
         with locked(folder + ".lock") as is_alone:
             # Nothing tells whether Python code still yields the same, so that is stored anew.
-            if self.traits.content_key and (store := stores.open_store(folder, self.signature)):
+            if self.traits.content_key and (store := stores.open_store(folder)):
                 return store
             staging = folder + ".tmp" if is_alone else temporary_name(folder)
             for leftover in (staging, folder):
                 shutil.rmtree(leftover, ignore_errors=True)
             os.mkdir(staging)
             try:
-                stores.write_store(staging, self.signature, self._while_they_fit(options))
+                stores.write_store(staging, self._while_they_fit(options))
                 if not os.path.exists(folder):  # With no lock, another may have been quicker.
                     os.rename(staging, folder)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
-            store = stores.open_store(folder, self.signature)
+            store = stores.open_store(folder)
         assert store is not None
         return store
 
     def _to_keep(self, rows: Rows) -> list[Rows]:
-        if not self._decode:
-            rows = self.inner.good(rows)
-            return [{key: rows[key] for key in self.signature}]
-        return [
-            {ID: piece[ID], **to_carriers(self._runner.explained(self._decode, piece, 0))}
-            for piece in in_pieces(rows, self._runner.piece_rows)
-        ]
+        kept = []
+        for piece in in_pieces(rows, self._runner.piece_rows):
+            fetched = self.inner.fetch(piece)
+            if self._decode and isinstance(self.decoder, ArrowDecoder):
+                columns = self._runner.explained(self._decode, [fetched])
+                kept.append({ID: piece[ID], CELLS: self.decoder.batch_of(columns)})
+                continue
+            if FAULTS in fetched and fetched[FAULTS].lengths.any():
+                self.decoder.stacks([fetched])  # It raises the first of them.
+            kept.append({key: x for key, x in fetched.items() if key not in (EPOCH, FAULTS)})
+        return kept
 
     def _while_they_fit(self, options: ReadOptions) -> Iterator[Rows]:
         """The rows, or an error once it shows that the folder, or else memory, is too small."""
@@ -171,7 +177,7 @@ class Cache(Wrapper):
         with eagerly(), progress, watching_draws(self.inner.traits.code) as draws:
             for rows in (x for each in self.inner.scan(options, self._to_keep) for x in each):
                 progress.update(length(rows))
-                count, size = count + length(rows), size + stores.bytes_in(rows)
+                count, size = count + length(rows), size + bytes_in(rows)
                 if draws.seen and self._mode == TRAIN:
                     break
                 if (needed := size * max(expected / count, 1)) > room:

@@ -1,36 +1,45 @@
-"""`Finish`: the transforms that make one example of each, as the end of decoding."""
+"""`Finish`: random crops, and the transforms that make one example of each, as part of decoding."""
 
-from __future__ import annotations
-
-import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from input_gen.base.errors import Mismatch
-from input_gen.base.lazy import tf
-from input_gen.columns.blocks import Block
-from input_gen.columns.fitting import DecodeOptions
-from input_gen.columns.handover import Signature, vector
-from input_gen.columns.rows import EPOCH, ID
-from input_gen.columns.varying import Varying
-from input_gen.sources.decoder import Decode, Decoder
+from input_gen.columns.rows import ID, column_of
+from input_gen.engine import ops
+from input_gen.engine.deferred import Deferred, empties
+from input_gen.engine.images import Crops
+from input_gen.engine.stacking import stacked
+from input_gen.engine.stacks import Stack, column_specs, stack_specs_of_columns
+from input_gen.sources.decoder import CENTRE, DecoderWrapper, Inputs, Pieces
 from input_gen.sources.source import ReadOptions, Source, Task, Traits, Wrapper, with_epochs
-from input_gen.specs.schema import Columns
-from input_gen.stages.runner import Runner
+from input_gen.specs.hidden import UNSEEN, without_hidden
+from input_gen.stages.runner import Runner, epochs_of
 from input_gen.stages.transform_list import TransformList
+
+
+def finished(source: Source, steps: TransformList) -> Source:
+    """The source, within this stage if it needs that."""
+    if steps or UNSEEN in without_hidden(source.schema.features)[1]:
+        return Finish(source, TransformingDecoder(source, steps))
+    if source.decoder.is_random:
+        return Finish(source, CroppingDecoder(source, steps))
+    return source
 
 
 class Finish(Wrapper):
     """It changes the rows' decoder, and tells that which epoch each row is in."""
 
-    def __init__(self, inner: Source, steps: TransformList) -> None:
+    def __init__(self, inner: Source, decoder: DecoderWrapper) -> None:
         super().__init__(inner)
-        self._steps, self.decoder = steps, _Finisher(inner, steps)
+        self.decoder = decoder
 
-    @functools.cached_property
-    def signature(self) -> Signature:  # type: ignore[override]
-        return {**self.inner.signature, EPOCH: vector("int64")}
+    @property
+    def reads_in_any_order(self) -> bool:  # type: ignore[override]
+        return self.inner.reads_in_any_order
+
+    @property
+    def reads_windows_whole(self) -> bool:  # type: ignore[override]
+        return self.inner.reads_windows_whole
 
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
         return with_epochs(self.inner.read(units, options), options)
@@ -39,37 +48,48 @@ class Finish(Wrapper):
         return self.over(self.inner.divided(share))
 
     def _traits(self, inner: Traits) -> Traits:
-        return inner.replace(made_by=(*inner.made_by, self._steps))
+        if not isinstance(self.decoder, TransformingDecoder):
+            return inner
+        steps = self.decoder.steps
+        reasons = (f"{step} runs in the trainer's process" for step in steps if step._needs_python)
+        return inner.replace(
+            made_by=(*inner.made_by, steps), needs_python=inner.needs_python or next(reasons, None)
+        )
 
 
-class _Finisher(Decoder):
+class CroppingDecoder(DecoderWrapper):
+    """Draws the crops of training."""
+
     def __init__(self, source: Source, steps: TransformList) -> None:
-        runner, first = Runner(source, steps), source.decoder
-        (schema, columns), varies = runner.sketched(lambda x: x[-1].without_unseen().whole())
-        super().__init__(schema, steps.mode)
-        self._steps, self._first = steps, first
-        self.seeded_keys = {key for key, column in columns.items() if varies(column)}
-        if first.seeded_keys:  # A function may compute any column from those.
+        super().__init__(source.decoder)
+        self._crops = Runner(source, steps).crops
+
+    def stacks(self, pieces: Pieces, crops: Crops = CENTRE) -> list[Stack]:
+        return self.first.stacks(pieces, self._crops(column_of(pieces, ID), epochs_of(pieces)))
+
+    def deferred(self, inputs: Inputs) -> dict[str, Deferred]:
+        return self.first.deferred(inputs)
+
+
+class TransformingDecoder(DecoderWrapper):
+    """Draws the crops too, and applies the transforms."""
+
+    def __init__(self, source: Source, steps: TransformList) -> None:
+        self.steps = steps
+        self._runner = Runner(source, steps, crops_at_random=True)
+        schema, columns = self._runner.examples[-1].without_unseen().whole()
+        super().__init__(source.decoder, schema)
+        self._run = self._runner.compiled(columns)
+        self.stack_specs = stack_specs_of_columns(column_specs(schema.specs), empties(columns))
+        self.is_slow |= any(step._runs_users_code for step in steps)
+        self.seeded_keys = {key for key, column in columns.items() if column.has_random_sizes}
+        if source.decoder.seeded_keys:  # A function may compute any column from those.
             self.seeded_keys = set(columns)
-        self.nests_lists = any(isinstance(x, Varying) and x.groups for x in columns.values())
-        self.is_random, self.needs_single_batches = first.is_random, first.needs_single_batches
-        self.may_fail, self.row_bytes = first.may_fail, max(self.row_bytes, first.row_bytes)
-        self.stacker = first.stacker
-        self.shortcut = first.shortcut and functools.partial(self._finished, first.shortcut)
 
-    def decode(self, block: Block, options: DecodeOptions) -> Columns:
-        return self._finished(self._first.decode, block, options)
+    def stacks(self, pieces: Pieces, crops: Crops = CENTRE) -> list[Stack]:
+        return stacked(self._runner.explained(self._run, pieces), self.stack_specs)
 
-    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
-        return self._first.faults(block)
-
-    def place(self, block: Block, row: int) -> str:
-        return self._first.place(block, row)
-
-    def faults_in_graph(self, block: Block) -> tf.data.Dataset:
-        return self._first.faults_in_graph(block)
-
-    def _finished(self, decode: Decode, block: Block, options: DecodeOptions) -> Columns:
-        columns = decode(block, options)
-        examples = self._steps.applied(self._first.schema, columns, block[ID], block[EPOCH])[-1]
-        return examples.without_unseen().whole()[1]
+    def deferred(self, inputs: Inputs) -> dict[str, Deferred]:
+        columns = self.first.deferred(inputs)
+        examples = self.steps.applied(ops, self.first.schema, columns, inputs.ids, inputs.epochs)
+        return examples[-1].without_unseen().whole()[1]

@@ -1,25 +1,28 @@
 """`HoldClasses`: gives a label the spelling or the number that its class has in a model folder."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
-from input_gen.base.errors import DataError, Mismatch
+from input_gen.base.errors import DataError
 from input_gen.base.fingerprints import of_values
-from input_gen.base.lazy import tf
-from input_gen.base.modes import EVAL
-from input_gen.columns.blocks import Block, in_python
-from input_gen.columns.fitting import DecodeOptions
+from input_gen.columns.rows import Spans
 from input_gen.columns.varying import Varying
-from input_gen.runtime.graphs import require
-from input_gen.sources.decoder import Decode, Decoder, StoredRecords
+from input_gen.engine import ops
+from input_gen.engine.deferred import Deferred
+from input_gen.engine.images import Crops
+from input_gen.engine.stacking import columns_of, stacked
+from input_gen.engine.stacks import Stack
+from input_gen.engine.values import as_arrow
+from input_gen.sources.decoder import CENTRE, DecoderWrapper, Inputs, Pieces
 from input_gen.sources.source import Source, Traits, Wrapper
-from input_gen.specs.classes import AROUND_A_WORD, IGNORED_IN_A_SPELLING, Classes
+from input_gen.specs import dtypes
+from input_gen.specs.classes import Classes
 from input_gen.specs.feature_spec import FeatureSpec
-from input_gen.specs.schema import LABELS, Columns
+from input_gen.specs.schema import LABELS
 
 
 def held_to(classes: Mapping[str, Classes], source: Source) -> Source:
@@ -35,9 +38,9 @@ def held_to(classes: Mapping[str, Classes], source: Source) -> Source:
 
 def applies(classes: Classes, spec: FeatureSpec, names: Sequence[str] | None) -> bool:
     """Whether a label that is read by this spec can be compared with the classes."""
-    if spec.dtype == tf.string or not isinstance(classes.values[0], str):
+    if spec.dtype == dtypes.string or not isinstance(classes.values[0], str):
         is_text = isinstance(classes.values[0], str)
-        return is_text == (spec.dtype == tf.string) and spec.shape in ((), (1,))
+        return is_text == (spec.dtype == dtypes.string) and spec.shape in ((), (1,))
     return bool(classes.are_names and names and spec.dtype.is_integer)
 
 
@@ -46,7 +49,7 @@ class HoldClasses(Wrapper):
 
     def __init__(self, inner: Source, classes: Mapping[str, Classes]) -> None:
         super().__init__(inner)
-        self._classes, self.decoder = classes, _ClassDecoder(inner, classes)
+        self._classes, self.decoder = classes, ClassDecoder(inner, classes)
 
     @property
     def reads_in_any_order(self) -> bool:  # type: ignore[override]
@@ -61,100 +64,67 @@ class HoldClasses(Wrapper):
         )
 
 
-class _ClassDecoder(Decoder):
+class ClassDecoder(DecoderWrapper):
+    """Refuses a label that is no class.
+
+    Attributes:
+        classes: By the key of each label.
+        names: By stored name, what the data itself calls its class numbers.
+    """
+
     def __init__(self, source: Source, classes: Mapping[str, Classes]) -> None:
-        first = source.decoder
-        super().__init__(first.schema, EVAL)
-        vars(self).update({name: getattr(first, name) for name in vars(self)})
-        self._first, self._classes, self._names = first, classes, source.traits.class_names
-        if shortcut := first.shortcut:
-            self.shortcut = lambda block, options: self._held(shortcut, block, options)
+        super().__init__(source.decoder)
+        self.classes = classes
+        self.names = source.traits.class_names
 
-    def decode(self, block: Block, options: DecodeOptions) -> Columns:
-        return self._held(self._first.decode, block, options)
+    def stacks(self, pieces: Pieces, crops: Crops = CENTRE) -> list[Stack]:
+        stacks = self.first.stacks(pieces, crops)
+        for number, stack_spec in enumerate(self.stack_specs):
+            keys = self.classes.keys() & stack_spec.keys
+            if keys:
+                columns = columns_of(stacks[number], stack_spec)
+                for key in sorted(keys):
+                    columns[key] = self._held(key, pieces, columns[key])
+                (stacks[number],) = stacked(columns, [stack_spec])
+        return stacks
 
-    def decodes_like(self, other: Decoder) -> bool:
-        is_held = isinstance(other, _ClassDecoder) and not (self._names or other._names)
-        return is_held and self._first.decodes_like(other._first)  # type: ignore[attr-defined]
-
-    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
-        return self._first.faults(block)
-
-    def place(self, block: Block, row: int) -> str:
-        return self._first.place(block, row)
-
-    def faults_in_graph(self, block: Block) -> tf.data.Dataset:
-        return self._first.faults_in_graph(block)
-
-    def records_in(self, block: Block) -> Iterator[StoredRecords]:
-        return self._first.records_in(block)
-
-    def _held(self, decode: Decode, block: Block, options: DecodeOptions) -> Columns:
-        columns = decode(block, options)
-        for key in self._classes:
-            is_list = isinstance(column := columns[key], Varying)
-            values = column.values if is_list else column
-            has_places = options.in_python and not is_list and values.shape[1:].num_elements() == 1
-            found = self._as_classes(key, tf.reshape(values, [-1]), block if has_places else None)
-            found = tf.ensure_shape(tf.reshape(found, tf.shape(values)), values.shape)
-            columns[key] = column._replace(values=found) if is_list else found
+    def deferred(self, inputs: Inputs) -> dict[str, Deferred]:
+        columns = self.first.deferred(inputs)
+        for key in self.classes:
+            hold = functools.partial(self._held, key)
+            columns[key] = Deferred(hold, (inputs.pieces, columns[key]), columns[key].empty)
         return columns
 
-    def _as_classes(self, key: str, labels: tf.Tensor, block: Block | None) -> tf.Tensor:
-        classes, name = self._classes[key], str(self.schema.specs[key].name)
-        if labels.dtype == tf.string:
-            places, shown = _places_of_texts(labels, classes), labels
-            found = tf.gather(_texts(classes.values), tf.maximum(places, 0))
-        elif classes.are_names:
-            names = self._names[name]
-            own = tf.clip_by_value(tf.cast(labels, tf.int32), 0, len(names) - 1)
-            is_named = tf.equal(tf.cast(own, labels.dtype), labels)  # TFDS gives -1 for no label.
-            places = tf.where(is_named, tf.gather(list(map(classes.place_of, names)), own), 0)
-            found = tf.where(is_named, tf.cast(places, labels.dtype), labels)
-            shown = tf.gather(_texts(names), own)
+    def _held(self, key: str, pieces: Pieces, column: Any) -> Any:
+        """Each spelling is looked up only once."""
+        classes = self.classes[key]
+        name = str(self.schema.specs[key].name)
+        labels = ops.flat_values(column)
+        if isinstance(labels, Spans):
+            encoded = pc.dictionary_encode(as_arrow(labels))
+            distinct = [x.decode(errors="surrogateescape") for x in encoded.dictionary.to_pylist()]
+            which = encoded.indices.to_numpy()
         else:
-            numbers = tf.cast(labels, tf.float64)
-            places = _places(numbers, tf.constant(list(map(float, classes.values)), tf.float64))
-            found, shown = labels, labels
+            numbers, which = np.unique(labels, return_inverse=True)
+            distinct = numbers.tolist()
+        is_unnamed = np.zeros(len(distinct), bool)
+        if classes.are_names and not isinstance(labels, Spans):
+            names = self.names[name]
+            is_unnamed = (numbers < 0) | (numbers >= len(names))  # TFDS gives -1 for no label.
+            distinct = [names[number] for number in np.where(is_unnamed, 0, numbers)]
+        places = np.array(list(map(classes.place_of, distinct)), np.int64)
 
-        def explain(rows: Block) -> np.bool_:
-            row, value = int(rows.pop(" row")), np.asarray(rows.pop(" value"), object).item()
-            value = value.decode(errors="replace") if isinstance(value, bytes) else value
-            problem = f"The label {name!r} is {value!r:.60}, {classes.refusal()}"
-            raise DataError(f"{self.place(rows, row)}: {problem}")
-
-        def refuse() -> tf.Tensor:
-            row = tf.argmin(places)
-            if block is None:
-                message = (f"The label {name} is ", shown[row], f", {classes.refusal()}")
-                return require(tf.constant(False), True, *message)
-            return tf.reshape(
-                in_python(explain, {**block, " row": row, " value": shown[row]}, tf.bool), []
-            )
-
-        are_known = tf.cond(tf.reduce_all(places >= 0), lambda: tf.constant(True), refuse)
-        return require(are_known, found, "a label is no class")
-
-
-def _places_of_texts(labels: tf.Tensor, classes: Classes) -> tf.Tensor:
-    """What `Classes.place_of` gives, worked out once for each spelling."""
-    spelt, which = tf.unique(labels)
-    exact = _places(
-        tf.strings.regex_replace(spelt, AROUND_A_WORD, ""), _texts(list(classes.places))
-    )
-    lower = tf.strings.lower(spelt, "utf-8")
-    plain = tf.strings.regex_replace(lower, IGNORED_IN_A_SPELLING, "")
-    near = _places(plain, _texts(list(classes.spellings)))
-    near = tf.gather([-1, *classes.spellings.values()], near + 1)
-    return tf.gather(tf.where(exact >= 0, exact, near), which)
-
-
-def _places(values: tf.Tensor, known: tf.Tensor) -> tf.Tensor:
-    """Where each value stands among some that all differ, or -1."""
-    count = tf.size(known)
-    places = tf.unique(tf.concat([known, values], axis=0)).idx[count:]
-    return tf.where(places < count, places, -1)
-
-
-def _texts(words: Sequence[Any]) -> tf.Tensor:
-    return tf.constant([word.encode(errors="surrogateescape") for word in words], tf.string)
+        is_refused = ((places < 0) & ~is_unnamed)[which]
+        if is_refused.any():
+            item = int(is_refused.argmax())
+            row = int(np.searchsorted(np.cumsum(ops.value_counts(column)), item, "right"))
+            problem = f"The label {name!r} is {distinct[which[item]]!r:.60}, {classes.refusal()}"
+            raise DataError(f"{self.stored.place(pieces, row)}: {problem}")
+        if isinstance(labels, Spans):
+            texts = [value.encode(errors="surrogateescape") for value in classes.values]
+            labels = ops.constant(np.array(texts, object))[places[which]]
+        elif classes.are_names:
+            labels = np.where(is_unnamed, numbers, places).astype(labels.dtype)[which]
+        if isinstance(column, Varying):
+            return column._replace(values=labels)
+        return labels.reshape(column.shape)

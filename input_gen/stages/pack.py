@@ -13,17 +13,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from input_gen.base.errors import DataError
-from input_gen.base.lazy import tf
-from input_gen.columns.carriers import to_carriers
-from input_gen.columns.rows import ID, Rows, concatenate, first_id, length, ranges, regrouped
-from input_gen.columns.varying import Varying
+from input_gen.base.offsets import ranges
+from input_gen.columns.rows import CELLS, ID, Regrouper, Rows, concatenate, first_id, length
+from input_gen.engine import ops
+from input_gen.engine.deferred import Deferred
 from input_gen.order.packs import packing, pieces_of
 from input_gen.runtime.graphs import eagerly
+from input_gen.sources.arrow_decoder import ArrowDecoder
 from input_gen.sources.source import Flow, ReadOptions, Source, Task, Traits, Units
 from input_gen.specs.feature_spec import FeatureSpec, filler
 from input_gen.specs.schema import Schema, stored_name
 from input_gen.specs.structure import Path
-from input_gen.stages.remake import CarriedDecoder, Making
+from input_gen.stages.remake import Making
 from input_gen.stages.transform_list import TransformList
 from input_gen.transforms.examples import Examples
 from input_gen.transforms.pack import TOO_LONG, Pack, lists_to_pack, marks_of, marks_spec
@@ -37,22 +38,18 @@ class PackRows(Making):
     """Each of its units is some stored ones, enough for a group of `held_rows` stored rows."""
 
     def __init__(self, stored: Source, steps: TransformList, pack: Pack) -> None:
-        def finish(examples: Examples) -> tuple[dict[Path, FeatureSpec], dict[str, Varying]]:
+        def finish(examples: Examples) -> tuple[dict[Path, FeatureSpec], dict[str, Deferred]]:
             found = lists_to_pack(examples, pack).items()
             return {path: x[0] for path, x in found}, {"/".join(path): x[1] for path, x in found}
 
         super().__init__(stored, steps, finish, pack)
-        self._has_fixed_counts &= not self.varies([x.shapes for x in self.sketched.values()])
+        self._has_fixed_counts &= not any(x.has_random_sizes for x in self.columns.values())
         self._pack, self._flow = pack, np.zeros(2, np.int64)
         marks = {mark: marks_spec(pack) for path in self.specs for mark in marks_of(path)}
         schema = Schema.from_leaves(self.specs | marks)
-        kinds = {key: tf.TensorSpec([None, *x.shape], x.dtype) for key, x in schema.specs.items()}
-        decoder = CarriedDecoder(schema, steps.mode, kinds, stored.decoder)
-        self.decoder, self.signature, self.made_bytes = (
-            decoder,
-            decoder.signature,
-            decoder.row_bytes,
-        )
+        empty = {key: ops.empty_column(spec) for key, spec in schema.specs.items()}
+        self.decoder = ArrowDecoder(schema, steps.mode, empty, stored.decoder.stored.place_of)
+        self.made_bytes = self.decoder.row_bytes
         sizes = [
             (*sizes, self._lengths(lists).max(axis=1, initial=0).sum())
             for *sizes, lists in self._first_results(_MEASURED_ROWS)
@@ -70,7 +67,8 @@ class PackRows(Making):
         size = self.held_rows * (2 if self.inner.traits.has_small_units else 1)
         for unit in units.tolist():
             tasks = self.inner.read(self._members[unit], options._replace(block_rows=size))
-            for pieces in regrouped((task() for task in tasks), [size]):
+            groups = Regrouper(task() for task in tasks)
+            for pieces in iter(functools.partial(groups.take, size), []):
                 yield functools.partial(self._packed, pieces, first_id(unit), options)
 
     def split(self, window: int) -> Source:
@@ -132,13 +130,13 @@ class PackRows(Making):
             own, firsts = lengths[:, number], places.rows * room + places.starts[:, number]
             cells, inner = ranges(firsts, own), spec.shape[1:]
             values = np.full((count * room, *inner), filler(spec))
-            values[cells] = lists["/".join(path)].values.reshape(-1, *inner)
+            values[cells] = ops.as_objects(lists["/".join(path)].values).reshape(-1, *inner)
             segments, positions = np.zeros((2, count * room), np.int32)
             segments[cells] = np.repeat(places.segments.astype(np.int32), own)
             positions[cells] = cells - np.repeat(firsts, own)
             for key, x in zip((path, *marks_of(path)), (values, segments, positions), strict=True):
-                packed["/".join(key)] = x.reshape(count, room, *x.shape[1:])
-        return to_carriers(packed)
+                packed["/".join(key)] = ops.constant(x.reshape(count, room, *x.shape[1:]))
+        return {ID: packed[ID], CELLS: self.decoder.batch_of(packed)}
 
     def _lengths(self, lists: Rows) -> np.ndarray:
         return np.stack([lists["/".join(path)].shapes[:, 0] for path in self.specs], axis=1)

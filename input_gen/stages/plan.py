@@ -13,9 +13,8 @@ from collections.abc import Callable
 
 from input_gen.base.errors import NoSpecs, SpecError, unknown
 from input_gen.sources.source import Source
-from input_gen.specs.hidden import UNSEEN, without_hidden
 from input_gen.specs.schema import Schema, Specs, stored_name
-from input_gen.stages.finish import Finish
+from input_gen.stages.finish import finished
 from input_gen.stages.pack import PackRows
 from input_gen.stages.python_map import PythonMap
 from input_gen.stages.remake import Remake
@@ -79,15 +78,13 @@ class StagePlan:
         return source
 
     def finishing(self, source: Source) -> Source:
-        if self.pack or not self.steps:
+        if self.pack:
             return source
         if self._remaking > self._selecting:
             rest = self.steps[self._remaking :]
         else:
             rest = self._after_selecting(len(self.steps))
-        source, rest = self._through_python(source, rest, is_counted=False)
-        is_plain = not rest and UNSEEN not in without_hidden(source.schema.features)[1]
-        return source if is_plain else Finish(source, rest)
+        return finished(*self._through_python(source, rest, is_counted=False))
 
     def _through_python(
         self, source: Source, steps: TransformList, *, is_counted: bool

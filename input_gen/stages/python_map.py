@@ -4,39 +4,27 @@ It works when rows are fetched, which is after the shuffle unless a later step c
 the shuffle buffer holds stored rows, and a resumed run computes nothing for those that it passes.
 """
 
-from __future__ import annotations
-
-import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import numpy as np
 
-from input_gen.base.errors import DataError, Mismatch, SpecError, listing
-from input_gen.base.lazy import tf
-from input_gen.columns.blocks import Block
-from input_gen.columns.carriers import (
-    Kinds,
-    carrier_signature,
-    from_carriers,
-    kinds_of,
-    to_carriers,
-)
-from input_gen.columns.fitting import DecodeOptions
+from input_gen.base.errors import DataError, SpecError, listing
 from input_gen.columns.items import as_pixels_for
 from input_gen.columns.rows import EPOCH, ID, Rows, concatenate, cut, in_pieces, length
 from input_gen.columns.values import value_bytes
 from input_gen.columns.varying import Varying, examples_of
+from input_gen.engine import ops
+from input_gen.engine.deferred import any_is_random, empties
 from input_gen.runtime.graphs import eagerly
-from input_gen.sources.packing import Packer, Unpacker, Values, encoded_keys
+from input_gen.sources.conversion import ValueConverter, Values, encoded_keys
 from input_gen.sources.source import ReadOptions, Source, Task, Traits, Wrapper, with_epochs
 from input_gen.specs.hidden import BARE, with_hidden
 from input_gen.specs.schema import FEATURES, Columns, Schema, stored_name
 from input_gen.specs.structure import Path, flatten
-from input_gen.stages.runner import Runner
+from input_gen.stages.runner import Runner, with_objects
 from input_gen.stages.transform_list import TransformList
 from input_gen.transforms.each import leaves_of
-from input_gen.transforms.examples import Examples
 from input_gen.transforms.py_map import PyMap
 from input_gen.workers.user_code import UserCode
 from input_gen.workers.work import Failure, MapExamples, Request
@@ -69,9 +57,13 @@ class PythonMap(Wrapper):
             raise DataError(str(fault))
         place, step = steps.placed[-1]
         self._steps, self._step, self._is_counted = steps, cast(PyMap, step), is_counted
-        self._runner = Runner(_Fetched(inner), steps[:-1], crops_at_random=True)
-        before, varies = self._runner.sketched(lambda examples: examples[-1])
-        self._decode = self._runner.compiled(lambda x: (*_columns_of(x[-1]), x[-1].seeds(place)))
+        self.is_lazy = True
+        self._place = inner.decoder.stored.place_of
+        self._runner = Runner(inner, steps[:-1], crops_at_random=True)
+        before = self._runner.examples[-1]
+        visible = {path: column for path, (_, column) in before.features().items()}
+        hidden = before.hidden_columns()
+        self._decode = self._runner.compiled([with_objects(visible), hidden, before.seeds(place)])
         self._has_labels = before.schema.labels is not None
         self._code = UserCode(str(step), MapExamples(self._step.fn, steps.mode), workers)
         with eagerly():
@@ -87,30 +79,23 @@ class PythonMap(Wrapper):
         }
         specs = {key: whole.specs[key] for key in self._paths}
         first = {key: results[0].get(path) for key, path in self._paths.items()}
-        self._packer = Packer(specs, encoded_keys(specs, first))
-        visible, hidden = _columns_of(before)
-        decoder = _Decoder(whole, steps.mode, self._packer, self._place, kinds_of(hidden))
+        encoded = encoded_keys(specs, first)
+        self._converter = ValueConverter(whole, steps.mode, self._place, encoded, empties(hidden))
+        decoder = self._converter.decoder
         inferred = (key for key, path in self._paths.items() if path not in self._step._specs)
         decoder.notes = {str(specs[key].name): _INFERRED.format(step) for key in inferred}
         decoder.row_bytes = max(inner.row_bytes, sum(map(value_bytes, results)) // len(results))
-        has_random_input = varies(visible) or inner.decoder.seeded_keys
+        has_random_input = any_is_random(visible) or inner.decoder.seeded_keys
         if has_random_input or step._is_seeded:
             decoder.seeded_keys = set(specs)
         self.decoder = decoder
-        self.signature = {**self._packer.signature, **carrier_signature(kinds_of(hidden))}
 
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
         return with_epochs(self.inner.read(units, options), options)
 
     def fetch(self, rows: Rows) -> Rows:
-        rows, epochs = self.inner.good(rows), rows[EPOCH]
-        edges = [0, *(np.flatnonzero(np.diff(epochs)) + 1).tolist(), len(epochs)]
-        made = [
-            self._mapped(piece, int(epochs[start]))
-            for start, stop in itertools.pairwise(edges)
-            for piece in in_pieces(cut(rows, start, stop), self._runner.piece_rows)
-        ]
-        return concatenate(made) | {EPOCH: epochs}
+        pieces = in_pieces(self.inner.fetch(rows), self._runner.piece_rows)
+        return concatenate(list(map(self._mapped, pieces))) | {EPOCH: rows[EPOCH]}
 
     def divided(self, share: Callable[[Source], Source]) -> Source:
         return self.over(self.inner.divided(share))
@@ -127,12 +112,9 @@ class PythonMap(Wrapper):
             made_by=(*inner.made_by, self._steps),
         )
 
-    def _place(self, row_id: int) -> str:
-        return self.inner.decoder.place({ID: np.array([row_id])}, 0)
-
-    def _request(self, rows: Rows, epoch: int) -> tuple[Request, Rows]:
+    def _request(self, rows: Rows) -> tuple[Request, Columns]:
         """What the function gets, and the hidden columns, which pass it by."""
-        visible, hidden, seeds = self._runner.explained(self._decode, rows, epoch)
+        visible, hidden, seeds = self._runner.explained(self._decode, [rows])
         inputs = {p: examples_of(x) if isinstance(x, Varying) else x for p, x in visible.items()}
         return Request(inputs, seeds), hidden
 
@@ -148,8 +130,8 @@ class PythonMap(Wrapper):
                 raise SpecError(f"{self._place(int(ids[at]))}: {error}") from None
         return results
 
-    def _mapped(self, rows: Rows, epoch: int) -> Rows:
-        request, hidden = self._request(rows, epoch)
+    def _mapped(self, rows: Rows) -> Rows:
+        request, hidden = self._request(rows)
         results, known = self._results(request, rows[ID]), set(self._paths.values())
         for at, each in enumerate(results):
             if not known.issuperset(each):
@@ -160,20 +142,22 @@ class PythonMap(Wrapper):
                 )
 
         def values(some: slice) -> Values:
-            return {
-                key: [as_pixels_for(x.get(path), self._packer.specs[key]) for x in results[some]]
-                for key, path in self._paths.items()
-            }
+            numbers = np.arange(len(results))[some]
+            found = {key: ops.take(column, numbers) for key, column in hidden.items()}
+            for key, path in self._paths.items():
+                spec = self._converter.specs[key]
+                found[key] = [as_pixels_for(each.get(path), spec) for each in results[some]]
+            return found
 
-        return self._packer.rows(rows[ID], values) | to_carriers(hidden)
+        return self._converter.rows(rows[ID], values)
 
     def _first_examples(self) -> tuple[list[dict[Path, Any]], list[dict[Path, Any]]]:
         """Some examples before and after the function."""
         given: list[dict[Path, Any]] = []
         seeds, ids = [], []
         for stored in self._runner.first_rows():
-            rows = self.inner.good(cut(stored, 0, _SAMPLE_ROWS - len(given)))
-            request = self._request(rows, 0)[0]
+            rows = self.inner.fetch(cut(stored, 0, _SAMPLE_ROWS - len(given)))
+            request = self._request(rows)[0]
             given += [{p: x[at] for p, x in request.inputs.items()} for at in range(length(rows))]
             seeds += list(request.seeds)
             ids += list(rows[ID])
@@ -186,35 +170,3 @@ class PythonMap(Wrapper):
         again = self._results(request.cut(0, _ROWS_REPEATED), np.array(ids))
         self._code.warn_unless_alike(results[:_ROWS_REPEATED], again)
         return given, results
-
-
-class _Fetched(Wrapper):
-    """For a `Runner` whose rows have been fetched already, maybe from a share of this source."""
-
-    def fetch(self, rows: Rows) -> Rows:
-        return rows
-
-
-class _Decoder(Unpacker):
-    """`notes` are added to faults by their keys."""
-
-    notes: dict[str, str]
-
-    def __init__(
-        self, schema: Schema, mode: str, packer: Packer, place: Callable[[int], str], hidden: Kinds
-    ) -> None:
-        super().__init__(schema, mode, packer, place)
-        self._hidden = hidden
-
-    def decode(self, block: Block, options: DecodeOptions) -> Columns:
-        return super().decode(block, options) | from_carriers(block, self._hidden)
-
-    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
-        for row, fault in super().faults(block):
-            fault.problem += self.notes.get(fault.key, "")
-            yield row, fault
-
-
-def _columns_of(examples: Examples) -> tuple[dict[Path, Any], dict[str, tf.Tensor]]:
-    visible = {path: column for path, (_, column) in examples.features().items()}
-    return visible, examples.hidden_columns()

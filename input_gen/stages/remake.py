@@ -1,7 +1,5 @@
 """`Remake`: decodes rows, transforms them, and holds the results as rows again."""
 
-from __future__ import annotations
-
 import functools
 import logging
 from collections.abc import Callable, Iterator
@@ -10,54 +8,28 @@ from typing import Any
 import numpy as np
 
 from input_gen.base.errors import DataError, Mismatch
-from input_gen.base.lazy import tf
-from input_gen.columns.blocks import Block
-from input_gen.columns.carriers import (
-    Kinds,
-    carrier_signature,
-    from_carriers,
-    kinds_of,
-    to_carriers,
-)
-from input_gen.columns.fitting import DecodeOptions
-from input_gen.columns.handover import vector
-from input_gen.columns.rows import ID, Rows, in_pieces, length
+from input_gen.columns.rows import CELLS, ID, Rows, bytes_in, in_pieces, length
 from input_gen.columns.varying import Varying
+from input_gen.engine.deferred import Deferred, any_is_random, empties
 from input_gen.order.lanes import LANES
 from input_gen.order.sizes import window_examples
 from input_gen.runtime.graphs import eagerly
-from input_gen.sources.decoder import Decoder
+from input_gen.sources.arrow_decoder import ArrowDecoder
 from input_gen.sources.source import ReadOptions, Source, Task, Traits
+from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.hidden import IDENTITY
 from input_gen.specs.schema import Columns, Schema
 from input_gen.stages.runner import Runner
 from input_gen.stages.stage import Stage
-from input_gen.stages.transform_list import IDENTITY, TransformList
+from input_gen.stages.transform_list import TransformList
 from input_gen.transforms.examples import Examples
 from input_gen.transforms.windows import Windows
 
-_MEASURED_ROWS, _BYTES_MADE_TOGETHER, _BYTES_FOR_OPEN_UNITS = 15, 2**23, 2**28
+_MEASURED_ROWS = 15
+_BYTES_MADE_TOGETHER = 2**23
+_BYTES_FOR_OPEN_UNITS = 2**28
 _log = logging.getLogger("input_gen")
-
-
-class CarriedDecoder(Decoder):
-    """For columns that were decoded before. `stored` says where the row with some id lies."""
-
-    def __init__(self, schema: Schema, mode: str, kinds: Kinds, stored: Decoder) -> None:
-        super().__init__(schema, mode)
-        self.signature = {ID: vector("int64"), **carrier_signature(kinds)}
-        self._kinds, self._stored = kinds, stored
-        self.is_random = self.needs_single_batches = self.may_fail = False
-        self.nests_lists = any(isinstance(x, Varying) and x.groups for x in kinds.values())
-
-    def decode(self, block: Block, options: DecodeOptions) -> Columns:
-        return from_carriers(block, self._kinds)
-
-    def faults(self, block: Block) -> Iterator[tuple[int, Mismatch]]:
-        return iter(())
-
-    def place(self, block: Block, row: int) -> str:
-        return self._stored.place(block, row)
 
 
 class Making(Stage):
@@ -65,13 +37,13 @@ class Making(Stage):
 
     Attributes:
         specs: What `finish` gives first.
-        sketched: Its columns, with no data.
-        varies: Whether some of the sketched tensors depend on the epoch.
+        columns: Its columns, deferred.
         growth: How many rows a stored row comes to, on average. A subclass measures it.
         made_bytes: The size of such a row.
         held_rows: Of how many stored rows an open unit may hold the results.
     """
 
+    decoder: ArrowDecoder
     growth: float
     made_bytes: int
     held_rows = 1
@@ -86,10 +58,11 @@ class Making(Stage):
         for fault in stored.first_faults():
             raise DataError(str(fault))
         runner = Runner(stored, steps, crops_at_random=True)
-        found, self.varies = runner.sketched(lambda x: (*finish(x[-1]), x[-1].origins))
-        self.specs, self.sketched, origins = found
-        super().__init__(runner, has_fixed_counts=not self.varies(origins), also=also)
-        self._make = runner.compiled(lambda x: (finish(x[-1])[1], x[-1].origins, self._lost(x)))
+        self.specs, self.columns = finish(runner.examples[-1])
+        origins = runner.examples[-1].origins
+        super().__init__(runner, has_fixed_counts=not origins.is_random, also=also)
+        self.is_lazy = False
+        self._make = runner.compiled([self.columns, origins, self._lost(runner.examples)])
         self._warned: set[str] = set()
 
     @property
@@ -127,7 +100,7 @@ class Making(Stage):
                 is_in_memory=False,
                 is_slow_to_fetch=False,
                 needs_python=f"{last} runs in the trainer's process",
-                repeats_itself=inner.repeats_itself and not self.varies(self.sketched),
+                repeats_itself=inner.repeats_itself and not any_is_random(self.columns),
             )
         )
 
@@ -136,7 +109,7 @@ class Making(Stage):
 
     def _made(self, rows: Rows, epoch: int) -> tuple[Any, np.ndarray]:
         """The columns, and the stored row that each of their rows is from."""
-        columns, origins, lost = self.runner.explained(self._make, rows, epoch)
+        columns, origins, lost = self.runner.explained(self._make, self.runner.fetched(rows, epoch))
         for step, own in lost.items():
             if len(own) and not self._warned:
                 self._warned.add(step)
@@ -150,17 +123,17 @@ class Making(Stage):
             for rows in self.runner.first_rows():
                 columns, origins = self._made(rows, 0)
                 if stored or len(origins):
-                    size = sum(map(_bytes_in, tf.nest.flatten(columns)))
+                    size = sum(map(_bytes_in, columns.values()))
                     stored, total = stored + length(rows), total + size
                     yield length(rows), len(origins), size, columns
                 if stored >= most_rows or total >= _BYTES_MADE_TOGETHER:
                     break
         self.runner.require_results(has_found=stored > 0)
 
-    def _lost(self, examples: list[Examples]) -> dict[str, tf.Tensor]:
+    def _lost(self, examples: list[Examples]) -> dict[str, Deferred]:
         """For each `Windows`, the stored rows that it makes nothing of."""
         return {
-            repr(step): tf.raw_ops.ListDiff(x=before.origins, y=after.origins).out
+            repr(step): Deferred.of(np.setdiff1d, before.origins, after.origins)
             for step, before, after in zip(self.runner.steps, examples, examples[1:], strict=False)
             if isinstance(step, Windows)
         }
@@ -172,12 +145,13 @@ class Remake(Making):
     def __init__(self, stored: Source, steps: TransformList) -> None:
         super().__init__(stored, steps, _with_identities)
         runner, sizes = self.runner, [each[:3] for each in self._first_results(_MEASURED_ROWS)]
-        self._origins = runner.compiled(lambda examples: examples[-1].origins)
+        self._origins = runner.compiled(runner.examples[-1].origins)
         count, made, size = np.sum(sizes or [(1, 1, 1)], axis=0).tolist()
         self.growth, self.made_bytes = made / count, max(round(size / made), 1)
         runner.piece_rows = max(min(runner.piece_rows, _BYTES_MADE_TOGETHER * count // size), 1)
-        decoder = CarriedDecoder(self.specs, steps.mode, kinds_of(self.sketched), stored.decoder)
-        self.decoder, self.signature = decoder, decoder.signature
+        place_of = stored.decoder.stored.place_of
+        self.decoder = ArrowDecoder(self.specs, steps.mode, empties(self.columns), place_of)
+        self.decoder.needs_single_batches = False
 
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
         size = self._stored_rows(options.block_rows)
@@ -190,17 +164,21 @@ class Remake(Making):
 
     def _remade(self, rows: Rows, options: ReadOptions) -> Rows:
         if options.is_counting:
-            return {ID: rows[ID][self.runner.explained(self._origins, rows, 0)]}
+            origins = self.runner.explained(self._origins, self.runner.fetched(rows))
+            return {ID: rows[ID][origins]}
         columns, origins = self._made(rows, options.epoch)
-        return {ID: rows[ID][origins], **to_carriers(columns)}
+        return {ID: rows[ID][origins], CELLS: self.decoder.batch_of(columns)}
 
 
 def _with_identities(examples: Examples) -> tuple[Schema, Columns]:
-    return examples.with_unseen(IDENTITY, FeatureSpec((), tf.int64), examples.identities).whole()
+    return examples.with_unseen(
+        IDENTITY, FeatureSpec((), dtypes.int64), examples.identities
+    ).whole()
 
 
-def _bytes_in(array: np.ndarray) -> int:
-    return array.nbytes + (sum(map(len, array.flat)) if array.dtype == object else 0)
+def _bytes_in(column: Any) -> int:
+    leaves = column.leaves if isinstance(column, Varying) else [column]
+    return bytes_in(dict(enumerate(leaves)))  # type: ignore[arg-type]
 
 
 @functools.lru_cache(64)  # A generator opens its data many times.

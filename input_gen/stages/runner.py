@@ -1,6 +1,4 @@
-"""`Runner`: decodes stored rows and takes them through some transforms, in a session of its own."""
-
-from __future__ import annotations
+"""`Runner`: decodes stored rows, and takes them through some transforms."""
 
 import functools
 import threading
@@ -11,42 +9,36 @@ import numpy as np
 
 from input_gen.base.errors import DataError, NothingLeft
 from input_gen.base.fingerprints import MOST_FILES, spread
-from input_gen.base.lazy import op_errors, tf
 from input_gen.base.modes import EVAL
-from input_gen.columns.blocks import Block
-from input_gen.columns.fitting import DecodeOptions
-from input_gen.columns.handover import Handover
-from input_gen.columns.rows import ID, Rows, cut, length, with_objects
+from input_gen.columns.rows import EPOCH, ID, Rows, column_of, concatenate, cut, length
+from input_gen.engine import ops
+from input_gen.engine.deferred import Deferred, Program, empties, map_deferred
+from input_gen.engine.images import Crops
+from input_gen.images.resizing import DRAWS
 from input_gen.order.seeds import derive
-from input_gen.runtime.graphs import compile_op, depends_on, message_of, placeholders, sketch
-from input_gen.runtime.hashes import row_seeds
+from input_gen.sources.decoder import CENTRE, Inputs, Pieces
 from input_gen.sources.source import ReadOptions, Source
 from input_gen.stages.transform_list import TransformList
-from input_gen.transforms.examples import Examples
 
-Pick = Callable[[list[Examples]], Any]
-"""From the examples before and after each transform to the tensors that are wanted."""
+Run = Callable[[Pieces], Any]
+"""From rows that are fetched to the values of some results."""
 
-Run = Callable[[Rows, int], Any]
-"""From stored rows and an epoch to those tensors' values."""
-
-_PIECE_ROWS, _PIECE_BYTES, _PIECE_ROWS_IF_SIZE_UNKNOWN = 8192, 2**23, 16
-_PROBED_ROWS, _MOST_PROBED_IF_ENDLESS = 16, 10**6
-
-
-def failures() -> tuple[type[Exception], ...]:
-    """What a run raises for a bad row. A message may quote a record, which need not be text."""
-    return (*op_errors(), DataError, UnicodeDecodeError)
+_PIECE_ROWS = 8192
+_PIECE_BYTES = 2**23
+_PIECE_ROWS_IF_SIZE_UNKNOWN = 16
+_PROBED_ROWS = 16
+_MOST_PROBED_IF_ENDLESS = 10**6
 
 
 class Runner:
-    """A run computes only what is picked, so an image that nothing looks at is never decoded.
+    """A run works out only the results that it is for, so an image may never be decoded.
 
     Args:
-        steps: The transforms. Without any, it only decodes, exactly as the pipeline does.
+        steps: The transforms. Without any, it only decodes.
         crops_at_random: Whether training's crops are random. If not, they are the centre.
 
     Attributes:
+        examples: Those before the first transform, and after each.
         piece_rows: How many stored rows to run at a time.
         flow: How many rows have gone in so far, and how many have come out of each transform.
     """
@@ -54,77 +46,85 @@ class Runner:
     def __init__(
         self, stored: Source, steps: TransformList | None = None, *, crops_at_random: bool = False
     ) -> None:
-        self.stored, self.steps = stored, TransformList((), EVAL, 0) if steps is None else steps
-        self._in_python, self._crops_at_random = steps is None, crops_at_random
-        self.flow, self._lock = np.zeros(len(self.steps) + 1, np.int64), threading.Lock()
+        self.stored = stored
+        self.steps = TransformList((), EVAL, 0) if steps is None else steps
+        self.flow = np.zeros(len(self.steps) + 1, np.int64)
+        self._lock = threading.Lock()
+        self._is_random = crops_at_random and stored.decoder.is_random
         most = _PIECE_ROWS_IF_SIZE_UNKNOWN if stored.decoder.needs_single_batches else _PIECE_ROWS
         self.piece_rows = max(min(most, _PIECE_BYTES // stored.row_bytes), 1)
 
-    def applied(self, block: Block, epoch: tf.Tensor) -> list[Examples]:
-        decoder, seeds = self.stored.decoder, None
-        if self._crops_at_random:
-            seeds = row_seeds(derive(self.steps.seed, "decode"), block[ID], epoch)
-        columns = decoder.decode(block, DecodeOptions(seeds, self._in_python))
-        return self.steps.applied(decoder.schema, columns, block[ID], epoch)
+        no_rows = np.zeros(0, np.int64)
+        pieces = Deferred(None, (), None)
+        ids = Deferred(functools.partial(column_of, key=ID), (pieces,), no_rows)
+        self._epochs = Deferred(epochs_of, (pieces,), no_rows, is_random=True)
+        columns = stored.decoder.deferred(Inputs(pieces, ids, self._epochs, self._deferred_crops))
+        self.examples = self.steps.applied(ops, stored.schema, columns, ids, self._epochs)
 
-    def sketched(self, pick: Pick) -> tuple[Any, Callable[[Any], bool]]:
-        """What `pick` gives, with no data, and a test of whether tensors vary with the epoch."""
-        with sketch():
-            block, epoch = placeholders((dict(self.stored.signature), tf.TensorSpec([], tf.int64)))
-            return pick(self.applied(block, epoch)), lambda x: depends_on(x, epoch)
+    def crops(self, identities: np.ndarray, epochs: np.ndarray) -> Crops:
+        """Each example's follow from its identity and its epoch, whichever rows are beside it."""
+        seeds = ops.row_seeds(derive(self.steps.seed, "decode"), identities, epochs)
+        draws = ops.as_share(ops.mixed(seeds[:, :1], np.arange(DRAWS))).astype(np.float32)
+        return Crops(draws, self.stored.traits.kept_pixels)
 
-    def compiled(self, pick: Pick) -> Run:
-        handover = Handover(self.stored.signature)
+    def compiled(self, results: Any) -> Run:
+        """For a structure of columns of its `examples`."""
+        program = Program([results, [each.origins for each in self.examples]])
 
-        def graph(packed: Any, epoch: tf.Tensor) -> Any:
-            examples = self.applied(handover.unpack(packed), epoch)
-            return pick(examples), tf.stack([each.count for each in examples])
-
-        function = functools.cache(
-            lambda: compile_op(graph, handover.spec, tf.TensorSpec([], tf.int64))
-        )
-
-        def run(rows: Rows, epoch: int) -> Any:
+        def run(pieces: Pieces) -> Any:
+            if not any(map(length, pieces)):
+                return empties(results)
+            found, origins = program(pieces)
             with self._lock:
-                ready = function()
-            found, counts = ready(handover.pack(self.stored.good(rows)), epoch)
-            with self._lock:
-                self.flow += counts
+                self.flow += list(map(len, origins))
             return found
 
         return run
 
-    def explained(self, run: Run, rows: Rows, epoch: int) -> Any:
+    def explained(self, run: Run, pieces: Pieces) -> Any:
         """The result, or else the error of the first row that fails by itself."""
         try:
-            return run(rows, epoch)
-        except failures() as error:
-            if (count := length(rows)) == 1:
+            return run(pieces)
+        except DataError as error:
+            rows = concatenate(pieces)
+            count = length(rows)
+            if count == 1:
                 raise self.blame(rows, error) from None
             for low, high in ((0, count // 2), (count // 2, count)):
-                self.explained(run, cut(rows, low, high), epoch)
-            raise DataError(message_of(error)) from None
+                self.explained(run, [cut(rows, low, high)])
+            raise
 
-    def blame(self, row: Rows, error: Exception) -> DataError:
-        for _, fault in self.stored.faults(row):
+    def blame(self, row: Rows, error: DataError) -> DataError:
+        """For one row that is fetched."""
+        place = self.place(row, 0)
+        if str(error).startswith(place):
+            return error
+        for _, fault in self.stored.decoder.stored.checked([row])[1]:
             return DataError(str(fault))
-        return DataError(f"{self.place(row, 0)}: a transform fails on it. {message_of(error)}")
+        return DataError(f"{place}: a transform fails on it. {error}")
+
+    def fetched(self, rows: Rows, epoch: int = 0) -> Pieces:
+        """Rows as they are read, as a run takes them."""
+        return [self.stored.fetch({EPOCH: np.full(length(rows), epoch)} | rows)]
 
     def place(self, rows: Rows, row: int) -> str:
-        return self.stored.decoder.place(with_objects(cut(rows, row, row + 1)), 0)
+        return self.stored.decoder.stored.place([rows], row)
 
     def first_rows(self) -> Iterator[Rows]:
         """Stored rows to try the transforms on: some units' beginnings, and then all the data."""
-        stored, done, options = self.stored, 0, ReadOptions(_PROBED_ROWS)
+        stored = self.stored
+        options = ReadOptions(_PROBED_ROWS)
         units = np.arange(len(stored.units.weights))
         some = units[spread(len(units), MOST_FILES) if len(units) > 1 else []]
         firsts = (next(stored.read(unit, options), None) for unit in some[:, None])
         yield from self._in_growing_pieces(task() for task in firsts if task)
         if stored.traits.examples:  # Code is not asked for more than need be, as it may be slow.
             options = ReadOptions(self.piece_rows)
+        done = 0
         for rows in self._in_growing_pieces(task() for task in stored.read(units, options)):
             yield rows
-            if (done := done + length(rows)) >= _MOST_PROBED_IF_ENDLESS and self.may_be_endless:
+            done += length(rows)
+            if done >= _MOST_PROBED_IF_ENDLESS and self.may_be_endless:
                 return
 
     def require_results(self, *, has_found: bool) -> None:
@@ -141,6 +141,11 @@ class Runner:
     def may_be_endless(self) -> bool:
         return self.stored.traits.examples is None and len(self.stored.units.weights) == 1
 
+    def _deferred_crops(self, identities: Deferred) -> Deferred:
+        if self._is_random:
+            return Deferred.of(self.crops, identities, self._epochs)
+        return Deferred.of(lambda: CENTRE)
+
     def _in_growing_pieces(self, blocks: Iterator[Rows]) -> Iterator[Rows]:
         """One row may come to a great many bytes, which only trying it shows."""
         size = 1
@@ -148,8 +153,16 @@ class Runner:
             done = 0
             while done < length(rows):
                 yield cut(rows, done, done + size)
-                done, size = done + size, min(2 * size, self.piece_rows)
+                done += size
+                size = min(2 * size, self.piece_rows)
 
 
-def all_columns(examples: list[Examples]) -> Any:
-    return examples[-1].whole()[1]
+def epochs_of(pieces: Pieces) -> np.ndarray:
+    if EPOCH in pieces[0]:
+        return np.asarray(column_of(pieces, EPOCH))
+    return np.zeros(sum(map(length, pieces)), np.int64)
+
+
+def with_objects(results: Any) -> Any:
+    """The same columns, with their strings as `bytes` objects."""
+    return map_deferred(functools.partial(Deferred.of, ops.as_objects), results)

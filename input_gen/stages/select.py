@@ -2,7 +2,6 @@
 
 import abc
 import collections
-import dataclasses
 import functools
 import logging
 import threading
@@ -11,13 +10,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from input_gen.base.errors import DataError, Mismatch
-from input_gen.base.lazy import tf
-from input_gen.columns.blocks import Block, without_empty
-from input_gen.columns.layouts import gather_rows
 from input_gen.columns.rows import ID, Rows, cut, in_pieces, length, take
 from input_gen.runtime.graphs import eagerly
-from input_gen.sources.source import Flow, ReadInGraph, ReadOptions, Source, Task, Traits
-from input_gen.stages.runner import Runner, all_columns, failures
+from input_gen.sources.source import Flow, ReadOptions, Source, Task, Traits
+from input_gen.stages.runner import Runner
 from input_gen.stages.stage import Stage
 from input_gen.stages.transform_list import TransformList
 
@@ -83,16 +79,8 @@ class Select(_Selection):
     """
 
     def __init__(self, stored: Source, steps: TransformList) -> None:
-        super().__init__(Runner(stored, dataclasses.replace(steps, only_selects=True)))
-        self._kept = self.runner.compiled(lambda examples: examples[-1].origins)
-
-    def reader_in_graph(self, block_rows: int) -> ReadInGraph:
-        def select(block: Block) -> Block:
-            kept = self.runner.applied(block, tf.zeros([], tf.int64))[-1].origins
-            return dict(gather_rows(block, kept))
-
-        read = self.inner.reader_in_graph(block_rows)
-        return lambda unit: without_empty(read(unit).map(select))
+        super().__init__(Runner(stored, steps))
+        self._kept = self.runner.compiled(self.runner.examples[-1].origins)
 
     def flows(self) -> Iterator[Flow]:
         yield from self.inner.flows()
@@ -103,17 +91,22 @@ class Select(_Selection):
             yield from (fault for _, fault in self.faults(self._first_kept))
 
     def _judge(self, rows: Rows, options: ReadOptions) -> np.ndarray:
-        are_kept, count = np.zeros(length(rows), bool), length(rows)
+        (fetched,) = self.runner.fetched(rows)
+        return self._judge_fetched(fetched)
+
+    def _judge_fetched(self, rows: Rows) -> np.ndarray:
+        count = length(rows)
+        are_kept = np.zeros(count, bool)
         try:
-            are_kept[self._kept(rows, 0)] = True
+            are_kept[self._kept([rows])] = True
             return are_kept
-        except failures() as error:
+        except DataError as error:
             if count == 1:
-                if not any(self.faults(rows)):
+                if not self.decoder.stored.checked([rows])[1]:
                     raise self.runner.blame(rows, error) from None
                 return ~are_kept
         halves = cut(rows, 0, count // 2), cut(rows, count // 2, count)
-        return np.concatenate([self._judge(half, options) for half in halves])
+        return np.concatenate(list(map(self._judge_fetched, halves)))
 
     @functools.cached_property
     def _first_kept(self) -> Rows | None:
@@ -136,8 +129,6 @@ class SkipBadRecords(_Selection):
         super().__init__(Runner(stored))
         self.runner.piece_rows = min(self.runner.piece_rows, _ROWS_IN_A_TRIAL)
         self._limit = limit
-        if not self.decoder.stacker:
-            self._decode = self.runner.compiled(all_columns)
         self._tallies: dict[object, set[int]] = collections.defaultdict(set)
         self._reported: set[str] = set()
 
@@ -148,31 +139,19 @@ class SkipBadRecords(_Selection):
 
     def _traits(self, inner: Traits) -> Traits:
         key = super()._traits(inner).content_key
-        judge = "the engine" if self.decoder.stacker else tf.__version__
         return inner.replace(
             # Which examples are good may differ from pass to pass, if the examples do.
             examples=inner.examples if inner.repeats_itself else None,
             needs_python=inner.needs_python or "max_bad_records reports each one in Python",
-            content_key=key and f"{key}, without {self._limit} bad in {judge}",
+            content_key=key and f"{key}, without {self._limit} bad",
         )
 
     def _judge(self, rows: Rows, options: ReadOptions) -> np.ndarray:
         are_good = np.ones(length(rows), bool)
-        if self.decoder.stacker or self._fails(rows):
-            for row, fault in sorted(dict(reversed(list(self.faults(rows)))).items()):
-                are_good[row] = False
-                self._skip(fault, int(rows[ID][row]), options)
+        for row, fault in sorted(dict(reversed(self.faults(rows))).items()):
+            are_good[row] = False
+            self._skip(fault, int(rows[ID][row]), options)
         return are_good
-
-    def _fails(self, rows: Rows) -> bool:
-        try:
-            if self.decoder.may_fail:
-                self._decode(rows, 0)
-            else:
-                self.good(rows)
-        except failures():
-            return True
-        return False
 
     def _skip(self, fault: Mismatch, row_id: int, options: ReadOptions) -> None:
         most, epoch = self._limit * options.hosts, options.epoch

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 
 import numpy as np
 
-from input_gen.base.lazy import tf
 from input_gen.base.user_cache import BYTES_WORTH_SAVING
 from input_gen.columns.rows import length, take
 from input_gen.order.options import Order
 from input_gen.order.shares import Slice, share_of
 from input_gen.sources.source import (
-    ReadInGraph,
     ReadOptions,
     Source,
     Task,
@@ -37,38 +34,27 @@ class Share(Wrapper):
             counts = self._inner_counts(ReadOptions(shard=order.shard))
             weights = weights if counts is None else counts
         slices = share_of(weights.tolist(), order.shard, by_row=by_row)
-        self._slices = np.array(slices, np.int64).reshape(-1, len(Slice._fields))
+        self.slices = np.array(slices, np.int64).reshape(-1, len(Slice._fields))
 
     def list_units(self) -> Units:
-        units, strides, _ = self._slices.T
+        units, strides, _ = self.slices.T
         weights, first_ids = self.inner.units
         return Units(-(-weights[units] // strides), first_ids[units])
 
     def count(self, options: ReadOptions) -> np.ndarray | None:
-        (units, strides, offsets), counts = self._slices.T, self._inner_counts(options)
+        (units, strides, offsets), counts = self.slices.T, self._inner_counts(options)
         return None if counts is None else np.maximum(-((offsets - counts[units]) // strides), 0)
 
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
-        if (self._slices[units, 1] == 1).all():
-            yield from self.inner.read(self._slices[units, 0], options._replace(hosts=1))
+        if (self.slices[units, 1] == 1).all():
+            yield from self.inner.read(self.slices[units, 0], options._replace(hosts=1))
             return
-        for unit, stride, offset in self._slices[units].tolist():
+        for unit, stride, offset in self.slices[units].tolist():
             done, tasks = 0, self.inner.read(np.array([unit]), options._replace(hosts=stride))
             for rows in (task() for task in tasks):
                 own = np.arange((offset - done) % stride, length(rows), stride)
                 done += length(rows)
                 yield ready(take(rows, own))
-
-    def reader_in_graph(self, block_rows: int) -> ReadInGraph:
-        read, table = self.inner.reader_in_graph(block_rows), tf.constant(self._slices)
-
-        def read_slice(number: tf.Tensor, *, are_whole: bool) -> tf.data.Dataset:
-            unit, stride, offset = tf.unstack(table[number])
-            if are_whole:
-                return read(unit)
-            return read(unit).unbatch().shard(stride, offset).batch(block_rows)
-
-        return functools.partial(read_slice, are_whole=bool((self._slices[:, 1] == 1).all()))
 
     def _traits(self, inner: Traits) -> Traits:
         return inner.replace(examples=inner.examples and -(-inner.examples // self._hosts))

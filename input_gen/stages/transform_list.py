@@ -5,27 +5,19 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 
-from input_gen.base.lazy import tf
-from input_gen.specs.hidden import UNSEEN, without_hidden
+from input_gen.specs.hidden import IDENTITY_KEY
 from input_gen.specs.schema import Columns, Schema
-from input_gen.transforms.examples import Examples, unseen_key
+from input_gen.transforms.examples import Column, Examples, Ops
 from input_gen.transforms.transform import Lookup, Transform
-
-IDENTITY = " identity"
-"""The hidden feature that tells apart the examples that were made of one stored row."""
 
 
 @dataclasses.dataclass(frozen=True)
 class TransformList:
-    """Transforms, each with its place in the generator's list, and that generator's seed.
-
-    With `only_selects`, all that is wanted of the last step is which rows it keeps.
-    """
+    """Transforms, each with its place in the generator's list, and that generator's seed."""
 
     placed: Sequence[tuple[int, Transform]]
     mode: str
     seed: int
-    only_selects: bool = False
 
     def __repr__(self) -> str:
         return ", ".join(map(repr, self))
@@ -50,13 +42,12 @@ class TransformList:
         return dataclasses.replace(self, placed=[x for x in self.placed if is_wanted(x[1])])
 
     def applied(
-        self, schema: Schema, columns: Columns, ids: tf.Tensor, epochs: tf.Tensor
+        self, ops: Ops, schema: Schema, columns: Columns, ids: Column, epochs: Column
     ) -> list[Examples]:
         """The examples before the first step, and after each."""
-        if IDENTITY in without_hidden(schema.features)[1].get(UNSEEN, {}):
-            ids = columns[unseen_key(IDENTITY)]
-        found = [Examples.of(schema, columns, ids, epochs=epochs, mode=self.mode, seed=self.seed)]
-        for at, (place, step) in enumerate(self.placed, 1):
-            examples = found[-1].replace(only_selects=self.only_selects and at == len(self))
-            found.append(step._apply(examples, place))
+        identities = columns.get(IDENTITY_KEY, ids)
+        options = {"ops": ops, "epochs": epochs, "mode": self.mode, "seed": self.seed}
+        found = [Examples.of(schema, columns, identities, **options)]
+        for place, step in self.placed:
+            found.append(step._apply(found[-1], place))
         return found

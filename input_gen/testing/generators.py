@@ -9,19 +9,16 @@ from collections.abc import Callable
 from typing import Any
 
 from input_gen.base.errors import DataError, SpecError
-from input_gen.base.lazy import tf
 from input_gen.base.modes import EVAL, PREDICT, TRAIN
-from input_gen.columns.collate import collate
-from input_gen.columns.fitting import DecodeOptions
 from input_gen.columns.layouts import examples_in, parts_of
-from input_gen.columns.rows import EPOCH, ID
 from input_gen.generator import InputGenerator, open_input
 from input_gen.order.shares import Shard
-from input_gen.runtime.graphs import depends_on, eagerly, iterate, placeholders, sketch, untraced
+from input_gen.runtime.graphs import eagerly, iterate
 from input_gen.sources.source import Input, ReadOptions, Source
-from input_gen.specs.schema import flatten_pair
+from input_gen.specs.schema import SHAPE, beside, flatten_pair, kept_beside
 from input_gen.specs.structure import Path
 from input_gen.specs.values import as_pair
+from input_gen.stages.runner import Runner
 from input_gen.transforms.pack import Pack, marks_of
 from input_gen.workers.user_code import watching_draws
 
@@ -195,19 +192,22 @@ def _draws(source: Source) -> bool:
     return draws.seen
 
 
-@untraced
 def _random_paths(source: Input) -> set[Path]:
     """What a seed decides: random crops, a PyMap with `rng`, and all that follows from those."""
     schema = source.schema
     if not isinstance(source, Source):
         return {schema.paths[key] for key, spec in schema.specs.items() if spec.fit}
-    with sketch():
-        rows, seed = placeholders((dict(source.signature), tf.TensorSpec([2], tf.int64)))
-        block = rows | {EPOCH: rows[ID] + seed[0]}
-        columns = source.decoder.decode(block, DecodeOptions(seed))
-        batch = flatten_pair(*schema.nest(collate(columns, schema.specs)))
-        found = {x for x, own in batch.items() if depends_on(list(parts_of(own).values()), seed)}
-    return found | {path for key, path in schema.paths.items() if key in source.decoder.seeded_keys}
+    _, columns = Runner(source, crops_at_random=True).examples[-1].whole()
+    found = set()
+    for key, path in schema.paths.items():
+        if columns[key].is_random or key in source.decoder.seeded_keys:
+            found.add(path)
+        for suffix in kept_beside(schema.specs[key]):
+            if suffix == SHAPE and columns[key].has_random_sizes:
+                found.add(beside(path, suffix[1:]))
+            if suffix != SHAPE and columns[key + suffix].is_random:
+                found.add(beside(path, suffix[1:]))
+    return found
 
 
 def _segments(row: dict[Path, Any]) -> list[dict[Path, Any]]:

@@ -24,7 +24,7 @@ from input_gen.pipeline.job import Opened
 from input_gen.pipeline.known_data import name_of
 from input_gen.runtime.graphs import eagerly
 from input_gen.sources.source import ReadOptions, Source
-from input_gen.stages.runner import Runner, failures
+from input_gen.stages.runner import Runner
 from input_gen.training import inputs
 from input_gen.training.run_folder import HOLDOUT
 from input_gen.transforms.holdout import SomeValues, value_hashes
@@ -120,12 +120,12 @@ def _common_rows(sources: list[Source]) -> list[int]:
 
 def _hashes_of(source: Source) -> Iterator[np.ndarray]:
     runner = Runner(source)
-    hashed = runner.compiled(lambda examples: value_hashes(examples[-1]))
+    hashed = runner.compiled(value_hashes(runner.examples[-1]))
 
     def of_piece(rows: Rows) -> np.ndarray:
         try:
-            return np.asarray(hashed(rows, 0))
-        except failures():  # Training reports a bad row, unless a transform drops it first.
+            return np.asarray(hashed(runner.fetched(rows)))
+        except DataError:  # Training reports a bad row, unless a transform drops it first.
             return np.zeros(0, np.int64)
 
     def of_block(rows: Rows) -> list[np.ndarray]:

@@ -10,6 +10,7 @@ from input_gen.base.errors import SpecError
 from input_gen.base.lazy import tf
 from input_gen.base.modes import PREDICT
 from input_gen.columns.collate import as_ragged
+from input_gen.columns.layouts import row_count
 from input_gen.columns.varying import Column, Varying, from_ragged, grouped
 from input_gen.runtime.graphs import is_sketch
 from input_gen.specs.feature_spec import FeatureSpec, Shape, example_shape, is_image
@@ -17,6 +18,7 @@ from input_gen.specs.schema import flatten_pair, stored_name, unflatten_pair
 from input_gen.specs.structure import Path
 from input_gen.transforms.examples import Examples
 from input_gen.transforms.functions import traced
+from input_gen.transforms.in_graph import in_graph
 from input_gen.transforms.transform import OfFunction
 
 _Read = Callable[["tf.Tensor"], Any]
@@ -31,13 +33,26 @@ class Result:
         taken_from: The feature that it is, if the function has only passed that on.
     """
 
-    column: Column
+    column: Any
     shape: Shape
     dtype: tf.DType
     taken_from: Path | None = None
 
 
 def on_each(transform: OfFunction, examples: Examples, place: int) -> dict[Path, Result]:
+    def trace(tensors: Examples) -> tuple[dict[Path, Result], dict[Path, Column]]:
+        found = _in_a_loop(transform, tensors, place)
+        return found, {path: each.column for path, each in found.items() if not each.taken_from}
+
+    results, made = in_graph(examples, trace)
+    given = examples.features()
+    for path, result in results.items():
+        column = given[result.taken_from][1] if result.taken_from else made[path]
+        results[path] = dataclasses.replace(result, column=column)
+    return results
+
+
+def _in_a_loop(transform: OfFunction, examples: Examples, place: int) -> dict[Path, Result]:
     given = examples.features()
     kinds = {path: _kind_of(*feature) for path, feature in given.items()}
     passed_on: dict[Path, Path] = {}
@@ -75,7 +90,7 @@ def on_each(transform: OfFunction, examples: Examples, place: int) -> dict[Path,
         seed = tf.zeros([2], tf.int64) if seeds is None else tf.gather(seeds, index)
         return list(function(unflatten_pair({p: read(index) for p, read in readers.items()}), seed))
 
-    columns = _gathered(call, function.results, examples.count)
+    columns = _gathered(call, function.results, row_count(examples.origins))
     for path, like, column in zip(made, function.results, columns, strict=True):
         results[path] = Result(column, _shape_of(like), like.dtype)
     return results

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from input_gen.base.errors import SpecError, unknown
-from input_gen.base.lazy import tf
-from input_gen.columns import varying
-from input_gen.columns.layouts import row_count
-from input_gen.columns.varying import Column
+from input_gen.engine.deferred import Deferred
 from input_gen.order.seeds import derive
-from input_gen.runtime.hashes import mixed, row_seeds
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.hidden import BARE, UNSEEN, Hidden, with_hidden, without_hidden
 from input_gen.specs.schema import (
@@ -26,10 +23,19 @@ from input_gen.specs.schema import (
 )
 from input_gen.specs.structure import Path, flatten
 
+Column = Any
+"""In the engine a `Deferred`. In a graph, such as an export's, a tensor or a `Varying` of them."""
+
+Ops = Any
+"""The functions of `engine/ops.py`, or their twins for tensors."""
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Examples:
     """The same rows of every column.
+
+    A transform does not touch their values. It gives `compute` a function that does, with `ops`.
+    So it is written once, for the engine and for the graph.
 
     Attributes:
         schema: What users' functions see.
@@ -37,48 +43,66 @@ class Examples:
         columns: Those of both, by key.
         seed: The generator's.
         identities: What tells each example from all others, in every epoch and on every host.
-        epochs: The epoch of each, or of all.
+        epochs: The epoch of each.
         origins: For each, the number of the stored row that it comes from.
-        only_selects: Whether `take` leaves the columns out, which saves an op for each.
     """
 
+    ops: Ops
     schema: Schema
     hidden: Hidden
     columns: Columns
     mode: str
     seed: int
-    identities: tf.Tensor
-    epochs: tf.Tensor
-    origins: tf.Tensor
-    only_selects: bool = False
+    identities: Column
+    epochs: Column
+    origins: Column
 
     @classmethod
-    def of(cls, whole: Schema, columns: Columns, identities: tf.Tensor, **rest: Any) -> Examples:
+    def of(cls, whole: Schema, columns: Columns, identities: Column, **rest: Any) -> Examples:
         """`whole` has the hidden features among the others, as a source reads them."""
         features, hidden = without_hidden(whole.features)
-        schema = Schema(features, whole.labels)
-        own = {_key_of(key): column for key, column in columns.items()}
-        origins = tf.range(row_count(identities))
-        return cls(
-            schema=schema,
+        examples = cls(
+            schema=Schema(features, whole.labels),
             hidden=hidden,
-            columns=own,
+            columns={_key_of(key): column for key, column in columns.items()},
             identities=identities,
-            origins=origins,
+            origins=None,
             **rest,
         )
+        origins = examples.compute(lambda ops, rows: ops.arange(ops.count(rows)), identities)
+        return examples.replace(origins=origins)
 
     def whole(self) -> tuple[Schema, Columns]:
         """The inverse of `of`."""
         whole = Schema(with_hidden(self.schema.features, self.hidden), self.schema.labels)
         return whole, {key: self.columns[_key_of(key)] for key in whole.column_keys()}
 
-    @property
-    def count(self) -> tf.Tensor:
-        return row_count(self.origins)
-
     def replace(self, **changes: Any) -> Examples:
         return dataclasses.replace(self, **changes)
+
+    def compute(self, function: Callable[..., Any], *columns: Column) -> Column:
+        """`function(ops, *columns)`. It must work for no rows too."""
+        if isinstance(self.identities, Deferred):
+            return Deferred.of(functools.partial(function, self.ops), *columns)
+        return function(self.ops, *columns)
+
+    def rearrange(self, function: Callable[..., Any], *columns: Column) -> Column:
+        """The same for a function that only moves values, so that random ones change no size."""
+        result = self.compute(function, *columns)
+        if isinstance(result, Deferred):
+            result.has_random_sizes = any(each.has_random_sizes for each in columns)
+        return result
+
+    def lengths(self, column: Column) -> Column:
+        """Each example's size along its first axis."""
+        if not isinstance(column, Deferred):
+            return self.ops.lengths(column)
+        return column.lengths or Deferred.of(
+            self.ops.lengths, column, is_random=column.has_random_sizes
+        )
+
+    def filled(self, value: Any, dtype: Any) -> Column:
+        return self.compute(lambda ops, rows: ops.full(ops.count(rows), value, dtype), self.origins)
 
     def with_features(self, leaves: Mapping[Path, tuple[FeatureSpec, Column]]) -> Examples:
         """These in place of all that functions see."""
@@ -103,26 +127,39 @@ class Examples:
     def without_unseen(self) -> Examples:
         return self.replace(hidden={k: own for k, own in self.hidden.items() if k != UNSEEN})
 
-    def take(self, rows: tf.Tensor) -> Examples:
-        columns = {} if self.only_selects else self.columns
+    def take(self, rows: Column) -> Examples:
+        def taken(column: Column) -> Column:
+            return self.rearrange(lambda ops, *both: ops.take(*both), column, rows)
+
         return self.replace(
-            columns={key: varying.take(column, rows) for key, column in columns.items()},
-            identities=tf.gather(self.identities, rows),
-            origins=tf.gather(self.origins, rows),
+            columns={key: taken(column) for key, column in self.columns.items()},
+            identities=taken(self.identities),
+            epochs=taken(self.epochs),
+            origins=taken(self.origins),
         )
 
-    def repeated(self, counts: tf.Tensor) -> tuple[Examples, tf.Tensor]:
-        """Each as so many examples, and the number of each of those among its siblings."""
-        numbers = tf.ragged.range(counts).values
-        copies = self.take(varying.repeat(tf.range(self.count), counts))
-        return copies.replace(identities=mixed(copies.identities, numbers)), numbers
+    def keep(self, function: Callable[..., Any], *columns: Column) -> Examples:
+        """Those for which `function(ops, *columns)` is true."""
+        return self.take(self.compute(lambda ops, *own: ops.nonzero(function(ops, *own)), *columns))
 
-    def seeds(self, place: int) -> tf.Tensor:
+    def repeated(self, counts: Column) -> tuple[Examples, Column]:
+        """Each as so many examples, and the number of each of those among its siblings."""
+        rows = self.compute(lambda ops, own: ops.repeat(ops.arange(ops.count(own)), own), counts)
+        numbers = self.compute(lambda ops, own: ops.counting_up(own), counts)
+        copies = self.take(rows)
+        identities = self.compute(lambda ops, *both: ops.mixed(*both), copies.identities, numbers)
+        return copies.replace(identities=identities), numbers
+
+    def seeds(self, place: int) -> Column:
         """A seed for each example, for the transform at this place in the chain."""
-        return row_seeds(derive(self.seed, "transform", place), self.identities, self.epochs)
+        key = derive(self.seed, "transform", place)
+        return self.compute(
+            lambda ops, *both: ops.row_seeds(key, *both), self.identities, self.epochs
+        )
 
     def column_named(self, name: str, who: str) -> tuple[FeatureSpec, Column]:
-        if key := key_named(name, self.schema):
+        key = key_named(name, self.schema)
+        if key:
             return self.schema.specs[key], self.columns[key]
         if name in self.hidden.get(UNSEEN, {}):
             return self.hidden[UNSEEN][name], self.columns[unseen_key(name)]

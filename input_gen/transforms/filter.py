@@ -12,6 +12,7 @@ from input_gen.columns.collate import collate, with_modest_padding
 from input_gen.runtime.graphs import require
 from input_gen.transforms.examples import Examples
 from input_gen.transforms.functions import only_used, traced
+from input_gen.transforms.in_graph import in_graph
 from input_gen.transforms.transform import OfFunction
 
 _WANTED = "must return a bool for each example"
@@ -33,6 +34,10 @@ class Filter(OfFunction):
     def _apply(self, examples: Examples, place: int) -> Examples:
         if self._is_seeded:
             raise SpecError(f"{self} gets no seed. To keep examples at random, use Sample.")
+        _, found = in_graph(examples, lambda tensors: (None, {"kept": self._kept(tensors)}))
+        return examples.take(found["kept"])
+
+    def _kept(self, examples: Examples) -> tf.Tensor:
         specs = examples.schema.specs
         batch = examples.schema.nest(collate(with_modest_padding(examples.columns, specs), specs))
         function = traced(self, examples, batch, None, self._as_verdicts)
@@ -42,8 +47,8 @@ class Filter(OfFunction):
                 "same rows. Use Sample, or draw the number in a Map that takes `seed`."
             )
         verdicts = tf.reshape(function(*only_used(function, batch, None)), [-1])
-        is_whole = tf.equal(tf.size(verdicts, tf.int64), examples.count)
-        return examples.take(tf.where(require(is_whole, verdicts, f"{self} {_WANTED}."))[:, 0])
+        is_whole = tf.equal(tf.size(verdicts, tf.int64), tf.size(examples.origins, tf.int64))
+        return tf.where(require(is_whole, verdicts, f"{self} {_WANTED}."))[:, 0]
 
     def _as_verdicts(self, result: Any, _: Any, labels: Any) -> tf.Tensor:
         if isinstance(result, bool) and labels is None:  # As `None != 3` is.

@@ -1,17 +1,17 @@
 """`FlatMap`: makes any number of examples of each."""
 
-from __future__ import annotations
+import functools
+from typing import Any
 
 import gin
 
 from input_gen.base.errors import SpecError
-from input_gen.base.lazy import tf
-from input_gen.columns.varying import ungrouped
-from input_gen.runtime.graphs import require
+from input_gen.specs import dtypes
+from input_gen.specs.feature_spec import Shape
 from input_gen.specs.schema import stored_name
 from input_gen.specs.structure import Path
 from input_gen.transforms.each import on_each
-from input_gen.transforms.examples import Examples
+from input_gen.transforms.examples import Column, Examples, Ops
 from input_gen.transforms.map import as_feature
 from input_gen.transforms.transform import OfFunction
 
@@ -37,24 +37,34 @@ class FlatMap(OfFunction):
                     f"{self} gives {stored_name(path)!r} with no axis for the new examples. "
                     "Repeat it, as in tf.fill([count], value)."
                 )
-            items, lengths[path] = ungrouped(result.column, result.shape)
-            if rows := result.shape[0]:  # Then it is plain to see that no seed changes the count.
-                lengths[path] = tf.zeros_like(examples.origins) + rows
+            items, lengths[path] = items_of(examples, result.column, result.shape)
             features[path] = as_feature(path, result, result.shape[1:], items, examples)
-        counts = common_length(lengths, f"{self} gives", "rows", "Each needs one for each example.")
+        remedy = "Each needs one for each example."
+        counts = common_length(examples, lengths, f"{self} gives", "rows", remedy)
         return examples.repeated(counts)[0].with_features(features)
 
 
-def common_length(lengths: dict[Path, tf.Tensor], start: str, unit: str, remedy: str) -> tf.Tensor:
+def items_of(examples: Examples, column: Column, shape: Shape) -> tuple[Column, Column]:
+    """The items along the first axis of a column of this shape, and how many each example has."""
+    items = examples.rearrange(lambda ops, own: ops.ungrouped(own, shape), column)
+    if shape[0]:  # Then it is plain to see that no seed changes the count.
+        return items, examples.filled(shape[0], dtypes.int64)
+    return items, examples.lengths(column)
+
+
+def common_length(
+    examples: Examples, lengths: dict[Path, Column], start: str, unit: str, remedy: str
+) -> Column:
     """The lengths of each example's values, unless those differ among its keys."""
+
+    def require_same(names: list[str], ops: Ops, one: Any, other: Any) -> Any:
+        message = f"{start} ", one, f" {unit} of {names[0]!r}, but ", other, f" of {names[1]!r}. "
+        return ops.require(ops.are_same(one, other), one, *message, remedy)
+
     (first, counts), *others = lengths.items()
+    is_random = counts.is_random
     for path, own in others:
-        row = tf.concat([tf.where(tf.not_equal(own, counts))[:, 0], [tf.size(own, tf.int64)]], 0)[0]
-        one, other = (tf.gather(tf.pad(each, [[0, 1]]), row) for each in (counts, own))
-        counts = require(
-            tf.equal(own, counts),
-            counts,
-            *(f"{start} ", one, f" {unit} of {stored_name(first)!r}, but "),
-            *(other, f" of {stored_name(path)!r}. {remedy}"),
-        )
+        names = [stored_name(first), stored_name(path)]
+        counts = examples.compute(functools.partial(require_same, names), counts, own)
+    counts.is_random = counts.has_random_sizes = is_random  # The others are only checked.
     return counts

@@ -1,18 +1,18 @@
 """Steps that hold rows out of training, where no column says which."""
 
-from __future__ import annotations
-
 import collections
+import functools
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from input_gen.base.lazy import tf
-from input_gen.columns.varying import Varying, lists_of
 from input_gen.order.seeds import derive
-from input_gen.runtime.hashes import as_share, mixed
+from input_gen.specs import dtypes
+from input_gen.specs.feature_spec import FeatureSpec, example_shape
 from input_gen.specs.schema import FEATURES
-from input_gen.transforms.examples import Examples
+from input_gen.transforms.examples import Column, Examples, Ops
 from input_gen.transforms.transform import EVERY_MODE, Transform
 
 
@@ -29,10 +29,13 @@ class SomeRows(Transform):
         return [f"{self.start:.15g}", f"{self.stop:.15g}"]
 
     def _apply(self, examples: Examples, place: int) -> Examples:
-        shares = as_share(mixed(self._hashes(examples), 0))
-        return examples.take(tf.where((shares >= self.start) & (shares < self.stop))[:, 0])
+        def are_kept(ops: Ops, hashes: Any) -> Any:
+            shares = ops.as_share(ops.mixed(hashes, 0))
+            return (shares >= self.start) & (shares < self.stop)
 
-    def _hashes(self, examples: Examples) -> tf.Tensor:
+        return examples.keep(are_kept, self._hashes(examples))
+
+    def _hashes(self, examples: Examples) -> Column:
         return examples.identities
 
 
@@ -50,39 +53,45 @@ class SomeValues(SomeRows):
         self._common = np.sort(np.array(common, np.int64))
         self._is_seeded = bool(common)
 
-    def _hashes(self, examples: Examples) -> tf.Tensor:
+    def _hashes(self, examples: Examples) -> Column:
         hashes = value_hashes(examples)
         if not len(self._common):
             return hashes
-        places = tf.minimum(tf.searchsorted(self._common, hashes), len(self._common) - 1)
-        is_common = tf.equal(tf.gather(self._common, places), hashes)
-        return tf.where(is_common, mixed(hashes, examples.identities), hashes)
+        return examples.compute(self._with_common_ones_apart, hashes, examples.identities)
+
+    def _with_common_ones_apart(self, ops: Ops, hashes: Any, identities: Any) -> Any:
+        common = ops.constant(self._common)
+        places = ops.minimum(ops.searchsorted(common, hashes), len(self._common) - 1)
+        is_common = ops.are_same(ops.take(common, places), hashes)
+        return ops.where(is_common, ops.mixed(hashes, identities), hashes)
 
 
-def value_hashes(examples: Examples) -> tf.Tensor:
-    total = tf.zeros([examples.count], tf.int64)
-    singles: dict[tf.DType, dict[int, tf.Tensor]] = collections.defaultdict(dict)
+def value_hashes(examples: Examples) -> Column:
+    alike = collections.defaultdict(list)  # A few calls, however many single values there are.
     for key, spec in examples.schema.specs.items():
-        column, salt = examples.columns[key], derive(0, str(spec.name))
-        if examples.schema.paths[key][0] != FEATURES or spec.fit or spec.dtype.is_complex:
-            continue
-        if isinstance(column, Varying):
-            lists = lists_of(column)
-            total += tf.reduce_sum(lists.with_values(_bits(lists.values, [salt])), axis=1)
-        elif column.shape.rank == 1:
-            singles[column.dtype][salt] = column
-        else:
-            items = tf.reshape(column, [-1, size := column.shape[1:].num_elements()])
-            total += tf.reduce_sum(_bits(items, salt ^ np.arange(size)), axis=1)
-    for own in singles.values():  # A few ops, however many columns there are.
-        total += tf.reduce_sum(_bits(tf.stack(list(own.values()), axis=1), list(own)), axis=1)
+        if examples.schema.paths[key][0] == FEATURES and not (spec.fit or spec.dtype.is_complex):
+            alike[key if example_shape(spec) else (spec.dtype.name,)].append(key)
+    total = examples.filled(0, dtypes.int64)
+    for keys in alike.values():
+        add = functools.partial(_add_hashes, [examples.schema.specs[key] for key in keys])
+        total = examples.compute(add, total, *(examples.columns[key] for key in keys))
     return total
 
 
-def _bits(values: tf.Tensor, salts: Sequence[int] | np.ndarray) -> tf.Tensor:
+def _add_hashes(specs: list[FeatureSpec], ops: Ops, total: Any, *columns: Any) -> Any:
     """A number has the same whatever its dtype, which may change from day to day."""
-    if values.dtype == tf.string:
-        codes = tf.strings.to_hash_bucket_fast(values, 2**62)
+    values = ops.flat_values(columns[0]) if len(columns) == 1 else ops.concatenate(columns)
+    if specs[0].dtype == dtypes.string:
+        codes = ops.hash_buckets(values, 2**62)
     else:
-        codes = tf.bitcast(tf.cast(values, tf.float64), tf.int64)
-    return mixed(tf.bitwise.bitwise_xor(codes, np.array(salts, np.int64)))
+        codes = ops.float_bits(values)
+    salts = np.array([derive(0, str(spec.name)) for spec in specs], np.int64)
+    shape = example_shape(specs[0])
+    if None in shape:
+        return total + ops.row_sums(ops.mixed(ops.xor(codes, salts)), ops.value_counts(columns[0]))
+    if not shape:
+        bits = ops.mixed(ops.xor(ops.reshape(codes, [len(specs), -1]), salts[:, None]))
+        return total + ops.total(bits, 0)
+    size = math.prod(filter(None, shape))
+    bits = ops.mixed(ops.xor(ops.reshape(codes, [-1, size]), salts ^ np.arange(size)))
+    return total + ops.total(bits, 1)

@@ -1,16 +1,16 @@
 """`Map`: changes each example by itself."""
 
+import functools
 from typing import Any
 
 import gin
+import numpy as np
 
-from input_gen.columns.collate import within_limits
-from input_gen.columns.varying import Column, Varying
 from input_gen.specs.feature_spec import FeatureSpec, Shape, shape_fits
 from input_gen.specs.schema import stored_name
 from input_gen.specs.structure import Path
 from input_gen.transforms.each import Result, on_each
-from input_gen.transforms.examples import Examples
+from input_gen.transforms.examples import Column, Examples, Ops
 from input_gen.transforms.transform import OfFunction
 
 
@@ -47,7 +47,16 @@ def as_feature(
     spec = batched_like(before, spec, path)
     if result.taken_from:
         spec = spec.replace(time_unit=before.time_unit)
-    return spec, within_limits(column, spec) if isinstance(column, Varying) else column
+    if spec.max_shape and not spec.truncate:
+        column = given.rearrange(functools.partial(_within_limits, spec), column)
+    return spec, column
+
+
+def _within_limits(spec: FeatureSpec, ops: Ops, column: Any) -> Any:
+    limits = np.array([size or 2**62 for size in spec.max_shape or ()])
+    fits = ops.all_in_rows(ops.example_shapes(column, spec) <= limits)
+    problem = f"is beyond its max_shape {spec.max_shape}. Raise that, or set truncate=True."
+    return ops.require(fits, column, f"feature {spec.name!r} {problem}")
 
 
 def batched_like(before: FeatureSpec, spec: FeatureSpec, path: Path) -> FeatureSpec:

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from typing import Any
 
-from input_gen.base.lazy import tf
-from input_gen.columns.varying import Column, Varying
+from input_gen.specs import dtypes
 from input_gen.specs.expected import with_a_default
 from input_gen.specs.feature_spec import FeatureSpec, can_keep_null, example_shape
 from input_gen.specs.hidden import UNSEEN
 from input_gen.specs.schema import FEATURES, NULL, Schema, Specs, beside, stored_name
-from input_gen.transforms.examples import Examples, key_named, unseen_key
+from input_gen.transforms.examples import Column, Examples, Ops, key_named, unseen_key
 from input_gen.transforms.transform import EVERY_MODE, Transform
 
 Reading = Callable[[FeatureSpec, bool], FeatureSpec]
@@ -32,7 +32,7 @@ def items_name(name: str) -> str:
 
 
 def can_be_a_key(spec: FeatureSpec) -> bool:
-    return not example_shape(spec) and (spec.dtype.is_integer or spec.dtype == tf.string)
+    return not example_shape(spec) and (spec.dtype.is_integer or spec.dtype == dtypes.string)
 
 
 def hidden_copies(specs: Specs, steps: Iterable[Transform]) -> Specs:
@@ -50,7 +50,7 @@ def by_name(schema: Schema) -> Specs:
     return {stored_name(schema.paths[key]): spec for key, spec in schema.specs.items()}
 
 
-def nulls_of(examples: Examples, name: str) -> tf.Tensor | None:
+def nulls_of(examples: Examples, name: str) -> Column | None:
     """For each example whether the feature is null, unless none can be."""
     spec, column = examples.column_named(name, "A transform")
     if spec.keep_null:
@@ -58,35 +58,40 @@ def nulls_of(examples: Examples, name: str) -> tf.Tensor | None:
     stored = examples.hidden.get(UNSEEN, {}).get(copy_name(name))
     if stored is None or spec.is_sequence or stored.shape != spec.shape:
         return None
-    if (stored.dtype == tf.string) != (spec.dtype == tf.string):
+    if (stored.dtype == dtypes.string) != (spec.dtype == dtypes.string):
         return None
+
+    def are_null(ops: Ops, values: Any, as_stored: Any, were_null: Any) -> Any:
+        if stored.dtype != spec.dtype:
+            as_stored = ops.cast(as_stored, spec.dtype)
+        return were_null & ops.all_in_rows(ops.are_same(values, as_stored))
+
     key = unseen_key(copy_name(name))
-    default = examples.columns[key]
-    if default.dtype != spec.dtype:
-        default = tf.cast(default, spec.dtype)
-    is_untouched = tf.reduce_all(tf.equal(column, default), list(range(1, 1 + len(spec.shape))))
-    return examples.columns[key + NULL] & is_untouched
+    return examples.compute(are_null, column, examples.columns[key], examples.columns[key + NULL])
 
 
-def null_items_of(examples: Examples, name: str) -> tf.Tensor | None:
+def null_items_of(examples: Examples, name: str) -> Column | None:
     """The same for each value of a single feature or a flat list, end to end."""
     spec, column = examples.column_named(name, "A transform")
     if items_name(name) in examples.hidden.get(UNSEEN, {}):
-        values = flat_values(column)
-        marks = flat_values(examples.columns[unseen_key(items_name(name))])
-        # A function in between may have cut the list, or given it other values.
-        is_alike = tf.equal(tf.size(values), tf.size(marks))
-        marks = tf.cond(is_alike, lambda: marks, lambda: tf.zeros_like(values, tf.bool))
-        return marks & tf.equal(values, tf.zeros([], values.dtype))
-    are_null = None if isinstance(column, Varying) else nulls_of(examples, name)
-    return None if are_null is None else tf.repeat(are_null, math.prod(filter(None, spec.shape)))
+        return examples.compute(_null_items, column, examples.columns[unseen_key(items_name(name))])
+    are_null = None if None in example_shape(spec) else nulls_of(examples, name)
+    if are_null is None:
+        return None
+    size = math.prod(filter(None, spec.shape))
+    return examples.compute(lambda ops, own: ops.repeat(own, size), are_null)
 
 
-def flat_values(column: Column) -> tf.Tensor:
-    return column.values if isinstance(column, Varying) else tf.reshape(column, [-1])
+def _null_items(ops: Ops, column: Any, marks: Any) -> Any:
+    values = ops.flat_values(column)
+    marks = ops.flat_values(marks)
+    # A function in between may have cut the list, or given it other values.
+    unmarked = ops.full(ops.count(values), False, dtypes.bool)
+    marks = ops.if_equal(ops.count(values), ops.count(marks), marks, unmarked)
+    return marks & ops.are_blank(values)
 
 
-def with_nulls(examples: Examples, name: str, are_null: tf.Tensor) -> Examples:
+def with_nulls(examples: Examples, name: str, are_null: Column) -> Examples:
     """The same examples, in which these values of a new feature are known to be null."""
     spec, column = examples.column_named(name, "A transform")
     marked = with_a_default(spec).replace(keep_null=True, keep_shape=False)

@@ -1,18 +1,19 @@
 """`Pack`: rows of one length, filled with whole examples."""
 
+import functools
 from collections.abc import Mapping
+from typing import Any
 
 import gin
+import numpy as np
 
 from input_gen.base.errors import SpecError, whole_number
-from input_gen.base.lazy import tf
-from input_gen.columns.collate import as_ragged
-from input_gen.columns.varying import Varying, from_ragged
-from input_gen.runtime.graphs import require
-from input_gen.specs.feature_spec import FeatureSpec, example_shape, filler, kept_parts
+from input_gen.columns.varying import Varying
+from input_gen.specs import dtypes
+from input_gen.specs.feature_spec import FeatureSpec, example_shape
 from input_gen.specs.schema import FEATURES, beside, stored_name
 from input_gen.specs.structure import Path
-from input_gen.transforms.examples import Examples
+from input_gen.transforms.examples import Column, Examples, Ops
 from input_gen.transforms.transform import EVERY_MODE, InModes, Modes, Transform
 
 TOO_LONG = (
@@ -47,7 +48,7 @@ class Pack(InModes):
         return [str(self.length), *["split=True"] * self.split]
 
 
-def lists_to_pack(examples: Examples, pack: Pack) -> dict[Path, tuple[FeatureSpec, Varying]]:
+def lists_to_pack(examples: Examples, pack: Pack) -> dict[Path, tuple[FeatureSpec, Column]]:
     """Each list, cut where its spec says so, with the spec of a packed row."""
     if not isinstance(examples.schema.features, Mapping):
         raise SpecError(f"{pack} adds features, so the features must be a dict.")
@@ -62,10 +63,14 @@ def lists_to_pack(examples: Examples, pack: Pack) -> dict[Path, tuple[FeatureSpe
         for taken in set(marks_of(path)) & features.keys():
             raise SpecError(f"{pack} adds {stored_name(taken)!r}, which is there already.")
         if spec.truncate and spec.max_shape:
-            column = from_ragged(as_ragged(column, spec)[:, kept_parts(spec)[0]])
+            column = examples.rearrange(functools.partial(_truncated, spec), column)
         packed = FeatureSpec((pack.length, *shape[1:]), spec.dtype, pad_value=spec.pad_value)
         found[path] = packed, column
     return found
+
+
+def _truncated(spec: FeatureSpec, ops: Ops, column: Any) -> Any:
+    return ops.truncated(column, spec)
 
 
 def marks_of(path: Path) -> tuple[Path, Path]:
@@ -75,7 +80,7 @@ def marks_of(path: Path) -> tuple[Path, Path]:
 
 
 def marks_spec(pack: Pack) -> FeatureSpec:
-    return FeatureSpec((pack.length,), tf.int32)
+    return FeatureSpec((pack.length,), dtypes.int32)
 
 
 class Pieces(Transform):
@@ -91,20 +96,24 @@ class Pieces(Transform):
         return [str(self._pack.length)]
 
     def _apply(self, examples: Examples, place: int) -> Examples:
-        lists, room = lists_to_pack(examples, self._pack), self._pack.length
-        longest = tf.reduce_max([column.shapes[:, 0] for _, column in lists.values()], axis=0)
-        # The lists' values stay as they are, so only their shapes need repeating.
-        shapes = {path: (spec, column.shapes) for path, (spec, column) in lists.items()}
-        pieces, numbers = examples.with_features(shapes).repeated(
-            tf.maximum(-(-longest // room), 1)
-        )
+        lists = lists_to_pack(examples, self._pack)
+        lengths = [examples.lengths(column) for _, column in lists.values()]
+        counts = examples.compute(self._counts, *lengths)
+        pieces, numbers = examples.repeated(counts)
         features = {}
-        for path, (spec, repeated) in pieces.features().items():
-            own = tf.convert_to_tensor(repeated)
-            sizes = tf.clip_by_value(own[:, :1] - room * numbers[:, None], 0, room)
-            column = Varying(lists[path][1].values, tf.concat([sizes, own[:, 1:]], axis=1))
+        for path, (spec, column) in lists.items():
+            column = examples.rearrange(self._cut, column, counts, numbers)
             features[path] = spec.replace(shape=(None, *spec.shape[1:])), column
         return pieces.with_features(features)
+
+    def _counts(self, _: Ops, *lengths: np.ndarray) -> np.ndarray:
+        return np.asarray(np.maximum(-(-np.max(lengths, axis=0) // self._pack.length), 1))
+
+    def _cut(self, _: Ops, column: Varying, counts: np.ndarray, numbers: np.ndarray) -> Varying:
+        """The values stay as they are, so only the shapes need repeating."""
+        shapes = column.shapes.repeat(counts, axis=0)
+        shapes[:, 0] = np.clip(shapes[:, 0] - self._pack.length * numbers, 0, self._pack.length)
+        return Varying(column.values, shapes)
 
 
 class OwnRows(Transform):
@@ -120,17 +129,21 @@ class OwnRows(Transform):
         return repr(self._pack)
 
     def _apply(self, examples: Examples, place: int) -> Examples:
-        features, length, marks = {}, self._pack.length, marks_spec(self._pack)
+        features = {}
+        marks = marks_spec(self._pack)
         for path, (spec, column) in lists_to_pack(examples, self._pack).items():
-            lengths = column.shapes[:, 0]
-            longest = tf.reduce_max(lengths)
-            problem = (f"feature {stored_name(path)!r} has ", longest, " items, more than ")
-            lengths = require(longest <= length, lengths, *problem, f"{self} holds. {TOO_LONG}")
-            items = tf.reshape(column.values, [-1, *spec.shape[1:]])
-            lists = tf.RaggedTensor.from_row_lengths(items, lengths, validate=False)
-            features[path] = spec, lists.to_tensor(filler(spec), shape=[None, *spec.shape])
-            is_real = tf.sequence_mask(lengths, length, tf.int32)
+            laid_out = examples.compute(functools.partial(self._laid_out, path, spec), column)
             segments, positions = marks_of(path)
-            features[segments] = marks, is_real
-            features[positions] = marks, is_real * tf.range(length)
+            features[path] = spec, laid_out[0]
+            features[segments] = marks, laid_out[1]
+            features[positions] = marks, laid_out[2]
         return examples.with_features(features)
+
+    def _laid_out(self, path: Path, spec: FeatureSpec, ops: Ops, column: Any) -> tuple[Any, ...]:
+        lengths = ops.lengths(column)
+        problem = f" items, more than {self} holds. {TOO_LONG}"
+        fits = lengths <= self._pack.length
+        column = ops.require(fits, column, f"feature {stored_name(path)!r} has ", lengths, problem)
+        places = np.arange(self._pack.length)
+        is_real = ops.cast(ops.lengths(column)[:, None] > places, dtypes.int32)
+        return ops.padded(column, spec), is_real, is_real * places.astype(np.int32)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Mapping
 from typing import Any
@@ -10,15 +11,12 @@ import gin
 import numpy as np
 
 from input_gen.base.errors import Mismatch, SpecError
-from input_gen.base.lazy import tf
-from input_gen.columns.varying import Varying, lists_of
 from input_gen.order.seeds import derive
-from input_gen.runtime.graphs import require
-from input_gen.runtime.hashes import as_share, mixed
+from input_gen.specs import dtypes
 from input_gen.specs.casting import cast
-from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.specs.feature_spec import FeatureSpec, example_shape
 from input_gen.specs.schema import FEATURES, Schema
-from input_gen.transforms.examples import Examples
+from input_gen.transforms.examples import Column, Examples, Ops
 from input_gen.transforms.transform import EVERY_MODE, Modes, Transform, as_key
 
 
@@ -71,10 +69,14 @@ class Sample(Transform):
         return [*own, Weight(self.weight_key, self if own else None)] if self.weight_key else own
 
     def _apply(self, examples: Examples, place: int) -> Examples:
-        draws = as_share(mixed(derive(examples.seed, "sample", place), examples.identities))
-        return examples.take(tf.where(draws < self._rates_of(examples))[:, 0])
+        key = derive(examples.seed, "sample", place)
 
-    def _rates_of(self, examples: Examples) -> tf.Tensor:
+        def are_kept(ops: Ops, identities: Any, rates: Any) -> Any:
+            return ops.as_share(ops.mixed(key, identities)) < rates
+
+        return examples.keep(are_kept, examples.identities, self._rates_of(examples))
+
+    def _rates_of(self, examples: Examples) -> Column:
         spec, column = examples.column_named(self.key, str(self))
         try:
             listed = cast(list(self.rates), spec.dtype, self.key)
@@ -84,16 +86,23 @@ class Sample(Transform):
                 f"{fault.problem}"
             ) from None
         several = f"{self} needs one value for each example, but that key has several."
-        if isinstance(column, Varying):  # Feature columns read even single ids as lists.
-            lists = lists_of(column)
-            lengths = require(lists.row_lengths() <= 1, lists.row_lengths(), several)
-            is_listed = tf.equal(lists.to_tensor(shape=[None, 1]), listed) & (lengths > 0)[:, None]
-        elif column.shape[1:].num_elements() == 1:
-            is_listed = tf.equal(tf.reshape(column, [-1, 1]), listed)
-        else:
+        shape = example_shape(spec)
+        if None not in shape and math.prod(filter(None, shape)) > 1:
             raise SpecError(several)
-        rates = np.array(list(self.rates.values()), np.float64)
-        return tf.reduce_min(tf.where(is_listed, rates, np.float64(1)), axis=1)
+        order = np.argsort(
+            list(self.rates.values())
+        )  # Of two values that are one, the lower holds.
+        rates = np.append(np.array(list(self.rates.values()), np.float64)[order], 1)
+
+        def rates_of(ops: Ops, own: Any) -> Any:
+            places = ops.places_among(ops.flat_values(own), listed[order])
+            if None in shape:  # Feature columns read even single ids as lists.
+                counts = ops.value_counts(own)
+                counts = ops.require(counts <= 1, counts, several)
+                places = ops.row_sums(places - len(listed), counts) + len(listed)
+            return ops.take(ops.constant(rates), places)
+
+        return examples.compute(rates_of, column)
 
 
 class Weight(Transform):
@@ -110,17 +119,25 @@ class Weight(Transform):
         schema, key = examples.schema, f"{FEATURES}/{self._weight_key}"
         if not isinstance(schema.features, Mapping):
             raise SpecError("Sample's weight_key adds a feature, so the features must be a dict.")
-        ones = tf.ones([examples.count], tf.float64)
-        weights = ones / self._sample._rates_of(examples) if self._sample else ones
-        if (spec := schema.specs.get(key)) is None:
-            spec = FeatureSpec((), tf.float32, default=1)  # For a model that adopts the spec.
+        rates = examples.filled(1, dtypes.float64)
+        if self._sample:
+            rates = self._sample._rates_of(examples)
+        spec = schema.specs.get(key)
+        if spec is None:
+            spec = FeatureSpec((), dtypes.float32, default=1)  # For a model that adopts the spec.
             schema = Schema({**schema.features, str(self._weight_key): spec}, schema.labels)
+            before = examples.filled(1, dtypes.float64)
         elif spec.dtype.is_floating and spec.shape in ((), (1,)) and not spec.is_sequence:
-            weights *= tf.cast(tf.reshape(examples.columns[key], [-1]), tf.float64)
+            before = examples.columns[key]
         else:
             raise SpecError(
                 f"Sample's weight_key is {self._weight_key!r}, but the examples have that feature "
                 "already, and it is not one float. Choose another key."
             )
-        column = tf.reshape(tf.cast(weights, spec.dtype), [-1, *spec.shape])
+
+        def weigh(ops: Ops, stored: Any, own_rates: Any) -> Any:
+            weights = 1 / own_rates * ops.cast(ops.flat_values(stored), dtypes.float64)
+            return ops.reshape(ops.cast(weights, spec.dtype), [-1, *spec.shape])
+
+        column = examples.compute(weigh, before, rates)
         return examples.replace(schema=schema, columns=examples.columns | {key: column})

@@ -1,20 +1,18 @@
 """`Split`: keeps a range of the hashes of a key."""
 
-from __future__ import annotations
-
+import functools
 import numbers
+from typing import Any
 
 import gin
 
 from input_gen.base.errors import SpecError
-from input_gen.base.lazy import tf
-from input_gen.columns.layouts import row_count
-from input_gen.columns.varying import Column, Varying, lists_of
-from input_gen.runtime.hashes import as_share
-from input_gen.transforms.examples import Examples
+from input_gen.specs import dtypes
+from input_gen.specs.feature_spec import example_shape
+from input_gen.transforms.examples import Examples, Ops
 from input_gen.transforms.transform import EVERY_MODE, Modes, Transform, as_key
 
-_BETWEEN_ITEMS = "\0"
+_BETWEEN_ITEMS = b"\0"
 
 
 @gin.register(module="input_gen")
@@ -50,28 +48,16 @@ class Split(Transform):
 
     def _apply(self, examples: Examples, place: int) -> Examples:
         spec, column = examples.column_named(self.key, str(self))
-        if not (spec.dtype.is_integer or spec.dtype in (tf.string, tf.bool)):
+        if not (spec.dtype.is_integer or spec.dtype in (dtypes.string, dtypes.bool)):
             raise SpecError(
                 f"{self} needs integers or strings, but that key is {spec.dtype.name}, whose "
                 "digits depend on how it is stored. Give its spec the dtype 'int64' or 'string'."
             )
-        texts = _as_texts(column)
-        shares = as_share(tf.bitcast(tf.fingerprint(texts, "farmhash64"), tf.int64))
-        return examples.take(tf.where((shares >= self.start) & (shares < self.stop))[:, 0])
+        return examples.keep(functools.partial(self._are_kept, bool(example_shape(spec))), column)
 
-
-def _as_texts(column: Column) -> tf.Tensor:
-    """Each row's text. An integer is its digits, so that a CSV's ids agree with Parquet's."""
-
-    def text(values: tf.Tensor) -> tf.Tensor:
-        if values.dtype == tf.string:
-            return values
-        return tf.as_string(values if values.dtype == tf.uint64 else tf.cast(values, tf.int64))
-
-    if isinstance(column, Varying):
-        lists = lists_of(column._replace(values=text(column.values)))
-        return tf.strings.reduce_join(lists, axis=1, separator=_BETWEEN_ITEMS)
-    if column.shape.rank == 1:
-        return text(column)
-    items = tf.reshape(text(column), [row_count(column), column.shape[1:].num_elements()])
-    return tf.strings.reduce_join(items, axis=1, separator=_BETWEEN_ITEMS)
+    def _are_kept(self, is_list: bool, ops: Ops, column: Any) -> Any:
+        texts = ops.as_text(ops.flat_values(column))
+        if is_list:
+            texts = ops.joined_text(texts, ops.value_counts(column), _BETWEEN_ITEMS)
+        shares = ops.as_share(ops.fingerprints(texts))
+        return (shares >= self.start) & (shares < self.stop)

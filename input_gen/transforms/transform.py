@@ -41,12 +41,14 @@ class Transform(InModes, abc.ABC):
         _reshapes: Whether the features after it may be others than those before.
         _runs_users_code: Whether its results may change though its text stays the same.
         _is_python: Whether it runs on NumPy values, in a stage of its own, and not by `_apply`.
+        _needs_python: Whether a TPU's hosts and a data service's workers cannot apply it.
         _is_seeded: Whether it draws on the examples' identities.
         _keys: The names of the columns that it is known to read.
         _weight_key: The feature that it adds, if any.
     """
 
     _drops = _cuts = _reshapes = _runs_users_code = _is_python = _is_seeded = False
+    _needs_python = False
     _keys: Sequence[str] = ()
     _weight_key: str | None = None
 
@@ -79,6 +81,7 @@ class Lookup(Transform):
     """What the rest of input-gen needs of a `Join`, whose table is a generator."""
 
     _reshapes = _runs_users_code = True  # The table may change, as a function may.
+    _needs_python = True  # The table would be copied into every graph.
     table: Any
     key: str
     table_key: str

@@ -1,16 +1,16 @@
 """`Windows`: cuts episodes into stretches of steps."""
 
-from __future__ import annotations
+from typing import Any
 
 import gin
+import numpy as np
 
 from input_gen.base.errors import SpecError, whole_number
-from input_gen.base.lazy import tf
-from input_gen.columns import varying
-from input_gen.columns.varying import Column, Varying
+from input_gen.base.offsets import offsets_of
+from input_gen.columns.varying import Varying
 from input_gen.specs.feature_spec import DENSE, FeatureSpec, example_shape, is_image
-from input_gen.transforms.examples import Examples
-from input_gen.transforms.flat_map import common_length
+from input_gen.transforms.examples import Examples, Ops
+from input_gen.transforms.flat_map import common_length, items_of
 from input_gen.transforms.transform import EVERY_MODE, Modes, Transform
 
 _REMEDY = "If only some features are steps in time, give their specs is_sequence=True."
@@ -49,24 +49,34 @@ class Windows(Transform):
                 f"{self} finds no steps to cut. Give the specs of the episodes' features "
                 "is_sequence=True, or None as their first axis."
             )
-        steps = {x: varying.ungrouped(features[x][1], example_shape(features[x][0])) for x in timed}
-        found = {path: lengths for path, (_, lengths) in steps.items()}
-        lengths = common_length(found, f"{self} finds", "steps", _REMEDY)
-        counts = tf.maximum((lengths - self.size) // self.shift + 1, 0)
+        items = {}
+        found = {}
+        for path in timed:
+            spec, column = features[path]
+            items[path], found[path] = items_of(examples, column, example_shape(spec))
+        lengths = common_length(examples, found, f"{self} finds", "steps", _REMEDY)
+        counts = examples.compute(self._counts, lengths)
         copies, numbers = examples.repeated(counts)
-        starts = varying.repeat(tf.cumsum(lengths, exclusive=True), counts) + numbers * self.shift
-        windows = {
-            path: (self._spec(features[path][0]), self._cut(items, starts))
-            for path, (items, _) in steps.items()
-        }
-        return copies.with_features(copies.features() | windows)
+        rows = examples.compute(self._rows, lengths, counts, numbers)
+        windows = copies.features()
+        for path in timed:
+            column = examples.rearrange(self._cut, items[path], rows)
+            windows[path] = self._spec(features[path][0]), column
+        return copies.with_features(windows)
 
-    def _cut(self, items: Column, starts: tf.Tensor) -> Column:
-        rows = starts[:, None] + tf.range(self.size, dtype=tf.int64)
-        if not isinstance(items, Varying):
-            return tf.gather(items, rows)
-        sizes = tf.zeros_like(starts) + self.size
-        return varying.grouped(varying.gather(items, tf.reshape(rows, [-1])), sizes)
+    def _counts(self, _: Ops, lengths: np.ndarray) -> np.ndarray:
+        return np.maximum((lengths - self.size) // self.shift + 1, 0)
+
+    def _rows(self, _: Ops, lengths: np.ndarray, counts: np.ndarray, numbers: np.ndarray) -> Any:
+        """The steps of every window, among those of all the examples."""
+        starts = offsets_of(lengths)[:-1].repeat(counts) + numbers * self.shift
+        return (starts[:, None] + np.arange(self.size)).ravel()
+
+    def _cut(self, ops: Ops, items: Any, rows: np.ndarray) -> Any:
+        steps = ops.take(items, rows)
+        if isinstance(steps, Varying):
+            return ops.grouped(steps, np.full(len(rows) // self.size, self.size))
+        return steps.reshape((-1, self.size, *steps.shape[1:]))
 
     def _spec(self, spec: FeatureSpec) -> FeatureSpec:
         step = example_shape(spec)[1:]

@@ -20,6 +20,7 @@ from input_gen.runtime.graphs import require
 from input_gen.runtime.hashes import mixed
 from input_gen.specs.schema import FEATURES, LABELS, stored_name
 from input_gen.transforms.examples import Examples
+from input_gen.transforms.in_graph import in_graph
 from input_gen.transforms.transform import EVERY_MODE, Transform
 
 from .columns import CYCLES, Column, Number
@@ -189,16 +190,23 @@ class Encode(Transform):
         self._packed = packed
 
     def _apply(self, examples: Examples, place: int) -> Examples:
-        leaves = examples.features()
+        specs, columns = in_graph(examples, self._encoded)
+        leaves = {path: leaf for path, leaf in examples.features().items() if path[0] == LABELS}
+        leaves |= {(FEATURES, key): (spec, columns[key]) for key, spec in specs.items()}
+        return examples.with_features(leaves)
+
+    def _encoded(self, examples: Examples) -> tuple[dict[str, ig.FeatureSpec], dict[str, Any]]:
         sides: dict[str, dict[str, Any]] = {FEATURES: {}, LABELS: {}}
-        for path, (_, column) in leaves.items():
+        for path, (_, column) in examples.features().items():
             own = lists_of(column) if isinstance(column, Varying) else column
             sides[path[0]][stored_name(path)] = own
-        leaves = {path: leaf for path, leaf in leaves.items() if path[0] == LABELS}
-        for key, x in self._packed(sides[FEATURES], sides[LABELS]).items():
-            if isinstance(x, tf.RaggedTensor):
-                spec, x = ig.FeatureSpec((None,), x.dtype, layout="ragged"), from_ragged(x)
+        specs = {}
+        columns = {}
+        for key, batch in self._packed(sides[FEATURES], sides[LABELS]).items():
+            if isinstance(batch, tf.RaggedTensor):
+                specs[key] = ig.FeatureSpec((None,), batch.dtype, layout="ragged")
+                columns[key] = from_ragged(batch)
             else:
-                spec = ig.FeatureSpec(x.shape[1:].as_list(), x.dtype)
-            leaves[FEATURES, key] = spec, x
-        return examples.with_features(leaves)
+                specs[key] = ig.FeatureSpec(batch.shape[1:].as_list(), batch.dtype)
+                columns[key] = batch
+        return specs, columns

@@ -10,11 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import input_gen as ig
-from input_gen.columns.rows import with_objects
-from input_gen.formats.example.encode import records_of
 from input_gen.formats.tar.shards import samples_of
 from tests import rows
-from tests.helpers import DATA_ERRORS, ID_SPEC, batches, example, gradient, ids, jpeg, png
+from tests.helpers import DATA_ERRORS, ID_SPEC, batches, gradient, ids, jpeg, png
 
 
 def archive(members, mode="w", **options):
@@ -176,10 +174,3 @@ def test_the_commands_take_shards(tmp_path, cli):
     shards(tmp_path, [5, 6])
     assert "11" in cli("validate", tmp_path / "*.tar").out
     assert "txt" in cli("show", tmp_path / "000.tar").out
-
-
-@given(st.text("aé", min_size=1, max_size=200), st.lists(st.integers(0, 20_000), min_size=1))
-def test_images_travel_as_the_records_that_protobuf_writes(name, sizes):
-    values = [b"x" * size for size in sizes]
-    found = with_objects({"record": records_of(name, values)})["record"]
-    assert list(found) == [example(**{name: each}) for each in values]

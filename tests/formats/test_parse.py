@@ -9,7 +9,10 @@ from PIL import Image
 
 import input_gen as ig
 from input_gen import FeatureSpec as Spec
+from input_gen.columns.rows import ID, RECORD, as_spans
 from input_gen.formats.example.graph_parser import Parser
+from input_gen.sources.examples import ExampleDecoder
+from input_gen.specs.schema import Schema
 from tests.helpers import (
     WithoutPython,
     assert_same,
@@ -254,7 +257,9 @@ def test_the_explanation_agrees_with_the_parser(spec, context, lists):
         refused = False
     except (tf.errors.InvalidArgumentError, ValueError):
         refused = True
-    assert refused == bool(list(parser.checker.faults([record])))
+    rows = {ID: np.zeros(1, int), RECORD: as_spans([record])}
+    _, faults = ExampleDecoder(Schema({"x": spec}), "eval", str).checked([rows])
+    assert refused == bool(faults)
 
 
 @pytest.mark.parametrize(("dtype", "top"), [("uint8", 255), ("float32", 1)])

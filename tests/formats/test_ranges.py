@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 import input_gen as ig
 from input_gen.base import user_cache
-from input_gen.columns.rows import RECORD, with_objects
+from input_gen.columns.rows import RECORD
+from input_gen.engine.ops import as_objects
 from input_gen.formats import kernels
 from input_gen.sources import records as record_sources
 from input_gen.sources.files import ByteRanges
@@ -32,7 +33,7 @@ def ranges_of(paths, size):
 
 
 def records_in(ranges, units):
-    return with_objects(ranges.rows_of(np.sort(units)))[RECORD].tolist()
+    return as_objects(ranges.rows_of(np.sort(units))[RECORD]).tolist()
 
 
 @pytest.mark.slow

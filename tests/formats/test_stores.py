@@ -335,7 +335,7 @@ def test_a_scheme_that_a_plugin_gives_tensorflow_stays_with_it(monkeypatch):
 
 def test_a_store_that_tensorflow_reads_too_is_read_in_python(upload, tmp_path, monkeypatch):
     monkeypatch.setattr("input_gen.sources.records.is_known_to_tensorflow", lambda _: True)
-    monkeypatch.delattr("input_gen.sources.records.NativeReader")
+    monkeypatch.delattr("input_gen.pipeline.graph_readers.NativeReader")
     write_ids(tmp_path, [5])
     assert ids(reading(upload())) == list(range(5))
 

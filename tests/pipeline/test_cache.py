@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 import input_gen as ig
-from input_gen.columns import store as column_store
+from input_gen.stages import cache_store
 from tests.helpers import (
     add_noise,
     assert_same,
@@ -86,9 +86,9 @@ def test_a_disk_cache_is_reused_but_never_stale_or_half_written(tmp_path, monkey
             ids(generator())
     assert ids(generator()) == list(range(5))
     with monkeypatch.context() as reusing:
-        reusing.setattr(column_store, "write_store", pytest.fail)
+        reusing.setattr(cache_store, "write_store", pytest.fail)
         assert ids(generator()) == list(range(5))
-    next((tmp_path / "c").glob("*/0.values")).write_bytes(bytes(8))
+    next((tmp_path / "c").glob("*/rows.arrow")).write_bytes(bytes(8))
     assert ids(generator()) == list(range(5))
     assert batches(generator("int32"))[0]["id"].dtype == np.int32
     write(tmp_path / "part-000", [{"id": 9}] * 5)

@@ -13,7 +13,7 @@ from PIL import Image
 
 import input_gen as ig
 from input_gen.base import machine
-from input_gen.sources.source import ReadOptions, Source
+from input_gen.sources.source import ReadOptions
 from tests import rows
 from tests.helpers import ID_SPEC, add_noise, assert_same, batches, gradient, reading, write
 
@@ -171,14 +171,14 @@ def test_evaluation_is_in_stored_order_on_many_cores(tmp_path):
 def test_the_blocks_of_one_text_file_are_parsed_side_by_side(tmp_path):
     """Each block is held up until three are under way, as parsing in turn never is."""
     pd.DataFrame({"id": range(5000)}).to_csv(tmp_path / "a.csv", index=False)
-    barrier, usual = threading.Barrier(3), Source.good
+    barrier = threading.Barrier(3)
     generator = ig.TableInputGenerator(tmp_path, feature_spec=ID_SPEC)
 
     def held_up(rows):
         with contextlib.suppress(threading.BrokenBarrierError):
             met.append(barrier.wait(20))
             barrier.abort()
-        return usual(source, rows)
+        return source.faults(rows)
 
     met = []
     with pretending(16):

@@ -3,23 +3,24 @@
 import itertools
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import input_gen as ig
 from input_gen.backends.base import Backend
-from input_gen.columns.handover import vector
-from input_gen.columns.rows import ID, concatenate, first_id, in_pieces, offsets_of, ranges
+from input_gen.base.offsets import offsets_of, ranges
+from input_gen.columns.rows import CELLS, ID, first_id, in_pieces
 from input_gen.order.lanes import Lanes
 from input_gen.order.options import Order
 from input_gen.order.quotas import Draws
 from input_gen.order.shares import Shard
 from input_gen.order.sizes import range_bytes, window_examples
 from input_gen.pipeline.reader import SourceReader
+from input_gen.sources.arrow_decoder import ArrowDecoder
 from input_gen.sources.source import Source, Traits, Units, ready
 from input_gen.specs.schema import Schema
-from input_gen.stages.remake import CarriedDecoder
 from tests.helpers import ID_SPEC
 
 quick = settings(max_examples=60)
@@ -35,8 +36,7 @@ class Numbers(Source):
     def __init__(self, counts, *, are_small=False, are_counted=True):
         self.counts, self.are_counted, self.opened = np.array(counts), are_counted, []
         self.traits = Traits(example_bytes=1, examples=sum(counts), has_small_units=are_small)
-        self.decoder = CarriedDecoder(Schema(ID_SPEC), "train", {VALUE: vector("int64")}, None)
-        self.signature = self.decoder.signature
+        self.decoder = ArrowDecoder(Schema(ID_SPEC), "train", {VALUE: np.zeros(0, int)}, str)
 
     def list_units(self):
         # The weights are only a guess at the counts, as the bytes of compressed files are.
@@ -49,6 +49,7 @@ class Numbers(Source):
         self.opened += units.tolist()
         firsts = {ID: first_id(units), VALUE: offsets_of(self.counts)[units]}
         rows = {key: ranges(first, self.counts[units]) for key, first in firsts.items()}
+        rows[CELLS] = pa.record_batch({VALUE: rows.pop(VALUE)})
         return map(ready, in_pieces(rows, 25 + len(units) * 100))
 
     def fingerprint(self):
@@ -57,7 +58,7 @@ class Numbers(Source):
 
 def values(source, order, start=0):
     pieces = SourceReader(source, order).rows_from(start)()
-    return (value for rows in pieces for value in concatenate([rows])[VALUE].tolist())
+    return (value for rows in pieces for value in rows[CELLS][VALUE].to_pylist())
 
 
 def stream(are_small, counts, window, seed, *, shard=None, start=0, are_counted=True, lanes=None):

@@ -187,12 +187,12 @@ def test_an_episode_that_is_too_short_is_warned_of(caplog):
         (
             [ig.FlatMap(lambda x, y: ({"a": x["tokens"], "b": x["tokens"][:4]}, y))],
             DATA_ERRORS,
-            r"row 2: .* gives 5 rows of a, but 4 of b",
+            r"row 2: .* gives 5 rows of 'a', but 4 of 'b'",
         ),
         (
             [ig.Map(lambda x, y: ({**x, "more": x["tokens"][1:]}, y)), ig.Windows(2)],
             DATA_ERRORS,
-            r"row 0: .* 3 steps of tokens, but 2 of more.*is_sequence=True",
+            r"row 0: .* 3 steps of 'tokens', but 2 of 'more'.*is_sequence=True",
         ),
         ([ig.Map(lambda x, y: (x["id"], y)), ig.Windows(2)], ig.SpecError, "finds no steps"),
         ([ig.Windows(6)], ig.DataError, r"Windows\(6, shift=1\) leaves nothing"),
@@ -205,5 +205,5 @@ def test_mistakes_are_explained(transforms, error, message):
 
 def test_a_map_may_not_outgrow_a_max_shape():
     twice = ig.Map(lambda x, y: ({"tokens": tf.tile(x["tokens"], [2])}, y))
-    with pytest.raises(DATA_ERRORS, match=r"tokens is beyond its max_shape \(6,\)"):
+    with pytest.raises(DATA_ERRORS, match=r"'tokens' is beyond its max_shape \(6,\)"):
         batches(lists(twice, spec=LIST_SPEC.replace(max_shape=(6,))))

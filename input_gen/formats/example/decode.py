@@ -1,6 +1,6 @@
 """Turns one feature's parsed value lists into a column, inside the graph.
 
-The checks here only stop a bad batch. `RecordParser` then finds the record and says what is wrong.
+The checks here only stop a bad batch. Where there is Python, `RecordParser` says what is wrong.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from input_gen.base.lazy import tf
-from input_gen.columns import carriers, fitting
+from input_gen.columns import fitting
 from input_gen.columns.fitting import Decoding
 from input_gen.columns.headers import sizes_of
 from input_gen.columns.images import decode_images
@@ -107,7 +107,10 @@ def decode_single(lists: tf.RaggedTensor, spec: FeatureSpec) -> tf.Tensor:
 def from_bytes(chunks: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     if dtype == tf.bool:
         return from_list(tf.io.decode_raw(chunks, tf.uint8), dtype)
-    return carriers.from_bytes(chunks, dtype)
+    signed = {tf.uint32: tf.int32, tf.uint64: tf.int64}.get(dtype)  # The op lacks these two.
+    if signed:
+        return tf.bitcast(tf.io.decode_raw(chunks, signed), dtype)
+    return tf.io.decode_raw(chunks, dtype)
 
 
 def from_list(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:

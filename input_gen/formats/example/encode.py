@@ -1,14 +1,13 @@
 """Turns Python values into serialized `Example`s and `SequenceExample`s."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from input_gen.base.errors import Mismatch, SpecError, missing
-from input_gen.columns.codec import check_image, encode_image
-from input_gen.columns.rows import Spans, as_spans
 from input_gen.formats.example.messages import sequence_example
+from input_gen.images.codec import check_image, encode_image
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import (
     WHOLE_RECORD,
@@ -53,7 +52,7 @@ def is_encoded(value: Any) -> bool:
     return isinstance(value, bytes)
 
 
-def encode_example(values: Mapping[str, Any], specs: Specs, *, verify_images: bool = True) -> bytes:
+def encode_example(values: Mapping[str, Any], specs: Specs) -> bytes:
     """Serializes values by column key under `storable` specs. `None` is an absent value."""
     for key in (key for key, spec in specs.items() if spec.data_format == WHOLE_RECORD):
         if len(specs) > 1:
@@ -71,27 +70,12 @@ def encode_example(values: Mapping[str, Any], specs: Specs, *, verify_images: bo
                     str(spec.name), [str(specs[k].name) for k in values if values[k] is not None]
                 )
         elif spec.is_sequence:
-            _add_steps(example.feature_lists.feature_list, value, spec, verify_images)
+            _add_steps(example.feature_lists.feature_list, value, spec)
         else:
-            shape = _fill(example.context.feature[spec.name], value, spec, verify_images)
+            shape = _fill(example.context.feature[spec.name], value, spec)
             if spec.shape_key:
                 _fill_shape(example.context.feature[spec.shape_key], shape, spec)
     return bytes(example.SerializeToString(deterministic=True))
-
-
-def records_of(name: str, values: Sequence[bytes]) -> Spans:
-    """An `Example` for each value, as its one feature. protobuf would copy it three more times."""
-    key = b"\n" + _varint(len(name.encode())) + name.encode()
-
-    def head(size: int) -> bytes:
-        # From the inside: the value, its list, the feature after its key, their entry, the map.
-        found = b""
-        for tag in (b"\n", b"\n", key + b"\x12", b"\n", b"\n"):
-            found = tag + _varint(len(found) + size) + found
-        return found
-
-    pieces = as_spans([piece for value in values for piece in (head(len(value)), value)])
-    return Spans(pieces.data, pieces.starts[::2], pieces.lengths[::2] + pieces.lengths[1::2])
 
 
 def stored_values(value: Any, spec: FeatureSpec) -> tuple[list[Any], tuple[int, ...]]:
@@ -112,17 +96,13 @@ def stored_values(value: Any, spec: FeatureSpec) -> tuple[list[Any], tuple[int, 
     return flat.tolist(), array.shape
 
 
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
-
-
-def _fill(feature: Any, value: Any, spec: FeatureSpec, verify_images: bool) -> tuple[int, ...]:
+def _fill(feature: Any, value: Any, spec: FeatureSpec) -> tuple[int, ...]:
     shape: tuple[int, ...] = ()
     if is_image(spec) and is_encoded(value):
         values = [value] if isinstance(value, bytes) else list(value)
         if len(spec.shape) == 4:
             check_shape((len(values), *(size or 1 for size in spec.shape[1:])), spec)
-        for image in values if verify_images else ():
+        for image in values:
             check_image(image, spec)
     else:
         values, shape = stored_values(value, spec)
@@ -137,13 +117,13 @@ def _fill_shape(feature: Any, shape: tuple[int, ...], spec: FeatureSpec) -> None
     feature.int64_list.value[:] = shape
 
 
-def _add_steps(lists: Any, steps: Any, spec: FeatureSpec, verify_images: bool) -> None:
+def _add_steps(lists: Any, steps: Any, spec: FeatureSpec) -> None:
     if isinstance(steps, str | bytes) or not np.iterable(steps):
         raise Mismatch("shape", str(spec.name), "is one value, but its spec says is_sequence.")
     steps = list(steps)
     check_limits((len(steps),), spec.max_shape or (), spec)
     features = lists[spec.name].feature
-    shapes = [_fill(features.add(), step, spec, verify_images) for step in steps]
+    shapes = [_fill(features.add(), step, spec) for step in steps]
     if spec.shape_key:
         sizes = lists[spec.shape_key].feature
         for index, shape in enumerate(shapes):

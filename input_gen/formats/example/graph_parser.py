@@ -1,4 +1,4 @@
-"""The graph's own parser, for where there is no Python and for records that hold images."""
+"""The graph's own parser, for exports and wherever else there is no Python."""
 
 from __future__ import annotations
 
@@ -9,47 +9,40 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from input_gen.base.lazy import tf
-from input_gen.columns import fitting
 from input_gen.columns.collate import within_limits
-from input_gen.columns.fitting import DecodeOptions, Decoding
+from input_gen.columns.fitting import Decoding
 from input_gen.columns.varying import Column, Varying, grouped
 from input_gen.formats.example import decode
 from input_gen.formats.example.encode import LIST_DTYPES, list_kind, stored_values
-from input_gen.formats.example.lists import can_be_empty
 from input_gen.formats.example.messages import ANOTHER_PROTO
 from input_gen.formats.example.parser import RecordParser
+from input_gen.formats.example.parsing import AS_USUAL, Parsing
 from input_gen.formats.example.presence import absent_keys
 from input_gen.formats.tfrecord.files import DAMAGE_MARK
+from input_gen.images.resizing import DRAWS
 from input_gen.runtime.graphs import require
-from input_gen.runtime.hashes import as_share, mixed
 from input_gen.specs.feature_spec import (
     WHOLE_RECORD,
     FeatureSpec,
+    can_be_empty,
     default_value,
+    has_random_fit,
     is_image,
     is_mask,
     is_optional,
     takes_default,
 )
-from input_gen.specs.fit import RandomResizedCrop
 from input_gen.specs.schema import BOX, NULL, Columns, Specs, image_of
 
 _Stored = tuple[bool, str]
 """A stored feature: whether it is a feature list, and its key."""
-_FOR_AN_EXPORT = DecodeOptions()
-
-
-def has_random_fit(specs: Specs) -> bool:
-    return any(isinstance(spec.fit, RandomResizedCrop) for spec in specs.values())
 
 
 def draws_for(specs: Specs, examples: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor | None:
     """The numbers for one box for each example, so that its frames and masks stay aligned."""
-    if seed is None or not has_random_fit(specs):
+    if seed is None or not any(map(has_random_fit, specs.values())):
         return None
-    if seed.shape.rank == 2:  # Each example has a seed of its own.
-        return tf.cast(as_share(mixed(seed[:, :1], np.arange(fitting.DRAWS))), tf.float32)
-    return tf.random.stateless_uniform([examples, fitting.DRAWS], seed)
+    return tf.random.stateless_uniform([examples, DRAWS], seed)
 
 
 class Parser:
@@ -57,36 +50,35 @@ class Parser:
 
     Args:
         specs: What to read.
-        convert_images: Whether images may lose channels or depth to meet their specs.
         dense_defaults: Whether to fill in defaults the quick way, which refuses empty lists.
-
-    Attributes:
-        checker: The parser that gives the same values in Python, and words the faults.
     """
 
     def __init__(
-        self, specs: Specs, *, convert_images: bool = False, dense_defaults: bool = False
+        self, specs: Specs, parsing: Parsing = AS_USUAL, *, dense_defaults: bool = False
     ) -> None:
-        self.specs, self.convert_images = specs, convert_images
-        self.parsed = {key: s for key, s in specs.items() if s.data_format != WHOLE_RECORD}
-        self.checker = RecordParser(specs, convert_images=convert_images)
+        self.specs = {key: spec for key, spec in specs.items() if key not in parsing.foreign}
+        self.parsed = {key: s for key, s in self.specs.items() if s.data_format != WHOLE_RECORD}
+        RecordParser(self.specs)  # It refuses the specs that no record can meet.
+        self._parsing = parsing
         self._dense_defaults = dense_defaults
 
     def __call__(
         self,
         records: tf.Tensor,
-        options: DecodeOptions = _FOR_AN_EXPORT,
+        seed: tf.Tensor | None = None,
         windows: Columns | None = None,
     ) -> Columns:
         """The columns, with no padding.
 
         Args:
+            seed: Without one, crops are the centre.
             windows: By the key of each mask whose image is in other records, that image's windows.
         """
         columns = {
             key: require(tf.not_equal(records, DAMAGE_MARK), records, "a file is damaged")
             for key in self.specs.keys() - self.parsed.keys()
         }
+        columns |= self._parsing.decode_foreign(records)
         if not self.parsed:
             return columns
         if all(map(is_optional, self.parsed.values())):
@@ -95,8 +87,8 @@ class Parser:
             records = require(is_example, records, f"a record is no Example. {ANOTHER_PROTO}")
         parsed = self._parse(records)
         absent = self._find_absent(records, parsed)
-        draws = draws_for(self.specs, tf.size(records), options.seed)
-        how = Decoding(draws, self.convert_images, options)
+        draws = draws_for(self.specs, tf.size(records), seed)
+        how = Decoding(draws, self._parsing.convert_images)
         lists = {}
         for key, spec in self.parsed.items():
             stored = spec.is_sequence, str(spec.name)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from input_gen.base.errors import Mismatch
-from input_gen.columns.codec import image_format
-from input_gen.columns.rows import Spans, offsets_of
+from input_gen.base.offsets import offsets_of
+from input_gen.columns.rows import Spans
 from input_gen.columns.varying import Varying
 from input_gen.engine.faults import Refuse
 from input_gen.engine.stacks import Stack, StackSpec, Values, is_scalar
@@ -16,15 +16,16 @@ from input_gen.engine.values import (
     with_default,
     with_scalar_defaults,
 )
+from input_gen.images.headers import image_format
 from input_gen.specs.casting import cast_numbers, out_of_range
 from input_gen.specs.feature_spec import (
     FeatureSpec,
+    can_be_empty,
     default_value,
-    is_image,
     stored_shape,
     takes_default,
 )
-from input_gen.specs.values import beyond_limits, one_hot_hint, wrong_shape
+from input_gen.specs.values import beyond_limits, no_values, one_hot_hint, wrong_shape
 
 MOST_ROOM_WHEN_EMPTY = 2**20
 """The most that the other sizes in a stored shape may multiply to, when one of them is 0."""
@@ -44,10 +45,6 @@ class Lists(NamedTuple):
     firsts: np.ndarray
     counts: np.ndarray
 
-    def strings(self, item: int) -> list[bytes]:
-        spans = self.values[self.firsts[item] :][: max(self.counts[item], 0)].tolist()
-        return [self.data[start : start + size].tobytes() for start, size in spans]
-
 
 class Singles(NamedTuple):
     """The same where only one value is wanted: each list's first, which is blank if it has none."""
@@ -60,18 +57,6 @@ class Singles(NamedTuple):
         spans = np.zeros((len(lists.counts), 2), np.int64)
         spans[lists.counts > 0] = lists.values[lists.firsts[lists.counts > 0]]
         return cls(Spans(lists.data, *spans.T.copy()), lists.counts)
-
-
-def can_be_empty(spec: FeatureSpec) -> bool:
-    """Whether an empty stored list is a value of this spec, and not the lack of one."""
-    if is_image(spec):
-        return len(spec.shape) == 4 and spec.shape[0] is None
-    return spec.data_format is None and None in stored_shape(spec)
-
-
-def no_values(spec: FeatureSpec) -> Mismatch:
-    problem = "has no values. If it may have none, give it a default."
-    return Mismatch("missing", str(spec.name), problem)
 
 
 class ListDecoder:

@@ -1,29 +1,32 @@
 """`RecordParser`: from serialized records to stacks, and to the faults of those that do not fit."""
 
+import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from input_gen.base.errors import Mismatch, SpecError, missing
-from input_gen.columns.codec import image_format
-from input_gen.columns.rows import Spans, as_spans, joined, offsets_of
+from input_gen.base.offsets import offsets_of
+from input_gen.columns.rows import Spans, joined
 from input_gen.columns.varying import Varying
 from input_gen.engine.faults import Faults, Refuse, refusing
+from input_gen.engine.images import is_pending
 from input_gen.engine.stacks import Stack, StackSpec, is_scalar, stack_specs
 from input_gen.engine.values import take_ranges
 from input_gen.formats.example import kernels
 from input_gen.formats.example.encode import list_kind
-from input_gen.formats.example.image_lists import check_images
 from input_gen.formats.example.kernels import ABSENT, BYTES, FLOATS, INTEGERS
 from input_gen.formats.example.lists import ListDecoder, Lists, Singles
 from input_gen.formats.example.messages import parse_proto, unreadable, values_of
 from input_gen.formats.example.tape import Key, Keys, Tape
 from input_gen.formats.tfrecord.files import DAMAGE_MARK
+from input_gen.images.headers import image_format
 from input_gen.specs.feature_spec import (
     WHOLE_RECORD,
     FeatureSpec,
+    as_encoded,
     is_image,
     is_optional,
     stored_shape,
@@ -37,22 +40,23 @@ _HOLDS = {BYTES: "bytes", FLOATS: "floats", INTEGERS: "integers"}
 
 
 class RecordParser:
-    """Reads `Example`s or `SequenceExample`s by their specs. Images it only checks.
+    """Reads `Example`s or `SequenceExample`s by their specs. Images stay encoded."""
 
-    Args:
-        convert_images: Whether images may lose channels or depth to meet their specs.
-    """
-
-    def __init__(self, specs: Specs, *, convert_images: bool = False) -> None:
+    def __init__(self, specs: Specs) -> None:
         slots = _Slots(specs.values())
-        # A scalar that is parsed as a list cannot share a stack, as only cells have own defaults.
-        apart = {k: slots.is_single(x) or (is_scalar(x) and k) for k, x in specs.items()}
-        self.stack_specs = stack_specs(specs, apart)
-        self._parsers = [_StackParser(each, slots, convert_images) for each in self.stack_specs]
+        apart: dict[str, object] = {}
+        for key, spec in specs.items():
+            # A scalar that is parsed as a list is alone, as only cells have defaults of their own.
+            is_alone = is_pending(spec) or (is_scalar(spec) and not slots.is_single(spec))
+            apart[key] = key if is_alone else slots.is_single(spec)
+        self.stack_specs = stack_specs(specs, apart, lambda key: _levels_of(specs[key]))
+        self._parsers = [_StackParser(each, slots) for each in self.stack_specs]
         self._keys = Keys(slots.keys) if slots.keys else None
 
     def parse(self, pieces: Sequence[Spans], faults: Faults) -> list[Stack]:
         """A stack for each of the `stack_specs`. The cells that have a fault hold anything."""
+        if not self._parsers:
+            return []
         if self._keys is None:
             records = joined(pieces)
             rows = np.flatnonzero(records.lengths == len(DAMAGE_MARK))
@@ -63,12 +67,6 @@ class RecordParser:
         if tape.unreadable:
             faults.add_rows(np.array(list(tape.unreadable)), functools.partial(_why, pieces, tape))
         return [parser.parse(pieces, tape, faults) for parser in self._parsers]
-
-    def faults(self, records: Sequence[bytes]) -> Iterator[tuple[int, Mismatch]]:
-        faults = Faults()
-        if len(records):
-            self.parse([as_spans(records)], faults)
-        return iter(faults)
 
 
 class _Slots:
@@ -98,7 +96,7 @@ class _Slots:
 
 
 class _StackParser:
-    def __init__(self, stack_spec: StackSpec, slots: _Slots, convert_images: bool) -> None:
+    def __init__(self, stack_spec: StackSpec, slots: _Slots) -> None:
         spec = stack_spec.spec
         self._stack_spec = stack_spec
         self._spec = spec
@@ -115,9 +113,8 @@ class _StackParser:
                 [slots.of(x, x.shape_key, INTEGERS) for x in stack_spec.specs]
             )
         if is_image(spec):
-            self._decode = functools.partial(check_images, spec=spec, convert=convert_images)
-        else:
-            self._decode = ListDecoder(stack_spec).decode  # type: ignore[assignment]
+            stack_spec = dataclasses.replace(stack_spec, specs=[as_encoded(spec)])
+        self._decode = ListDecoder(stack_spec).decode
 
     def parse(self, records: Sequence[Spans], tape: Tape, faults: Faults) -> Stack:
         if self._spec.data_format == WHOLE_RECORD:
@@ -194,6 +191,11 @@ class _StackParser:
         shapes[:, 0] = kept
         shapes[:, 1:] = np.array(spec.shape)
         return Stack(Varying(column, shapes), lists.counts < 0)
+
+
+def _levels_of(spec: FeatureSpec) -> int:
+    """Steps that may differ in shape are a level of groups."""
+    return int(spec.is_sequence and None in spec.shape)
 
 
 def _index(slots: list[int]) -> slice | list[int]:

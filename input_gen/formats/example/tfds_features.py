@@ -1,6 +1,7 @@
-"""Specs for the features of a TensorFlow Datasets `DatasetInfo`, and a parser for its records."""
+"""Specs for the features of a TensorFlow Datasets `DatasetInfo`, and how its records are parsed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -10,7 +11,7 @@ from input_gen.base.errors import SpecError
 from input_gen.columns.collate import within_limits
 from input_gen.columns.stacking import map_to_flat
 from input_gen.columns.varying import Column, Varying, from_ragged
-from input_gen.formats.example.graph_parser import Parser
+from input_gen.formats.example.parsing import Parsing
 from input_gen.specs.feature_spec import FeatureSpec, Shape, is_image
 from input_gen.specs.schema import NULL, Columns, Specs
 from input_gen.specs.structure import Path, unflatten
@@ -47,7 +48,7 @@ class Features:
             leaves[path] = self._by_name[name] = spec
         self.specs = unflatten(leaves)
 
-    def parser(self, specs: Specs) -> Parser:
+    def parsing(self, specs: Specs) -> Parsing:
         def is_as_declared(spec: FeatureSpec) -> bool:
             declared = self._by_name.get(str(spec.name), spec)
             return spec.shape[-1] == declared.shape[-1] and (
@@ -60,22 +61,16 @@ class Features:
                 raise SpecError(f"TFDS decodes {spec.name!r} itself, as {declared}. Keep to that.")
         # TFDS stores files as they came, and converts their channels to the declared ones.
         convert = all(is_as_declared(spec) for spec in specs.values() if is_image(spec))
-        return _Parser(specs, self._unusual, convert_images=convert)
+        foreign = {key: spec for key, spec in specs.items() if spec.name in self._unusual}
+        return Parsing(convert, foreign, functools.partial(self._decode_foreign, foreign))
 
-
-class _Parser(Parser):
-    """Leaves the features that have an encoding of TFDS's own to TFDS, a record at a time."""
-
-    def __init__(self, specs: Specs, unusual: Mapping[str, Any], *, convert_images: bool) -> None:
-        self._others = {k: (s, unusual[str(s.name)]) for k, s in specs.items() if s.name in unusual}
-        usual = {key: spec for key, spec in specs.items() if key not in self._others}
-        super().__init__(usual, convert_images=convert_images)
-
-    def __call__(self, records: tf.Tensor, *arguments: Any, **options: Any) -> Columns:
-        columns = super().__call__(records, *arguments, **options)
-        for key, (spec, connector) in self._others.items():
-            columns[key] = _decode_each(records, spec, connector)
-            columns |= {key + NULL: tf.zeros_like(records, tf.bool)} if spec.keep_null else {}
+    def _decode_foreign(self, specs: Specs, records: tf.Tensor) -> Columns:
+        """Leaves these features to TFDS, a record at a time."""
+        columns = {}
+        for key, spec in specs.items():
+            columns[key] = _decode_each(records, spec, self._unusual[str(spec.name)])
+            if spec.keep_null:
+                columns[key + NULL] = tf.zeros_like(records, tf.bool)
         return columns
 
 

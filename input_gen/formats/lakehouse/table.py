@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from input_gen.base.errors import DataError
 from input_gen.base.fingerprints import of_values
-from input_gen.columns.rows import offsets_of
+from input_gen.base.offsets import offsets_of
 from input_gen.formats.lakehouse.log import Entry
 from input_gen.formats.lakehouse.schemas import absent, conformed, is_unchanged, stored_field
 from input_gen.formats.tables.columnar import WHOLE_FILE, ColumnarTable, Contents, ParquetTable

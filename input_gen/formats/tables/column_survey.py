@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from input_gen.base.errors import DataError, Mismatch
-from input_gen.columns.codec import decode_image, image_format
 from input_gen.formats.tables import sampling, times
 from input_gen.formats.tables.fields import as_written
 from input_gen.formats.tables.nested import Nested, as_mask, is_vector, nulls_in, shape_and_values
@@ -23,6 +22,8 @@ from input_gen.formats.tables.values import (
     is_text,
     time_unit_of,
 )
+from input_gen.images.codec import decode_image
+from input_gen.images.headers import image_format
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import DAY, MICROSECOND, FeatureSpec
 

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from input_gen.base.errors import Mismatch, SpecError
-from input_gen.columns.rows import as_spans, offsets_of
+from input_gen.base.offsets import offsets_of
+from input_gen.columns.rows import as_spans
 from input_gen.formats.tables import sampling, times
 from input_gen.formats.tables.nested import Level, Nested, nulls_in, shape_and_values
 from input_gen.formats.tables.numbers import Flaw, Spelling

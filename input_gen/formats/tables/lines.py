@@ -14,8 +14,9 @@ from input_gen.base import user_cache
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.filesystems import is_local
 from input_gen.base.fingerprints import of_values, spread
+from input_gen.base.offsets import offsets_of
 from input_gen.base.tasks import stop_if_abandoned
-from input_gen.columns.rows import first_id, offsets_of, split_id
+from input_gen.columns.rows import first_id, split_id
 from input_gen.formats.digests import files_digest
 from input_gen.formats.stored_files import (
     for_each_file,

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from input_gen.base.errors import DataError
-from input_gen.columns.rows import offsets_of
+from input_gen.base.offsets import offsets_of
 from input_gen.specs.structure import MOST_LEVELS
 
 Steps = tuple[str, ...]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from input_gen.columns.rows import offsets_of
+from input_gen.base.offsets import offsets_of
 from input_gen.formats.tables import kernels
 from input_gen.formats.tables.options import BACKSLASH, NO_QUOTING
 from input_gen.formats.tables.scanner import ESCAPE, QUOTE, Buffer, Scan, Syntax, holds, padding

@@ -1,7 +1,6 @@
 """`FieldStacker`: makes a stack of the converted cells of some fields, with their defaults."""
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,11 @@ import pyarrow as pa
 
 from input_gen.base.buffers import shareable
 from input_gen.columns.varying import Varying
+from input_gen.engine.arrow import column_of
 from input_gen.engine.stacks import Stack, StackSpec, Values
-from input_gen.engine.values import with_scalar_defaults
+from input_gen.engine.values import numbers_in, spans_of, with_scalar_defaults
 from input_gen.formats.tables.fields import Field
 from input_gen.formats.tables.nested import nulls_in
-from input_gen.formats.tables.values import numbers_in, spans_of
-from input_gen.specs.feature_spec import example_shape
 
 
 class FieldStacker:
@@ -25,7 +23,6 @@ class FieldStacker:
         self._field = field
         self._bits = np.dtype(f"u{min(stack_spec.dtype.itemsize, 8)}")
         self._places = stack_spec.places.tolist()
-        self._tail = example_shape(field.spec)[field.depth :]
 
     def stack(self, batch: pa.RecordBatch) -> Stack:
         columns = batch.select(self._places).columns
@@ -58,22 +55,7 @@ class FieldStacker:
         is_null = nulls_in(array)
         if array.null_count and len(self._default):
             array = array.fill_null(self._default)
-        if not self._field.depth:
-            return Stack(self._values(array.flatten()), is_null)
-        lengths = []
-        for _ in range(self._field.depth):
-            offsets = array.offsets.to_numpy()
-            lengths.append(offsets[1:] - offsets[:-1])
-            array = array.flatten()
-        shapes = np.empty((len(lengths[-1]), 1 + len(self._tail)), np.int64)
-        shapes[:, 0] = lengths.pop() // math.prod(filter(None, self._tail))
-        shapes[:, 1:] = np.array(self._tail)
-        return Stack(Varying(self._values(array), shapes, tuple(lengths)), is_null)
-
-    def _values(self, array: pa.Array) -> Values:
-        if self._stack_spec.is_text:
-            return spans_of(array)
-        return numbers_in(array, self._stack_spec.dtype)
+        return Stack(column_of(array, self._field.spec), is_null)
 
     @functools.cached_property
     def _default(self) -> Any:

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from input_gen.base.errors import SpecError, unknown
-from input_gen.columns.rows import object_array, offsets_of, split_id
+from input_gen.base.offsets import offsets_of
+from input_gen.columns.rows import object_array, split_id
 from input_gen.formats.tables import sampling, text_lists
 from input_gen.formats.tables.nested import Nested, as_mask, nulls_in, shape_and_values
 from input_gen.formats.tables.numbers import matches

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from input_gen.columns.rows import offsets_of
+from input_gen.base.offsets import offsets_of
 from input_gen.formats.tables.nested import Level, Nested, as_mask, select
 from input_gen.formats.tables.numbers import matches
 

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from input_gen.columns.rows import Spans, empty_spans
+from input_gen.columns.rows import Spans
+from input_gen.engine.values import spans_of
 from input_gen.formats.tables import numbers
 from input_gen.formats.tables.nested import as_mask, nulls_in
 from input_gen.formats.tables.numbers import Flaw, Spelling
@@ -165,25 +166,11 @@ def to_arrow(data: Any, kind: pa.DataType, is_null: np.ndarray | None = None) ->
     return pa.Array.from_buffers(kind, len(data), [is_valid, *buffers])
 
 
-def numbers_in(array: pa.Array, dtype: np.dtype) -> np.ndarray:
-    """The inverse of `to_arrow`. Anything may lie under a null."""
-    return _flat(array.buffers()[1], dtype, array.offset, len(array))
-
-
 def as_array(spans: Spans) -> pa.Array:
     """The strings must lie end to end."""
     edges = np.append(spans.starts, (spans.starts[-1:] + spans.lengths[-1:]).sum())
     buffers = [None, pa.py_buffer(edges), pa.py_buffer(spans.data)]
     return pa.Array.from_buffers(pa.large_binary(), len(spans.starts), buffers)
-
-
-def spans_of(array: pa.Array) -> Spans:
-    _, offsets, data = array.buffers()
-    if not len(array):
-        return empty_spans(0)
-    dtype = "i8" if array.type == pa.large_binary() else "i4"
-    edges = _flat(offsets, dtype, array.offset, len(array) + 1).astype(np.int64, copy=False)
-    return Spans(np.frombuffer(data or b"", np.uint8), edges[:-1], edges[1:] - edges[:-1])
 
 
 def _flat(buffer: pa.Buffer | None, dtype: Any, start: int, count: int) -> np.ndarray:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from input_gen.base.errors import Mismatch, missing
-from input_gen.base.lazy import tf
 from input_gen.formats.image_folders import (
     IMAGE,
     SUFFIXES,
@@ -18,6 +17,7 @@ from input_gen.formats.image_folders import (
     upright,
 )
 from input_gen.formats.tar.members import Sample
+from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec, is_image, is_optional
 from input_gen.specs.inference import schema_of_examples
 from input_gen.specs.schema import Schema
@@ -54,7 +54,7 @@ def described(samples: Sequence[Sample]) -> Schema:
             is_number = _kind(extension) in _CLASS_IDS and not any(
                 loses_digits(extension, each.members.get(extension)) for each in samples
             )
-            specs[extension] = FeatureSpec((), tf.int64 if is_number else tf.string)
+            specs[extension] = FeatureSpec((), dtypes.int64 if is_number else dtypes.string)
     return Schema(specs)
 
 
@@ -80,13 +80,13 @@ def value_of(sample: Sample, spec: FeatureSpec, extensions: Sequence[str]) -> An
         fault.problem += _APART
         raise fault
     data, fields = sample.members[extension], name.split("/")[1:]
-    if _kind(extension) == "npy" and (spec.dtype != tf.string or _ARRAY_OF_TEXT.match(data)):
+    if _kind(extension) == "npy" and (spec.dtype != dtypes.string or _ARRAY_OF_TEXT.match(data)):
         return _array(data, name)
     if is_image(spec):
         return require_whole_depth(upright(data), spec)
     if spec.data_format == "raw":
         return _raw(data, spec)
-    return data if spec.dtype == tf.string and not fields else _parsed(data, fields, spec)
+    return data if spec.dtype == dtypes.string and not fields else _parsed(data, fields, spec)
 
 
 def _kind(extension: str) -> str:

@@ -15,9 +15,10 @@ from isal import isal_zlib
 
 from input_gen.base.errors import DataError, Mismatch
 from input_gen.base.fingerprints import MOST_FILES, spread
+from input_gen.base.offsets import offsets_of
 from input_gen.base.stores.store import StoreError
 from input_gen.base.tasks import stop_if_abandoned
-from input_gen.columns.rows import Spans, offsets_of
+from input_gen.columns.rows import Spans
 from input_gen.formats.stored_files import read_through, unless_changed
 from input_gen.formats.tfrecord.files import (
     DAMAGED,

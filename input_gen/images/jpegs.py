@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from input_gen.base.errors import Mismatch
-from input_gen.columns.codec import decode_image
+from input_gen.images.codec import decode_image
 
 _END, _EXIF = b"\xff\xd9", b"Exif\0\0"
 _ORIENTATION_TAG, _HEAD_BYTES = 0x0112, 2**17

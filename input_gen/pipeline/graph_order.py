@@ -1,4 +1,4 @@
-"""The reader without Python, for a TPU's hosts and the data service. It cannot seek.
+"""The order without Python, for a TPU's hosts and the data service. It cannot seek.
 
 An epoch shuffles the files and takes them a group at a time. A group's files are read side by
 side, and the rows are shuffled in windows. Nothing carries over between groups, so the workers of a
@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
+
+import numpy as np
 
 from input_gen.base.lazy import tf
 from input_gen.columns.blocks import Block, slice_rows
@@ -17,9 +19,11 @@ from input_gen.columns.layouts import gather_rows, row_count
 from input_gen.columns.rows import EPOCH, ID
 from input_gen.order.options import Order
 from input_gen.order.sizes import window_examples
-from input_gen.pipeline.reader import Runs, SourceReader
 from input_gen.runtime.seeds import seed_at, shuffled
 from input_gen.sources.source import Source
+
+ReadUnit = Callable[["tf.Tensor"], "tf.data.Dataset"]
+"""From a unit's number to its blocks."""
 
 _BLOCK_EXAMPLES, _BLOCK_BYTES, _LEAST_BLOCK_EXAMPLES = 1024, 2**20, 16
 _PARTS_SIDE_BY_SIDE = 32
@@ -37,18 +41,17 @@ class _Sizes:
     groups: int
 
 
-class PortableReader(SourceReader):
-    def runs(self, start: int, sizes: Sequence[int]) -> Runs:
-        start = self._own(start)
-        counts = self.source.count(self._options).tolist() if start else []  # type: ignore[union-attr]
-        return Runs(_blocks(self.source, self.order, counts, start).prefetch(1).rebatch(sizes))
-
-
-def _blocks(source: Source, order: Order, counts: list[int], start: int) -> tf.data.Dataset:
-    """The blocks of a host's share from its row `start` on."""
+def ordered_blocks(
+    source: Source,
+    make_reader: Callable[[int], ReadUnit],
+    order: Order,
+    counts: np.ndarray | None,
+    start: int,
+) -> tf.data.Dataset:
+    """The blocks of a host's share from its row `start` on. `make_reader` takes their size."""
     files = len(source.units.weights)
     sizes = _choose_sizes(source, max(files, 1), order)
-    read = source.reader_in_graph(sizes.block)
+    read = make_reader(sizes.block)
 
     def slice_order(epoch: tf.Tensor | int) -> tf.Tensor:
         positions = tf.range(files, dtype=tf.int64)
@@ -78,8 +81,8 @@ def _blocks(source: Source, order: Order, counts: list[int], start: int) -> tf.d
         return blocks.map(mark)
 
     first, skip = 0, start
-    if sum(counts):
-        epoch, row = divmod(start, sum(counts))
+    if counts is not None and counts.any():
+        epoch, row = divmod(start, int(counts.sum()))
         ordered = tf.gather(tf.constant(counts, tf.int64), slice_order(epoch))
         groups = tf.range(sizes.groups, dtype=tf.int64)
         starts = tf.gather(tf.cumsum(ordered, exclusive=True), group_start(groups))

@@ -17,7 +17,7 @@ class KeptPixels:
     """
 
     def __init__(self) -> None:
-        self.images: dict[tuple[int, Hashable], np.ndarray] = {}
+        self.images: dict[Hashable, np.ndarray] = {}
         self._least_free = free_memory() * _MEMORY_LEFT_FREE
 
     def has_room(self) -> bool:

@@ -1,0 +1,1 @@
+"""Single images in NumPy: their headers, decoding, encoding and resizing."""
