@@ -42,7 +42,7 @@ def run_program(args: list[str]) -> int:
         return 2
     spec = importlib.util.find_spec("input_gen")
     assert spec and spec.origin
-    startup = os.path.join(os.path.dirname(spec.origin), "training", "bridge", "startup")
+    startup = os.path.join(os.path.dirname(spec.origin), "compat", "startup")
     path = os.pathsep.join(filter(None, [startup, os.environ.get("PYTHONPATH")]))
     os.execve(sys.executable, [sys.executable, *args], {**variables, "PYTHONPATH": path})
 

@@ -22,7 +22,7 @@ from benchmarks.data import Data
 from benchmarks.guarantees import measure_guarantees
 from benchmarks.race import race
 from benchmarks.workloads import workloads
-from input_gen.base.machine import cores
+from input_gen.engine.machine import cores
 
 IDX_DIR = flags.DEFINE_string(
     "idx_dir", "/usr/share/datasets/fashion-mnist", "Fashion-MNIST's IDX files."

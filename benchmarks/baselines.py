@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks.data import COUNTS, ID_KEYS, TAXI
-from input_gen.base.machine import cores
+from input_gen.engine.machine import cores
 
 AUTOTUNE = tf.data.AUTOTUNE
 Dataset: TypeAlias = tf.data.Dataset

@@ -16,7 +16,7 @@ import tensorflow as tf
 from PIL import Image
 
 import input_gen as ig
-from input_gen.formats.importers import read_idx_folder
+from input_gen.cli.importers import read_idx_folder
 
 RAW = ig.FeatureSpec((28, 28, 1), "uint8", data_format="raw")
 PNG = RAW.replace(data_format="png")

@@ -17,11 +17,11 @@ from benchmarks import python_datasets as datasets
 from benchmarks.data import Data
 from benchmarks.data import photographs as photos
 from benchmarks.measure import Consume, batches_per_second, consumer
-from input_gen.base.machine import cores
-from input_gen.generator import open_input
-from input_gen.inspection.timing import serial_shares
-from input_gen.pipeline.job import Job
-from input_gen.pipeline.placement import Placement
+from input_gen.engine.job import Job
+from input_gen.engine.machine import cores
+from input_gen.engine.placement import Placement
+from input_gen.opening import open_input
+from input_gen.tf.timing import serial_shares
 
 HEADER = ("workload", "examples/s", "fastest rival", "its examples/s", "ratio", "usable cores")
 

@@ -3,86 +3,103 @@
 from __future__ import annotations
 
 import abc
-import copy
 import dataclasses
 import functools
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import gin
 
-from input_gen.base.arguments import call_with, parameters_of
-from input_gen.base.errors import unknown, whole_number
-from input_gen.base.filesystems import is_local
-from input_gen.base.lazy import load_tensorflow, tf
-from input_gen.base.modes import PREDICT, TRAIN, as_mode
-from input_gen.base.storage import PathLike, as_path
-from input_gen.base.stores.lookups import caching_lookups
-from input_gen.formats.tables.logged import Pin
+from input_gen.arguments import call_with, parameters_of
+from input_gen.batches import Batches, State
+from input_gen.binding import (
+    ATTRIBUTE,
+    Binding,
+    ChoosePin,
+    binding_of,
+    derived,
+    given_transform_options,
+    label_keys_of,
+    reading_of,
+    transform_options,
+    weight_key_of,
+    with_transforms,
+)
+from input_gen.engine.job import Job
+from input_gen.engine.mixing.readers import reader_of
+from input_gen.engine.placement import find_placement
+from input_gen.engine.source import Input, Source
+from input_gen.engine.steps.step import Step
+from input_gen.engine.workers.pool import shared_pool
+from input_gen.engine.workers.streams import Method, ReadParts
+from input_gen.engine.workers.user_code import UserCode
+from input_gen.errors import unknown, whole_number
+from input_gen.formats.python.columns import ColumnReader, ColumnSource
+from input_gen.formats.python.reader import Reader
+from input_gen.formats.python.source import PythonSource
+from input_gen.gin_bindings import SHARED_OPTIONS, bound_value
+from input_gen.io.filesystems import is_local
+from input_gen.io.storage import PathLike
+from input_gen.io.stores.lookups import caching_lookups
+from input_gen.lazy import eagerly, load_tensorflow, tf
+from input_gen.modes import EVAL, PREDICT, TRAIN, as_mode
+from input_gen.opening import (
+    each_example,
+    job_at_versions,
+    open_input,
+    preprocessors_of,
+    request_specs,
+    shapes_requests,
+    transforms_of,
+    with_specs,
+)
 from input_gen.order.options import Order
 from input_gen.order.shares import Shard
-from input_gen.pipeline.bindings import SHARED_OPTIONS, binding_of
-from input_gen.pipeline.dataset import build
-from input_gen.pipeline.iterator import Batches, State
-from input_gen.pipeline.job import Job, Opened
-from input_gen.pipeline.mix import reader_of
-from input_gen.pipeline.placement import Placement, find_placement
-from input_gen.pipeline.preprocess import PreprocessFn, Preprocessor
-from input_gen.pipeline.resume import Resumer, record_unknown_data
-from input_gen.pipeline.service import DataService
-from input_gen.pipeline.serving import receive, refuse_python
-from input_gen.runtime.graphs import eagerly
-from input_gen.sources.python import PythonSource
-from input_gen.sources.python_reader import Reader
-from input_gen.sources.source import Input, Source
 from input_gen.specs.expected import Expected
 from input_gen.specs.feature_spec import FeatureSpec
-from input_gen.specs.hidden import PASSED, UNSEEN, Hidden, with_hidden
-from input_gen.specs.resolve import resolve_for_a_model, resolve_schema, stored_as
+from input_gen.specs.hidden import Hidden, with_hidden
+from input_gen.specs.resolve import resolve_for_a_model, resolve_schema
 from input_gen.specs.schema import (
     FEATURES,
     LABELS,
     Schema,
-    Specs,
     flatten_pair,
     stored_name,
-    unflatten_pair,
 )
 from input_gen.specs.structure import SpecStructure, flatten_specs
-from input_gen.stages.cache import Cache, Kept
-from input_gen.stages.hold_classes import held_to
-from input_gen.stages.options import TransformOptions
-from input_gen.stages.select import SkipBadRecords
-from input_gen.stages.transform_list import TransformList
+from input_gen.tf.dataset import build
+from input_gen.tf.preprocess import PreprocessFn
+from input_gen.tf.resuming.resume import Resumer, record_unknown_data
+from input_gen.tf.service import DataService
+from input_gen.tf.serving import receive, refuse_python
 from input_gen.transforms.bucket import Bucket
-from input_gen.transforms.joined import AsLabels, AsPassed
-from input_gen.transforms.nulls import KeepNulls, Reading, by_name, copy_name, hidden_copies
+from input_gen.transforms.nulls import KeepNulls, Reading
+from input_gen.transforms.options import TransformOptions
 from input_gen.transforms.pack import Pack
-from input_gen.transforms.transform import Lookup, Transform
-from input_gen.workers.pool import shared_pool
-from input_gen.workers.streams import Method, ReadParts
-from input_gen.workers.user_code import UserCode
-
-ChoosePin = Callable[[Any, Any], Pin]
-"""From a table's `Snapshots`, and the `version` that its generator was given, to what is read."""
+from input_gen.transforms.transform import Transform
 
 _REMAINDERS = ("keep", "drop", "pad")
 _NOT_FOR_WORKERS = (
-    *("transforms", "batching", "preprocess_fn", "service", "_original_options", "_passed"),
-    *("_model", "_reading", "_expected", "_bindings", "_kept", "_pool", "_part_counts"),
-    *("_model_specs", "_pinned", "_starts_alike"),
+    "transforms",
+    "batching",
+    "preprocess_fn",
+    "service",
+    ATTRIBUTE,
+    "_pool",
+    "_part_counts",
+    "_starts_alike",
 )
 _Self = TypeVar("_Self", bound="InputGenerator")
 
 
 @gin.configurable(module="input_gen")
-class InputGenerator(abc.ABC):
+class InputGenerator(abc.ABC):  # noqa: B024  Either of two methods will do.
     """Builds datasets and `input_fn`s from a data source and its feature specs.
 
     This is the base class of all generators, and every generator takes the options below. To read a
-    format of your own, subclass it and implement `read_examples`.
+    format of your own, subclass it and implement `read_columns` or `read_examples`.
 
     Args:
         batch_size: The number of examples in one optimizer step. Synchronous replicas divide the
@@ -93,7 +110,8 @@ class InputGenerator(abc.ABC):
         label_keys: The keys to use as labels, without writing a `label_spec`. With a list the
             labels are a dict, and with a string they are a single tensor.
         transforms: Steps applied in order to the examples before batching: any of `Filter`,
-            `Split`, `Sample`, `Map`, `PyMap`, `FlatMap`, `Windows` and `Join`.
+            `Split`, `Sample`, `Map`, `PyMap`, `FlatMap`, `Windows` and `Join`, or a `Transform` of
+            your own.
         batching: A `Bucket` or a `Pack`, to batch variable-length lists with less padding.
         preprocess_fn: A function that maps a batch's `(features, labels)` to a new pair. It also
             receives `mode` and a stateless random `seed` if it has parameters of those names.
@@ -125,7 +143,7 @@ class InputGenerator(abc.ABC):
         feature_spec: SpecStructure | None = None,
         label_spec: SpecStructure | None = None,
         label_keys: str | Sequence[str] | None = None,
-        transforms: Sequence[Transform] | None = None,
+        transforms: Sequence[Step | Transform] | None = None,
         batching: Bucket | Pack | None = None,
         preprocess_fn: PreprocessFn | None = None,
         out_feature_spec: SpecStructure | None = None,
@@ -154,30 +172,19 @@ class InputGenerator(abc.ABC):
         self.workers = None if workers is None else whole_number("workers", workers, least=0)
         self.service, self.name = service, name
         self.transforms, self.batching = transforms, batching
-        self._original_options: TransformOptions | None = None  # Where a copy has other ones.
-        self._transform_seed: int | None = None  # That of a mixture's member.
-        self._passed: Specs = {}  # What `predict` copies from its input to its output.
-        self._model: Any = None
-        self._reading: Reading | None = None  # How that model wants each feature read.
-        self._expected: Expected | None = None  # What a model folder holds this data to.
-        self._folder = os.getcwd()  # Relative paths count from here, whatever `chdir` comes later.
-        self._bindings = {name: binding_of(type(self), name) for name in SHARED_OPTIONS}
-        self._kept = Kept()
+        gin_values = {name: bound_value(type(self), name) for name in SHARED_OPTIONS}
+        self._binding = Binding(folder=os.getcwd(), gin_values=gin_values)
         self._pool = shared_pool() if self.workers != 0 else None  # So that its workers stay.
         self._part_counts: dict[tuple[str, str], dict[tuple[int, int], tuple[int, bool]]] = {}
         self._starts_alike: dict[str, bool] = {}
-        # A model's specs, which a `PyMap` is to meet.
-        self._model_specs: tuple[Any, Any] | None = None
-        self._pinned: Opened | None = None
         _check_options(self)
 
-    @abc.abstractmethod
     def read_examples(self, *args: Any, **kwargs: Any) -> Iterable[Any]:
         """Yields single examples, as `(features, labels)` or as features alone.
 
-        Subclasses implement this method. It must yield the same examples when it is called again
-        with the same arguments. It receives each of the following arguments only if it declares a
-        parameter of that name.
+        Subclasses implement this method, or else `read_columns`. It must yield the same examples
+        when it is called again with the same arguments. It receives each of the following arguments
+        only if it declares a parameter of that name.
 
         Args:
             part: One of the items that `list_parts` returned.
@@ -186,21 +193,42 @@ class InputGenerator(abc.ABC):
                 examples.
             seed: The seed to use for any randomness.
         """
+        # For the others it gives each example once, unshuffled and before `preprocess_fn`.
+        mode = args[0] if args else kwargs.get("mode", EVAL)
+        return each_example(self, as_mode(mode))
+
+    def read_columns(self, part: Any, start: int, stop: int) -> Any:
+        """Returns the rows of a part from `start` up to `stop`, with an array for each column.
+
+        Implement this method and `count_examples`, in place of `read_examples`, if any stretch of
+        rows can be read. It is many times faster. It is called from any thread, and from several
+        at once, and must return the same rows whenever it is called with the same arguments.
+
+        Args:
+            part: One of the items that `list_parts` returned, or `None` without that.
+            start: The number of the first row within the part.
+            stop: The number of the row after the last.
+
+        Returns:
+            A dict of NumPy or Arrow arrays, an Arrow record batch or table, or a DataFrame. It may
+            also be a pair of those, for the features and the labels.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no read_columns.")
 
     def list_parts(self, *args: Any, **kwargs: Any) -> Sequence[Any] | None:
         """Returns the parts of the data, such as its files, or `None` if it has no parts.
 
         Overriding this method is optional, and an override may take `mode`. Each part must be
-        finite, and is passed to `read_examples` as `part`. Training then shuffles and interleaves
-        the parts, and sharding and resuming can skip whole parts without reading them.
+        finite, and is passed to `read_examples` or `read_columns`. Training then shuffles and
+        interleaves the parts, and sharding and resuming can skip whole parts without reading them.
         """
         return None
 
     def count_examples(self, part: Any) -> int | None:
         """Returns the number of examples in one part, or `None` if that is unknown.
 
-        Overriding this method is optional. Without it, a part is read in full when its size is
-        needed.
+        `read_columns` needs this method. With `read_examples` it is optional, and without it a part
+        is read in full when its size is needed.
         """
         return None
 
@@ -233,12 +261,12 @@ class InputGenerator(abc.ABC):
         placement = find_placement(mode, self.batch_size, None, shard=shard)
         whole_number("start_step", start_step, least=0)
         if state is None:
-            job, versions = _job_at_versions(self, mode, placement, {})
+            job, versions = job_at_versions(self, mode, placement, {})
             return Batches(job, job.start_at(int(start_step)), versions)
         if start_step:
             raise ValueError("A state has its own step, so leave start_step out.")
         saved = State.of(state)
-        job, versions = _job_at_versions(self, mode, placement, saved.versions)
+        job, versions = job_at_versions(self, mode, placement, saved.versions)
         return Batches(job, saved.start_in(job), versions)
 
     @caching_lookups()
@@ -332,7 +360,9 @@ class InputGenerator(abc.ABC):
         specs, steps = request_specs(self, PREDICT), preprocessors_of(self)
 
         def serving_input_fn() -> Any:
-            requests = receive(specs, transforms_of(self), steps, weight_key_of(self._model))
+            requests = receive(
+                specs, transforms_of(self), steps, weight_key_of(binding_of(self).model)
+            )
             refuse_python(requests.features)
             # Its constructor would refuse nested features, and wrap a bare one in a dict.
             fields = (requests.features, {"examples": requests.examples}, None)
@@ -347,60 +377,59 @@ class InputGenerator(abc.ABC):
         pass `model.model_fn` to an Estimator.
         """
         bound = with_specs(self, model.feature_spec, model.label_spec)
-        bound._model = model
+        bound = derived(bound, model=model, reading=None)
+        reading = reading_of(model)
         # The user's own functions get the features as the specs have them.
-        is_direct = not (preprocessors_of(bound) or bound._given_options.reshapes)
-        reading = getattr(model, "_reading", None)
-        bound._reading = reading if is_direct else None
-        takes_nulls = getattr(model, "_takes_nulls_after_transforms", False)
-        if reading and takes_nulls and not (is_direct or bound.preprocess_fn or bound.batching):
-            return with_transforms(bound, bound._transforming.then(KeepNulls(reading)))
+        if not (preprocessors_of(bound) or given_transform_options(bound).reshapes):
+            return derived(bound, reading=reading)
+        if reading and model.reads_after_transforms and not (bound.preprocess_fn or bound.batching):
+            return with_transforms(bound, transform_options(bound).then(KeepNulls(reading)))
         return bound
 
     def num_examples(self, mode: str) -> int | None:
         """Returns the number of examples in one pass over all shards, or `None` if unknown."""
         opened = open_input(self, as_mode(mode))
         # Packed rows are filled from other groups of examples if those are shuffled.
-        is_packed = any(isinstance(each, Pack) for each in opened.source.traits.made_by)
+        is_packed = any(isinstance(each, Pack) for each in opened.source.origin.made_by)
         order = dataclasses.replace(opened.order, epochs=1) if is_packed else Order()
         return reader_of(opened.source, order).count()
 
-    @property
-    def _transforming(self) -> TransformOptions:
-        return TransformOptions.of(self.transforms, self.batching)
+    # The built-in formats override the next five. They are no part of the public interface.
 
-    @property
-    def _given_options(self) -> TransformOptions:
-        return self._original_options or self._transforming
+    def make_source(self, mode: str) -> Input:
+        if not _overrides(self, "read_columns"):
+            return self._open_reader(mode)
+        with eagerly():
+            parts = call_with(self.list_parts, mode=mode)
+            name = self.name or type(self).__name__
+            listed = [None] if parts is None else list(parts)
+            reader = ColumnReader(name, self.read_columns, listed, self.count_examples)
+        return ColumnSource(reader, self._schema(mode, reader.describe), mode, self._inferred(mode))
 
-    def _open(self, mode: str) -> Input:
-        """The data of one mode. Built-in backends override this."""
-        return self._open_reader(mode)
+    def make_source_with_hidden(self, mode: str, schema: Schema, hidden: Hidden) -> Input:
+        # The same data, with more features beside those of its schema.
+        wider = derived(
+            self,
+            feature_spec=with_hidden(schema.features, hidden),
+            label_spec=schema.labels,
+            label_keys=None,
+            reading=None,
+            model_specs=None,
+        )
+        return wider.make_source(mode)
 
-    def _open_with_hidden(self, mode: str, schema: Schema, hidden: Hidden) -> Input:
-        """The same data, with more features beside those of its `schema`."""
-        wider = copy.copy(self)
-        wider.feature_spec, wider.label_spec = with_hidden(schema.features, hidden), schema.labels
-        wider.label_keys = wider._reading = wider._model_specs = None
-        return wider._open(mode)
+    def describe_stored_data(self, mode: str, keys: Sequence[str]) -> Schema:
+        # What the data holds, whatever the specs and transforms are. It may be just `keys`.
+        unset = ("feature_spec", "label_spec", "label_keys", "expected", "reading", "model_specs")
+        unbound = derived(with_transforms(self, TransformOptions()), **dict.fromkeys(unset))
+        return unbound.make_source(mode).schema
 
-    def _describe(self, mode: str, keys: Sequence[str]) -> Schema:
-        """What the data holds, whatever the specs and transforms are. It may be just `keys`."""
-        unbound = with_transforms(self, TransformOptions())
-        unbound.feature_spec = unbound.label_spec = unbound.label_keys = unbound._expected = None
-        unbound._reading = unbound._model_specs = None
-        return unbound._open(mode).schema
-
-    def _with_own_pins(self, pin: ChoosePin) -> InputGenerator:
-        """See `with_pins`. This leaves out the side tables."""
+    def with_table_versions(self, pin: ChoosePin) -> InputGenerator:
+        # See `with_pins`. This leaves out the side tables.
         return self
 
-    def _weight_keys(self) -> set[str]:
-        """The features in which its `Sample`s put their weights."""
-        return self._transforming.weight_keys
-
-    def _is_transformed(self) -> bool:
-        return self._transforming.reshapes
+    def member_generators(self) -> Mapping[str, InputGenerator]:
+        return {}
 
     def _open_reader(self, mode: str, *, batched: bool = False) -> Source:
         name, wanted = self.name or type(self).__name__, parameters_of(self.read_examples)
@@ -426,266 +455,47 @@ class InputGenerator(abc.ABC):
 
     def _schema(self, mode: str, describe_data: Callable[[], Schema]) -> Schema:
         """From the options, and for what they leave open, from the model folder or the data."""
-        specs, expected = (self.feature_spec, self.label_spec, self.label_keys), self._expected
-        if expected:
-            describe_data = functools.partial(self._as_expected, expected, describe_data)
+        binding = self._binding
+        if binding.expected:
+            describe_data = functools.partial(self._as_expected, binding.expected, describe_data)
         resolve: Callable[..., Schema] = resolve_schema
-        if self._model_specs:
-            resolve = functools.partial(resolve_for_a_model, self._model_specs)
+        if binding.model_specs:
+            resolve = functools.partial(resolve_for_a_model, binding.model_specs)
+        specs = self.feature_spec, self.label_spec, self.label_keys
         schema = resolve(*specs, describe_data, wants_labels=mode != PREDICT)
-        if (reading := self._reading) and isinstance(schema.features, Mapping):
-            paths, is_inferred = schema.paths, self.feature_spec is None
-            schema = schema.map(
-                lambda key, x: reading(x, is_inferred) if paths[key][0] == FEATURES else x
-            )
-        return expected.applied_to(schema) if expected else schema
+        if binding.reading and isinstance(schema.features, Mapping):
+            schema = _as_read(schema, binding.reading, is_inferred=self.feature_spec is None)
+        if binding.expected:
+            return binding.expected.applied_to(schema)
+        return schema
 
     def _as_expected(self, expected: Expected, describe_data: Callable[[], Schema]) -> Schema:
         if self.feature_spec is not None:  # Only the labels are left to the data.
             expected = dataclasses.replace(expected, is_strict=False)
-        keys = [self.label_keys] if isinstance(self.label_keys, str) else self.label_keys or ()
+        keys = label_keys_of(self)
         given = flatten_pair(None, self.label_spec).items()
         asked = [*keys, *(spec.name or stored_name(path) for path, spec in given)]
         return expected.described(describe_data, asked)
 
 
-@caching_lookups()
-def open_input(generator: InputGenerator, mode: str) -> Opened:
-    """Finds a generator's data as it is now, and settles its options for one mode."""
-    if generator._pinned and generator._pinned.mode == mode:
-        return generator._pinned
-    generator = _with_joins_settled(generator)
-    source, bucket = generator._open(mode), generator._transforming.bucket(mode)
-    if isinstance(source, Source):  # A mixture leaves all this to its members.
-        source = _wrapped(generator, source, mode)
-    order = Order(seed=generator.seed)
-    if mode == TRAIN:
-        window, epochs = generator.shuffle_buffer_size, generator.num_epochs
-        order = dataclasses.replace(
-            order,
-            trains=True,
-            shuffle=generator.shuffle,
-            epochs=epochs,
-            window=window,
-            keeps_shares=bool(bucket and bucket.tokens_per_batch),
-        )
-    return Opened(
-        mode=mode,
-        source=source,
-        preprocessors=preprocessors_of(generator),
-        order=order,
-        batch_size=generator.batch_size,
-        remainder=generator.remainder,
-        bucket=bucket,
-        service=generator.service if mode == TRAIN else None,
-    )
+def _as_read(schema: Schema, reading: Reading, *, is_inferred: bool) -> Schema:
+    def as_read(key: str, spec: FeatureSpec) -> FeatureSpec:
+        if schema.paths[key][0] == FEATURES:
+            return reading(spec, is_inferred)
+        return spec
+
+    return schema.map(as_read)
 
 
-def _wrapped(generator: InputGenerator, source: Source, mode: str) -> Source:
-    """The stored rows, within all that happens to them before they are batched."""
-    seed = generator._transform_seed or generator.seed
-    schema, plan = source.schema, generator._transforming.plan(mode, seed)
-    plan = dataclasses.replace(plan, workers=generator.workers)
-    describe = functools.partial(generator._describe, mode)
-    keys = plan.keys_beyond(schema.with_every_masks_image(), describe)
-    copies = hidden_copies({**by_name(schema), **keys}, plan.steps)
-    unseen = {**keys, **{copy_name(name): spec for name, spec in copies.items()}}
-    joined = generator._transforming.joined(mode) if generator._passed else {}
-    passed = {name: spec for name, spec in generator._passed.items() if name not in joined}
-    hidden = {PASSED: passed, UNSEEN: unseen}
-    if any(hidden.values()):
-        source = cast(Source, generator._open_with_hidden(mode, schema, hidden))
-    source = plan.selecting(source)
-    if generator.max_bad_records:
-        source = SkipBadRecords(source, generator.max_bad_records)
-    if generator._expected:
-        source = held_to(generator._expected.classes, source)
-    source = plan.remaking(source)
-    if (cache := generator.cache) and not source.traits.is_in_memory:
-        folder = None if cache is True else as_path(cache, generator._folder)
-        source = Cache(source, mode, folder, generator._kept)
-    return plan.finishing(source)
-
-
-def _with_joins_settled(generator: _Self) -> _Self:
-    """A copy whose side tables read by the contract, and give the labels that lie in them."""
-    if not generator._given_options.joins:
-        return generator
-    expected = generator._expected or Expected()
-    labels = _labels_by_name(generator)
-    joined: set[str] = set()
-
-    def settled(name: str, join: Lookup) -> list[Transform]:
-        if name in expected.side_tables:
-            join = join._with_table(expecting(join.table, expected.side_tables[name]))
-        added = set(map(stored_name, join._added())) if labels or generator._passed else set()
-        joined.update(added)
-        steps: list[Transform] = [join := copy.copy(join)]
-        if passed := {key: spec for key, spec in generator._passed.items() if key in added}:
-            steps.append(AsPassed(passed))
-        if own := {key: label for key, label in labels.items() if key in added}:
-            join._labels = [key for key, (_, x) in own.items() if not x or x.default is None]
-            steps.append(AsLabels(own))
-        return steps
-
-    # A copy that reads only the stored rows has no Join, and must not look for its labels either.
-    options = generator._transforming.with_joins(settled)
-    if not options.joins:
-        generator._given_options.with_joins(settled)
-    result = with_transforms(generator, options)
-    if joined & labels.keys():
-        keys = (
-            [generator.label_keys]
-            if isinstance(generator.label_keys, str)
-            else generator.label_keys
-        )
-        result.label_keys = [key for key in keys or () if key not in joined] or None
-        specs = {path: x for name, (path, x) in labels.items() if x and name not in joined}
-        result.label_spec = unflatten_pair(specs)[1]
-    return result
-
-
-def _labels_by_name(generator: InputGenerator) -> dict[str, Any]:
-    """By stored name: the label's path, and its spec if one is given."""
-    keys = generator.label_keys
-    specs = flatten_pair(None, generator.label_spec)
-    if isinstance(keys, str) and len(specs) <= 1:
-        return {keys: next(iter(specs.items()), ((LABELS,), None))}
-    if specs:
-        return {spec.name or stored_name(path): (path, spec) for path, spec in specs.items()}
-    return {key: ((LABELS, key), None) for key in keys or ()}
-
-
-def expecting(generator: _Self, expected: Expected | None) -> _Self:
-    """A copy that reads by what a model folder knows."""
-    result = copy.copy(generator)
-    result._expected, result._pinned = expected, None
-    return result
-
-
-def with_transforms(generator: _Self, options: TransformOptions) -> _Self:
-    result = copy.copy(generator)
-    if options != generator._transforming:
-        result.transforms, result.batching = options.transforms, options.batching
-        result._original_options, result._pinned = generator._given_options, None
-    return result
-
-
-def with_pins(generator: InputGenerator, pin: ChoosePin) -> InputGenerator:
-    """A copy that keeps each Delta or Iceberg table, side tables too, to the version chosen."""
-    generator = generator._with_own_pins(pin)
-    if not generator._transforming.joins:
-        return generator
-
-    def pinned_join(_: str, join: Lookup) -> list[Transform]:
-        return [join._with_table(with_pins(join.table, pin))._pinned()]
-
-    return with_transforms(generator, generator._transforming.with_joins(pinned_join))
-
-
-def _job_at_versions(
-    generator: InputGenerator, mode: str, placement: Placement, saved: Mapping[str, int]
-) -> tuple[Job, dict[str, int]]:
-    """The job, and the versions of the tables that it reads: those saved, or else the latest."""
-    versions = {}
-
-    def pin(snapshots: Any, given: Any) -> Pin:
-        chosen: Pin = snapshots.as_given(given)
-        earlier = saved.get(snapshots.key, chosen.version)
-        if given is None and earlier != chosen.version:
-            chosen = snapshots.as_given(earlier)
-        if given is None:
-            versions[snapshots.key] = chosen.version
-        return chosen
-
-    return Job(open_input(with_pins(generator, pin), mode).checked(), placement), versions
-
-
-def request_specs(generator: InputGenerator, mode: str) -> Any:
-    """The specs of the features that an export takes."""
-    early = with_transforms(generator, generator._transforming.before_requests())
-    source = open_input(early, mode).source
-    if not early._transforming.reshapes:
-        return source.schema.features
-    # What a PyMap has left null must be able to be null in a request.
-    stored = by_name(next(source.stored_sources())[1].schema)
-    nullable = hidden_copies(stored, generator._transforming.transforms)
-
-    def with_its_default(_: str, spec: FeatureSpec) -> FeatureSpec:
-        before = nullable.get(str(spec.name))
-        is_alike = before and (before.shape, before.dtype) == (spec.shape, spec.dtype)
-        return spec.replace(default=before.default) if before and is_alike else spec
-
-    return source.schema.map(with_its_default).features
-
-
-def transforms_of(generator: InputGenerator) -> TransformList:
-    """The transforms that an export applies."""
-    return _with_joins_settled(generator)._transforming.for_requests(generator.seed)
-
-
-def python_before_requests(generator: InputGenerator) -> list[Transform]:
-    """The `PyMap`s that an export's clients must apply themselves."""
-    return [x for x in generator._transforming.before_requests().transforms if x._is_python]
-
-
-def shapes_requests(generator: InputGenerator) -> bool:
-    """Whether an export would give the model other values if it lacked this generator."""
-    steps = [*transforms_of(generator), *python_before_requests(generator)]
-    return any(step._reshapes for step in steps) or generator.preprocess_fn is not None
-
-
-def pinned(generator: _Self, mode: str) -> _Self:
-    """A copy that has opened this mode's data once and for all."""
-    result = copy.copy(generator)
-    result._pinned = open_input(generator, mode)
-    return result
-
-
-def with_specs(generator: _Self, feature_spec: Any, label_spec: Any) -> _Self:
-    """A copy that gives these specs' tensors, unless its own functions are to make those."""
-    options = generator._transforming
-    is_last = generator.preprocess_fn is None
-    # A `PyMap` that prediction needs may make the model's features of others, as tokens of text.
-    if any(each._is_python and PREDICT in each.modes for each in options.transforms):
-        giving = options.giving(feature_spec, label_spec).leaving_only(feature_spec)
-        bound = with_transforms(generator, giving if is_last else options)
-        if generator.feature_spec is None and feature_spec is not None:
-            bound._model_specs = feature_spec, label_spec
-        return bound
-    if is_last:
-        options = options.giving(feature_spec, label_spec, were_read=True)
-    has_own = generator.feature_spec and (generator.preprocess_fn or options.reshapes)
-    if has_own or not options.could_take(feature_spec, label_spec):
-        return with_transforms(generator, options)
-    specs, options = options.reading(feature_spec, generator.feature_spec)
-    bound = with_transforms(generator, options)
-    bound.feature_spec, bound.label_spec = specs, stored_as(label_spec, generator.label_spec)
-    return bound
-
-
-def preprocessors_of(generator: InputGenerator) -> list[Preprocessor]:
-    """Its preprocessing and its model's, which need no data to be known."""
-    steps, model = (
-        [Preprocessor(generator.preprocess_fn)] if generator.preprocess_fn else [],
-        generator._model,
-    )
-    if model is not None:
-        if steps or generator._is_transformed():
-            steps.append(Preprocessor(None, model.feature_spec, model.label_spec))
-        if not getattr(model.preprocess, "changes_nothing", False):
-            steps.append(Preprocessor(model.preprocess))
-    if generator.out_feature_spec or generator.out_label_spec:
-        steps.append(Preprocessor(None, generator.out_feature_spec, generator.out_label_spec))
-    return steps
-
-
-def weight_key_of(model: Any) -> str | None:
-    """Only a `Model` has one."""
-    return getattr(model, "weight_key", None)
+def _overrides(generator: InputGenerator, method: str) -> bool:
+    return getattr(type(generator), method) is not getattr(InputGenerator, method)
 
 
 def _check_options(generator: InputGenerator) -> None:
+    if not any(_overrides(generator, x) for x in ("read_examples", "read_columns", "make_source")):
+        raise TypeError(
+            f"{type(generator).__name__} is abstract: it needs read_examples or read_columns."
+        )
     TransformOptions.of(generator.transforms, generator.batching)
     for option in ("feature_spec", "label_spec", "out_feature_spec", "out_label_spec"):
         flatten_specs(getattr(generator, option), option)

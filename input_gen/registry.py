@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import gin
 
-from input_gen.base.errors import unknown
+from input_gen.errors import unknown
 from input_gen.generator import InputGenerator
 
 ENTRY_POINT_GROUP = "input_gen.generators"

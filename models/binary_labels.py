@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.base.errors import listing
-from input_gen.runtime.graphs import require
+from input_gen import modeling
+from input_gen.modeling import listing
 
 
 class BinaryLabels:
@@ -54,7 +54,7 @@ class BinaryLabels:
                 f", but this model was trained on {listing(self._seen)}. Correct the data, or drop "
                 "such rows with a Filter. If it is positive, add it to positive_labels."
             )
-            is_positive = require(
+            is_positive = modeling.require(
                 is_known, is_positive, f"The label {self._name} is ", word, problem
             )
         return tf.cast(is_positive, tf.int32)

@@ -14,20 +14,12 @@ import numpy as np
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.base.errors import listing
-from input_gen.contract.labels import Declared
-from input_gen.pipeline.checkpoints import latest_step
-from input_gen.training.gradients import clipping
-from input_gen.training.metrics import mask_of
-from input_gen.training.options import TrainingOptions
-from input_gen.training.ranking import exact_areas
-from input_gen.training.run_folder import ANALYSIS
-from input_gen.training.scores import publish
+from input_gen import modeling
+from input_gen.modeling import listing
 
-from .common import CLASS_SPEC, IMAGE_SPEC, as_float, class_ids, flat_features, the_label
-from .survey import Survey
+from .common import ANALYSIS, CLASS_SPEC, IMAGE_SPEC, MASK, as_float, class_ids, the_label
 
-_MASK, _USUAL_CLASSES = "example_mask", 10
+_USUAL_CLASSES = 10
 _INVALID = re.compile(r"[^A-Za-z0-9_.\\/>-]")
 
 
@@ -89,15 +81,15 @@ class _Canned(ig.Model):
     @abc.abstractmethod
     def _estimator(self, specs: Mapping[str, ig.FeatureSpec], **common: Any) -> Any: ...
 
-    def _declared(self) -> Declared:
+    def declare_data(self) -> modeling.Declared:
         classes = getattr(self, "num_classes", None)
         known = {"has_classes": None if classes else False, "needs_classes": bool(classes)}
-        return Declared(classes=classes, takes_fractions=True, **known)  # type: ignore[arg-type]
+        return modeling.Declared(classes=classes, takes_fractions=True, **known)  # type: ignore[arg-type]
 
-    def _for_run(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> ig.Model:
+    def for_folder(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> ig.Model:
         """A folder's first run decides. One that has no analysis takes its numbers as they are."""
         path, analysis = model_dir and posixpath.join(model_dir, ANALYSIS), None
-        if model_dir and path and (train_input is None or latest_step(model_dir)):
+        if model_dir and path and (train_input is None or modeling.latest_step(model_dir)):
             analysis = ig.Analysis.load(path) if tf.io.gfile.exists(path) else None
         elif isinstance(train_input, ig.InputGenerator):
             analysis = self._analysis_of(train_input)
@@ -106,13 +98,13 @@ class _Canned(ig.Model):
         bound = copy.copy(self)
         if analysis:
             bound._facts = analysis.features
-            labels = TrainingOptions.of(self).without_weights(analysis.labels)
+            labels = modeling.TrainingOptions.of(self).without_weights(analysis.labels)
             bound._label_facts = next(iter(labels.values()), {})
         return bound
 
     def _analysis_of(self, train_input: ig.InputGenerator) -> ig.Analysis | None:
         """With the `classes` of a label of text among its facts."""
-        survey = Survey(train_input.for_model(self))
+        survey = modeling.Survey(train_input.for_model(self))
         is_classifier = hasattr(self, "num_classes")
         if is_classifier and any(spec.dtype == tf.string for spec in survey.labels):
             name, facts = survey.label(self.weight_key)
@@ -137,30 +129,30 @@ class _Canned(ig.Model):
                 "Canned estimators do not run on a TPU. Use MLPClassifier or MLPRegressor."
             )
         ig.load_estimator()
-        options, weights = TrainingOptions.of(self), None
+        options, weights = modeling.TrainingOptions.of(self), None
         flat = for_columns(options.without_weights(features))
         flat = {key: _scaled(x, self._facts.get(key)) for key, x in flat.items()}
         flat = _with_valid_names(flat, self._takes_any_name)
         if labels is not None and the_label(labels).shape.rank == 0:
             raise ig.SpecError("The input is not batched. Call .batch() on the dataset.")
-        if labels is not None and (options.weight_key or _MASK in flat):
-            weights = options.weights(features, labels, mask_of(flat), on_tpu=False)
-        specs = {k: _spec_of(x) for k, x in flat.items() if k != _MASK}
+        if labels is not None and (options.weight_key or MASK in flat):
+            weights = options.weights(features, labels, modeling.mask_of(flat), on_tpu=False)
+        specs = {k: _spec_of(x) for k, x in flat.items() if k != MASK}
         reductions = tf.compat.v1.losses.Reduction
         estimator = self._estimator(
             specs,
-            optimizer=lambda: clipping(self.create_optimizer(), options.clip_norm),
-            weight_column=None if weights is None else _MASK,
+            optimizer=lambda: modeling.clipping(self.create_optimizer(), options.clip_norm),
+            weight_column=None if weights is None else MASK,
             loss_reduction=reductions.MEAN
             if options.weight_key
             else reductions.SUM_BY_NONZERO_WEIGHTS,
             config=config,
         )
-        flat |= {} if weights is None else {_MASK: weights}
+        flat |= {} if weights is None else {MASK: weights}
         label = None if labels is None else self._label(labels)
         ids = label if label is None or not self._classes else self._class_ids(label)
-        publish(labels=ids, **{} if weights is None else {"weights": weights})
-        with exact_areas():
+        modeling.publish(labels=ids, **{} if weights is None else {"weights": weights})
+        with modeling.exact_areas():
             spec = estimator.model_fn(flat, label, mode, config)
         return options.averaged(spec, config)
 
@@ -270,7 +262,7 @@ class _CannedRegressor(_Canned):
             },
         )
         if labels is not None:
-            publish(labels=the_label(labels))
+            modeling.publish(labels=the_label(labels))
             return spec
         api = ig.load_estimator().export
         number = api.RegressionOutput(spec.predictions["predictions"])
@@ -353,7 +345,7 @@ def _with_valid_names(features: dict[str, tf.Tensor], takes_any: bool) -> dict[s
 
 def for_columns(features: Any) -> dict[str, tf.Tensor]:
     """Flat, and with none that is ragged, as feature columns do not take those."""
-    flat = flat_features(features).items()
+    flat = modeling.by_name(features).items()
     return {key: x.to_sparse() if isinstance(x, tf.RaggedTensor) else x for key, x in flat}
 
 

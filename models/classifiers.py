@@ -7,7 +7,7 @@ import gin
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.contract.labels import Declared
+from input_gen import modeling
 
 from .common import CLASS_SPEC, IMAGE_SPEC, as_float, class_ids, mlp
 
@@ -65,8 +65,8 @@ class MLPClassifier(Classifier):
         self.num_classes, self.hidden_units = num_classes, hidden_units
         self.batch_norm, self.dropout = batch_norm, dropout
 
-    def _declared(self) -> Declared:
-        return Declared(classes=self.num_classes, takes_fractions=True)
+    def declare_data(self) -> modeling.Declared:
+        return modeling.Declared(classes=self.num_classes, takes_fractions=True)
 
     def network(self) -> Any:
         """Returns the dense layers, which output one logit for each class."""

@@ -1,14 +1,16 @@
 """What the ready-made models share."""
 
-from collections.abc import Sequence
+import posixpath
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.specs.schema import FEATURES, stored_name
-from input_gen.specs.structure import flatten
 
+AVERAGE_LOSS = "average_loss"
+MASK = "example_mask"
+ANALYSIS = "analysis.json"
 IMAGE_SPEC = {"image": ig.FeatureSpec((28, 28, 1), "uint8")}
 CLASS_SPEC = {"label": ig.FeatureSpec((), "int64")}
 
@@ -22,11 +24,6 @@ def as_float(tensor: tf.Tensor) -> tf.Tensor:
         if tensor.dtype == tf.uint8
         else tf.cast(tensor, tf.float32)
     )
-
-
-def flat_features(features: Any) -> dict[str, Any]:
-    """By their `/`-joined paths."""
-    return {stored_name(path): x for path, x in flatten(features, (FEATURES,)).items()}
 
 
 def the_label(labels: Any) -> tf.Tensor:
@@ -77,3 +74,11 @@ def _side_by_side(features: Any) -> tf.Tensor:
     return tf.concat(
         [tf.reshape(as_float(x), [-1, x.shape[1:].num_elements()]) for x in tensors], axis=1
     )
+
+
+def map_specs(change: Callable[[ig.FeatureSpec, str], Any], specs: Any, name: str = "") -> Any:
+    """`change` gets each with its name. One for which it gives `None` is left out."""
+    if not isinstance(specs, Mapping):
+        return change(specs, name or "features")
+    changed = {key: map_specs(change, x, posixpath.join(name, key)) for key, x in specs.items()}
+    return {key: x for key, x in changed.items() if x}

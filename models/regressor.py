@@ -7,7 +7,7 @@ import gin
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.contract.labels import Declared
+from input_gen import modeling
 
 from .common import mlp, the_label
 
@@ -39,8 +39,8 @@ class MLPRegressor(ig.Model):
         self.num_outputs, self.hidden_units = num_outputs, hidden_units
         self.batch_norm, self.dropout = batch_norm, dropout
 
-    def _declared(self) -> Declared:
-        return Declared(has_classes=False, takes_fractions=True)
+    def declare_data(self) -> modeling.Declared:
+        return modeling.Declared(has_classes=False, takes_fractions=True)
 
     def network(self) -> Any:
         """Returns the dense layers, which output `num_outputs` values for each example."""

@@ -14,20 +14,16 @@ import numpy as np
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.base.errors import listing
-from input_gen.base.storage import read_document, write_document
-from input_gen.specs.feature_spec import example_shape, is_image
-from input_gen.specs.schema import FEATURES, Schema, stored_name
-from input_gen.specs.structure import flatten, unflatten
-from input_gen.training.options import TrainingOptions
-from input_gen.training.run_folder import ANALYSIS, POSITIVE_LABELS
+from input_gen import modeling
+from input_gen.modeling import listing
 
 from .binary_labels import BinaryLabels
-from .canned import _MASK, _Canned, for_columns
-from .common import the_label
+from .canned import _Canned, for_columns
+from .common import ANALYSIS, MASK, map_specs, the_label
 
 Facts = Mapping[str, Any]
 
+POSITIVE_LABELS = "positive_labels.json"
 _POSITIVE_LABELS_FORMAT = ("positive labels", 1)
 _HIDDEN_UNITS = (64, 32)
 _LEAST_COUNT, _FEW_VALUES = 5, 100  # A rarer value would only be learnt by heart.
@@ -49,7 +45,12 @@ class WideAndDeep02(_Canned):
 
     def __init__(self, model: Any, model_dir: str) -> None:
         vars(self).update(vars(copy.copy(model)))
-        for name in ("preprocess", "create_optimizer", "_declared", *vars(TrainingOptions())):
+        for name in (
+            "preprocess",
+            "create_optimizer",
+            "declare_data",
+            *vars(modeling.TrainingOptions()),
+        ):
             setattr(self, name, getattr(model, name))
         if model.task not in ("auto", "binary"):
             raise ig.SpecError(f"task is {model.task!r}, but this model folder's is binary.")
@@ -61,7 +62,7 @@ class WideAndDeep02(_Canned):
         )
         earlier = None
         if tf.io.gfile.exists(chosen):
-            earlier = read_document(chosen, *_POSITIVE_LABELS_FORMAT)["values"]
+            earlier = modeling.read_document(chosen, *_POSITIVE_LABELS_FORMAT)["values"]
         ((name, facts),) = self.analysis.labels.items()
         positive = earlier if model.positive_labels is None else model.positive_labels
         self._labels = BinaryLabels(name, facts, positive)
@@ -77,13 +78,13 @@ class WideAndDeep02(_Canned):
         self, features: Any, labels: Any, mode: str, params: Any = None, config: Any = None
     ) -> Any:
         flat = for_columns(features)
-        options = TrainingOptions.of(self)
+        options = modeling.TrainingOptions.of(self)
         facts = options.without_weights(self.analysis.features)
         inputs, self._wide, self._deep = _columns_for(flat, facts)
         if options.weight_key in flat:
             inputs[options.weight_key] = flat[options.weight_key]
-        if _MASK in flat and _MASK not in self.analysis.features:
-            inputs[_MASK] = flat[_MASK]
+        if MASK in flat and MASK not in self.analysis.features:
+            inputs[MASK] = flat[MASK]
         spec = super().model_fn(inputs, labels, mode, params, config)
         return spec._replace(
             predictions={k: x for k, x in spec.predictions.items() if not k.startswith("all_")}
@@ -104,14 +105,14 @@ class WideAndDeep02(_Canned):
     def _label(self, labels: Any) -> tf.Tensor:
         return self._labels(the_label(labels))
 
-    def _for_run(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> ig.Model:
+    def for_folder(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> ig.Model:
         for own in (self._given_spec, getattr(train_input, "feature_spec", None)):
             self._require_the_same_columns(own)
         if train_input is not None:
             _log.info("The positive labels are %s.", listing(self._labels.positive))
         if model_dir and may_write:
             path, values = posixpath.join(model_dir, POSITIVE_LABELS), self._labels.positive
-            write_document(path, *_POSITIVE_LABELS_FORMAT, {"values": values})
+            modeling.write_document(path, *_POSITIVE_LABELS_FORMAT, {"values": values})
         return self
 
     def _require_the_same_columns(self, given: Any) -> None:
@@ -119,7 +120,7 @@ class WideAndDeep02(_Canned):
         if given is None or self.analysis.feature_spec is None:
             return
         wanted, trained = (
-            {str(x.name): x.dtype for x in Schema(specs).specs.values()}
+            {x.name or name: x.dtype for name, x in modeling.by_name(specs).items()}
             for specs in (given, self.analysis.feature_spec)
         )
         wanted = {k: x for k, x in wanted.items() if k not in self.analysis.labels}
@@ -132,24 +133,22 @@ class WideAndDeep02(_Canned):
 
 def _spec_for_columns(feature_spec: Any, analyzed: Mapping[str, Facts]) -> Any:
     """The same specs with no padding, which feature columns would take for values."""
-    leaves = {}
-    for path, spec in flatten(feature_spec).items():
-        name = stored_name((FEATURES, *path))
+
+    def for_columns(spec: ig.FeatureSpec, name: str) -> ig.FeatureSpec | None:
         least, most = analyzed[name]["length"]
-        if (varying := example_shape(spec).count(None)) > 1 or (varying and is_image(spec)):
-            continue
-        if (
-            spec.shape == (None,)
-            and spec.dtype.is_floating
-            and least == most
-            and not spec.is_sequence
-        ):
+        varying = modeling.example_shape(spec).count(None)
+        if varying > 1 or (varying and spec.data_format in ("jpeg", "png")):
+            return None
+        is_a_list = spec.shape == (None,) and not spec.is_sequence
+        if is_a_list and spec.dtype.is_floating and least == most:
             default = 0 if spec.default == () else spec.default
             plain = {"layout": "dense", "max_shape": None, "truncate": False}
-            leaves[path] = spec.replace(shape=(most or 1,), default=default, **plain)
-        else:
-            leaves[path] = spec.replace(layout="sparse", pad_value=None) if varying else spec
-    return unflatten(leaves)
+            return spec.replace(shape=(most or 1,), default=default, **plain)
+        if varying:
+            return spec.replace(layout="sparse", pad_value=None)
+        return spec
+
+    return map_specs(for_columns, feature_spec)
 
 
 def _columns_for(

@@ -4,7 +4,7 @@ import pathlib
 import sys
 
 import input_gen as ig
-from input_gen.formats.importers import read_idx_folder
+from input_gen.cli.importers import read_idx_folder
 
 SIZES = {"train": 5000, "test": 1000}
 CLASS_NAMES = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot"

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from typing import Any
 
-from input_gen.training.bridge.contrib.names import NAMES
+from input_gen.compat.contrib.names import NAMES
 
 PROGRAMS = pathlib.Path(__file__).parents[1] / "tests" / "training" / "tf1"
 RECORDED = PROGRAMS / "recorded"

@@ -21,8 +21,8 @@ import pytest
 from absl import flags
 
 import input_gen as ig
-from input_gen.base.machine import cores
 from input_gen.cli.main import main
+from input_gen.engine.machine import cores
 from tests.forks import Fork
 from tests.helpers import fresh_environment, spare_stack_traces
 

@@ -18,7 +18,7 @@ import tensorflow as tf
 from tensorflow.python.util import tf_stack
 
 import input_gen as ig
-from input_gen.pipeline.job import Job
+from input_gen.engine.job import Job
 from tests.forks import Fork
 
 ROOT = pathlib.Path(__file__).parents[1]

@@ -2,7 +2,7 @@
 
 import input_gen
 import input_gen.cli.main
-import input_gen.sources.table_reader
+import input_gen.formats.tables.reader
 import input_gen_models  # noqa: F401
 
 input_gen.load_estimator()

@@ -8,7 +8,7 @@ import itertools
 
 import tensorflow as tf
 
-from input_gen.pipeline.checkpoints import latest_step
+from input_gen.tf.resuming.checkpoints import latest_step
 
 
 def ids(generator, mode="eval", steps=-1, **options):

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from input_gen.base.executor import MOST_BYTES, Executor
-from input_gen.base.tasks import serial_seconds, stop_if_abandoned
+from input_gen.engine.executor import MOST_BYTES, Executor
+from input_gen.engine.tasks import serial_seconds, stop_if_abandoned
 from tests.helpers import wait_until
 
 threads = st.sampled_from([0, 1, 2, 16, 96])

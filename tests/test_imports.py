@@ -30,18 +30,18 @@ def test_imports_point_one_way():
 
 def test_only_the_bridge_imports_private_tensorflow_modules():
     private = {
-        place[:2]
+        place[0]
         for place, module in imports()
         if module.startswith(("tensorflow.", "tensorflow_estimator"))
     }
-    assert private == {("training", "bridge")}
+    assert private == {"compat"}
 
 
 def test_no_modules_import_each_other_in_a_circle():
     sorter = graphlib.TopologicalSorter()
     for place, name in imports():
         sorter.add(".".join(("input_gen", *place)), name, name.rpartition(".")[0])
-    assert "input_gen.pipeline.dataset" in list(sorter.static_order())
+    assert "input_gen.tf.dataset" in list(sorter.static_order())
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.base.installed import is_installed
+from input_gen.engine.workers.installed import is_installed
 from tests.helpers import ROOT, run
 
 

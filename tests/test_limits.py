@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import input_gen as ig
-from input_gen.base import machine as limits
+from input_gen.engine import machine as limits
 from input_gen.training.devices import session_config
 from tests.helpers import (
     DATA_ERRORS,

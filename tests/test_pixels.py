@@ -10,14 +10,16 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import input_gen as ig
-from input_gen.columns.rows import ID, RECORD, as_spans
-from input_gen.engine.images import Crops
-from input_gen.engine.stacking import unstacked
-from input_gen.formats.example.graph_parser import Parser
-from input_gen.images import kept_pixels
-from input_gen.runtime.graphs import compile_op
-from input_gen.sources.examples import ExampleDecoder
+from input_gen.binding import binding_of
+from input_gen.engine.columns.stacking import unstacked
+from input_gen.engine.columns.strings import as_strings
+from input_gen.engine.images import kept_pixels
+from input_gen.engine.images.decoder import Crops
+from input_gen.engine.rows import rows_of_records
+from input_gen.formats.records.decoder import ExampleDecoder
 from input_gen.specs.schema import BOX, Schema
+from input_gen.tf.graphs import compile_op
+from input_gen.tf.records.graph_parser import Parser
 from tests.helpers import assert_same, batches, example, png, reading, write
 
 CROP = ig.RandomResizedCrop((0.3, 1))
@@ -50,7 +52,7 @@ def decoder(specs, in_python):
         if not (in_python and records):
             return parse(np.array(records, object), np.array([seed, 0]))
         draws = tf.random.stateless_uniform([len(records), 4], np.array([seed, 0])).numpy()
-        rows = {ID: np.arange(len(records)), RECORD: as_spans(records)}
+        rows = rows_of_records(np.arange(len(records)), as_strings(records))
         columns = unstacked(engine.stacks([rows], Crops(draws)), engine.stack_specs)
         return {key.removeprefix("features/"): column for key, column in columns.items()}
 
@@ -158,7 +160,7 @@ def test_a_cache_keeps_pixels_and_changes_no_crop(tmp_path, monkeypatch, has_roo
         reading(path, feature_spec=specs, batch_size=15, cache=x) for x in (False, True)
     )
     assert_same(batches(cached, "train", 8), batches(plain, "train", 8))
-    assert len(cached._kept.pixels.images) == 2 * 15 * has_room
+    assert len(binding_of(cached).kept.pixels.images) == 2 * 15 * has_room
 
 
 def stored_in_every_way():

@@ -249,7 +249,7 @@ def test_pack_advises_what_a_map_can_do():
 def test_ctrl_c_does_not_wait_for_a_file_to_be_read_through(tmp_path, fork):
     code = """if 1:
         import sys, time, input_gen as ig
-        from input_gen.formats import stored_files
+        from input_gen.formats.files import stored_files
         from tests.helpers import reading
 
         def endless(usual=stored_files.stop_if_abandoned):

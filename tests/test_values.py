@@ -11,7 +11,7 @@ import tensorflow as tf
 from PIL import Image
 
 import input_gen as ig
-from input_gen.formats.tfrecord import counts
+from input_gen.formats.records.tfrecord import counts
 from tests.helpers import (
     DATA_ERRORS,
     ID_SPEC,

@@ -9,8 +9,8 @@ import dataclasses
 
 from absl import flags
 
-from input_gen.base.machine import cores
 from input_gen.cli import data_flags, terminal
+from input_gen.engine.machine import cores
 from input_gen.inspection.profile import profile
 
 

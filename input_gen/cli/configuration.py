@@ -13,11 +13,12 @@ from typing import Any
 import gin
 from absl import flags
 
-from input_gen.base import filesystems, gin_tables
-from input_gen.base.errors import did_you_mean, listing, unknown
-from input_gen.base.storage import as_path, read_text
+from input_gen import gin_tables
 from input_gen.cli import scopes
+from input_gen.errors import did_you_mean, listing, unknown
 from input_gen.generator import InputGenerator
+from input_gen.io import filesystems
+from input_gen.io.storage import as_path, read_text
 from input_gen.registry import registered
 from input_gen.training import inputs, saved_config
 from input_gen.training.adopted import is_estimator

@@ -12,22 +12,21 @@ import re
 
 from absl import flags
 
-from input_gen.backends.table import TableInputGenerator
-from input_gen.backends.tfds import TFDSInputGenerator
-from input_gen.base.errors import SpecError, listing, unknown
-from input_gen.base.modes import EVAL
-from input_gen.base.storage import as_path
-from input_gen.cli import data_flags, terminal
+from input_gen.cli import data_flags, importers, terminal
 from input_gen.cli.overwriting import refuse_overwriting
-from input_gen.formats import importers
-from input_gen.formats.tfrecord.writer import (
+from input_gen.errors import SpecError, listing, unknown
+from input_gen.formats.records.writer import (
     copy_records,
     existing_files,
     refuse_existing,
     write_records,
 )
-from input_gen.generator import open_input
+from input_gen.formats.tables.generator import TableInputGenerator
+from input_gen.formats.tfds.generator import TFDSInputGenerator
 from input_gen.inspection.summarize import infer_specs
+from input_gen.io.storage import as_path
+from input_gen.modes import EVAL
+from input_gen.opening import open_input
 from input_gen.specs.feature_spec import FeatureSpec, is_image
 
 FLAGS = flags.FLAGS
@@ -102,7 +101,7 @@ def run(args: list[str]) -> None:
 def _read_table(patterns: str) -> list[importers.Split]:
     options = data_flags.table_options()
     specs = infer_specs(patterns, **options)
-    TableInputGenerator(patterns, **options)._reader().require_in_every_file(specs)
+    TableInputGenerator(patterns, **options).table_reader().require_in_every_file(specs)
     for key in FLAGS.label_keys:
         if key not in specs:
             raise SpecError(unknown("label key", key, specs))
@@ -122,7 +121,7 @@ def _left_encoded(spec: FeatureSpec) -> FeatureSpec:
 
 
 def _read_tfds(dataset: str) -> list[importers.Split]:
-    builder = TFDSInputGenerator(dataset, data_dir=FLAGS.data_dir)._prepared()
+    builder = TFDSInputGenerator(dataset, data_dir=FLAGS.data_dir).prepared_builder()
     splits = []
     for name in [FLAGS.split] if FLAGS.split else builder.info.splits:
         generator = TFDSInputGenerator(builder, split=name, label_keys=[])
@@ -131,7 +130,7 @@ def _read_tfds(dataset: str) -> list[importers.Split]:
         prefix = re.sub(r"\W+", "_", name).strip("_")
         splits.append(
             importers.Split(
-                prefix, generator.read_examples(), source.schema.features, source.traits.class_names
+                prefix, generator.read_examples(), source.schema.features, source.class_names
             )
         )
     return splits

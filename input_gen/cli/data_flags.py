@@ -7,19 +7,20 @@ from typing import Any
 
 from absl import flags
 
-from input_gen.backends import table
-from input_gen.backends.file_pattern import FilePatternInputGenerator
-from input_gen.backends.tfds import TFDSInputGenerator
-from input_gen.backends.webdataset import WebDatasetInputGenerator
-from input_gen.base import filesystems
-from input_gen.base.modes import EVAL, TRAIN, as_mode
-from input_gen.base.storage import as_path
+from input_gen.binding import transform_options
 from input_gen.cli import configuration
+from input_gen.formats.records.generator import FilePatternInputGenerator
+from input_gen.formats.records.tfrecord.record_set import find_records
+from input_gen.formats.tables import generator as table
 from input_gen.formats.tables.files import holds_tables
+from input_gen.formats.tar.generator import WebDatasetInputGenerator
 from input_gen.formats.tar.shards import holds_shards
-from input_gen.formats.tfrecord.record_set import find_records
+from input_gen.formats.tfds.generator import TFDSInputGenerator
 from input_gen.generator import InputGenerator
 from input_gen.inspection.summarize import infer_specs
+from input_gen.io import filesystems
+from input_gen.io.storage import as_path
+from input_gen.modes import EVAL, TRAIN, as_mode
 from input_gen.specs.files import load_specs
 from input_gen.training import inputs, run_folder
 from input_gen.training.contracts import contract_of
@@ -165,9 +166,9 @@ def _options_of_training(settings: dict[str, Any]) -> dict[str, Any]:
     train = settings.get("train_input")
     options = {"preprocess_fn": getattr(train, "preprocess_fn", None)}
     if isinstance(train, InputGenerator):  # Its split or its filter says nothing of other data.
-        transforms = train._transforming.without_dropping().transforms
+        transforms = transform_options(train).without_dropping().transforms
         options |= {"transforms": transforms, "batching": train.batching}
-        if any(x._cuts or x._is_python for x in transforms):  # The saved specs are the results'.
+        if any(x.cuts or x.is_python for x in transforms):  # The saved specs are the results'.
             return {**options, "feature_spec": train.feature_spec, "workers": train.workers}
     saved = posixpath.join(configuration.model_dir(), run_folder.INPUT_SPECS)
     return {**options, "feature_spec": load_specs(saved)} if filesystems.exists(saved) else options

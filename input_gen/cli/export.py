@@ -10,7 +10,7 @@ import posixpath
 from absl import flags
 
 from input_gen.cli import configuration, terminal
-from input_gen.pipeline.checkpoints import step_of
+from input_gen.tf.resuming.checkpoints import step_of
 from input_gen.training.export import export
 from input_gen.training.run_folder import require_checkpoint
 

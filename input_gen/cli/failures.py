@@ -7,10 +7,10 @@ import tokenize
 import traceback
 from collections.abc import Iterable
 
-from input_gen.base.errors import DataError, SpecError, did_you_mean
-from input_gen.base.installed import is_installed
-from input_gen.base.lazy import op_errors
 from input_gen.cli.configuration import configurables, parameter_names
+from input_gen.engine.workers.installed import is_installed
+from input_gen.errors import DataError, SpecError, did_you_mean
+from input_gen.lazy import op_errors
 
 _Frame = tuple[str, object, str, object]
 """A file, a line number, a function and a line of code."""

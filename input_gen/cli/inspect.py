@@ -11,10 +11,9 @@ from typing import Any
 from absl import flags
 from tqdm.auto import tqdm
 
-from input_gen.backends.table import TableInputGenerator
 from input_gen.cli import data_flags, terminal
 from input_gen.cli.overwriting import refuse_overwriting
-from input_gen.generator import open_input
+from input_gen.formats.tables.generator import TableInputGenerator
 from input_gen.inspection.summarize import (
     Summary,
     summarize_files,
@@ -22,6 +21,7 @@ from input_gen.inspection.summarize import (
     summarize_table,
 )
 from input_gen.inspection.validate import record_sets
+from input_gen.opening import open_input
 from input_gen.specs.feature_spec import as_layout
 from input_gen.specs.files import save_specs, to_json
 

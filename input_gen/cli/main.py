@@ -12,9 +12,9 @@ from absl import app, flags
 from absl import logging as absl_logging
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from input_gen.base.errors import unknown
 from input_gen.cli.failures import describe
 from input_gen.cli.terminal import printable
+from input_gen.errors import unknown
 
 COMMANDS = (
     "train",

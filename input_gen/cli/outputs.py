@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.base.errors import DataError
-from input_gen.base.storage import replacing
 from input_gen.cli import terminal
+from input_gen.errors import DataError
+from input_gen.io.storage import replacing
 from input_gen.training.run_folder import to_json
 
 Predictions = Iterable[dict[str, Any]]

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator
 
 from absl import flags
 
-from input_gen.backends.image_folder import ImageFolderInputGenerator
-from input_gen.base import filesystems
-from input_gen.base.storage import as_path
-from input_gen.formats.globs import glob
-from input_gen.formats.patterns import FilePatterns, split_patterns
-from input_gen.formats.tfrecord import manifest
+from input_gen.binding import binding_of
+from input_gen.formats.files.patterns import FilePatterns, split_patterns
+from input_gen.formats.images.generator import ImageFolderInputGenerator
+from input_gen.formats.records.tfrecord import manifest
 from input_gen.generator import InputGenerator
+from input_gen.io import filesystems
+from input_gen.io.globs import glob
+from input_gen.io.storage import as_path
 
 _SHARDS = re.compile(r"@(\d+|\*)[^/]*$")
 _KEPT_BY_A_RUN = re.compile(
@@ -48,12 +49,12 @@ def _read(inputs: Iterable[InputGenerator | FilePatterns], output: str) -> Itera
 
 def _read_by(data: InputGenerator) -> Iterator[str]:
     if isinstance(data, ImageFolderInputGenerator):
-        yield as_path(data.folder, data._folder)
+        yield as_path(data.folder, binding_of(data).folder)
     if patterns := getattr(data, "file_patterns", None):
-        yield from _matches(patterns, data._folder)
+        yield from _matches(patterns, binding_of(data).folder)
     for patterns in getattr(data, "dataset_map", {}).values():
-        yield from _matches(patterns, data._folder)
-    for member in getattr(data, "generators", {}).values():
+        yield from _matches(patterns, binding_of(data).folder)
+    for member in data.member_generators().values():
         yield from _read_by(member)
 
 

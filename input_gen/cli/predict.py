@@ -11,11 +11,11 @@ import sys
 from absl import flags
 from tqdm.auto import tqdm
 
-from input_gen.backends.file_pattern import FilePatternInputGenerator
-from input_gen.base.storage import as_path
 from input_gen.cli import configuration, data_flags, outputs
 from input_gen.cli.overwriting import refuse_overwriting
+from input_gen.formats.records.generator import FilePatternInputGenerator
 from input_gen.inspection.summarize import infer_specs
+from input_gen.io.storage import as_path
 from input_gen.training.predict import predictions, require_preprocessing
 
 FLAGS = flags.FLAGS

@@ -6,8 +6,8 @@ from typing import Any
 
 import gin
 
-from input_gen.base import gin_tables
-from input_gen.base.errors import did_you_mean
+from input_gen import gin_tables
+from input_gen.errors import did_you_mean
 
 _log = logging.getLogger("input_gen")
 _Call = tuple[tuple[str, ...], Any]

@@ -14,10 +14,10 @@ import socket
 
 from absl import flags
 
-from input_gen.base.lazy import tf
-from input_gen.base.storage import as_path
 from input_gen.cli import terminal
-from input_gen.pipeline.service import DataService
+from input_gen.io.storage import as_path
+from input_gen.lazy import tf
+from input_gen.tf.service import DataService
 
 FLAGS = flags.FLAGS
 _DISPATCHER_PORT = 5050

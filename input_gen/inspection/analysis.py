@@ -1,6 +1,7 @@
 """`analyze`: counts, moments, quantiles and vocabularies of a generator's features, in one pass."""
 
 import collections
+import contextlib
 import dataclasses
 import math
 from typing import Any
@@ -8,24 +9,25 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from input_gen.base.errors import DataError, whole_number
-from input_gen.base.fingerprints import of_values
-from input_gen.base.modes import TRAIN, as_mode
-from input_gen.base.storage import PathLike, as_path, read_document, write_document
-from input_gen.columns.layouts import parts_of, row_count
-from input_gen.generator import InputGenerator, open_input, with_transforms
+from input_gen.batches import batches_of
+from input_gen.binding import is_transformed, transform_options, with_transforms
+from input_gen.engine.columns.unbatching import parts_of, rows_in
+from input_gen.engine.job import BEGINNING, Job, Opened
+from input_gen.engine.placement import Placement
+from input_gen.errors import DataError, whole_number
+from input_gen.generator import InputGenerator
 from input_gen.inspection.sketches import Moments, Quantiles, Vocabulary
+from input_gen.io.fingerprints import of_values
+from input_gen.io.storage import PathLike, as_path, read_document, write_document
+from input_gen.modes import TRAIN, as_mode
+from input_gen.opening import open_input
 from input_gen.order.options import Order
 from input_gen.order.shares import Shard
-from input_gen.pipeline.dataset import build
-from input_gen.pipeline.job import Job, Opened
-from input_gen.pipeline.placement import Placement
-from input_gen.runtime.graphs import iterate
 from input_gen.specs.feature_spec import unpadded
 from input_gen.specs.files import from_json, to_json
 from input_gen.specs.schema import FEATURES, LABELS, beside, flatten_pair, stored_name
 from input_gen.specs.values import as_pair
-from input_gen.stages.options import TransformOptions
+from input_gen.transforms.options import TransformOptions
 from input_gen.transforms.schema_steps import Unpadded
 
 _VERSION = 1
@@ -127,10 +129,10 @@ def _analyze(
     *,
     shuffles: bool,
 ) -> Analysis:
-    unbatched = TransformOptions(generator._transforming.transforms)
+    unbatched = TransformOptions(transform_options(generator).transforms)
     generator = with_transforms(generator, unbatched)
     opened = open_input(generator, mode).checked()
-    is_as_stored = not (opened.preprocessors or generator._is_transformed())
+    is_as_stored = not (opened.preprocessors or is_transformed(generator))
     schema = opened.source.schema
     left = math.inf if max_examples is None else whole_number("max_examples", max_examples, least=1)
     job = _one_pass(generator, opened, shuffles)
@@ -138,12 +140,12 @@ def _analyze(
 
     seen: dict[tuple[str, ...], _Feature] = {}
     examples, marked = 0, {schema.paths[k] for k, x in schema.specs.items() if x.keep_null}
-    batches = iterate(lambda: build(job).map(lambda *batch: (row_count(batch), batch)))
+    batches = batches_of(job, BEGINNING)
     bar = tqdm(desc="Analyzing", unit=" examples", delay=2, disable=None, leave=False)
-    with bar:
-        for size, batch in batches:
-            count = int(min(size, left - examples))
-            leaves = flatten_pair(*as_pair(batch if len(batch) > 1 else batch[0]))
+    with bar, contextlib.closing(batches):
+        for batch in batches:
+            leaves = flatten_pair(*as_pair(batch))
+            count = int(min(rows_in(next(iter(leaves.values()))), left - examples))
             for path, leaf in leaves.items():
                 if path not in seen:
                     seen[path] = _Feature(counted)
@@ -176,9 +178,9 @@ def _one_pass(generator: InputGenerator, opened: Opened, shuffles: bool) -> Job:
     size, source = opened.batch_size, opened.source
     if not opened.preprocessors:  # Preprocessing expects the batches that it gets in training.
         fitting = _BATCH_BYTES // source.row_bytes
-        size = max(min(fitting, _BATCH_EXAMPLES, source.traits.examples or size), 1)
+        size = max(min(fitting, _BATCH_EXAMPLES, source.size.examples or size), 1)
         if any(unpadded(spec) != spec for spec in source.schema.specs.values()):
-            reader = with_transforms(generator, generator._transforming.then(Unpadded()))
+            reader = with_transforms(generator, transform_options(generator).then(Unpadded()))
             opened = open_input(reader, opened.mode)
     order = Order(seed=opened.order.seed)
     if shuffles:
@@ -258,9 +260,6 @@ def _values_of(parts: dict[str, np.ndarray], rows: int) -> tuple[np.ndarray, np.
     """The values of a batch's first rows, and how many of them each of those has."""
     if "" in parts:
         return parts[""][:rows], np.full(rows, math.prod(parts[""].shape[1:]))
-    if "_indices" in parts:
-        owners = parts["_indices"][:, 0]
-        return parts["_values"][owners < rows], np.bincount(owners, minlength=rows)[:rows]
     values, *levels = parts.values()
     edges = np.arange(rows + 1)
     for splits in levels:

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.base.errors import DataError
-from input_gen.base.extras import import_extra
-from input_gen.contract.checks import DataChecks
-from input_gen.contract.profile import Profile
-from input_gen.contract.sample import Column
+from input_gen.errors import DataError
 from input_gen.generator import InputGenerator
 from input_gen.inspection.validate import keeper_for
+from input_gen.lazy import import_extra
+from input_gen.training.contract.checks import DataChecks
+from input_gen.training.contract.profile import Profile
+from input_gen.training.contract.sample import Column
 
 _MOST_COLUMNS, _BARS, _LONGEST_TEXT = 4, 8, 18
 _TRAINED, _NEW = {"color": "0.6", "label": "trained on"}, {"color": "tab:red", "label": "new"}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.base.extras import import_extra
+from input_gen.lazy import import_extra
 from input_gen.specs.schema import LABELS, stored_name
 from input_gen.specs.structure import Path
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import itertools
 import math
@@ -12,24 +11,26 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.base.lazy import tf
-from input_gen.base.modes import TRAIN, as_mode
-from input_gen.engine.faults import Faults
-from input_gen.generator import InputGenerator, open_input, preprocessors_of, with_transforms
-from input_gen.inspection.timing import Running, serial_shares
+from input_gen.binding import derived, transform_options, with_transforms
+from input_gen.engine.columns.faults import Faults
+from input_gen.engine.job import Job
+from input_gen.engine.placement import Placement
+from input_gen.engine.runs import made_runs
+from input_gen.engine.source import Run, Source, flows_from_now
+from input_gen.generator import InputGenerator
+from input_gen.lazy import tf
+from input_gen.modes import TRAIN, as_mode
+from input_gen.opening import open_input, preprocessors_of
 from input_gen.order.shares import Shard
-from input_gen.pipeline.dataset import build
-from input_gen.pipeline.job import Job
-from input_gen.pipeline.placement import Placement
-from input_gen.pipeline.runs import made_runs
-from input_gen.runtime.generators import from_generator
-from input_gen.sources.source import Run, Source, flows_from_now
-from input_gen.stages.options import TransformOptions
+from input_gen.tf.dataset import build
+from input_gen.tf.generators import from_generator
+from input_gen.tf.timing import Running, serial_shares
 from input_gen.training import inputs
 from input_gen.training.devices import Estimators, choose_device
 from input_gen.training.metrics import with_counts
 from input_gen.training.model import Model
 from input_gen.training.model_fns import ModelFn
+from input_gen.transforms.options import TransformOptions
 from input_gen.transforms.sample import Weight
 from input_gen.transforms.schema_steps import Without
 
@@ -103,10 +104,10 @@ def profile(
         `model_examples_per_second` and `is_input_bound` are set too.
     """
     mode, model = as_mode(mode), model and inputs.for_run(model, None, generator)
-    bound: Any = copy.copy(
-        generator if model is None else inputs.bind(generator, model, "generator")
-    )
-    bound.num_epochs = None
+    bound: Any = generator
+    if model is not None:
+        bound = inputs.bind(generator, model, "generator")
+    bound = derived(bound, num_epochs=None)
 
     def job(options: TransformOptions, **changes: Any) -> Job:
         opened = open_input(with_transforms(bound, options), mode).checked()
@@ -126,7 +127,7 @@ def profile(
         is_all = not (preprocessors_of(bound) or whole.opened.service) and _is_like(of, whole)
         return rate if is_all else _measure(lambda: build(of), seconds)[1]
 
-    options, whole = bound._transforming, job(bound._transforming)
+    options, whole = transform_options(bound), job(transform_options(bound))
     flows = flows_from_now(whole.opened.source)
     first_batch, rate = _measure(lambda: build(whole), seconds)
     shares = {x.transform: x.given / x.taken for x in flows() if x.taken}
@@ -136,7 +137,7 @@ def profile(
         if mode in x.modes and not isinstance(x, Without | Weight)
     ]
     # Those that only drop rows come before decoding, if nothing else comes before them.
-    early = list(itertools.takewhile(lambda each: each[1]._drops, own))
+    early = list(itertools.takewhile(lambda each: each[1].drops, own))
     selected = plain(early[-1][0] if early else 0)
     decoded = batching(selected)
     stages: list[tuple[str, float, Any]] = [("read", reading(plain(0)), None)]
@@ -162,7 +163,7 @@ def profile(
 
 
 def _is_like(one: Job, other: Job) -> bool:
-    made_by = (list(map(repr, each.opened.source.traits.made_by)) for each in (one, other))
+    made_by = (list(map(repr, each.opened.source.origin.made_by)) for each in (one, other))
     return next(made_by) == next(made_by) and one.opened.bucket is other.opened.bucket
 
 

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from input_gen.base.errors import Mismatch
-from input_gen.columns.rows import Rows, in_pieces, length
-from input_gen.engine import ops
-from input_gen.engine.stacking import unstacked
-from input_gen.images.headers import image_format
-from input_gen.images.jpegs import stops_early
-from input_gen.runtime.graphs import eagerly
-from input_gen.sources.decoder import StoredDecoder
-from input_gen.sources.source import ReadOptions, Source
+from input_gen.engine.columns import ops
+from input_gen.engine.columns.stacking import unstacked
+from input_gen.engine.decoder import StoredDecoder
+from input_gen.engine.images.headers import image_format
+from input_gen.engine.images.jpegs import stops_early
+from input_gen.engine.rows import Rows, in_pieces
+from input_gen.engine.source import ReadOptions, Source
+from input_gen.engine.steps.runner import Runner
+from input_gen.errors import Mismatch
+from input_gen.lazy import eagerly
 from input_gen.specs import dtypes
 from input_gen.specs.casting import cast
 from input_gen.specs.feature_spec import FeatureSpec, is_image
-from input_gen.stages.runner import Runner
 
 Faults = list[tuple[int, Mismatch]]
 _PIECE_ROWS = 1024
@@ -29,7 +29,7 @@ def faults_by_block(source: Source, max_examples: int | None) -> Iterator[tuple[
     size = min(Runner(source).piece_rows, _PIECE_ROWS)
 
     def screened(rows: Rows) -> tuple[int, Faults]:
-        return length(rows), _faults_of(source.decoder.stored, source.fetch(rows))
+        return len(rows), _faults_of(source.decoder.stored, source.fetch(rows))
 
     with eagerly():
         blocks = source.scan(ReadOptions(size), lambda x: list(map(screened, in_pieces(x, size))))

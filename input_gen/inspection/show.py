@@ -8,21 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.base.errors import SpecError, whole_number
-from input_gen.base.extras import import_extra
-from input_gen.base.modes import as_mode
-from input_gen.base.storage import PathLike, as_path, replacing
-from input_gen.columns.layouts import examples_in
-from input_gen.generator import InputGenerator, open_input, with_transforms
+from input_gen.binding import with_transforms
+from input_gen.engine.columns.unbatching import examples_in
+from input_gen.engine.last_batch import MASK
+from input_gen.errors import SpecError, whole_number
+from input_gen.generator import InputGenerator
 from input_gen.inspection.distributions import draw_distributions
 from input_gen.inspection.overlays import Example, boxes_in, draw_boxes, draw_mask, masks_in
-from input_gen.pipeline.last_batch import MASK
-from input_gen.runtime.graphs import iterate
+from input_gen.io.storage import PathLike, as_path, replacing
+from input_gen.lazy import import_extra
+from input_gen.modes import as_mode
+from input_gen.opening import open_input
 from input_gen.specs.feature_spec import is_mask
 from input_gen.specs.schema import FEATURES, LABELS, beside, flatten_pair, stored_name
 from input_gen.specs.structure import Path
 from input_gen.specs.values import as_pair
-from input_gen.stages.options import TransformOptions
+from input_gen.transforms.options import TransformOptions
 
 _MOST_IMAGES, _MOST_COLUMNS, _INCHES = 400, 8, 1.3
 _LEAST_IMAGE_SIDE = 8
@@ -85,7 +86,7 @@ def _draw_images(generator: InputGenerator, mode: str, n: int) -> Any:
         raise SpecError("No feature looks like an image. as_dataframe shows other data as a table.")
     stored = {path: str(spec.name) for path, spec in specs.items()}
     class_names = {
-        p: source.traits.class_names.get(stored.get(p, stored_name(p)), ()) for p in examples[0]
+        p: source.class_names.get(stored.get(p, stored_name(p)), ()) for p in examples[0]
     }
 
     columns = min(len(examples), _MOST_COLUMNS)
@@ -114,7 +115,7 @@ def _draw_images(generator: InputGenerator, mode: str, n: int) -> Any:
 
 
 def first_examples(generator: InputGenerator, mode: str, n: int) -> list[Example]:
-    batches = (flatten_pair(*as_pair(x)) for x in iterate(lambda: generator.create_dataset(mode)))
+    batches = (flatten_pair(*as_pair(x)) for x in generator.batches(mode))
     rows = (row for batch in batches for row in examples_in(batch))
     real = (row for row in rows if row.pop((FEATURES, MASK), 1))
     examples = list(itertools.islice(real, whole_number("n", n, least=1)))

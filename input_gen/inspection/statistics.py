@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.base.errors import Mismatch
-from input_gen.formats.example.encode import LIST_DTYPES
-from input_gen.formats.example.messages import values_of
-from input_gen.images.codec import decode_image
-from input_gen.images.headers import image_format
-from input_gen.images.jpegs import is_turned
+from input_gen.engine.images.codec import decode_image
+from input_gen.engine.images.headers import image_format
+from input_gen.engine.images.jpegs import is_turned
+from input_gen.errors import Mismatch
+from input_gen.formats.records.example.encode import LIST_DTYPES
+from input_gen.formats.records.example.messages import values_of
 from input_gen.specs import dtypes
 from input_gen.specs.casting import numpy_dtype
 from input_gen.specs.feature_spec import FeatureSpec, Shape

@@ -8,15 +8,15 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from input_gen.backends.table import TableInputGenerator
-from input_gen.base.errors import DataError, Mismatch, whole_number
-from input_gen.formats.example.messages import parse_proto
-from input_gen.formats.patterns import FilePatterns
+from input_gen.errors import DataError, Mismatch, whole_number
+from input_gen.formats.files.patterns import FilePatterns
+from input_gen.formats.records.example.messages import parse_proto
+from input_gen.formats.records.tfrecord.counts import count_records
+from input_gen.formats.records.tfrecord.files import FRAME_BYTES, RecordFile
+from input_gen.formats.records.tfrecord.record_set import RecordSet, find_records
+from input_gen.formats.records.tfrecord.streams import read_records
 from input_gen.formats.tables.files import holds_tables
-from input_gen.formats.tfrecord.counts import count_records
-from input_gen.formats.tfrecord.files import FRAME_BYTES, RecordFile
-from input_gen.formats.tfrecord.record_set import RecordSet, find_records
-from input_gen.formats.tfrecord.streams import read_records
+from input_gen.formats.tables.generator import TableInputGenerator
 from input_gen.inspection.statistics import FeatureStatistics
 from input_gen.specs.feature_spec import DENSE, FeatureSpec, as_layout, example_shape, is_image
 
@@ -116,7 +116,7 @@ def summarize_table(data: TableInputGenerator, max_rows: int | None, layout: str
 
     if max_rows is not None:
         whole_number("max_records", max_rows, least=1)
-    found = facts_of_table(data._files(), data._options(), max_rows)
+    found = facts_of_table(data.table_files(), data.table_options(), max_rows)
     # In a table, an empty default also fills the nulls within lists.
     found["specs"] = {
         key: _laid_out(spec, layout, keeps_default=True) for key, spec in found["specs"].items()

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tqdm.auto import tqdm
 
-from input_gen.base.errors import DataError
-from input_gen.columns.rows import Spans
+from input_gen.engine.columns.strings import Strings
+from input_gen.errors import DataError
 from input_gen.formats.tables.column_survey import ColumnSurvey
 from input_gen.formats.tables.columnar import ParquetTable
 from input_gen.formats.tables.files import TableFile, kind_of
@@ -84,7 +84,7 @@ class _ColumnFacts(ColumnSurvey):
         found = super().add(cells)
         if found is None or found.is_null.all():
             return found
-        if is_text := isinstance(found.data, Spans):
+        if is_text := isinstance(found.data, Strings):
             lengths = found.data.lengths
             self._bytes.add(int(lengths[~found.is_null].min()), int(lengths.max()))
             is_counted = ~found.is_null & (lengths <= _LONGEST_COUNTED_VALUE)

@@ -1,31 +1,32 @@
 """Checks every example against its specs, and lists what is wrong by kind."""
 
 import collections
-import copy
 import dataclasses
 import sys
 from typing import Any
 
 from tqdm.auto import tqdm
 
-from input_gen.base.errors import DataError
-from input_gen.base.modes import as_mode
-from input_gen.base.storage import PathLike, as_path
-from input_gen.contract.checks import DataChecks, as_checks
-from input_gen.contract.comparison import describe, is_clear, label_breaches
-from input_gen.contract.keeper import Keeper
-from input_gen.contract.labels import outside
-from input_gen.contract.sample import Sample, as_stored, every_row_of
-from input_gen.formats.tfrecord.record_set import RecordSet
-from input_gen.generator import InputGenerator, expecting, open_input, with_transforms
+from input_gen.binding import binding_of, derived, expecting, with_transforms
+from input_gen.engine.source import Source
+from input_gen.errors import DataError
+from input_gen.formats.dataset_map.source import JoinedSource
+from input_gen.formats.records.source import RecordSource
+from input_gen.formats.records.tfrecord.record_set import RecordSet
+from input_gen.generator import InputGenerator
 from input_gen.inspection.screening import faults_by_block
-from input_gen.sources.joined import JoinedSource
-from input_gen.sources.records import RecordSource
-from input_gen.sources.source import Source
-from input_gen.specs.expected import Absence
-from input_gen.stages.options import TransformOptions
+from input_gen.io.storage import PathLike, as_path
+from input_gen.modes import as_mode
+from input_gen.opening import open_input
+from input_gen.specs.expected import Absence, Expected
+from input_gen.training.contract.checks import DataChecks, as_checks
+from input_gen.training.contract.comparison import describe, is_clear, label_breaches
+from input_gen.training.contract.keeper import Keeper
+from input_gen.training.contract.labels import outside
+from input_gen.training.contract.sample import Sample, as_stored, every_row_of
 from input_gen.training.contracts import keeper_of
 from input_gen.training.run_folder import require_checkpoint
+from input_gen.transforms.options import TransformOptions
 
 _PLACES_KEPT = 3
 
@@ -115,7 +116,7 @@ def validate(
 def keeper_for(generator: InputGenerator, model_dir: str, checks: DataChecks) -> Keeper:
     """The stored columns are compared, whatever preprocessing the folder's runs have had."""
     require_checkpoint(model_dir)
-    keeper = keeper_of(generator._model, model_dir, checks)
+    keeper = keeper_of(binding_of(generator).model, model_dir, checks)
     if keeper.contract is None:
         raise DataError(
             f"{model_dir} has no contract, as it was not trained on a generator by train_eval."
@@ -125,7 +126,7 @@ def keeper_for(generator: InputGenerator, model_dir: str, checks: DataChecks) ->
 
 
 def _labels_outside(generator: InputGenerator, mode: str, sample: Sample) -> list[Problem]:
-    known = generator._expected.classes if generator._expected else {}
+    known = (binding_of(generator).expected or Expected()).classes
     classes = {name: x for name, x in known.items() if name in sample.columns}
     counts: dict[str, collections.Counter[Any]] = collections.defaultdict(collections.Counter)
     for columns in every_row_of(generator, mode, classes) if classes else ():
@@ -147,11 +148,9 @@ def _screened(generator: InputGenerator, mode: str, max_examples: int | None) ->
         if len(problem.first) < _PLACES_KEPT:
             problem.first.append(message)
 
-    generator = with_transforms(
-        generator, TransformOptions()
-    )  # It is the stored data that is checked.
-    lenient = copy.copy(generator)
-    lenient.max_bad_records, lenient.cache = sys.maxsize, False
+    # It is the stored data that is checked.
+    generator = with_transforms(generator, TransformOptions())
+    lenient = derived(generator, max_bad_records=sys.maxsize, cache=False)
     whole = open_input(lenient, mode).source
     try:
         open_input(generator, mode)

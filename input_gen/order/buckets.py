@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from input_gen.base.offsets import offsets_of, ranges
+from input_gen.order.offsets import offsets_of, ranges
 
 BATCHES_IN_A_PERIOD = 1024
 

@@ -5,7 +5,7 @@ import functools
 import itertools
 from collections.abc import Iterable
 
-from input_gen.base.errors import DataError
+from input_gen.errors import DataError
 from input_gen.order.lanes import Lanes
 from input_gen.order.seeds import derive
 from input_gen.order.shares import Shard

@@ -5,7 +5,7 @@ import heapq
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from input_gen.base.errors import whole_number
+from input_gen.errors import whole_number
 
 _FAIR_RATIO = 1.1
 """The largest share may be this many times the smallest before units are split by record."""

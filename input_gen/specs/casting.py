@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.base.errors import Mismatch
-from input_gen.base.lazy import has_tensorflow, tf
+from input_gen.errors import Mismatch
+from input_gen.lazy import has_tensorflow, tf
 from input_gen.specs import dtypes
 
 _EXACT_IN_A_FLOAT = 2**53

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from input_gen.base.errors import listing
+from input_gen.errors import listing
 
 _BLANKS = " \t\n\r\f"
 AROUND_A_WORD = f"^[{_BLANKS}]+|[{_BLANKS}]+$"

@@ -5,8 +5,8 @@ import io
 import re
 from typing import Any
 
-from input_gen.base.errors import SpecError, listing, unknown
-from input_gen.base.storage import read_text
+from input_gen.errors import SpecError, listing, unknown
+from input_gen.io.storage import read_text
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec, Shape
 

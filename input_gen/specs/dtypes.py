@@ -9,8 +9,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from input_gen.base.errors import SpecError, unknown
-from input_gen.base.lazy import has_tensorflow, tf
+from input_gen.errors import SpecError, unknown
+from input_gen.lazy import has_tensorflow, tf
 
 _BY_NAME: dict[str, DType] = {}
 # Where TensorFlow reads a name or a type otherwise than NumPy does.

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from input_gen.base.errors import DataError, NoSpecs, did_you_mean, listing
+from input_gen.errors import DataError, NoSpecs, did_you_mean, listing
 from input_gen.specs import dtypes
 from input_gen.specs.classes import Classes
 from input_gen.specs.feature_spec import FeatureSpec, can_keep_null

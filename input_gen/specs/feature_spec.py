@@ -8,7 +8,7 @@ from typing import Any
 import gin
 import numpy as np
 
-from input_gen.base.errors import Mismatch, SpecError, unknown
+from input_gen.errors import Mismatch, SpecError, unknown
 from input_gen.specs import dtypes
 from input_gen.specs.casting import cast, numpy_dtype
 from input_gen.specs.fit import Fit, MaskOf, RandomResizedCrop
@@ -183,7 +183,7 @@ def stored_shape(spec: FeatureSpec) -> Shape:
 
 
 def example_shape(spec: FeatureSpec) -> Shape:
-    """The shape of one unpadded example, with its time axis."""
+    """Returns the shape of one unpadded example, with a sequence's axis of steps."""
     return (None, *spec.shape) if spec.is_sequence else spec.shape
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import gin
 import numpy as np
 
-from input_gen.base.errors import SpecError, unknown
-from input_gen.base.storage import PathLike, as_path, read_document, write_document
+from input_gen.errors import SpecError, unknown
+from input_gen.io.storage import PathLike, as_path, read_document, write_document
 from input_gen.specs import dtypes
 from input_gen.specs.data_info import read_data_info
 from input_gen.specs.feature_spec import FeatureSpec, require_shallow, set_options

@@ -6,7 +6,7 @@ from typing import Any
 
 import gin
 
-from input_gen.base.errors import SpecError
+from input_gen.errors import SpecError
 
 _NEWER_THAN_0_1 = ("eval_fraction", "antialias")
 

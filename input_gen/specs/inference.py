@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.base.errors import Mismatch, SpecError, listing
+from input_gen.errors import Mismatch, SpecError, listing
 from input_gen.specs import dtypes
 from input_gen.specs.casting import as_array, no_dtype_for
 from input_gen.specs.feature_spec import FeatureSpec

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from input_gen.base.errors import NoSpecs, SpecError, listing
+from input_gen.errors import NoSpecs, SpecError, listing
 from input_gen.specs.feature_spec import FeatureSpec, padded_shape, set_options, shape_fits
 from input_gen.specs.schema import (
     FEATURES,

@@ -6,20 +6,14 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from input_gen.base.errors import SpecError, unknown
-from input_gen.base.lazy import tf
+from input_gen.errors import SpecError, unknown
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import (
-    DENSE,
-    RAGGED,
-    SPARSE,
     WHOLE_RECORD,
     FeatureSpec,
-    example_shape,
     is_image,
     is_mask,
     padded_shape,
-    shape_fits,
 )
 from input_gen.specs.fit import MaskOf
 from input_gen.specs.structure import Path, SpecStructure, flatten, flatten_specs, unflatten
@@ -90,12 +84,6 @@ class Schema:
     def from_leaves(cls, leaves: Mapping[Path, FeatureSpec]) -> Schema:
         return cls(*unflatten_pair(leaves))
 
-    @classmethod
-    def of_batches(cls, features: Any, labels: Any) -> Schema:
-        """The schema that describes batches."""
-        leaves = flatten_pair(features, labels).items()
-        return cls.from_leaves({path: _spec_of(x) for path, x in leaves})
-
     def map(self, change: Callable[[str, FeatureSpec], FeatureSpec]) -> Schema:
         return self.from_leaves({self.paths[k]: change(k, s) for k, s in self.specs.items()})
 
@@ -137,14 +125,6 @@ class Schema:
                 )
         return self
 
-    def signature(self) -> dict[str, tf.TypeSpec]:
-        """The columns that `nest` needs."""
-        signature = {}
-        for key, spec in self.specs.items():
-            signature[key] = _batch_type(spec)
-            signature |= {key + suffix: _batch_type(x) for suffix, x in kept_beside(spec).items()}
-        return signature
-
     def nest(self, columns: Columns) -> tuple[Any, Any]:
         """`(features, labels)` in the users' structure. `labels` is `None` if there are none."""
         leaves = {}
@@ -155,17 +135,6 @@ class Schema:
         pair = unflatten(leaves)
         return pair[FEATURES], pair.get(LABELS)
 
-    def columns(self, features: Any, labels: Any, origin: str) -> Columns:
-        """The inverse of `nest` for batches of tensors, which it checks against the specs."""
-        found = flatten_pair(features, labels)
-        columns = {}
-        for key, path in self.paths.items():
-            spec = self.specs[key]
-            columns[key] = _checked(found, path, spec, origin)
-            for suffix, own in kept_beside(spec).items():
-                columns[key + suffix] = _checked(found, beside(path, suffix[1:]), own, origin)
-        return columns
-
     def require_given_by(self, other: Schema, origin: str) -> None:
         """The same check for batches by another schema, which needs no tensors."""
         given = {other.paths[key]: spec for key, spec in other.specs.items()}
@@ -175,7 +144,7 @@ class Schema:
             path = self.paths[key]
             for own in (path, *(beside(path, suffix[1:]) for suffix in kept_beside(spec))):
                 if own not in given:
-                    raise _not_given(own, given, origin)
+                    raise not_given(own, given, origin)
             found = padded_shape(given[path])
             wanted = padded_shape(spec)
             pairs = zip(found, wanted, strict=False)
@@ -185,16 +154,6 @@ class Schema:
                     f"{origin} gives {stored_name(path)!r} as {given[path]}, but its spec asks for "
                     f"{spec.layout} batches of {spec.dtype.name} of shape {(None, *wanted)}."
                 )
-
-
-def checked(specs: SpecStructure | None, batch: Any, side: str, origin: str) -> Any:
-    """Features or labels, once what `specs` names is found to be there and to match."""
-    if specs is None:
-        return batch
-    found = flatten(batch, (side,))
-    for path, spec in flatten_specs(specs, f"The specs of the {side}").items():
-        found[(side, *path)] = _checked(found, (side, *path), spec, origin)
-    return unflatten(found)[side]
 
 
 def with_storage_of(spec: FeatureSpec, stored: FeatureSpec | None) -> FeatureSpec:
@@ -231,27 +190,6 @@ def is_rearranged(spec: FeatureSpec, other: FeatureSpec) -> bool:
     return are_grids and own != others and math.prod(own) == math.prod(others) > 0
 
 
-def _layout_of(batch: Any) -> str:
-    if isinstance(batch, tf.SparseTensor):
-        return SPARSE
-    return RAGGED if isinstance(batch, tf.RaggedTensor) else DENSE
-
-
-def _spec_of(batch: Any) -> FeatureSpec:
-    shape, layout = tuple(batch.shape[1:].as_list()), _layout_of(batch)
-    if layout != DENSE and None not in shape:
-        return FeatureSpec((None, *shape[1:]), batch.dtype, layout=layout, max_shape=shape)
-    return FeatureSpec(shape, batch.dtype, layout=layout)
-
-
-def _batch_type(spec: FeatureSpec) -> tf.TypeSpec:
-    if spec.layout != RAGGED:
-        kind = tf.SparseTensorSpec if spec.layout == SPARSE else tf.TensorSpec
-        return kind((None, *padded_shape(spec)), spec.dtype)
-    shape = example_shape(spec)
-    return tf.RaggedTensorSpec((None, *shape), spec.dtype, len(shape) - shape[::-1].index(None))
-
-
 def decoded_beside(spec: FeatureSpec) -> dict[str, FeatureSpec]:
     """The specs of what decoding gives next to this feature, by the suffix of their columns."""
     return ({BOX: _BOX_SPEC} if spec.keep_box else {}) | (
@@ -267,27 +205,6 @@ def kept_beside(spec: FeatureSpec) -> dict[str, FeatureSpec]:
     return kept
 
 
-def _not_given(path: Path, given: Iterable[Path], origin: str) -> SpecError:
+def not_given(path: Path, given: Iterable[Path], origin: str) -> SpecError:
     there = ", ".join(repr(stored_name(each)) for each in given if each[0] == path[0]) or "none"
     return SpecError(f"{origin} gives no {stored_name(path)!r} among its {path[0]}, only: {there}.")
-
-
-def _checked(found: Mapping[Path, Any], path: Path, spec: FeatureSpec, origin: str) -> tf.Tensor:
-    name = stored_name(path)
-    if path not in found:
-        raise _not_given(path, found, origin)
-    tensor, wanted = found[path], (None, *padded_shape(spec))
-    if tensor.dtype != spec.dtype or not tensor.shape.is_compatible_with(wanted):
-        raise SpecError(
-            f"{origin} gives {name!r} as {tensor.dtype.name} of shape {tensor.shape}, but its spec "
-            f"asks for batches of {spec.dtype.name} of shape {wanted}."
-        )
-    if spec.layout not in (DENSE, _layout_of(tensor)):
-        raise SpecError(
-            f"{origin} gives {name!r} as a {_layout_of(tensor)} tensor, but its spec says "
-            f"layout={spec.layout!r}."
-        )
-    is_proven = _layout_of(tensor) != DENSE or (
-        tensor.shape.rank is not None and shape_fits(tensor.shape.as_list(), wanted)
-    )
-    return tensor if is_proven else tf.ensure_shape(tensor, wanted)

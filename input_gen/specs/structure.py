@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from input_gen.base.errors import SpecError
+from input_gen.errors import SpecError
 from input_gen.specs.feature_spec import FeatureSpec
 
 Path = tuple[str, ...]

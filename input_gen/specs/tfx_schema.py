@@ -6,9 +6,9 @@ from typing import Any
 
 from google.protobuf import message, text_format
 
-from input_gen.base.errors import SpecError
-from input_gen.base.extras import import_extra
-from input_gen.base.storage import read_small_file, read_text
+from input_gen.errors import SpecError
+from input_gen.io.storage import read_small_file, read_text
+from input_gen.lazy import import_extra
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import RAGGED, SPARSE, FeatureSpec
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.base.errors import Mismatch
+from input_gen.errors import Mismatch
 from input_gen.specs import dtypes
 from input_gen.specs.casting import cast
 from input_gen.specs.feature_spec import FeatureSpec, is_image, shape_fits, stored_shape

@@ -1,26 +1,27 @@
 """`check_generator`: proves the promises for one generator, on a small set of data."""
 
 import collections
-import copy
 import hashlib
 import itertools
 import math
 from collections.abc import Callable
 from typing import Any
 
-from input_gen.base.errors import DataError, SpecError
-from input_gen.base.modes import EVAL, PREDICT, TRAIN
-from input_gen.columns.layouts import examples_in, parts_of
-from input_gen.generator import InputGenerator, open_input
+from input_gen.binding import derived, transform_options
+from input_gen.engine.columns.unbatching import examples_in, parts_of
+from input_gen.engine.source import Input, ReadOptions, Source
+from input_gen.engine.steps.runner import Runner
+from input_gen.engine.workers.user_code import watching_draws
+from input_gen.errors import DataError, SpecError
+from input_gen.generator import InputGenerator
+from input_gen.lazy import eagerly
+from input_gen.modes import EVAL, PREDICT, TRAIN
+from input_gen.opening import open_input
 from input_gen.order.shares import Shard
-from input_gen.runtime.graphs import eagerly, iterate
-from input_gen.sources.source import Input, ReadOptions, Source
 from input_gen.specs.schema import SHAPE, beside, flatten_pair, kept_beside
 from input_gen.specs.structure import Path
 from input_gen.specs.values import as_pair
-from input_gen.stages.runner import Runner
 from input_gen.transforms.pack import Pack, marks_of
-from input_gen.workers.user_code import watching_draws
 
 _MOST_EXAMPLES = 5000
 _HOSTS, _BATCHES_IN_AN_EPOCH = 3, 3
@@ -70,16 +71,17 @@ def _expect(condition: object, otherwise: str) -> None:
 class _Trial:
     def __init__(self, make_generator: Callable[[], InputGenerator]) -> None:
         self._make = make_generator
+        self._batch_size = 1
 
     def checked(self) -> None:
         source = open_input(self._make(), TRAIN).checked().source
         # A mixture samples, and a generator that takes a seed may make up new examples.
-        self._has_epochs = isinstance(source, Source) and source.traits.repeats_itself
+        self._has_epochs = isinstance(source, Source) and source.origin.repeats_itself
         self._random = _random_paths(source)
         if isinstance(source, Source) and _draws(source):
             self._random = set(source.schema.paths.values())
             self._has_epochs &= source.count(ReadOptions(has_epochs=True)) is not None
-        self._is_packed = any(isinstance(each, Pack) for each in source.traits.made_by)
+        self._is_packed = any(isinstance(each, Pack) for each in source.origin.made_by)
         self._stored = {TRAIN: self._examples(TRAIN, shuffle=False), EVAL: self._examples(EVAL)}
         rows = len(self._rows(TRAIN, shuffle=False) if self._is_packed else self._stored[TRAIN])
         self._batch_size = math.ceil(rows / (_BATCHES_IN_AN_EPOCH - 0.5))
@@ -97,7 +99,7 @@ class _Trial:
     def modes(self) -> None:
         generator = self._generator()
         count = len(self._rows(EVAL) if self._is_packed else self._stored[EVAL])
-        again = [list(iterate(lambda: generator.create_dataset(EVAL))) for _ in range(2)]
+        again = [list(generator.batches(EVAL)) for _ in range(2)]
         sizes = [sum(map(_size_of, each)) for each in again]
         _expect(
             sizes == [count, count], f"two passes of one object hold {sizes} examples, not {count}."
@@ -106,12 +108,12 @@ class _Trial:
         _expect(
             declared in (None, count), f"num_examples says {declared}, but a pass holds {count}."
         )
-        for batch in itertools.islice(iterate(lambda: generator.create_dataset(PREDICT)), 1):
+        for batch in itertools.islice(generator.batches(PREDICT), 1):
             _expect(not isinstance(batch, tuple), "predict yields labels.")
         endless, steps = self._generator(num_epochs=None), 3 * _BATCHES_IN_AN_EPOCH
-        batches = itertools.islice(iterate(lambda: endless.create_dataset(TRAIN)), steps)
+        batches = itertools.islice(endless.batches(TRAIN), steps)
         found = list(map(_size_of, batches))
-        bucket = generator._transforming.bucket(TRAIN)
+        bucket = transform_options(generator).bucket(TRAIN)
         wanted = found if bucket and bucket.tokens_per_batch else [self._batch_size] * steps
         _expect(
             len(found) == steps and found == wanted, f"endless training gives batches of {found}."
@@ -149,14 +151,12 @@ class _Trial:
             )
 
     def _generator(self, **options: Any) -> InputGenerator:
-        generator = copy.copy(self._make())
-        usual = {"num_epochs": 1, "remainder": "keep", "service": None}
-        vars(generator).update({"batch_size": getattr(self, "_batch_size", 1), **usual, **options})
-        return generator
+        usual = {"batch_size": self._batch_size, "num_epochs": 1, "remainder": "keep"}
+        return derived(self._make(), **usual | options, service=None)
 
     def _batches(self, mode: str, start_step: int = 0, **options: Any) -> list[str]:
         generator = self._generator(**options)
-        batches = iterate(lambda: generator.create_dataset(mode, start_step=start_step))
+        batches = generator.batches(mode, start_step=start_step)
         return [_digest(flatten_pair(*as_pair(batch))) for batch in batches]
 
     def _examples(self, mode: str, shard: Shard | None = None, **options: Any) -> list[str]:
@@ -168,11 +168,11 @@ class _Trial:
         ]
 
     def _rows(self, mode: str, shard: Shard | None = None, **options: Any) -> list[dict[Path, Any]]:
-        plain = dict.fromkeys(("preprocess_fn", "out_feature_spec", "out_label_spec", "_model"))
+        plain = dict.fromkeys(("preprocess_fn", "out_feature_spec", "out_label_spec", "model"))
         generator = self._generator(batch_size=1, **plain, **options)
-        generator.batching = generator._transforming.pack
+        generator = derived(generator, batching=transform_options(generator).pack)
         most = _MOST_EXAMPLES * (generator.num_epochs or 1)
-        batches = iterate(lambda: generator.create_dataset(mode, shard=shard).take(most + 1))
+        batches = itertools.islice(generator.batches(mode, shard=shard), most + 1)
         leaves = [flatten_pair(*as_pair(batch)) for batch in batches]
         if len(leaves) > most:
             raise ValueError(
@@ -183,9 +183,9 @@ class _Trial:
 
 def _draws(source: Source) -> bool:
     """Whether its Python code draws from the global random generators for any example."""
-    if not source.traits.code:
+    if not source.origin.code:
         return False
-    with eagerly(), watching_draws(source.traits.code) as draws:
+    with eagerly(), watching_draws(source.origin.code) as draws:
         for _ in source.scan(ReadOptions(source.block_rows), source.fetch):
             if draws.seen:
                 break

@@ -4,8 +4,8 @@ import tempfile
 
 import numpy as np
 
-from input_gen.backends.synthetic import RandomInputGenerator
-from input_gen.base.lazy import tf
+from input_gen.formats.synthetic.generator import RandomInputGenerator
+from input_gen.lazy import tf
 from input_gen.training.model import Model
 from input_gen.training.predict import predict
 from input_gen.training.train_eval import train_eval

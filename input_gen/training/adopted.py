@@ -8,9 +8,9 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from input_gen.base.arguments import call_with, parameters_of
-from input_gen.base.lazy import tf
-from input_gen.base.modes import PREDICT, TRAIN
+from input_gen.arguments import call_with, parameters_of
+from input_gen.lazy import tf
+from input_gen.modes import PREDICT, TRAIN
 from input_gen.training.estimator import internals, load_estimator
 from input_gen.training.model_fns import ModelFn, call_model_fn
 

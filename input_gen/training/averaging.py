@@ -4,9 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.base.modes import TRAIN
-from input_gen.training.bridge.internals import saved_name
-from input_gen.training.starting_weights import copies_of
+from input_gen.compat.internals import saved_name
+from input_gen.modes import TRAIN
+from input_gen.training.variables import copies_of
 
 _v1 = tf.compat.v1
 _SUFFIX = "ExponentialMovingAverage"  # As in `tf.train`, so that tools for those find them.

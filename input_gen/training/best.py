@@ -12,10 +12,10 @@ import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from input_gen.base.errors import DataError, unknown
-from input_gen.base.lazy import tf
-from input_gen.base.storage import read_document, write_document, write_text
-from input_gen.pipeline.history import read_history
+from input_gen.errors import DataError, unknown
+from input_gen.io.storage import read_document, write_document, write_text
+from input_gen.lazy import tf
+from input_gen.tf.resuming.history import read_history
 from input_gen.training.locks import waiting_for
 
 _FILE, _FOLDER, _CANDIDATE = "best.json", "best", ".candidate"

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.base.errors import DataError, SpecError
-from input_gen.base.lazy import tf
-from input_gen.runtime.graphs import require
+from input_gen.errors import DataError, SpecError
+from input_gen.lazy import tf
+from input_gen.tf.graphs import require
 from input_gen.training.calibration import CALIBRATION, CALIBRATION_ERROR, Calibration
 from input_gen.training.groups import GROUP_AUC, NDCG, ROW, Groups
 from input_gen.training.metrics import AVERAGE_LOSS, EXAMPLES

@@ -10,8 +10,8 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
-from input_gen.base.errors import unknown
-from input_gen.base.lazy import tf
+from input_gen.errors import unknown
+from input_gen.lazy import tf
 from input_gen.training.signals import Signals
 
 _JOBS = ("chief", "worker", "ps", "evaluator")

@@ -6,25 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.base.errors import DataError
-from input_gen.base.lazy import tf
-from input_gen.base.modes import PREDICT
-from input_gen.base.storage import read_document
-from input_gen.contract.checks import DataChecks
-from input_gen.contract.comparison import Comparison, breaches
-from input_gen.contract.contract import Contract
-from input_gen.contract.keeper import Keeper
-from input_gen.contract.labels import Declared
-from input_gen.contract.profile import Profile, without_defaults
-from input_gen.contract.sample import Column, Sample, sample_of, side_tables_of
-from input_gen.generator import InputGenerator, expecting, weight_key_of
-from input_gen.pipeline.checkpoints import latest_step
+from input_gen.binding import expecting, weight_key_of
+from input_gen.errors import DataError
+from input_gen.generator import InputGenerator
+from input_gen.io.storage import read_document
+from input_gen.lazy import tf
+from input_gen.modes import PREDICT
 from input_gen.specs.classes import Classes
 from input_gen.specs.expected import Expected
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.files import from_json, load_specs
 from input_gen.specs.schema import FEATURES, LABELS, Schema, stored_name
+from input_gen.tf.resuming.checkpoints import latest_step
 from input_gen.training import adopted, inputs, run_folder
+from input_gen.training.contract.checks import DataChecks
+from input_gen.training.contract.comparison import Comparison, breaches
+from input_gen.training.contract.contract import Contract
+from input_gen.training.contract.keeper import Keeper
+from input_gen.training.contract.labels import Declared
+from input_gen.training.contract.profile import Profile, without_defaults
+from input_gen.training.contract.sample import Column, Sample, sample_of, side_tables_of
 from input_gen.training.estimator import heads
 from input_gen.training.model import Model
 
@@ -37,7 +38,7 @@ def keeper_of(model: inputs.AnyModel, model_dir: str, checks: DataChecks) -> Kee
 
 def declared_by(model: inputs.AnyModel) -> Declared:
     if isinstance(model, Model):
-        return dataclasses.replace(model._declared(), weight_key=weight_key_of(model))
+        return dataclasses.replace(model.declare_data(), weight_key=weight_key_of(model))
     return Declared(**heads.declared_by_head(model)) if adopted.is_estimator(model) else Declared()
 
 

@@ -6,9 +6,9 @@ import dataclasses
 import os
 from typing import Any
 
-from input_gen.base.errors import unknown
-from input_gen.base.lazy import tf
-from input_gen.base.machine import cores, cores_of_the_machine
+from input_gen.engine.machine import cores, cores_of_the_machine
+from input_gen.errors import unknown
+from input_gen.lazy import tf
 from input_gen.training.cluster import Cluster, alone
 from input_gen.training.estimator import internals, load_estimator
 from input_gen.training.model_fns import ModelFn

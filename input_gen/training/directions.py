@@ -1,6 +1,6 @@
 """Whether a metric is better when it is higher. That is known only of input-gen's own."""
 
-from input_gen.base.errors import did_you_mean
+from input_gen.errors import did_you_mean
 from input_gen.training.calibration import CALIBRATION, CALIBRATION_ERROR
 from input_gen.training.groups import GROUP_AUC, NDCG
 

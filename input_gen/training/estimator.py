@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
-from input_gen.base.lazy import LazyModule
+from input_gen.lazy import LazyModule
 
 __all__ = ["heads", "internals", "load_estimator"]
 
 if TYPE_CHECKING:
-    from input_gen.training.bridge import heads, internals
+    from input_gen.compat import heads, internals
 else:
-    heads = LazyModule("input_gen.training.bridge.heads")
-    internals = LazyModule("input_gen.training.bridge.internals")
+    heads = LazyModule("input_gen.compat.heads")
+    internals = LazyModule("input_gen.compat.internals")
 
 
 def load_estimator() -> Any:
@@ -23,6 +23,6 @@ def load_estimator() -> Any:
         ImportError: If `tf.keras` has already loaded as Keras 3, or the estimator package does not
             load on this version of TensorFlow.
     """
-    from input_gen.training import bridge
+    from input_gen import compat
 
-    return bridge.load_estimator()
+    return compat.load_estimator()

@@ -1,23 +1,24 @@
 """Evaluates checkpoints on a run's eval inputs."""
 
 import contextlib
-import copy
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from input_gen.base.errors import SpecError, unknown
-from input_gen.base.fingerprints import of_values
-from input_gen.base.lazy import tf
-from input_gen.base.modes import EVAL
-from input_gen.contract.labels import Declared
-from input_gen.generator import InputGenerator, open_input
-from input_gen.runtime.equality import comparing_values
+from input_gen.binding import binding_of, derived, transform_options
+from input_gen.errors import SpecError, unknown
+from input_gen.generator import InputGenerator
+from input_gen.io.fingerprints import of_values
+from input_gen.lazy import tf
+from input_gen.modes import EVAL
+from input_gen.opening import open_input
 from input_gen.specs.expected import with_a_default
 from input_gen.specs.hidden import PASSED, without_hidden
+from input_gen.tf.equality import comparing_values
 from input_gen.training import inputs, run_folder
 from input_gen.training.breakdown import Breakdown, Keys
+from input_gen.training.contract.labels import Declared
 from input_gen.training.devices import Estimators
 from input_gen.training.estimator import internals
 from input_gen.training.metrics import AVERAGE_LOSS
@@ -59,7 +60,7 @@ class Evaluation:
         data = None
         if isinstance(source, InputGenerator):
             found = open_input(source, EVAL).source
-            steps = ", ".join(filter(None, map(repr, found.traits.made_by)))
+            steps = ", ".join(filter(None, map(repr, found.origin.made_by)))
             data = of_values(found.fingerprint(), steps) if steps else found.fingerprint()
         return [data, self._steps]
 
@@ -104,7 +105,8 @@ class Evaluation:
 
     def _measuring(self, name: str) -> tuple[ModelFn, Breakdown]:
         """The model, with each batch's scores also given to a new `Breakdown`."""
-        passed = getattr(self._inputs[name], "_passed", {})
+        source = self._inputs[name]
+        passed = binding_of(source).passed if isinstance(source, InputGenerator) else {}
         breakdown = Breakdown(self._keys, {key: x.time_unit for key, x in passed.items()})
 
         def model_fn(features: Any, labels: Any, mode: str, params: Any, config: Any) -> Any:
@@ -129,8 +131,9 @@ def _with_columns(source: inputs.Input, names: Sequence[str]) -> inputs.Input:
     """A generator reads these stored or joined columns too, which the model does not see."""
     if not (names and isinstance(source, InputGenerator)):
         return source
-    source = copy.copy(source)
-    joined = {name: x for name, x in source._transforming.joined(EVAL).items() if name in names}
+    joined = {
+        name: x for name, x in transform_options(source).joined(EVAL).items() if name in names
+    }
     stored = [name for name in names if name not in joined]
     specs = {name: with_a_default(x).replace(name=name) for name, x in joined.items()}
     if stored:
@@ -138,8 +141,7 @@ def _with_columns(source: inputs.Input, names: Sequence[str]) -> inputs.Input:
     for key, spec in specs.items():
         if not (spec.shape or spec.is_sequence or spec.default is None):
             specs[key] = spec.replace(keep_null=True)  # Its default would put it in the slice of 0.
-    source._passed = specs
-    return source
+    return derived(source, passed=specs)
 
 
 def _write_summaries(folder: str, step: int, values: Mapping[str, Any], png: bytes | None) -> None:

@@ -7,31 +7,26 @@ import posixpath
 from collections.abc import Mapping
 from typing import Any
 
-from input_gen.base.errors import listing
-from input_gen.base.lazy import tf
-from input_gen.base.modes import PREDICT
-from input_gen.base.storage import PathLike, as_path, staging_folder
-from input_gen.contract.contract import CONTRACT
-from input_gen.generator import (
-    InputGenerator,
-    preprocessors_of,
-    python_before_requests,
-    request_specs,
-    transforms_of,
-    weight_key_of,
-)
-from input_gen.pipeline.preprocess import Preprocessor
-from input_gen.pipeline.row_checks import require_an_answer_for_each
-from input_gen.pipeline.serving import Requests, receive, refuse_python, vocabularies_as_assets
-from input_gen.runtime.graphs import cpu_session
+from input_gen.binding import transform_options, weight_key_of
+from input_gen.errors import listing
+from input_gen.generator import InputGenerator
+from input_gen.io.storage import PathLike, as_path, staging_folder
+from input_gen.lazy import tf
+from input_gen.modes import PREDICT
+from input_gen.opening import preprocessors_of, python_before_requests, request_specs, transforms_of
 from input_gen.specs.files import load_specs, save_specs
 from input_gen.specs.schema import flatten_pair, stored_name
-from input_gen.stages.options import TransformOptions
+from input_gen.tf.graphs import cpu_session
+from input_gen.tf.preprocess import Preprocessor
+from input_gen.tf.row_checks import require_an_answer_for_each
+from input_gen.tf.serving import Requests, receive, refuse_python, vocabularies_as_assets
 from input_gen.training import contracts, inputs, run_folder
+from input_gen.training.contract.contract import CONTRACT
 from input_gen.training.devices import Estimators
 from input_gen.training.metrics import with_counts
 from input_gen.training.model import Model
 from input_gen.training.model_fns import as_named
+from input_gen.transforms.options import TransformOptions
 
 _EXTRAS, _DEFAULT = "assets.extra", "serving_default"
 _log = logging.getLogger("input_gen")
@@ -81,11 +76,11 @@ def export(
         )
     model = inputs.for_run(model, model_dir)
     bound = None if train_input is None else inputs.bind(train_input, model, "train_input")
-    if isinstance(bound, InputGenerator) and bound._transforming.joins:
+    if isinstance(bound, InputGenerator) and transform_options(bound).joins:
         bound = contracts.with_checked_side_tables(bound, model_dir)
     specs = _feature_specs(model, bound, model_dir)
     if isinstance(model, Model):
-        specs = model._for_requests(specs)
+        specs = model.adjust_request_specs(specs)
     if isinstance(bound, InputGenerator):
         transforms, steps = transforms_of(bound), preprocessors_of(bound)
         for step in python_before_requests(bound)[-1:]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from typing import Any
 
-from input_gen.base.lazy import tf
+from input_gen.lazy import tf
 from input_gen.training.estimator import internals
 
 
@@ -27,7 +27,7 @@ def minimize(optimizer: Any, loss: tf.Tensor, network: Any, *, on_tpu: bool) -> 
 
 
 def clipping(optimizer: Any, norm: float | None, *, on_tpu: bool = False) -> Any:
-    """The optimizer, but that it scales the whole batch's gradients down to this joint norm."""
+    """Returns an optimizer like this one that clips the whole batch's gradients to a joint norm."""
     if norm is None:
         return optimizer
 
@@ -48,7 +48,7 @@ def clipping(optimizer: Any, norm: float | None, *, on_tpu: bool = False) -> Any
 
 
 def over_replicas(value: Any, *, on_tpu: bool) -> Any:
-    """The sum."""
+    """Returns the sum of a value over all replicas."""
     if on_tpu:
         return tf.compat.v1.tpu.cross_replica_sum(value)
     if tf.distribute.get_strategy().num_replicas_in_sync == 1:

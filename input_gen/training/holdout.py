@@ -11,21 +11,23 @@ from typing import Any, cast
 
 import numpy as np
 
-from input_gen.base import filesystems
-from input_gen.base.errors import DataError, NothingLeft
-from input_gen.base.modes import EVAL, TRAIN
-from input_gen.base.storage import read_document, write_document
-from input_gen.columns.rows import Rows, in_pieces
-from input_gen.contract.sample import as_stored, members_of
-from input_gen.generator import InputGenerator, open_input, with_transforms
-from input_gen.pipeline.checkpoints import latest_step
-from input_gen.pipeline.history import read_history
-from input_gen.pipeline.job import Opened
-from input_gen.pipeline.known_data import name_of
-from input_gen.runtime.graphs import eagerly
-from input_gen.sources.source import ReadOptions, Source
-from input_gen.stages.runner import Runner
+from input_gen.binding import transform_options, with_transforms
+from input_gen.engine.job import Opened
+from input_gen.engine.known_data import name_of
+from input_gen.engine.rows import Rows, in_pieces
+from input_gen.engine.source import ReadOptions, Source
+from input_gen.engine.steps.runner import Runner
+from input_gen.errors import DataError, NothingLeft
+from input_gen.generator import InputGenerator
+from input_gen.io import filesystems
+from input_gen.io.storage import read_document, write_document
+from input_gen.lazy import eagerly
+from input_gen.modes import EVAL, TRAIN
+from input_gen.opening import open_input
+from input_gen.tf.resuming.checkpoints import latest_step
+from input_gen.tf.resuming.history import read_history
 from input_gen.training import inputs
+from input_gen.training.contract.sample import as_stored, members_of
 from input_gen.training.run_folder import HOLDOUT
 from input_gen.transforms.holdout import SomeValues, value_hashes
 
@@ -81,7 +83,7 @@ def _divided(
 
     def part(start: float, stop: float) -> InputGenerator:
         step = SomeValues(start, stop, record["common"])
-        return with_transforms(source, source._transforming.with_first(step))
+        return with_transforms(source, transform_options(source).with_first(step))
 
     return part(share, 1), part(0, share)
 

@@ -1,18 +1,25 @@
 """Binds the inputs of a run to its model, and turns them into `input_fn`s."""
 
-import copy
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from input_gen.base.errors import SpecError
-from input_gen.base.modes import EVAL
-from input_gen.base.storage import PathLike, as_path
-from input_gen.generator import InputGenerator, open_input, weight_key_of, with_transforms
+from input_gen.binding import (
+    derived,
+    transform_options,
+    weight_key_of,
+    weight_keys_of,
+    with_transforms,
+)
+from input_gen.engine.job import Job
+from input_gen.engine.last_batch import padded_steps
+from input_gen.engine.placement import Placement
+from input_gen.errors import SpecError
+from input_gen.generator import InputGenerator
+from input_gen.io.storage import PathLike, as_path
+from input_gen.modes import EVAL
+from input_gen.opening import open_input
 from input_gen.order.shares import Shard
-from input_gen.pipeline.job import Job
-from input_gen.pipeline.last_batch import padded_steps
-from input_gen.pipeline.placement import Placement
 from input_gen.training import adopted
 from input_gen.training.cluster import Cluster
 from input_gen.training.keras_objects import refuse_as_a_model
@@ -54,7 +61,7 @@ def for_run(
 ) -> AnyModel:
     if not isinstance(model, Model):
         return model
-    return model._for_run(model_dir, train_input, may_write=may_write)
+    return model.for_folder(model_dir, train_input, may_write=may_write)
 
 
 def bind(source: Input, model: AnyModel, what: str) -> Input:
@@ -76,11 +83,11 @@ def feeding(source: Input, model: AnyModel, what: str) -> Input:
     """The input as `train_eval` reads it. Its batches may suit no other model."""
     bound = bind(source, model, what)
     is_ours = isinstance(bound, InputGenerator) and isinstance(model, Model)
-    return model._fed_by(bound) if is_ours else bound
+    return model.adjust_input(bound) if is_ours else bound
 
 
 def may_end_training(model: AnyModel) -> bool:
-    return isinstance(model, Model) and type(model)._until_done is not Model._until_done
+    return isinstance(model, Model) and type(model).plan_training is not Model.plan_training
 
 
 def with_an_end(
@@ -90,7 +97,7 @@ def with_an_end(
     if cluster.job not in ("chief", "worker"):
         return model, for_epochs(source, 1)
     if isinstance(model, Model) and (
-        own := model._until_done(source, is_distributed=cluster.is_distributed)
+        own := model.plan_training(source, is_distributed=cluster.is_distributed)
     ):
         return own
     if not epochs:
@@ -99,13 +106,11 @@ def with_an_end(
 
 
 def for_epochs(source: InputGenerator, epochs: int) -> InputGenerator:
-    ending = copy.copy(source)
-    ending.num_epochs = epochs
-    return ending
+    return derived(source, num_epochs=epochs)
 
 
 def _require_weight_key(source: InputGenerator, model: Model) -> None:
-    if (keys := source._weight_keys()) and weight_key_of(model) is None:
+    if (keys := weight_keys_of(source)) and weight_key_of(model) is None:
         raise SpecError(
             "Sample adds weights, but the model has no weight_key. It would take them for a "
             f"feature, which gives the sampled value away. Give the model weight_key={min(keys)!r}"
@@ -117,11 +122,11 @@ def weighted_like(source: Input, train: Input | None) -> Input:
     """An input with the weights that training's `Sample` adds: 1, unless it has its own."""
     if not (isinstance(source, InputGenerator) and isinstance(train, InputGenerator)):
         return source
-    lacking = sorted(train._transforming.weight_keys - source._transforming.weight_keys)
+    lacking = sorted(transform_options(train).weight_keys - transform_options(source).weight_keys)
     if not lacking:
         return source
     return with_transforms(
-        source, source._transforming.then(*(Weight(key, None) for key in lacking))
+        source, transform_options(source).then(*(Weight(key, None) for key in lacking))
     )
 
 
@@ -144,8 +149,7 @@ def by_name(inputs: EvalInputs) -> dict[str, Input]:
 def padded(source: Input) -> Input:
     """A copy that pads its last batch, unless the user has chosen otherwise."""
     if isinstance(source, InputGenerator) and source.remainder is None:
-        source = copy.copy(source)
-        source.remainder = "pad"
+        return derived(source, remainder="pad")
     return source
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from input_gen.base.lazy import tf
+from input_gen.lazy import tf
 
 _AN_OPTIMIZER = (
     "Give a function from the learning rate to a tf.compat.v1.train optimizer, such as "

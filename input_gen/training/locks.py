@@ -7,8 +7,8 @@ from typing import Any
 
 import filelock
 
-from input_gen.base.filesystems import is_local
-from input_gen.base.locks import locked
+from input_gen.io.filesystems import is_local
+from input_gen.io.locks import locked
 
 
 @contextlib.contextmanager

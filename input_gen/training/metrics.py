@@ -6,11 +6,11 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-from input_gen.base.errors import SpecError
-from input_gen.base.lazy import tf
-from input_gen.base.modes import EVAL
-from input_gen.columns.layouts import row_count
-from input_gen.pipeline.last_batch import MASK
+from input_gen.engine.last_batch import MASK
+from input_gen.errors import SpecError
+from input_gen.lazy import tf
+from input_gen.modes import EVAL
+from input_gen.tf.columns.layouts import row_count
 from input_gen.training.model_fns import ModelFn, call_model_fn
 from input_gen.training.ranking import exact_areas
 
@@ -18,7 +18,7 @@ AVERAGE_LOSS, EXAMPLES = "average_loss", "examples"
 
 
 def weighted(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    """Zero where the weight is, even if the value there is NaN."""
+    """Returns `values * weights`, with zero where the weight is, even if the value there is NaN."""
     return tf.where(weights > 0, values, tf.zeros_like(values)) * weights
 
 
@@ -49,7 +49,7 @@ def update(metric: Any, labels: Any, outputs: Any, weights: tf.Tensor) -> None:
 
 
 def means(mask: tf.Tensor, weights: tf.Tensor, vectors: Mapping[str, tf.Tensor]) -> dict[str, Any]:
-    """Each vector's weighted mean, and the count of the real examples."""
+    """Returns `eval_metric_ops` for the weighted mean of each vector, and the count `examples`."""
     mask, weights = (tf.cast(tf.reshape(x, [-1]), tf.float64) for x in (mask, weights))
     count, weight = _Sum(tf.reduce_sum(mask)), _Sum(tf.reduce_sum(weights))
     found = {EXAMPLES: (tf.cast(count.read(), tf.int64), count.update)}
@@ -68,9 +68,10 @@ def among_padding(vectors: Mapping[str, tf.Tensor], mask: tf.Tensor) -> dict[str
 
 
 def loss_with_exact_mean(losses: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    """A loss for each batch whose plain mean, which the Estimator reports, is that over examples.
+    """Returns a loss for an evaluation's batch, such that the Estimator reports the exact mean.
 
-    It is the change in (batches so far) x (mean over the examples so far).
+    An Estimator takes the plain mean over batches. So this is the change in the number of batches
+    times the mean over all examples so far.
     """
     sums = [tf.reduce_sum(weighted(losses, weights)), tf.reduce_sum(weights), 1.0]
     added = tf.cast(tf.stack(sums), tf.float64)
@@ -99,6 +100,7 @@ def with_counts(model_fn: ModelFn) -> ModelFn:
 
 
 def mask_of(features: Any) -> tf.Tensor:
+    """Returns 1 for each real example of a batch, and 0 for each row that only pads it."""
     if isinstance(features, Mapping) and MASK in features:
         return features[MASK]
     return tf.ones([row_count(features)])

@@ -10,16 +10,17 @@ from typing import Any
 
 import gin
 
-from input_gen.base.arguments import call_with, parameters_of
-from input_gen.base.errors import SpecError
-from input_gen.base.lazy import tf
-from input_gen.base.modes import EVAL, PREDICT, TRAIN
-from input_gen.columns.layouts import gather_rows
-from input_gen.contract.labels import Declared
-from input_gen.pipeline.last_batch import MASK
-from input_gen.runtime.equality import comparing_values
+from input_gen.arguments import call_with, parameters_of
+from input_gen.engine.last_batch import MASK
+from input_gen.errors import SpecError
+from input_gen.lazy import tf
+from input_gen.modes import EVAL, PREDICT, TRAIN
+from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.structure import SpecStructure, flatten_specs
+from input_gen.tf.columns.layouts import gather_rows
+from input_gen.tf.equality import comparing_values
 from input_gen.training import metrics, optimizers
+from input_gen.training.contract.labels import Declared
 from input_gen.training.estimator import load_estimator
 from input_gen.training.gradients import clipping, minimize, over_replicas
 from input_gen.training.keras_objects import made_optimizer, require_keras_2
@@ -57,6 +58,7 @@ class Model(abc.ABC):
     weight_key: str | None = None
     clip_norm: float | None = None
     ema_decay: float | None = None
+    reads_after_transforms = False
 
     def __init__(
         self,
@@ -144,24 +146,43 @@ class Model(abc.ABC):
             spec = self._estimator_spec(features, labels, mode, params)
         return TrainingOptions.of(self).averaged(spec, config)
 
-    def _declared(self) -> Declared:
-        """What the model folder's contract need not find out from the data."""
+    def declare_data(self) -> Declared:
+        """Returns what the model knows of its label, so that the contract need not find it out."""
         return Declared(classes=getattr(self, "num_classes", None))
 
-    def _for_run(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> Model:
-        """The model as it is in one folder, for those that keep more there than weights."""
+    def for_folder(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> Model:
+        """Returns the model as it is in one folder. Override it to keep more there than weights.
+
+        Args:
+            model_dir: The model folder, or `None` if the model is only timed.
+            train_input: The input that it is about to train on, or `None`.
+            may_write: Whether this process is the one that writes the folder's files.
+        """
         return self
 
-    def _until_done(self, train_input: Any, *, is_distributed: bool) -> tuple[Model, Any] | None:
-        """The model and its input, if it can tell by itself how long to train."""
+    def plan_training(self, train_input: Any, *, is_distributed: bool) -> tuple[Model, Any] | None:
+        """Returns a model and an input that will end by themselves, or `None` if it cannot tell.
+
+        `train_eval` calls it if there is no `max_steps`, `patience` or `num_epochs`.
+        """
         return None
 
-    def _fed_by(self, generator: Any) -> Any:
-        """A copy of the generator that does some of the model's work, where that is quicker."""
+    def adjust_spec(self, spec: FeatureSpec, is_inferred: bool) -> FeatureSpec:
+        """Returns the spec to read a feature by, such as one with another layout.
+
+        It applies if no function of the user's sees the feature first. A model that sets the
+        attribute `reads_after_transforms` also has it applied to the results of transforms.
+        """
+        return spec
+
+    adjust_spec.changes_nothing = True  # type: ignore[attr-defined]
+
+    def adjust_input(self, generator: Any) -> Any:
+        """Returns the generator that `train_eval` is to read in the place of this one."""
         return generator
 
-    def _for_requests(self, specs: Any) -> Any:
-        """What an export's requests hold, if the specs of the training data will not do."""
+    def adjust_request_specs(self, specs: Any) -> Any:
+        """Returns the specs of an export's requests, given those of the training data."""
         return specs
 
     def _estimator_spec(self, features: Any, labels: Any, mode: str, params: Any) -> Any:

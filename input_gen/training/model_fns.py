@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from input_gen.base.arguments import call_with
-from input_gen.base.lazy import tf
-from input_gen.columns.layouts import row_count, stated_rows
+from input_gen.arguments import call_with
+from input_gen.lazy import tf
+from input_gen.tf.columns.layouts import row_count, stated_rows
 
 ModelFn = Callable[..., Any]
 

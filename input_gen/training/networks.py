@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from input_gen.base.lazy import tf
+from input_gen.lazy import tf
 from input_gen.training.estimator import internals
 
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import gin
 
-from input_gen.base.lazy import tf
+from input_gen.lazy import tf
 
 _configurable = gin.configurable(module="input_gen")
 

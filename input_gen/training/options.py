@@ -8,14 +8,14 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
-from input_gen.base.errors import SpecError, unknown
-from input_gen.base.lazy import tf
-from input_gen.runtime.graphs import require
+from input_gen.errors import SpecError, unknown
+from input_gen.lazy import tf
+from input_gen.tf.graphs import require
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainingOptions:
-    """See `Model`."""
+    """Applies a `Model`'s `weight_key` and `ema_decay` in a `model_fn` of its own."""
 
     weight_key: str | None = None
     clip_norm: float | None = None
@@ -23,7 +23,7 @@ class TrainingOptions:
 
     @classmethod
     def of(cls, model: Any) -> TrainingOptions:
-        """The model's attributes of these names, checked."""
+        """Returns those of a model."""
         return cls(**{each.name: getattr(model, each.name) for each in dataclasses.fields(cls)})
 
     def __post_init__(self) -> None:
@@ -36,12 +36,13 @@ class TrainingOptions:
                 raise ValueError(f"{name} must be None or a number {wanted}, not {value!r}.")
 
     def without_weights(self, features: Any) -> Any:
+        """Returns the features or the labels without the one that holds the weights."""
         if isinstance(features, Mapping) and self.weight_key in features:
             return {key: x for key, x in features.items() if key != self.weight_key}
         return features
 
     def weights(self, features: Any, labels: Any, mask: tf.Tensor, *, on_tpu: bool) -> tf.Tensor:
-        """Each row's weight, which is zero for padding."""
+        """Returns each row's weight, which is zero for padding."""
         if (key := self.weight_key) is None:
             return mask
         found = {
@@ -68,6 +69,7 @@ class TrainingOptions:
         return weights * mask
 
     def averaged(self, spec: Any, config: Any) -> Any:
+        """Returns an `EstimatorSpec` that keeps and uses the moving average, if any."""
         from input_gen.training.averaging import with_averages
 
         return spec if self.ema_decay is None else with_averages(spec, self.ema_decay, config)

@@ -3,16 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from input_gen.base.errors import SpecError, unknown
-from input_gen.base.modes import PREDICT
-from input_gen.contract.sample import as_stored
+from input_gen.binding import transform_options
+from input_gen.engine.source import Source
+from input_gen.errors import SpecError, unknown
+from input_gen.formats.records.source import RecordSource
 from input_gen.formats.tables.options import ROW_ID, TABLE_ID
-from input_gen.generator import InputGenerator, open_input
-from input_gen.sources.records import RecordSource
-from input_gen.sources.source import Source
+from input_gen.generator import InputGenerator
+from input_gen.modes import PREDICT
+from input_gen.opening import open_input
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import RAGGED, FeatureSpec, unpadded
 from input_gen.specs.schema import Specs
+from input_gen.training.contract.sample import as_stored
 
 Keys = Sequence[str] | Mapping[str, FeatureSpec]
 _TYPES_OF_RECORDS = (dtypes.int64, dtypes.float32, dtypes.string)
@@ -35,7 +37,7 @@ class Passthrough:
         self.hidden: Specs = {}
         self._tables: dict[int, Any] = {}
         self._read_as_lists: list[str] = []
-        for key in data._transforming.joined(PREDICT).keys() & self.keys:
+        for key in transform_options(data).joined(PREDICT).keys() & self.keys:
             raise SpecError(
                 f"passthrough copies stored values, and {key!r} comes from a Join. Pass the "
                 "Join's key through instead."
@@ -87,7 +89,7 @@ def stored_specs(
     """Those that read these columns with no loss, whether or not the model reads them."""
     read = _by_name(open_input(as_stored(data, widened=frozenset()), mode).source.schema.specs)
     try:
-        stored = _by_name(data._describe(mode, keys).specs) if stored is None else stored
+        stored = _by_name(data.describe_stored_data(mode, keys).specs) if stored is None else stored
     except SpecError:
         if not read.keys() >= set(keys):
             raise

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import logging
 from collections.abc import Iterator, Mapping
@@ -10,34 +9,30 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.base.errors import SpecError
-from input_gen.base.lazy import tf
-from input_gen.base.modes import PREDICT
-from input_gen.base.storage import PathLike
-from input_gen.columns.layouts import parts_of, split_rows
-from input_gen.contract.checks import DataChecks, as_checks
-from input_gen.generator import (
-    InputGenerator,
-    expecting,
-    open_input,
-    shapes_requests,
-    weight_key_of,
-)
+from input_gen.binding import derived, expecting, weight_key_of
+from input_gen.engine.columns.unbatching import parts_of, split_rows
+from input_gen.engine.job import Job
+from input_gen.engine.placement import Placement
+from input_gen.engine.source import flows_from_now
+from input_gen.engine.steps.step import Step
+from input_gen.errors import SpecError
+from input_gen.generator import InputGenerator
+from input_gen.io.storage import PathLike
+from input_gen.lazy import tf
+from input_gen.modes import PREDICT
+from input_gen.opening import open_input, shapes_requests
 from input_gen.order.shares import Shard
-from input_gen.pipeline.dataset import build
-from input_gen.pipeline.job import Job
-from input_gen.pipeline.placement import Placement
-from input_gen.pipeline.preprocess import Preprocessor, preprocess
-from input_gen.pipeline.row_checks import require_every_row
-from input_gen.runtime.graphs import data_errors
-from input_gen.sources.source import flows_from_now
 from input_gen.specs.hidden import PASSED, without_hidden
 from input_gen.specs.schema import Specs
+from input_gen.tf.dataset import build
+from input_gen.tf.graphs import data_errors
+from input_gen.tf.preprocess import Preprocessor, preprocess
+from input_gen.tf.row_checks import require_every_row
 from input_gen.training import contracts, inputs, run_folder
+from input_gen.training.contract.checks import DataChecks, as_checks
 from input_gen.training.devices import Estimators, choose_device
 from input_gen.training.model_fns import as_named, call_model_fn
 from input_gen.training.passthrough import Keys, Passthrough
-from input_gen.transforms.transform import Transform
 
 _log = logging.getLogger("input_gen")
 
@@ -99,13 +94,14 @@ def predictions(
     model = inputs.for_run(model, model_dir)
     model_fn = inputs.model_fn_of(model)
     checkpoint = run_folder.require_checkpoint(model_dir, checkpoint)
-    bound = copy.copy(inputs.bind(predict_input, model, "predict_input"))
+    bound = inputs.bind(predict_input, model, "predict_input")
     assert isinstance(bound, InputGenerator)
-    bound.feature_spec = _with_optional_weight(bound.feature_spec, weight_key_of(model))
+    specs = _with_optional_weight(bound.feature_spec, weight_key_of(model))
+    bound = derived(bound, feature_spec=specs)
     keeper = contracts.keeper_of(model, model_dir, as_checks(checks))
     bound = expecting(bound, keeper.check(bound, PREDICT, reports=True))
     copied = Passthrough(passthrough, bound, stored)
-    bound._passed = copied.hidden
+    bound = derived(bound, passed=copied.hidden)
     opened = open_input(bound, PREDICT).checked()
     flows = flows_from_now(opened.source)
 
@@ -133,7 +129,7 @@ def predictions(
         for batch in estimators.local().predict(input_fn, **options):
             yield from map(copied.completed, _examples(batch))
     for step, taken, given in flows():
-        if isinstance(step, Transform) and step._drops and given < taken:
+        if isinstance(step, Step) and (step.drops or step.is_python) and given < taken:
             _log.warning(
                 "%s dropped %s of %s rows, which have no prediction.",
                 *(step, f"{taken - given:,}", f"{taken:,}"),

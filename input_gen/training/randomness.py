@@ -8,9 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from input_gen.compat.internals import is_in_control_flow, reroute
 from input_gen.order.seeds import derive
-from input_gen.training.bridge.internals import is_in_control_flow, reroute
-from input_gen.training.starting_weights import copies_of
+from input_gen.training.variables import copies_of
 
 _v1 = tf.compat.v1
 _STATELESS = {

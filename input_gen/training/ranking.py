@@ -11,21 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.base.lazy import tf
+from input_gen.lazy import tf
 from input_gen.training.estimator import heads
 
 _ROWS_WORTH_MERGING = 2**14
 
 
 def exact_areas() -> contextlib.AbstractContextManager[None]:
-    """Within it, canned heads report these. Replicas have no Python state to share."""
+    """Returns a context within which canned heads report an exact `area`, unless on replicas."""
     return (
         contextlib.nullcontext() if tf.distribute.has_strategy() else heads.measuring_areas_by(area)
     )
 
 
 def area(labels: Any, scores: Any, weights: Any, curve: str) -> tuple[tf.Tensor, tf.Tensor]:
-    """A streaming metric. Its state is in Python, as each evaluation builds its graph anew."""
+    """Returns a streaming metric of the exact area under the `"ROC"` or the `"PR"` curve."""
     tally, scores = Tally(), tf.cast(scores, tf.float64)
     weights = tf.cast(1 if weights is None else weights, tf.float32)
     columns = (tf.cast(labels, tf.bool), scores, tf.broadcast_to(weights, tf.shape(scores)))

@@ -12,27 +12,22 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.base.errors import DataError
-from input_gen.base.modes import TRAIN
-from input_gen.contract.labels import Declared
-from input_gen.generator import (
-    InputGenerator,
-    expecting,
-    open_input,
-    pinned,
-    request_specs,
-    weight_key_of,
-)
-from input_gen.pipeline.checkpoints import latest_step
-from input_gen.pipeline.history import read_history
-from input_gen.pipeline.known_data import finish_digests, name_of
-from input_gen.pipeline.resume import record_unknown_data
+from input_gen.binding import binding_of, expecting, weight_key_of
+from input_gen.compat import load_estimator
+from input_gen.engine.known_data import finish_digests, name_of
+from input_gen.errors import DataError
+from input_gen.generator import InputGenerator
+from input_gen.modes import TRAIN
+from input_gen.opening import open_input, pinned, request_specs
 from input_gen.specs.files import save_specs
+from input_gen.tf.resuming.checkpoints import latest_step
+from input_gen.tf.resuming.history import read_history
+from input_gen.tf.resuming.resume import record_unknown_data
 from input_gen.training import inputs, run_folder
 from input_gen.training.best import Judge
 from input_gen.training.breakdown import Keys
-from input_gen.training.bridge import load_estimator
 from input_gen.training.cluster import Cluster
+from input_gen.training.contract.labels import Declared
 from input_gen.training.devices import Estimators, session_config
 from input_gen.training.evaluation import Evaluation, Results
 from input_gen.training.groups import GROUP_AUC, NDCG
@@ -162,7 +157,8 @@ class Run:
 
     def _require_sound_metrics(self) -> None:
         """Builds the eval graph where it may be refused, so that no training goes before that."""
-        models = (getattr(each, "_model", None) for each in self.eval_inputs.values())
+        generators = [x for x in self.eval_inputs.values() if isinstance(x, InputGenerator)]
+        models = [binding_of(each).model for each in generators]
         if self._judge or any(map(weight_key_of, models)) or (self.keys.names and self.eval_inputs):
             names = self._evaluation.metric_names()
             # Only an evaluation shows which slices there are.
@@ -206,7 +202,7 @@ class Run:
         save_config(self._model_dir, warn=True)
         if isinstance(self.train_input, InputGenerator):
             # A day on which whole numbers had fractions must not change what an export takes.
-            expected = self.train_input._expected
+            expected = binding_of(self.train_input).expected
             usual = expected and dataclasses.replace(expected, widened=frozenset())
             features = request_specs(expecting(self.train_input, usual), TRAIN)
             save_specs(features, posixpath.join(self._model_dir, run_folder.INPUT_SPECS))

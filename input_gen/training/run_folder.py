@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.base.errors import did_you_mean
-from input_gen.base.lazy import tf
-from input_gen.base.storage import PathLike, as_path, read_text, write_text
-from input_gen.base.stores.connections import is_known_to_tensorflow
-from input_gen.pipeline.checkpoints import latest_step
-from input_gen.pipeline.history import read_history
+from input_gen.errors import did_you_mean
+from input_gen.io.storage import PathLike, as_path, read_text, write_text
+from input_gen.io.stores.connections import is_known_to_tensorflow
+from input_gen.lazy import tf
+from input_gen.tf.resuming.checkpoints import latest_step
+from input_gen.tf.resuming.history import read_history
 from input_gen.training.best import best_checkpoint
 from input_gen.training.metrics import AVERAGE_LOSS
 

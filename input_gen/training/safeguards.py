@@ -7,15 +7,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.base.errors import listing
-from input_gen.base.modes import TRAIN
-from input_gen.training.bridge.internals import saved_name
+from input_gen.compat.internals import saved_name
+from input_gen.errors import listing
+from input_gen.modes import TRAIN
 from input_gen.training.model_fns import ModelFn, call_model_fn
-from input_gen.training.starting_weights import copies_of
+from input_gen.training.variables import FITTED_WHEN_RESTORED, copies_of
 
 _log = logging.getLogger("input_gen")
-FITTED_WHEN_RESTORED = "input_gen_fitted"
-"""A collection of the scopes whose variables have a saver that checks and adapts their shapes."""
 
 _v1 = tf.compat.v1
 

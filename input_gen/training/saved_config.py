@@ -17,11 +17,11 @@ from typing import Any
 import gin
 import numpy as np
 
-from input_gen.base import gin_tables
-from input_gen.base.errors import listing
-from input_gen.base.installed import is_installed
-from input_gen.base.lazy import tf
-from input_gen.base.storage import read_document, write_document, write_text
+from input_gen import gin_tables
+from input_gen.engine.workers.installed import is_installed
+from input_gen.errors import listing
+from input_gen.io.storage import read_document, write_document, write_text
+from input_gen.lazy import tf
 
 CONFIG, OPERATIVE_CONFIG = "config.gin", "operative_config.gin"
 

@@ -8,8 +8,8 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from input_gen.base.lazy import tf
-from input_gen.contract.labels import Declared
+from input_gen.lazy import tf
+from input_gen.training.contract.labels import Declared
 from input_gen.training.metrics import mask_of
 
 _published = contextvars.ContextVar[dict[str, Any] | None]("published", default=None)
@@ -17,8 +17,12 @@ _NAMES_OF_A_SCORE = ("logistic", "score", "scores", "probabilities", "prediction
 
 
 def publish(**facts: Any) -> None:
-    """Lets a `model_fn` say what its spec does not: its `labels`, `weights` and `vectors`, and the
-    function that would `predict` from its `outputs`."""
+    """Tells `train_eval` what a `model_fn`'s spec does not, for its groups, slices and calibration.
+
+    Args:
+        **facts: The `labels` as numbers, the `weights`, and `vectors`: a dict of the metrics that
+            have a value for each example. Also `outputs`, and a function to `predict` from those.
+    """
     if (found := _published.get()) is not None:
         found.update(facts)
 

@@ -12,14 +12,16 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from input_gen.backends.table import TableInputGenerator
-from input_gen.base import filesystems
-from input_gen.base.errors import DataError
-from input_gen.base.lazy import tf
-from input_gen.base.storage import read_document, write_document
+from input_gen.binding import binding_of, transform_options
+from input_gen.errors import DataError
+from input_gen.formats.tables.generator import TableInputGenerator
 from input_gen.formats.tables.logged import Pin
-from input_gen.generator import InputGenerator, with_pins
-from input_gen.pipeline.checkpoints import latest_step
+from input_gen.generator import InputGenerator
+from input_gen.io import filesystems
+from input_gen.io.storage import read_document, write_document
+from input_gen.lazy import tf
+from input_gen.opening import with_pins
+from input_gen.tf.resuming.checkpoints import latest_step
 from input_gen.training.estimator import load_estimator
 from input_gen.training.locks import waiting_for
 
@@ -51,7 +53,7 @@ class _Record:
 
 def pinned_now(source: Any, *, like: Any) -> Any:
     """An input that keeps to the versions of another, or else to those which are the latest now."""
-    others = {key: x for table in _tables_in(like) for key, x in table._pins.items()}
+    others = {key: x for table in _tables_in(like) for key, x in binding_of(table).pins.items()}
 
     def pin(snapshots: Any, given: Any) -> Pin:
         other = others.get(snapshots.key)
@@ -153,8 +155,8 @@ def _tables_in(source: Any) -> Iterator[TableInputGenerator]:
     if isinstance(source, TableInputGenerator):
         yield source
     if isinstance(source, InputGenerator):
-        side_tables = (join.table for join in source._transforming.joins.values())
-        for each in (*getattr(source, "generators", {}).values(), *side_tables):
+        side_tables = (join.table for join in transform_options(source).joins.values())
+        for each in (*source.member_generators().values(), *side_tables):
             yield from _tables_in(each)
 
 

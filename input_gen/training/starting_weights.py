@@ -6,6 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from input_gen.training.variables import copies_of
+
 _v1 = tf.compat.v1
 _GRADIENT_OP = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/")
 
@@ -80,8 +82,3 @@ class KerasSession(tf.compat.v1.Session):
 
 def _name(variable: tf.Variable) -> str:
     return str(variable.name).rpartition(":")[0]
-
-
-def copies_of(variable: tf.Variable) -> tuple[tf.Variable, ...]:
-    """The variable itself, or its copies on this host's replicas."""
-    return tuple(getattr(variable, "values", [variable]))

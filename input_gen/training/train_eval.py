@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 import gin
 
-from input_gen.base.errors import SpecError, whole_number
-from input_gen.base.lazy import tf
-from input_gen.base.modes import EVAL
-from input_gen.base.storage import PathLike, as_path
-from input_gen.base.stores import lookups
-from input_gen.contract.checks import DataChecks, as_checks
-from input_gen.contract.keeper import Keeper
-from input_gen.generator import InputGenerator, expecting
-from input_gen.pipeline.checkpoints import latest_step
-from input_gen.runtime.graphs import data_errors
+from input_gen.binding import expecting
+from input_gen.errors import SpecError, whole_number
+from input_gen.generator import InputGenerator
+from input_gen.io.storage import PathLike, as_path
+from input_gen.io.stores import lookups
+from input_gen.lazy import tf
+from input_gen.modes import EVAL
+from input_gen.tf.graphs import data_errors
+from input_gen.tf.resuming.checkpoints import latest_step
 from input_gen.training import adopted, contracts, inputs
 from input_gen.training.breakdown import Keys
 from input_gen.training.cluster import Cluster
+from input_gen.training.contract.checks import DataChecks, as_checks
+from input_gen.training.contract.keeper import Keeper
 from input_gen.training.devices import Estimators, choose_device, gpus
 from input_gen.training.directions import is_higher_better
 from input_gen.training.estimator import internals, load_estimator

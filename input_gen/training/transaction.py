@@ -13,14 +13,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.base import filesystems
-from input_gen.base.drafts import Drafts
-from input_gen.base.storage import remove_leftovers, write_text
-from input_gen.contract.contract import CONTRACT
-from input_gen.pipeline.checkpoints import latest_step
-from input_gen.pipeline.history import INPUT_ORDER
-from input_gen.pipeline.known_data import KNOWN_DATA, finish_digests
+from input_gen.engine.known_data import KNOWN_DATA, finish_digests
+from input_gen.io import filesystems
+from input_gen.io.drafts import Drafts
+from input_gen.io.storage import remove_leftovers, write_text
+from input_gen.tf.resuming.checkpoints import latest_step
+from input_gen.tf.resuming.history import INPUT_ORDER
 from input_gen.training import run_folder, saved_config
+from input_gen.training.contract.contract import CONTRACT
 from input_gen.training.safeguards import savers
 
 _DESCRIBING = (

@@ -6,10 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.base.tasks import busy_seconds
-from input_gen.runtime.graphs import ancestors
-from input_gen.training.bridge.internals import is_op_determinism_enabled, run_after
-from input_gen.workers.user_code import IN_THIS_PROCESS
+from input_gen.compat.internals import is_op_determinism_enabled, run_after
+from input_gen.engine.tasks import busy_seconds
+from input_gen.engine.workers.user_code import IN_THIS_PROCESS
+from input_gen.tf.graphs import ancestors
 
 _SECONDS_BETWEEN_SUMMARIES, _SECONDS_BEFORE_THE_LOG_LINE = 10, 60
 _NOTABLE_SHARE = 0.1

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import gin
 
-from input_gen.base.errors import whole_number
-from input_gen.transforms.transform import EVERY_MODE, InModes, Modes, as_key
+from input_gen.engine.steps.step import EVERY_MODE, InModes, Modes, as_key
+from input_gen.errors import whole_number
 
 
 @gin.register(module="input_gen")

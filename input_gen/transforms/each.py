@@ -6,20 +6,21 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from input_gen.base.errors import SpecError
-from input_gen.base.lazy import tf
-from input_gen.base.modes import PREDICT
-from input_gen.columns.collate import as_ragged
-from input_gen.columns.layouts import row_count
-from input_gen.columns.varying import Column, Varying, from_ragged, grouped
-from input_gen.runtime.graphs import is_sketch
+from input_gen.engine.columns.varying import Varying
+from input_gen.engine.steps.examples import Examples
+from input_gen.engine.steps.step import OfFunction
+from input_gen.errors import SpecError
+from input_gen.lazy import tf
+from input_gen.modes import PREDICT
 from input_gen.specs.feature_spec import FeatureSpec, Shape, example_shape, is_image
 from input_gen.specs.schema import flatten_pair, stored_name, unflatten_pair
 from input_gen.specs.structure import Path
-from input_gen.transforms.examples import Examples
+from input_gen.tf.columns.collate import as_ragged
+from input_gen.tf.columns.layouts import row_count
+from input_gen.tf.columns.varying import Column, from_ragged, grouped
+from input_gen.tf.graphs import is_sketch
 from input_gen.transforms.functions import traced
 from input_gen.transforms.in_graph import in_graph
-from input_gen.transforms.transform import OfFunction
 
 _Read = Callable[["tf.Tensor"], Any]
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import gin
 
-from input_gen.base.errors import SpecError
-from input_gen.base.lazy import tf
-from input_gen.columns.collate import collate, with_modest_padding
-from input_gen.runtime.graphs import require
-from input_gen.transforms.examples import Examples
+from input_gen.engine.steps.examples import Examples
+from input_gen.engine.steps.step import OfFunction
+from input_gen.errors import SpecError
+from input_gen.lazy import tf
+from input_gen.tf.columns.collate import collate, with_modest_padding
+from input_gen.tf.graphs import require
 from input_gen.transforms.functions import only_used, traced
 from input_gen.transforms.in_graph import in_graph
-from input_gen.transforms.transform import OfFunction
 
 _WANTED = "must return a bool for each example"
 
@@ -29,10 +29,10 @@ class Filter(OfFunction):
         modes: The modes in which the transform applies.
     """
 
-    _drops = True
+    drops = True
 
-    def _apply(self, examples: Examples, place: int) -> Examples:
-        if self._is_seeded:
+    def build(self, examples: Examples, place: int) -> Examples:
+        if self.is_seeded:
             raise SpecError(f"{self} gets no seed. To keep examples at random, use Sample.")
         _, found = in_graph(examples, lambda tensors: (None, {"kept": self._kept(tensors)}))
         return examples.take(found["kept"])

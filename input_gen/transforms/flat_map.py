@@ -5,15 +5,15 @@ from typing import Any
 
 import gin
 
-from input_gen.base.errors import SpecError
+from input_gen.engine.steps.examples import Column, Examples, Ops
+from input_gen.engine.steps.step import OfFunction
+from input_gen.errors import SpecError
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import Shape
 from input_gen.specs.schema import stored_name
 from input_gen.specs.structure import Path
 from input_gen.transforms.each import on_each
-from input_gen.transforms.examples import Column, Examples, Ops
 from input_gen.transforms.map import as_feature
-from input_gen.transforms.transform import OfFunction
 
 
 @gin.register(module="input_gen")
@@ -27,9 +27,9 @@ class FlatMap(OfFunction):
         modes: The modes in which the transform applies.
     """
 
-    _cuts = _reshapes = True
+    cuts = reshapes = True
 
-    def _apply(self, examples: Examples, place: int) -> Examples:
+    def build(self, examples: Examples, place: int) -> Examples:
         features, lengths = {}, {}
         for path, result in on_each(self, examples, place).items():
             if not result.shape:

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from input_gen.base.arguments import call_with
-from input_gen.base.errors import SpecError, listing
-from input_gen.base.lazy import tf
-from input_gen.base.modes import PREDICT
-from input_gen.columns.layouts import blank, stated_rows
-from input_gen.runtime.graphs import untraced
-from input_gen.runtime.user_code import Traced
+from input_gen.arguments import call_with
+from input_gen.engine.steps.examples import Examples
+from input_gen.engine.steps.step import OfFunction
+from input_gen.errors import SpecError, listing
+from input_gen.lazy import tf
+from input_gen.modes import PREDICT
 from input_gen.specs.schema import stored_name
-from input_gen.transforms.examples import Examples
-from input_gen.transforms.transform import OfFunction
+from input_gen.tf.columns.layouts import blank, stated_rows
+from input_gen.tf.graphs import untraced
+from input_gen.tf.user_code import Traced
 
 
 def traced(

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from input_gen.engine.steps.examples import Column, Examples, Ops
+from input_gen.engine.steps.step import EVERY_MODE, Step
 from input_gen.order.seeds import derive
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec, example_shape
 from input_gen.specs.schema import FEATURES
-from input_gen.transforms.examples import Column, Examples, Ops
-from input_gen.transforms.transform import EVERY_MODE, Transform
 
 
-class SomeRows(Transform):
+class SomeRows(Step):
     """Keeps the rows whose hash of their place in the data lies from `start` up to `stop`."""
 
-    _drops = _is_seeded = True
+    drops = is_seeded = True
 
     def __init__(self, start: float, stop: float) -> None:
         super().__init__(EVERY_MODE)
@@ -28,7 +28,7 @@ class SomeRows(Transform):
     def _arguments(self) -> list[str]:
         return [f"{self.start:.15g}", f"{self.stop:.15g}"]
 
-    def _apply(self, examples: Examples, place: int) -> Examples:
+    def build(self, examples: Examples, place: int) -> Examples:
         def are_kept(ops: Ops, hashes: Any) -> Any:
             shares = ops.as_share(ops.mixed(hashes, 0))
             return (shares >= self.start) & (shares < self.stop)
@@ -51,7 +51,7 @@ class SomeValues(SomeRows):
     def __init__(self, start: float, stop: float, common: Sequence[int] = ()) -> None:
         super().__init__(start, stop)
         self._common = np.sort(np.array(common, np.int64))
-        self._is_seeded = bool(common)
+        self.is_seeded = bool(common)
 
     def _hashes(self, examples: Examples) -> Column:
         hashes = value_hashes(examples)

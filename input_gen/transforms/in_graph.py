@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from input_gen.engine import graph_ops
-from input_gen.engine.deferred import Deferred, empties
-from input_gen.engine.graph_function import GraphFunction
-from input_gen.engine.stacks import column_specs
+from input_gen.engine.columns.deferred import Deferred, empties
+from input_gen.engine.columns.stacks import column_specs
+from input_gen.engine.steps.examples import Examples
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.schema import Columns
-from input_gen.transforms.examples import Examples
+from input_gen.tf.columns import ops as graph_ops
+from input_gen.tf.graph_function import GraphFunction
 
 _T = TypeVar("_T")
 _OF_EVERY_ROW = ("identities", "epochs", "origins")

@@ -4,26 +4,26 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-from input_gen.base.errors import SpecError
-from input_gen.base.modes import PREDICT
+from input_gen.engine.steps.examples import Examples, Ops
+from input_gen.engine.steps.step import EVERY_MODE, Step
+from input_gen.errors import SpecError
+from input_gen.modes import PREDICT
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec, default_value
 from input_gen.specs.hidden import PASSED
 from input_gen.specs.schema import FEATURES, NULL, stored_name
 from input_gen.specs.structure import Path
-from input_gen.transforms.examples import Examples, Ops
 from input_gen.transforms.nulls import nulls_of
-from input_gen.transforms.transform import EVERY_MODE, Transform
 
 
-class AsLabels(Transform):
+class AsLabels(Step):
     """In prediction it leaves them out.
 
     Args:
         labels: By a feature's name, its path as a label, and the spec that it is to meet, if any.
     """
 
-    _reshapes = True
+    reshapes = True
 
     def __init__(self, labels: Mapping[str, tuple[Path, FeatureSpec | None]]) -> None:
         super().__init__(EVERY_MODE)
@@ -32,7 +32,7 @@ class AsLabels(Transform):
     def _arguments(self) -> list[str]:
         return list(map(repr, self._labels))
 
-    def _apply(self, examples: Examples, place: int) -> Examples:
+    def build(self, examples: Examples, place: int) -> Examples:
         leaves = examples.features()
         for path in [each for each in leaves if stored_name(each) in self._labels]:
             name = stored_name(path)
@@ -57,14 +57,14 @@ class AsLabels(Transform):
         return examples.with_features(leaves)
 
 
-class AsPassed(Transform):
+class AsPassed(Step):
     """Copies features to the hidden ones that evaluation groups and slices by."""
 
     def __init__(self, specs: Mapping[str, FeatureSpec]) -> None:
         super().__init__(EVERY_MODE)
         self._specs = specs
 
-    def _apply(self, examples: Examples, place: int) -> Examples:
+    def build(self, examples: Examples, place: int) -> Examples:
         columns = dict(examples.columns)
         for name, spec in self._specs.items():
             key = f"{FEATURES}/{PASSED}/{name}"

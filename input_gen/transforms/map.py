@@ -6,12 +6,12 @@ from typing import Any
 import gin
 import numpy as np
 
+from input_gen.engine.steps.examples import Column, Examples, Ops
+from input_gen.engine.steps.step import OfFunction
 from input_gen.specs.feature_spec import FeatureSpec, Shape, shape_fits
 from input_gen.specs.schema import stored_name
 from input_gen.specs.structure import Path
 from input_gen.transforms.each import Result, on_each
-from input_gen.transforms.examples import Column, Examples, Ops
-from input_gen.transforms.transform import OfFunction
 
 
 @gin.register(module="input_gen")
@@ -27,9 +27,9 @@ class Map(OfFunction):
         modes: The modes in which the transform applies.
     """
 
-    _reshapes = True
+    reshapes = True
 
-    def _apply(self, examples: Examples, place: int) -> Examples:
+    def build(self, examples: Examples, place: int) -> Examples:
         results = on_each(self, examples, place).items()
         return examples.with_features(
             {path: as_feature(path, x, x.shape, x.column, examples) for path, x in results}

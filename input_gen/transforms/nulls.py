@@ -10,13 +10,13 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from input_gen.engine.steps.examples import Column, Examples, Ops, key_named, unseen_key
+from input_gen.engine.steps.step import EVERY_MODE, Step
 from input_gen.specs import dtypes
 from input_gen.specs.expected import with_a_default
 from input_gen.specs.feature_spec import FeatureSpec, can_keep_null, example_shape
 from input_gen.specs.hidden import UNSEEN
 from input_gen.specs.schema import FEATURES, NULL, Schema, Specs, beside, stored_name
-from input_gen.transforms.examples import Column, Examples, Ops, key_named, unseen_key
-from input_gen.transforms.transform import EVERY_MODE, Transform
 
 Reading = Callable[[FeatureSpec, bool], FeatureSpec]
 """From a spec, and whether it is inferred, to the one that a model wants the feature read by."""
@@ -35,13 +35,13 @@ def can_be_a_key(spec: FeatureSpec) -> bool:
     return not example_shape(spec) and (spec.dtype.is_integer or spec.dtype == dtypes.string)
 
 
-def hidden_copies(specs: Specs, steps: Iterable[Transform]) -> Specs:
+def hidden_copies(specs: Specs, steps: Iterable[Step]) -> Specs:
     """Of those of these specs, by name, whose nulls one of the steps asks for."""
     return {
         name: spec.replace(keep_null=True, keep_shape=False)
         for name, spec in specs.items()
         if can_keep_null(spec) and None not in spec.shape and not spec.data_format
-        if not spec.keep_null and any(step._asks_for_nulls(name, spec) for step in steps)
+        if not spec.keep_null and any(step.asks_for_nulls(name, spec) for step in steps)
     }
 
 
@@ -101,17 +101,17 @@ def with_nulls(examples: Examples, name: str, are_null: Column) -> Examples:
     )
 
 
-class KeepNulls(Transform):
+class KeepNulls(Step):
     """The last step. It gives the features the specs that `reading` asks for, and their nulls."""
 
     def __init__(self, reading: Reading) -> None:
         super().__init__(EVERY_MODE)
         self._reading = reading
 
-    def _asks_for_nulls(self, name: str, spec: FeatureSpec) -> bool:
+    def asks_for_nulls(self, name: str, spec: FeatureSpec) -> bool:
         return self._reading(spec, False).keep_null
 
-    def _apply(self, examples: Examples, place: int) -> Examples:
+    def build(self, examples: Examples, place: int) -> Examples:
         schema = examples.schema
         marks = {}
 

@@ -7,14 +7,14 @@ from typing import Any
 import gin
 import numpy as np
 
-from input_gen.base.errors import SpecError, whole_number
-from input_gen.columns.varying import Varying
+from input_gen.engine.columns.varying import Varying
+from input_gen.engine.steps.examples import Column, Examples, Ops
+from input_gen.engine.steps.step import EVERY_MODE, InModes, Modes, Step
+from input_gen.errors import SpecError, whole_number
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec, example_shape
 from input_gen.specs.schema import FEATURES, beside, stored_name
 from input_gen.specs.structure import Path
-from input_gen.transforms.examples import Column, Examples, Ops
-from input_gen.transforms.transform import EVERY_MODE, InModes, Modes, Transform
 
 TOO_LONG = (
     "Raise the length, drop such examples with a Filter, or cut them short with a Map, as in "
@@ -83,10 +83,10 @@ def marks_spec(pack: Pack) -> FeatureSpec:
     return FeatureSpec((pack.length,), dtypes.int32)
 
 
-class Pieces(Transform):
+class Pieces(Step):
     """What `split` does where examples do not share rows."""
 
-    _cuts = True
+    cuts = True
 
     def __init__(self, pack: Pack) -> None:
         super().__init__(EVERY_MODE)
@@ -95,7 +95,7 @@ class Pieces(Transform):
     def _arguments(self) -> list[str]:
         return [str(self._pack.length)]
 
-    def _apply(self, examples: Examples, place: int) -> Examples:
+    def build(self, examples: Examples, place: int) -> Examples:
         lists = lists_to_pack(examples, self._pack)
         lengths = [examples.lengths(column) for _, column in lists.values()]
         counts = examples.compute(self._counts, *lengths)
@@ -116,10 +116,10 @@ class Pieces(Transform):
         return Varying(column.values, shapes)
 
 
-class OwnRows(Transform):
+class OwnRows(Step):
     """Gives each example a row of its own, laid out as `Pack` would."""
 
-    _reshapes = True
+    reshapes = True
 
     def __init__(self, pack: Pack) -> None:
         super().__init__(EVERY_MODE)
@@ -128,7 +128,7 @@ class OwnRows(Transform):
     def __repr__(self) -> str:
         return repr(self._pack)
 
-    def _apply(self, examples: Examples, place: int) -> Examples:
+    def build(self, examples: Examples, place: int) -> Examples:
         features = {}
         marks = marks_spec(self._pack)
         for path, (spec, column) in lists_to_pack(examples, self._pack).items():

@@ -1,26 +1,24 @@
 """`PyMap`: changes each example with plain Python."""
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gin
 import numpy as np
 
-from input_gen.base.arguments import parameters_of
+from input_gen.arguments import parameters_of
+from input_gen.engine.steps.step import EVERY_MODE, Modes, OfFunction, PythonStep
 from input_gen.specs.feature_spec import FeatureSpec, example_shape
 from input_gen.specs.inference import schema_of_examples
 from input_gen.specs.schema import flatten_pair, stored_name, unflatten_pair
 from input_gen.specs.structure import Path, SpecStructure, flatten_specs
-from input_gen.transforms.examples import Examples
 from input_gen.transforms.map import batched_like
-from input_gen.transforms.transform import EVERY_MODE, Modes, OfFunction
 
 Leaves = Mapping[Path, Any]
 
 
 @gin.register(module="input_gen")
-class PyMap(OfFunction):
+class PyMap(OfFunction, PythonStep):
     """Applies a plain Python function to each example.
 
     The function may run in worker processes, as the generator's `workers` option says. The global
@@ -37,8 +35,6 @@ class PyMap(OfFunction):
         modes: The modes in which the transform applies.
     """
 
-    _reshapes = _is_python = True
-
     def __init__(
         self,
         fn: Callable[..., Any],
@@ -50,23 +46,10 @@ class PyMap(OfFunction):
         super().__init__(fn, modes=modes)
         flatten_specs(feature_spec, "feature_spec")
         flatten_specs(label_spec, "label_spec")
-        self._specs: Leaves = flatten_pair(feature_spec, label_spec)
-        self._is_seeded, self._gives_lists = "rng" in parameters_of(fn), False
+        self.stated_specs = flatten_pair(feature_spec, label_spec)
+        self.is_seeded = "rng" in parameters_of(fn)
 
-    def _apply(self, examples: Examples, place: int) -> Examples:
-        raise NotImplementedError("It has no graph.")
-
-    def _giving(self, specs: Leaves) -> "PyMap":
-        other = copy.copy(self)
-        other._specs = {**specs, **self._specs}
-        return other
-
-    def _giving_lists(self) -> "PyMap":
-        other = copy.copy(self)
-        other._gives_lists = True
-        return other
-
-    def _result_specs(
+    def result_specs(
         self, before: Mapping[Path, FeatureSpec], given: Sequence[Leaves], results: Sequence[Leaves]
     ) -> dict[Path, FeatureSpec]:
         """From the specs of what it gets, and from some examples before and after it."""
@@ -81,10 +64,10 @@ class PyMap(OfFunction):
                     (x[path], y[path]) for x, y in zip(given, results, strict=True) if path in y
                 ]
                 spec = _varying_as_before(spec, before[path], pairs)
-            if self._gives_lists and spec.shape:
+            if self.gives_lists and spec.shape:
                 spec = spec.replace(shape=(None, *spec.shape[1:]))
             specs[path] = batched_like(before[path], spec, path) if path in before else spec
-        stated = {path: x for path, x in self._specs.items() if path in specs}
+        stated = {path: x for path, x in self.stated_specs.items() if path in specs}
         return specs | {path: x.replace(name=stored_name(path)) for path, x in stated.items()}
 
 

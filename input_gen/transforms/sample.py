@@ -10,18 +10,18 @@ from typing import Any
 import gin
 import numpy as np
 
-from input_gen.base.errors import Mismatch, SpecError
+from input_gen.engine.steps.examples import Column, Examples, Ops
+from input_gen.engine.steps.step import EVERY_MODE, Modes, Step, as_key
+from input_gen.errors import Mismatch, SpecError
 from input_gen.order.seeds import derive
 from input_gen.specs import dtypes
 from input_gen.specs.casting import cast
 from input_gen.specs.feature_spec import FeatureSpec, example_shape
 from input_gen.specs.schema import FEATURES, Schema
-from input_gen.transforms.examples import Column, Examples, Ops
-from input_gen.transforms.transform import EVERY_MODE, Modes, Transform, as_key
 
 
 @gin.register(module="input_gen")
-class Sample(Transform):
+class Sample(Step):
     """Downsamples the examples in which a feature or label has certain values.
 
     For example, `Sample("clicked", {0: 0.1})` keeps a tenth of the negatives. The generator's seed
@@ -38,7 +38,7 @@ class Sample(Transform):
         modes: The modes in which to sample; by default only training.
     """
 
-    _drops = _is_seeded = True
+    drops = is_seeded = True
 
     def __init__(
         self,
@@ -59,24 +59,24 @@ class Sample(Transform):
             raise SpecError(f"Sample lists {value!r}, which its key cannot have or equal.")
         self.key, self.rates = as_key(key, "Sample"), dict(rates)
         self.weight_key = None if weight_key is None else as_key(weight_key, "weight_key")
-        self._keys, self._weight_key = (key,), weight_key
+        self.keys_read, self.added_weight = (key,), weight_key
 
     def _arguments(self) -> list[str]:
         return [repr(self.key), repr(self.rates)]
 
-    def _steps(self, mode: str) -> list[Transform]:
-        own = super()._steps(mode)
+    def steps_in(self, mode: str) -> list[Step]:
+        own = super().steps_in(mode)
         return [*own, Weight(self.weight_key, self if own else None)] if self.weight_key else own
 
-    def _apply(self, examples: Examples, place: int) -> Examples:
+    def build(self, examples: Examples, place: int) -> Examples:
         key = derive(examples.seed, "sample", place)
 
         def are_kept(ops: Ops, identities: Any, rates: Any) -> Any:
             return ops.as_share(ops.mixed(key, identities)) < rates
 
-        return examples.keep(are_kept, examples.identities, self._rates_of(examples))
+        return examples.keep(are_kept, examples.identities, self.rates_of(examples))
 
-    def _rates_of(self, examples: Examples) -> Column:
+    def rates_of(self, examples: Examples) -> Column:
         spec, column = examples.column_named(self.key, str(self))
         try:
             listed = cast(list(self.rates), spec.dtype, self.key)
@@ -105,33 +105,33 @@ class Sample(Transform):
         return examples.compute(rates_of, column)
 
 
-class Weight(Transform):
+class Weight(Step):
     """Gives the examples that a `Sample` has kept their weights, or else 1."""
 
     def __init__(self, key: str, sample: Sample | None) -> None:
         super().__init__(EVERY_MODE)
-        self._weight_key, self._sample = key, sample
+        self.added_weight, self._sample = key, sample
 
     def _arguments(self) -> list[str]:
-        return [repr(self._weight_key)]
+        return [repr(self.added_weight)]
 
-    def _apply(self, examples: Examples, place: int) -> Examples:
-        schema, key = examples.schema, f"{FEATURES}/{self._weight_key}"
+    def build(self, examples: Examples, place: int) -> Examples:
+        schema, key = examples.schema, f"{FEATURES}/{self.added_weight}"
         if not isinstance(schema.features, Mapping):
             raise SpecError("Sample's weight_key adds a feature, so the features must be a dict.")
         rates = examples.filled(1, dtypes.float64)
         if self._sample:
-            rates = self._sample._rates_of(examples)
+            rates = self._sample.rates_of(examples)
         spec = schema.specs.get(key)
         if spec is None:
             spec = FeatureSpec((), dtypes.float32, default=1)  # For a model that adopts the spec.
-            schema = Schema({**schema.features, str(self._weight_key): spec}, schema.labels)
+            schema = Schema({**schema.features, str(self.added_weight): spec}, schema.labels)
             before = examples.filled(1, dtypes.float64)
         elif spec.dtype.is_floating and spec.shape in ((), (1,)) and not spec.is_sequence:
             before = examples.columns[key]
         else:
             raise SpecError(
-                f"Sample's weight_key is {self._weight_key!r}, but the examples have that feature "
+                f"Sample's weight_key is {self.added_weight!r}, but the examples have that feature "
                 "already, and it is not one float. Choose another key."
             )
 

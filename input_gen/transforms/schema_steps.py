@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
+from input_gen.engine.steps.examples import Examples
+from input_gen.engine.steps.step import EVERY_MODE, Step
 from input_gen.specs.feature_spec import unpadded
 from input_gen.specs.schema import FEATURES, Schema, stored_name
 from input_gen.specs.structure import Path
-from input_gen.transforms.examples import Examples
-from input_gen.transforms.transform import EVERY_MODE, Transform
 
 
-class Without(Transform):
+class Without(Step):
     """Leaves out the features that were read only for a `Filter` or as a key."""
 
     def __init__(self, paths: Collection[Path]) -> None:
@@ -19,7 +19,7 @@ class Without(Transform):
     def _arguments(self) -> list[str]:
         return [repr(stored_name(path)) for path in self.paths]
 
-    def _apply(self, examples: Examples, place: int) -> Examples:
+    def build(self, examples: Examples, place: int) -> Examples:
         schema = examples.schema
         kept = {x: schema.specs[key] for key, x in schema.paths.items() if x not in self.paths}
         return examples.replace(schema=Schema.from_leaves(kept))
@@ -28,24 +28,24 @@ class Without(Transform):
 class Unwanted(Without):
     """The same for a `Join`'s key and features. An export's requests still have the key."""
 
-    _reshapes = True
+    reshapes = True
 
 
 class Only(Without):
     """Leaves out all features but those at its `paths`."""
 
-    def _apply(self, examples: Examples, place: int) -> Examples:
+    def build(self, examples: Examples, place: int) -> Examples:
         features = {path for path in examples.schema.paths.values() if path[0] == FEATURES}
         others = features.difference(self.paths)
         # If nothing would be left, the check against the model's specs says what is amiss.
-        return examples if others == features else Without(others)._apply(examples, place)
+        return examples if others == features else Without(others).build(examples, place)
 
 
-class Unpadded(Transform):
+class Unpadded(Step):
     """Has lists come as ragged batches, so that padding is not taken for values."""
 
     def __init__(self) -> None:
         super().__init__(EVERY_MODE)
 
-    def _apply(self, examples: Examples, place: int) -> Examples:
+    def build(self, examples: Examples, place: int) -> Examples:
         return examples.replace(schema=examples.schema.map(lambda _, spec: unpadded(spec)))

@@ -6,17 +6,17 @@ from typing import Any
 
 import gin
 
-from input_gen.base.errors import SpecError
+from input_gen.engine.steps.examples import Examples, Ops
+from input_gen.engine.steps.step import EVERY_MODE, Modes, Step, as_key
+from input_gen.errors import SpecError
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import example_shape
-from input_gen.transforms.examples import Examples, Ops
-from input_gen.transforms.transform import EVERY_MODE, Modes, Transform, as_key
 
 _BETWEEN_ITEMS = b"\0"
 
 
 @gin.register(module="input_gen")
-class Split(Transform):
+class Split(Step):
     """Keeps a fixed fraction of the examples, chosen by the hash of a key.
 
     Each value of `key` is hashed to a number in [0, 1), and the example is kept if
@@ -30,7 +30,7 @@ class Split(Transform):
         modes: The modes in which the transform applies.
     """
 
-    _drops = True
+    drops = True
 
     def __init__(self, key: str, start: float, stop: float, *, modes: Modes = EVERY_MODE) -> None:
         super().__init__(modes)
@@ -41,12 +41,12 @@ class Split(Transform):
                 f"{start!r} and {stop!r}."
             )
         self.key, self.start, self.stop = as_key(key, "Split"), float(start), float(stop)
-        self._keys = (key,)
+        self.keys_read = (key,)
 
     def _arguments(self) -> list[str]:
         return [repr(self.key), f"{self.start:.15g}", f"{self.stop:.15g}"]
 
-    def _apply(self, examples: Examples, place: int) -> Examples:
+    def build(self, examples: Examples, place: int) -> Examples:
         spec, column = examples.column_named(self.key, str(self))
         if not (spec.dtype.is_integer or spec.dtype in (dtypes.string, dtypes.bool)):
             raise SpecError(

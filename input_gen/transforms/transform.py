@@ -1,132 +1,74 @@
-"""`Transform`: what all transforms have in common."""
+"""`Transform`: the base class of users' own transforms, which work on Arrow's record batches."""
 
 import abc
-import copy
-import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
 
-import numpy as np
+import pyarrow as pa
 
-from input_gen.base.arguments import parameters_of
-from input_gen.base.modes import EVAL, PREDICT, TRAIN, as_mode
+from input_gen.engine.steps.step import EVERY_MODE, Modes, PythonStep
 from input_gen.specs.feature_spec import FeatureSpec
-from input_gen.specs.structure import Path
-from input_gen.transforms.examples import Examples
-
-Modes = str | Sequence[str]
-EVERY_MODE = ("train", "eval", "predict")
 
 
-class InModes:
-    """An option that holds in some modes. Its text is the same in every process."""
+class Transform(abc.ABC):
+    """Changes, drops or multiplies rows, thousands at a time. Subclass it and implement `apply`.
 
-    def __init__(self, modes: Modes) -> None:
-        given = set(map(as_mode, [modes] if isinstance(modes, str) else modes))
-        self.modes = tuple(mode for mode in (TRAIN, EVAL, PREDICT) if mode in given)
+    Its results are shuffled, sharded, cached and resumed as stored rows are. An export cannot hold
+    it, and so takes examples as they are after it.
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(self._arguments())})"
-
-    def _arguments(self) -> list[str]:
-        return []
-
-
-class Transform(InModes, abc.ABC):
-    """One step. All but `modes` is private.
+    Args:
+        modes: The modes in which the transform applies.
 
     Attributes:
-        _drops: Whether it only leaves examples out, and keeps the rest as they are.
-        _cuts: Whether it makes any number of examples of each.
-        _reshapes: Whether the features after it may be others than those before.
-        _runs_users_code: Whether its results may change though its text stays the same.
-        _is_python: Whether it runs on NumPy values, in a stage of its own, and not by `_apply`.
-        _needs_python: Whether a TPU's hosts and a data service's workers cannot apply it.
-        _is_seeded: Whether it draws on the examples' identities.
-        _keys: The names of the columns that it is known to read.
-        _weight_key: The feature that it adds, if any.
+        one_to_one: Set it to `True` in a subclass that makes one row of each, in the same order.
+            Then no pass is needed to count its results, and `passthrough`, `group_by` and
+            `slice_by` need not call it for each row by itself.
     """
 
-    _drops = _cuts = _reshapes = _runs_users_code = _is_python = _is_seeded = False
-    _needs_python = False
-    _keys: Sequence[str] = ()
-    _weight_key: str | None = None
+    modes: Modes = EVERY_MODE
+    one_to_one: bool = False
 
-    def _steps(self, mode: str) -> list["Transform"]:
-        """What stands for it in one mode."""
-        return [self] if mode in self.modes else []
-
-    def _added(self) -> Mapping[Path, FeatureSpec]:
-        """The features that it is known to add, which the stored examples need not have."""
-        return {}
-
-    def _key_specs(self) -> Mapping[str, FeatureSpec]:
-        """For the `_keys` that an export's requests must have."""
-        return {}
-
-    def _asks_for_nulls(self, name: str, spec: FeatureSpec) -> bool:
-        """Whether it needs to tell this stored feature's nulls from its default."""
-        return False
-
-    def _for_requests(self) -> "Transform":
-        """What stands for it in an export."""
-        return self
+    def __init__(self, *, modes: Modes | None = None) -> None:
+        if modes is not None:
+            self.modes = modes
 
     @abc.abstractmethod
-    def _apply(self, examples: Examples, place: int) -> Examples:
-        """`place` is its number in the generator's list, from which its seeds follow."""
+    def apply(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        """Returns what it makes of these rows, which may be any number of rows.
+
+        What it makes of a row must depend on that row alone. It is called from any thread, and
+        from several at once.
+
+        Args:
+            rows: A column for each feature and label, named by its path, such as `user/age`. Nulls
+                are still null, and images are still encoded.
+
+        Returns:
+            A record batch. A column that keeps its name and its type keeps its spec. Any other gets
+            the spec that follows from its type, and is a feature unless a label had its name.
+        """
 
 
-class Lookup(Transform):
-    """What the rest of input-gen needs of a `Join`, whose table is a generator."""
+class ArrowStep(PythonStep):
+    """A user's `Transform` as a step. `transform_stage.py` runs it."""
 
-    _reshapes = _runs_users_code = True  # The table may change, as a function may.
-    _needs_python = True  # The table would be copied into every graph.
-    table: Any
-    key: str
-    table_key: str
-    prefix: str
-    missing: str
-    _labels: Collection[str] = ()
-    """Its columns that become labels. Those of a missing row are its defaults, and no nulls."""
+    cuts = True
 
-    def _with_table(self, table: Any) -> "Lookup":
-        """Itself, with a copy of its table that reads in another way."""
-        other = copy.copy(self)
-        other.table = table
-        return other
+    def __init__(self, transform: Transform) -> None:
+        super().__init__(transform.modes)
+        self.fn = transform
 
-    @abc.abstractmethod
-    def _pinned(self) -> "Lookup":
-        """A copy that keeps to the rows which it reads first."""
+    def __repr__(self) -> str:
+        """It is saved with a run, so it holds nothing that may differ between processes."""
+        return f"{type(self.fn).__name__}()"
 
-    @abc.abstractmethod
-    def _has(self, keys: np.ndarray, spec: FeatureSpec) -> np.ndarray:
-        """For each of these keys, whether the table has a row."""
+    def __eq__(self, other: object) -> bool:
+        """A step is made anew whenever a generator's options are looked at."""
+        if not isinstance(other, ArrowStep):
+            return NotImplemented
+        is_bound_alike = self.stated_specs == other.stated_specs
+        return self.fn is other.fn and is_bound_alike and self.gives_lists == other.gives_lists
 
-    @abc.abstractmethod
-    def _digest(self) -> str:
-        """That of all the table's values."""
+    def __hash__(self) -> int:
+        return id(self.fn)
 
-
-class OfFunction(Transform):
-    _runs_users_code = True
-
-    def __init__(self, fn: Callable[..., Any], *, modes: Modes = EVERY_MODE) -> None:
-        super().__init__(modes)
-        if not callable(fn) or inspect.isclass(fn):
-            raise TypeError(
-                f"{type(self).__name__} needs a function of (features, labels), not {fn!r:.60}. "
-                "In gin, write @my_function without parentheses."
-            )
-        self.fn, self._is_seeded = fn, "seed" in parameters_of(fn)
-
-    def _arguments(self) -> list[str]:
-        function = getattr(self.fn, "func", self.fn)  # That of a `functools.partial`.
-        return [getattr(function, "__name__", type(function).__name__)]
-
-
-def as_key(key: object, who: str) -> str:
-    if not (isinstance(key, str) and key):
-        raise TypeError(f"{who} needs the name of a feature or a label, not {key!r:.60}.")
-    return key
+    def asks_for_nulls(self, name: str, spec: FeatureSpec) -> bool:
+        return True

@@ -5,19 +5,19 @@ from typing import Any
 import gin
 import numpy as np
 
-from input_gen.base.errors import SpecError, whole_number
-from input_gen.base.offsets import offsets_of
-from input_gen.columns.varying import Varying
+from input_gen.engine.columns.varying import Varying
+from input_gen.engine.steps.examples import Examples, Ops
+from input_gen.engine.steps.step import EVERY_MODE, Modes, Step
+from input_gen.errors import SpecError, whole_number
+from input_gen.order.offsets import offsets_of
 from input_gen.specs.feature_spec import DENSE, FeatureSpec, example_shape, is_image
-from input_gen.transforms.examples import Examples, Ops
 from input_gen.transforms.flat_map import common_length, items_of
-from input_gen.transforms.transform import EVERY_MODE, Modes, Transform
 
 _REMEDY = "If only some features are steps in time, give their specs is_sequence=True."
 
 
 @gin.register(module="input_gen")
-class Windows(Transform):
+class Windows(Step):
     """Cuts sequences into sliding windows, each of which becomes an example.
 
     It cuts the first axis of the features whose specs have `is_sequence=True`. If there are none,
@@ -30,7 +30,8 @@ class Windows(Transform):
         modes: The modes in which the transform applies.
     """
 
-    _cuts = _reshapes = True
+    warns_of_lost_rows = True
+    cuts = reshapes = True
 
     def __init__(self, size: int, shift: int = 1, *, modes: Modes = EVERY_MODE) -> None:
         super().__init__(modes)
@@ -40,7 +41,7 @@ class Windows(Transform):
     def _arguments(self) -> list[str]:
         return [str(self.size), f"shift={self.shift}"]
 
-    def _apply(self, examples: Examples, place: int) -> Examples:
+    def build(self, examples: Examples, place: int) -> Examples:
         features = examples.features()
         timed = [path for path, (spec, _) in features.items() if spec.is_sequence]
         timed = timed or [path for path, (spec, _) in features.items() if is_list(spec)]

@@ -7,21 +7,15 @@ for three. It runs on the CPU, and in `train_eval` it runs on the input's thread
 import collections
 import hashlib
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.base.errors import listing
-from input_gen.columns.varying import Varying, from_ragged, lists_of
-from input_gen.runtime.graphs import require
-from input_gen.runtime.hashes import mixed
-from input_gen.specs.schema import FEATURES, LABELS, stored_name
-from input_gen.transforms.examples import Examples
-from input_gen.transforms.in_graph import in_graph
-from input_gen.transforms.transform import EVERY_MODE, Transform
+from input_gen import modeling
+from input_gen.modeling import listing
 
 from .columns import CYCLES, Column, Number
 from .id_table import ID_BITS
@@ -145,7 +139,7 @@ def _hashed(values: tf.Tensor, columns: Sequence[Column], kind: str) -> tf.Tenso
     if kind == "text":
         values = tf.strings.to_hash_bucket_fast(values, 2**62)
     salts = np.array([code_of(column.name) for column in columns], np.int64)
-    return tf.bitwise.bitwise_and(mixed(salts ^ tf.cast(values, tf.int64)), 2**ID_BITS - 1)
+    return tf.bitwise.bitwise_and(modeling.mixed(salts ^ tf.cast(values, tf.int64)), 2**ID_BITS - 1)
 
 
 def _as_lists(tensor: Any, *, is_padded: bool) -> tf.RaggedTensor:
@@ -167,7 +161,7 @@ def _vector(column: Column, items: tf.RaggedTensor, features: Mapping[str, Any])
     size, lengths = len(column.numbers), items.row_lengths()
     values = _as_numbers([items.values], column)[:, 0]
     problem = f"feature {column.name} must have {size} numbers or none, as it had in training."
-    values = require(tf.equal(lengths, size) | tf.equal(lengths, 0), values, problem)
+    values = modeling.require(tf.equal(lengths, size) | tf.equal(lengths, 0), values, problem)
     matrix = items.with_values(values).to_tensor(np.float64("nan"), shape=[None, size])
     is_null = features.get(column.name + NULL_SUFFIX)
     return matrix if is_null is None else tf.where(is_null[:, None], np.float64("nan"), matrix)
@@ -180,33 +174,3 @@ def _of_a_list(column: Column, items: tf.RaggedTensor, _: Any) -> tf.Tensor:
         values = _as_numbers([items.values], column)[:, 0]
         numbers.append(tf.reduce_sum(items.with_values(values), axis=1) / lengths)
     return tf.stack(numbers, axis=1)
-
-
-class Encode(Transform):
-    """Puts what a function makes of the features in their place."""
-
-    def __init__(self, packed: Callable[[Any, Any], Mapping[str, Any]]) -> None:
-        super().__init__(EVERY_MODE)
-        self._packed = packed
-
-    def _apply(self, examples: Examples, place: int) -> Examples:
-        specs, columns = in_graph(examples, self._encoded)
-        leaves = {path: leaf for path, leaf in examples.features().items() if path[0] == LABELS}
-        leaves |= {(FEATURES, key): (spec, columns[key]) for key, spec in specs.items()}
-        return examples.with_features(leaves)
-
-    def _encoded(self, examples: Examples) -> tuple[dict[str, ig.FeatureSpec], dict[str, Any]]:
-        sides: dict[str, dict[str, Any]] = {FEATURES: {}, LABELS: {}}
-        for path, (_, column) in examples.features().items():
-            own = lists_of(column) if isinstance(column, Varying) else column
-            sides[path[0]][stored_name(path)] = own
-        specs = {}
-        columns = {}
-        for key, batch in self._packed(sides[FEATURES], sides[LABELS]).items():
-            if isinstance(batch, tf.RaggedTensor):
-                specs[key] = ig.FeatureSpec((None,), batch.dtype, layout="ragged")
-                columns[key] = from_ragged(batch)
-            else:
-                specs[key] = ig.FeatureSpec(batch.shape[1:].as_list(), batch.dtype)
-                columns[key] = batch
-        return specs, columns

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.base.storage import read_document, write_document
-from input_gen.training.run_folder import TABLE_MODEL
+from input_gen import modeling
 
 from .columns import Column
 from .tasks import TASKS, Task, as_json
 
+TABLE_MODEL = "table_model.json"
 VERSION = 2
 _FORMAT = ("table model", VERSION)
 
@@ -40,13 +40,13 @@ class Layout:
     def save(self, model_dir: str) -> None:
         content = vars(self) | {"task": as_json(self.task)}
         content["columns"] = [dataclasses.asdict(column) for column in self.columns]
-        write_document(posixpath.join(model_dir, TABLE_MODEL), *_FORMAT, content)
+        modeling.write_document(posixpath.join(model_dir, TABLE_MODEL), *_FORMAT, content)
 
     @classmethod
     def load(cls, model_dir: str) -> "Layout | None":
         if not tf.io.gfile.exists(path := posixpath.join(model_dir, TABLE_MODEL)):
             return None
-        found = read_document(path, *_FORMAT)
+        found = modeling.read_document(path, *_FORMAT)
         try:
             task = TASKS[found["task"].pop("kind")](**found["task"])
             columns = list(map(Column.from_json, found["columns"]))

@@ -3,6 +3,7 @@
 import copy
 import functools
 import logging
+import operator
 import posixpath
 from collections.abc import Sequence
 from typing import Any
@@ -11,26 +12,13 @@ import gin
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.base.errors import unknown, whole_number
-from input_gen.base.modes import PREDICT, TRAIN
-from input_gen.columns.layouts import row_count
-from input_gen.contract.labels import Declared
-from input_gen.generator import with_transforms
-from input_gen.pipeline.checkpoints import latest_step
-from input_gen.pipeline.last_batch import MASK
-from input_gen.specs.expected import with_a_default
-from input_gen.specs.feature_spec import can_keep_null, example_shape
-from input_gen.specs.schema import Schema
-from input_gen.training import metrics
-from input_gen.training.options import TrainingOptions
-from input_gen.training.run_folder import ANALYSIS
-from input_gen.training.scores import publish
+from input_gen import modeling
+from input_gen.modeling import listing
 
-from ..common import flat_features
-from ..survey import Survey
+from ..common import ANALYSIS, AVERAGE_LOSS, MASK, map_specs
 from ..wide_and_deep_02 import WideAndDeep02, is_of_release_02
 from . import id_table, schedule
-from .encoding import Encode, encode, is_encoded
+from .encoding import encode, is_encoded
 from .layout import Layout
 from .network import Network
 from .planner import Planner
@@ -85,13 +73,15 @@ class TableModel(ig.Model):
         rate: dict[str, Any] = {} if "learning_rate" in bound else {"learning_rate": _LEARNING_RATE}
         super().__init__(**rate | options)
         if task not in ("auto", *TASKS):
-            raise ValueError(unknown("task", task, ["auto", *TASKS]))
+            raise ValueError(f"Unknown task {task!r}. Choose from {listing(['auto', *TASKS])}.")
         if positive_labels is not None and task not in ("auto", "binary"):
             raise ValueError(f"positive_labels is for a binary task, but task is {task!r}.")
         is_single = isinstance(positive_labels, str | bytes | int | float)
         self.positive_labels: Any = [positive_labels] if is_single else positive_labels
         self.task, self.hidden_units, self.dropout = task, hidden_units, dropout
-        self.max_ids = whole_number("max_ids", max_ids, least=id_table.BUCKET)
+        self.max_ids = operator.index(max_ids)
+        if max_ids < id_table.BUCKET:
+            raise ValueError(f"max_ids must be {id_table.BUCKET} or more, but it is {max_ids!r}.")
         self.analysis: ig.Analysis | None = None
         self._layout: Layout | None = None
         self._follows: str | None = None  # A folder whose table another process may grow.
@@ -101,7 +91,7 @@ class TableModel(ig.Model):
             self.analysis = (
                 analysis if isinstance(analysis, ig.Analysis) else ig.Analysis.load(analysis)
             )
-            self._layout = self._planner().first(Survey.of_analysis(self.analysis))
+            self._layout = self._planner().first(modeling.Survey.of_analysis(self.analysis))
             if self.analysis.feature_spec is not None:
                 self.feature_spec = self.analysis.feature_spec
                 self.label_spec = self.analysis.label_spec
@@ -135,25 +125,25 @@ class TableModel(ig.Model):
             return earlier.model_fn(features, labels, mode, params, config)
         task, network = self._layout.task, self._network()
         mark_version(self._layout.began_with)
-        state = State(network, getattr(config, "tf_random_seed", 0) or 0, training=mode == TRAIN)
+        state = State(network, getattr(config, "tf_random_seed", 0) or 0, training=mode == "train")
         scaffold = tf.compat.v1.train.Scaffold(saver=state.saver(config))
         spec = functools.partial(ig.load_estimator().EstimatorSpec, mode, scaffold=scaffold)
         features = features if is_encoded(features) else self._packed(features, labels)
-        if mode == TRAIN:
+        if mode == "train":
             trainer = Trainer(self, self._layout, network, state, self._pass, self._validation)
             loss, train_op = trainer.step(features, labels)
             return spec(loss=loss, train_op=train_op, training_hooks=trainer.hooks())
         outputs = network(state.predicting, features, training=False).values
         predictions = self._outputs_named(task.predictions(outputs))
-        if mode == PREDICT:
+        if mode == ig.load_estimator().ModeKeys.PREDICT:
             return spec(predictions, export_outputs=self._signatures(predictions))
         targets, weights = targets_of(self, task, labels), weights_of(features)
         vectors = task.vectors(outputs, targets)
-        publish(labels=targets, weights=weights, vectors=vectors)
-        means = metrics.means(metrics.mask_of(features), weights, vectors)
-        losses = tf.cast(vectors[metrics.AVERAGE_LOSS], tf.float32)
+        modeling.publish(labels=targets, weights=weights, vectors=vectors)
+        means = modeling.means(modeling.mask_of(features), weights, vectors)
+        losses = tf.cast(vectors[AVERAGE_LOSS], tf.float32)
         found = means | task.streams(outputs, targets, weights, means)
-        loss = metrics.loss_with_exact_mean(losses, weights)
+        loss = modeling.loss_with_exact_mean(losses, weights)
         return spec(predictions, loss, eval_metric_ops=found)
 
     def _as_first_trained(self, model_dir: str | None) -> "TableModel | None":
@@ -164,7 +154,7 @@ class TableModel(ig.Model):
         if Layout.load(model_dir) or saved_version(checkpoint) == self._layout.began_with:
             return None
         earlier = copy.copy(self)
-        survey = Survey.of_analysis(self.analysis)
+        survey = modeling.Survey.of_analysis(self.analysis)
         earlier._layout = self._planner().first(survey, saved_version(checkpoint))
         return earlier
 
@@ -174,69 +164,75 @@ class TableModel(ig.Model):
     def _signatures(self, predictions: dict[str, tf.Tensor]) -> Any:
         return None
 
-    def _declared(self) -> Declared:
+    def declare_data(self) -> modeling.Declared:
         has_classes = None if self.task == "auto" else self.task != "regression"
-        return Declared(
+        return modeling.Declared(
             has_classes=None if self.positive_labels else has_classes,
             more_classes=self.positive_labels or (),
             needs_classes=True,
             takes_fractions=True,
         )
 
-    def _reading(self, spec: ig.FeatureSpec, is_inferred: bool) -> ig.FeatureSpec:
+    def adjust_spec(self, spec: ig.FeatureSpec, is_inferred: bool) -> ig.FeatureSpec:
         """A null is a signal of its own, and padding is no id."""
-        if example_shape(spec).count(None) == 1 and not spec.data_format and not spec.keep_shape:
+        if (
+            modeling.example_shape(spec).count(None) == 1
+            and not spec.data_format
+            and not spec.keep_shape
+        ):
             return spec.replace(layout="sparse", pad_value=None)
-        if is_inferred and not spec.shape and not spec.is_sequence:
-            spec = with_a_default(spec)
-        is_marked = can_keep_null(spec) and spec.dtype != tf.string and None not in spec.shape
-        return spec.replace(keep_null=True) if is_marked and spec.name != self.weight_key else spec
+        marked = modeling.keeping_nulls(spec, fills=is_inferred)
+        if spec.name == self.weight_key:
+            return marked.replace(keep_null=spec.keep_null)
+        return marked
 
     @property
-    def _takes_nulls_after_transforms(self) -> bool:
+    def reads_after_transforms(self) -> bool:  # type: ignore[override]
         return self._layout is None or self._layout.began_with > 1
 
-    def _for_requests(self, specs: Any) -> Any:
+    def adjust_request_specs(self, specs: Any) -> Any:
         """An `Example`'s floats are float32, so a column that needs more comes as its 8 bytes."""
         exact = {x.name for x in self._layout.columns if x.needs_float64} if self._layout else ()
 
-        def as_requested(_: str, spec: ig.FeatureSpec) -> ig.FeatureSpec:
-            is_exact = spec.name in exact and spec.dtype == tf.float64
-            return spec.replace(data_format="raw") if is_exact else spec
+        def as_requested(spec: ig.FeatureSpec, name: str) -> ig.FeatureSpec:
+            if (spec.name or name) in exact and spec.dtype == tf.float64:
+                return spec.replace(data_format="raw")
+            return spec
 
-        return Schema(specs).map(as_requested).features if exact else specs
+        return map_specs(as_requested, specs)
 
     def _packed(self, features: Any, labels: Any) -> Any:
         assert self._layout
-        flat = flat_features(features)
+        flat = modeling.by_name(features)
         with tf.device("/device:CPU:0"):
             packed = encode(self._layout.columns, flat)
         if self.weight_key and labels is not None:
-            ones = tf.ones([row_count(packed)])
-            packed[WEIGHT] = TrainingOptions.of(self).weights(flat, labels, ones, on_tpu=False)
+            ones = modeling.mask_of(packed)
+            packed[WEIGHT] = modeling.TrainingOptions.of(self).weights(
+                flat, labels, ones, on_tpu=False
+            )
         return packed | ({MASK: flat[MASK]} if MASK in flat else {})
 
-    def _fed_by(self, generator: Any) -> Any:
+    def adjust_input(self, generator: Any) -> Any:
         """Thousands of rows are then encoded at once, and a batch is a few tensors."""
         generator = schedule.with_batches_for(generator, self._pass.rows)
-        is_direct = generator._reading and not (generator.batching or generator._is_transformed())
-        if not (self._layout and is_direct) or isinstance(generator, ig.MixtureInputGenerator):
+        if self._layout is None:
             return generator
-        return with_transforms(generator, generator._transforming.then(Encode(self._packed)))
+        return modeling.encoding_early(generator, self._packed)
 
-    def _for_run(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> ig.Model:
+    def for_folder(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> ig.Model:
         if model_dir and is_of_release_02(model_dir):
             old = WideAndDeep02(self, model_dir)
-            return old._for_run(model_dir, train_input, may_write=may_write)
+            return old.for_folder(model_dir, train_input, may_write=may_write)
         bound = copy.copy(self)
-        is_trained = bool(model_dir and (train_input is None or latest_step(model_dir)))
+        is_trained = bool(model_dir and (train_input is None or modeling.latest_step(model_dir)))
         earlier = Layout.load(model_dir) if model_dir and is_trained else None
         if not isinstance(train_input, ig.InputGenerator):
             bound._layout = earlier or self._layout
             bound._follows = model_dir if train_input is None else None
             return bound
         bound._layout = earlier or self._layout
-        survey, planner = Survey(train_input.for_model(bound)), self._planner()
+        survey, planner = modeling.Survey(train_input.for_model(bound)), self._planner()
         layout = (
             planner.later(earlier, survey) if earlier else self._layout or planner.first(survey)
         )
@@ -255,12 +251,13 @@ class TableModel(ig.Model):
     def _planner(self) -> Planner:
         return Planner(self.task, self.positive_labels, self.weight_key, self.max_ids)
 
-    def _until_done(
+    def plan_training(
         self, train_input: ig.InputGenerator, *, is_distributed: bool
     ) -> tuple[ig.Model, ig.InputGenerator]:
+        assert self._layout
         bound = copy.copy(self)
         train_input, bound._validation = schedule.planned(
-            self, train_input, self._pass, is_distributed
+            self, self._packed, self._layout.columns, train_input, self._pass, is_distributed
         )
         return bound, train_input
 

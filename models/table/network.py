@@ -13,8 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from input_gen.order.seeds import derive
-
 from . import id_table
 from .columns import BINS, Column
 from .encoding import IDS, NUMBERS, PACKED_LISTS, code_of
@@ -88,7 +86,7 @@ class Network:
             found[f"layer_{layer}/bias"] = (after,), 0
 
         def make(name: str, shape: Sequence[int], *factors: Any) -> tf.Tensor:
-            values = tf.random.stateless_normal(shape, [seed, derive(name)])
+            values = tf.random.stateless_normal(shape, [seed, code_of(name) % 2**63])
             for factor in factors:
                 values *= np.asarray(factor, np.float32)
             return (

@@ -6,12 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import input_gen as ig
-from input_gen.base.errors import listing
-from input_gen.specs.classes import Classes
-from input_gen.specs.feature_spec import example_shape
+from input_gen import modeling
+from input_gen.modeling import listing
 
 from ..binary_labels import BinaryLabels
-from ..survey import Survey
 from . import id_table
 from .columns import Column, column_of, kind_of, with_fences, with_precision
 from .encoding import NULL_SUFFIX, in_encoded_order
@@ -32,7 +30,7 @@ class Planner:
     weight_key: str | None
     max_ids: int
 
-    def first(self, survey: Survey, version: int = VERSION) -> Layout:
+    def first(self, survey: modeling.Survey, version: int = VERSION) -> Layout:
         name, facts = survey.label(self.weight_key)
         classes = survey.classes_of(name, is_forced=self.task in ("binary", "multiclass"))
         task = task_of(self.task, name, facts, classes, self.positive_labels, version)
@@ -40,7 +38,7 @@ class Planner:
         rows = id_table.rows_for(sum(column.ids for column in columns), self.max_ids)
         return Layout(task=task, columns=columns, rows=rows, began_with=version)
 
-    def later(self, earlier: Layout, survey: Survey) -> Layout:
+    def later(self, earlier: Layout, survey: modeling.Survey) -> Layout:
         if earlier.rows > self.max_ids:
             raise ig.SpecError(
                 f"max_ids is {self.max_ids:,}, but this model folder's table has grown to "
@@ -52,7 +50,7 @@ class Planner:
         return dataclasses.replace(earlier, task=task, columns=columns)
 
     def with_room(
-        self, layout: Layout, survey: Survey, data: str, checkpoint: str | None
+        self, layout: Layout, survey: modeling.Survey, data: str, checkpoint: str | None
     ) -> Layout:
         """The table grows before new data could fill it."""
         if data == layout.sized_for:
@@ -65,7 +63,7 @@ class Planner:
         return dataclasses.replace(layout, rows=rows, sized_for=data, examples=examples)
 
     def _columns(
-        self, survey: Survey, known: Mapping[str, Column], task: Task, version: int
+        self, survey: modeling.Survey, known: Mapping[str, Column], task: Task, version: int
     ) -> list[Column]:
         """Those that were there before stay as they are, so only a new one needs an analysis."""
         found: list[Column | None] = []
@@ -77,7 +75,7 @@ class Planner:
             kinds = {kind := kind_of(spec.dtype.name), "whole" if kind == "float" else kind}
             if name in known and known[name].kind in kinds:
                 found.append(known[name])
-            elif (varying := example_shape(spec).count(None)) > 1:
+            elif (varying := modeling.example_shape(spec).count(None)) > 1:
                 _log.warning("%r varies in several axes, so the model leaves it out.", name)
             else:
                 facts, analyzed = survey.analysis.features[name], survey.analysis.examples
@@ -95,7 +93,7 @@ class Planner:
 
 
 def _continued(
-    task: Task, wanted: str, positive: Sequence[Any] | None, classes: Mapping[str, Classes]
+    task: Task, wanted: str, positive: Sequence[Any] | None, classes: Mapping[str, Any]
 ) -> Task:
     """A folder's task on a later day. Its command must not turn the scores upside down."""
     if wanted != "auto" and not isinstance(task, TASKS[wanted]):

@@ -1,29 +1,17 @@
 """How long the table model trains on some data, where the user has not said."""
 
-import copy
 import dataclasses
 import logging
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.base.modes import TRAIN
-from input_gen.generator import open_input, with_transforms
-from input_gen.order.options import Order
-from input_gen.order.shares import Shard
-from input_gen.pipeline.checkpoints import latest_step
-from input_gen.pipeline.dataset import build
-from input_gen.pipeline.history import latest_use, read_history
-from input_gen.pipeline.job import Job
-from input_gen.pipeline.known_data import name_of
-from input_gen.pipeline.placement import Placement
-from input_gen.runtime.graphs import iterate
-from input_gen.training.inputs import for_epochs
-from input_gen.transforms.holdout import SomeRows
+from input_gen import modeling
 
-from ..survey import Survey
+from .columns import Column
 from .encoding import code_of
 from .stopping import Validation
 
@@ -50,13 +38,11 @@ class Pass:
     ends_at: int = 2**62
 
     @classmethod
-    def of(cls, survey: Survey, model_dir: str) -> "Pass":
-        source, step = open_input(survey.generator, TRAIN).source, latest_step(model_dir)
-        data = name_of(source, model_dir)
+    def of(cls, survey: modeling.Survey, model_dir: str) -> "Pass":
+        data, done = survey.use_in(model_dir)
         if survey.rows is None:
             return cls(data=data)
-        earlier = latest_use(read_history(model_dir), step, data, source.identity())
-        began = step - (earlier[0].steps_by(earlier[1]) if earlier else 0)
+        began = modeling.latest_step(model_dir) - done
         steps = math.ceil(survey.rows / with_batches_for(survey.generator, survey.rows).batch_size)
         return cls(data=data, rows=survey.rows, ends_at=began + steps)
 
@@ -69,44 +55,42 @@ def with_batches_for(generator: ig.InputGenerator, rows: int | None) -> ig.Input
     """Larger batches are quicker, and do as well while an epoch has enough of them."""
     if not (isinstance(generator.batch_size, OrMore) and rows):
         return generator
-    larger = copy.copy(generator)
     fitting = 2 ** max(rows // _LEAST_STEPS_IN_AN_EPOCH, 1).bit_length() // 2
-    larger.batch_size = max(int(generator.batch_size), min(fitting, _LARGEST_BATCH))
-    return larger
+    size = max(int(generator.batch_size), min(fitting, _LARGEST_BATCH))
+    return modeling.with_options(generator, batch_size=size)
 
 
 def planned(
-    model: Any, train_input: ig.InputGenerator, first: Pass, is_distributed: bool
+    model: ig.Model,
+    encode: Callable[[Any, Any], Any],
+    columns: Sequence[Column],
+    train_input: ig.InputGenerator,
+    first: Pass,
+    is_distributed: bool,
 ) -> tuple[ig.InputGenerator, Validation | None]:
     """The input with an end, or else without the rows that will tell when to stop."""
     train_input = with_batches_for(train_input, first.rows)
     if first.rows is None or first.rows >= MANY_ROWS:
         _log.info("The data is large, or of unknown size, so the model makes one pass over it.")
-        return for_epochs(train_input, 1), None
+        return modeling.with_options(train_input, num_epochs=1), None
     if is_distributed or first.rows < _FEW_ROWS:
         steps = math.ceil(first.rows / train_input.batch_size)
         epochs = min(math.ceil(_STEPS_IF_UNWATCHED / steps), _MOST_EPOCHS_IF_UNWATCHED)
         _log.info("No rows are held out to stop by, so the model trains for %d epochs.", epochs)
-        return for_epochs(train_input, epochs), None
-    share, options = min(_SHARE_HELD_OUT, _MOST_HELD_OUT / first.rows), train_input._transforming
-    held, rest = (
-        with_transforms(train_input, options.with_first(SomeRows(*own)))
-        for own in ((0, share), (share, 1))
-    )
-    opened = open_input(held.for_model(model), TRAIN)
-    opened = dataclasses.replace(opened, order=Order(), remainder="keep", service=None, bucket=None)
+        return modeling.with_options(train_input, num_epochs=epochs), None
+    share = min(_SHARE_HELD_OUT, _MOST_HELD_OUT / first.rows)
+    rest, held = modeling.holding_out(train_input, model, share, _ROWS_IN_A_LOOK)
     signatures = []
 
     def batches() -> tf.data.Dataset:
-        job = Job(opened, Placement(Shard(), _ROWS_IN_A_LOOK))
-        packed = build(job).map(lambda features, labels: (model._packed(features, labels), labels))
+        packed = held().map(lambda features, labels: (encode(features, labels), labels))
         signatures.append(packed.element_spec)
         return packed.map(lambda *batch: tuple(tf.nest.flatten(batch, expand_composites=True)))
 
     return rest, Validation(
-        data=code_of(repr([first.data, *(column.key for column in model._layout.columns)])),
+        data=code_of(repr([first.data, *(column.key for column in columns)])),
         steps_in_an_epoch=math.ceil(first.rows * (1 - share) / train_input.batch_size),
         rows=round(first.rows * share),
-        batches=list(iterate(batches)),
+        batches=list(modeling.iterate(batches)),
         signature=signatures[0],
     )

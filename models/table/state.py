@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from input_gen.training.safeguards import FITTED_WHEN_RESTORED
-from input_gen.training.starting_weights import copies_of
+from input_gen import modeling
+from input_gen.training.variables import copies_of
 
 from . import id_table
 from .network import BY_COLUMN, OWNERS, SCOPE, TABLE, Network
@@ -49,7 +49,7 @@ class State:
 
     def saver(self, config: Any) -> Any:
         """Make it once all variables are there."""
-        _v1.add_to_collection(FITTED_WHEN_RESTORED, f"{SCOPE}/")
+        modeling.fits_checkpoints(SCOPE)
         return _FittingSaver(
             self._codes,
             sharded=True,
@@ -65,12 +65,6 @@ def variable(
 ) -> Any:
     with tf.name_scope(""), _v1.name_scope(None):
         return _v1.Variable(value, trainable, name=f"{SCOPE}/{name}", use_resource=True)
-
-
-def assign(session: Any, target: Any, value: Any) -> None:
-    """It needs no op of its own, and so works in a finished graph."""
-    for copy in copies_of(target):
-        session.run(copy.initializer, {copy.initializer.inputs[1]: value})
 
 
 def mark_version(version: int) -> None:
@@ -102,7 +96,7 @@ class _FittingSaver(tf.compat.v1.train.Saver):
             self.build()
         reader = tf.train.load_checkpoint(save_path)
         shapes = reader.get_variable_to_shape_map()
-        variables = {copies_of(x)[0].op.name: x for x in self._var_list}
+        variables = {modeling.name_in_checkpoints(x): x for x in self._var_list}
         blocks = {
             f"{SCOPE}/{name}": self._blocks(name, reader)
             for name in BY_COLUMN
@@ -132,7 +126,7 @@ class _FittingSaver(tf.compat.v1.train.Saver):
                     f"{save_path} has {name!r} in the shape {shapes[name]}, but these settings "
                     f"make it {target.shape.as_list()}. {_GO_BACK}"
                 )
-            assign(session, target, value)
+            modeling.assign(session, target, value)
 
     def _blocks(self, name: str, reader: Any) -> np.ndarray:
         """For each block, the saved one that it is, or -1."""

@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from input_gen import modeling
+
 from .penalties import LINEAR_STEPS
-from .state import State, assign, variable
+from .state import State, variable
 
 _LEAST_STEPS, _MOST_STEPS, _LOOKS_IN_AN_EPOCH = 50, 1000, 4
 _PATIENCE, _LEAST_GAIN, _MOST_LOOKS, _DAYS_REMEMBERED = 8, 5e-4, 300, 4096
@@ -81,7 +83,7 @@ class UntilNoBetter(tf.compat.v1.train.SessionRunHook):
         if self._validation.data in session.run(self._finished):
             coord.request_stop()
         elif session.run(self._progress)[0] != self._validation.data:
-            assign(session, self._progress, [self._validation.data, self._now, 0])
+            modeling.assign(session, self._progress, [self._validation.data, self._now, 0])
         self._began = int(session.run(self._progress)[1])
 
     def before_run(self, run_context: Any) -> None:
@@ -103,13 +105,15 @@ class UntilNoBetter(tf.compat.v1.train.SessionRunHook):
         if is_first or loss < least * (1 - max(1 / self._validation.rows, _LEAST_GAIN)):
             in_vain = 0
             session.run(self._keep)
-            assign(session, self._least, loss)
+            modeling.assign(session, self._least, loss)
         else:
             in_vain += self._now > LINEAR_STEPS
-        assign(session, self._progress, [data, began, in_vain])
+        modeling.assign(session, self._progress, [data, began, in_vain])
         if in_vain >= _PATIENCE or looks >= _MOST_LOOKS or not math.isfinite(loss):
             session.run(self._go_back)
-            assign(session, self._finished, np.append(session.run(self._finished)[1:], data))
+            modeling.assign(
+                session, self._finished, np.append(session.run(self._finished)[1:], data)
+            )
             self._is_over = True
             epochs = (self._now - began) / self._validation.steps_in_an_epoch
             _log.info(

@@ -9,11 +9,11 @@ from typing import Any
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.base.errors import listing
-from input_gen.runtime.graphs import require
-from input_gen.training import metrics, ranking
+from input_gen import modeling
+from input_gen.modeling import listing
 
 from ..binary_labels import BinaryLabels
+from ..common import AVERAGE_LOSS
 from .columns import Facts, centre_and_scale
 
 
@@ -82,7 +82,7 @@ class Binary(Task):
     def vectors(self, outputs: tf.Tensor, targets: tf.Tensor) -> dict[str, tf.Tensor]:
         is_right = tf.equal(outputs[:, 0] > 0, targets > 0)
         return {
-            metrics.AVERAGE_LOSS: self.losses(outputs, targets),
+            AVERAGE_LOSS: self.losses(outputs, targets),
             "accuracy": tf.cast(is_right, tf.float32),
             "label/mean": targets,
             "prediction/mean": tf.sigmoid(outputs[:, 0]),
@@ -93,8 +93,8 @@ class Binary(Task):
     ) -> Any:
         scores, (share, update) = tf.sigmoid(outputs[:, 0]), means["label/mean"]
         return {
-            "auc": ranking.area(targets, scores, weights, "ROC"),
-            "auc_precision_recall": ranking.area(targets, scores, weights, "PR"),
+            "auc": modeling.area(targets, scores, weights, "ROC"),
+            "auc_precision_recall": modeling.area(targets, scores, weights, "PR"),
             "precision": tf.compat.v1.metrics.precision(targets, scores > 0.5, weights),
             "recall": tf.compat.v1.metrics.recall(targets, scores > 0.5, weights),
             "accuracy_baseline": (tf.maximum(share, 1 - share), update),
@@ -116,7 +116,7 @@ class Multiclass(Task):
             f"The label {self.label} has a value that is not among the classes of this model: "
             f"{listing(self.classes)}. Correct the data, or train in a new folder."
         )
-        return require(places < len(self.classes), places, problem)
+        return modeling.require(places < len(self.classes), places, problem)
 
     def losses(self, outputs: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         return tf.nn.sparse_softmax_cross_entropy_with_logits(targets, outputs)
@@ -128,7 +128,7 @@ class Multiclass(Task):
     def vectors(self, outputs: tf.Tensor, targets: tf.Tensor) -> dict[str, tf.Tensor]:
         is_right = tf.equal(tf.argmax(outputs, 1, tf.int32), targets)
         return {
-            metrics.AVERAGE_LOSS: self.losses(outputs, targets),
+            AVERAGE_LOSS: self.losses(outputs, targets),
             "accuracy": tf.cast(is_right, tf.float32),
         }
 
@@ -146,7 +146,7 @@ class Regression(Task):
     def targets(self, labels: tf.Tensor) -> tf.Tensor:
         labels = tf.cast(tf.reshape(labels, [-1]), tf.float64)
         problem = f"The label {self.label} is NaN or infinite. Drop such rows with a Filter."
-        return require(tf.math.is_finite(labels), labels, problem)
+        return modeling.require(tf.math.is_finite(labels), labels, problem)
 
     def losses(self, outputs: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         """Any loss that spares wild labels would predict less than the mean."""
@@ -163,7 +163,7 @@ class Regression(Task):
     def vectors(self, outputs: tf.Tensor, targets: tf.Tensor) -> dict[str, tf.Tensor]:
         found = self.predictions(outputs)["predictions"]
         return {
-            metrics.AVERAGE_LOSS: tf.square(found - targets),
+            AVERAGE_LOSS: tf.square(found - targets),
             "mae": tf.abs(found - targets),
             "label/mean": targets,
             "prediction/mean": found,
@@ -172,7 +172,7 @@ class Regression(Task):
     def streams(
         self, outputs: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor, means: Any
     ) -> Any:
-        squared, update = means[metrics.AVERAGE_LOSS]
+        squared, update = means[AVERAGE_LOSS]
         return {"rmse": (tf.sqrt(squared), update)}
 
 

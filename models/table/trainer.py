@@ -8,9 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.training import metrics
-from input_gen.training.gradients import clipping, over_replicas
-from input_gen.training.options import TrainingOptions
+from input_gen import modeling
 
 from ..common import the_label
 from . import id_table
@@ -30,11 +28,11 @@ _ROOM_FOR_LISTS, _USUAL_BATCH = 8, 1024
 
 
 def targets_of(model: ig.Model, task: Task, labels: Any) -> tf.Tensor:
-    return task.targets(the_label(TrainingOptions.of(model).without_weights(labels)))
+    return task.targets(the_label(modeling.TrainingOptions.of(model).without_weights(labels)))
 
 
 def weights_of(batch: Mapping[str, Any]) -> tf.Tensor:
-    return metrics.mask_of(batch) * batch.get(WEIGHT, 1.0)
+    return modeling.mask_of(batch) * batch.get(WEIGHT, 1.0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,9 +50,9 @@ class Trainer:
         dense = {name: x.read_value() for name, x in variables.items()}
         outputs, looked_up = self.network(dense | self.state.table, batch, training=True)
         losses, weights = task.losses(outputs, self._targets(labels)), weights_of(batch)
-        sums = tf.reduce_sum([metrics.mask_of(batch), weights], axis=1)
-        rows, total = tf.unstack(over_replicas(sums, on_tpu=False))
-        loss = tf.math.divide_no_nan(tf.reduce_sum(metrics.weighted(losses, weights)), total)
+        sums = tf.reduce_sum([modeling.mask_of(batch), weights], axis=1)
+        rows, total = tf.unstack(modeling.over_replicas(sums, on_tpu=False))
+        loss = tf.math.divide_no_nan(tf.reduce_sum(modeling.weighted(losses, weights)), total)
         gradients = tf.gradients(loss, [*dense.values(), *(looked_up or ())[1:2]])
 
         noise = task.noise(loss * tf.distribute.get_strategy().num_replicas_in_sync)
@@ -83,7 +81,7 @@ class Trainer:
                 pair = self._for_replicas(slices, weights), self.state.table[name]
                 updates.append(optimizer.apply_gradients([pair]))
         with tf.control_dependencies(updates):  # They read the step, which this one advances.
-            optimizer = clipping(self.model.create_optimizer(), self.model.clip_norm)
+            optimizer = modeling.clipping(self.model.create_optimizer(), self.model.clip_norm)
             train_op = optimizer.apply_gradients(pairs, step)
         if _v1.distribute.get_loss_reduction() == tf.distribute.ReduceOp.MEAN:
             loss *= tf.distribute.get_strategy().num_replicas_in_sync
@@ -97,7 +95,7 @@ class Trainer:
                 self.layout.task.losses(outputs, self._targets(labels)),
                 weights_of(batch),
             )
-            return tf.reduce_sum([metrics.weighted(losses, weights), weights], axis=1)
+            return tf.reduce_sum([modeling.weighted(losses, weights), weights], axis=1)
 
         return [UntilNoBetter(self.validation, self.state, summed_loss)] if self.validation else []
 

@@ -65,7 +65,7 @@ def test_names_folders_splits_and_labels(builder, monkeypatch):
     )
     assert [by_mode.num_examples(mode) for mode in ("train", "eval", "predict")] == [10, 30, 30]
     assert set(by_mode.create_dataset("eval").element_spec[1]) == {"text"}
-    assert by_mode._open("eval").traits.class_names == {"label": ["even", "odd"]}
+    assert by_mode.make_source("eval").class_names == {"label": ["even", "odd"]}
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import PIL.Image
 import pytest
 
 import input_gen as ig
-from input_gen.contract.contract import Contract
+from input_gen.training.contract.contract import Contract
 from input_gen_models import CannedLinearClassifier, CannedLinearRegressor, MLPClassifier
 from tests.contract.nights import Spy, day, files_in, reading, saved, train, warnings_in
 from tests.helpers import saved_step

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from scipy.stats import ks_2samp
 
 import input_gen as ig
-from input_gen.contract.comparison import is_clear
-from input_gen.contract.profile import Profile
-from input_gen.contract.sample import Column, Sample
+from input_gen.training.contract.comparison import is_clear
+from input_gen.training.contract.profile import Profile
+from input_gen.training.contract.sample import Column, Sample
 from input_gen_models import census_folder
 from tests.contract.nights import day, reading, saved, train, warnings_in
 from tests.helpers import saved_step

@@ -8,9 +8,9 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.base import storage
-from input_gen.formats import digests
-from input_gen.pipeline import known_data
+from input_gen.engine import known_data
+from input_gen.formats.files import digests
+from input_gen.io import storage
 from input_gen_models import MLPClassifier
 from tests.contract.nights import Spy, day, files_in, reading, saved, train
 from tests.helpers import ids, saved_step
@@ -158,7 +158,7 @@ def test_without_a_digest_a_file_that_was_written_again_is_new(tmp_path, monkeyp
 def test_a_cache_and_an_index_notice_a_file_of_the_same_size_and_time(
     tmp_path, monkeypatch, scheme
 ):
-    monkeypatch.setattr("input_gen.base.user_cache.BYTES_WORTH_SAVING", 0)
+    monkeypatch.setattr("input_gen.io.user_cache.BYTES_WORTH_SAVING", 0)
     path = tmp_path / "day.csv"
     for rows in ([*range(100, 400), 10, 1000], [10, *range(500, 800), 1000]):
         path.write_text("id\n" + "".join(f"{x}\n" for x in rows))

@@ -81,5 +81,7 @@ def test_no_spec_compiles_a_kernel_again_and_none_is_bound_to_one_processor(tmp_
         print([len(x.signatures) for x in kernels if "input_gen" in x.py_func.__module__])
     """
     assert run_python(code, cwd=tmp_path).stdout.strip() == "[1, 1, 1, 1, 1]"
-    intrinsics = re.findall(r"llvm\.[\w.]+", (ROOT / "input_gen/jit/lowering.py").read_text())
+    intrinsics = re.findall(
+        r"llvm\.[\w.]+", (ROOT / "input_gen/engine/jit/lowering.py").read_text()
+    )
     assert intrinsics == ["llvm.prefetch.p0"]

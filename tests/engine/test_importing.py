@@ -6,7 +6,7 @@ from tests.helpers import run_python
 def test_the_collector_is_left_as_it_was():
     code = """if 1:
         import contextlib, gc
-        from input_gen.base.lazy import importing
+        from input_gen.lazy import importing
 
         with contextlib.suppress(ImportError), importing():
             print(gc.isenabled())

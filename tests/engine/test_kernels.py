@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from input_gen.engine.shuffle import reordered
-from input_gen.engine.values import take_ranges
+from input_gen.engine.columns.shuffle import reordered
+from input_gen.engine.columns.values import take_ranges
 from input_gen.formats.tables import splitting
 from input_gen.formats.tables.scanner import Syntax, scan_rows
 

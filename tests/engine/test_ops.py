@@ -7,16 +7,17 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from input_gen.base.offsets import offsets_of
-from input_gen.columns.rows import as_spans
-from input_gen.engine import graph_ops, ops
-from input_gen.engine.gather import gather
+from input_gen.engine.columns import ops
+from input_gen.engine.columns.gather import gather
+from input_gen.engine.columns.strings import as_strings
+from input_gen.order.offsets import offsets_of
+from input_gen.tf.columns import ops as graph_ops
 
 
 def test_strings_of_every_length_have_tensorflows_hashes():
     random = np.random.default_rng(0)
     texts = [random.bytes(size) for size in [*range(300), 1000, 4096, 4097]]
-    spans = as_spans(texts)
+    spans = as_strings(texts)
     np.testing.assert_array_equal(ops.fingerprints(spans), graph_ops.fingerprints(texts))
     for buckets in (2**62, 2**63 - 1):
         wanted = tf.strings.to_hash_bucket_fast(texts, buckets)

@@ -14,10 +14,10 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from input_gen.columns.rows import as_spans
-from input_gen.engine.values import as_array
-from input_gen.formats.example.kernels import ABSENT, BYTES, CONTEXT, FEATURE_LISTS, FLOATS
-from input_gen.formats.example.tape import Key, Keys
+from input_gen.engine.columns.strings import as_strings
+from input_gen.engine.columns.values import as_array
+from input_gen.formats.records.example.kernels import ABSENT, BYTES, CONTEXT, FEATURE_LISTS, FLOATS
+from input_gen.formats.records.example.tape import Key, Keys
 
 NAMES = ["a", "b", "c", "", "é✓𝄞", "12345678", "123456789", "a\0", "long/" * 30]
 KINDS = {"bytes_list": 1, "float_list": 2, "int64_list": 3}
@@ -168,12 +168,12 @@ def one_round(seed):
     valid = [valid_record(rng) for _ in range(10)]
     records = valid + [mutated(rng, record) for record in valid * 20]
     parser = Keys(keys)
-    together = parser.parse([as_spans(records[:7]), as_spans(records[7:])])
+    together = parser.parse([as_strings(records[:7]), as_strings(records[7:])])
     for row, record in enumerate(records):
         expected, found = by_protobuf(record, keys), by_the_parser(together, row, keys)
         assert found == expected or (found is None and row >= len(valid)), (seed, record)
         # Alone in its buffer, any read beyond the record is out of bounds.
-        assert by_the_parser(parser.parse([as_spans([record])]), 0, keys) == found, (seed, record)
+        assert by_the_parser(parser.parse([as_strings([record])]), 0, keys) == found, (seed, record)
         outcomes["refused by both" if expected is None else "read" if found else "refused"] += 1
     return outcomes
 

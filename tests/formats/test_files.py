@@ -7,8 +7,8 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.base import user_cache
-from input_gen.formats.tfrecord import counts
+from input_gen.formats.records.tfrecord import counts
+from input_gen.io import user_cache
 from tests.helpers import DATA_ERRORS, example, id_files, ids, portable, reading, write, write_ids
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import strategies as st
 
 import input_gen as ig
-from input_gen.formats.tfrecord.frames import intact_bounds
+from input_gen.formats.records.tfrecord.frames import intact_bounds
 from tests.helpers import (
     DATA_ERRORS,
     ID_SPEC,

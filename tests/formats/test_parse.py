@@ -9,10 +9,11 @@ from PIL import Image
 
 import input_gen as ig
 from input_gen import FeatureSpec as Spec
-from input_gen.columns.rows import ID, RECORD, as_spans
-from input_gen.formats.example.graph_parser import Parser
-from input_gen.sources.examples import ExampleDecoder
+from input_gen.engine.columns.strings import as_strings
+from input_gen.engine.rows import rows_of_records
+from input_gen.formats.records.decoder import ExampleDecoder
 from input_gen.specs.schema import Schema
+from input_gen.tf.records.graph_parser import Parser
 from tests.helpers import (
     WithoutPython,
     assert_same,
@@ -257,7 +258,7 @@ def test_the_explanation_agrees_with_the_parser(spec, context, lists):
         refused = False
     except (tf.errors.InvalidArgumentError, ValueError):
         refused = True
-    rows = {ID: np.zeros(1, int), RECORD: as_spans([record])}
+    rows = rows_of_records(np.zeros(1, int), as_strings([record]))
     _, faults = ExampleDecoder(Schema({"x": spec}), "eval", str).checked([rows])
     assert refused == bool(faults)
 

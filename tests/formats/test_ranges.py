@@ -11,13 +11,12 @@ import pytest
 from hypothesis import strategies as st
 
 import input_gen as ig
-from input_gen.base import user_cache
-from input_gen.columns.rows import RECORD
-from input_gen.engine.ops import as_objects
-from input_gen.formats import kernels
-from input_gen.sources import records as record_sources
-from input_gen.sources.files import ByteRanges
-from input_gen.sources.records import RecordSource
+from input_gen.engine.rows import RECORD
+from input_gen.formats.files import kernels
+from input_gen.formats.files.source import ByteRanges
+from input_gen.formats.records import source as record_sources
+from input_gen.formats.records.source import RecordSource
+from input_gen.io import user_cache
 from tests.helpers import DATA_ERRORS, example, ids, reading, write
 from tests.tfds_builders import Assorted
 
@@ -29,11 +28,11 @@ def _the_index_of_small_files_is_stored_too(monkeypatch):
 
 def ranges_of(paths, size):
     whole = {"x": ig.FeatureSpec((), "string", data_format="record")}
-    return ByteRanges(reading(paths, feature_spec=whole)._open("eval"), size)
+    return ByteRanges(reading(paths, feature_spec=whole).make_source("eval"), size)
 
 
 def records_in(ranges, units):
-    return as_objects(ranges.rows_of(np.sort(units))[RECORD]).tolist()
+    return list(map(bytes, ranges.rows_of(np.sort(units))[RECORD].to_pylist()))
 
 
 @pytest.mark.slow

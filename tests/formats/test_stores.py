@@ -23,8 +23,8 @@ import tensorflow as tf
 
 import input_gen as ig
 from benchmarks import s3_server
-from input_gen.base.stores import buckets, connections, folders, objects
-from input_gen.base.stores.hdfs import Hdfs
+from input_gen.io.stores import buckets, connections, folders, objects
+from input_gen.io.stores.hdfs import Hdfs
 from input_gen.testing import check_generator
 from tests.backends.test_webdataset import shards
 from tests.helpers import (
@@ -334,8 +334,8 @@ def test_a_scheme_that_a_plugin_gives_tensorflow_stays_with_it(monkeypatch):
 
 
 def test_a_store_that_tensorflow_reads_too_is_read_in_python(upload, tmp_path, monkeypatch):
-    monkeypatch.setattr("input_gen.sources.records.is_known_to_tensorflow", lambda _: True)
-    monkeypatch.delattr("input_gen.pipeline.graph_readers.NativeReader")
+    monkeypatch.setattr("input_gen.formats.records.source.is_known_to_tensorflow", lambda _: True)
+    monkeypatch.delattr("input_gen.tf.portable.readers.NativeReader")
     write_ids(tmp_path, [5])
     assert ids(reading(upload())) == list(range(5))
 

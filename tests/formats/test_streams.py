@@ -13,8 +13,8 @@ import tensorflow as tf
 from hypothesis import strategies as st
 
 import input_gen as ig
-from input_gen.formats.tfrecord.files import describe_file
-from input_gen.formats.tfrecord.streams import read_records
+from input_gen.formats.records.tfrecord.files import describe_file
+from input_gen.formats.records.tfrecord.streams import read_records
 from tests.helpers import DATA_ERRORS, example, ids, in_ram, portable, reading, write
 
 READERS = pytest.mark.parametrize(

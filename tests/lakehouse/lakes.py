@@ -18,7 +18,7 @@ from pyiceberg.typedef import Record
 
 import input_gen as ig
 from input_gen.formats.tables.stored_rows import StoredRows
-from input_gen.generator import open_input
+from input_gen.opening import open_input
 
 
 def rows(first, count=40):

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 import input_gen as ig
-from input_gen.stages import cache_store
+from input_gen.engine import cache_store
 from tests.helpers import (
     add_noise,
     assert_same,

@@ -12,8 +12,8 @@ import tensorflow as tf
 from PIL import Image
 
 import input_gen as ig
-from input_gen.base import machine
-from input_gen.sources.source import ReadOptions
+from input_gen.engine import machine
+from input_gen.engine.source import ReadOptions
 from tests import rows
 from tests.helpers import ID_SPEC, add_noise, assert_same, batches, gradient, reading, write
 
@@ -30,9 +30,9 @@ def pretending(cores):
     with (
         mock.patch.object(os, "sched_getaffinity", lambda _: range(cores), create=True),
         mock.patch.object(machine, "_quotas", list),
-        mock.patch("input_gen.sources.source._BYTES_WORTH_THREADS", 0),
-        mock.patch("input_gen.sources.source._BLOCK_ROWS", 32),
-        mock.patch("input_gen.sources.tables._BLOCK_ROWS", 32),
+        mock.patch("input_gen.engine.source._BYTES_WORTH_THREADS", 0),
+        mock.patch("input_gen.engine.source._BLOCK_ROWS", 32),
+        mock.patch("input_gen.formats.tables.source._BLOCK_ROWS", 32),
     ):
         assert machine.cores() == cores
         yield
@@ -182,7 +182,7 @@ def test_the_blocks_of_one_text_file_are_parsed_side_by_side(tmp_path):
 
     met = []
     with pretending(16):
-        source = generator._open("eval")
+        source = generator.make_source("eval")
         list(source.scan(ReadOptions(32), held_up))
     assert met
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import input_gen as ig
-from input_gen.formats.ranges import RangeReader
+from input_gen.formats.files.ranges import RangeReader
 from tests.helpers import ID_SPEC, id_files, reading, write, write_ids
 from tests.pipeline.test_order import Parted, joined, mixed, numbered
 from tests.rows import id_batches, ids, trained_on

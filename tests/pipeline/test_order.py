@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
-from input_gen.sources import records
+from input_gen.formats.records import source as records
 from tests import rows
 from tests.helpers import (
     ID_SPEC,

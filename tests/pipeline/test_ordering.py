@@ -9,17 +9,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import input_gen as ig
-from input_gen.backends.base import Backend
-from input_gen.base.offsets import offsets_of, ranges
-from input_gen.columns.rows import CELLS, ID, first_id, in_pieces
+from input_gen.engine.arrow_decoder import ArrowDecoder
+from input_gen.engine.reader import SourceReader
+from input_gen.engine.rows import CELLS, ID, first_id, in_pieces
+from input_gen.engine.source import Access, Size, Source, Units, ready
+from input_gen.generator import InputGenerator
 from input_gen.order.lanes import Lanes
+from input_gen.order.offsets import offsets_of, ranges
 from input_gen.order.options import Order
 from input_gen.order.quotas import Draws
 from input_gen.order.shares import Shard
 from input_gen.order.sizes import range_bytes, window_examples
-from input_gen.pipeline.reader import SourceReader
-from input_gen.sources.arrow_decoder import ArrowDecoder
-from input_gen.sources.source import Source, Traits, Units, ready
 from input_gen.specs.schema import Schema
 from tests.helpers import ID_SPEC
 
@@ -35,7 +35,8 @@ class Numbers(Source):
 
     def __init__(self, counts, *, are_small=False, are_counted=True):
         self.counts, self.are_counted, self.opened = np.array(counts), are_counted, []
-        self.traits = Traits(example_bytes=1, examples=sum(counts), has_small_units=are_small)
+        self.size = Size(example_bytes=1, examples=sum(counts))
+        self.access = Access(has_small_units=are_small)
         self.decoder = ArrowDecoder(Schema(ID_SPEC), "train", {VALUE: np.zeros(0, int)}, str)
 
     def list_units(self):
@@ -69,8 +70,8 @@ def stream(are_small, counts, window, seed, *, shard=None, start=0, are_counted=
 
 @pytest.mark.slow
 def test_a_source_of_four_methods_keeps_every_promise():
-    class MadeUp(Backend):
-        def _open(self, mode):
+    class MadeUp(InputGenerator):
+        def make_source(self, mode):
             return Numbers([7, 0, 20, 3])
 
     ig.testing.check_generator(MadeUp)

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import input_gen as ig
-from input_gen.base.user_cache import BYTES_WORTH_SAVING
+from input_gen.io.user_cache import BYTES_WORTH_SAVING
 from tests import rows
 from tests.helpers import add_noise, assert_same, batches, id_batches, portable, reading, write
 

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 import input_gen as ig
 from input_gen.cli.terminal import as_lists
-from input_gen.columns.layouts import examples_in
-from input_gen.runtime.graphs import iterate
+from input_gen.engine.columns.unbatching import examples_in
+from input_gen.tf.graphs import iterate
 
 INT, FLOAT, TEXT = (ig.FeatureSpec((), dtype) for dtype in ("int64", "float64", "string"))
 

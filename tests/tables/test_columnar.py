@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import input_gen as ig
-from input_gen.formats import compression
+from input_gen.formats.files import compression
 from tests.helpers import (
     SHARED_DATA,
     assert_same,

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import input_gen as ig
-from input_gen.sources import tables
+from input_gen.formats.tables import source as tables
 from tests.rows import id_batches, ids
 from tests.tables.tables import INT, WRITERS, columns, ragged, save
 

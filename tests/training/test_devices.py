@@ -8,12 +8,12 @@ from tensorflow.python.tpu import tpu_system_metadata
 
 import input_gen as ig
 import input_gen_models as models
-from input_gen.generator import open_input
-from input_gen.pipeline.dataset import build
-from input_gen.pipeline.job import Job
-from input_gen.pipeline.placement import Placement
+from input_gen.compat.internals import tpu_shape
+from input_gen.engine.job import Job
+from input_gen.engine.placement import Placement
+from input_gen.opening import open_input
+from input_gen.tf.dataset import build
 from input_gen.training import devices, inputs
-from input_gen.training.bridge.internals import tpu_shape
 from input_gen.training.metrics import with_counts
 from tests.helpers import batches, free_port, run_forked, run_python, write
 from tests.training import toy

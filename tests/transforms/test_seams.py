@@ -9,11 +9,11 @@ import tensorflow as tf
 
 import input_gen as ig
 import input_gen_models
-from input_gen.generator import open_input
+from input_gen.engine.job import Job
+from input_gen.engine.placement import Placement
+from input_gen.opening import open_input
 from input_gen.order.shares import Shard
-from input_gen.pipeline.dataset import build
-from input_gen.pipeline.job import Job
-from input_gen.pipeline.placement import Placement
+from input_gen.tf.dataset import build
 from tests import rows as numpy_rows
 from tests.helpers import (
     ID_SPEC,

@@ -1,6 +1,6 @@
 import pytest
 
-from input_gen.workers import pool
+from input_gen.engine.workers import pool
 
 
 @pytest.fixture(autouse=True)

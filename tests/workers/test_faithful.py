@@ -16,7 +16,7 @@ import pytest
 from numpy.random import rand as imported_rand
 
 import input_gen as ig
-from input_gen.workers import randomness
+from input_gen.engine.workers import randomness
 from tests.helpers import DATA_ERRORS, ID_SPEC, assert_same, batches, ids, wait_until
 
 
@@ -222,7 +222,7 @@ def test_code_that_hangs_is_reported_and_signals_still_end_the_run(
 ):
     code = """if 1:
         import logging, sys, time, input_gen as ig
-        from input_gen.workers import randomness
+        from input_gen.engine.workers import randomness
         from tests.training import toy
         logging.basicConfig()
         randomness.SECONDS_UNTIL_STUCK = 4

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import input_gen as ig
 from input_gen.order.packs import pieces_of
-from input_gen.runtime.graphs import iterate
+from input_gen.tf.graphs import iterate
 from input_gen_models import ConvClassifier
 from tests.helpers import DATA_ERRORS, assert_same, batches, gradient, id_files, ids, jpeg, write
 from tests.training import toy

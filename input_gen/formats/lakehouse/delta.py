@@ -13,8 +13,7 @@ import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
-from input_gen.base import filesystems
-from input_gen.base.errors import DataError, listing
+from input_gen.errors import DataError, listing
 from input_gen.formats.lakehouse.log import (
     STORED_ID,
     STORED_NAMES,
@@ -25,6 +24,7 @@ from input_gen.formats.lakehouse.log import (
     reading_log,
 )
 from input_gen.formats.lakehouse.schemas import with_fields
+from input_gen.io import filesystems
 
 _HONOURED = frozenset(
     {"columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}

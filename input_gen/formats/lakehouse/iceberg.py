@@ -24,9 +24,7 @@ from pyiceberg.table.puffin import PuffinFile
 from pyiceberg.table.snapshots import Operation, ancestors_of
 from pyiceberg.transforms import IdentityTransform, VoidTransform
 
-from input_gen.base import filesystems
-from input_gen.base.errors import DataError
-from input_gen.base.storage import as_path, read_text
+from input_gen.errors import DataError
 from input_gen.formats.lakehouse.log import (
     STORED_ID,
     STORED_NAMES,
@@ -37,6 +35,8 @@ from input_gen.formats.lakehouse.log import (
     reading_log,
 )
 from input_gen.formats.lakehouse.schemas import PARQUET_ID, with_default, with_fields
+from input_gen.io import filesystems
+from input_gen.io.storage import as_path, read_text
 
 _FAILURES = (ValueError, KeyError, OSError, EOFError, NotImplementedError, ValidationError)
 _COMPRESSED = (".gz.metadata.json", ".metadata.json.gz")

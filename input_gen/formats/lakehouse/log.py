@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from input_gen.base.errors import DataError
+from input_gen.errors import DataError
 
 STORED_ID, STORED_NAMES = b"input_gen.id", b"input_gen.names"
 """Keys of a field's metadata: its id in the data files, and its names in those without ids."""

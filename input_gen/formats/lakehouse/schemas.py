@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from input_gen.engine.columns.arrow_types import is_text
 from input_gen.formats.lakehouse.log import DEFAULT, STORED_ID, STORED_NAMES
-from input_gen.formats.tables.values import is_text
 
 PARQUET_ID = b"PARQUET:field_id"
 

@@ -13,17 +13,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from input_gen.base.errors import DataError, listing, unknown
-from input_gen.base.fingerprints import of_values
-from input_gen.base.stores import lookups
-from input_gen.base.stores.store import StoreError
+from input_gen.errors import DataError, listing, unknown
+from input_gen.formats.files.patterns import natural_order
+from input_gen.formats.files.stored_files import Inode, status_of
 from input_gen.formats.lakehouse.log import Entry, Log, Plan, as_text, require_library
 from input_gen.formats.lakehouse.table import LiveFile, LiveTable
-from input_gen.formats.patterns import natural_order
-from input_gen.formats.stored_files import Inode, status_of
 from input_gen.formats.tables.logged import DELTA, Logged, Pin
 from input_gen.formats.tables.options import TableOptions
 from input_gen.formats.tables.partitions import Choice
+from input_gen.io.fingerprints import of_values
+from input_gen.io.stores import lookups
+from input_gen.io.stores.store import StoreError
 
 
 class Snapshots:

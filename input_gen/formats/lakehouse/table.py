@@ -7,9 +7,7 @@ from typing import NamedTuple, cast
 import numpy as np
 import pyarrow as pa
 
-from input_gen.base.errors import DataError
-from input_gen.base.fingerprints import of_values
-from input_gen.base.offsets import offsets_of
+from input_gen.errors import DataError
 from input_gen.formats.lakehouse.log import Entry
 from input_gen.formats.lakehouse.schemas import absent, conformed, is_unchanged, stored_field
 from input_gen.formats.tables.columnar import WHOLE_FILE, ColumnarTable, Contents, ParquetTable
@@ -17,6 +15,8 @@ from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.nested import Steps
 from input_gen.formats.tables.options import TableOptions
 from input_gen.formats.tables.table import Part, Wanted
+from input_gen.io.fingerprints import of_values
+from input_gen.order.offsets import offsets_of
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

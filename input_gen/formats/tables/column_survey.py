@@ -7,23 +7,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from input_gen.base.errors import DataError, Mismatch
-from input_gen.formats.tables import sampling, times
-from input_gen.formats.tables.fields import as_written
-from input_gen.formats.tables.nested import Nested, as_mask, is_vector, nulls_in, shape_and_values
-from input_gen.formats.tables.numbers import AMBIGUOUS, DECORATED, Flaw, Spelling, matches
-from input_gen.formats.tables.table import Cells, Table, plain
-from input_gen.formats.tables.values import (
-    EXACT_IN_A_FLOAT,
-    Values,
-    as_values,
-    dtype_for,
+from input_gen.engine.columns.arrow_types import (
+    as_mask,
     is_binary,
     is_text,
+    nulls_in,
+    shape_and_values,
     time_unit_of,
 )
-from input_gen.images.codec import decode_image
-from input_gen.images.headers import image_format
+from input_gen.engine.images.codec import decode_image
+from input_gen.engine.images.headers import image_format
+from input_gen.errors import DataError, Mismatch
+from input_gen.formats.tables import sampling, times
+from input_gen.formats.tables.fields import as_written
+from input_gen.formats.tables.nested import Flattened, is_vector
+from input_gen.formats.tables.numbers import AMBIGUOUS, DECORATED, Flaw, Spelling, matches
+from input_gen.formats.tables.table import Cells, Table, plain
+from input_gen.formats.tables.values import EXACT_IN_A_FLOAT, Values, as_values, dtype_for
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import DAY, MICROSECOND, FeatureSpec
 
@@ -151,7 +151,7 @@ class ColumnSurvey:
             return self._has_other_than_zero and bool(self.null_rows) and not self._is_large
         return self._has_other_than_zero
 
-    def _look_for_times(self, column: Nested, cells: Cells) -> None:
+    def _look_for_times(self, column: Flattened, cells: Cells) -> None:
         first = column.values.drop_null()[:_CELLS_THAT_SHOW_TIMES]
         written = times.Written(first)
         if self.is_guess and written.has_short_years:
@@ -160,14 +160,14 @@ class ColumnSurvey:
             self.time_unit = self.time_unit or sampling.time_unit(self._table, self.name)
             self.dtypes = [dtypes.int64, dtypes.string] if self.is_guess else self.dtypes
 
-    def _as_written(self, column: Nested) -> Nested:
+    def _as_written(self, column: Flattened) -> Flattened:
         options, texts = self._table.options, column.values
         if options.list_separator and is_text(texts.type) and not self._splits:
             has_separator = pc.match_substring(texts.cast(pa.string()), options.list_separator)
             self._splits = bool(as_mask(has_separator).any())
         return as_written(column, self.name, options, splits=self._splits)
 
-    def _try(self, column: Nested, cells: Cells) -> Values | None:
+    def _try(self, column: Flattened, cells: Cells) -> Values | None:
         dtype, texts = self.dtypes[0], column.values
         is_spelt = is_text(texts.type) and len(self.dtypes) > 1
         spelling = Spelling(self.name in cells.decimal_commas, self.is_guess, self.time_unit)
@@ -188,7 +188,7 @@ class ColumnSurvey:
             self._has_other_than_zero |= bool(found.data.any())
         return found
 
-    def _refuse_doubtful_commas(self, found: Values, column: Nested, cells: Cells) -> None:
+    def _refuse_doubtful_commas(self, found: Values, column: Flattened, cells: Cells) -> None:
         """`1,2` may be two tags. It is a decimal only in a file whose cells something else parts.
 
         Even there, `1,1` beside `1,10` is no way to write numbers.
@@ -203,7 +203,7 @@ class ColumnSurvey:
                 self._described(flaw, column, cells) + _TEXT_OR_NUMBERS.format(self.name)
             )
 
-    def _is_spelt_as(self, dtype: dtypes.DType, column: Nested) -> bool:
+    def _is_spelt_as(self, dtype: dtypes.DType, column: Flattened) -> bool:
         """Whoever writes 1 means no bool. pandas writes an id as 17.0, but never as 17.00."""
         if dtype == dtypes.bool:
             return not matches(column.values, r"(?s)[^tTfF].*|.{0,3}").any()
@@ -222,7 +222,7 @@ class ColumnSurvey:
             return self._as_times(texts, spelling._replace(time_unit=MICROSECOND))
         return found._replace(flaws=[*flaws, *found.flaws])
 
-    def _note(self, found: Values, column: Nested, cells: Cells) -> None:
+    def _note(self, found: Values, column: Flattened, cells: Cells) -> None:
         """Refuses cells that may be numbers or text. Tells of a typo that makes a column text."""
         kinds = {flaw.kind: flaw for flaw in found.flaws}
         numbers = self.values + int(np.count_nonzero(~found.is_null))
@@ -236,7 +236,7 @@ class ColumnSurvey:
             cause = self._described(found.flaws[0], column, cells)
             self.doubt = f"{cause} So the whole column is read as text, unless dtypes names it."
 
-    def _described(self, flaw: Flaw, column: Nested, cells: Cells) -> str:
+    def _described(self, flaw: Flaw, column: Flattened, cells: Cells) -> str:
         row = column.rows_of(flaw.items[:1], len(column.levels))[0]
         text = column.values[int(flaw.items[0])].as_py()
         fault = Mismatch(flaw.kind, self.name, f"holds {text!r:.60}, {flaw.problem}")

@@ -13,16 +13,16 @@ import pyarrow as pa
 import pyarrow.orc
 import pyarrow.parquet as pq
 
-from input_gen.base.errors import DataError
-from input_gen.base.fingerprints import MOST_FILES
-from input_gen.columns.rows import first_id, split_id
-from input_gen.formats.stored_files import are_in_store, for_each, looked_at, read_bytes
+from input_gen.engine.rows import first_id, split_id
+from input_gen.errors import DataError
+from input_gen.formats.files.stored_files import are_in_store, for_each, looked_at, read_bytes
 from input_gen.formats.tables import nested
 from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.nested import Steps
 from input_gen.formats.tables.opening import opened
 from input_gen.formats.tables.options import TableOptions
 from input_gen.formats.tables.table import Cells, Part, StoredColumns, Table, Wanted, matching
+from input_gen.io.fingerprints import MOST_FILES
 
 _INDEX, _STORED_INDEX = "index", "__index_level_0__"
 _MOST_BYTES_AT_ONCE, _MOST_HIDDEN_BYTES = 2**24, 2**31
@@ -130,7 +130,7 @@ class ColumnarTable(Table):
             columns = dict(zip(plan.plain, map(arrays.get, plan.plain.values()), strict=True))
             for name, way in plan.nested.items():
                 try:
-                    columns[name] = nested.select(arrays[way[0]], way[1:])
+                    columns[name] = nested.select(arrays[way[0]], way[1:]).as_array()
                 except pa.ArrowException as error:
                     raise DataError(f"{own.file.path}, column {name!r}: {error}.") from None
             for name, (start, step, _) in ranges.items():

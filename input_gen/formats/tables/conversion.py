@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from input_gen.base.errors import Mismatch
-from input_gen.columns.rows import in_columns
+from input_gen.engine.columns.values import in_columns
+from input_gen.errors import Mismatch
 from input_gen.formats.tables.fields import Field
-from input_gen.formats.tables.nested import Nested, select
+from input_gen.formats.tables.nested import Flattened, select
 from input_gen.formats.tables.table import Cells
 from input_gen.specs.feature_spec import is_optional
 
@@ -64,7 +64,7 @@ class Converter:
                 converted.update(zip(alike.numbers, arrays, strict=False))
                 continue
             for number, field in zip(alike.numbers, alike.fields, strict=True):
-                column = cells.columns.get(field.name) or Nested([], pa.nulls(len(cells.ids)))
+                column = cells.columns.get(field.name) or Flattened([], pa.nulls(len(cells.ids)))
                 converted[number], found = field.convert(column, alike.has_decimal_comma)
                 for row, fault in found:
                     faults[row].append(fault)
@@ -72,14 +72,14 @@ class Converter:
         return pa.RecordBatch.from_arrays(arrays, schema=self._schema), faults
 
     def _plan(self, cells: Cells, types: Sequence[Any]) -> list[_Alike]:
-        """A column that is no array of Arrow's has its class in place of a type."""
+        """An absent column has the class of `None` in place of a type."""
         found: dict[object, _Alike] = {}
         for number, (field, kind) in enumerate(zip(self._fields, types, strict=True)):
             if field.name not in cells.columns:
                 self._require(cells, field)
             has_comma = field.name in cells.decimal_commas
             is_ready = isinstance(kind, pa.DataType) and field.takes_as_it_is(kind)
-            key = number if kind is Nested else (field.kind, str(kind), has_comma)
+            key = field.kind, str(kind), has_comma
             alike = found.setdefault(
                 key, _Alike([], [], has_comma, is_ready, is_optional(field.spec))
             )
@@ -100,7 +100,7 @@ def _together(alike: _Alike, stored: list[Any], rows: int) -> Any:
     if len(stored) == 1:
         return None
     if stored[0] is None:
-        blank = field.convert_stacked(Nested([], pa.nulls(rows)), alike.has_decimal_comma)
+        blank = field.convert_stacked(Flattened([], pa.nulls(rows)), alike.has_decimal_comma)
         return None if blank is None else itertools.repeat(blank)
     if pa.types.is_dictionary(stored[0].type):
         stored = pa.chunked_array(stored).cast(stored[0].type.value_type).chunks

@@ -4,7 +4,7 @@ import codecs
 import contextlib
 from collections.abc import Callable, Iterator
 
-from input_gen.base.errors import DataError
+from input_gen.errors import DataError
 from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.opening import opened
 

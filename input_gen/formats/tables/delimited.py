@@ -12,22 +12,22 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from input_gen.base.errors import DataError, Mismatch
-from input_gen.base.filesystems import is_local
-from input_gen.columns.rows import split_id
-from input_gen.formats.stored_files import read_bytes
+from input_gen.engine.columns.arrow_types import nulls_in
+from input_gen.engine.rows import split_id
+from input_gen.errors import DataError, Mismatch
+from input_gen.formats.files.stored_files import read_bytes
 from input_gen.formats.tables.decoding import text_of
 from input_gen.formats.tables.dialect import sniff
 from input_gen.formats.tables.files import TableFile, kind_of
 from input_gen.formats.tables.headers import is_word
 from input_gen.formats.tables.lines import HEAD_BYTES, Dialect, LineTable, Parsed
-from input_gen.formats.tables.nested import nulls_in
 from input_gen.formats.tables.numbers import DOUBTFUL_POINT, SURE_COMMA, SURE_POINT, matches
 from input_gen.formats.tables.options import DOUBLE, TableOptions
 from input_gen.formats.tables.scanner import Buffer, Scan, holds, scan_rows
 from input_gen.formats.tables.splitting import split, split_quickly
 from input_gen.formats.tables.table import Cells, Wanted, matching
 from input_gen.formats.tables.totals import refuse_totals
+from input_gen.io.filesystems import is_local
 from input_gen.specs import dtypes
 
 _STRAY_QUOTE = (

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from input_gen.base.errors import DataError
+from input_gen.errors import DataError
 from input_gen.formats.tables.decoding import head_of
 from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.headers import MOST_TITLE_ROWS, Sample, header_of, top_row

@@ -10,25 +10,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from input_gen.base.errors import Mismatch, SpecError
-from input_gen.base.offsets import offsets_of
-from input_gen.columns.rows import as_spans
+from input_gen.engine.columns.arrow_types import is_binary, is_text, nulls_in, shape_and_values
+from input_gen.engine.columns.strings import as_strings
+from input_gen.errors import Mismatch, SpecError
 from input_gen.formats.tables import sampling, times
-from input_gen.formats.tables.nested import Level, Nested, nulls_in, shape_and_values
+from input_gen.formats.tables.nested import Flattened, Level
 from input_gen.formats.tables.numbers import Flaw, Spelling
 from input_gen.formats.tables.options import TableOptions
 from input_gen.formats.tables.table import Table
 from input_gen.formats.tables.text_lists import has_lists, split
 from input_gen.formats.tables.text_lists import parse as parse_lists
-from input_gen.formats.tables.values import (
-    Values,
-    arrow_type,
-    as_values,
-    dtype_for,
-    is_binary,
-    is_text,
-    to_arrow,
-)
+from input_gen.formats.tables.values import Values, arrow_type, as_values, dtype_for, to_arrow
+from input_gen.order.offsets import offsets_of
 from input_gen.specs import dtypes
 from input_gen.specs.casting import cast
 from input_gen.specs.feature_spec import (
@@ -169,7 +162,7 @@ class Field:
                 f"{self.spec.shape}. Give it an axis for each, as in {axes}."
             )
 
-    def convert_stacked(self, cells: Nested, has_decimal_comma: bool) -> pa.Array | None:
+    def convert_stacked(self, cells: Flattened, has_decimal_comma: bool) -> pa.Array | None:
         """Several columns of this `kind` at once, unless one of them needs a look of its own."""
         if self._spells_lists(cells):
             return None
@@ -183,7 +176,7 @@ class Field:
         array, faults = self._as_arrow(cells, found, [])
         return None if faults else array
 
-    def convert(self, cells: Nested, has_decimal_comma: bool) -> tuple[pa.Array, list[Any]]:
+    def convert(self, cells: Flattened, has_decimal_comma: bool) -> tuple[pa.Array, list[Any]]:
         """The array, and the faults of some of its rows. Those rows hold anything."""
         if self._spells_lists(cells):
             has_decimal_comma = False  # Within brackets, a comma parts the items.
@@ -216,18 +209,18 @@ class Field:
         lengths.append(np.full(counts[-1], math.prod(value.shape[outer:])))
         flat: Any = value.ravel()
         if flat.dtype.hasobject:
-            flat = as_spans([item or b"" for item in flat])
+            flat = as_strings([item or b"" for item in flat])
         return self._nested(to_arrow(flat, self._item_type), lengths, np.zeros(1, bool))[0]
 
-    def _spells_lists(self, cells: Nested) -> bool:
+    def _spells_lists(self, cells: Flattened) -> bool:
         return bool(self._shape and self._table.is_text and has_lists(cells.values))
 
-    def _item_filling(self, cells: Nested) -> Any:
+    def _item_filling(self, cells: Flattened) -> Any:
         """A null within a list is filled at once."""
         return None if self.is_single and not cells.levels else self._filling
 
     def _as_arrow(
-        self, cells: Nested, found: Values, faults: list[Any]
+        self, cells: Flattened, found: Values, faults: list[Any]
     ) -> tuple[pa.Array, list[Any]]:
         data, is_null, _ = found
         if self.is_single and not cells.levels:
@@ -237,7 +230,7 @@ class Field:
         values = to_arrow(data, self._item_type)
         if not cells.levels:  # Each value is a list of one, and a null is no list.
             values = values.filter(~is_null)
-            cells = Nested([Level((~is_null).astype(np.int64), is_null)], cells.values)
+            cells = Flattened([Level((~is_null).astype(np.int64), is_null)], cells.values)
         elif not self._fills_items:
             rows = cells.rows_of(np.flatnonzero(is_null), len(cells.levels))
             faults += self._at(np.unique(rows), "missing", self._of_a_null_item)
@@ -289,7 +282,7 @@ class Field:
             return np.zeros_like(outermost.is_null)
         return outermost.is_null if self._shape[0] is None else outermost.lengths == 0
 
-    def _misfits(self, cells: Nested) -> Faults:
+    def _misfits(self, cells: Flattened) -> Faults:
         """The rows whose lists are null, or not of the spec's lengths."""
         spec, is_flat = self.spec, len(cells.levels) != len(self._shape)
         for depth, (lengths, is_null) in enumerate(cells.levels):
@@ -320,7 +313,7 @@ class Field:
         return ((row, Mismatch(kind, self.name, problem)) for row in rows.tolist())
 
 
-def as_written(cells: Nested, name: str, options: TableOptions, *, splits: bool) -> Nested:
+def as_written(cells: Flattened, name: str, options: TableOptions, *, splits: bool) -> Flattened:
     """Text with the user's spellings of null made null, and with `splits` cut into lists."""
     if not is_text(cells.values.type):
         return cells

@@ -8,27 +8,31 @@ import re
 import zlib
 from collections.abc import Callable
 
-from input_gen.base import filesystems
-from input_gen.base.errors import DataError, listing, unknown
-from input_gen.base.fingerprints import MOST_FILES, spread
-from input_gen.base.lazy import op_errors
-from input_gen.base.stores.lookups import caching_lookups
-from input_gen.formats.completeness import folders_above, missing_shards, refuse_unfinished_writes
-from input_gen.formats.compression import compression_of
-from input_gen.formats.data_files import data_among, extension_of, plain_names, without_links
-from input_gen.formats.globs import children, fixed_start, folders_within, glob, is_hidden
-from input_gen.formats.patterns import (
+from input_gen.errors import DataError, listing, unknown
+from input_gen.formats.files.completeness import (
+    folders_above,
+    missing_shards,
+    refuse_unfinished_writes,
+)
+from input_gen.formats.files.compression import compression_of
+from input_gen.formats.files.data_files import data_among, extension_of, plain_names, without_links
+from input_gen.formats.files.patterns import (
     FilePatterns,
     as_typed,
     natural_order,
     split_patterns,
     why_nothing_matches,
 )
-from input_gen.formats.stored_files import StoredFile, looked_at, read_bytes, status_of
+from input_gen.formats.files.stored_files import StoredFile, looked_at, read_bytes, status_of
+from input_gen.formats.records.tfrecord.files import is_header
 from input_gen.formats.tables.logged import logged_table_at, refuse_logged_tables
 from input_gen.formats.tables.options import ARROW, ORC, PARQUET
 from input_gen.formats.tables.partitions import Choice, Partition, in_folder_name, partition_of
-from input_gen.formats.tfrecord.files import is_header
+from input_gen.io import filesystems
+from input_gen.io.fingerprints import MOST_FILES, spread
+from input_gen.io.globs import children, fixed_start, folders_within, glob, is_hidden
+from input_gen.io.stores.lookups import caching_lookups
+from input_gen.lazy import op_errors
 
 LINES, RECORDS, BINARY = "lines", "records", "binary"
 """The kinds of files, with the columnar formats."""

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 
-from input_gen.base.errors import DataError
+from input_gen.errors import DataError
+from input_gen.formats.files.stored_files import for_each, looked_at
 from input_gen.formats.lakehouse.table import LiveFile, LiveTable
-from input_gen.formats.stored_files import for_each, looked_at
 from input_gen.formats.tables.columnar import ArrowTable, OrcTable, ParquetTable
 from input_gen.formats.tables.decoding import head_of
 from input_gen.formats.tables.delimited import CsvTable

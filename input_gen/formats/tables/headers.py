@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from input_gen.base.errors import DataError
+from input_gen.errors import DataError
 from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.numbers import NULL_WORDS
 from input_gen.formats.tables.scanner import Scan, Syntax

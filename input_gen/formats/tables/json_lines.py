@@ -12,19 +12,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from input_gen.base.errors import DataError, Mismatch
-from input_gen.base.fingerprints import spread
-from input_gen.columns.rows import in_columns
-from input_gen.formats.stored_files import looked_at
+from input_gen.engine.columns.arrow_types import shape_and_values
+from input_gen.engine.columns.values import in_columns
+from input_gen.errors import DataError, Mismatch
+from input_gen.formats.files.stored_files import looked_at
 from input_gen.formats.tables import nested
 from input_gen.formats.tables.decoding import head_of
 from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.json_objects import objects_in, parse_object, paths_in, type_of
 from input_gen.formats.tables.lines import FILES_DESCRIBED, HEAD_BYTES, Dialect, LineTable, Parsed
-from input_gen.formats.tables.nested import Nested, Steps
+from input_gen.formats.tables.nested import Flattened, Steps
 from input_gen.formats.tables.scanner import Buffer, Scan, scan_lines, without_empty
 from input_gen.formats.tables.table import Cells, Wanted, unexpected
 from input_gen.formats.tables.values import EXACT_IN_A_FLOAT
+from input_gen.io.fingerprints import spread
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec, example_shape
 
@@ -115,7 +116,7 @@ class JsonTable(LineTable):
             for column, cell in zip(cells.values(), own, strict=True):
                 column.append(cell)
         arrays = ((x, pa.array(cells[x], _in_lists(pa.string(), depths[x]))) for x in wanted)
-        return {name: nested.select(array, ()) for name, array in arrays}, faults
+        return {name: nested.select(array, ()).as_array() for name, array in arrays}, faults
 
     def _plan(self, asked: Wanted) -> _Plan:
         wanted = {x: s for x, s in asked.items() if self._way(x) or not self.adds(x)}
@@ -130,7 +131,7 @@ class JsonTable(LineTable):
                 way, kind = (name,), pa.struct({name: _in_lists(values, self._depth(name, spec))})
             schemas.append(pa.schema(kind))
             own = kind.field(0).type
-            has_floats = pa.types.is_floating(nested.shape_and_values(own)[1])
+            has_floats = pa.types.is_floating(shape_and_values(own)[1])
             if len(way) > 1 or not nested.is_plain(own) or (has_floats and nested.is_list(own)):
                 plan.nested[name] = way
             elif has_floats:
@@ -157,11 +158,14 @@ class JsonTable(LineTable):
             return None
         (batch,) = table.combine_chunks().to_batches()
         found = ((name, batch[way[0]], way[1:]) for name, way in plan.nested.items())
-        columns: dict[str, Any] = {x: _without_nan(nested.select(*place)) for x, *place in found}
-        if any(map(_may_be_rounded, columns.values())):
+        inner = {name: _without_nan(nested.select(*place)) for name, *place in found}
+        if any(map(_may_be_rounded, inner.values())):
             return None
+        columns = {name: column.as_array() for name, column in inner.items()}
         if plan.floats:
-            floats = _without_nan(Nested([], pa.concat_arrays(batch.select(plan.floats).columns)))
+            floats = _without_nan(
+                Flattened([], pa.concat_arrays(batch.select(plan.floats).columns))
+            )
             if _may_be_rounded(floats):
                 return None
             pieces = in_columns(floats.values, rows)
@@ -179,7 +183,7 @@ class JsonTable(LineTable):
 
     def _depth(self, name: str, spec: FeatureSpec | None) -> int:
         if (kind := self.type_of(self.files[0], name)) is not None:
-            shape, values = nested.shape_and_values(kind)
+            shape, values = shape_and_values(kind)
             if shape or not pa.types.is_null(values):
                 return len(shape)
         return len(example_shape(spec)) if spec and not spec.data_format else 0
@@ -218,13 +222,13 @@ def _read(data: bytes, scan: Scan, schema: pa.Schema, *, is_strict: bool) -> pa.
     )
 
 
-def _may_be_rounded(column: Nested) -> bool:
+def _may_be_rounded(column: Flattened) -> bool:
     """Arrow rounds a long id in a column that it reads as floats."""
     is_floating = pa.types.is_floating(column.values.type)
     return is_floating and (pc.max(pc.abs(column.values)).as_py() or 0) >= EXACT_IN_A_FLOAT
 
 
-def _without_nan(column: Nested) -> Nested:
+def _without_nan(column: Flattened) -> Flattened:
     """NaN spells null in text, and so where Python parses the row. The two ways must agree."""
     if not pa.types.is_floating(column.values.type):
         return column

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from input_gen.base.errors import DataError, Mismatch
+from input_gen.errors import DataError, Mismatch
 from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.scanner import Scan
 from input_gen.specs.structure import MOST_LEVELS

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from input_gen.jit.kernel import (
+from input_gen.engine.jit.kernel import (
     Bytes,
     Integers,
     Matrix,
@@ -12,7 +12,7 @@ from input_gen.jit.kernel import (
     helper,
     kernel,
 )
-from input_gen.jit.memory import SHORT, WORD, copy, copy_short, load, trailing_zeros
+from input_gen.engine.jit.memory import SHORT, WORD, copy, copy_short, load, trailing_zeros
 
 _SPACE = ord(" ")
 _EACH_BYTE, _LOW_BITS = 0x0101010101010101, 0x7F7F7F7F7F7F7F7F

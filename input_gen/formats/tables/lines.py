@@ -10,15 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from input_gen.base import user_cache
-from input_gen.base.errors import DataError, Mismatch
-from input_gen.base.filesystems import is_local
-from input_gen.base.fingerprints import of_values, spread
-from input_gen.base.offsets import offsets_of
-from input_gen.base.tasks import stop_if_abandoned
-from input_gen.columns.rows import first_id, split_id
-from input_gen.formats.digests import files_digest
-from input_gen.formats.stored_files import (
+from input_gen.engine.rows import first_id, split_id
+from input_gen.engine.tasks import stop_if_abandoned
+from input_gen.errors import DataError, Mismatch
+from input_gen.formats.files.digests import files_digest
+from input_gen.formats.files.stored_files import (
     for_each_file,
     held,
     looked_at,
@@ -29,6 +25,10 @@ from input_gen.formats.tables.files import TableFile, kind_of
 from input_gen.formats.tables.options import TableOptions
 from input_gen.formats.tables.scanner import Buffer, Scan, Syntax, scan_lines
 from input_gen.formats.tables.table import Cells, Part, StoredColumns, Table, Wanted
+from input_gen.io import user_cache
+from input_gen.io.filesystems import is_local
+from input_gen.io.fingerprints import of_values, spread
+from input_gen.order.offsets import offsets_of
 
 Parsed = tuple[dict[str, Any], dict[int, Mismatch]]
 

@@ -6,11 +6,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from input_gen.base import filesystems
-from input_gen.base.errors import DataError
-from input_gen.formats.completeness import folders_above, names_if_listable
-from input_gen.formats.data_files import extension_of
+from input_gen.errors import DataError
+from input_gen.formats.files.completeness import folders_above, names_if_listable
+from input_gen.formats.files.data_files import extension_of
 from input_gen.formats.tables.partitions import NULL, Partition, in_folder_name
+from input_gen.io import filesystems
 
 DELTA, ICEBERG = "Delta Lake", "Iceberg"
 

@@ -7,8 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from input_gen.base.errors import DataError
-from input_gen.base.offsets import offsets_of
+from input_gen.engine.columns.arrow_types import (
+    as_mask,
+    is_list,
+    nulls_in,
+    plain_array,
+    without_extensions,
+)
+from input_gen.errors import DataError
+from input_gen.order.offsets import offsets_of
 from input_gen.specs.structure import MOST_LEVELS
 
 Steps = tuple[str, ...]
@@ -26,41 +33,30 @@ class Level(NamedTuple):
     is_null: np.ndarray
 
 
-class Nested(NamedTuple):
-    """A column: a level for each depth of lists, the outermost first, and the values in them."""
+class Flattened(NamedTuple):
+    """An array being converted: the lists at each depth, outermost first, and their values."""
 
     levels: list[Level]
     values: pa.Array
 
-    def within(self, lists: pa.Array) -> "Nested":
+    def within(self, lists: pa.Array) -> "Flattened":
         lengths = pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
-        return Nested([Level(lengths, nulls_in(lists)), *self.levels], self.values)
+        return Flattened([Level(lengths, nulls_in(lists)), *self.levels], self.values)
+
+    def as_array(self) -> pa.Array:
+        """The inverse of `select` with no steps."""
+        array = self.values
+        for lengths, is_null in reversed(self.levels):
+            array = pa.LargeListArray.from_arrays(
+                offsets_of(lengths), array, mask=pa.array(is_null)
+            )
+        return array
 
     def rows_of(self, items: np.ndarray, depth: int) -> np.ndarray:
         """The rows that hold these items of a level, or of the values after the last level."""
         for level in reversed(self.levels[:depth]):
             items = np.searchsorted(offsets_of(level.lengths), items, "right") - 1
         return items
-
-
-def nulls_in(array: pa.Array) -> np.ndarray:
-    return _bits(array.is_null(), 1) if array.null_count else np.zeros(len(array), bool)
-
-
-def as_mask(truths: pa.Array) -> np.ndarray:
-    """A null counts as false."""
-    truths = truths.fill_null(False) if truths.null_count else truths
-    return _bits(truths, 1)
-
-
-def _bits(array: pa.Array, buffer: int) -> np.ndarray:
-    bits = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)
-    return np.unpackbits(bits, None, array.offset + len(array), "little")[array.offset :].view(bool)
-
-
-def is_list(kind: pa.DataType) -> bool:
-    lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.MapType)
-    return isinstance(kind, (*lists, pa.ListViewType, pa.LargeListViewType))
 
 
 def is_plain(kind: pa.DataType) -> bool:
@@ -75,14 +71,6 @@ def is_plain(kind: pa.DataType) -> bool:
 def is_vector(kind: pa.DataType) -> bool:
     """Whether it is a vector of Spark's ML library, which may be stored dense or sparse."""
     return pa.types.is_struct(kind) and [field.name for field in kind] == _VECTOR_FIELDS
-
-
-def shape_and_values(kind: pa.DataType) -> tuple[tuple[int | None, ...], pa.DataType]:
-    """The axes of a type from `columns_in`, and the type of its values."""
-    shape: list[int | None] = []
-    while is_list(kind):
-        shape, kind = [*shape, getattr(kind, "list_size", None)], kind.value_type
-    return tuple(shape), kind
 
 
 def columns_in(kind: pa.DataType, steps: Steps) -> Iterator[tuple[Steps, pa.DataType]]:
@@ -127,11 +115,11 @@ def find(fields: pa.DataType, name: str, match: Callable[[str, list[str]], str |
     return (name,) if is_map else ()
 
 
-def select(array: pa.Array, steps: Sequence[str]) -> Nested:
+def select(array: pa.Array, steps: Sequence[str]) -> Flattened:
     """What lies at the end of these steps, through any lists on the way."""
     if isinstance(array, (pa.NumericArray, pa.StringArray)):
-        return Nested([], array)
-    array = _plain_array(array)
+        return Flattened([], array)
+    array = plain_array(array)
     if pa.types.is_map(array.type):
         if steps and steps[0] not in ("key", "value"):
             key = pa.scalar(steps[0]).cast(array.type.key_type)
@@ -143,12 +131,12 @@ def select(array: pa.Array, steps: Sequence[str]) -> Nested:
         return select(array.flatten(), steps).within(array)
     if steps:
         return select(pc.struct_field(array, [steps[0]]), steps[1:])
-    return _dense_vectors(array) if is_vector(array.type) else Nested([], array)
+    return _dense_vectors(array) if is_vector(array.type) else Flattened([], array)
 
 
 def type_at(kind: pa.DataType, steps: Sequence[str]) -> pa.DataType:
     """The type of what `select` gives."""
-    nested = select(pa.nulls(0, _without_extensions(kind)), steps)
+    nested = select(pa.nulls(0, without_extensions(kind)), steps)
     kind = nested.values.type
     for _ in nested.levels:
         kind = pa.list_(kind)
@@ -159,26 +147,13 @@ def _entries_type(kind: pa.MapType) -> pa.StructType:
     return pa.struct([kind.key_field.with_name("key"), kind.item_field.with_name("value")])
 
 
-def _without_extensions(kind: pa.DataType) -> pa.DataType:
-    return kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
-
-
 def _plain_type(kind: pa.DataType) -> pa.DataType:
-    kind = _without_extensions(kind)
+    kind = without_extensions(kind)
     is_encoded = isinstance(kind, pa.DictionaryType | pa.RunEndEncodedType)
     return _plain_type(kind.value_type) if is_encoded else kind
 
 
-def _plain_array(array: pa.Array) -> pa.Array:
-    if isinstance(array, pa.ExtensionArray):
-        return _plain_array(array.storage)
-    if isinstance(array, pa.DictionaryArray):
-        return _plain_array(array.dictionary_decode())
-    is_encoded = isinstance(array, pa.RunEndEncodedArray)
-    return _plain_array(pc.run_end_decode(array)) if is_encoded else array
-
-
-def _dense_vectors(vectors: pa.StructArray) -> Nested:
+def _dense_vectors(vectors: pa.StructArray) -> Flattened:
     kinds, sizes, indices, values = (select(vectors, [name]) for name in _VECTOR_FIELDS)
     is_sparse = as_mask(pc.equal(kinds.values, _SPARSE_VECTOR))
     stored = values.levels[0].lengths
@@ -194,4 +169,4 @@ def _dense_vectors(vectors: pa.StructArray) -> Nested:
         )
     dense = np.zeros(lengths.sum())
     dense[places + np.repeat(offsets_of(lengths)[:-1], stored)] = values.values.to_numpy(False)
-    return Nested([Level(lengths, nulls_in(vectors))], pa.array(dense))
+    return Flattened([Level(lengths, nulls_in(vectors))], pa.array(dense))

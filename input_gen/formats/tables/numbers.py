@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from input_gen.formats.tables.nested import as_mask
+from input_gen.engine.columns.arrow_types import as_mask
 from input_gen.formats.tables.scanner import holds
 from input_gen.specs import dtypes
 

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from input_gen.formats.compression import inflated, readable
+from input_gen.formats.files.compression import inflated, readable
 from input_gen.formats.tables.files import TableFile, kind_of
 from input_gen.formats.tables.options import COLUMNAR
 

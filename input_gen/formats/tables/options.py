@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from input_gen.base.errors import unknown
+from input_gen.errors import unknown
 from input_gen.specs.feature_spec import DAY, MICROSECOND, FeatureSpec
 
 PARQUET, ARROW, ORC = COLUMNAR = ("parquet", "arrow", "orc")

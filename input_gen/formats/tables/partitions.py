@@ -8,8 +8,8 @@ import urllib.parse
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from input_gen.base.errors import DataError, listing
-from input_gen.formats.patterns import natural_order
+from input_gen.errors import DataError, listing
+from input_gen.formats.files.patterns import natural_order
 
 Partition = tuple[tuple[str, str | None], ...]
 """A file's keys and values, from the outermost folder on."""

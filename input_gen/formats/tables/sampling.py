@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from input_gen.base.fingerprints import spread
+from input_gen.engine.columns.arrow_types import is_text
 from input_gen.formats.tables.table import Cells, Table
 from input_gen.formats.tables.times import Written
-from input_gen.formats.tables.values import is_text
+from input_gen.io.fingerprints import spread
 from input_gen.specs.feature_spec import DAY, MICROSECOND
 
 SAMPLE_ROWS = 50_000

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from input_gen.base.offsets import offsets_of
 from input_gen.formats.tables import kernels
 from input_gen.formats.tables.options import BACKSLASH, NO_QUOTING
 from input_gen.formats.tables.scanner import ESCAPE, QUOTE, Buffer, Scan, Syntax, holds, padding
+from input_gen.order.offsets import offsets_of
 
 _BYTES_PARSED_TOGETHER = 2**19  # Arrow goes through them for each column, so they should be cached.
 

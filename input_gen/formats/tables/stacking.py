@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from input_gen.base.buffers import shareable
-from input_gen.columns.varying import Varying
-from input_gen.engine.arrow import column_of
-from input_gen.engine.stacks import Stack, StackSpec, Values
-from input_gen.engine.values import numbers_in, spans_of, with_scalar_defaults
+from input_gen.engine.buffers import shareable
+from input_gen.engine.columns.arrow import column_of
+from input_gen.engine.columns.arrow_types import nulls_in
+from input_gen.engine.columns.stacks import Stack, StackSpec, Values
+from input_gen.engine.columns.strings import strings_of
+from input_gen.engine.columns.values import numbers_in, with_scalar_defaults
+from input_gen.engine.columns.varying import Varying
 from input_gen.formats.tables.fields import Field
-from input_gen.formats.tables.nested import nulls_in
 
 
 class FieldStacker:
@@ -38,7 +39,7 @@ class FieldStacker:
     def _blanked(self, array: pa.Array, is_null: np.ndarray) -> Values:
         """Anything may lie under a null."""
         if self._stack_spec.is_text:
-            strings = spans_of(array)
+            strings = strings_of(array)
             strings.lengths *= ~is_null
             return strings
         bits = numbers_in(array, self._bits)

@@ -10,15 +10,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from input_gen.base.errors import SpecError, unknown
-from input_gen.base.offsets import offsets_of
-from input_gen.columns.rows import object_array, split_id
+from input_gen.engine.columns.arrow_types import as_mask, is_text, nulls_in, shape_and_values
+from input_gen.engine.columns.values import object_array
+from input_gen.engine.rows import split_id
+from input_gen.errors import SpecError, unknown
 from input_gen.formats.tables import sampling, text_lists
-from input_gen.formats.tables.nested import Nested, as_mask, nulls_in, shape_and_values
+from input_gen.formats.tables.nested import Flattened
 from input_gen.formats.tables.numbers import matches
 from input_gen.formats.tables.survey import stored_columns
 from input_gen.formats.tables.table import Cells, Table
-from input_gen.formats.tables.values import is_text
+from input_gen.order.offsets import offsets_of
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec
 
@@ -74,7 +75,7 @@ class StoredRows:
             values = [None if is_absent else _as_array(items) for items, is_absent in lists]
         return values
 
-    def _column(self, key: str, cells: Cells) -> Nested | None:
+    def _column(self, key: str, cells: Cells) -> Flattened | None:
         column = cells.columns.get(key)
         if column and self._are_lists.get(key):
             return text_lists.split(column.values, str(self._table.options.list_separator))

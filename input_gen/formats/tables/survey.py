@@ -6,10 +6,11 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from input_gen.base.errors import DataError, SpecError, did_you_mean, unknown
+from input_gen.engine.columns.arrow_types import shape_and_values
+from input_gen.errors import DataError, SpecError, did_you_mean, unknown
 from input_gen.formats.tables import sampling
 from input_gen.formats.tables.column_survey import ColumnSurvey
-from input_gen.formats.tables.nested import is_vector, shape_and_values
+from input_gen.formats.tables.nested import is_vector
 from input_gen.formats.tables.table import Cells, Table, plain
 from input_gen.formats.tables.values import (
     dtype_for,

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 import pyarrow as pa
 
-from input_gen.base.errors import DataError, Mismatch, listing
-from input_gen.columns.rows import split_id
-from input_gen.formats.digests import files_digest
-from input_gen.formats.stored_files import held
+from input_gen.engine.rows import split_id
+from input_gen.errors import DataError, Mismatch, listing
+from input_gen.formats.files.digests import files_digest
+from input_gen.formats.files.stored_files import held
 from input_gen.formats.tables.files import TableFile
-from input_gen.formats.tables.nested import Nested, select
+from input_gen.formats.tables.nested import Flattened, select
 from input_gen.formats.tables.options import ROW_ID, TABLE_ID, TableOptions
 from input_gen.specs.feature_spec import FeatureSpec
 
@@ -35,14 +35,13 @@ class Part(NamedTuple):
 
 
 class StoredColumns(collections.UserDict[str, Any]):
-    """Each column as a `Nested`. One that `is_plain` may lie in `data` as Arrow has given it."""
+    """Arrays that are `is_plain`, in `data`. Looking one up gives it as a `Flattened`."""
 
     def __init__(self, columns: dict[str, Any]) -> None:
         self.data = columns  # The base class would copy them one by one.
 
-    def __getitem__(self, name: str) -> Nested:
-        column = self.data[name]
-        return column if isinstance(column, Nested) else select(column, ())
+    def __getitem__(self, name: str) -> Flattened:
+        return select(self.data[name], ())
 
 
 @dataclasses.dataclass(kw_only=True)

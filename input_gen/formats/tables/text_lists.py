@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from input_gen.base.offsets import offsets_of
-from input_gen.formats.tables.nested import Level, Nested, as_mask, select
+from input_gen.engine.columns.arrow_types import as_mask
+from input_gen.formats.tables.nested import Flattened, Level, select
 from input_gen.formats.tables.numbers import matches
+from input_gen.order.offsets import offsets_of
 
 _QUOTED = "|".join(rf"{quote}(?:[^{quote}\\]|\\.)*{quote}" for quote in "'\"")
 _WRAPPED = r"np\.\w+\("  # NumPy 2 shows its scalars so.
@@ -28,7 +29,7 @@ def has_lists(texts: pa.Array) -> bool:
     return bool(as_mask(pc.starts_with(texts, "[")).any())
 
 
-def parse(texts: pa.Array, depth: int, *, may_be_flat: bool) -> tuple[Nested, np.ndarray]:
+def parse(texts: pa.Array, depth: int, *, may_be_flat: bool) -> tuple[Flattened, np.ndarray]:
     """Lists of texts, and the rows that are left null as they nest otherwise or are cut short.
 
     A cell that is no list, such as `7` or `[deleted]`, is the one item of a list.
@@ -46,13 +47,13 @@ def parse(texts: pa.Array, depth: int, *, may_be_flat: bool) -> tuple[Nested, np
     return select(pa.array(good, kind), ()), np.flatnonzero(are_bad)
 
 
-def split(texts: pa.Array, separator: str) -> Nested:
+def split(texts: pa.Array, separator: str) -> Flattened:
     lists = pc.split_pattern(texts, separator)
     items = pc.utf8_trim_whitespace(lists.flatten())
-    ((lengths, is_null),) = Nested([], items).within(lists).levels
+    ((lengths, is_null),) = Flattened([], items).within(lists).levels
     is_item = as_mask(pc.not_equal(items, ""))  # Some writers end each item with the separator.
     edges = offsets_of(is_item)[offsets_of(lengths)]
-    return Nested([Level(np.diff(edges), is_null)], items.filter(is_item))
+    return Flattened([Level(np.diff(edges), is_null)], items.filter(is_item))
 
 
 def _parsed(text: str) -> list[Any]:

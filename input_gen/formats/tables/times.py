@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from input_gen.formats.tables.nested import as_mask, nulls_in
+from input_gen.engine.columns.arrow_types import as_mask, nulls_in
 from input_gen.formats.tables.numbers import AMBIGUOUS, NULL_WORDS, Flaw, matches
 from input_gen.specs.feature_spec import MICROSECONDS_IN_A_DAY
 

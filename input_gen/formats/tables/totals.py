@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from input_gen.base.errors import DataError
-from input_gen.formats.stored_files import read_bytes
+from input_gen.errors import DataError
+from input_gen.formats.files.stored_files import read_bytes
 from input_gen.formats.tables import numbers
 from input_gen.formats.tables.files import TableFile
 from input_gen.formats.tables.headers import is_word

@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from input_gen.columns.rows import Spans
-from input_gen.engine.values import spans_of
+from input_gen.engine.columns.arrow_types import as_mask, is_binary, is_text, nulls_in, time_unit_of
+from input_gen.engine.columns.strings import Strings, strings_of
 from input_gen.formats.tables import numbers
-from input_gen.formats.tables.nested import as_mask, nulls_in
 from input_gen.formats.tables.numbers import Flaw, Spelling
 from input_gen.specs import dtypes
 from input_gen.specs.casting import cast_numbers, numpy_dtype
@@ -30,20 +29,11 @@ _DIGITS_IN_INT64 = 18
 
 
 class Values(NamedTuple):
-    """`data` is an array of numbers or `Spans`, in which nulls are filled."""
+    """`data` is an array of numbers or `Strings`, in which nulls are filled."""
 
     data: Any
     is_null: np.ndarray
     flaws: list[Flaw]
-
-
-def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def is_binary(kind: pa.DataType) -> bool:
-    usual = (pa.binary(), pa.large_binary(), pa.binary_view())
-    return kind in usual or pa.types.is_fixed_size_binary(kind)
 
 
 def dtype_for(kind: pa.DataType) -> dtypes.DType | None:
@@ -102,10 +92,6 @@ def _as_numbers(
     return numbers.parse(as_text(array), dtype, spelling)
 
 
-def time_unit_of(kind: pa.DataType) -> str | None:
-    return DAY if pa.types.is_date(kind) else MICROSECOND if pa.types.is_timestamp(kind) else None
-
-
 def as_text(array: pa.Array) -> pa.Array:
     texts = array.cast(pa.string())
     if not (pa.types.is_decimal(array.type) and b"E" in bytes(texts.buffers()[2] or b"")):
@@ -140,9 +126,9 @@ def _as_spans(array: pa.Array, filling: bytes) -> Values:
         array = as_text(array)
     if array.type not in (pa.string(), pa.binary()):
         array = array.cast(pa.large_binary())
-    is_null, spans = nulls_in(array), spans_of(array)
+    is_null, spans = nulls_in(array), strings_of(array)
     if array.null_count and (filling or (spans.lengths * is_null).any()):
-        spans = spans_of(array.cast(pa.large_binary()).fill_null(filling))
+        spans = strings_of(array.cast(pa.large_binary()).fill_null(filling))
     return Values(spans, is_null, [])
 
 
@@ -155,18 +141,18 @@ def arrow_type(dtype: dtypes.DType) -> pa.DataType:
 
 
 def to_arrow(data: Any, kind: pa.DataType, is_null: np.ndarray | None = None) -> pa.Array:
-    """Numbers, or `Spans` that lie end to end, as an array of such a type."""
+    """Numbers, or `Strings` that lie end to end, as an array of such a type."""
     is_valid = None
     if is_null is not None and is_null.any():
         is_valid = pa.py_buffer(np.packbits(~is_null, bitorder="little"))
-    if isinstance(data, Spans):
+    if isinstance(data, Strings):
         buffers = as_array(data).cast(kind).buffers()[1:]
     else:
         buffers = [pa.py_buffer(np.ascontiguousarray(data).view(np.uint8))]
     return pa.Array.from_buffers(kind, len(data), [is_valid, *buffers])
 
 
-def as_array(spans: Spans) -> pa.Array:
+def as_array(spans: Strings) -> pa.Array:
     """The strings must lie end to end."""
     edges = np.append(spans.starts, (spans.starts[-1:] + spans.lengths[-1:]).sum())
     buffers = [None, pa.py_buffer(edges), pa.py_buffer(spans.data)]

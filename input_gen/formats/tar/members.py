@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
-from input_gen.base.errors import DataError
+from input_gen.errors import DataError
 
 BLOCK = 512
 

@@ -9,20 +9,20 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from input_gen.base import filesystems
-from input_gen.base.errors import DataError
-from input_gen.base.stores.lookups import caching_lookups
-from input_gen.base.tasks import stop_if_abandoned
-from input_gen.formats.compression import compression_of, inflated, readable
-from input_gen.formats.data_files import without_links
-from input_gen.formats.patterns import FilePatterns, match_pattern, split_patterns
-from input_gen.formats.stored_files import (
+from input_gen.engine.tasks import stop_if_abandoned
+from input_gen.errors import DataError
+from input_gen.formats.files.compression import compression_of, inflated, readable
+from input_gen.formats.files.data_files import without_links
+from input_gen.formats.files.patterns import FilePatterns, match_pattern, split_patterns
+from input_gen.formats.files.stored_files import (
     StoredFile,
     read_bytes,
     require_unchanged,
     status_of,
 )
 from input_gen.formats.tar.members import BLOCK, Sample, is_header, samples_in
+from input_gen.io import filesystems
+from input_gen.io.stores.lookups import caching_lookups
 
 Wants = Callable[[str], bool]
 """From an extension to whether such members are read."""

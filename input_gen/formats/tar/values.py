@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.base.errors import Mismatch, missing
-from input_gen.formats.image_folders import (
+from input_gen.errors import Mismatch, missing
+from input_gen.formats.images.folders import (
     IMAGE,
     SUFFIXES,
     as_encoded_image,

@@ -1,1 +1,0 @@
-"""What every layer needs: errors, modes, small files, digests and the machine's limits."""

@@ -1,0 +1,1 @@
+"""Decoded values in NumPy, and what is done to them."""

@@ -1,0 +1,1 @@
+"""The stages in which transforms run."""

@@ -1,0 +1,1 @@
+"""Several record sets, joined row by row."""

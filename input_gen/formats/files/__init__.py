@@ -1,0 +1,1 @@
+"""What the formats that lie in files have in common."""

@@ -1,0 +1,1 @@
+"""Data sets that give an example by its number."""

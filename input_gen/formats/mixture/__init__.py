@@ -1,0 +1,1 @@
+"""Weighted sampling over other generators."""

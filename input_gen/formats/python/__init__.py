@@ -1,0 +1,1 @@
+"""Users' own code: generator functions, `read_examples` and `read_columns`."""

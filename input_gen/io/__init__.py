@@ -1,0 +1,1 @@
+"""Files wherever they lie: on a disk or in a store."""

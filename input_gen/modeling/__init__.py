@@ -1,0 +1,57 @@
+"""Provides what a model needs if it writes its own `model_fn`, or learns from its data first.
+
+The ready-made models use nothing else of input-gen's. Most models need none of it.
+"""
+
+from input_gen.errors import listing
+from input_gen.io.storage import read_document, write_document
+from input_gen.modeling.inputs import (
+    by_name,
+    encoding_early,
+    holding_out,
+    keeping_nulls,
+    with_options,
+)
+from input_gen.modeling.survey import Survey
+from input_gen.specs.feature_spec import example_shape
+from input_gen.tf.graphs import iterate, require
+from input_gen.tf.hashes import mixed
+from input_gen.tf.resuming.checkpoints import latest_step
+from input_gen.training.contract.labels import Declared
+from input_gen.training.gradients import clipping, over_replicas
+from input_gen.training.metrics import loss_with_exact_mean, mask_of, means, weighted
+from input_gen.training.options import TrainingOptions
+from input_gen.training.ranking import area, exact_areas
+from input_gen.training.scores import publish
+from input_gen.training.variables import assign, fits_checkpoints, name_in_checkpoints
+
+__all__ = [
+    "Declared",
+    "Survey",
+    "TrainingOptions",
+    "area",
+    "assign",
+    "by_name",
+    "clipping",
+    "encoding_early",
+    "exact_areas",
+    "example_shape",
+    "fits_checkpoints",
+    "holding_out",
+    "iterate",
+    "keeping_nulls",
+    "latest_step",
+    "listing",
+    "loss_with_exact_mean",
+    "mask_of",
+    "means",
+    "mixed",
+    "name_in_checkpoints",
+    "over_replicas",
+    "publish",
+    "read_document",
+    "require",
+    "weighted",
+    "with_options",
+    "write_document",
+]

@@ -1,1 +1,0 @@
-"""TensorFlow's plumbing: calls into Python, buffers, sessions and seeds."""

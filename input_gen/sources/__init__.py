@@ -1,1 +1,0 @@
-"""What backends read from: records, tables, arrays, Python code, joins and mixtures."""

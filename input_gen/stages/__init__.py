@@ -1,1 +1,0 @@
-"""What happens to rows between reading and the shuffle. `plan.py` puts the stages in order."""

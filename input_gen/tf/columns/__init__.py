@@ -1,0 +1,1 @@
+"""Columns and batches as tensors."""

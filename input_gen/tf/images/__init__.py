@@ -1,0 +1,1 @@
+"""Images in the graph, for exports and wherever else there is no Python."""

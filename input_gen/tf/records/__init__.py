@@ -1,0 +1,1 @@
+"""The graph's own reader and parser of records."""

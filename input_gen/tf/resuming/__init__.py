@@ -1,0 +1,1 @@
+"""Where an Estimator's training goes on in its data."""
