@@ -148,10 +148,15 @@ class Batches(Iterator[Any]):
         self.close()
 
 
-def batches_of(job: Job, start: Start) -> Generator[Any, None, None]:
-    """They go through the graph only for the user's own TensorFlow code, or for a data service."""
+def batches_of(job: Job, start: Start, *, keeps_sparse: bool = False) -> Generator[Any, None, None]:
+    """They go through the graph only for the user's own TensorFlow code, or for a data service.
+
+    Args:
+        keeps_sparse: Whether that code's sparse tensors stay so, as they may have gaps.
+    """
     if job.opened.preprocessors or job.order.is_portable:
-        return (with_ragged(batch) for batch in iterate(lambda: build(job, start)))
+        fetched = iterate(lambda: build(job, start))
+        return (batch if keeps_sparse else with_ragged(batch) for batch in fetched)
     return numpy_batches(job, start)
 
 

@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import operator
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import gin
@@ -193,9 +193,7 @@ class InputGenerator(abc.ABC):  # noqa: B024  Either of two methods will do.
                 examples.
             seed: The seed to use for any randomness.
         """
-        # For the others it gives each example once, unshuffled and before `preprocess_fn`.
-        mode = args[0] if args else kwargs.get("mode", EVAL)
-        return each_example(self, as_mode(mode))
+        raise NotImplementedError(f"{type(self).__name__} has read_columns, and no read_examples.")
 
     def read_columns(self, part: Any, start: int, stop: int) -> Any:
         """Returns the rows of a part from `start` up to `stop`, with an array for each column.
@@ -478,6 +476,17 @@ class InputGenerator(abc.ABC):  # noqa: B024  Either of two methods will do.
         return expected.described(describe_data, asked)
 
 
+class BuiltInGenerator(InputGenerator):
+    """The base of those that make a `Source` of their own."""
+
+    @abc.abstractmethod
+    def make_source(self, mode: str) -> Input: ...
+
+    def read_examples(self, mode: str = EVAL) -> Iterator[Any]:
+        """Yields each example once as NumPy values, unshuffled and before `preprocess_fn`."""
+        return each_example(self, as_mode(mode))
+
+
 def _as_read(schema: Schema, reading: Reading, *, is_inferred: bool) -> Schema:
     def as_read(key: str, spec: FeatureSpec) -> FeatureSpec:
         if schema.paths[key][0] == FEATURES:
@@ -492,7 +501,7 @@ def _overrides(generator: InputGenerator, method: str) -> bool:
 
 
 def _check_options(generator: InputGenerator) -> None:
-    if not any(_overrides(generator, x) for x in ("read_examples", "read_columns", "make_source")):
+    if not any(_overrides(generator, x) for x in ("read_examples", "read_columns")):
         raise TypeError(
             f"{type(generator).__name__} is abstract: it needs read_examples or read_columns."
         )

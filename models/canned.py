@@ -71,8 +71,8 @@ class _Canned(ig.Model):
     """Hands `model_fn` over to a canned estimator, which has its own network and loss."""
 
     _takes_any_name = False
-    _facts: Mapping[str, Mapping[str, Any]] = types.MappingProxyType({})
-    _label_facts: Mapping[str, Any] = types.MappingProxyType({})
+    feature_facts: Mapping[str, Mapping[str, Any]] = types.MappingProxyType({})
+    label_facts: Mapping[str, Any] = types.MappingProxyType({})
 
     def __init__(self, *, hash_buckets: int = 1000, **options: Any) -> None:
         super().__init__(**options)
@@ -97,9 +97,9 @@ class _Canned(ig.Model):
                 analysis.save(path)
         bound = copy.copy(self)
         if analysis:
-            bound._facts = analysis.features
+            bound.feature_facts = analysis.features
             labels = modeling.TrainingOptions.of(self).without_weights(analysis.labels)
-            bound._label_facts = next(iter(labels.values()), {})
+            bound.label_facts = next(iter(labels.values()), {})
         return bound
 
     def _analysis_of(self, train_input: ig.InputGenerator) -> ig.Analysis | None:
@@ -118,7 +118,7 @@ class _Canned(ig.Model):
 
     @property
     def _classes(self) -> Sequence[str] | None:
-        return self._label_facts.get("classes")
+        return self.label_facts.get("classes")
 
     def model_fn(
         self, features: Any, labels: Any, mode: str, params: Any = None, config: Any = None
@@ -131,7 +131,7 @@ class _Canned(ig.Model):
         ig.load_estimator()
         options, weights = modeling.TrainingOptions.of(self), None
         flat = for_columns(options.without_weights(features))
-        flat = {key: _scaled(x, self._facts.get(key)) for key, x in flat.items()}
+        flat = {key: _scaled(x, self.feature_facts.get(key)) for key, x in flat.items()}
         flat = _with_valid_names(flat, self._takes_any_name)
         if labels is not None and the_label(labels).shape.rank == 0:
             raise ig.SpecError("The input is not batched. Call .batch() on the dataset.")
@@ -243,14 +243,14 @@ class _CannedRegressor(_Canned):
 
     @property
     def _label_scale(self) -> tuple[float, float]:
-        return self._label_facts.get("mean") or 0.0, self._label_facts.get("deviation") or 1.0
+        return self.label_facts.get("mean") or 0.0, self.label_facts.get("deviation") or 1.0
 
     def model_fn(
         self, features: Any, labels: Any, mode: str, params: Any = None, config: Any = None
     ) -> Any:
         """Returns the canned estimator's `EstimatorSpec`, with results in the label's own units."""
         spec = super().model_fn(features, labels, mode, params, config)
-        if not self._label_facts:
+        if not self.label_facts:
             return spec
         mean, deviation = self._label_scale
         spec = spec._replace(

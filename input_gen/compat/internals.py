@@ -86,3 +86,8 @@ def is_op_determinism_enabled() -> bool:
     from tensorflow.python.framework import config
 
     return bool(config.is_op_determinism_enabled())
+
+
+def own_initializer(variable: Any) -> Any:
+    """The op that initializes a variable. A warm start puts another in its place."""
+    return variable._initializer_op

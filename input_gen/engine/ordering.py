@@ -68,15 +68,17 @@ class Ordering:
             tasks = self._of_queues(size, source.access.most_open or lanes)
         elif source.reads_windows_whole:
             counted = dataclasses.replace(self, counts=source.count(self.options))
-            tasks = (
-                functools.partial(counted._read_and_shuffled, x) for x in counted._requests(windows)
-            )
+            tasks = counted.whole_windows(windows)
             threads = max(source.executor.threads - 1, min(source.executor.threads, 1))
             return Executor(threads).run("read", tasks, window_bytes)
         else:
             tasks = self._of_units(windows)
         threads = -(-source.executor.threads // _CORES_FOR_A_WINDOW)
         return Executor(threads).run("shuffle", tasks, window_bytes)
+
+    def whole_windows(self, windows: int) -> Iterator[Task]:
+        """A task for each, which reads and shuffles it."""
+        return (functools.partial(self._read_and_shuffled, x) for x in self._requests(windows))
 
     def _in_stored_order(self) -> Iterator[Rows]:
         (epochs, position), counts = self._epochs(), self._trusted_counts

@@ -140,7 +140,7 @@ def _analyze(
 
     seen: dict[tuple[str, ...], _Feature] = {}
     examples, marked = 0, {schema.paths[k] for k, x in schema.specs.items() if x.keep_null}
-    batches = batches_of(job, BEGINNING)
+    batches = batches_of(job, BEGINNING, keeps_sparse=True)
     bar = tqdm(desc="Analyzing", unit=" examples", delay=2, disable=None, leave=False)
     with bar, contextlib.closing(batches):
         for batch in batches:
@@ -260,6 +260,9 @@ def _values_of(parts: dict[str, np.ndarray], rows: int) -> tuple[np.ndarray, np.
     """The values of a batch's first rows, and how many of them each of those has."""
     if "" in parts:
         return parts[""][:rows], np.full(rows, math.prod(parts[""].shape[1:]))
+    if "_indices" in parts:
+        owners = parts["_indices"][:, 0]
+        return parts["_values"][owners < rows], np.bincount(owners, minlength=rows)[:rows]
     values, *levels = parts.values()
     edges = np.arange(rows + 1)
     for splits in levels:

@@ -13,6 +13,7 @@ from input_gen.engine.columns.unbatching import examples_in
 from input_gen.engine.last_batch import MASK
 from input_gen.errors import SpecError, whole_number
 from input_gen.generator import InputGenerator
+from input_gen.inspection.batches import looking_at
 from input_gen.inspection.distributions import draw_distributions
 from input_gen.inspection.overlays import Example, boxes_in, draw_boxes, draw_mask, masks_in
 from input_gen.io.storage import PathLike, as_path, replacing
@@ -115,7 +116,7 @@ def _draw_images(generator: InputGenerator, mode: str, n: int) -> Any:
 
 
 def first_examples(generator: InputGenerator, mode: str, n: int) -> list[Example]:
-    batches = (flatten_pair(*as_pair(x)) for x in generator.batches(mode))
+    batches = (flatten_pair(*as_pair(x)) for x in looking_at(generator, mode))
     rows = (row for batch in batches for row in examples_in(batch))
     real = (row for row in rows if row.pop((FEATURES, MASK), 1))
     examples = list(itertools.islice(real, whole_number("n", n, least=1)))

@@ -12,8 +12,8 @@ class Drafts:
     """Within `held`, this process reads its drafts, and others read the files as they were."""
 
     def __init__(self, paths: Collection[str], write: Callable[[str, str], None]) -> None:
-        self._paths, self._write = paths, write
-        self._texts: dict[str, str] = {}
+        self.paths, self._write = paths, write
+        self.texts: dict[str, str] = {}
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
@@ -29,19 +29,19 @@ class Drafts:
         with _lock:
             if self in _open:
                 _open.remove(self)
-                for path in self._texts.keys() & set(self._paths if only is None else only):
-                    self._write(path, self._texts[path])
+                for path in self.texts.keys() & set(self.paths if only is None else only):
+                    self._write(path, self.texts[path])
 
 
 def keep(path: str, text: str) -> bool:
     """Whether the text has become a draft."""
     with _lock:
-        for drafts in (each for each in _open if path in each._paths):
-            drafts._texts[path] = text
+        for drafts in (each for each in _open if path in each.paths):
+            drafts.texts[path] = text
             return True
     return False
 
 
 def draft_of(path: str) -> str | None:
     with _lock:
-        return next((each._texts[path] for each in _open if path in each._texts), None)
+        return next((each.texts[path] for each in _open if path in each.texts), None)

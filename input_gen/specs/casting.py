@@ -1,5 +1,6 @@
 """Changes the dtype of NumPy values only where no value is lost."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,12 @@ _EXACT_IN_A_FLOAT = 2**53
 
 
 def numpy_dtype(dtype: dtypes.DType) -> np.dtype:
-    return np.dtype(dtype.as_numpy_dtype)
+    return _numpy_dtypes(dtype.name)
+
+
+@functools.cache
+def _numpy_dtypes(name: str) -> np.dtype:
+    return np.dtype(getattr(dtypes, name).as_numpy_dtype)
 
 
 def as_array(value: Any) -> np.ndarray:

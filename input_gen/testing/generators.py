@@ -14,6 +14,7 @@ from input_gen.engine.steps.runner import Runner
 from input_gen.engine.workers.user_code import watching_draws
 from input_gen.errors import DataError, SpecError
 from input_gen.generator import InputGenerator
+from input_gen.inspection.batches import looking_at
 from input_gen.lazy import eagerly
 from input_gen.modes import EVAL, PREDICT, TRAIN
 from input_gen.opening import open_input
@@ -99,7 +100,7 @@ class _Trial:
     def modes(self) -> None:
         generator = self._generator()
         count = len(self._rows(EVAL) if self._is_packed else self._stored[EVAL])
-        again = [list(generator.batches(EVAL)) for _ in range(2)]
+        again = [list(looking_at(generator, EVAL)) for _ in range(2)]
         sizes = [sum(map(_size_of, each)) for each in again]
         _expect(
             sizes == [count, count], f"two passes of one object hold {sizes} examples, not {count}."
@@ -108,10 +109,10 @@ class _Trial:
         _expect(
             declared in (None, count), f"num_examples says {declared}, but a pass holds {count}."
         )
-        for batch in itertools.islice(generator.batches(PREDICT), 1):
+        for batch in itertools.islice(looking_at(generator, PREDICT), 1):
             _expect(not isinstance(batch, tuple), "predict yields labels.")
         endless, steps = self._generator(num_epochs=None), 3 * _BATCHES_IN_AN_EPOCH
-        batches = itertools.islice(endless.batches(TRAIN), steps)
+        batches = itertools.islice(looking_at(endless, TRAIN), steps)
         found = list(map(_size_of, batches))
         bucket = transform_options(generator).bucket(TRAIN)
         wanted = found if bucket and bucket.tokens_per_batch else [self._batch_size] * steps
@@ -156,7 +157,7 @@ class _Trial:
 
     def _batches(self, mode: str, start_step: int = 0, **options: Any) -> list[str]:
         generator = self._generator(**options)
-        batches = generator.batches(mode, start_step=start_step)
+        batches = looking_at(generator, mode, start_step=start_step)
         return [_digest(flatten_pair(*as_pair(batch))) for batch in batches]
 
     def _examples(self, mode: str, shard: Shard | None = None, **options: Any) -> list[str]:
@@ -172,7 +173,7 @@ class _Trial:
         generator = self._generator(batch_size=1, **plain, **options)
         generator = derived(generator, batching=transform_options(generator).pack)
         most = _MOST_EXAMPLES * (generator.num_epochs or 1)
-        batches = itertools.islice(generator.batches(mode, shard=shard), most + 1)
+        batches = itertools.islice(looking_at(generator, mode, shard=shard), most + 1)
         leaves = [flatten_pair(*as_pair(batch)) for batch in batches]
         if len(leaves) > most:
             raise ValueError(

@@ -82,7 +82,7 @@ def _comparison(usual: Callable[..., Any], compare: Callable[..., Any]) -> Calla
         result = usual(tensor, other)
         if not (_in_users_code.get() and isinstance(result, bool)) or other is None:
             return result
-        package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
+        package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]  # noqa: SLF001
         if package in _FRAMEWORKS or package in sys.stdlib_module_names:
             return result
         return compare(tensor, other)

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from input_gen.training.estimator import internals
 from input_gen.training.variables import copies_of
 
 _v1 = tf.compat.v1
@@ -69,11 +70,13 @@ class KerasSession(tf.compat.v1.Session):
         are_set = self.run([_v1.is_variable_initialized(copies_of(x)[0]) for x in variables])
         variables = list(itertools.compress(variables, are_set))
         values = self.run([copies_of(x)[0] for x in variables])
-        initializers = [x._initializer_op for x in variables]
+        initializers = [internals.own_initializer(x) for x in variables]
 
         def start(_: Any, session: Any) -> None:
             for variable, value, initializer in zip(variables, values, initializers, strict=True):
-                if variable._initializer_op is initializer:  # A warm start replaces it, and wins.
+                if (
+                    internals.own_initializer(variable) is initializer
+                ):  # A warm start replaces it, and wins.
                     for copy in copies_of(variable):
                         session.run(copy.initializer, {copy.initializer.inputs[1]: value})
 

@@ -71,8 +71,8 @@ class Join(Lookup):
         self.missing = missing
         self.prefix = prefix
         self.keys_read = (key,)
-        self._side = SideTable(self.table_key, has_default_row=missing == "default")
-        self._opened: Contents | None = None
+        self.side_table = SideTable(self.table_key, has_default_row=missing == "default")
+        self.opened_contents: Contents | None = None
 
     def _arguments(self) -> list[str]:
         return [repr(self.key), *[f"prefix={self.prefix!r}"] * bool(self.prefix)]
@@ -92,7 +92,7 @@ class Join(Lookup):
         if mode not in self.modes:
             return []
         opened = copy.copy(self)
-        opened._opened = self._contents
+        opened.opened_contents = self._contents
         return [opened]
 
     def digest(self) -> str:
@@ -103,12 +103,12 @@ class Join(Lookup):
 
     def pinned(self) -> Lookup:
         pinned = copy.copy(self)
-        pinned._side = self._side.pinned()
+        pinned.side_table = self.side_table.pinned()
         return pinned
 
     @property
     def _contents(self) -> Contents:
-        return self._opened or self._side.contents_of(self.table)
+        return self.opened_contents or self.side_table.contents_of(self.table)
 
     def _path_of(self, path: Path) -> Path:
         return FEATURES, self.prefix + path[1], *path[2:]

@@ -83,15 +83,15 @@ class TableModel(ig.Model):
         if max_ids < id_table.BUCKET:
             raise ValueError(f"max_ids must be {id_table.BUCKET} or more, but it is {max_ids!r}.")
         self.analysis: ig.Analysis | None = None
-        self._layout: Layout | None = None
-        self._follows: str | None = None  # A folder whose table another process may grow.
-        self._pass = schedule.Pass()
-        self._validation: Validation | None = None
+        self.layout: Layout | None = None
+        self.followed_folder: str | None = None  # A folder whose table another process may grow.
+        self.first_pass = schedule.Pass()
+        self.validation: Validation | None = None
         if analysis is not None:
             self.analysis = (
                 analysis if isinstance(analysis, ig.Analysis) else ig.Analysis.load(analysis)
             )
-            self._layout = self._planner().first(modeling.Survey.of_analysis(self.analysis))
+            self.layout = self._planner().first(modeling.Survey.of_analysis(self.analysis))
             if self.analysis.feature_spec is not None:
                 self.feature_spec = self.analysis.feature_spec
                 self.label_spec = self.analysis.label_spec
@@ -116,21 +116,21 @@ class TableModel(ig.Model):
         if self.analysis and is_of_release_02(getattr(config, "model_dir", None)):
             old = WideAndDeep02(self, config.model_dir)
             return old.model_fn(features, labels, mode, params, config)
-        if self._layout is None:
+        if self.layout is None:
             raise ValueError(
                 f"{type(self).__name__} has no analysis of the data. Train it with train_eval, or "
                 "make it with analysis=ig.analyze(generator)."
             )
         if earlier := self._as_first_trained(getattr(config, "model_dir", None)):
             return earlier.model_fn(features, labels, mode, params, config)
-        task, network = self._layout.task, self._network()
-        mark_version(self._layout.began_with)
+        task, network = self.layout.task, self._network()
+        mark_version(self.layout.began_with)
         state = State(network, getattr(config, "tf_random_seed", 0) or 0, training=mode == "train")
         scaffold = tf.compat.v1.train.Scaffold(saver=state.saver(config))
         spec = functools.partial(ig.load_estimator().EstimatorSpec, mode, scaffold=scaffold)
         features = features if is_encoded(features) else self._packed(features, labels)
         if mode == "train":
-            trainer = Trainer(self, self._layout, network, state, self._pass, self._validation)
+            trainer = Trainer(self, self.layout, network, state, self.first_pass, self.validation)
             loss, train_op = trainer.step(features, labels)
             return spec(loss=loss, train_op=train_op, training_hooks=trainer.hooks())
         outputs = network(state.predicting, features, training=False).values
@@ -149,13 +149,13 @@ class TableModel(ig.Model):
     def _as_first_trained(self, model_dir: str | None) -> "TableModel | None":
         """A copy that encodes its analysis as a plain Estimator's folder did, if that differs."""
         checkpoint = model_dir and tf.train.latest_checkpoint(model_dir)
-        if not (self.analysis and self._layout and model_dir and checkpoint):
+        if not (self.analysis and self.layout and model_dir and checkpoint):
             return None
-        if Layout.load(model_dir) or saved_version(checkpoint) == self._layout.began_with:
+        if Layout.load(model_dir) or saved_version(checkpoint) == self.layout.began_with:
             return None
         earlier = copy.copy(self)
         survey = modeling.Survey.of_analysis(self.analysis)
-        earlier._layout = self._planner().first(survey, saved_version(checkpoint))
+        earlier.layout = self._planner().first(survey, saved_version(checkpoint))
         return earlier
 
     def _outputs_named(self, predictions: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
@@ -188,11 +188,11 @@ class TableModel(ig.Model):
 
     @property
     def reads_after_transforms(self) -> bool:  # type: ignore[override]
-        return self._layout is None or self._layout.began_with > 1
+        return self.layout is None or self.layout.began_with > 1
 
     def adjust_request_specs(self, specs: Any) -> Any:
         """An `Example`'s floats are float32, so a column that needs more comes as its 8 bytes."""
-        exact = {x.name for x in self._layout.columns if x.needs_float64} if self._layout else ()
+        exact = {x.name for x in self.layout.columns if x.needs_float64} if self.layout else ()
 
         def as_requested(spec: ig.FeatureSpec, name: str) -> ig.FeatureSpec:
             if (spec.name or name) in exact and spec.dtype == tf.float64:
@@ -202,10 +202,10 @@ class TableModel(ig.Model):
         return map_specs(as_requested, specs)
 
     def _packed(self, features: Any, labels: Any) -> Any:
-        assert self._layout
+        assert self.layout
         flat = modeling.by_name(features)
         with tf.device("/device:CPU:0"):
-            packed = encode(self._layout.columns, flat)
+            packed = encode(self.layout.columns, flat)
         if self.weight_key and labels is not None:
             ones = modeling.mask_of(packed)
             packed[WEIGHT] = modeling.TrainingOptions.of(self).weights(
@@ -215,8 +215,8 @@ class TableModel(ig.Model):
 
     def adjust_input(self, generator: Any) -> Any:
         """Thousands of rows are then encoded at once, and a batch is a few tensors."""
-        generator = schedule.with_batches_for(generator, self._pass.rows)
-        if self._layout is None:
+        generator = schedule.with_batches_for(generator, self.first_pass.rows)
+        if self.layout is None:
             return generator
         return modeling.encoding_early(generator, self._packed)
 
@@ -228,24 +228,22 @@ class TableModel(ig.Model):
         is_trained = bool(model_dir and (train_input is None or modeling.latest_step(model_dir)))
         earlier = Layout.load(model_dir) if model_dir and is_trained else None
         if not isinstance(train_input, ig.InputGenerator):
-            bound._layout = earlier or self._layout
-            bound._follows = model_dir if train_input is None else None
+            bound.layout = earlier or self.layout
+            bound.followed_folder = model_dir if train_input is None else None
             return bound
-        bound._layout = earlier or self._layout
+        bound.layout = earlier or self.layout
         survey, planner = modeling.Survey(train_input.for_model(bound)), self._planner()
-        layout = (
-            planner.later(earlier, survey) if earlier else self._layout or planner.first(survey)
-        )
+        layout = planner.later(earlier, survey) if earlier else self.layout or planner.first(survey)
         if model_dir:
             _log.info("The label is %r, so the task is %s.", layout.task.label, layout.task)
-            bound._pass = schedule.Pass.of(survey, model_dir)
+            bound.first_pass = schedule.Pass.of(survey, model_dir)
             checkpoint = tf.train.latest_checkpoint(model_dir) if earlier else None
-            layout = planner.with_room(layout, survey, bound._pass.data, checkpoint)
+            layout = planner.with_room(layout, survey, bound.first_pass.data, checkpoint)
             if may_write:
                 layout.save(model_dir)
             if may_write and not earlier:
                 (self.analysis or survey.analysis).save(posixpath.join(model_dir, ANALYSIS))
-        bound._layout = layout
+        bound.layout = layout
         return bound
 
     def _planner(self) -> Planner:
@@ -254,20 +252,20 @@ class TableModel(ig.Model):
     def plan_training(
         self, train_input: ig.InputGenerator, *, is_distributed: bool
     ) -> tuple[ig.Model, ig.InputGenerator]:
-        assert self._layout
+        assert self.layout
         bound = copy.copy(self)
-        train_input, bound._validation = schedule.planned(
-            self, self._packed, self._layout.columns, train_input, self._pass, is_distributed
+        train_input, bound.validation = schedule.planned(
+            self, self._packed, self.layout.columns, train_input, self.first_pass, is_distributed
         )
         return bound, train_input
 
     def _network(self) -> Network:
-        assert self._layout
-        latest = self._follows and Layout.load(self._follows)
+        assert self.layout
+        latest = self.followed_folder and Layout.load(self.followed_folder)
         return Network(
-            columns=self._layout.columns,
+            columns=self.layout.columns,
             hidden_units=_HIDDEN_UNITS if self.hidden_units is None else self.hidden_units,
             dropout=self.dropout,
-            start=self._layout.task.start,
-            rows=(latest or self._layout).rows,
+            start=self.layout.task.start,
+            rows=(latest or self.layout).rows,
         )

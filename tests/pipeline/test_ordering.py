@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import input_gen as ig
 from input_gen.engine.arrow_decoder import ArrowDecoder
 from input_gen.engine.reader import SourceReader
-from input_gen.engine.rows import CELLS, ID, first_id, in_pieces
+from input_gen.engine.rows import CELLS, first_id, in_pieces, rows_of_cells
 from input_gen.engine.source import Access, Size, Source, Units, ready
 from input_gen.generator import InputGenerator
 from input_gen.order.lanes import Lanes
@@ -48,9 +48,9 @@ class Numbers(Source):
 
     def read(self, units, options):
         self.opened += units.tolist()
-        firsts = {ID: first_id(units), VALUE: offsets_of(self.counts)[units]}
-        rows = {key: ranges(first, self.counts[units]) for key, first in firsts.items()}
-        rows[CELLS] = pa.record_batch({VALUE: rows.pop(VALUE)})
+        numbers = ranges(offsets_of(self.counts)[units], self.counts[units])
+        ids = ranges(first_id(units), self.counts[units])
+        rows = rows_of_cells(ids, pa.record_batch({VALUE: numbers}))
         return map(ready, in_pieces(rows, 25 + len(units) * 100))
 
     def fingerprint(self):
@@ -59,7 +59,7 @@ class Numbers(Source):
 
 def values(source, order, start=0):
     pieces = SourceReader(source, order).rows_from(start)()
-    return (value for rows in pieces for value in rows[CELLS][VALUE].to_pylist())
+    return (value for rows in pieces for value in rows[CELLS].field(VALUE).to_pylist())
 
 
 def stream(are_small, counts, window, seed, *, shard=None, start=0, are_counted=True, lanes=None):

@@ -109,7 +109,7 @@ def test_sorted_parts_are_mixed_and_a_host_reads_little_more_than_its_share():
     generator = Columns(numbered, [400_000] * 2, batch_size=1000, num_epochs=1)
     first = ids(generator, "train", 1)
     assert len(collections.Counter(np.array(first) // 40_000)) >= 18
-    generator.calls.clear()
+    generator = Columns(numbered, [400_000] * 2, batch_size=1000, num_epochs=1)
     own = ids(generator, "train", shard=ig.Shard(1, 4))
     assert len(own) == 200_000
     assert sum(stop - start for _, start, stop, _ in generator.calls) < 260_000

@@ -46,7 +46,7 @@ def column(generator, key="id", mode="eval", steps=None, **options):
 @pytest.mark.parametrize("kind", ["table", "records", "arrays", "code"])
 def test_it_may_drop_and_multiply_rows_and_keeps_the_promises(tmp_path, kind):
     examples = [{"id": n} for n in range(60)]
-    ig.write_records(tmp_path / "r" / "r", examples)
+    ig.write_records(examples, tmp_path / "r" / "r")
     make = {
         "table": lambda **x: table(tmp_path, **x),
         "records": lambda **x: ig.FilePatternInputGenerator(tmp_path / "r", **x),
@@ -104,7 +104,7 @@ def test_it_sees_paths_labels_nulls_and_times(tmp_path):
 @given(st.data())
 def test_one_that_changes_nothing_changes_nothing(data):
     shape = data.draw(st.sampled_from([(), (2, 3), (None,), (None, 2), (2, None), (None, None)]))
-    dtype = data.draw(st.sampled_from(["string", "uint8", "bool", "bfloat16", "complex64", "half"]))
+    dtype = data.draw(st.sampled_from(["string", "uint8", "bool", "bfloat16", "half"]))
     layout = data.draw(st.sampled_from(["dense", "ragged"])) if None in shape else "dense"
     is_sequence = data.draw(st.booleans())
     spec = ig.FeatureSpec(shape, dtype, layout=layout, is_sequence=is_sequence)

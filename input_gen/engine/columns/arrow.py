@@ -56,13 +56,15 @@ def column_of(array: pa.Array, spec: FeatureSpec, shape: Shape | None = None) ->
     while isinstance(array.type, pa.LargeListType):
         offsets = array.offsets.to_numpy()
         lengths.append(offsets[1:] - offsets[:-1])
-        array = array.flatten()
+        array = array.values[offsets[0] : offsets[-1]]
     if isinstance(array.type, pa.StructType):
         lists, shapes = array.flatten()
         sizes = numbers_in(shapes.flatten(), np.dtype(np.int64)).reshape(-1, shapes.type.list_size)
         return Varying(_flat_values(lists.flatten(), spec), sizes, tuple(lengths))
     counts = lengths.pop()
     item = (example_shape(spec) if shape is None else shape)[len(lengths) :]
+    if item == (None,):
+        return Varying(_flat_values(array, spec), counts[:, None], tuple(lengths))
     sizes = np.empty((len(counts), len(item)), np.int64)
     sizes[:] = [size or 0 for size in item]
     sizes[:, item.index(None)] = counts // math.prod(filter(None, item))

@@ -30,14 +30,14 @@ class Faults:
     """
 
     def __init__(self) -> None:
-        self._found: list[_Found] = []
+        self.found: list[_Found] = []
 
     def add(
         self, rows: np.ndarray, columns: np.ndarray, items: np.ndarray, describe: Describe
     ) -> None:
         """The three arrays have an entry for each fault. `describe` is given its item."""
         if len(rows):
-            self._found.append(_Found(rows, columns, items, describe))
+            self.found.append(_Found(rows, columns, items, describe))
 
     def add_rows(self, rows: np.ndarray, describe: Describe) -> None:
         self.add(rows, np.full(len(rows), -1), rows, describe)
@@ -48,16 +48,16 @@ class Faults:
         Args:
             of_rows: The column, below 0, of the faults that spoil a row.
         """
-        for found in other._found:
+        for found in other.found:
             own = np.where(found.columns < 0, of_rows, columns[np.maximum(found.columns, 0)])
-            self._found.append(found._replace(columns=own))
+            self.found.append(found._replace(columns=own))
 
     def add_by_row(self, faults: Mapping[int, Mismatch], column: int) -> None:
         rows = np.fromiter(faults, np.int64)
         self.add(rows, np.full(len(rows), column), rows, faults.__getitem__)
 
     def __bool__(self) -> bool:
-        return bool(self._found)
+        return bool(self.found)
 
     def __iter__(self) -> Iterator[tuple[int, Mismatch]]:
         """By row, and then by column."""
@@ -65,10 +65,10 @@ class Faults:
 
     def with_columns(self, only: int | None = None) -> Iterator[tuple[int, int, Mismatch]]:
         """The same with each one's column. With `only`, those that spoil this column."""
-        if not self._found:
+        if not self.found:
             return
-        rows, columns, items = map(np.concatenate, list(zip(*self._found, strict=True))[:3])
-        owners = np.repeat(np.arange(len(self._found)), [len(each.rows) for each in self._found])
+        rows, columns, items = map(np.concatenate, list(zip(*self.found, strict=True))[:3])
+        owners = np.repeat(np.arange(len(self.found)), [len(each.rows) for each in self.found])
         last_row, last_column = -1, 0
         order = np.lexsort([columns, rows])
         if only is not None:
@@ -78,7 +78,7 @@ class Faults:
             if row == last_row and (column == last_column or last_column < 0 <= column):
                 continue
             last_row, last_column = row, column
-            yield row, column, self._found[owners[at]].describe(int(items[at]))
+            yield row, column, self.found[owners[at]].describe(int(items[at]))
 
 
 def refusing(faults: Faults, stack_spec: StackSpec, rows: int) -> Refuse:

@@ -25,7 +25,7 @@ from input_gen.engine.columns.to_arrow import array_of_numbers
 from input_gen.errors import Mismatch
 from input_gen.order.offsets import offsets_of
 from input_gen.specs import dtypes
-from input_gen.specs.casting import cast, numpy_dtype
+from input_gen.specs.casting import cast
 from input_gen.specs.feature_spec import DAY, MICROSECONDS_IN_A_DAY, FeatureSpec, example_shape
 from input_gen.specs.values import check_limits, check_shape, conform
 
@@ -103,10 +103,7 @@ def _flat(values: pa.Array, spec: FeatureSpec) -> Any:
             return values.cast(pa.timestamp("us")).view(pa.int64()).to_numpy()
         except pa.ArrowInvalid as error:
             raise Mismatch("range", str(spec.name), f"has too fine a time: {error}.") from None
-    numbers = values.to_numpy(zero_copy_only=False)
-    if spec.dtype.is_complex and numbers.dtype.hasobject:
-        return np.frombuffer(b"".join(numbers), numpy_dtype(spec.dtype))
-    return numbers
+    return values.to_numpy(zero_copy_only=False)
 
 
 def _as_days(times: pa.Array) -> np.ndarray:

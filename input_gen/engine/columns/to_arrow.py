@@ -8,7 +8,7 @@ import pyarrow as pa
 from input_gen.engine.columns import ops
 from input_gen.engine.columns.strings import Strings, as_arrow
 from input_gen.engine.columns.varying import Varying
-from input_gen.errors import DataError
+from input_gen.errors import DataError, SpecError
 from input_gen.order.offsets import offsets_of
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import DAY, MICROSECOND, FeatureSpec, example_shape
@@ -62,8 +62,10 @@ def _flat(values: Any, spec: FeatureSpec) -> pa.Array:
     if spec.dtype == dtypes.bfloat16:
         return pa.array(values.astype(np.float32))
     if spec.dtype.is_complex:
-        data = pa.py_buffer(np.ascontiguousarray(values).view(np.uint8))
-        return pa.Array.from_buffers(pa.binary(values.itemsize), len(values), [None, data])
+        raise SpecError(
+            f"Arrow has no complex numbers, so a Transform cannot take {spec.name!r}. Split it "
+            "into its real and imaginary parts with a Map before that."
+        )
     if spec.time_unit and spec.dtype == dtypes.int64:
         kind = _TIME_TYPES[spec.time_unit]
         return pa.array(values).cast(f"int{kind.bit_width}").view(kind)

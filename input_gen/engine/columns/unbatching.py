@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.engine.columns.collate import Ragged
 from input_gen.engine.columns.values import object_array
 
 _SPARSE_PARTS = ("_indices", "_values", "_dense_shape")
@@ -68,7 +67,9 @@ def _sparse_rows(indices: np.ndarray, values: np.ndarray, count: int) -> np.ndar
 
 
 def rows_in(batch: Any) -> int:
-    """Those of an array or a `Ragged`."""
-    if isinstance(batch, Ragged):
+    """Those of an array, or of a sparse or ragged batch."""
+    if hasattr(batch, "dense_shape"):
+        return int(batch.dense_shape[0])
+    if hasattr(batch, "row_splits"):
         return len(batch.row_splits) - 1
     return len(batch)

@@ -142,8 +142,8 @@ def is_transparent(data: bytes, header: Header) -> bool:
 
 def on_white(data: bytes, header: Header, dtype: np.dtype) -> bytes:
     """An opaque PNG of the same picture. Dropping alpha would show whatever colour lies beneath."""
-    pixels = decode(data, header, 4, dtype).astype(np.float32)
-    white = np.float32(np.iinfo(dtype).max)
+    pixels = decode(data, header, 4, dtype).astype(np.float64)
+    white = np.iinfo(dtype).max
     mixed = white - (white - pixels[..., :3]) * pixels[..., 3:] / white
     return _encode_png(mixed.round().astype(dtype), compression=0)
 

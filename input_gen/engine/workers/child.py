@@ -5,6 +5,7 @@ import fcntl
 import importlib.util
 import mmap
 import os
+import pathlib
 import signal
 import socket
 import sys
@@ -39,7 +40,7 @@ def _end_with_the_trainer(lifeline: int) -> None:
 
 def _import_input_gen_lazily() -> None:
     """The package runs its `__init__` only once the user's code asks it for a name."""
-    folder = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    folder = str(pathlib.Path(os.path.abspath(__file__)).parents[2])
     spec = importlib.util.spec_from_file_location("input_gen", os.path.join(folder, "__init__.py"))
     assert spec
     package = sys.modules["input_gen"] = importlib.util.module_from_spec(spec)

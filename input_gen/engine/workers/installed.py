@@ -10,7 +10,7 @@ import sys
 import sysconfig
 from importlib import metadata
 
-_OURS = pathlib.Path(__file__).parents[1]
+_OURS = pathlib.Path(__file__).parents[2]
 _STANDARD_LIBRARY = pathlib.Path(sysconfig.get_path("stdlib"))
 
 

@@ -8,7 +8,7 @@ from input_gen.engine.source import Source
 from input_gen.errors import DataError
 from input_gen.formats.arrays.columns import as_columns, content_of, schema_of_columns, take_from
 from input_gen.formats.arrays.source import ArraySource
-from input_gen.generator import InputGenerator
+from input_gen.generator import BuiltInGenerator
 from input_gen.modes import PREDICT
 from input_gen.registry import register
 from input_gen.specs.inference import with_wide_class_ids
@@ -17,7 +17,7 @@ from input_gen.specs.schema import Schema
 
 
 @register("array")
-class ArrayInputGenerator(InputGenerator):
+class ArrayInputGenerator(BuiltInGenerator):
     """Reads NumPy arrays or DataFrames that have one row for each example.
 
     The arrays are neither copied nor embedded in the TensorFlow graph.

@@ -11,7 +11,7 @@ from input_gen.formats.dataset_map.source import JoinedSource
 from input_gen.formats.files.patterns import FilePatterns
 from input_gen.formats.records.source import RecordSource
 from input_gen.formats.records.tfrecord.record_set import RecordSet, find_records
-from input_gen.generator import InputGenerator
+from input_gen.generator import BuiltInGenerator
 from input_gen.registry import register
 from input_gen.specs.feature_spec import FeatureSpec, is_mask
 from input_gen.specs.schema import Schema, image_of
@@ -19,7 +19,7 @@ from input_gen.specs.structure import flatten, unflatten
 
 
 @register("dataset_map")
-class DatasetMapInputGenerator(InputGenerator):
+class DatasetMapInputGenerator(BuiltInGenerator):
     """Reads several sets of TFRecord files side by side, and joins them row by row.
 
     The n-th example is made of the n-th record of each set. A spec's `dataset_key` names the set

@@ -19,7 +19,7 @@ from input_gen.formats.images.folders import (
     read_image,
     require_whole_depth,
 )
-from input_gen.generator import InputGenerator
+from input_gen.generator import BuiltInGenerator
 from input_gen.io.fingerprints import of_values
 from input_gen.io.storage import PathLike, as_path
 from input_gen.modes import PREDICT
@@ -36,7 +36,7 @@ _KEYS = ("image", "label", "path")
 
 
 @register("image_folder")
-class ImageFolderInputGenerator(InputGenerator):
+class ImageFolderInputGenerator(BuiltInGenerator):
     """Reads image files from a folder that has one subfolder for each class.
 
     Each example has the features `image` and `path`, and the label `label`. The label is the index

@@ -18,7 +18,7 @@ from input_gen.errors import DataError, Mismatch, NoSpecs
 from input_gen.formats.arrays.source import ArraySource
 from input_gen.formats.indexed.items import as_example, require_indexed, size_of
 from input_gen.formats.records.decoder import RecordConverter
-from input_gen.generator import InputGenerator
+from input_gen.generator import BuiltInGenerator
 from input_gen.io.fingerprints import of_values, spread
 from input_gen.lazy import eagerly
 from input_gen.modes import PREDICT
@@ -35,7 +35,7 @@ _ToValues = Callable[[list[Any]], Values]
 
 
 @register("indexed")
-class IndexedInputGenerator(InputGenerator):
+class IndexedInputGenerator(BuiltInGenerator):
     """Reads a random-access data set, such as one from PyTorch, Hugging Face or Grain.
 
     A list or an ArrayRecord reader works too. Set `workers` to fetch the items in other processes.

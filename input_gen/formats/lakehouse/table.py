@@ -102,7 +102,7 @@ class LiveTable(ColumnarTable):
 
     def column(self, name: str) -> pa.ChunkedArray:
         parts = (group for part in self.parts for group in self._groups(part))
-        chunks = [x[name] for part in parts for x in self._batches(part, [(name,)], 2**20)]
+        chunks = [x[name] for part in parts for x in self.stored_batches(part, [(name,)], 2**20)]
         return pa.chunked_array(chunks, None if chunks else self._schema.field(name).type)
 
     def _contents_of(self, file: TableFile) -> Contents:
@@ -111,13 +111,15 @@ class LiveTable(ColumnarTable):
         rows = (np.diff(ends) - np.diff(deleted)).tolist()
         return Contents(self._schema, rows, rows)
 
-    def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
+    def stored_batches(
+        self, part: Part, ways: Sequence[Steps], rows: int
+    ) -> Iterator[pa.RecordBatch]:
         entry = cast(LiveFile, part.file).entry
         schema, _, groups = self._stored.contents(part.file)
         told = frozenset(entry.constants if entry.overrules else ())
         plan = self.fact(LiveTable._sources, schema, ways, told, key=(id(schema), told, *ways))
         first = sum((groups or [])[: part.group])
-        for batch in self._stored._batches(part, plan.stored, rows):
+        for batch in self._stored.stored_batches(part, plan.stored, rows):
             low, high = np.searchsorted(entry.deleted, [first, first + len(batch)])
             are_live = np.ones(len(batch), bool)
             are_live[entry.deleted[low:high] - first] = False

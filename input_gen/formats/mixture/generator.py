@@ -20,7 +20,7 @@ from input_gen.engine.job import Opened
 from input_gen.engine.mixing.mixture import Member, Mixture
 from input_gen.engine.source import Input
 from input_gen.errors import DataError, SpecError, listing
-from input_gen.generator import InputGenerator
+from input_gen.generator import BuiltInGenerator, InputGenerator
 from input_gen.gin_bindings import is_same_option, is_same_preprocessing
 from input_gen.opening import open_input, with_pins, with_specs
 from input_gen.order.seeds import derive
@@ -36,7 +36,7 @@ _UNSET: dict[str, Any] = {"transforms": (), "batching": None}
 
 
 @register("mixture")
-class MixtureInputGenerator(InputGenerator):
+class MixtureInputGenerator(BuiltInGenerator):
     """Mixes the examples of several generators by weight.
 
     Training samples from the members in proportion to their weights, and one epoch has as many

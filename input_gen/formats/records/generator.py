@@ -9,13 +9,13 @@ from input_gen.engine.source import Source
 from input_gen.formats.files.patterns import FilePatterns, as_list
 from input_gen.formats.records.source import RecordSource
 from input_gen.formats.records.tfrecord.record_set import find_records
-from input_gen.generator import InputGenerator
+from input_gen.generator import BuiltInGenerator
 from input_gen.registry import register
 from input_gen.specs.schema import Schema
 
 
 @register("file_pattern")
-class FilePatternInputGenerator(InputGenerator):
+class FilePatternInputGenerator(BuiltInGenerator):
     """Reads TFRecord files from a disk or an object store.
 
     The files may be uncompressed, or compressed with GZIP or ZLIB.

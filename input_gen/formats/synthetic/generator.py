@@ -8,7 +8,7 @@ import numpy as np
 from input_gen.engine.source import Source
 from input_gen.errors import Mismatch, NoSpecs, SpecError, whole_number
 from input_gen.formats.arrays.source import ArraySource
-from input_gen.generator import InputGenerator
+from input_gen.generator import BuiltInGenerator
 from input_gen.registry import register
 from input_gen.specs import dtypes
 from input_gen.specs.casting import cast, numpy_dtype
@@ -17,7 +17,7 @@ from input_gen.specs.feature_spec import FeatureSpec, example_shape, is_image, i
 _LONGEST_AXIS, _LONGEST_IMAGE_SIDE = 8, 32
 
 
-class _Synthetic(InputGenerator):
+class _Synthetic(BuiltInGenerator):
     def __init__(self, size: int, **options: Any) -> None:
         super().__init__(**options)
         self.size = whole_number("size", size, least=1)

@@ -84,7 +84,9 @@ class ColumnarTable(Table):
     def read_contents(file: TableFile) -> Contents: ...
 
     @abc.abstractmethod
-    def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
+    def stored_batches(
+        self, part: Part, ways: Sequence[Steps], rows: int
+    ) -> Iterator[pa.RecordBatch]:
         """A part's rows, with at least the fields that these ways begin at."""
 
     def columns_of(self, file: TableFile) -> Mapping[str, pa.DataType]:
@@ -139,7 +141,7 @@ class ColumnarTable(Table):
 
         done = 0
         for group in self._groups(own):
-            for batch in filter(len, self._batches(group, plan.stored, rows)):
+            for batch in filter(len, self.stored_batches(group, plan.stored, rows)):
                 yield functools.partial(cells, batch, done)
                 done += len(batch)
 
@@ -189,7 +191,9 @@ class ColumnarTable(Table):
         if rows is not None:
             return rows[part.group]
         if (key := (part.file, part.group)) not in self._counts:
-            self._counts[key] = sum(map(len, self._batches(part, [(schema.names[0],)], 2**20)))
+            self._counts[key] = sum(
+                map(len, self.stored_batches(part, [(schema.names[0],)], 2**20))
+            )
         return self._counts[key]
 
     def _plan(self, file: TableFile, names: Sequence[str]) -> _Plan:
@@ -270,7 +274,9 @@ class ParquetTable(ColumnarTable):
         others = [way for way in ways if way[0] not in numbers]
         return _leaves(reader, ways), _leaves(reader, others)
 
-    def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
+    def stored_batches(
+        self, part: Part, ways: Sequence[Steps], rows: int
+    ) -> Iterator[pa.RecordBatch]:
         footer, (leaves, unbounded) = _footer_of(part.file), self._leaves(part.file, ways)
         group = footer.row_group(part.group)
         with opened(part.file, map(_range_of, map(group.column, leaves))) as stream:
@@ -296,7 +302,9 @@ class ArrowTable(ColumnarTable):
             groups = getattr(reader, "num_record_batches", 1)
             return Contents(reader.schema, [file.size // max(groups, 1)] * groups, None)
 
-    def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
+    def stored_batches(
+        self, part: Part, ways: Sequence[Steps], rows: int
+    ) -> Iterator[pa.RecordBatch]:
         names, wanted = self.contents(part.file).schema.names, set(map(_first, ways))
         fields = list(itertools.compress(itertools.count(), map(wanted.__contains__, names)))
         with opened(part.file) as stream:
@@ -315,7 +323,9 @@ class OrcTable(ColumnarTable):
             stripes, rows = reader.nstripes, [reader.nrows] if reader.nstripes == 1 else None
             return Contents(reader.schema, [file.size // max(stripes, 1)] * stripes, rows)
 
-    def _batches(self, part: Part, ways: Sequence[Steps], rows: int) -> Iterator[pa.RecordBatch]:
+    def stored_batches(
+        self, part: Part, ways: Sequence[Steps], rows: int
+    ) -> Iterator[pa.RecordBatch]:
         with opened(part.file) as stream:
             names = list(dict.fromkeys(map(_first, ways)))
             stripe = pyarrow.orc.ORCFile(stream).read_stripe(part.group, names)

@@ -112,5 +112,6 @@ def _together(alike: _Alike, stored: list[Any], rows: int) -> Any:
 
 def _holds_only_values(lists: pa.Array) -> bool:
     """Whether no item is null, and none lies under a null list."""
-    items, offsets = lists.flatten(), lists.offsets
-    return not items.null_count and len(items) == offsets[-1].as_py() - offsets[0].as_py()
+    offsets = lists.offsets.to_numpy()
+    items = lists.values[offsets[0] : offsets[-1]]
+    return not items.null_count and (not lists.null_count or len(lists.flatten()) == len(items))

@@ -21,7 +21,7 @@ from input_gen.formats.tables.files import TableFile, find_tables
 from input_gen.formats.tables.logged import Pin, logged_table_at
 from input_gen.formats.tables.options import TableOptions
 from input_gen.formats.tables.partitions import Choice
-from input_gen.generator import InputGenerator
+from input_gen.generator import BuiltInGenerator
 from input_gen.io.stores.lookups import caching_lookups
 from input_gen.modes import TRAIN
 from input_gen.registry import register
@@ -39,7 +39,7 @@ OPTIONS = tuple(field.name for field in dataclasses.fields(TableOptions))
 
 
 @register("table")
-class TableInputGenerator(InputGenerator):
+class TableInputGenerator(BuiltInGenerator):
     """Reads tables: Parquet, Arrow, ORC, CSV, JSON lines, text, Delta Lake or Iceberg.
 
     With specs, it reads only the columns that they name. Without specs, it reads every column, and

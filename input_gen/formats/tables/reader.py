@@ -46,12 +46,12 @@ class TableReader:
         self._surveys: dict[str, ColumnSurvey] = {}
         self._survey = functools.cache(self._make_survey)
         self._told: set[bool] = set()
-        self._expected = Expected()
+        self.expected = Expected()
 
     def expecting(self, expected: Expected) -> "TableReader":
         """A view of it that infers nothing which a model folder knows."""
         view = copy.copy(self)
-        view._expected = expected
+        view.expected = expected
         return view
 
     def source(
@@ -71,7 +71,7 @@ class TableReader:
             keys: Those that a `Join` looks up.
             fills_nulls: Whether the model will take a null's default for a value.
         """
-        expected, table = self._expected, self._table
+        expected, table = self.expected, self._table
         table.is_expected = None
         schema = settle(self._labels if self._has_features else self._everything)
         self._require_obeyed_options(schema, mode)
@@ -123,8 +123,8 @@ class TableReader:
         return Schema({**specs, "/".join(specs) + " ": FeatureSpec((), "bool")})
 
     def _everything(self) -> Schema:
-        if self._expected.schema and self._expected.is_strict:
-            return self._as_trained_on(self._expected.schema)
+        if self.expected.schema and self.expected.is_strict:
+            return self._as_trained_on(self.expected.schema)
         if not (specs := self._survey(None)):
             raise DataError(f"There are no rows or columns in {self._table.files[0].path} to read.")
         known, is_excluded = set(map(plain, specs)), among(self._table.options.exclude)
@@ -144,7 +144,7 @@ class TableReader:
             given = dtypes.get(plain(str(spec.name)), spec)
             return given.dtype == spec.dtype and given.time_unit in (None, spec.time_unit)
 
-        return {name: spec for name, spec in self._expected.specs.items() if agrees(spec)}
+        return {name: spec for name, spec in self.expected.specs.items() if agrees(spec)}
 
     def _as_trained_on(self, schema: Schema) -> Schema:
         """`exclude` drops a column, and `dtypes` or `label_keys` may add one."""
@@ -153,7 +153,7 @@ class TableReader:
         for key, spec in schema.specs.items():
             name = str(spec.name)
             is_there = stored.pop(plain(name), None) is not None
-            if not is_excluded(name) and (is_there or name not in self._expected.not_needed):
+            if not is_excluded(name) and (is_there or name not in self.expected.not_needed):
                 path = (FEATURES, name) if self._label_keys or self._names else schema.paths[key]
                 is_label = schema.paths[key][0] == LABELS
                 own = known.get(name) or self._survey((name,)).get(name, spec)
@@ -165,8 +165,8 @@ class TableReader:
 
     def _require_known_columns(self, names: frozenset[str]) -> None:
         """A file without a schema shows an absent column only by having none of them."""
-        table, expected = self._table, self._expected
-        present = stored_columns(table) if self._expected.schema or expected.marks_nulls else {}
+        table, expected = self._table, self.expected
+        present = stored_columns(table) if self.expected.schema or expected.marks_nulls else {}
         expected.seen.update(present)
         files = table.described_files() if names else ()
         absent = [
@@ -195,8 +195,8 @@ class TableReader:
         """`exclude` and `dtypes` steer inference, and given specs must not undo them."""
         options = self._table.options
         if not self._has_features and (options.exclude or options.dtypes):
-            is_first = mode == TRAIN and self._expected.schema is None
-            require_known_names(self._table, is_strict=is_first, known=self._expected.specs)
+            is_first = mode == TRAIN and self.expected.schema is None
+            require_known_names(self._table, is_strict=is_first, known=self.expected.specs)
         dtypes, is_excluded = {k: x.dtype for k, x in self._dtypes.items()}, among(options.exclude)
         for spec in (x for x in schema.specs.values() if x.name in self._names):
             name = str(spec.name)

@@ -9,7 +9,7 @@ from input_gen.formats.files.patterns import FilePatterns, as_list
 from input_gen.formats.tar.shards import find_shards
 from input_gen.formats.tar.source import TarSource, first_samples
 from input_gen.formats.tar.values import KEY, as_stored, described
-from input_gen.generator import InputGenerator
+from input_gen.generator import BuiltInGenerator
 from input_gen.order.sizes import PROBE_BYTES
 from input_gen.registry import register
 from input_gen.specs import dtypes
@@ -20,7 +20,7 @@ _SAMPLES_TO_INFER_FROM = 64
 
 
 @register("webdataset")
-class WebDatasetInputGenerator(InputGenerator):
+class WebDatasetInputGenerator(BuiltInGenerator):
     """Reads tar shards in the WebDataset layout.
 
     Files with the same base name form one example, and their extensions are its keys: `0001.jpg`

@@ -12,7 +12,7 @@ from input_gen.errors import DataError, did_you_mean, listing
 from input_gen.formats.records.source import RecordSource
 from input_gen.formats.records.tfrecord.files import RecordFile, describe_file
 from input_gen.formats.records.tfrecord.record_set import RecordSet
-from input_gen.generator import InputGenerator
+from input_gen.generator import BuiltInGenerator
 from input_gen.io.globs import glob
 from input_gen.io.storage import PathLike, as_path
 from input_gen.lazy import import_extra, tf
@@ -22,7 +22,7 @@ from input_gen.specs.schema import Schema
 
 
 @register("tfds")
-class TFDSInputGenerator(InputGenerator):
+class TFDSInputGenerator(BuiltInGenerator):
     """Reads a dataset from TensorFlow Datasets (TFDS).
 
     The specs, example counts and class names come from the dataset's metadata. By default the

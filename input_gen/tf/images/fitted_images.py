@@ -9,7 +9,7 @@ from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.tf.images import fitting
 from input_gen.tf.images.fitting import Decoding
 from input_gen.tf.images.headers import is_jpeg, sizes_of
-from input_gen.tf.images.reduced_scale import decode_reduced, halvings
+from input_gen.tf.images.reduced_scale import decode_box, decode_reduced, halvings
 from input_gen.tf.images.stacking import stack_each
 
 Decode = Callable[["tf.Tensor"], "tf.Tensor"]
@@ -36,7 +36,7 @@ def decode_and_fit(
             return tf.cond(
                 halved > 0,
                 lambda: decode_reduced(image, box, halved, spec, smooth=smooth),
-                lambda: tf.io.decode_and_crop_jpeg(image, box, channels, fancy_upscaling=smooth),
+                lambda: decode_box(image, box, channels, smooth=smooth),
             )
 
         if pixel != tf.uint8 or channels == 4:

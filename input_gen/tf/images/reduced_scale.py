@@ -10,6 +10,7 @@ import functools
 from input_gen.engine.images.resizing import JUST_WITHIN, LEAST_PIXELS_TO_REDUCE, RATIOS
 from input_gen.lazy import tf
 from input_gen.specs.feature_spec import FeatureSpec
+from input_gen.tf.images.fitting import crop
 
 
 def halvings(boxes: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:
@@ -22,6 +23,15 @@ def halvings(boxes: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:
     return tf.reduce_sum(tf.cast(is_large & (shrinking >= RATIOS), tf.int32), axis=1)
 
 
+def decode_box(
+    jpeg: tf.Tensor, box: tf.Tensor, channels: int | None, *, smooth: bool, ratio: int = 1
+) -> tf.Tensor:
+    """Smoothing takes colours from beyond the box, which a decoder that crops does not see."""
+    if smooth:
+        return crop(tf.io.decode_jpeg(jpeg, channels, ratio), box)
+    return tf.io.decode_and_crop_jpeg(jpeg, box, channels, ratio, fancy_upscaling=False)
+
+
 def decode_reduced(
     jpeg: tf.Tensor, box: tf.Tensor, halved: tf.Tensor, spec: FeatureSpec, *, smooth: bool
 ) -> tf.Tensor:
@@ -29,9 +39,7 @@ def decode_reduced(
     ratio, size = tf.gather(RATIOS, halved - 1), spec.shape[-3:-1]
     low, high = box[:2] // ratio, (box[:2] + box[2:] + ratio - 1) // ratio
     cover = tf.concat([low, high - low], axis=0)
-    decode = functools.partial(
-        tf.io.decode_and_crop_jpeg, jpeg, cover, spec.shape[-1], fancy_upscaling=smooth
-    )
+    decode = functools.partial(decode_box, jpeg, cover, spec.shape[-1], smooth=smooth)
     pixels = tf.switch_case(halved - 1, [functools.partial(decode, ratio=x) for x in RATIOS])
 
     # In reduced pixels, counted from the centre of the cover's first one.

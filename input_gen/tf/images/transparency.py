@@ -22,7 +22,7 @@ def on_white(encoded: tf.Tensor, pixel: tf.DType, *, only_palettes: bool) -> tf.
     rows = tf.boolean_mask(rows, has_alpha | tf.strings.regex_full_match(starts, HAS_CLEAR_COLOURS))
 
     def flattened(png: tf.Tensor) -> tf.Tensor:
-        rgb, alpha = tf.split(tf.cast(tf.io.decode_png(png, 4, pixel), tf.float32), [3, 1], 2)
+        rgb, alpha = tf.split(tf.cast(tf.io.decode_png(png, 4, pixel), tf.float64), [3, 1], 2)
         mixed = pixel.max - (pixel.max - rgb) * alpha / pixel.max
         return tf.io.encode_png(tf.cast(tf.round(mixed), pixel), compression=0)
 
