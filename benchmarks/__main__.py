@@ -7,6 +7,7 @@ import tensorflow as tf
 from absl import app, flags
 
 from benchmarks import (
+    interfaces,
     lakehouse,
     large_hosts,
     many_files,
@@ -32,7 +33,7 @@ ONLY = flags.DEFINE_list("only", None, "Workloads to run; by default all.")
 PARTS = flags.DEFINE_list(
     "parts",
     "speed,release,memory,footprint,fill,files,store,table_memory,guarantees,lakehouse,python,"
-    "quality,model_cost",
+    "interfaces,quality,model_cost",
     "Which tables to make.",
 )
 ROUNDS = flags.DEFINE_integer("rounds", 7, "How often each pipeline is timed.")
@@ -72,6 +73,10 @@ def main(_: list[str]) -> None:
             release.HEADER,
             lambda: release.rows(data, chosen, ROUNDS.value, SECONDS.value),
         ),
+        "interfaces": (
+            interfaces.HEADER,
+            lambda: interfaces.rows(data, ONLY.value, min(ROUNDS.value, 3), SECONDS.value),
+        ),
         "memory": (large_hosts.MEMORY_HEADER, lambda: large_hosts.memory_rows(data)),
         "footprint": (report.FOOTPRINT_HEADER, lambda: footprints),
         "fill": (token_lists.FILL_HEADER, lambda: token_lists.fill_rows(data)),
@@ -95,7 +100,9 @@ def main(_: list[str]) -> None:
     }
     for part, (header, measure) in tables.items():
         if part in parts:
-            print("", report.table(header, measure()), sep="\n", flush=True)
+            print("", report.table(header, []), sep="\n")
+            for row in measure():
+                print(report.lines([row]), flush=True)
     print("", "Short of their targets:", *targets.shortfalls or ["none"], sep="\n")
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks.data import COUNTS, ID_KEYS, TAXI
-from input_gen.engine.machine import cores
 
 AUTOTUNE = tf.data.AUTOTUNE
 Dataset: TypeAlias = tf.data.Dataset
@@ -53,6 +52,8 @@ def parsed(
 
     if not wide:
         return batches(10).map(parse, AUTOTUNE).prefetch(AUTOTUNE)
+    from input_gen.engine.machine import cores  # The release has it elsewhere.
+
     streams = Dataset.range(cores()).interleave(
         lambda _: batches(4).map(parse), cores(), num_parallel_calls=cores(), deterministic=False
     )

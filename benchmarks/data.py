@@ -16,7 +16,6 @@ import tensorflow as tf
 from PIL import Image
 
 import input_gen as ig
-from input_gen.cli.importers import read_idx_folder
 
 RAW = ig.FeatureSpec((28, 28, 1), "uint8", data_format="raw")
 PNG = RAW.replace(data_format="png")
@@ -56,6 +55,8 @@ class Data:
     @property
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         def save(folder: pathlib.Path) -> None:
+            from input_gen.cli.importers import read_idx_folder  # The release has it elsewhere.
+
             (split,) = (each for each in read_idx_folder(self.idx_dir) if each.name == "train")
             np.savez(folder / "train.npz", **split.examples)
 

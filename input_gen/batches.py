@@ -10,9 +10,9 @@ from typing import Any
 from input_gen.engine.assembly import numpy_batches
 from input_gen.engine.columns.collate import with_ragged
 from input_gen.engine.job import Job, Start
-from input_gen.engine.known_data import Acquaintance
+from input_gen.engine.known_data import DataIdentity
 from input_gen.engine.order_facts import changes_in, order_facts
-from input_gen.engine.steps.steps import Steps
+from input_gen.engine.steps.step_list import StepList
 from input_gen.engine.workers.turns import Turns
 from input_gen.errors import DataError
 from input_gen.io.fingerprints import of_values
@@ -20,7 +20,8 @@ from input_gen.modes import PREDICT
 from input_gen.tf.dataset import build
 from input_gen.tf.graphs import iterate
 
-_FORMAT, _VERSION = "input-gen state", 1
+_FORMAT = "input-gen state"
+_VERSION = 1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -59,9 +60,10 @@ class State:
 
     def start_in(self, job: Job) -> Start:
         """Where a job goes on, unless it would not give the batches that were to come."""
-        before, now = self.order, _facts_of(job)
+        before = self.order
+        now = _facts_of(job)
         changes = changes_in(before, now)
-        if not Acquaintance(job.opened.source).is_of(self.data):
+        if not DataIdentity(job.opened.source).is_of(self.data):
             if before.get("data") == now["data"]:
                 changes = [f"the content of the data, {now['data']}, has changed"]
             else:
@@ -89,7 +91,7 @@ class Batches(Iterator[Any]):
         self._versions = dict(versions)
         self._taken = 0
         self._order: dict[str, Any] | None = None
-        self._data = Acquaintance(job.opened.source)
+        self._data = DataIdentity(job.opened.source)
         self._failure: BaseException | None = None
         self._batches = batches_of(job, start)
         self._turns = None
@@ -160,7 +162,7 @@ def batches_of(job: Job, start: Start, *, keeps_sparse: bool = False) -> Generat
     return numpy_batches(job, start)
 
 
-def _close(batches: Generator[Any, None, None], turns: Turns | None, data: Acquaintance) -> None:
+def _close(batches: Generator[Any, None, None], turns: Turns | None, data: DataIdentity) -> None:
     if turns:
         turns.end()
     batches.close()
@@ -171,7 +173,7 @@ def _facts_of(job: Job) -> dict[str, Any]:
     mode = job.opened.mode
     if mode == PREDICT:
         mode = "predict"
-    steps = (x for x in job.opened.source.origin.made_by if isinstance(x, Steps))
+    steps = (x for x in job.opened.source.origin.made_by if isinstance(x, StepList))
     facts = {"mode": mode, **order_facts(job)}
     side_tables = [digest for each in steps for digest in each.side_tables()]
     if side_tables:

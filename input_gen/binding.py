@@ -11,7 +11,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from input_gen.engine.cache import Kept
+from input_gen.engine.cache import CacheContents
 from input_gen.engine.job import Opened
 from input_gen.formats.tables.logged import Pin
 from input_gen.specs.expected import Expected
@@ -52,7 +52,7 @@ class Binding:
 
     folder: str
     gin_values: Mapping[str, Any]
-    kept: Kept = dataclasses.field(default_factory=Kept)
+    kept: CacheContents = dataclasses.field(default_factory=CacheContents)
     model: Any = None
     model_specs: tuple[Any, Any] | None = None
     reading: Reading | None = None

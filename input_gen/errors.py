@@ -27,7 +27,9 @@ class Mismatch(DataError):
 
     def __init__(self, kind: str, key: str, problem: str) -> None:
         super().__init__(kind, key, problem)
-        self.kind, self.key, self.problem = kind, key, problem
+        self.kind = kind
+        self.key = key
+        self.problem = problem
         self.place = ""
 
     def at(self, place: str) -> "Mismatch":
@@ -36,7 +38,9 @@ class Mismatch(DataError):
 
     def __str__(self) -> str:
         text = f"feature {self.key!r} {self.problem}" if self.key else self.problem
-        return f"{self.place}: {text}" if self.place else text
+        if self.place:
+            return f"{self.place}: {text}"
+        return text
 
 
 def listing(names: Iterable[str]) -> str:
@@ -44,14 +48,25 @@ def listing(names: Iterable[str]) -> str:
     ordered = sorted(map(str, names))
     text = ", ".join(map(repr, ordered[:_MOST_NAMES_LISTED])) or "none"
     more = len(ordered) - _MOST_NAMES_LISTED
-    return f"{text} and {more} more" if more > 0 else text
+    if more > 0:
+        return f"{text} and {more} more"
+    return text
+
+
+def counted(count: int, thing: str) -> str:
+    """Such as "1 file" or "1,200 files"."""
+    if count == 1:
+        return f"1 {thing}"
+    return f"{count:,} {thing}s"
 
 
 def did_you_mean(name: object, known: Iterable[str]) -> str:
     """A sentence with a leading space that offers the nearest known names, or nothing."""
     by_lower = {each.lower(): each for each in known}
     near = difflib.get_close_matches(str(name).lower(), by_lower, n=3)
-    return f" Did you mean {' or '.join(repr(by_lower[each]) for each in near)}?" if near else ""
+    if near:
+        return f" Did you mean {' or '.join(repr(by_lower[each]) for each in near)}?"
+    return ""
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:

@@ -161,17 +161,24 @@ class InputGenerator(abc.ABC):  # noqa: B024  Either of two methods will do.
     ) -> None:
         size = whole_number("batch_size", batch_size, least=1)
         self.batch_size = batch_size if isinstance(batch_size, int) else size  # It may be marked.
-        self.feature_spec, self.label_spec, self.label_keys = feature_spec, label_spec, label_keys
+        self.feature_spec = feature_spec
+        self.label_spec = label_spec
+        self.label_keys = label_keys
         self.preprocess_fn = preprocess_fn
-        self.out_feature_spec, self.out_label_spec = out_feature_spec, out_label_spec
+        self.out_feature_spec = out_feature_spec
+        self.out_label_spec = out_label_spec
         self.seed = whole_number("seed", seed, least=0)
         self.shuffle = shuffle is None or bool(shuffle)
         self.shuffle_buffer_size = shuffle_buffer_size
-        self.num_epochs, self.remainder, self.cache = num_epochs, remainder, cache
+        self.num_epochs = num_epochs
+        self.remainder = remainder
+        self.cache = cache
         self.max_bad_records = whole_number("max_bad_records", max_bad_records, least=0)
         self.workers = None if workers is None else whole_number("workers", workers, least=0)
-        self.service, self.name = service, name
-        self.transforms, self.batching = transforms, batching
+        self.service = service
+        self.name = name
+        self.transforms = transforms
+        self.batching = batching
         gin_values = {name: bound_value(type(self), name) for name in SHARED_OPTIONS}
         self._binding = Binding(folder=os.getcwd(), gin_values=gin_values)
         self._pool = shared_pool() if self.workers != 0 else None  # So that its workers stay.
@@ -355,7 +362,8 @@ class InputGenerator(abc.ABC):  # noqa: B024  Either of two methods will do.
         The exported model takes serialized records as the input `examples`, and preprocesses them
         as this generator does in predict mode.
         """
-        specs, steps = request_specs(self, PREDICT), preprocessors_of(self)
+        specs = request_specs(self, PREDICT)
+        steps = preprocessors_of(self)
 
         def serving_input_fn() -> Any:
             requests = receive(
@@ -430,7 +438,8 @@ class InputGenerator(abc.ABC):  # noqa: B024  Either of two methods will do.
         return {}
 
     def _open_reader(self, mode: str, *, batched: bool = False) -> Source:
-        name, wanted = self.name or type(self).__name__, parameters_of(self.read_examples)
+        name = self.name or type(self).__name__
+        wanted = parameters_of(self.read_examples)
         with eagerly():
             listed = call_with(self.list_parts, mode=mode)
             parts = None if listed is None else list(listed)
@@ -448,8 +457,12 @@ class InputGenerator(abc.ABC):  # noqa: B024  Either of two methods will do.
 
     def _inferred(self, mode: str) -> list[str]:
         """Those of the features and the labels whose specs are left to the data."""
-        has_labels = mode != PREDICT and self.label_spec is None and self.label_keys is None
-        return [FEATURES] * (self.feature_spec is None) + [LABELS] * has_labels
+        sides = []
+        if self.feature_spec is None:
+            sides.append(FEATURES)
+        if mode != PREDICT and self.label_spec is None and self.label_keys is None:
+            sides.append(LABELS)
+        return sides
 
     def _schema(self, mode: str, describe_data: Callable[[], Schema]) -> Schema:
         """From the options, and for what they leave open, from the model folder or the data."""

@@ -24,7 +24,8 @@ def bound_value(cls: type, parameter: str) -> Any:
 
 def is_same_preprocessing(first: Any, second: Any) -> bool:
     """Whether two generators have one function, or two that one `@make_function()` has made."""
-    one, other = first.preprocess_fn, second.preprocess_fn
+    one = first.preprocess_fn
+    other = second.preprocess_fn
     if one is None or one is other:
         return one is not None
     # The code is compared too, since an argument in Python wins over the binding.
@@ -37,10 +38,8 @@ def is_same_preprocessing(first: Any, second: Any) -> bool:
 
 def is_same_option(first: Any, second: Any, name: str) -> bool:
     """The same for `transforms` and `batching`."""
-    one, other = (
-        getattr(given_transform_options(first), name),
-        getattr(given_transform_options(second), name),
-    )
+    one = getattr(given_transform_options(first), name)
+    other = getattr(given_transform_options(second), name)
     is_bound_alike = _share_a_binding(first, second, name) and repr(one) == repr(other)
     return bool(one) and (one == other or is_bound_alike)
 

@@ -57,7 +57,9 @@ def preferring(is_meant: Callable[[str, str], bool]) -> Iterator[None]:
 
 def as_text() -> str:
     """The bindings, without the imports that they were parsed with."""
-    return re.sub(r"(?m)^(import|from) .*", "", gin.config_str()) if bindings() else ""
+    if bindings():
+        return re.sub(r"(?m)^(import|from) .*", "", gin.config_str())
+    return ""
 
 
 def unwrapped(function: Any) -> tuple[Any, dict[str, Any]] | None:
@@ -67,7 +69,9 @@ def unwrapped(function: Any) -> tuple[Any, dict[str, Any]] | None:
     own = inspect.getclosurevars(function).nonlocals
     if "scope_components" in own:
         with gin.config_scope(own["scope_components"]):
-            return unwrapped(own["fn_or_cls"]) if inspect.isfunction(own["fn_or_cls"]) else None
+            if inspect.isfunction(own["fn_or_cls"]):
+                return unwrapped(own["fn_or_cls"])
+            return None
     # A generator is never made anew from its copy, and its options hold TensorFlow's objects.
     is_generator = hasattr(gin.config._REGISTRY[own["selector"]].wrapped, "read_examples")
     return own["fn"], {} if is_generator else gin.get_bindings(own["selector"])

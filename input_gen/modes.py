@@ -15,7 +15,8 @@ class _Predict(str):
         return not self == other
 
 
-TRAIN, EVAL = "train", "eval"
+TRAIN = "train"
+EVAL = "eval"
 PREDICT: str = _Predict("infer")
 
 _BY_NAME = {"train": TRAIN, "eval": EVAL, "predict": PREDICT, "infer": PREDICT}

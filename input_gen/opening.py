@@ -27,7 +27,7 @@ from input_gen.engine.source import Medium, Source
 from input_gen.engine.steps.hold_classes import held_to
 from input_gen.engine.steps.select import SkipBadRecords
 from input_gen.engine.steps.step import Lookup, Step
-from input_gen.engine.steps.steps import Steps
+from input_gen.engine.steps.step_list import StepList
 from input_gen.formats.tables.logged import Pin
 from input_gen.gin_bindings import binding_of
 from input_gen.io.storage import as_path
@@ -101,7 +101,7 @@ def _wrapped(generator: InputGenerator, source: Source, mode: str) -> Source:
         source = SkipBadRecords(source, generator.max_bad_records)
     if binding.expected:
         source = held_to(binding.expected.classes, source)
-    source = plan.remaking(source)
+    source = plan.materializing(source)
     if generator.cache is True and not _is_as_quick_as_a_cache(source):
         source = Cache(source, mode, None, binding.kept)
     elif generator.cache and not _is_as_quick_as_a_cache(source):
@@ -222,12 +222,14 @@ def request_specs(generator: InputGenerator, mode: str) -> Any:
     def with_its_default(_: str, spec: FeatureSpec) -> FeatureSpec:
         before = nullable.get(str(spec.name))
         is_alike = before and (before.shape, before.dtype) == (spec.shape, spec.dtype)
-        return spec.replace(default=before.default) if before and is_alike else spec
+        if before and is_alike:
+            return spec.replace(default=before.default)
+        return spec
 
     return source.schema.map(with_its_default).features
 
 
-def transforms_of(generator: InputGenerator) -> Steps:
+def transforms_of(generator: InputGenerator) -> StepList:
     """The transforms that an export applies."""
     return transform_options(_with_joins_settled(generator)).for_requests(generator.seed)
 

@@ -16,7 +16,8 @@ class BinaryLabels:
     """Takes the label's name, its facts from an `Analysis`, and the values that are positive."""
 
     def __init__(self, name: str, facts: Mapping[str, Any], positive: Sequence[Any] | None) -> None:
-        self._name, self._is_text = name, facts["dtype"] == "string"
+        self._name = name
+        self._is_text = facts["dtype"] == "string"
         self._seen = seen = facts["vocabulary"] or []
         values = f"holds {listing(seen)}" if seen else "holds many different numbers"
         if facts["length"] != [1, 1]:
@@ -41,7 +42,8 @@ class BinaryLabels:
     def __call__(self, label: tf.Tensor) -> tf.Tensor:
         """A third value is refused where there were two, as nothing tells which class it is."""
         label = tf.reshape(label, [-1, 1])
-        is_positive, is_seen = _is_among(label, self.positive), _is_among(label, self._seen)
+        is_positive = _is_among(label, self.positive)
+        is_seen = _is_among(label, self._seen)
         is_known = is_positive | is_seen
         if self._is_text:
             plain = _plain(label)
@@ -69,10 +71,14 @@ class BinaryLabels:
             )
 
     def _as_label(self, value: Any) -> Any:
-        value = value.item() if isinstance(value, np.generic) else value
-        value = value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, bytes):
+            value = value.decode(errors="surrogateescape")
         if self._is_text or not isinstance(value, str):
-            return str(value) if self._is_text else value
+            if self._is_text:
+                return str(value)
+            return value
         try:
             return float({"true": "1", "false": "0"}.get(value.lower(), value))
         except ValueError:
@@ -87,7 +93,9 @@ def _likely_positive(one: Any, other: Any) -> Any:
         return max(one, other)
     first, last = sorted((one, other), key=lambda word: (word.casefold(), word))
     is_negation = re.fullmatch(rf"(no|not|non|un)[\W_]*{re.escape(first)}", last, re.IGNORECASE)
-    return first if is_negation else last
+    if is_negation:
+        return first
+    return last
 
 
 def _is_among(label: tf.Tensor, values: Any) -> tf.Tensor:

@@ -88,7 +88,8 @@ class _Canned(ig.Model):
 
     def for_folder(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> ig.Model:
         """A folder's first run decides. One that has no analysis takes its numbers as they are."""
-        path, analysis = model_dir and posixpath.join(model_dir, ANALYSIS), None
+        path = model_dir and posixpath.join(model_dir, ANALYSIS)
+        analysis = None
         if model_dir and path and (train_input is None or modeling.latest_step(model_dir)):
             analysis = ig.Analysis.load(path) if tf.io.gfile.exists(path) else None
         elif isinstance(train_input, ig.InputGenerator):
@@ -129,7 +130,8 @@ class _Canned(ig.Model):
                 "Canned estimators do not run on a TPU. Use MLPClassifier or MLPRegressor."
             )
         ig.load_estimator()
-        options, weights = modeling.TrainingOptions.of(self), None
+        options = modeling.TrainingOptions.of(self)
+        weights = None
         flat = for_columns(options.without_weights(features))
         flat = {key: _scaled(x, self.feature_facts.get(key)) for key, x in flat.items()}
         flat = _with_valid_names(flat, self._takes_any_name)
@@ -177,7 +179,9 @@ class _CannedClassifier(_Canned):
         self.num_classes = num_classes
 
     def _label(self, labels: Any) -> tf.Tensor:
-        return tf.reshape(the_label(labels), [-1]) if self._classes else class_ids(labels)
+        if self._classes:
+            return tf.reshape(the_label(labels), [-1])
+        return class_ids(labels)
 
     def _of_the_head(self) -> dict[str, Any]:
         if not self._classes:
@@ -287,7 +291,8 @@ class CannedDNNRegressor(_CannedRegressor):
         self, *, hidden_units: Sequence[int] = (100,), num_outputs: int = 1, **options: Any
     ) -> None:
         super().__init__(**options)
-        self.hidden_units, self.num_outputs = list(hidden_units), num_outputs
+        self.hidden_units = list(hidden_units)
+        self.num_outputs = num_outputs
 
     def _estimator(self, specs: Mapping[str, ig.FeatureSpec], **common: Any) -> Any:
         columns = feature_columns(specs, hash_buckets=self.hash_buckets)

@@ -62,8 +62,10 @@ class MLPClassifier(Classifier):
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        self.num_classes, self.hidden_units = num_classes, hidden_units
-        self.batch_norm, self.dropout = batch_norm, dropout
+        self.num_classes = num_classes
+        self.hidden_units = hidden_units
+        self.batch_norm = batch_norm
+        self.dropout = dropout
 
     def declare_data(self) -> modeling.Declared:
         return modeling.Declared(classes=self.num_classes, takes_fractions=True)
@@ -103,8 +105,12 @@ class ConvClassifier(Classifier):
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        self.num_classes, self.filters, self.dense_units = num_classes, filters, dense_units
-        self.dropout, self.flip, self.max_shift = dropout, flip, max_shift
+        self.num_classes = num_classes
+        self.filters = filters
+        self.dense_units = dense_units
+        self.dropout = dropout
+        self.flip = flip
+        self.max_shift = max_shift
 
     def preprocess(self, features: Any, labels: Any, mode: str, seed: tf.Tensor) -> tuple[Any, Any]:
         """Augments the images in training, and converts them to floats (uint8 to [0, 1])."""
@@ -119,7 +125,8 @@ class ConvClassifier(Classifier):
 
     def network(self) -> Any:
         """Returns the convolutional network, which outputs one logit for each class."""
-        layers, network = tf.keras.layers, tf.keras.Sequential()
+        layers = tf.keras.layers
+        network = tf.keras.Sequential()
         for filters in self.filters:
             network.add(layers.Conv2D(filters, 3, padding="same", use_bias=False))
             network.add(layers.MaxPool2D())  # First, so that the rest has a quarter of the work.
@@ -136,7 +143,8 @@ class ConvClassifier(Classifier):
         flip_seed, shift_seed = tf.unstack(tf.random.split(seed))
         if self.flip:
             images = tf.image.stateless_random_flip_left_right(images, flip_seed)
-        if reach := self.max_shift:
+        reach = self.max_shift
+        if reach:
             shape = tf.shape(images)
             offsets = tf.random.stateless_uniform(
                 [2, shape[0], 1], shift_seed, 0, 2 * reach + 1, tf.int32

@@ -19,11 +19,9 @@ def as_float(tensor: tf.Tensor) -> tf.Tensor:
     """Numbers as float32, with uint8 taken for pixels and scaled to [0, 1]."""
     if tensor.dtype == tf.string:
         return tensor
-    return (
-        tf.cast(tensor, tf.float32) / 255
-        if tensor.dtype == tf.uint8
-        else tf.cast(tensor, tf.float32)
-    )
+    if tensor.dtype == tf.uint8:
+        return tf.cast(tensor, tf.float32) / 255
+    return tf.cast(tensor, tf.float32)
 
 
 def the_label(labels: Any) -> tf.Tensor:

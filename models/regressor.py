@@ -36,8 +36,10 @@ class MLPRegressor(ig.Model):
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        self.num_outputs, self.hidden_units = num_outputs, hidden_units
-        self.batch_norm, self.dropout = batch_norm, dropout
+        self.num_outputs = num_outputs
+        self.hidden_units = hidden_units
+        self.batch_norm = batch_norm
+        self.dropout = dropout
 
     def declare_data(self) -> modeling.Declared:
         return modeling.Declared(has_classes=False, takes_fractions=True)

@@ -41,7 +41,8 @@ class WideAndDeepClassifier(TableModel):
         return predictions | columns | {"class_ids": ids, "classes": tf.as_string(ids)}
 
     def _signatures(self, predictions: dict[str, tf.Tensor]) -> Any:
-        api, shares = ig.load_estimator().export, predictions["probabilities"]
+        api = ig.load_estimator().export
+        shares = predictions["probabilities"]
         classified = api.ClassificationOutput(shares, tf.broadcast_to(["0", "1"], tf.shape(shares)))
         return {
             "serving_default": classified,

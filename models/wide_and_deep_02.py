@@ -26,9 +26,13 @@ Facts = Mapping[str, Any]
 POSITIVE_LABELS = "positive_labels.json"
 _POSITIVE_LABELS_FORMAT = ("positive labels", 1)
 _HIDDEN_UNITS = (64, 32)
-_LEAST_COUNT, _FEW_VALUES = 5, 100  # A rarer value would only be learnt by heart.
-_BUCKETS_FOR_THE_REST, _WIDEST_EMBEDDING = 1000, 16
-_PERCENT_IN_A_BUCKET, _MOST_DEVIATIONS = 5, 5.0
+# A rarer value would only be learnt by heart.
+_LEAST_COUNT = 5
+_FEW_VALUES = 100
+_BUCKETS_FOR_THE_REST = 1000
+_WIDEST_EMBEDDING = 16
+_PERCENT_IN_A_BUCKET = 5
+_MOST_DEVIATIONS = 5.0
 _log = logging.getLogger("input_gen")
 
 
@@ -55,7 +59,8 @@ class WideAndDeep02(_Canned):
         if model.task not in ("auto", "binary"):
             raise ig.SpecError(f"task is {model.task!r}, but this model folder's is binary.")
         self.hidden_units = _HIDDEN_UNITS if model.hidden_units is None else model.hidden_units
-        self.dropout, self._given_spec = model.dropout, model.feature_spec
+        self.dropout = model.dropout
+        self._given_spec = model.feature_spec
         analysis, chosen = (posixpath.join(model_dir, x) for x in (ANALYSIS, POSITIVE_LABELS))
         self.analysis = (
             ig.Analysis.load(analysis) if tf.io.gfile.exists(analysis) else model.analysis
@@ -111,7 +116,8 @@ class WideAndDeep02(_Canned):
         if train_input is not None:
             _log.info("The positive labels are %s.", listing(self._labels.positive))
         if model_dir and may_write:
-            path, values = posixpath.join(model_dir, POSITIVE_LABELS), self._labels.positive
+            path = posixpath.join(model_dir, POSITIVE_LABELS)
+            values = self._labels.positive
             modeling.write_document(path, *_POSITIVE_LABELS_FORMAT, {"values": values})
         return self
 
@@ -124,7 +130,8 @@ class WideAndDeep02(_Canned):
             for specs in (given, self.analysis.feature_spec)
         )
         wanted = {k: x for k, x in wanted.items() if k not in self.analysis.labels}
-        if changed := {name for name, _ in wanted.items() ^ trained.items()}:
+        changed = {name for name, _ in wanted.items() ^ trained.items()}
+        if changed:
             raise ig.SpecError(
                 f"feature_spec differs in {listing(changed)} from the columns that this model "
                 "folder was trained on, and its network cannot change. Train in a new folder."
@@ -156,11 +163,14 @@ def _columns_for(
 ) -> tuple[dict[str, Any], list[Any], list[Any]]:
     """The tensors that the columns read, the columns of the linear part, and the network's."""
     inputs: dict[str, Any] = {}
-    wide, deep = [], []
+    wide = []
+    deep = []
     for number, (name, facts) in enumerate(analyzed.items()):
-        if (tensor := features.get(name)) is None:
+        tensor = features.get(name)
+        if tensor is None:
             continue
-        tensor, key = _as_matrix(tensor), f"feature_{number}"
+        tensor = _as_matrix(tensor)
+        key = f"feature_{number}"
         is_list = isinstance(tensor, tf.SparseTensor) or tensor.shape.as_list()[1] is None
         dtype = tf.as_dtype(facts["dtype"])  # Later data may have fractions where this had none.
         is_whole = dtype.is_integer and (is_list or tensor.shape[1] == 1)
@@ -230,10 +240,13 @@ def _as_numbers(tensor: Any, is_list: bool) -> tf.Tensor:
         tf.cast(tensor, tf.float32) if tensor.dtype.is_floating else tensor, tf.float64
     )
     if isinstance(tensor, tf.SparseTensor):
-        rows, count = tensor.indices[:, 0], tensor.dense_shape[0]
+        rows = tensor.indices[:, 0]
+        count = tensor.dense_shape[0]
         return tf.math.unsorted_segment_mean(_without_nan(tensor.values), rows, count)[:, None]
     tensor = _without_nan(tensor)  # pandas gives NaN for the null that training saw as zero.
-    return tf.reduce_mean(tensor, axis=1, keepdims=True) if is_list else tensor
+    if is_list:
+        return tf.reduce_mean(tensor, axis=1, keepdims=True)
+    return tensor
 
 
 def _without_nan(numbers: tf.Tensor) -> tf.Tensor:

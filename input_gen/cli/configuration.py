@@ -61,7 +61,8 @@ def parse_config() -> None:
     paths = [_find(name, known) for name in FLAGS.gin_file]
     run = FLAGS.model_dir and as_path(FLAGS.model_dir, os.getcwd())
     saved = run and posixpath.join(run, saved_config.CONFIG)
-    if is_saved := not paths and saved and filesystems.exists(saved):
+    is_saved = not paths and saved and filesystems.exists(saved)
+    if is_saved:
         paths = [saved]
     if not paths and not FLAGS.gin_param:
         there = f"{FLAGS.model_dir} has no saved config. " if saved else ""
@@ -160,7 +161,8 @@ def _find(name: str, known: dict[str, pathlib.Path]) -> str:
 
 def _check_bindings() -> None:
     """Finds what gin lets through: unset macros, and names that `**options` would take."""
-    known, bound = gin_tables.configurables(), gin_tables.bindings()
+    known = gin_tables.configurables()
+    bound = gin_tables.bindings()
     for (_, selector), bindings in bound.items():
         target = known[selector].wrapped
         if isinstance(target, type) and issubclass(target, InputGenerator | Model):
@@ -181,7 +183,8 @@ def _refuse_bindings_to_a_subclass() -> None:
     model = gin.get_bindings(train_eval, resolve_references=False).get("model")
     if not isinstance(model, gin.config.ConfigurableReference):
         return
-    base, known = model.configurable.wrapped, gin_tables.configurables()
+    base = model.configurable.wrapped
+    known = gin_tables.configurables()
     referenced = {each.configurable.wrapped for each in gin_tables.references()}
     for (_, selector), bindings in gin_tables.bindings().items():
         target = known[selector].wrapped

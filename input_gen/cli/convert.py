@@ -14,7 +14,7 @@ from absl import flags
 
 from input_gen.cli import data_flags, importers, terminal
 from input_gen.cli.overwriting import refuse_overwriting
-from input_gen.errors import SpecError, listing, unknown
+from input_gen.errors import SpecError, counted, listing, unknown
 from input_gen.formats.records.writer import (
     copy_records,
     existing_files,
@@ -95,7 +95,7 @@ def run(args: list[str]) -> None:
             class_names={"label": FLAGS.class_names} if FLAGS.class_names else split.class_names,
             overwrite=FLAGS.overwrite,
         )
-        print(terminal.printable(f"Wrote {prefix}-* in {len(paths)} file{'s' * (len(paths) > 1)}"))
+        print(terminal.printable(f"Wrote {prefix}-* in {counted(len(paths), 'file')}"))
 
 
 def _read_table(patterns: str) -> list[importers.Split]:
@@ -106,7 +106,8 @@ def _read_table(patterns: str) -> list[importers.Split]:
         if key not in specs:
             raise SpecError(unknown("label key", key, specs))
         specs[key] = specs[key].replace(default=None)
-    if filled := [key for key, spec in specs.items() if spec.default is not None]:
+    filled = [key for key, spec in specs.items() if spec.default is not None]
+    if filled:
         _log.warning("The nulls in %s become zero or empty.", listing(filled))
     stored = {key: _left_encoded(spec) for key, spec in specs.items()}
     rows = TableInputGenerator(patterns, feature_spec=stored, **options).read_examples()

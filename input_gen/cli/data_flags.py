@@ -109,7 +109,9 @@ def folder_to_compare_with() -> str | None:
     """`--against` also brings that folder's config, and `--model_dir` any contract."""
     if not FLAGS.against:
         folder = FLAGS.model_dir and as_path(FLAGS.model_dir)
-        return folder if folder and contract_of(folder) else None
+        if folder and contract_of(folder):
+            return folder
+        return None
     folder = as_path(FLAGS.against)
     if not FLAGS.model_dir and filesystems.exists(posixpath.join(folder, CONFIG)):
         FLAGS["model_dir"].value = folder
@@ -134,7 +136,8 @@ def chosen_inputs(
         settings = configuration.settings()
     if FLAGS.model_dir and settings.get("model"):
         settings["model"] = inputs.for_run(settings["model"], as_path(FLAGS.model_dir))
-    mode, model = FLAGS.mode and as_mode(FLAGS.mode), settings.get("model")
+    mode = FLAGS.mode and as_mode(FLAGS.mode)
+    model = settings.get("model")
     found: list[tuple[str, str, Any]] = []
     if patterns or FLAGS.tfds:
         options = _options_of_training(settings) if like_training else {}
@@ -171,7 +174,9 @@ def _options_of_training(settings: dict[str, Any]) -> dict[str, Any]:
         if any(x.cuts or x.is_python for x in transforms):  # The saved specs are the results'.
             return {**options, "feature_spec": train.feature_spec, "workers": train.workers}
     saved = posixpath.join(configuration.model_dir(), run_folder.INPUT_SPECS)
-    return {**options, "feature_spec": load_specs(saved)} if filesystems.exists(saved) else options
+    if filesystems.exists(saved):
+        return {**options, "feature_spec": load_specs(saved)}
+    return options
 
 
 def _named_data(
@@ -187,7 +192,8 @@ def _named_data(
         return TFDSInputGenerator(FLAGS.tfds, split=FLAGS.split, data_dir=FLAGS.data_dir, **options)
     if holds_shards(patterns):
         return WebDatasetInputGenerator(list(patterns), **options)
-    if (given := table_options()) or holds_tables(patterns):
+    given = table_options()
+    if given or holds_tables(patterns):
         if isinstance(train_input, table.TableInputGenerator):
             kept = (name for name in table.OPTIONS if name != "format")
             if train_input.feature_spec is None and not FLAGS.specs:  # The contract has its specs.

@@ -26,7 +26,8 @@ def define_flags() -> None:
 def run(args: list[str]) -> None:
     terminal.refuse_arguments(args)
     configuration.parse_config()
-    settings, model_dir = configuration.settings(), configuration.model_dir()
+    settings = configuration.settings()
+    model_dir = configuration.model_dir()
     checkpoint = require_checkpoint(model_dir, flags.FLAGS.checkpoint)
     folder = export(
         configuration.required(settings, "model"),

@@ -36,7 +36,8 @@ def describe(error: Exception) -> str:
     if isinstance(error, tokenize.TokenError):
         return "A bracket or a quote in the gin config is never closed."
     # AutoGraph rewrites an error in `preprocess_fn`, and keeps the original beside it.
-    if rewritten := getattr(error, "ag_error_metadata", None):
+    rewritten = getattr(error, "ag_error_metadata", None)
+    if rewritten:
         stack = reversed(rewritten.translated_stack)
         frames = [(each.filename, each.lineno, each.function_name, each.code) for each in stack]
         return str(rewritten.cause_message) + _users_lines(frames)
@@ -44,7 +45,9 @@ def describe(error: Exception) -> str:
     lines = _users_lines((each.filename, each.lineno, each.name, each.line) for each in summary)
     message = _CONTEXT.sub("", str(error)).strip() + _near_names(str(error))
     is_plain = isinstance(error, _MISTAKES) and not lines
-    return message if is_plain else f"{type(error).__name__}: {message}{lines}"
+    if is_plain:
+        return message
+    return f"{type(error).__name__}: {message}{lines}"
 
 
 def _of_runtime(message: str) -> str:
@@ -65,9 +68,13 @@ def _users_lines(frames: Iterable[_Frame]) -> str:
 
 
 def _near_names(text: str) -> str:
-    known, hint = configurables(), ""
-    if match := re.search(r"No configurable matching (?:reference )?'@?(?:[\w/]*/)?([\w.]+)", text):
+    known = configurables()
+    hint = ""
+    match = re.search(r"No configurable matching (?:reference )?'@?(?:[\w/]*/)?([\w.]+)", text)
+    if match:
         hint = did_you_mean(match[1].rpartition(".")[2], known)
     elif match := re.search(r"'(?:\S*\.)?(\w+)' doesn't have a parameter named '(\w+)'", text):
         hint = did_you_mean(match[2], parameter_names(known.get(match[1])))
-    return f"\n{hint.strip()}" if hint else ""
+    if hint:
+        return f"\n{hint.strip()}"
+    return ""

@@ -46,7 +46,8 @@ def read_idx_folder(folder: str) -> list[Split]:
     """Pairs such as `train-images-idx3-ubyte.gz` and its labels. `t10k` becomes `test`."""
     found: dict[str, dict[str, pathlib.Path]] = {}
     for path in sorted(pathlib.Path(folder).iterdir()):
-        if match := _IDX_FILE.fullmatch(path.name):
+        match = _IDX_FILE.fullmatch(path.name)
+        if match:
             found.setdefault(match["split"].lower().replace("t10k", "test"), {})[
                 match["kind"].lower()
             ] = path
@@ -59,7 +60,8 @@ def read_idx_folder(folder: str) -> list[Split]:
                 f"{next(iter(paths.values()))} needs a file of images and one of labels."
             )
         images = _read_idx(paths["images"])
-        images = images[..., None] if images.ndim == 3 else images
+        if images.ndim == 3:
+            images = images[..., None]
         splits.append(
             Split(name, {"image": images, "label": _read_idx(paths["labels"]).astype(np.int64)})
         )
@@ -135,7 +137,9 @@ def read_record_files(patterns: str) -> list[Split]:
 
 
 def _the_one(values: set[Any]) -> Any:
-    return next(iter(values)) if len(values) == 1 else None
+    if len(values) == 1:
+        return next(iter(values))
+    return None
 
 
 def _read_idx(path: pathlib.Path) -> np.ndarray:
@@ -146,7 +150,8 @@ def _read_idx(path: pathlib.Path) -> np.ndarray:
             else path.read_bytes()
         )
         zeros, code, rank = struct.unpack_from(">HBB", data)
-        shape, dtype = struct.unpack_from(f">{rank}I", data, 4), np.dtype(_IDX_DTYPES[code])
+        shape = struct.unpack_from(f">{rank}I", data, 4)
+        dtype = np.dtype(_IDX_DTYPES[code])
         is_whole = not zeros and len(data) == 4 + 4 * rank + math.prod(shape) * dtype.itemsize
     except (EOFError, KeyError, struct.error, zlib.error, gzip.BadGzipFile):
         is_whole = False

@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 
 from input_gen.cli import data_flags, terminal
 from input_gen.cli.overwriting import refuse_overwriting
+from input_gen.errors import counted
 from input_gen.formats.tables.generator import TableInputGenerator
 from input_gen.inspection.summarize import (
     Summary,
@@ -81,7 +82,7 @@ def _print(summary: Summary) -> None:
     )
     about = "" if summary.is_count_exact else "about "
     print(
-        f"{summary.files:,} file{'s' * (summary.files > 1)}, "
+        f"{counted(summary.files, 'file')}, "
         f"{tqdm.format_sizeof(summary.bytes, 'B')}, "
         f"compression {compression}, {about}{summary.records:,} records"
     )
@@ -109,7 +110,9 @@ def _print(summary: Summary) -> None:
 
 
 def _span(pair: list[Any] | None) -> str:
-    return "" if pair is None else " to ".join(dict.fromkeys(map(terminal.number, pair)))
+    if pair is None:
+        return ""
+    return " to ".join(dict.fromkeys(map(terminal.number, pair)))
 
 
 def _length(facts: dict[str, Any]) -> str:
@@ -118,7 +121,8 @@ def _length(facts: dict[str, Any]) -> str:
 
 
 def _values(facts: dict[str, Any]) -> str:
-    if image := facts["image"]:
+    image = facts["image"]
+    if image:
         sizes = (
             _span(image["height"]),
             _span(image["width"]),
@@ -128,10 +132,11 @@ def _values(facts: dict[str, Any]) -> str:
     words = []
     if facts["range"]:
         words.append(f"{_span(facts['range'])}, mean {terminal.number(facts['mean'])}")
-    if common := [
+    common = [
         f"{terminal.number(x) if not isinstance(x, str) else repr(x)} ({n:,})"
         for x, n in facts["commonest"]
         if n > 1
-    ]:
+    ]
+    if common:
         words.append(", ".join(common))
     return "; ".join(words) or (f"{_span(facts['bytes'])} bytes" if facts["bytes"] else "")

@@ -77,7 +77,9 @@ def _flag_help() -> str:
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return "Warning: " * (record.levelno >= logging.WARNING) + printable(record.getMessage())
+        if record.levelno >= logging.WARNING:
+            return f"Warning: {printable(record.getMessage())}"
+        return printable(record.getMessage())
 
 
 class _Once(logging.Filter):
@@ -99,9 +101,11 @@ def _run(command: ModuleType, args: list[str]) -> int:
     warnings.simplefilter("ignore")
     absl_logging.set_verbosity(absl_logging.FATAL)
     logging.getLogger("tensorflow").setLevel(logging.CRITICAL)
-    ours, handler = logging.getLogger("input_gen"), logging.StreamHandler()
+    ours = logging.getLogger("input_gen")
+    handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
-    ours.handlers, ours.propagate = [handler], False
+    ours.handlers = [handler]
+    ours.propagate = False
     ours.setLevel(logging.INFO)
     ours.addFilter(once := _Once())
     try:

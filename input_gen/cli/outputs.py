@@ -23,7 +23,8 @@ from input_gen.training.run_folder import to_json
 
 Predictions = Iterable[dict[str, Any]]
 
-_ROWS_IN_A_GROUP, _BYTES_IN_A_GROUP = 2**16, 2**25
+_ROWS_IN_A_GROUP = 2**16
+_BYTES_IN_A_GROUP = 2**25
 _MOST_COLUMNS_OF_AN_ARRAY = 100
 _MOST_DIGITS = 38
 _OTHER_FORMATS = re.compile("xlsx?|ods|orc|avro|arrow|feather|np[yz]|pkl|h5|tfrecords?|zip|tar|lz4")
@@ -36,7 +37,8 @@ def write_predictions(predictions: Predictions, path: str) -> None:
     """The path's extensions decide the format and the compression."""
     stem, _, extension = path.lower().rpartition(".")
     compress: Any = _COMPRESSIONS.get(extension)
-    extension = stem.rpartition(".")[2] if compress else extension
+    if compress:
+        extension = stem.rpartition(".")[2]
     is_parquet = extension in ("parquet", "pq")
     if _OTHER_FORMATS.fullmatch(extension) or (is_parquet and compress):
         raise ValueError(
@@ -80,12 +82,15 @@ def _spelled(value: Any) -> str:
         return value.decode(errors="backslashreplace")
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
-    return f"{value:f}" if isinstance(value, decimal.Decimal) else str(value)
+    if isinstance(value, decimal.Decimal):
+        return f"{value:f}"
+    return str(value)
 
 
 def _write_csv(predictions: Predictions, file: Any, delimiter: str) -> None:
     """An array whose size is the same in the first rows gets a column for each of its numbers."""
-    writer, widths = csv.writer(file, delimiter=delimiter), None
+    writer = csv.writer(file, delimiter=delimiter)
+    widths = None
     for rows in _groups(predictions):
         if widths is None:
             widths = {key: _width([row[key] for row in rows]) for key in rows[0]}
@@ -103,7 +108,9 @@ def _width(values: list[Any]) -> int | None:
     """How many columns these take, or `None` for one that holds them as JSON."""
     sizes = {np.size(value) if _is_flat(value) else 0 for value in values if value is not None}
     size = 0 if len(sizes) > 1 else max(sizes, default=1)
-    return size if 0 < size <= _MOST_COLUMNS_OF_AN_ARRAY else None
+    if 0 < size <= _MOST_COLUMNS_OF_AN_ARRAY:
+        return size
+    return None
 
 
 def _is_flat(value: Any) -> bool:
@@ -129,7 +136,9 @@ def _cells(key: str, value: Any, width: int | None) -> list[str]:
 
 
 def _as_text(text: str) -> str:
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    if _FORMULA.match(text) and not _NUMBER.fullmatch(text):
+        return f"'{text}"
+    return text
 
 
 def _write_parquet(predictions: Predictions, sink: Any) -> None:
@@ -138,7 +147,9 @@ def _write_parquet(predictions: Predictions, sink: Any) -> None:
 
     def in_arrow(value: Any) -> Any:
         is_nested = isinstance(value, np.ndarray) and (value.ndim > 1 or value.dtype == object)
-        return [in_arrow(item) for item in value] if is_nested else value
+        if is_nested:
+            return [in_arrow(item) for item in value]
+        return value
 
     def lasting(kind: pa.DataType) -> pa.DataType:
         """A type that also holds the values of later rows."""
@@ -146,7 +157,9 @@ def _write_parquet(predictions: Predictions, sink: Any) -> None:
             return pa.list_(lasting(kind.value_type))
         if pa.types.is_decimal128(kind):
             return pa.decimal128(_MOST_DIGITS, kind.scale)
-        return pa.string() if kind in (pa.binary(), pa.null()) else kind
+        if kind in (pa.binary(), pa.null()):
+            return pa.string()
+        return kind
 
     def column(values: list[Any]) -> pa.Array:
         if len({isinstance(x, bytes) for x in values if x is not None}) > 1:  # As JSON may mix.

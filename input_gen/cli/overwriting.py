@@ -50,7 +50,8 @@ def _read(inputs: Iterable[InputGenerator | FilePatterns], output: str) -> Itera
 def _read_by(data: InputGenerator) -> Iterator[str]:
     if isinstance(data, ImageFolderInputGenerator):
         yield as_path(data.folder, binding_of(data).folder)
-    if patterns := getattr(data, "file_patterns", None):
+    patterns = getattr(data, "file_patterns", None)
+    if patterns:
         yield from _matches(patterns, binding_of(data).folder)
     for patterns in getattr(data, "dataset_map", {}).values():
         yield from _matches(patterns, binding_of(data).folder)
@@ -62,7 +63,8 @@ def _matches(patterns: FilePatterns, folder: str) -> Iterator[str]:
     for pattern in split_patterns(patterns, folder):
         for path in [pattern] if filesystems.exists(pattern) else glob(_SHARDS.sub("-*", pattern)):
             yield path
-            if prefix := manifest.prefix_of(path):
+            prefix = manifest.prefix_of(path)
+            if prefix:
                 yield prefix + manifest.SUFFIX
 
 
@@ -70,5 +72,6 @@ def _is_within(path: str, other: str) -> bool:
     if filesystems.is_local(path) and filesystems.is_local(other):
         if os.path.exists(other) and os.path.samefile(path, other):
             return True
-        path, other = os.path.realpath(path), os.path.realpath(other)
+        path = os.path.realpath(path)
+        other = os.path.realpath(other)
     return f"{path}/".startswith(other.rstrip("/") + "/")

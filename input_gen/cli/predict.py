@@ -39,7 +39,8 @@ def run(args: list[str]) -> None:
     if not data_flags.has_config():
         raise ValueError("Give --model_dir, the folder of a trained run.")
     found, settings = data_flags.chosen_inputs(args, like_training=True)
-    generator, model_dir = found[0][2], as_path(configuration.model_dir())
+    generator = found[0][2]
+    model_dir = as_path(configuration.model_dir())
     refuse_overwriting(FLAGS.output, generator)
     # A config's eval input may lack what its training input has, such as augmentation.
     if args or FLAGS.tfds or not settings.get("train_input"):
@@ -47,7 +48,8 @@ def run(args: list[str]) -> None:
     stored = None
     if FLAGS.passthrough and isinstance(generator, FilePatternInputGenerator):
         stored = infer_specs(generator.file_patterns, max_records=_RECORDS_TO_INFER_FROM)
-    model, params = configuration.required(settings, "model"), settings.get("params")
+    model = configuration.required(settings, "model")
+    params = settings.get("params")
     rows = predictions(
         model,
         generator,

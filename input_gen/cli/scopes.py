@@ -61,6 +61,6 @@ def _calls_made_by(call: _Call) -> Iterator[_Call]:
 
 def _name(call: _Call) -> str:
     scope, target = call
-    return (
-        f"%{'/'.join(scope)}" if target is gin.config.macro else "/".join([*scope, target.__name__])
-    )
+    if target is gin.config.macro:
+        return f"%{'/'.join(scope)}"
+    return "/".join([*scope, target.__name__])

@@ -66,4 +66,6 @@ def _cell(value: object) -> str:
         for x in array.ravel().tolist()
     ]
     text = " ".join(map(terminal.number, items))
-    return f"[{text}]" if array.ndim else text
+    if array.ndim:
+        return f"[{text}]"
+    return text

@@ -10,7 +10,8 @@ from absl import flags
 
 from input_gen.training.run_folder import to_json
 
-_GAP, _NARROWEST = "  ", 8
+_GAP = "  "
+_NARROWEST = 8
 
 
 def define_json_flag() -> None:
@@ -27,7 +28,9 @@ def as_lists(value: Any) -> Any:
     """An example's value in plain Python, at any depth of ragged lists."""
     if isinstance(value, np.ndarray) and value.dtype == object and value.ndim:
         return [as_lists(item) for item in value]
-    return value if isinstance(value, bytes) else np.asarray(value).tolist()
+    if isinstance(value, bytes):
+        return value
+    return np.asarray(value).tolist()
 
 
 def printable(text: object, *, keep_lines: bool = False) -> str:
@@ -55,7 +58,9 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
 
 
 def number(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return str(value)
 
 
 def print_results(results: Mapping[str, Mapping[str, Any]]) -> None:

@@ -53,7 +53,8 @@ def declared_by_head(estimator: Any) -> dict[str, Any]:
     head = inspect.getclosurevars(function).nonlocals.get("head") if is_canned else None
     if head is None:
         return {}
-    kind, weight = type(head).__name__, getattr(head, "_weight_column", None)
+    kind = type(head).__name__
+    weight = getattr(head, "_weight_column", None)
     count = 2 if "Binary" in kind else getattr(head, "_n_classes", None)
     return {
         "classes": getattr(head, "_label_vocabulary", None) or count,

@@ -23,15 +23,20 @@ class CheckpointInputPipelineHook(tf.compat.v1.train.SessionRunHook):
         self._policy = saving._convert_external_state_policy_to_enum(
             external_state_policy or "fail"
         )
-        config, self._folder = estimator.config, estimator.model_dir
-        task = f"_{config.task_type}_{config.task_id}" * (config.num_worker_replicas > 1)
-        self._prefix, self._state = f"input{task}.ckpt", f"checkpoint_input{task}"
+        config = estimator.config
+        self._folder = estimator.model_dir
+        task = ""
+        if config.num_worker_replicas > 1:
+            task = f"_{config.task_type}_{config.task_id}"
+        self._prefix = f"input{task}.ckpt"
+        self._state = f"checkpoint_input{task}"
         self._period = (config.save_checkpoints_secs, config.save_checkpoints_steps)
 
     def begin(self) -> None:
         handles = tf.compat.v1.get_collection(iterator_ops.GLOBAL_ITERATORS)
         states = [iterator_ops._IteratorSaveable(x, x.name, self._policy) for x in handles]
-        self._saver, self._step = _train.Saver(states, sharded=True), _train.get_global_step()
+        self._saver = _train.Saver(states, sharded=True)
+        self._step = _train.get_global_step()
 
     def after_create_session(self, session: Any, coord: Any) -> None:
         self._timer: Any = None
@@ -40,7 +45,8 @@ class CheckpointInputPipelineHook(tf.compat.v1.train.SessionRunHook):
         # Not before now, as the hook that initializes the iterator may come after this one.
         if self._timer is None:
             self._timer = _train.SecondOrStepTimer(*self._period)
-            if checkpoint := tf.train.latest_checkpoint(self._folder, self._state):
+            checkpoint = tf.train.latest_checkpoint(self._folder, self._state)
+            if checkpoint:
                 self._saver.restore(run_context.session, checkpoint)
             self._save(run_context.session)
 
@@ -53,6 +59,7 @@ class CheckpointInputPipelineHook(tf.compat.v1.train.SessionRunHook):
             self._save(session)
 
     def _save(self, session: Any) -> None:
-        step, path = session.run(self._step), os.path.join(self._folder, self._prefix)
+        step = session.run(self._step)
+        path = os.path.join(self._folder, self._prefix)
         self._saver.save(session, path, step, self._state, write_meta_graph=False)
         self._timer.update_last_triggered_step(step)

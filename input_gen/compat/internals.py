@@ -25,13 +25,17 @@ def tpu_batch_size(estimator: Any, mode: str) -> int | None:
 
 def tpu_master_of(estimator: Any) -> str | None:
     uses_tpu = getattr(getattr(estimator, "_ctx", None), "_use_tpu", False)
-    return estimator.config.master or None if uses_tpu else None
+    if uses_tpu:
+        return estimator.config.master or None
+    return None
 
 
 def tpu_shape(estimator: Any) -> tuple[int, int]:
     """The hosts and the cores of a `TPUEstimator`'s system."""
     with estimator._ctx.with_mode("eval") as context:
-        return (1, 1) if context.is_running_on_cpu() else (context.num_hosts, context.num_replicas)
+        if context.is_running_on_cpu():
+            return (1, 1)
+        return (context.num_hosts, context.num_replicas)
 
 
 def has_tpu_kernels() -> bool:
@@ -46,7 +50,8 @@ def tpu_cores_at(address: str, seconds: float) -> int:
     from tensorflow.python.tpu import tpu_system_metadata as asking
 
     usual = asking._PINGING_MASTER_TIMEOUT_IN_MS, asking._RETRY_TIMES
-    asking._PINGING_MASTER_TIMEOUT_IN_MS, asking._RETRY_TIMES = int(seconds * 1000), 0
+    asking._PINGING_MASTER_TIMEOUT_IN_MS = int(seconds * 1000)
+    asking._RETRY_TIMES = 0
     try:
         with tf.Graph().as_default():
             return int(asking._query_tpu_system_metadata(address).num_cores)
@@ -74,7 +79,9 @@ def reroute(old: tf.Tensor, new: tf.Tensor) -> None:
 def saved_name(variable: tf.Variable) -> tuple[str, bool]:
     """Its name in a checkpoint, and whether it is only a slice of what has that name."""
     part = getattr(variable, "_save_slice_info", None)
-    return (part.full_name, True) if part else (variable.name.rpartition(":")[0], False)
+    if part:
+        return (part.full_name, True)
+    return (variable.name.rpartition(":")[0], False)
 
 
 def run_after(op: tf.Operation, earlier: tf.Operation) -> None:

@@ -25,7 +25,8 @@ def prepare() -> None:
 
 def imported(name: str, wanted: Sequence[str]) -> Any:
     """What `__import__` should give for an old name of Keras, or else `None`."""
-    if not (old := _OLD_NAME.fullmatch(name)):
+    old = _OLD_NAME.fullmatch(name)
+    if not old:
         return None
     if not wanted:  # The statement goes on from here by attributes.
         return sys.modules[_PUBLIC if old[1] == "keras" else "tensorflow"]
@@ -41,4 +42,6 @@ def imported(name: str, wanted: Sequence[str]) -> Any:
 
 def _predict_classes(model: Any, x: Any, batch_size: int = 32, verbose: int = 0) -> Any:
     scores = model.predict(x, batch_size=batch_size, verbose=verbose)
-    return scores.argmax(axis=-1) if scores.shape[-1] > 1 else (scores > 0.5).astype("int32")
+    if scores.shape[-1] > 1:
+        return scores.argmax(axis=-1)
+    return (scores > 0.5).astype("int32")

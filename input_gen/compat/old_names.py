@@ -14,7 +14,8 @@ import tensorflow as tf
 from .input_hook import CheckpointInputPipelineHook
 from .moved import redirect
 
-_PRIVATE, _ESTIMATOR = "tensorflow.python", "tensorflow_estimator.python.estimator"
+_PRIVATE = "tensorflow.python"
+_ESTIMATOR = "tensorflow_estimator.python.estimator"
 _TPU_MODULES = ("error_handling", "tpu_config", "tpu_context", "tpu_estimator", "util")
 _MODULES = {
     f"{_PRIVATE}.estimator": _ESTIMATOR,
@@ -40,7 +41,8 @@ def supply(namespaces: Iterable[ModuleType]) -> None:
         _add(sys.modules[f"{_PRIVATE}.ops.variable_scope"], name, getattr(tf.compat.v1, name))
 
     # The same checkpoints, but training waits for each.
-    if _is_gone(name := f"{_PRIVATE}.tpu.async_checkpoint"):
+    name = f"{_PRIVATE}.tpu.async_checkpoint"
+    if _is_gone(name):
         sys.modules[name] = module = ModuleType(name)
         _add(module, "AsyncCheckpointSaverHook", tf.compat.v1.train.CheckpointSaverHook)
 

@@ -44,7 +44,8 @@ class _Explainer(importlib.abc.MetaPathFinder):
 
 def _explain_version_1_in(module: Any) -> None:
     module = vars(module).get("_tfmw_wrapped_module", module)
-    usual, old_names = vars(module).get("__getattr__"), {"contrib", *dir(tf.compat.v1)}
+    usual = vars(module).get("__getattr__")
+    old_names = {"contrib", *dir(tf.compat.v1)}
 
     def explained(name: str) -> Any:
         if usual:

@@ -77,6 +77,8 @@ def _import_by_importer(top: ModuleType) -> None:
         if is_old and not level and (keras := old_keras.imported(name, fromlist or ())):
             return keras
         found = usual(name, globals, locals, fromlist, level)
-        return tf if found is top and not is_old else found
+        if found is top and not is_old:
+            return tf
+        return found
 
     builtins.__import__ = by_importer

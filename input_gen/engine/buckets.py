@@ -48,8 +48,11 @@ class Bucketing:
 
     def __init__(self, job: Job) -> None:
         assert job.opened.bucket
-        self._job, self._bucket, self._key = job, job.opened.bucket, _key_of(job)
-        boundaries, self._tokens = self._bucket.boundaries, self._bucket.tokens_per_batch
+        self._job = job
+        self._bucket = job.opened.bucket
+        self._key = _key_of(job)
+        boundaries = self._bucket.boundaries
+        self._tokens = self._bucket.tokens_per_batch
         sizes = [job.placement.batch_size] * (len(boundaries) + 1)
         self._buckets = Buckets(boundaries, sizes)
         if self._tokens:
@@ -110,7 +113,9 @@ class Bucketing:
         if is_seeded or isinstance(source, Mixture) or not source.origin.repeats_itself:
             return None
         rows = self._of_epochs(1).reader.count()
-        return (-(-self._usual_period // rows), rows) if rows else None
+        if rows:
+            return (-(-self._usual_period // rows), rows)
+        return None
 
     @property
     def _usual_period(self) -> int:
@@ -124,7 +129,8 @@ class Bucketing:
     @functools.cached_property
     def _run_sizes(self) -> list[int]:
         """Those of a period's runs."""
-        job, rows = self._job, self._usual_period
+        job = self._job
+        rows = self._usual_period
         if self._tokens and job.order.trains and self._epochs_in_a_period:
             rows = int(np.prod(self._epochs_in_a_period))
         return list(np.diff(np.append(np.arange(0, rows, job.run_size), rows)).tolist())
@@ -168,17 +174,21 @@ class Bucketing:
                 "or give the spec a max_shape and truncate=True."
             )
         leftovers = Leftovers.TOGETHER if self._job.order.trains else Leftovers.APART
-        leftovers = Leftovers.ONLY_FULL if self._job.remainder == "drop" else leftovers
+        if self._job.remainder == "drop":
+            leftovers = Leftovers.ONLY_FULL
         return self._buckets.deal(lengths, leftovers if is_the_end else Leftovers.WAIT)
 
 
 def _key_of(job: Job) -> str:
-    bucket, decoder = job.opened.bucket, job.opened.source.decoder
+    bucket = job.opened.bucket
+    decoder = job.opened.source.decoder
     assert bucket
-    if not (key := key_named(bucket.key, decoder.schema)):
+    key = key_named(bucket.key, decoder.schema)
+    if not key:
         names = map(stored_name, decoder.schema.paths.values())
         raise SpecError(f"{bucket}: {unknown('key', bucket.key, names)}")
-    if (shape := example_shape(decoder.schema.specs[key]))[:1] != (None,):
+    shape = example_shape(decoder.schema.specs[key])
+    if shape[:1] != (None,):
         raise SpecError(
             f"{bucket} needs a list whose length varies, but that key has the shape {shape}."
         )

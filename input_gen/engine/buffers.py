@@ -27,7 +27,8 @@ def shareable(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
 
 def as_shareable(values: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
     """The array itself, or else a copy. NumPy copies without the GIL, and TensorFlow does not."""
-    dtype = values.dtype if dtype is None else dtype
+    if dtype is None:
+        dtype = values.dtype
     if values.flags.c_contiguous and values.dtype == dtype and not misalignment(values):
         return values
     result = shareable(values.shape, dtype)

@@ -38,7 +38,7 @@ from input_gen.engine.source import (
 )
 from input_gen.engine.steps.runner import Runner
 from input_gen.engine.steps.step import OfFunction, PythonStep
-from input_gen.engine.steps.steps import Steps
+from input_gen.engine.steps.step_list import StepList
 from input_gen.engine.workers.user_code import watching_draws
 from input_gen.io.fingerprints import of_values
 from input_gen.io.locks import locked
@@ -48,12 +48,13 @@ from input_gen.modes import TRAIN
 from input_gen.order.offsets import ranges
 from input_gen.order.shares import Shard
 
-_USABLE_MEMORY, _USABLE_DISK = 0.8, 0.9
+_USABLE_MEMORY = 0.8
+_USABLE_DISK = 0.9
 _NUMBER = "number"
 _DRAWING_CODE = "random transforms or other Python code that draws random numbers"
 
 
-class Kept:
+class CacheContents:
     """What a generator keeps between its datasets: a key and a store for each mode and shard."""
 
     def __init__(self) -> None:
@@ -73,14 +74,17 @@ class Cache(Wrapper):
 
     reads_in_any_order = True
 
-    def __init__(self, inner: Source, mode: str, folder: str | None, kept: Kept) -> None:
+    def __init__(self, inner: Source, mode: str, folder: str | None, kept: CacheContents) -> None:
         super().__init__(inner)
         if not inner.origin.repeats_itself:
             what = (
                 "random transforms" if inner.origin.made_by else "a generator that takes a `seed`"
             )
             raise _would_freeze(what)
-        self._mode, self._folder, self._kept, self._runner = mode, folder, kept, Runner(inner)
+        self._mode = mode
+        self._folder = folder
+        self._kept = kept
+        self._runner = Runner(inner)
         self.is_lazy = True
         self._decode = None
         if not inner.decoder.is_random:
@@ -95,7 +99,8 @@ class Cache(Wrapper):
         return self.over(share(self.inner))
 
     def load(self, options: ReadOptions) -> None:
-        slot, key = (self._mode, options.shard), self._key(options.shard)
+        slot = (self._mode, options.shard)
+        key = self._key(options.shard)
         state = key, self._code_key()
         if self._kept.stores.get(slot, ("",))[0] != state:
             if self._kept.stores.pop(slot, None):
@@ -106,7 +111,9 @@ class Cache(Wrapper):
         self._edges = np.append(np.searchsorted(ids, self.units.first_ids), len(ids))
 
     def count(self, options: ReadOptions) -> np.ndarray | None:
-        return np.diff(self._edges) if "_edges" in vars(self) else self.inner.count(options)
+        if "_edges" in vars(self):
+            return np.diff(self._edges)
+        return self.inner.count(options)
 
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
         if "_edges" not in vars(self):  # A later stage tries some rows, before it has been filled.
@@ -148,11 +155,12 @@ class Cache(Wrapper):
         return [(id(x), x) for x in functions], [each.side_tables() for each in self._steps]
 
     @property
-    def _steps(self) -> list[Steps]:
-        return [each for each in self.origin.made_by if isinstance(each, Steps)]
+    def _steps(self) -> list[StepList]:
+        return [each for each in self.origin.made_by if isinstance(each, StepList)]
 
     def _fill(self, key: str, options: ReadOptions) -> stores.Store:
-        if (root := self._folder) is None:
+        root = self._folder
+        if root is None:
             return stores.store_in_memory(self._while_they_fit(options))
         folder = os.path.join(root, key)
         os.makedirs(root, exist_ok=True)
@@ -201,10 +209,12 @@ class Cache(Wrapper):
         with eagerly(), progress, watching_draws(self.inner.origin.code) as draws:
             for rows in (x for each in self.inner.scan(options, self._to_keep) for x in each):
                 progress.update(len(rows))
-                count, size = count + len(rows), size + rows.nbytes
+                count = count + len(rows)
+                size = size + rows.nbytes
                 if draws.seen and self._mode == TRAIN:
                     break
-                if (needed := size * max(expected / count, 1)) > room:
+                needed = size * max(expected / count, 1)
+                if needed > room:
                     raise _no_room(needed, room, folder)
                 yield rows
         if draws.seen and self._mode == TRAIN:

@@ -34,14 +34,16 @@ class Cursor:
         counts: Sequence[int | None],
         ahead: Callable[[_Blocks], _Blocks] = iter,
     ) -> None:
-        self.total, self._start = sum(filter(None, counts)), [0]
+        self.total = sum(filter(None, counts))
+        self._start = [0]
         self._blocks = ahead(_numbered(read, counts, self._start))
         self.held: Rows | None = None
         self.first = self.end = 0
 
     def take(self, start: int, stop: int) -> list[Rows]:
         """The rows from `start` up to `stop`, or to the end. No later call may go back."""
-        pieces, self._start[0] = [], start
+        pieces = []
+        self._start[0] = start
         while start < stop:
             if start >= self.end:
                 self.first, self.held = next(self._blocks, (self.end, None))
@@ -66,11 +68,13 @@ def _numbered(
         end = None if count is None else at + count
         blocks = read(unit) if end is None or start[0] < end else iter(())
         while (end is None or start[0] < end) and (rows := next(blocks, None)):
-            first, at = at, at + len(rows)
+            first = at
+            at = at + len(rows)
             # A reader checks its unit at the end, which no later call may reach.
             if end is not None and at >= end and at + sum(map(len, blocks)) != end:
                 raise DataError(_MISCOUNTED)
             yield first, rows
         if end is not None and max(at, start[0]) < end:
             raise DataError(_MISCOUNTED)
-        at = at if end is None else end
+        if end is not None:
+            at = end

@@ -226,7 +226,9 @@ class StoredDecoder(Decoder):
         """The image whose fit chooses the window of this one. Without any, that is whole."""
         specs = self.schema.specs
         own = image_of(specs[key], specs) if is_mask(specs[key]) else key
-        return own if own is not None and own in self._images and specs[own].fit else None
+        if own is not None and own in self._images and specs[own].fit:
+            return own
+        return None
 
     def _with_images(self, stored: list[Stack], faults: Faults, crops: Crops) -> list[Stack]:
         images = self._images

@@ -23,9 +23,11 @@ _T = TypeVar("_T")
 MOST_BYTES = 2**29
 """How much the tasks of one step may hold together, however many cores there are."""
 
-_BYTES_FOR_A_THREAD, _BYTES_FOR_A_STREAM = 2**27, 2**25
+_BYTES_FOR_A_THREAD = 2**27
+_BYTES_FOR_A_STREAM = 2**25
 _SECONDS_AT_EXIT = 10
-_SLOW_SECONDS, _THREADS_IF_SLOW = 0.25, 8
+_SLOW_SECONDS = 0.25
+_THREADS_IF_SLOW = 8
 _END: Any = object()
 
 _feeders: weakref.WeakKeyDictionary[threading.Thread, Callable[[], None]]
@@ -170,7 +172,8 @@ def timed(step: str, items: Iterator[_T]) -> Iterator[_T]:
 @atexit.register
 def _end_threads() -> None:
     """Python kills the threads that are left at exit, which aborts it if they are within Arrow."""
-    feeders, deadline = dict(_feeders), time.monotonic() + _SECONDS_AT_EXIT
+    feeders = dict(_feeders)
+    deadline = time.monotonic() + _SECONDS_AT_EXIT
     for abandon in feeders.values():
         abandon()
     end_pool(deadline)

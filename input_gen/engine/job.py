@@ -38,7 +38,9 @@ class Start(NamedTuple):
 
     @property
     def first_batch(self) -> int | tf.Tensor:
-        return self.batch if self.read_past is None else self.batch + self.read_past
+        if self.read_past is None:
+            return self.batch
+        return self.batch + self.read_past
 
 
 BEGINNING = Start()
@@ -77,7 +79,9 @@ class Opened:
 
     @property
     def _sorts_here(self) -> str | None:
-        return f"{self.bucket} runs in the trainer's process" if self.bucket else None
+        if self.bucket:
+            return f"{self.bucket} runs in the trainer's process"
+        return None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,7 +93,8 @@ class Job:
 
     @functools.cached_property
     def order(self) -> Order:
-        opened, placement = self.opened, self.placement
+        opened = self.opened
+        placement = self.placement
         can_be_portable = not (opened.source.origin.needs_python or opened.bucket)
         return dataclasses.replace(
             opened.order,

@@ -26,7 +26,8 @@ from input_gen.lazy import op_errors
 
 KNOWN_DATA = "known_data.json"
 _FORMAT = ("known data", 1)
-_BYTES_QUICK_TO_DIGEST, _STAMPS_KEPT = 2**25, 8
+_BYTES_QUICK_TO_DIGEST = 2**25
+_STAMPS_KEPT = 8
 
 _log = logging.getLogger("input_gen")
 
@@ -50,7 +51,8 @@ class _Known:
 
 def name_of(data: Input, model_dir: str, *, records: bool = False) -> str:
     """Its fingerprint, with a number if the folder knows other data that has the same."""
-    name, content = data.fingerprint(), _content_of(data)
+    name = data.fingerprint()
+    content = _content_of(data)
     if content is None:
         return name
     known = _read(model_dir)
@@ -62,7 +64,7 @@ def name_of(data: Input, model_dir: str, *, records: bool = False) -> str:
     return name
 
 
-class Acquaintance:
+class DataIdentity:
     """Knows some data again in the same way, by facts that its caller keeps."""
 
     def __init__(self, data: Input) -> None:
@@ -119,7 +121,9 @@ def _content_of(data: Input) -> Content | None:
     """That of all its sources together. Python code among them counts by its fingerprint."""
     found = [each for _, source in data.stored_sources() if (each := source.content())]
     if len(found) < 2:
-        return found[0] if found else None
+        if found:
+            return found[0]
+        return None
     stamps = [each.stamp for each in found]
     return Content(
         digests=lambda: (digest for each in found for digest in each.digests()),
@@ -145,7 +149,8 @@ def _record(model_dir: str, name: str, known: _Known | None, content: Content) -
     known = known or _first_seen(content)
 
     def complete(is_dropped: threading.Event | None = None) -> None:
-        if digest := _digest(content, is_dropped):
+        digest = _digest(content, is_dropped)
+        if digest:
             stamps = [*known.stamps, *filter(None, [content.stamp])][-_STAMPS_KEPT:]
             _write(model_dir, name, dataclasses.replace(known, digest=digest, stamps=stamps))
 

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 import psutil
 
-_MEMBERSHIP, _GROUPS = pathlib.Path("/proc/self/cgroup"), pathlib.Path("/sys/fs/cgroup")
+_MEMBERSHIP = pathlib.Path("/proc/self/cgroup")
+_GROUPS = pathlib.Path("/sys/fs/cgroup")
 _limits: list[int] = []
 
 
@@ -34,13 +35,16 @@ def _quotas() -> list[int]:
         with contextlib.suppress(ValueError):  # There is no limit here.
             words = _words(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
             quota, period = map(int, words)
-            found += [math.ceil(quota / period)] * (quota > 0)
+            if quota > 0:
+                found.append(math.ceil(quota / period))
     return found
 
 
 def cores_of_the_machine() -> int:
     """Those that it may be scheduled on, which is all that TensorFlow looks at."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def free_memory() -> int:

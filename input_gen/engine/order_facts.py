@@ -9,12 +9,15 @@ from input_gen.engine.mixing.mixture import Mixture
 from input_gen.engine.mixing.readers import has_lanes
 from input_gen.engine.source import Input
 from input_gen.engine.steps.step import Lookup
-from input_gen.engine.steps.steps import Steps
+from input_gen.engine.steps.step_list import StepList
 from input_gen.io.fingerprints import of_values
 from input_gen.order.lanes import LANES
 from input_gen.order.options import ORDER_VERSION
 
-HOSTS, BATCH, _LANES, PLACE = "host count", "batch size", "number of lanes", "place"
+HOSTS = "host count"
+BATCH = "batch size"
+_LANES = "number of lanes"
+PLACE = "place"
 
 
 def changes_in(
@@ -38,7 +41,9 @@ def changes_in(
 
 
 def order_facts(job: Job) -> dict[str, Any]:
-    source, order, placement = job.opened.source, job.order, job.placement
+    source = job.opened.source
+    order = job.order
+    placement = job.placement
     is_stored_order = not (order.shuffle or order.shard.count > 1 or isinstance(source, Mixture))
     facts = {
         "data": source.identity(),
@@ -53,20 +58,23 @@ def order_facts(job: Job) -> dict[str, Any]:
         "chain of transforms": _chain_of(job),
         "order version": 1 if is_stored_order else ORDER_VERSION,
     }
-    if side_tables := _side_tables_that_count(job):
+    side_tables = _side_tables_that_count(job)
+    if side_tables:
         facts["content of the side tables"] = of_values(side_tables)[:8]
     return dict(json.loads(json.dumps(facts)))
 
 
 def _place_of(data: Input) -> str | None:
     places = [source.place() for _, source in data.stored_sources()]
-    return None if None in places else of_values(places)[:12]
+    if None in places:
+        return None
+    return of_values(places)[:12]
 
 
 def _side_tables_that_count(job: Job) -> list[str]:
     """Those whose values may decide which examples a step has."""
     made_by = job.opened.source.origin.made_by
-    lists = [each for each in made_by if isinstance(each, Steps)]
+    lists = [each for each in made_by if isinstance(each, StepList)]
     steps = (step for each in lists for step in each)
     after_a_join = itertools.dropwhile(lambda step: not isinstance(step, Lookup), steps)
     is_counted = any(step.drops or step.cuts for step in after_a_join)
@@ -78,7 +86,8 @@ def _side_tables_that_count(job: Job) -> list[str]:
 def _chain_of(job: Job) -> str:
     """With `Bucket`, the examples of a step also depend on the batch size and the host count."""
     names = list(map(repr, job.opened.source.origin.made_by))
-    if bucket := job.opened.bucket:
+    bucket = job.opened.bucket
+    if bucket:
         sizes = "" if job.counts_tokens else f" in batches of {job.placement.batch_size}"
         names.append(f"{bucket}{sizes} on {job.order.shard.count} host(s)")
     return ", ".join(filter(None, names)) or "none"

@@ -21,9 +21,11 @@ from input_gen.order.offsets import ranges
 from input_gen.order.options import Order
 from input_gen.order.windows import Window, queues_of, rows_from_queues, units_of_windows
 
-_LEAST_BLOCK_ROWS, _CORES_TO_READ_AHEAD = 16, 8
+_LEAST_BLOCK_ROWS = 16
+_CORES_TO_READ_AHEAD = 8
 _CORES_FOR_A_WINDOW = 4  # Shuffling is under a quarter of the work, and each window takes memory.
-_held, _bounds_held = operator.attrgetter("held"), operator.attrgetter("first", "end")
+_held = operator.attrgetter("held")
+_bounds_held = operator.attrgetter("first", "end")
 
 
 class _Request(NamedTuple):
@@ -54,10 +56,13 @@ class Ordering:
     start: int
 
     def rows(self) -> Iterator[Rows]:
-        source, order, lanes = self.source, self.order, max(self.order.lanes.count, LANES)
+        source = self.source
+        order = self.order
+        lanes = max(self.order.lanes.count, LANES)
         if self.counts is not None:
             order.require_examples(int(self.counts.sum()))
-        if not (units := len(source.units.weights)):
+        units = len(source.units.weights)
+        if not units:
             return iter(())
         if not order.shuffle:
             return self._in_stored_order()
@@ -81,11 +86,13 @@ class Ordering:
         return (functools.partial(self._read_and_shuffled, x) for x in self._requests(windows))
 
     def _in_stored_order(self) -> Iterator[Rows]:
-        (epochs, position), counts = self._epochs(), self._trusted_counts
+        (epochs, position) = self._epochs()
+        counts = self._trusted_counts
         ends = np.zeros(0, np.int64) if counts is None else np.cumsum(counts)
         first = int(np.searchsorted(ends, self.start - position, "right"))
         skip = self.start - position - (int(ends[first - 1]) if first else 0)
-        units, has_rows = np.arange(len(self.source.units.weights)), False
+        units = np.arange(len(self.source.units.weights))
+        has_rows = False
         requests = (_Request(x, units if n else units[first:]) for n, x in enumerate(epochs))
         for rows in self._read(requests):
             if isinstance(rows, _Request):
@@ -93,12 +100,17 @@ class Ordering:
                 has_rows = False
                 continue
             if skip < len(rows):
-                yield rows[skip : len(rows)] if skip else rows
-            skip, has_rows = max(skip - len(rows), 0), True
+                if skip:
+                    yield rows[skip : len(rows)]
+                else:
+                    yield rows
+            skip = max(skip - len(rows), 0)
+            has_rows = True
 
     def _of_units(self, windows: int) -> Iterator[Task]:
         pieces: list[Rows] = []
-        position, in_this_epoch = 0, {0: 0}
+        position = 0
+        in_this_epoch = {0: 0}
         for item in self._read(self._requests(windows)):
             if not isinstance(item, _Request):
                 pieces.append(item)
@@ -117,8 +129,10 @@ class Ordering:
             pieces = []
 
     def _requests(self, windows: int) -> Iterator[_Request]:
-        (epochs, position), source = self._epochs(), self.source
-        weights, is_far = source.units.weights, source.access.medium is Medium.STORE
+        (epochs, position) = self._epochs()
+        source = self.source
+        weights = source.units.weights
+        is_far = source.access.medium is Medium.STORE
         for epoch in epochs:
             cut_up = units_of_windows(weights, windows, self.order, epoch, begins_short=is_far)
             is_all = len(cut_up) == 1 and len(weights) < LANES
@@ -137,37 +151,44 @@ class Ordering:
                     yield _Request(epoch, units[first : last + 1], skipped, window)
 
     def _of_queues(self, size: int, width: int) -> Iterator[Task]:
-        (epochs, position), counts = self._epochs(), self._trusted_counts
+        (epochs, position) = self._epochs()
+        counts = self._trusted_counts
         sizes = self.source.units.weights.tolist()
         for epoch in epochs:
-            begun, queues = position, queues_of(sizes, width, self.order, epoch)
+            begun = position
+            queues = queues_of(sizes, width, self.order, epoch)
             cursors = [self._cursor(queue, epoch, size, len(queues)) for queue in queues]
             weights = np.array([max(sum(sizes[x] for x in queue), 1) for queue in queues], float)
-            done, totals = np.zeros(len(queues), np.int64), [each.total for each in cursors]
+            done = np.zeros(len(queues), np.int64)
+            totals = [each.total for each in cursors]
             for number, wanted in enumerate(rows_from_queues(weights, size)):
                 if counts is None:
                     pieces, found = self._take(cursors, done, done + wanted)
                 else:
                     found = np.minimum(wanted, totals - done)
-                is_all, count = not number and bool((found < wanted).all()), int(found.sum())
+                is_all = not number and bool((found < wanted).all())
+                count = int(found.sum())
                 window = Window(
                     epoch=epoch, number=number, position=position, count=count, is_all=is_all
                 )
                 low, high = window.stretch(self.order, self.start)
                 if low < high:
+                    skipped = 0
                     if counts is not None:
                         before = np.cumsum(found) - found
                         edges = (done + np.clip(x - before, 0, found) for x in (low, high))
                         pieces, _ = self._take(cursors, *edges)
-                    yield functools.partial(
-                        self._shuffled, window, pieces, low * (counts is not None)
-                    )
+                        skipped = low
+                    yield functools.partial(self._shuffled, window, pieces, skipped)
                 weights[found < wanted] = 0
-                done, position, pieces = done + found, position + count, []
+                done = done + found
+                position = position + count
+                pieces = []
             self.order.require_examples(position - begun)
 
     def _cursor(self, queue: list[int], epoch: int, size: int, queues: int) -> Cursor:
-        source, counts = self.source, self._trusted_counts
+        source = self.source
+        counts = self._trusted_counts
         options = self.options._replace(epoch=epoch)
         if source.access.medium is Medium.GENERATOR or options.block_rows > size:
             rows = min(options.block_rows, max(size // queues, _LEAST_BLOCK_ROWS))
@@ -209,7 +230,8 @@ class Ordering:
         tasks = [functools.partial(cursors[at].take, starts[at], stops[at]) for at in others]
         read = self.source.executor.run_together("read", tasks, len(cursors))
         for at, own in zip(others, read, strict=True):
-            pieces[at], found[at] = own, sum(map(len, own))
+            pieces[at] = own
+            found[at] = sum(map(len, own))
         return list(itertools.chain.from_iterable(map(pieces.__getitem__, sorted(pieces)))), found
 
     def _read(self, requests: Iterator[_Request]) -> Iterator[Rows | _Request]:
@@ -224,7 +246,8 @@ class Ordering:
                     yield from source.streams(np.sort(request.units), options)
                 yield iter([functools.partial(lambda itself: itself, request)])
 
-        source, inline = self.source, (task() for stream in streams() for task in stream)
+        source = self.source
+        inline = (task() for stream in streams() for task in stream)
         # Rows that are only numbers are too little work for a thread.
         results = inline if source.reads_in_any_order else source.run(streams(), self.options)
         return (each for each in results if isinstance(each, _Request) or len(each))
@@ -239,7 +262,8 @@ class Ordering:
         self, window: Window, pieces: list[Rows], skipped: int, units: np.ndarray | None = None
     ) -> Rows:
         """`pieces` hold the window from its row `skipped` on, or else these units as stored."""
-        rows, numbers = concatenate(pieces), window.shuffled(self.order, self.start) - skipped
+        rows = concatenate(pieces)
+        numbers = window.shuffled(self.order, self.start) - skipped
         pieces.clear()
         if units is not None and not self.source.reads_in_any_order:
             stored_order = units.argsort()
@@ -265,4 +289,6 @@ class Ordering:
 
     @property
     def _trusted_counts(self) -> np.ndarray | None:
-        return self.counts if self.repeats else None
+        if self.repeats:
+            return self.counts
+        return None

@@ -9,7 +9,8 @@ from input_gen.modes import TRAIN
 from input_gen.order.shares import Shard
 
 # The values of `InputPipelineConfig` under which each core takes a batch of its own.
-_PER_HOST_V2, _BROADCAST = 3, 4
+_PER_HOST_V2 = 3
+_BROADCAST = 4
 
 
 @dataclasses.dataclass(frozen=True)

@@ -57,7 +57,8 @@ def uses_lanes(source: Source, order: Order) -> bool:
 
 class SourceReader(Reader):
     def __init__(self, source: Source, order: Order) -> None:
-        self._whole, self._hosts_order = source, order
+        self._whole = source
+        self._hosts_order = order
         self._has_lanes = uses_lanes(source, order)
         self.order = order if self._has_lanes else order.alone()
         shard = self.order.shard if self._has_lanes else order.shard
@@ -70,7 +71,8 @@ class SourceReader(Reader):
     @functools.cached_property
     def source(self) -> Source:
         """The units that this host reads from."""
-        source, order = self._whole, self._hosts_order
+        source = self._whole
+        order = self._hosts_order
         if order.shuffle and not order.is_portable:
             source = source.split(order.window or source.window)
         if self._has_lanes or order.shard.count == 1 or source.origin.shards_itself:
@@ -107,19 +109,22 @@ class SourceReader(Reader):
         return Ordering(self.source, self.order, self._options, counts, repeats, start).rows
 
     def count(self) -> int | None:
-        if (counts := self.source.count(self._options)) is None:
+        counts = self.source.count(self._options)
+        if counts is None:
             return None
         return self.order.lanes.own_before(int(counts.sum()) * (self.order.epochs or 0))
 
     def length(self) -> int:
-        if (count := self.count()) is not None:
+        count = self.count()
+        if count is not None:
             return count
         with eagerly():
             return sum(map(len, self.rows_from(0)()))
 
     def own_position(self, start: int) -> int:
         """A position in the stream that this host reads, once that is known to hold something."""
-        order, examples = self._hosts_order, self._whole.size.examples
+        order = self._hosts_order
+        examples = self._whole.size.examples
         order.require_examples(len(self.source.units.weights))
         if self._has_lanes:
             return start

@@ -35,7 +35,8 @@ class Share(Wrapper):
         )
         if (order.trains and (inner.size.stored_bytes or inner.origin.made_by)) or is_small:
             counts = self._inner_counts(ReadOptions(shard=order.shard))
-            weights = weights if counts is None else counts
+            if counts is not None:
+                weights = counts
         slices = share_of(weights.tolist(), order.shard, by_row=by_row)
         self.slices = np.array(slices, np.int64).reshape(-1, len(Slice._fields))
 
@@ -45,15 +46,19 @@ class Share(Wrapper):
         return Units(-(-weights[units] // strides), first_ids[units])
 
     def count(self, options: ReadOptions) -> np.ndarray | None:
-        (units, strides, offsets), counts = self.slices.T, self._inner_counts(options)
-        return None if counts is None else np.maximum(-((offsets - counts[units]) // strides), 0)
+        (units, strides, offsets) = self.slices.T
+        counts = self._inner_counts(options)
+        if counts is None:
+            return None
+        return np.maximum(-((offsets - counts[units]) // strides), 0)
 
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
         if (self.slices[units, 1] == 1).all():
             yield from self.inner.read(self.slices[units, 0], options._replace(hosts=1))
             return
         for unit, stride, offset in self.slices[units].tolist():
-            done, tasks = 0, self.inner.read(np.array([unit]), options._replace(hosts=stride))
+            done = 0
+            tasks = self.inner.read(np.array([unit]), options._replace(hosts=stride))
             for rows in (task() for task in tasks):
                 own = np.arange((offset - done) % stride, len(rows), stride)
                 done += len(rows)

@@ -28,9 +28,13 @@ Task = Callable[[], Rows]
 _W = TypeVar("_W", bound="Wrapper")
 
 _ROWS_CHECKED = 3
-_BLOCK_ROWS, _BLOCK_BYTES = 2**15, 2**23
-_GENERATED_ROWS, _GENERATED_BYTES = 1024, 2**20  # Each block of them is waited for.
-_BYTES_WORTH_THREADS, _BLOCKS_IN_A_STREAM = 2**18, 4
+_BLOCK_ROWS = 2**15
+_BLOCK_BYTES = 2**23
+# Each block of them is waited for.
+_GENERATED_ROWS = 1024
+_GENERATED_BYTES = 2**20
+_BYTES_WORTH_THREADS = 2**18
+_BLOCKS_IN_A_STREAM = 4
 
 
 class Size(NamedTuple):
@@ -312,7 +316,10 @@ class Source(Input):
         """What `finish` makes of each block of one pass in stored order."""
 
         def finished(task: Task) -> list[Any]:
-            return [finish(rows)] if len(rows := task()) else []
+            rows = task()
+            if len(rows):
+                return [finish(rows)]
+            return []
 
         streams = self.streams(np.arange(len(self.units.weights)), options)
         wrapped = ((functools.partial(finished, task) for task in each) for each in streams)
@@ -320,7 +327,8 @@ class Source(Input):
 
     def streams(self, units: np.ndarray, options: ReadOptions) -> Iterator[Iterator[Task]]:
         """The tasks for these units, in groups that can be read side by side."""
-        edges, weights = np.arange(1, len(units)), self.units.weights
+        edges = np.arange(1, len(units))
+        weights = self.units.weights
         if self.access.has_small_units and self.access.medium is not Medium.STORE:
             in_a_block = self._weight_of_a_row * options.block_rows
             edges = np.flatnonzero(np.diff((np.cumsum(weights[units]) - 1) // in_a_block)) + 1
@@ -328,7 +336,8 @@ class Source(Input):
 
     def run(self, streams: Iterable[Iterable[Any]], options: ReadOptions) -> Iterator[Any]:
         """The results of such groups of tasks, in order."""
-        executor, size = self.executor, options.block_rows * self.size.example_bytes
+        executor = self.executor
+        size = options.block_rows * self.size.example_bytes
         rows = self.units.weights.max(initial=0) / self._weight_of_a_row
         held = min(rows, _BLOCKS_IN_A_STREAM * options.block_rows) * self.size.example_bytes
         most = min(len(self.units.weights), int(MOST_BYTES / max(held, 1)))
@@ -375,7 +384,8 @@ class Wrapper(Source):
 
     def over(self: _W, inner: Source) -> _W:
         """Itself around the same data in other units. What it has cached is left behind."""
-        other, kind = copy.copy(self), type(self)
+        other = copy.copy(self)
+        kind = type(self)
         for name in vars(self):
             if isinstance(getattr(kind, name, None), functools.cached_property):
                 delattr(other, name)

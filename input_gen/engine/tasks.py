@@ -35,7 +35,8 @@ class _OfThisThread(threading.local):
 
 _here = _OfThisThread()
 _pools: dict[int, tuple[queue.SimpleQueue["Task | None"], list[threading.Thread]]] = {}
-_pools_lock, _is_exiting = threading.Lock(), threading.Event()
+_pools_lock = threading.Lock()
+_is_exiting = threading.Event()
 
 
 class Task:
@@ -105,7 +106,8 @@ def stop_if_abandoned() -> None:
 
 def timed_call(step: str, most: int, function: Callable[[], _T]) -> _T:
     """Counts its time for a step, of which `most` could run at once, and not for an outer one."""
-    begun, uncounted = time.perf_counter(), time.thread_time() - _here.seconds
+    begun = time.perf_counter()
+    uncounted = time.thread_time() - _here.seconds
     result = function()
     busy_seconds[step] += time.perf_counter() - begun
     own = time.thread_time() - _here.seconds - uncounted

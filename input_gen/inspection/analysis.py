@@ -31,8 +31,11 @@ from input_gen.transforms.options import TransformOptions
 from input_gen.transforms.schema_steps import Unpadded
 
 _VERSION = 1
-_BATCH_EXAMPLES, _BATCH_BYTES = 4096, 2**23
-_LONGEST_WORD, _MOST_FLOATS_LISTED, _MOST_PLACES_DESCRIBED = 256, 100, 4096
+_BATCH_EXAMPLES = 4096
+_BATCH_BYTES = 2**23
+_LONGEST_WORD = 256
+_MOST_FLOATS_LISTED = 100
+_MOST_PLACES_DESCRIBED = 4096
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -139,7 +142,8 @@ def _analyze(
     counted = max(max_vocabulary, int(left) // 4) if shuffles else max_vocabulary
 
     seen: dict[tuple[str, ...], _Feature] = {}
-    examples, marked = 0, {schema.paths[k] for k, x in schema.specs.items() if x.keep_null}
+    examples = 0
+    marked = {schema.paths[k] for k, x in schema.specs.items() if x.keep_null}
     batches = batches_of(job, BEGINNING, keeps_sparse=True)
     bar = tqdm(desc="Analyzing", unit=" examples", delay=2, disable=None, leave=False)
     with bar, contextlib.closing(batches):
@@ -152,7 +156,8 @@ def _analyze(
                 is_null = leaves.get(beside(path, "is_null")) if path in marked else None
                 seen[path].add(parts_of(leaf), count, is_null)
             bar.update(count)
-            if (examples := examples + count) >= left:
+            examples = examples + count
+            if examples >= left:
                 break
     if not examples:
         raise DataError("There is no example to analyze.")
@@ -175,7 +180,8 @@ def origin_of(opened: Opened) -> str:
 
 
 def _one_pass(generator: InputGenerator, opened: Opened, shuffles: bool) -> Job:
-    size, source = opened.batch_size, opened.source
+    size = opened.batch_size
+    source = opened.source
     if not opened.preprocessors:  # Preprocessing expects the batches that it gets in training.
         fitting = _BATCH_BYTES // source.row_bytes
         size = max(min(fitting, _BATCH_EXAMPLES, source.size.examples or size), 1)
@@ -191,9 +197,12 @@ def _one_pass(generator: InputGenerator, opened: Opened, shuffles: bool) -> Job:
 
 class _Feature:
     def __init__(self, max_vocabulary: int) -> None:
-        self._dtype, self._count = np.dtype(object), 0
-        self._least, self._most = math.inf, 0
-        self._moments, self._quantiles = Moments(1), Quantiles()
+        self._dtype = np.dtype(object)
+        self._count = 0
+        self._least = math.inf
+        self._most = 0
+        self._moments = Moments(1)
+        self._quantiles = Quantiles()
         self._places: Moments | None = None
         self._vocabulary: Vocabulary | None = Vocabulary(max_vocabulary)
 
@@ -201,9 +210,11 @@ class _Feature:
         values, lengths = _values_of(parts, rows)
         if is_null is not None and "" in parts:
             values = values[~is_null[:rows]]
-        is_first, self._dtype = not self._count, values.dtype
+        is_first = not self._count
+        self._dtype = values.dtype
         self._count += values.size
-        self._least, self._most = min(self._least, lengths.min()), max(self._most, lengths.max())
+        self._least = min(self._least, lengths.min())
+        self._most = max(self._most, lengths.max())
         if values.dtype == object:
             self._add_words(values.ravel())
             return
@@ -234,7 +245,8 @@ class _Feature:
         self._vocabulary.is_exact &= len(words) == len(counts)
 
     def facts(self, max_vocabulary: int) -> dict[str, Any]:
-        is_text, finite = self._dtype.hasobject, int(self._moments.count[0])
+        is_text = self._dtype.hasobject
+        finite = int(self._moments.count[0])
         commonest = self._vocabulary.commonest()[:max_vocabulary] if self._vocabulary else []
         distinct = self._vocabulary.distinct if self._vocabulary else None
         is_complete = bool(self._vocabulary and self._vocabulary.is_complete)

@@ -7,21 +7,24 @@ import numpy as np
 
 from input_gen.errors import DataError
 from input_gen.generator import InputGenerator
-from input_gen.inspection.validate import keeper_for
+from input_gen.inspection.validate import checker_for
 from input_gen.lazy import import_extra
 from input_gen.training.contract.checks import DataChecks
 from input_gen.training.contract.profile import Profile
 from input_gen.training.contract.sample import Column
 
-_MOST_COLUMNS, _BARS, _LONGEST_TEXT = 4, 8, 18
-_TRAINED, _NEW = {"color": "0.6", "label": "trained on"}, {"color": "tab:red", "label": "new"}
+_MOST_COLUMNS = 4
+_BARS = 8
+_LONGEST_TEXT = 18
+_TRAINED = {"color": "0.6", "label": "trained on"}
+_NEW = {"color": "tab:red", "label": "new"}
 
 
 def draw_distributions(generator: InputGenerator, mode: str, n: int, model_dir: str) -> Any:
     """A figure of the `n` columns that have moved most."""
-    keeper = keeper_for(generator, model_dir, DataChecks())
-    comparison = keeper.compare(keeper.sampled(generator, mode, is_tolerant=True)[1])
-    if not (keeper.contract and (moves := list(comparison.moves.items())[:n])):
+    checker = checker_for(generator, model_dir, DataChecks())
+    comparison = checker.compare(checker.sampled(generator, mode, is_tolerant=True)[1])
+    if not (checker.contract and (moves := list(comparison.moves.items())[:n])):
         raise DataError(f"{model_dir} has no profile of these columns yet. Its next run makes one.")
     columns = min(len(moves), _MOST_COLUMNS)
     rows = math.ceil(len(moves) / columns)
@@ -30,7 +33,8 @@ def draw_distributions(generator: InputGenerator, mode: str, n: int, model_dir: 
     )
     for number, (name, move) in enumerate(moves, 1):
         axes = figure.add_subplot(rows, columns, number)
-        profile, column = keeper.contract.profiles[name], comparison.sample.columns[name]
+        profile = checker.contract.profiles[name]
+        column = comparison.sample.columns[name]
         (_draw_numbers if len(profile.edges) > _BARS else _draw_values)(axes, profile, column)
         unknown = f", {move.unknown:.0%} unknown" if move.unknown else ""
         nulls = f"{profile.nulls / profile.rows:.0%} → {column.nulls / column.rows:.0%}"
@@ -47,7 +51,8 @@ def _draw_numbers(axes: Any, profile: Profile, column: Column) -> None:
     numbers = profile.rest_of(column.values)
     axes.step(numbers, np.arange(1, len(numbers) + 1) / max(len(numbers), 1), where="post", **_NEW)
     spread = np.abs([*profile.edges, *numbers[:: max(len(numbers) // 100, 1)]])
-    if (usual := np.quantile(spread, 0.25)) and spread.max() > 30 * usual:
+    usual = np.quantile(spread, 0.25)
+    if usual and spread.max() > 30 * usual:
         axes.set_xscale("symlog", linthresh=usual)
 
 

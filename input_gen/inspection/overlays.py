@@ -12,7 +12,9 @@ from input_gen.specs.structure import Path
 Example = dict[Path, Any]
 
 _SIDES = ("ymin", "xmin", "ymax", "xmax")
-_MASK_OPACITY, _COLOURS, _BOX_COLOUR = 0.5, "tab20", "lime"
+_MASK_OPACITY = 0.5
+_COLOURS = "tab20"
+_BOX_COLOUR = "lime"
 _LARGEST_SHARE = 2  # A box in shares may reach beyond its image. One in pixels goes further.
 
 
@@ -54,6 +56,8 @@ def draw_boxes(axes: Any, boxes: np.ndarray, size: tuple[int, ...]) -> None:
     are_shares = np.abs(boxes).max(initial=0) <= _LARGEST_SHARE
     for top, left, bottom, right in boxes * np.tile(size, 2) if are_shares else boxes:
         if bottom > top and right > left:  # The rest is padding.
-            corner, width, height = (left - 0.5, top - 0.5), right - left, bottom - top
+            corner = (left - 0.5, top - 0.5)
+            width = right - left
+            height = bottom - top
             axes.add_patch(rectangle(corner, width, height, fill=False, edgecolor=_BOX_COLOUR))
     axes.set(xlim=(-0.5, size[1] - 0.5), ylim=(size[0] - 0.5, -0.5))

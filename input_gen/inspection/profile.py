@@ -103,7 +103,8 @@ def profile(
         `stage_microseconds` (per example, by stage), `slowest_stage` and `advice`. With a model,
         `model_examples_per_second` and `is_input_bound` are set too.
     """
-    mode, model = as_mode(mode), model and inputs.for_run(model, None, generator)
+    mode = as_mode(mode)
+    model = model and inputs.for_run(model, None, generator)
     bound: Any = generator
     if model is not None:
         bound = inputs.bind(generator, model, "generator")
@@ -125,9 +126,12 @@ def profile(
 
     def batching(of: Job) -> float:
         is_all = not (preprocessors_of(bound) or whole.opened.service) and _is_like(of, whole)
-        return rate if is_all else _measure(lambda: build(of), seconds)[1]
+        if is_all:
+            return rate
+        return _measure(lambda: build(of), seconds)[1]
 
-    options, whole = transform_options(bound), job(transform_options(bound))
+    options = transform_options(bound)
+    whole = job(transform_options(bound))
     flows = flows_from_now(whole.opened.source)
     first_batch, rate = _measure(lambda: build(whole), seconds)
     shares = {x.transform: x.given / x.taken for x in flows() if x.taken}
@@ -169,7 +173,9 @@ def _is_like(one: Job, other: Job) -> bool:
 
 def _costs(rates: dict[str, float], kept: dict[str, float]) -> dict[str, float]:
     """What each stage adds for each example that comes out of the last."""
-    costs, so_far, rows = {}, 0.0, 1 / math.prod(filter(None, kept.values()))
+    costs = {}
+    so_far = 0.0
+    rows = 1 / math.prod(filter(None, kept.values()))
     for stage, rate in rates.items():
         rows *= kept.get(stage) or 1
         costs[stage] = max(rows * 1e6 / rate - so_far, 0.0)
@@ -207,7 +213,8 @@ def _model_rate(
 ) -> float:
     from input_gen.training.stopwatch import Stopwatch
 
-    stopwatch, device = Stopwatch(seconds), choose_device("auto", None)
+    stopwatch = Stopwatch(seconds)
+    device = choose_device("auto", None)
     with tempfile.TemporaryDirectory() as folder:
         model_fn = with_counts(inputs.model_fn_of(model))
         estimators = Estimators(

@@ -35,7 +35,8 @@ def faults_by_block(source: Source, max_examples: int | None) -> Iterator[tuple[
         blocks = source.scan(ReadOptions(size), lambda x: list(map(screened, in_pieces(x, size))))
         for count, faults in (each for block in blocks for each in block):
             yield int(min(count, left)), [each for each in faults if each[0] < left]
-            if (left := left - count) <= 0:
+            left = left - count
+            if left <= 0:
                 return
 
 

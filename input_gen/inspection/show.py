@@ -26,7 +26,9 @@ from input_gen.specs.structure import Path
 from input_gen.specs.values import as_pair
 from input_gen.transforms.options import TransformOptions
 
-_MOST_IMAGES, _MOST_COLUMNS, _INCHES = 400, 8, 1.3
+_MOST_IMAGES = 400
+_MOST_COLUMNS = 8
+_INCHES = 1.3
 _LEAST_IMAGE_SIDE = 8
 
 
@@ -96,7 +98,8 @@ def _draw_images(generator: InputGenerator, mode: str, n: int) -> Any:
         figsize=(columns * _INCHES, rows * _INCHES * 1.15 + 0.35), layout="constrained"
     )
     images = [_first_frame(example[key]) for example in examples]
-    low, high = min(image.min() for image in images), max(image.max() for image in images)
+    low = min(image.min() for image in images)
+    high = max(image.max() for image in images)
     for number, (example, image) in enumerate(zip(examples, images, strict=True), 1):
         axes = figure.add_subplot(rows, columns, number)
         pixels = (image - low) / ((high - low) or 1)  # Any normalization is undone for the eye.

@@ -22,7 +22,8 @@ class Moments:
         count = is_finite.sum(axis=0)
         mean = np.where(is_finite, values, 0).sum(axis=0) / np.maximum(count, 1)
         squares = np.square(np.where(is_finite, values - mean, 0)).sum(axis=0)
-        shift, share = mean - self.mean, count / np.maximum(self.count + count, 1)
+        shift = mean - self.mean
+        share = count / np.maximum(self.count + count, 1)
         self._squares += squares + np.square(shift) * self.count * share
         self.mean += shift * share
         self.count += count
@@ -41,19 +42,22 @@ class Quantiles:
         self._ends = np.zeros(0)
 
     def add(self, values: np.ndarray) -> None:
-        if len(both := np.concatenate([self._ends, values])):
+        both = np.concatenate([self._ends, values])
+        if len(both):
             self._ends = np.array([both.min(), both.max()])
         level = 0
         while len(values):
             if level == len(self._levels):
                 self._levels.append(values[:0])
-            held, values = np.concatenate([self._levels[level], values]), values[:0]
+            held = np.concatenate([self._levels[level], values])
+            values = values[:0]
             if len(held) > _VALUES_IN_A_LEVEL:
                 held.sort()
                 self._turns[level] += 1  # Odd and even places take turns, so errors cancel out.
                 values = held[len(held) % 2 + self._turns[level] % 2 :: 2]
                 held = held[: len(held) % 2].copy()
-            self._levels[level], level = held, level + 1
+            self._levels[level] = held
+            level = level + 1
 
     def percentiles(self) -> list[float]:
         """From the least value to the greatest, or none if there is no value."""
@@ -77,7 +81,9 @@ class Vocabulary:
     """
 
     def __init__(self, size: int) -> None:
-        self._size, self.is_exact, self.distinct = size, True, 0
+        self._size = size
+        self.is_exact = True
+        self.distinct = 0
         self._counts: collections.Counter[Any] = collections.Counter()
 
     def add(self, counts: Mapping[Any, int]) -> None:
@@ -86,7 +92,8 @@ class Vocabulary:
         if len(self._counts) > 4 * self._size:
             floor = sorted(self._counts.values(), reverse=True)[2 * self._size]
             kept = {value: count - floor for value, count in self._counts.items() if count > floor}
-            self._counts, self.is_exact = collections.Counter(kept), False
+            self._counts = collections.Counter(kept)
+            self.is_exact = False
 
     @property
     def is_complete(self) -> bool:

@@ -18,33 +18,39 @@ from input_gen.specs import dtypes
 from input_gen.specs.casting import numpy_dtype
 from input_gen.specs.feature_spec import FeatureSpec, Shape
 
-_MOST_DISTINCT_VALUES, _LONGEST_COUNTED_VALUE, _LONGEST_COUNTED_LIST = 10_000, 200, 64
+_MOST_DISTINCT_VALUES = 10_000
+_LONGEST_COUNTED_VALUE = 200
+_LONGEST_COUNTED_LIST = 64
 _COMMONEST = 3
 
 
 class Range:
     def __init__(self) -> None:
-        self.least, self.most = math.inf, -math.inf
+        self.least = math.inf
+        self.most = -math.inf
 
     def add(self, least: Any, most: Any = None) -> None:
-        self.least, self.most = (
-            min(self.least, least),
-            max(self.most, least if most is None else most),
-        )
+        self.least = min(self.least, least)
+        self.most = max(self.most, least if most is None else most)
 
     def pair(self) -> list[Any] | None:
-        return [self.least, self.most] if self.least <= self.most else None
+        if self.least <= self.most:
+            return [self.least, self.most]
+        return None
 
     def size(self) -> int | None:
         """The one value that was seen, or `None` if there were several."""
-        return int(self.least) if self.least == self.most else None
+        if self.least == self.most:
+            return int(self.least)
+        return None
 
 
 class FeatureStatistics:
     """The memory that it takes does not grow with the data."""
 
     def __init__(self, name: str, is_sequence: bool, declared: FeatureSpec | None) -> None:
-        self.name, self.is_sequence = name, is_sequence
+        self.name = name
+        self.is_sequence = is_sequence
         is_raw = declared and declared.data_format == "raw" and declared.dtype.is_floating
         self._raw_floats = numpy_dtype(declared.dtype) if declared and is_raw else None
         self._records = self._with_values = self._empty_lists = self._numbers = 0
@@ -53,8 +59,12 @@ class FeatureStatistics:
         self._values: collections.Counter[Any] = collections.Counter()
         self._images: collections.Counter[tuple[str, int, int]] = collections.Counter()
         self._strings = self._binary = self._not_finite = self._turned = 0
-        self._steps, self._lengths, self._range, self._bytes = Range(), Range(), Range(), Range()
-        self._heights, self._widths = Range(), Range()
+        self._steps = Range()
+        self._lengths = Range()
+        self._range = Range()
+        self._bytes = Range()
+        self._heights = Range()
+        self._widths = Range()
 
     def add(self, lists: Sequence[Any]) -> None:
         """One record's lists: one for each step of a sequence, and otherwise just one."""
@@ -79,7 +89,8 @@ class FeatureStatistics:
         dtype = self._dtype()
         shape: Shape = () if length == 1 else (length,)
         options: dict[str, Any] = {"is_sequence": self.is_sequence}
-        if image := self._image():
+        image = self._image()
+        if image:
             options["data_format"], dtype, channels = image
             shape = (*shape, self._heights.size(), self._widths.size(), channels)
         if self._records < records or (self._empty_lists and length):
@@ -111,9 +122,11 @@ class FeatureStatistics:
         return facts
 
     def _add_numbers(self, values: list[Any]) -> None:
-        if finite := list(filter(math.isfinite, values)):
+        finite = list(filter(math.isfinite, values))
+        if finite:
             self._range.add(min(finite), max(finite))
-            self._sum, self._numbers = self._sum + sum(finite), self._numbers + len(finite)
+            self._sum = self._sum + sum(finite)
+            self._numbers = self._numbers + len(finite)
         self._not_finite += len(values) - len(finite)
         if len(values) <= _LONGEST_COUNTED_LIST:
             self._count(finite)
@@ -124,7 +137,8 @@ class FeatureStatistics:
         if self._raw_floats is not None:
             floats = np.frombuffer(value, self._raw_floats, len(value) // self._raw_floats.itemsize)
             self._not_finite += int(np.count_nonzero(~np.isfinite(floats)))
-        if found := image_format(value):
+        found = image_format(value)
+        if found:
             with contextlib.suppress(Mismatch):
                 pixels = decode_image(value, self.name)
                 self._images[found, pixels.itemsize, pixels.shape[2]] += 1
@@ -142,7 +156,9 @@ class FeatureStatistics:
         self._values.update(value for value in values if not is_full or value in self._values)
 
     def _dtype(self) -> dtypes.DType:
-        return LIST_DTYPES[self._kinds.most_common(1)[0][0]] if self._kinds else dtypes.string
+        if self._kinds:
+            return LIST_DTYPES[self._kinds.most_common(1)[0][0]]
+        return dtypes.string
 
     def _image(self) -> tuple[str, dtypes.DType, int] | None:
         """The format, dtype and channels that hold every image, if most values are images."""

@@ -20,9 +20,11 @@ from input_gen.formats.tables.generator import TableInputGenerator
 from input_gen.inspection.statistics import FeatureStatistics
 from input_gen.specs.feature_spec import DENSE, FeatureSpec, as_layout, example_shape, is_image
 
-_SAMPLE_FILES, _SAMPLE_BYTES = 100, 2**27
+_SAMPLE_FILES = 100
+_SAMPLE_BYTES = 2**27
 _BYTES_QUICK_TO_COUNT = 2**30
-_MOST_FEATURES, _MOST_FAULTS = 100_000, 10
+_MOST_FEATURES = 100_000
+_MOST_FAULTS = 10
 _PADDED_IDS = (
     "Its lists vary in length, so batches are padded with 0. If it holds ids for feature columns, "
     "they would take that for id 0: set layout='sparse' (--layout=sparse)."
@@ -122,12 +124,14 @@ def summarize_table(data: TableInputGenerator, max_rows: int | None, layout: str
         key: _laid_out(spec, layout, keeps_default=True) for key, spec in found["specs"].items()
     }
     for key, spec in found["specs"].items():
-        found["features"][key]["notes"] += [_PADDED_IDS] * _is_padded_id_list(spec)
+        if _is_padded_id_list(spec):
+            found["features"][key]["notes"].append(_PADDED_IDS)
     return Summary(**found)
 
 
 def summarize_records(records: RecordSet, max_records: int | None, layout: str = DENSE) -> Summary:
-    files, size = records.files, sum(file.size for file in records.files)
+    files = records.files
+    size = sum(file.size for file in records.files)
     seen: dict[tuple[str, bool], FeatureStatistics] = {}
     faults: list[str] = []
     read = bytes_read = 0
@@ -142,7 +146,8 @@ def summarize_records(records: RecordSet, max_records: int | None, layout: str =
             faults.append(str(fault.at(place)))
             del faults[_MOST_FAULTS:]
             continue
-        read, bytes_read = read + 1, bytes_read + len(record) + FRAME_BYTES
+        read = read + 1
+        bytes_read = bytes_read + len(record) + FRAME_BYTES
         lists = {(name, False): [each] for name, each in example.context.feature.items()}
         lists |= {
             (name, True): each.feature for name, each in example.feature_lists.feature_list.items()
@@ -162,7 +167,8 @@ def summarize_records(records: RecordSet, max_records: int | None, layout: str =
         or all(f.count is not None for f in files)
     )
     total = sum(count_records(files, mark_damage=True)) if is_exact else size * read // bytes_read
-    features, specs = {}, {}
+    features = {}
+    specs = {}
     for (name, is_list), statistics in sorted(seen.items()):
         key = f"{name}_list" if is_list and (name, False) in seen else name
         features[key] = statistics.facts(read)
@@ -203,9 +209,11 @@ def _sample(
     files: Sequence[RecordFile], max_records: int | None, faults: list[str]
 ) -> Iterator[tuple[str, bytes]]:
     """Records with their places. What a short file leaves of its quota goes to the next ones."""
-    records_left, bytes_left = math.inf, math.inf
+    records_left = math.inf
+    bytes_left = math.inf
     if max_records is not None:
-        records_left, bytes_left = whole_number("max_records", max_records, least=1), _SAMPLE_BYTES
+        records_left = whole_number("max_records", max_records, least=1)
+        bytes_left = _SAMPLE_BYTES
         files = files[:: math.ceil(len(files) / min(_SAMPLE_FILES, max_records))]
     for position, file in enumerate(files):
         later = 1 - 1 / (len(files) - position)
@@ -220,6 +228,7 @@ def _sample(
                 if is_past_range or records_left <= record_floor or bytes_left <= byte_floor:
                     break
                 yield f"{file.path}, record {index}", record
-                records_left, bytes_left = records_left - 1, bytes_left - len(record)
+                records_left = records_left - 1
+                bytes_left = bytes_left - len(record)
         except Mismatch as fault:
             faults.append(str(fault))

@@ -23,15 +23,19 @@ from input_gen.inspection.sketches import Moments, Vocabulary
 from input_gen.inspection.statistics import Range
 from input_gen.specs import dtypes
 
-_VALUES_TOLD_APART, _COMMONEST, _LONGEST_COUNTED_VALUE = 2500, 3, 200
-_BYTES_QUICK_TO_COUNT, _MOST_FAULTS = 2**28, 10
+_VALUES_TOLD_APART = 2500
+_COMMONEST = 3
+_LONGEST_COUNTED_VALUE = 200
+_BYTES_QUICK_TO_COUNT = 2**28
+_MOST_FAULTS = 10
 
 
 def facts_of_table(
     files: Sequence[TableFile], options: TableOptions, max_rows: int | None
 ) -> dict[str, Any]:
     """The fields of a `Summary`."""
-    table, read = open_table(files, options, ()), 0
+    table = open_table(files, options, ())
+    read = 0
     faults: list[str] = []
     bar = tqdm(desc="Reading", unit=" rows", delay=1, disable=None, leave=False)
 
@@ -74,7 +78,9 @@ class _ColumnFacts(ColumnSurvey):
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self._moments, self._range, self._bytes = Moments(1), Range(), Range()
+        self._moments = Moments(1)
+        self._range = Range()
+        self._bytes = Range()
         self._vocabularies: dict[bool, Vocabulary] = collections.defaultdict(
             lambda: Vocabulary(_VALUES_TOLD_APART)
         )
@@ -84,7 +90,8 @@ class _ColumnFacts(ColumnSurvey):
         found = super().add(cells)
         if found is None or found.is_null.all():
             return found
-        if is_text := isinstance(found.data, Strings):
+        is_text = isinstance(found.data, Strings)
+        if is_text:
             lengths = found.data.lengths
             self._bytes.add(int(lengths[~found.is_null].min()), int(lengths.max()))
             is_counted = ~found.is_null & (lengths <= _LONGEST_COUNTED_VALUE)

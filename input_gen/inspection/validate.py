@@ -19,12 +19,12 @@ from input_gen.io.storage import PathLike, as_path
 from input_gen.modes import as_mode
 from input_gen.opening import open_input
 from input_gen.specs.expected import Absence, Expected
+from input_gen.training.contract.checker import ContractChecker
 from input_gen.training.contract.checks import DataChecks, as_checks
 from input_gen.training.contract.comparison import describe, is_clear, label_breaches
-from input_gen.training.contract.keeper import Keeper
 from input_gen.training.contract.labels import outside
-from input_gen.training.contract.sample import Sample, as_stored, every_row_of
-from input_gen.training.contracts import keeper_of
+from input_gen.training.contract.sample import RowSample, as_stored, every_row_of
+from input_gen.training.contracts import checker_of
 from input_gen.training.run_folder import require_checkpoint
 from input_gen.transforms.options import TransformOptions
 
@@ -92,40 +92,40 @@ def validate(
     mode = as_mode(mode)
     if against is None:
         return _screened(generator, mode, max_examples)
-    keeper = keeper_for(generator, as_path(against), as_checks(checks))
+    checker = checker_for(generator, as_path(against), as_checks(checks))
     try:
-        expected, sample = keeper.sampled(generator, mode, is_tolerant=True)
+        expected, sample = checker.sampled(generator, mode, is_tolerant=True)
     except Absence as absence:
         return Report(0, 0, [Problem("absent", x, 1, [text]) for x, text in absence.texts.items()])
     report = _screened(as_stored(held := expecting(generator, expected)), mode, max_examples)
-    found = [x for x in keeper.breaches(generator, mode, expected, sample) if x.kind != "label"]
-    found += keeper.constant_labels(generator, expected, sample)
+    found = [x for x in checker.breaches(generator, mode, expected, sample) if x.kind != "label"]
+    found += checker.constant_labels(generator, expected, sample)
     report.problems += [Problem(kind, key, 1, [message]) for kind, key, message in found]
     if not (report.bad_examples or max_examples):
         report.problems += _labels_outside(held, mode, sample)
-    moves = keeper.compare(sample).moves
+    moves = checker.compare(sample).moves
     for name, move in moves.items():
-        if is_clear(move, keeper.checks) and all(name != each.key for each in report.problems):
+        if is_clear(move, checker.checks) and all(name != each.key for each in report.problems):
             report.problems.append(Problem("drift", name, 1, [describe(name, move)]))
     report.drift = {name: move.drift for name, move in moves.items()}
     report.unknown_ids = {name: move.unknown for name, move in moves.items()}
-    report.new_columns = keeper.new_columns(expected, sample.columns)
+    report.new_columns = checker.new_columns(expected, sample.columns)
     return report
 
 
-def keeper_for(generator: InputGenerator, model_dir: str, checks: DataChecks) -> Keeper:
+def checker_for(generator: InputGenerator, model_dir: str, checks: DataChecks) -> ContractChecker:
     """The stored columns are compared, whatever preprocessing the folder's runs have had."""
     require_checkpoint(model_dir)
-    keeper = keeper_of(binding_of(generator).model, model_dir, checks)
-    if keeper.contract is None:
+    checker = checker_of(binding_of(generator).model, model_dir, checks)
+    if checker.contract is None:
         raise DataError(
             f"{model_dir} has no contract, as it was not trained on a generator by train_eval."
         )
-    keeper.contract = dataclasses.replace(keeper.contract, preparation=None)
-    return keeper
+    checker.contract = dataclasses.replace(checker.contract, preparation=None)
+    return checker
 
 
-def _labels_outside(generator: InputGenerator, mode: str, sample: Sample) -> list[Problem]:
+def _labels_outside(generator: InputGenerator, mode: str, sample: RowSample) -> list[Problem]:
     known = (binding_of(generator).expected or Expected()).classes
     classes = {name: x for name, x in known.items() if name in sample.columns}
     counts: dict[str, collections.Counter[Any]] = collections.defaultdict(collections.Counter)
@@ -164,7 +164,8 @@ def _screened(generator: InputGenerator, mode: str, max_examples: int | None) ->
             for gap in (gap for each in record_sets(source) for gap in each.gaps):
                 note("shards", "", prefix + gap)
             for size, faults in faults_by_block(source, max_examples):
-                examples, bad = examples + size, bad + len({row for row, _ in faults})
+                examples = examples + size
+                bad = bad + len({row for row, _ in faults})
                 for _, fault in faults:
                     note(fault.kind, fault.key, prefix + str(fault))
                 progress.update(size)

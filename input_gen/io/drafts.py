@@ -12,7 +12,8 @@ class Drafts:
     """Within `held`, this process reads its drafts, and others read the files as they were."""
 
     def __init__(self, paths: Collection[str], write: Callable[[str, str], None]) -> None:
-        self.paths, self._write = paths, write
+        self.paths = paths
+        self._write = write
         self.texts: dict[str, str] = {}
 
     @contextlib.contextmanager

@@ -25,7 +25,9 @@ def exists(path: str) -> bool:
 def is_folder(path: str) -> bool:
     if is_in_store(path):
         return bool((found := folders.status(path)) and found.is_folder)
-    return os.path.isdir(path) if is_local(path) else bool(tf.io.gfile.isdir(path))
+    if is_local(path):
+        return os.path.isdir(path)
+    return bool(tf.io.gfile.isdir(path))
 
 
 def names_in(folder: str) -> list[str]:
@@ -38,8 +40,13 @@ def names_in(folder: str) -> list[str]:
 
 def size_of(path: str) -> int:
     if is_in_store(path):
-        return found.size if (found := folders.status(path)) else 0
-    return os.path.getsize(path) if is_local(path) else int(tf.io.gfile.stat(path).length)
+        found = folders.status(path)
+        if found:
+            return found.size
+        return 0
+    if is_local(path):
+        return os.path.getsize(path)
+    return int(tf.io.gfile.stat(path).length)
 
 
 def read_whole(path: str) -> bytes:

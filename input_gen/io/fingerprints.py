@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-MOST_FILES, BYTES_DIGESTED_TOGETHER = 32, 2**22
+MOST_FILES = 32
+BYTES_DIGESTED_TOGETHER = 2**22
 
 
 class Content(NamedTuple):

@@ -12,7 +12,8 @@ from input_gen.lazy import op_errors
 _NO_FOLDER = (FileNotFoundError, NotADirectoryError)
 _WILDCARD = re.compile(r"[*?[\\]")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*|(\d+)\.\.(\d+))\}")
-_MOST_EXPANSIONS, _MOST_LEVELS = 10_000, 32
+_MOST_EXPANSIONS = 10_000
+_MOST_LEVELS = 32
 
 
 def is_literal(pattern: str, position: int) -> bool:
@@ -23,7 +24,8 @@ def is_literal(pattern: str, position: int) -> bool:
 
 def expand_braces(pattern: str) -> list[str]:
     """`a{1,2}` and `a{1..2}` both stand for `a1` and `a2`."""
-    expanded, waiting = [], [pattern]
+    expanded = []
+    waiting = [pattern]
     while waiting:
         text = waiting.pop()
         match = next((x for x in _BRACES.finditer(text) if not is_literal(text, x.start())), None)
@@ -32,8 +34,10 @@ def expand_braces(pattern: str) -> list[str]:
             continue
         choices = match[1].split(",")
         if match[2]:
-            first, last = int(match[2]), int(match[3])
-            step, digits = 1 if first <= last else -1, min(len(match[2]), len(match[3]))
+            first = int(match[2])
+            last = int(match[3])
+            step = 1 if first <= last else -1
+            digits = min(len(match[2]), len(match[3]))
             numbers = range(first, last + step, step)[: _MOST_EXPANSIONS + 1]
             choices = [str(number).zfill(digits) for number in numbers]
         waiting += [text[: match.start()] + x + text[match.end() :] for x in reversed(choices)]
@@ -48,13 +52,18 @@ def expand_braces(pattern: str) -> list[str]:
 def fixed_start(pattern: str) -> str:
     """The folders before its first wildcard, or all of a pattern that has none."""
     wildcard = _WILDCARD.search(pattern)
-    return pattern[: pattern.rfind("/", 0, wildcard.start()) + 1] if wildcard else pattern
+    if wildcard:
+        return pattern[: pattern.rfind("/", 0, wildcard.start()) + 1]
+    return pattern
 
 
 def glob(pattern: str) -> list[str]:
     """The files and folders that match an absolute pattern."""
-    if (cut := len(fixed_start(pattern))) == len(pattern):
-        return [pattern] if filesystems.exists(pattern) else []
+    cut = len(fixed_start(pattern))
+    if cut == len(pattern):
+        if filesystems.exists(pattern):
+            return [pattern]
+        return []
     paths = [pattern[:cut]]
     *folders, last = pattern[cut:].rstrip("/").split("/")
     for name in (*folders, "**", "*") if last == "**" else (*folders, last):

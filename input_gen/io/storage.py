@@ -17,7 +17,8 @@ from input_gen.io.stores.connections import refuse_credentials
 
 PathLike = str | os.PathLike[str]
 
-_MOST_BYTES, _LOCK = 64 * 2**20, ".lock"
+_MOST_BYTES = 64 * 2**20
+_LOCK = ".lock"
 
 
 def as_path(path: PathLike, folder: str = "") -> str:
@@ -25,7 +26,9 @@ def as_path(path: PathLike, folder: str = "") -> str:
     refuse_credentials(text := os.path.expanduser(os.fspath(path)))
     text = re.sub(r"^file://(localhost)?(?=/)", "", text)  # One path has one order.
     text = re.sub(r"^s3[an]://", "s3://", text)  # Hadoop's spellings.
-    return os.path.join(folder, text) if is_local(text) else text
+    if is_local(text):
+        return os.path.join(folder, text)
+    return text
 
 
 def temporary_name(path: str) -> str:
@@ -76,7 +79,8 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
             with open(path, "ab") as file:
                 yield file
             return
-    path = os.path.realpath(path) if os.path.islink(path) else path
+    if os.path.islink(path):
+        path = os.path.realpath(path)
     filesystems.make_folder(posixpath.dirname(path) or ".")
     with _temporary(path) as temporary:
         with filesystems.writable(temporary) as name, filesystems.opened(name, "wb") as file:
@@ -102,7 +106,8 @@ def read_small_file(path: str) -> bytes:
 
 
 def read_text(path: str) -> str:
-    if (draft := drafts.draft_of(path)) is not None:
+    draft = drafts.draft_of(path)
+    if draft is not None:
         return draft
     try:
         return read_small_file(path).decode("utf-8-sig")

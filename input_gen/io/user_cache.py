@@ -59,7 +59,8 @@ def remembered(kind: str, key: str, data_bytes: int, make_pass: Callable[[], Arr
     """What a pass over so many bytes gives, from the folder if an earlier one has left it there."""
     if data_bytes < BYTES_WORTH_SAVING:
         return make_pass()
-    if (found := load_arrays(kind, key)) is None:
+    found = load_arrays(kind, key)
+    if found is None:
         save_arrays(kind, key, **(found := make_pass()))
     return found
 

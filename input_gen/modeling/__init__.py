@@ -23,7 +23,12 @@ from input_gen.training.metrics import loss_with_exact_mean, mask_of, means, wei
 from input_gen.training.options import TrainingOptions
 from input_gen.training.ranking import area, exact_areas
 from input_gen.training.scores import publish
-from input_gen.training.variables import assign, fits_checkpoints, name_in_checkpoints
+from input_gen.training.variables import (
+    assign,
+    fits_checkpoints,
+    initial_value,
+    name_in_checkpoints,
+)
 
 __all__ = [
     "Declared",
@@ -38,6 +43,7 @@ __all__ = [
     "example_shape",
     "fits_checkpoints",
     "holding_out",
+    "initial_value",
     "iterate",
     "keeping_nulls",
     "latest_step",

@@ -22,7 +22,9 @@ from input_gen.tf.resuming.history import latest_use, read_history
 from input_gen.training.contract.labels import classes_among
 from input_gen.training.contract.sample import sample_of
 
-_ROWS, _CELLS, _WORDS = 40_000, 2 * 10**6, 200_000
+_ROWS = 40_000
+_CELLS = 2 * 10**6
+_WORDS = 200_000
 _ROWS_QUICK_TO_COUNT = 2 * 10**6
 
 
@@ -45,7 +47,8 @@ class Survey:
             return FeatureSpec((most or None if least == most else None,), facts["dtype"])
 
         survey = cls(None)
-        survey.analysis, survey.rows = analysis, analysis.examples
+        survey.analysis = analysis
+        survey.rows = analysis.examples
         stored = analysis.feature_spec or {k: spec(x) for k, x in analysis.features.items()}
         vars(survey).update(
             dict.fromkeys(("_stored", "_given"), Schema(stored, analysis.label_spec))
@@ -64,7 +67,9 @@ class Survey:
         """About how many rows there are. For Python code, that is known only if they are few."""
         estimate = open_input(self.generator, TRAIN).source.size.examples
         if estimate is None:
-            return self.analysis.examples if self.analysis.examples < _ROWS else None
+            if self.analysis.examples < _ROWS:
+                return self.analysis.examples
+            return None
         return (estimate < _ROWS_QUICK_TO_COUNT and self.generator.num_examples(TRAIN)) or estimate
 
     @functools.cached_property
@@ -89,7 +94,9 @@ class Survey:
     def time_unit_of(self, name: str) -> str | None:
         """Returns the `time_unit` of a feature, if it still is the stored time."""
         spec = self._stored.specs.get(f"{FEATURES}/{name}")
-        return spec.time_unit if spec and spec.dtype == self.features[name].dtype else None
+        if spec and spec.dtype == self.features[name].dtype:
+            return spec.time_unit
+        return None
 
     def label(self, weight_key: str | None) -> tuple[str, dict[str, Any]]:
         """Returns the only label's stored name, and its facts as in `Analysis.labels`."""
@@ -121,16 +128,21 @@ class Survey:
         is_whole = facts["is_vocabulary_complete"]
         is_certain = is_forced or facts["dtype"] == "string" or len(counts) == 2
         found = classes_among(collections.Counter(counts), is_certain)
-        return list(found.values) if found and is_whole else None
+        if found and is_whole:
+            return list(found.values)
+        return None
 
     def new_ids(self, names: Sequence[str]) -> int:
         """Returns at most about how many different values these columns have."""
-        sample, total = sample_of(self.generator, TRAIN), 0.0
+        sample = sample_of(self.generator, TRAIN)
+        total = 0.0
         for name in names:
-            if (column := sample.columns.get(name)) is None:
+            column = sample.columns.get(name)
+            if column is None:
                 total += self.rows or 0
                 continue
-            seen, more = len(set(column.values.tolist())), (self.rows or column.rows) / column.rows
+            seen = len(set(column.values.tolist()))
+            more = (self.rows or column.rows) / column.rows
             total += seen * more ** min(seen / max(len(column.values), 1), 1)
         return math.ceil(total)
 

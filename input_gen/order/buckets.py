@@ -52,20 +52,25 @@ class Buckets:
 
     def deal(self, lengths: np.ndarray, leftovers: Leftovers) -> Dealt:
         """Batches come in the order in which they fill, however the stream is cut into calls."""
-        buckets, sizes = np.searchsorted(self.boundaries, lengths, "right"), np.array(self.sizes)
-        queued, counts = np.argsort(buckets, kind="stable"), np.bincount(buckets, None, len(sizes))
-        firsts, batches = offsets_of(counts)[:-1], counts // sizes
+        buckets = np.searchsorted(self.boundaries, lengths, "right")
+        sizes = np.array(self.sizes)
+        queued = np.argsort(buckets, kind="stable")
+        counts = np.bincount(buckets, None, len(sizes))
+        firsts = offsets_of(counts)[:-1]
+        batches = counts // sizes
         widths = np.repeat(sizes, batches)
         starts = np.repeat(firsts, batches) + ranges(np.zeros_like(batches), batches) * widths
         in_turn = np.argsort(queued[starts + widths - 1])
-        rows, widths = queued[ranges(starts[in_turn], widths[in_turn])], widths[in_turn]
+        rows = queued[ranges(starts[in_turn], widths[in_turn])]
+        widths = widths[in_turn]
         rest = queued[ranges(firsts + batches * sizes, counts % sizes)]
         if leftovers is Leftovers.WAIT:
             return Dealt(rows, offsets_of(widths), np.sort(rest))
         if leftovers is Leftovers.APART:
             last = (counts % sizes)[counts % sizes > 0].tolist()
         else:
-            rest, last = rest[np.argsort(-lengths[rest], kind="stable")], []
+            rest = rest[np.argsort(-lengths[rest], kind="stable")]
+            last = []
             while (done := sum(last)) < len(rest):
                 size = sizes[buckets[rest[done]]]
                 if leftovers is Leftovers.ONLY_FULL and done + size > len(rest):

@@ -36,28 +36,36 @@ def packing(lengths: np.ndarray, room: int) -> Packing:
     order = np.argsort(rows, kind="stable")
     leaders = np.searchsorted(rows[order], rows[order])
     before = np.cumsum(lengths[order], axis=0) - lengths[order]
-    segments, starts = np.empty_like(rows), np.empty_like(lengths)
-    segments[order], starts[order] = np.arange(len(rows)) - leaders + 1, before - before[leaders]
+    segments = np.empty_like(rows)
+    starts = np.empty_like(lengths)
+    segments[order] = np.arange(len(rows)) - leaders + 1
+    starts[order] = before - before[leaders]
     return Packing(rows, segments, starts)
 
 
 def _by_one_length(lengths: np.ndarray, room: int) -> np.ndarray:
     """Fills one row after the other, each time with the longest example that still fits."""
     order = np.argsort(lengths, kind="stable")
-    waiting, sizes, rows = order.tolist(), lengths[order].tolist(), [0] * len(order)
-    row, left = 0, room
+    waiting = order.tolist()
+    sizes = lengths[order].tolist()
+    rows = [0] * len(order)
+    row = 0
+    left = room
     while sizes:
-        if fitting := bisect.bisect_right(sizes, left):
+        fitting = bisect.bisect_right(sizes, left)
+        if fitting:
             left -= sizes.pop(fitting - 1)
             rows[waiting.pop(fitting - 1)] = row
         else:
-            row, left = row + 1, room
+            row = row + 1
+            left = room
     return np.array(rows, np.int64)
 
 
 def _by_several(lengths: np.ndarray, room: int) -> np.ndarray:
     """Puts each example in the first row that has room for all its lists."""
-    left, rows = np.full(lengths.shape[::-1], room), np.empty(len(lengths), np.int64)
+    left = np.full(lengths.shape[::-1], room)
+    rows = np.empty(len(lengths), np.int64)
     opened = 0
     for example in np.argsort(-lengths.sum(axis=1), kind="stable").tolist():
         own = lengths[example]

@@ -54,7 +54,8 @@ class Draws:
 
 def _drawn_before(edges: np.ndarray, weights: Sequence[float]) -> np.ndarray:
     """`[members, edges]`: how many rows each has given by each of these positions."""
-    left, drawn = edges, {}
+    left = edges
+    drawn = {}
     # Each takes its share of what the others have left, so counts never fall and always add up.
     by_weight = sorted(range(len(weights)), key=weights.__getitem__)
     for rank, member in enumerate(by_weight):

@@ -5,7 +5,8 @@ import hashlib
 import numpy as np
 
 # A sort key is a group, then random bits, then the index, which makes each key unique.
-_GROUP_BITS, _INDEX_BITS = 5, 31
+_GROUP_BITS = 5
+_INDEX_BITS = 31
 MOST_GROUPS = 2**_GROUP_BITS
 
 # The finalizer of SplitMix64, by Steele, Lea and Flood, gives each example its random bits.

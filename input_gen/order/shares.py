@@ -47,7 +47,8 @@ def share_of(weights: Sequence[int], shard: Shard, *, by_row: bool = False) -> l
     Args:
         by_row: Whether to split every unit, so that the shares are as alike as can be.
     """
-    share, split = [], [unit for unit, weight in enumerate(weights) if weight]
+    share = []
+    split = [unit for unit, weight in enumerate(weights) if weight]
     if not by_row:
         owned, split = _divide(weights, shard.count)
         share = [Slice(unit) for unit in owned[shard.index]]

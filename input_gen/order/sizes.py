@@ -10,8 +10,10 @@ PROBE_BYTES = 2**23
 """How far to read for signs that examples grow."""
 
 # The usual window stays below 32 MiB, as malloc reuses no larger buffer.
-_USUAL_WINDOW_BYTES, _MOST_WINDOW_BYTES = 28 * 2**20, 2**27
-_USUAL_WINDOW_EXAMPLES, _MOST_WINDOW_EXAMPLES = 10_240, 2**18
+_USUAL_WINDOW_BYTES = 28 * 2**20
+_MOST_WINDOW_BYTES = 2**27
+_USUAL_WINDOW_EXAMPLES = 10_240
+_MOST_WINDOW_EXAMPLES = 2**18
 _WINDOWS_BEFORE_THEY_GROW = 64
 # With this many ranges of one class each, a batch has over 90% of a full shuffle's classes.
 _RANGES_IN_A_WINDOW = 1024
@@ -19,9 +21,11 @@ _RANGES_IN_A_WINDOW = 1024
 _LEAST_RANGES_IN_A_WINDOW = 256
 _EXAMPLES_IN_A_RANGE = 8  # Each range takes a call into the kernel.
 # The index keeps a few numbers for each range, so very large data gets larger ones.
-_MANY_RANGES, _LARGE_RANGE_BYTES = 2**20, 2**21
+_MANY_RANGES = 2**20
+_LARGE_RANGE_BYTES = 2**21
 _LAST_EXAMPLES = 5
-_LEAST_FACTOR, _LEAST_BYTES = 8, 2**16
+_LEAST_FACTOR = 8
+_LEAST_BYTES = 2**16
 
 
 def window_examples(example_bytes: int, total_bytes: int) -> int:
@@ -49,4 +53,6 @@ def revised_size(estimate: int, sizes: Sequence[int]) -> int:
     The estimate also decides the order, so it stands unless it is far out.
     """
     late = statistics.median_low(sizes[-_LAST_EXAMPLES:] or [0])
-    return late if late > max(_LEAST_FACTOR * estimate, _LEAST_BYTES) else estimate
+    if late > max(_LEAST_FACTOR * estimate, _LEAST_BYTES):
+        return late
+    return estimate

@@ -39,7 +39,9 @@ class Window:
         """Which of its rows this host must read, to go on at position `start`."""
         if order.lanes.own_before(self.position + self.count) <= self._first_own(order, start):
             return 0, 0
-        return (0, self.count) if self._is_tiny else order.lanes.stretch(self.position, self.count)
+        if self._is_tiny:
+            return (0, self.count)
+        return order.lanes.stretch(self.position, self.count)
 
     def shuffled(self, order: Order, start: int) -> np.ndarray:
         """The row for each of this host's positions from `start` on."""

@@ -53,7 +53,8 @@ def cast(value: Any, dtype: dtypes.DType, key: str) -> np.ndarray:
     """Returns `value` as `dtype`. Floats may round, but nothing wraps, overflows or is cut off."""
     if dtype == dtypes.string:
         return _as_strings(value, key)
-    found, target = _as_numbers(value, dtype, key), numpy_dtype(dtype)
+    found = _as_numbers(value, dtype, key)
+    target = numpy_dtype(dtype)
     if found.dtype == target:
         return found
     if found.dtype.kind == "c" and not dtype.is_complex:
@@ -118,6 +119,11 @@ def _as_strings(value: Any, key: str) -> np.ndarray:
         value = value.numpy()
     # An object array, because NumPy's own bytes type drops trailing zero bytes.
     found = np.asarray(value, dtype=object)
+    kinds = set(map(type, found.flat))
+    if kinds == {bytes}:
+        return found
+    if kinds == {str}:
+        return np.fromiter(map(str.encode, found.flat), object, found.size).reshape(found.shape)
     result = np.empty(found.size, dtype=object)
     for index, item in enumerate(found.flat):
         if isinstance(item, np.ndarray) and not item.ndim:

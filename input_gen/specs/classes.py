@@ -68,4 +68,6 @@ class Classes:
 
 
 def plain(value: Any) -> Any:
-    return re.sub(IGNORED_IN_A_SPELLING, "", value.lower()) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return re.sub(IGNORED_IN_A_SPELLING, "", value.lower())
+    return value

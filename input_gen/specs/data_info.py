@@ -103,7 +103,9 @@ def _default(text: str, dtype: dtypes.DType) -> Any:
     text = re.sub(r"^([+-]?\d+),(\d{1,2}|\d{4,})$", r"\1.\2", text)
     try:
         whole = re.fullmatch(r"([+-]?\d+)(\.0*)?", text)  # A float would round a long one.
-        return int(whole[1]) if whole else float(text)
+        if whole:
+            return int(whole[1])
+        return float(text)
     except ValueError:
         raise SpecError(f"The default must be a number such as 7 or 0.5, not {text!r}.") from None
 

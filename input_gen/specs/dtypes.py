@@ -97,7 +97,9 @@ class DTypeField:
         if instance is None:
             raise AttributeError("dtype")  # So the field has no default.
         dtype = vars(instance)["dtype"]
-        return tf.as_dtype(dtype.name) if has_tensorflow() else dtype
+        if has_tensorflow():
+            return tf.as_dtype(dtype.name)
+        return dtype
 
     def __set__(self, instance: Any, given: Any) -> None:
         vars(instance)["dtype"] = as_dtype(given)
@@ -117,5 +119,7 @@ def _named(given: Any) -> DType | None:
     with contextlib.suppress(TypeError, ValueError):
         if given is not None and (not isinstance(given, str) or given in ("half", "double")):
             found = np.dtype(given)
-            return string if found.kind in "OSU" else _BY_NAME.get(found.name)
+            if found.kind in "OSU":
+                return string
+            return _BY_NAME.get(found.name)
     return None

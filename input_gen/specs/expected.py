@@ -59,7 +59,9 @@ class Expected:
 
     @property
     def specs(self) -> dict[str, FeatureSpec]:
-        return {str(x.name): x for x in self.schema.specs.values()} if self.schema else {}
+        if self.schema:
+            return {str(x.name): x for x in self.schema.specs.values()}
+        return {}
 
     def names_of(self, side: str) -> list[str]:
         """Those of the features, or of the labels."""
@@ -78,14 +80,16 @@ class Expected:
             if self.schema is None:
                 raise
             return self.schema
-        names, known = {str(spec.name) for spec in own.specs.values()}, self.specs
+        names = {str(spec.name) for spec in own.specs.values()}
+        known = self.specs
         self.seen.update(names)
         if self.schema is None:
             return own
         paths = {spec.name: self.schema.paths[key] for key, spec in self.schema.specs.items()}
         leaves = {}
         for key, spec in own.specs.items():
-            path, name = own.paths[key], str(spec.name)
+            path = own.paths[key]
+            name = str(spec.name)
             is_typed = name in self.inferred and _is_plain(spec) and _is_plain(known[name])
             if is_typed and spec.dtype != known[name].dtype:
                 spec = spec.replace(dtype=known[name].dtype, default=None, pad_value=None)
@@ -96,7 +100,8 @@ class Expected:
                 leaves[path] = spec
         wanted = self.names_of(FEATURES) if self.is_strict else ()
         absent = [name for name in wanted if name not in names and name not in self.not_needed]
-        if refused := [name for name in absent if name not in self.may_lack]:
+        refused = [name for name in absent if name not in self.may_lack]
+        if refused:
             raise Absence("The data", refused, names - known.keys())
         leaves |= {paths[name]: with_a_default(known[name]) for name in absent}
         return Schema.from_leaves(leaves)

@@ -179,12 +179,16 @@ def as_layout(given: Any) -> str:
 
 def stored_shape(spec: FeatureSpec) -> Shape:
     """The shape of one example, or of one step of a sequence, before any `fit`."""
-    return (*spec.shape[:-3], None, None, spec.shape[-1]) if spec.fit else spec.shape
+    if spec.fit:
+        return (*spec.shape[:-3], None, None, spec.shape[-1])
+    return spec.shape
 
 
 def example_shape(spec: FeatureSpec) -> Shape:
     """Returns the shape of one unpadded example, with a sequence's axis of steps."""
-    return (None, *spec.shape) if spec.is_sequence else spec.shape
+    if spec.is_sequence:
+        return (None, *spec.shape)
+    return spec.shape
 
 
 def padded_shape(spec: FeatureSpec) -> Shape:
@@ -216,7 +220,9 @@ def default_value(spec: FeatureSpec) -> np.ndarray:
     value = cast(() if spec.default is None else spec.default, spec.dtype, "")
     if not value.size:
         return np.zeros([size or 0 for size in spec.shape], numpy_dtype(spec.dtype))
-    return value if value.ndim else np.broadcast_to(value, [size or 1 for size in spec.shape])
+    if value.ndim:
+        return value
+    return np.broadcast_to(value, [size or 1 for size in spec.shape])
 
 
 def shape_fits(found: Sequence[int | None], wanted: Shape) -> bool:
@@ -264,7 +270,10 @@ def _as_constant(field: str, given: Any, dtype: dtypes.DType) -> Any:
     def freeze(value: Any) -> Any:
         if isinstance(value, list):
             return tuple(map(freeze, value))
-        return math.nan if value != value else value  # One NaN object keeps equal specs equal.
+        # One NaN object keeps equal specs equal.
+        if value != value:
+            return math.nan
+        return value
 
     if given is None:
         return None

@@ -78,7 +78,8 @@ def _from_entry(entry: dict[str, Any]) -> tuple[tuple[str, ...], FeatureSpec]:
     path = entry.pop("path")
     if entry.get("fit"):
         options = dict(entry["fit"])
-        if (kind := options.pop("kind")) not in _FITS:
+        kind = options.pop("kind")
+        if kind not in _FITS:
             raise SpecError(unknown("fit", kind, _FITS))
         entry["fit"] = _FITS[kind](**options)
     dtype = FeatureSpec((), entry["dtype"]).dtype
@@ -97,7 +98,9 @@ def _to_plain(value: Any) -> Any:
         return [_to_plain(item) for item in value]
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
-    return repr(value) if isinstance(value, complex) or not np.isfinite(float(value)) else value
+    if isinstance(value, complex) or not np.isfinite(float(value)):
+        return repr(value)
+    return value
 
 
 def _from_plain(value: Any, dtype: dtypes.DType) -> Any:
@@ -107,4 +110,6 @@ def _from_plain(value: Any, dtype: dtypes.DType) -> Any:
         return value
     if dtype == dtypes.string:
         return value.encode(errors="surrogateescape")
-    return complex(value) if dtype.is_complex else float(value)
+    if dtype.is_complex:
+        return complex(value)
+    return float(value)

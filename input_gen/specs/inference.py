@@ -105,7 +105,9 @@ def with_wide_class_ids(schema: Schema) -> Schema:
             dtypes.uint64,
         )
         is_class_id = schema.paths[key][0] == LABELS and spec.shape in ((), (1,))
-        return spec.replace(dtype=dtypes.int64) if is_narrow and is_class_id else spec
+        if is_narrow and is_class_id:
+            return spec.replace(dtype=dtypes.int64)
+        return spec
 
     return schema.map(widen)
 
@@ -113,7 +115,9 @@ def with_wide_class_ids(schema: Schema) -> Schema:
 def _paths_of_none(value: Any, path: Path) -> list[Path]:
     if isinstance(value, Mapping):
         return [each for key, x in value.items() for each in _paths_of_none(x, (*path, key))]
-    return [path] if value is None else []
+    if value is None:
+        return [path]
+    return []
 
 
 def _is_empty(value: Any) -> bool:

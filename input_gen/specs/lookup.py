@@ -21,7 +21,8 @@ class Lookup:
     """
 
     def __init__(self, schema: Schema, sample: Any) -> None:
-        self._schema, self._specs = schema, schema.specs
+        self._schema = schema
+        self._specs = schema.specs
         self._routes: list[tuple[int, Path]] = [(0, ())] * len(schema.specs)
         self._unseen = dict(enumerate(schema.specs))
         self._learn(sample)
@@ -34,7 +35,8 @@ class Lookup:
         """The same values as a list. This runs for every example of a generator."""
         if self._unseen:
             self._learn(example)
-        pair, row = as_pair(example), []
+        pair = as_pair(example)
+        row = []
         for side, steps in self._routes:
             value = pair[side]
             try:
@@ -64,7 +66,8 @@ class Lookup:
 
 
 def _route(key: str, schema: Schema, found: Mapping[Path, Any]) -> Path:
-    path, name = schema.paths[key], schema.specs[key].name
+    path = schema.paths[key]
+    name = schema.specs[key].name
     named = [each for each in found if stored_name(each) == name]
     if named and name != stored_name(path):
         return named[0]
@@ -83,7 +86,8 @@ class KnownKeys:
     """Refuses an example that has a value which specs inferred from earlier ones would lose."""
 
     def __init__(self, name: str, described: Schema, sides: Collection[str]) -> None:
-        self._name, self._sides = name, sides
+        self._name = name
+        self._sides = sides
         self._known = {path for path in described.paths.values() if path[0] in sides}
         dicts = {path[:end] for path in self._known for end in range(1, len(path))}
         self._sizes = [
@@ -104,7 +108,8 @@ class KnownKeys:
                     break
             else:
                 return example
-        if new := {x for x in flatten_pair(*pair) if x[0] in self._sides} - self._known:
+        new = {x for x in flatten_pair(*pair) if x[0] in self._sides} - self._known
+        if new:
             raise DataError(
                 f"{self._name} gives {listing(map(stored_name, new))}, which its first example "
                 "lacks, so the inferred specs would leave that out. Set feature_spec and "

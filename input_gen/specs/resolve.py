@@ -46,7 +46,9 @@ def resolve_schema(
                 f"{listing(_label_names(schema))}. Correct label_keys if the model was made for "
                 "that label, or else set the spec's name to the stored key."
             )
-    return schema if wants_labels else Schema(schema.features)
+    if wants_labels:
+        return schema
+    return Schema(schema.features)
 
 
 def resolve_for_a_model(

@@ -24,9 +24,13 @@ Columns = dict[str, Any]
 """Values by column key. The key followed by `BOX` has a fit's windows, by `NULL` the rows that
 took the default, and by `SHAPE` a batch's unpadded shapes."""
 
-SHAPE, BOX, NULL = "#shape", "#box", "#is_null"
-_BOX_SPEC, _NULL_SPEC = FeatureSpec((4,), "float32"), FeatureSpec((), "bool")
-FEATURES, LABELS = "features", "labels"
+SHAPE = "#shape"
+BOX = "#box"
+NULL = "#is_null"
+_BOX_SPEC = FeatureSpec((4,), "float32")
+_NULL_SPEC = FeatureSpec((), "bool")
+FEATURES = "features"
+LABELS = "labels"
 _BARE_NAMES = {FEATURES: "features", LABELS: "label"}
 
 
@@ -91,7 +95,8 @@ class Schema:
         """Makes exactly these keys the labels: a dict of them, or one tensor for a string."""
         wanted = [label_keys] if isinstance(label_keys, str) else list(label_keys)
         leaves: dict[Path, FeatureSpec] = {}
-        unmatched, known = set(wanted), set()
+        unmatched = set(wanted)
+        known = set()
         for key, spec in self.specs.items():
             side, *rest = self.paths[key]
             inner = tuple(rest) or (_BARE_NAMES[side],)

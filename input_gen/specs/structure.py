@@ -15,7 +15,9 @@ MOST_LEVELS = 32
 def flatten(structure: Any, prefix: Path = ()) -> dict[Path, Any]:
     """The leaves by path. Anything but a mapping is a leaf, and `None` is nothing."""
     if not isinstance(structure, Mapping):
-        return {} if structure is None else {prefix: structure}
+        if structure is None:
+            return {}
+        return {prefix: structure}
     if len(prefix) >= MOST_LEVELS:
         raise SpecError(f"Dicts may nest {MOST_LEVELS} deep, but {prefix[0]!r} goes deeper.")
     leaves: dict[Path, Any] = {}

@@ -15,18 +15,23 @@ _LUMA = np.array([[0.299], [0.587], [0.114]])
 
 def as_pair(example: Any) -> tuple[Any, Any]:
     """A tuple of two is `(features, labels)`; anything else is features alone."""
-    return example if isinstance(example, tuple) and len(example) == 2 else (example, None)
+    if isinstance(example, tuple) and len(example) == 2:
+        return example
+    return (example, None)
 
 
 def element_of(features: Any, labels: Any = None) -> Any:
     """The inverse of `as_pair`. Not all of `tf.data` can carry a `None`."""
-    return features if labels is None else (features, labels)
+    if labels is None:
+        return features
+    return (features, labels)
 
 
 def conform(value: Any, spec: FeatureSpec, *, batch_axes: int = 0) -> np.ndarray:
     """One example's value (one step's, for a sequence) as its spec's array, or `Mismatch`."""
     name = str(spec.name)
-    value = _narrowed(np.asarray(value), spec, batch_axes) if spec.convert else value
+    if spec.convert:
+        value = _narrowed(np.asarray(value), spec, batch_axes)
     array = cast(value, spec.dtype, name)
     if is_image(spec) and spec.dtype.is_floating:
         given = np.asarray(value).dtype
@@ -43,7 +48,8 @@ def conform(value: Any, spec: FeatureSpec, *, batch_axes: int = 0) -> np.ndarray
 
 def check_shape(found: Sequence[int], spec: FeatureSpec) -> None:
     """Checks the shape of one example, or of one step of a sequence."""
-    found, wanted = tuple(found), stored_shape(spec)
+    found = tuple(found)
+    wanted = stored_shape(spec)
     if not shape_fits(found, wanted):
         raise wrong_shape(found, spec)
     if spec.max_shape and not spec.fit:

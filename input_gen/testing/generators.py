@@ -25,7 +25,8 @@ from input_gen.specs.values import as_pair
 from input_gen.transforms.pack import Pack, marks_of
 
 _MOST_EXAMPLES = 5000
-_HOSTS, _BATCHES_IN_AN_EPOCH = 3, 3
+_HOSTS = 3
+_BATCHES_IN_AN_EPOCH = 3
 _EXAMPLES_THAT_SHOW_A_SHUFFLE = 10
 
 
@@ -111,7 +112,8 @@ class _Trial:
         )
         for batch in itertools.islice(looking_at(generator, PREDICT), 1):
             _expect(not isinstance(batch, tuple), "predict yields labels.")
-        endless, steps = self._generator(num_epochs=None), 3 * _BATCHES_IN_AN_EPOCH
+        endless = self._generator(num_epochs=None)
+        steps = 3 * _BATCHES_IN_AN_EPOCH
         batches = itertools.islice(looking_at(endless, TRAIN), steps)
         found = list(map(_size_of, batches))
         bucket = transform_options(generator).bucket(TRAIN)
@@ -123,8 +125,10 @@ class _Trial:
     def epochs(self) -> None:
         if not self._has_epochs:
             return
-        stored, both = self._stored[TRAIN], self._examples(TRAIN, num_epochs=2, shuffle=True)
-        first, second = both[: len(stored)], both[len(stored) :]
+        stored = self._stored[TRAIN]
+        both = self._examples(TRAIN, num_epochs=2, shuffle=True)
+        first = both[: len(stored)]
+        second = both[len(stored) :]
         _expect(
             sorted(first) == sorted(second) == sorted(stored),
             "an epoch does not hold each example once.",

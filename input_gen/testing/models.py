@@ -10,7 +10,8 @@ from input_gen.training.model import Model
 from input_gen.training.predict import predict
 from input_gen.training.train_eval import train_eval
 
-_EXAMPLES, _STEPS = 11, 3
+_EXAMPLES = 11
+_STEPS = 3
 
 
 def check_model(model: Model) -> None:
@@ -43,7 +44,8 @@ def check_model(model: Model) -> None:
             np.any(first.get_tensor(name) != last.get_tensor(name)) for name in weights
         )
 
-    whole, padded = results["whole"], results["padded"]
+    whole = results["whole"]
+    padded = results["padded"]
     if not np.isfinite(whole["loss"]):
         raise AssertionError(f"The loss is {whole['loss']}.")
     if not has_learnt:

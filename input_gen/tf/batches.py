@@ -37,7 +37,9 @@ def graph_batches(job: Job, start: Start) -> tf.data.Dataset:
     found = split_up(job, graph_runs(job, start))
     if job.order.is_portable and start.read_past is not None:
         found = found.skip(start.read_past % (portable_run_size(job) // job.placement.batch_size))
-    return collated(job, found) if _is_cut_before_collating(job) else found
+    if _is_cut_before_collating(job):
+        return collated(job, found)
+    return found
 
 
 def graph_runs(job: Job, start: Start) -> tf.data.Dataset:
@@ -102,18 +104,23 @@ def split_up(job: Job, runs: tf.data.Dataset) -> tf.data.Dataset:
 def collated(job: Job, runs_and_bounds: tf.data.Dataset) -> tf.data.Dataset:
     def batch(run: Columns, bounds: tf.Tensor) -> Any:
         found = _as_batch(job, _cut(run, bounds))
-        return with_row_count(found, job.placement.batch_size) if job.has_full_batches else found
+        if job.has_full_batches:
+            return with_row_count(found, job.placement.batch_size)
+        return found
 
     return runs_and_bounds.map(batch, parallelism(job.batch_bytes) * _BATCHES_COLLATED_AHEAD)
 
 
 def _run_size(job: Job) -> int:
-    return portable_run_size(job) if job.order.is_portable else job.run_size
+    if job.order.is_portable:
+        return portable_run_size(job)
+    return job.run_size
 
 
 def _is_cut_before_collating(job: Job) -> bool:
     """Else `rebatch` cuts the runs. It copies on one thread, which is slow for many strings."""
-    specs, size = job.opened.source.schema.specs.values(), job.placement.batch_size
+    specs = job.opened.source.schema.specs.values()
+    size = job.placement.batch_size
     has_many_strings = size >= _MANY_STRINGS and any(x.dtype == tf.string for x in specs)
     is_rebatched = all(map(is_same_in_every_batch, specs)) and not has_many_strings
     return bool(job.opened.bucket) or not (is_rebatched or _run_size(job) == size)
@@ -139,7 +146,8 @@ def _bounds(run: Columns, edges: tf.Tensor) -> tf.Tensor:
 def _cut(run: Columns, bounds: tf.Tensor) -> Columns:
     ends = tf.unstack(bounds)
     rows, *others = zip(ends[: len(ends) // 2], ends[len(ends) // 2 :], strict=True)
-    batch, inner = {}, iter(others)
+    batch = {}
+    inner = iter(others)
     for key, column in sorted(run.items()):
         if isinstance(column, Varying):
             first, *rest = column.leaves

@@ -14,7 +14,9 @@ from typing import Any
 
 from input_gen.lazy import tf
 
-_QUIET_SECONDS, _GRACE_SECONDS, _LONGEST_WAIT_SECONDS = 0.3, 2.0, 90.0
+_QUIET_SECONDS = 0.3
+_GRACE_SECONDS = 2.0
+_LONGEST_WAIT_SECONDS = 90.0
 
 
 class _Activity:

@@ -66,7 +66,9 @@ def _over_images(feature_spec: Any, label_spec: Any, change: BatchFn) -> BatchFn
             elif path[0] == FEATURES or labels is not None:
                 raise SpecError(f"The batch has no {stored_name(path)!r}, which the specs name.")
         pair = unflatten(leaves)
-        return (pair[FEATURES], pair.get(LABELS)) if rest else pair[FEATURES]
+        if rest:
+            return (pair[FEATURES], pair.get(LABELS))
+        return pair[FEATURES]
 
     return over_batch
 
@@ -79,7 +81,8 @@ def _encode(images: tf.Tensor, spec: FeatureSpec, key: str, quality: int) -> tf.
             f"batches of {spec.dtype.name} of shape {wanted}."
         )
     images = tf.ensure_shape(images, wanted)
-    leading, shape = images.shape[:-3], tf.shape(images)
+    leading = images.shape[:-3]
+    shape = tf.shape(images)
     frames = tf.reshape(images, tf.concat([[tf.reduce_prod(shape[:-3])], shape[-3:]], axis=0))
     if spec.dtype.is_floating:
         in_range = (tf.reduce_min(frames) >= 0) & (tf.reduce_max(frames) <= 1)

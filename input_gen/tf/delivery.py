@@ -13,8 +13,10 @@ from input_gen.lazy import tf
 from input_gen.specs.schema import flatten_pair
 from input_gen.tf.service import through_service
 
-_MOST_BATCHES_AHEAD, _BYTES_AHEAD = 32, 2**23
-_BATCHES_TAKEN_TOGETHER, _LARGEST_SMALL_BATCH = 16, 2**17
+_MOST_BATCHES_AHEAD = 32
+_BYTES_AHEAD = 2**23
+_BATCHES_TAKEN_TOGETHER = 16
+_LARGEST_SMALL_BATCH = 2**17
 _BYTES_QUICK_TO_COUNT = 2**30
 
 
@@ -32,7 +34,9 @@ def remote(job: Job, start: Start, make_batches: Callable[[], tf.data.Dataset]) 
 def _examples_owed(job: Job, start: Start) -> int | None:
     is_small = (job.opened.source.size.stored_bytes or math.inf) < _BYTES_QUICK_TO_COUNT
     is_whole = not start.position and job.remainder != "drop"
-    return job.reader.count() if is_small and is_whole else None
+    if is_small and is_whole:
+        return job.reader.count()
+    return None
 
 
 def delivered(job: Job, batches: tf.data.Dataset) -> tf.data.Dataset:

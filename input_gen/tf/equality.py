@@ -35,7 +35,8 @@ class _WrappedOperators:
     """Wraps them while any thread is inside. Each replica builds its graph on its own thread."""
 
     def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
+        self._lock = threading.Lock()
+        self._users = 0
         self._usual: dict[tuple[type, str], Any] = {}
 
     def __enter__(self) -> None:

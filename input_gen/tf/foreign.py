@@ -64,12 +64,14 @@ def _spec_of(feature: Any) -> FeatureSpec:
     if isinstance(feature, tf.io.VarLenFeature):
         return FeatureSpec((None,), feature.dtype, layout=SPARSE)
     if isinstance(feature, tf.io.FixedLenFeature):
-        shape, default = _shape_of(feature), _plain(feature.default_value)
+        shape = _shape_of(feature)
+        default = _plain(feature.default_value)
         if np.size(default) == np.prod(shape) and default is not None:
             default = np.array(default, object).reshape(shape).tolist()
         return FeatureSpec(shape, feature.dtype, default=default)
     if isinstance(feature, tf.io.FixedLenSequenceFeature):
-        shape, filler = _shape_of(feature), _plain(feature.default_value)
+        shape = _shape_of(feature)
+        filler = _plain(feature.default_value)
         # Without `allow_missing`, TensorFlow takes it only as a feature list.
         if not feature.allow_missing:
             return FeatureSpec(shape, feature.dtype, is_sequence=True, pad_value=filler)
@@ -89,4 +91,6 @@ def _shape_of(feature: Any) -> tuple[int, ...]:
 
 
 def _plain(value: Any) -> Any:
-    return tf.get_static_value(value) if tf.is_tensor(value) else value
+    if tf.is_tensor(value):
+        return tf.get_static_value(value)
+    return value

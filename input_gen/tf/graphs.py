@@ -16,7 +16,8 @@ from input_gen.errors import DataError
 from input_gen.lazy import eagerly, tf
 
 PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
-_MARKER, _SKETCH = "DataError: ", "input_gen_sketch"
+_MARKER = "DataError: "
+_SKETCH = "input_gen_sketch"
 
 
 def compile_op(op: Callable[..., Any], *inputs: Any) -> Callable[..., Any]:
@@ -27,9 +28,11 @@ def compile_op(op: Callable[..., Any], *inputs: Any) -> Callable[..., Any]:
     """
     with tf.Graph().as_default() as graph:
         arguments = placeholders(inputs)
-        output, tables = untraced(op)(*arguments), tf.compat.v1.tables_initializer()
+        output = untraced(op)(*arguments)
+        tables = tf.compat.v1.tables_initializer()
     # It has threads of its own, as the shared ones may all be waiting for its caller.
-    session, fed = cpu_session(graph, use_per_session_threads=True), tf.nest.flatten(arguments)
+    session = cpu_session(graph, use_per_session_threads=True)
+    fed = tf.nest.flatten(arguments)
     if tables.control_inputs:
         session.run(tables)
     return lambda *values: session.run(output, dict(zip(fed, tf.nest.flatten(values), strict=True)))
@@ -41,7 +44,9 @@ def compile_eagerly(op: Callable[..., Any], *inputs: tf.TensorSpec) -> Callable[
         function = tf.function(untraced(op), inputs).get_concrete_function()
 
     def as_numpy(tensor: Any) -> Any:
-        return None if tensor is None else tensor.numpy()
+        if tensor is None:
+            return None
+        return tensor.numpy()
 
     def run(*values: Any) -> Any:
         with eagerly():
@@ -73,9 +78,11 @@ def is_sketch() -> bool:
 
 def ancestors(tensors: Any, *, with_checks: bool = True) -> set[tf.Operation]:
     """The ops that these are computed from. Those that only check are control inputs."""
-    waiting, ops = [x.op for x in tf.nest.flatten(tensors, True) if hasattr(x, "op")], set()
+    waiting = [x.op for x in tf.nest.flatten(tensors, True) if hasattr(x, "op")]
+    ops = set()
     while waiting:
-        if (op := waiting.pop()) not in ops:
+        op = waiting.pop()
+        if op not in ops:
             ops.add(op)
             waiting += [*(each.op for each in op.inputs), *(op.control_inputs * with_checks)]
     return ops
@@ -91,9 +98,11 @@ def calls_python(tensors: Any) -> bool:
     if not ops:
         return False
     library = next(iter(ops)).graph.as_graph_def().library.function
-    functions, nodes = {x.signature.name: x for x in library}, [op.node_def for op in ops]
+    functions = {x.signature.name: x for x in library}
+    nodes = [op.node_def for op in ops]
     while nodes:
-        if (node := nodes.pop()).op in PYTHON_OPS:
+        node = nodes.pop()
+        if node.op in PYTHON_OPS:
             return True
         called = (f.name for x in node.attr.values() for f in (x.func, *x.list.func))
         for name in {node.op, *called} & functions.keys():
@@ -105,7 +114,8 @@ def iterate(make_dataset: Callable[[], tf.data.Dataset]) -> Iterator[Any]:
     """Yields a dataset's elements as NumPy values, and raises its data faults as `DataError`."""
     with tf.Graph().as_default() as graph:
         iterator = tf.compat.v1.data.make_initializable_iterator(untraced(make_dataset)())
-        element, tables = iterator.get_next(), tf.compat.v1.tables_initializer()
+        element = iterator.get_next()
+        tables = tf.compat.v1.tables_initializer()
     # Rewriting the graph takes a third of a short pass.
     unoptimized = {"rewrite_options": {"disable_meta_optimizer": True}}
     session = cpu_session(graph, graph_options=unoptimized)
@@ -158,7 +168,9 @@ def message_of(error: Exception) -> str:
     if marker:
         first, *rest = after.splitlines()  # A user's traceback follows, indented.
         message = "\n".join([first, *itertools.takewhile(lambda x: x.startswith("    "), rest)])
-        return message.removesuffix("]") if before.endswith("[") else message
+        if before.endswith("["):
+            return message.removesuffix("]")
+        return message
     return text.partition("\n\t [[")[0].strip().rpartition("\n")[2]
 
 

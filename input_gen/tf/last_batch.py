@@ -23,7 +23,8 @@ def padded(job: Job, start: Start, batches: tf.data.Dataset) -> tf.data.Dataset:
     placement = job.placement
 
     def pad(*batch: Any) -> Any:
-        size, rows = row_count(batch), tf.range(placement.batch_size, dtype=tf.int64)
+        size = row_count(batch)
+        rows = tf.range(placement.batch_size, dtype=tf.int64)
         # Real rows are repeated, as zeros could be out of a vocabulary or make a NaN.
         features, *labels = tf.cond(
             size < placement.batch_size, lambda: gather_rows(batch, rows % size), lambda: batch
@@ -37,7 +38,9 @@ def padded(job: Job, start: Start, batches: tf.data.Dataset) -> tf.data.Dataset:
     def no_example(_: tf.Tensor) -> Any:
         size = 1 if job.counts_tokens else placement.batch_size
         zeros = tf.nest.map_structure(lambda x: blank(x, size), full.element_spec)
-        return zeros if job.counts_tokens else with_row_count(zeros, size)
+        if job.counts_tokens:
+            return zeros
+        return with_row_count(zeros, size)
 
     full = batches.map(mark if job.counts_tokens else pad)
     if not may_need_blanks(job):

@@ -20,7 +20,8 @@ def preprocessed(job: Job, start: Start, batches: tf.data.Dataset) -> tf.data.Da
         return batches
 
     def apply(number: tf.Tensor, batch: Any) -> Any:
-        seed, (features, labels) = batch_seed(job.order, "preprocess", number), as_pair(batch)
+        seed = batch_seed(job.order, "preprocess", number)
+        (features, labels) = as_pair(batch)
         results = preprocess(opened.preprocessors, features, labels, opened.mode, seed)
         return element_of(*require_every_row(features, results, opened.mode))
 

@@ -15,7 +15,8 @@ _UNPAIRED = "Do the same to the features and the labels, so that their rows stay
 
 def require_paired_rows(features: Any, labels: Any) -> Any:
     """The labels, once each of them has as many rows as some feature has."""
-    given, wanted = _batches_in(labels), _batches_in(features)
+    given = _batches_in(labels)
+    wanted = _batches_in(features)
     if not (given and wanted):
         return labels
     sizes = set(map(stated_rows, wanted))
@@ -28,7 +29,8 @@ def require_paired_rows(features: Any, labels: Any) -> Any:
                 f"preprocess_fn gives {stated_rows(wanted[0])} rows of features, but "
                 f"{size} of labels. {_UNPAIRED}"
             )
-        rows, counts = _rows(label), _row_counts(features)
+        rows = _rows(label)
+        counts = _row_counts(features)
         message = (
             "preprocess_fn gives ",
             counts[0],
@@ -44,12 +46,14 @@ def require_paired_rows(features: Any, labels: Any) -> Any:
 
 def require_every_row(before: Any, after: Any, mode: str) -> Any:
     """`after`, unless it has fewer rows than `before`. Only training may leave examples out."""
-    given, found = _batches_in(before), _batches_in(after)
+    given = _batches_in(before)
+    found = _batches_in(after)
     if mode == TRAIN or not found or any(x is given[0] for x in found):
         return after
     if stated_rows(given[0]) is None and None not in map(stated_rows, found):
         return after  # Their first axis is not that of the examples.
-    count, kept = _rows(given[0]), tf.reduce_max(_row_counts(after))
+    count = _rows(given[0])
+    kept = tf.reduce_max(_row_counts(after))
     message = ("preprocess_fn keeps ", kept, " of ", count, " rows outside training, so some ")
     remedy = "examples would have no result. Drop rows only if the mode is train, or with a Filter."
     return _after(require(kept >= count, count, *message, remedy), after)

@@ -145,7 +145,8 @@ def _fetch(
         batch = iterator.get_next()
         element = row_count(batch), tf.nest.flatten(batch, expand_composites=True)
         tables = tf.compat.v1.tables_initializer()
-    session, arrived = cpu_session(graph), 0
+    session = cpu_session(graph)
+    arrived = 0
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
@@ -210,7 +211,8 @@ def _why_no_batch(service: DataService, arrived: int, owed: Owed | None) -> str:
 
 def _what_is_lost(arrived: int, owed: Owed) -> str:
     missing = f"Only {arrived:,} examples have come"
-    if total := owed():
+    total = owed()
+    if total:
         missing = f"{total - arrived:,} of {total:,} examples have not come"
     return (
         f"{missing}. A worker seems to have "

@@ -10,7 +10,7 @@ from typing import Any
 from input_gen.engine.columns.unbatching import parts_of
 from input_gen.engine.columns.varying import Varying
 from input_gen.engine.steps.examples import unseen_key
-from input_gen.engine.steps.steps import Steps
+from input_gen.engine.steps.step_list import StepList
 from input_gen.errors import SpecError
 from input_gen.formats.records.example.encode import storable
 from input_gen.lazy import tf
@@ -54,7 +54,7 @@ class Requests:
 
 def receive(
     feature_spec: Any,
-    transforms: Steps,
+    transforms: StepList,
     steps: Sequence[Preprocessor],
     weight_key: str | None,
 ) -> Requests:
@@ -63,7 +63,8 @@ def receive(
     if weight:
         feature_spec = {key: x for key, x in feature_spec.items() if key != weight_key}
     schema = Schema(feature_spec).map(lambda _, spec: _servable(spec))
-    visible, copies = schema, hidden_copies(by_name(schema), transforms)
+    visible = schema
+    copies = hidden_copies(by_name(schema), transforms)
     if isinstance(schema.features, Mapping):
         schema = schema.map(lambda key, x: copies.get(stored_name(schema.paths[key]), x))
     take = _unpadded if any(step.reshapes for step in transforms) else _collated
@@ -71,7 +72,8 @@ def receive(
     marks = {name: tensors.pop(name) for name in _null_marks(schema)}
     first = columns[next(iter(schema.specs))]
     count = row_count(first.leaves if isinstance(first, Varying) else first)
-    whole, rows = _with_hidden_copies(visible, schema, columns), tf.zeros([count], tf.int64)
+    whole = _with_hidden_copies(visible, schema, columns)
+    rows = tf.zeros([count], tf.int64)
     if weight:
         whole = Schema({**whole.features, str(weight_key): weight})
         columns[f"{FEATURES}/{weight_key}"] = tf.ones([count, *weight.shape], weight.dtype)
@@ -136,7 +138,9 @@ def vocabularies_as_assets() -> Iterator[None]:
 def _servable(spec: FeatureSpec) -> FeatureSpec:
     """A spec that records can hold. Clients send float64 as the floats that `Example` has."""
     stored = storable(spec)
-    return stored if spec.dtype.is_complex else stored.replace(data_format=spec.data_format)
+    if spec.dtype.is_complex:
+        return stored
+    return stored.replace(data_format=spec.data_format)
 
 
 def _collated(schema: Schema) -> _Taken:
@@ -149,7 +153,8 @@ def _collated(schema: Schema) -> _Taken:
 def _unpadded(schema: Schema) -> _Taken:
     """The columns of the records and of the tensors, of which those that are not fed are empty."""
     examples = tf.compat.v1.placeholder_with_default(tf.zeros([0], tf.string), [None], "examples")
-    parsed, fed_schema = Parser(schema.specs)(examples), schema.map(lambda _, spec: _as_fed(spec))
+    parsed = Parser(schema.specs)(examples)
+    fed_schema = schema.map(lambda _, spec: _as_fed(spec))
     nothing = {key: blank(kind, 0) for key, kind in signature_of(fed_schema).items()}
     fed, tensors = _feedable(nothing, fed_schema)
     columns = {
@@ -189,7 +194,9 @@ def _feedable(batch: Columns, schema: Schema) -> tuple[Columns, dict[str, tf.Ten
         columns[key] = tf.nest.pack_sequence_as(kind, list(own.values()), expand_composites=True)
         tensors |= own
     for name, key in _null_marks(schema).items():
-        spec, column, of_records = schema.specs[key], columns[key], batch[key + NULL]
+        spec = schema.specs[key]
+        column = columns[key]
+        of_records = batch[key + NULL]
         marks = tf.pad(of_records, [[0, row_count(column) - row_count(of_records)]])
         is_null = tensors[name] = tf.compat.v1.placeholder_with_default(marks, [None])
         if not spec.shape:

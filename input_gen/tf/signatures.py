@@ -68,11 +68,14 @@ def checked(specs: SpecStructure | None, batch: Any, side: str, origin: str) -> 
 def _layout_of(batch: Any) -> str:
     if isinstance(batch, tf.SparseTensor):
         return SPARSE
-    return RAGGED if isinstance(batch, tf.RaggedTensor) else DENSE
+    if isinstance(batch, tf.RaggedTensor):
+        return RAGGED
+    return DENSE
 
 
 def _spec_of(batch: Any) -> FeatureSpec:
-    shape, layout = tuple(batch.shape[1:].as_list()), _layout_of(batch)
+    shape = tuple(batch.shape[1:].as_list())
+    layout = _layout_of(batch)
     if layout != DENSE and None not in shape:
         return FeatureSpec((None, *shape[1:]), batch.dtype, layout=layout, max_shape=shape)
     return FeatureSpec(shape, batch.dtype, layout=layout)
@@ -90,7 +93,8 @@ def _checked(found: Mapping[Path, Any], path: Path, spec: FeatureSpec, origin: s
     name = stored_name(path)
     if path not in found:
         raise not_given(path, found, origin)
-    tensor, wanted = found[path], (None, *padded_shape(spec))
+    tensor = found[path]
+    wanted = (None, *padded_shape(spec))
     if tensor.dtype != spec.dtype or not tensor.shape.is_compatible_with(wanted):
         raise SpecError(
             f"{origin} gives {name!r} as {tensor.dtype.name} of shape {tensor.shape}, but its spec "
@@ -104,4 +108,6 @@ def _checked(found: Mapping[Path, Any], path: Path, spec: FeatureSpec, origin: s
     is_proven = _layout_of(tensor) != DENSE or (
         tensor.shape.rank is not None and shape_fits(tensor.shape.as_list(), wanted)
     )
-    return tensor if is_proven else tf.ensure_shape(tensor, wanted)
+    if is_proven:
+        return tensor
+    return tf.ensure_shape(tensor, wanted)

@@ -26,7 +26,9 @@ from input_gen.tf.delivery import delivered
 from input_gen.tf.generators import from_generator
 from input_gen.tf.graphs import cpu_session, data_errors, untraced
 
-_WARM_UP_SHARE, _SECONDS_FOR_A_CALL, _SECONDS_BETWEEN_PROBES = 0.3, 0.1, 0.001
+_WARM_UP_SHARE = 0.3
+_SECONDS_FOR_A_CALL = 0.1
+_SECONDS_BETWEEN_PROBES = 0.001
 _SECONDS_TO_SETTLE = 10
 
 
@@ -47,11 +49,13 @@ class Running:
             with tf.control_dependencies(tf.nest.flatten(batch, expand_composites=True)[:1]):
                 return done + 1, rows + row_count(batch)
 
-        begun, self._at_a_time = time.perf_counter(), 1
+        begun = time.perf_counter()
+        self._at_a_time = 1
         with tf.Graph().as_default() as graph:
             dataset = untraced(make_dataset)().repeat()
             iterator = tf.compat.v1.data.make_initializable_iterator(dataset)
-            self._count, start = tf.compat.v1.placeholder(tf.int32, []), (0, tf.zeros([], tf.int64))
+            self._count = tf.compat.v1.placeholder(tf.int32, [])
+            start = (0, tf.zeros([], tf.int64))
             _, self._rows = tf.while_loop(lambda n, _: n < self._count, take_one, start)
             starts = tf.compat.v1.tables_initializer(), iterator.initializer
         self._session = cpu_session(graph)
@@ -80,7 +84,10 @@ class Running:
         return self
 
     def timed(self, seconds: float) -> Timing:
-        start, cpu, batches, examples = time.perf_counter(), _cpu_seconds(), 0, 0
+        start = time.perf_counter()
+        cpu = _cpu_seconds()
+        batches = 0
+        examples = 0
         while (before := time.perf_counter()) - start < seconds or not batches:
             with data_errors():
                 examples += int(self._session.run(self._rows, {self._count: self._at_a_time}))
@@ -96,7 +103,8 @@ def _cpu_seconds() -> float:
 
 def serial_shares(job: Job, seconds: float) -> dict[str, float]:
     """For each step that could limit the input on a larger host, its share of all CPU time."""
-    running, before = Running(lambda: build(job)).warmed_up(seconds), dict(serial_seconds)
+    running = Running(lambda: build(job)).warmed_up(seconds)
+    before = dict(serial_seconds)
     whole = running.timed(seconds)
     found = {step: total - before.get(step, 0) for step, total in list(serial_seconds.items())}
     # Where threads outnumber the cores, one often holds the GIL while it waits for a core.

@@ -36,7 +36,8 @@ class Traced:
         # `tf.function` lets the user write `if` and `for` on tensors.
         with comparing_values():
             self._concrete = tf.function(function).get_concrete_function(*arguments)
-        self._name, self.results = name, self._concrete.structured_outputs
+        self._name = name
+        self.results = self._concrete.structured_outputs
         graph = self._concrete.graph.as_graph_def()
         nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
         ops = {node.op for node in nodes}

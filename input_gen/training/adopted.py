@@ -49,7 +49,8 @@ def input_fn_for(estimator: Any, input_fn: Callable[..., Any]) -> Callable[..., 
         return input_fn
 
     def with_params(params: Any, config: Any, mode: str, input_context: Any = None) -> Any:
-        if size := internals.tpu_batch_size(estimator, mode):
+        size = internals.tpu_batch_size(estimator, mode)
+        if size:
             params = {"batch_size": size, **params}
         offered = {"config": config, "mode": mode, "params": _merged(estimator, params)}
         context = {"input_context": input_context} if input_context else {}

@@ -69,7 +69,8 @@ def _saver_of_averages() -> Any:
     saved: dict[str, Any] = {}
     for variable in _v1.global_variables():
         name, is_slice = saved_name(variable)
-        name += f"/{_SUFFIX}" * (id(variable) in averaged)
+        if id(variable) in averaged:
+            name += f"/{_SUFFIX}"
         saved[name] = [*saved.get(name, ()), variable] if is_slice else variable
     return _v1.train.Saver(saved)
 

@@ -18,7 +18,9 @@ from input_gen.lazy import tf
 from input_gen.tf.resuming.history import read_history
 from input_gen.training.locks import waiting_for
 
-_FILE, _FOLDER, _CANDIDATE = "best.json", "best", ".candidate"
+_FILE = "best.json"
+_FOLDER = "best"
+_CANDIDATE = ".candidate"
 _FORMAT = ("best checkpoint", 1)
 _log = logging.getLogger("input_gen")
 
@@ -62,9 +64,11 @@ class Judge:
 
     def note(self, checkpoint: str, metrics: Metrics, evaluate: Callable[[str], Metrics]) -> None:
         """`evaluate` measures the kept checkpoint again, if its value is of another kind."""
-        step, value = int(metrics["global_step"]), self._value_in(metrics)
+        step = int(metrics["global_step"])
+        value = self._value_in(metrics)
         with waiting_for(self.model_dir, _FILE):
-            before, record = _read(self.model_dir), self._current()
+            before = _read(self.model_dir)
+            record = self._current()
             if before and before.basis != record.basis and before.step not in (None, step):
                 again = self._value_in(evaluate(_kept(self.model_dir, before.step)))
                 record = self._with(record, before.step, again)
@@ -84,7 +88,8 @@ class Judge:
         return sum(step > since for step in record.evaluated_steps) >= self.patience
 
     def report(self) -> None:
-        if (record := self._current()).step is not None:
+        record = self._current()
+        if record.step is not None:
             _log.info(
                 "The best %s is %.6g, at step %s.", self.metric, record.value, f"{record.step:,}"
             )
@@ -107,7 +112,9 @@ class Judge:
             "measured_on": self.measured_on,
         }
         record = _read(self.model_dir)
-        return record if record and record.basis == basis else _Record(basis=basis)
+        if record and record.basis == basis:
+            return record
+        return _Record(basis=basis)
 
     def _with(self, record: _Record, step: int, value: float) -> _Record:
         if math.isfinite(value) and (record.value is None or self._beats(value, record.value)):
@@ -118,11 +125,14 @@ class Judge:
     def _beats(self, value: float, other: float) -> bool:
         if self.higher_is_better is None:
             return abs(value - 1) < abs(other - 1)
-        return value > other if self.higher_is_better else value < other
+        if self.higher_is_better:
+            return value > other
+        return value < other
 
     def _value_in(self, metrics: Metrics) -> float:
         self.require_known_metric(set(metrics))
-        if isinstance(value := metrics[self.metric], list):
+        value = metrics[self.metric]
+        if isinstance(value, list):
             raise ValueError(f"best_metric must be one number, but {self.metric!r} is a list.")
         return float(value)
 

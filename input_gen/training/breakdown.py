@@ -25,7 +25,9 @@ from input_gen.training.ranking import Tally
 from input_gen.training.scores import Scored
 
 MOST_SLICES = 1000
-_ROWS_AT_A_TIME, _SMALLEST_SHARE, _AGREEMENT = 2**16, 1e-7, 1e-3
+_ROWS_AT_A_TIME = 2**16
+_SMALLEST_SHARE = 1e-7
+_AGREEMENT = 1e-3
 _AREAS = ("auc", "auc_precision_recall")
 
 
@@ -58,8 +60,10 @@ class _Slice:
     """The sums of some examples."""
 
     def __init__(self) -> None:
-        self.examples, self.sums = 0, collections.defaultdict[str, float](float)
-        self.tally, self.calibration = Tally(), Calibration()
+        self.examples = 0
+        self.sums = collections.defaultdict[str, float](float)
+        self.tally = Tally()
+        self.calibration = Calibration()
 
 
 class Breakdown:
@@ -67,10 +71,14 @@ class Breakdown:
 
     def __init__(self, keys: Keys, time_units: Mapping[str, str | None]) -> None:
         self._time_units = time_units
-        self._keys, self._lock, self._kind = keys, threading.Lock(), ""
+        self._keys = keys
+        self._lock = threading.Lock()
+        self._kind = ""
         self._waiting: list[dict[str, np.ndarray]] = []
-        self._rows, self._are_binary = 0, True
-        self._slices, self._groups = {"": _Slice()}, Groups()
+        self._rows = 0
+        self._are_binary = True
+        self._slices = {"": _Slice()}
+        self._groups = Groups()
         self.names: set[str] = set()
 
     def update(self, scored: Scored, columns: Mapping[str, tf.Tensor]) -> tf.Tensor | None:
@@ -99,7 +107,8 @@ class Breakdown:
             tensors[f"={'loss' if name == AVERAGE_LOSS else name}"] = vector
         for name in self._keys.slice_by:
             tensors[f"/{name}"], tensors[f"#{name}"] = tf.unique(_key_texts(name, columns))
-        if name := self._keys.group_by or "":
+        name = self._keys.group_by or ""
+        if name:
             tensors["group"] = tf.strings.to_hash_bucket_fast(_key_texts(name, columns), 2**62)
 
         def add(*values: np.ndarray) -> np.bool_:
@@ -141,12 +150,15 @@ class Breakdown:
     def curve(self) -> bytes | None:
         whole = self._slices[""]
         has_one = self._kind == "probability" and whole.sums["weight"] > 0
-        return whole.calibration.curve() if has_one else None
+        if has_one:
+            return whole.calibration.curve()
+        return None
 
     def _add(self, batch: dict[str, np.ndarray]) -> None:
         for name in self._keys.slice_by:
             values = [x.decode(errors="backslashreplace") for x in batch.pop(f"/{name}")]
-            if unit := self._time_units.get(name):
+            unit = self._time_units.get(name)
+            if unit:
                 unit = "D" if unit == "day" else "us"
                 values = [x and str(np.datetime64(int(x), unit)) for x in values]  # type: ignore[call-overload]
             texts = [f"{name}={value}" for value in values]
@@ -162,7 +174,8 @@ class Breakdown:
         rows = {
             key: np.concatenate([each[key] for each in self._waiting]) for key in self._waiting[0]
         }
-        self._waiting, self._rows = [], 0
+        self._waiting = []
+        self._rows = 0
         self._are_binary &= "label" in rows and bool(np.isin(rows["label"], (0, 1)).all())
         self._count("", rows)
         for name in self._keys.slice_by:
@@ -198,7 +211,8 @@ class Breakdown:
     def _usual_vectors(self, rows: Mapping[str, np.ndarray]) -> dict[str, Any]:
         if not (self._kind and self._keys.slice_by):
             return {}
-        labels, scores = rows["label"], rows["score"]
+        labels = rows["label"]
+        scores = rows["score"]
         if self._kind == "class":
             return {"accuracy": scores == labels}
         found = {"label/mean": labels, "prediction/mean": scores}
@@ -251,7 +265,9 @@ def _key_texts(name: str, columns: Mapping[str, Any]) -> tf.Tensor:
     """A null is the empty string."""
     texts = _as_text(name, columns[name])
     is_null = columns.get(f"{name}_is_null")
-    return texts if is_null is None else tf.where(is_null, "", texts)
+    if is_null is None:
+        return texts
+    return tf.where(is_null, "", texts)
 
 
 def _as_text(name: str, column: Any) -> tf.Tensor:
@@ -266,7 +282,9 @@ def _as_text(name: str, column: Any) -> tf.Tensor:
     column = tf.reshape(column, [-1])
     if column.dtype.is_floating:
         return _as_exact_text(column)
-    return column if column.dtype == tf.string else tf.as_string(column)
+    if column.dtype == tf.string:
+        return column
+    return tf.as_string(column)
 
 
 def _as_exact_text(numbers: tf.Tensor) -> tf.Tensor:

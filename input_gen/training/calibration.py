@@ -5,17 +5,22 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw
 
-CALIBRATION, CALIBRATION_ERROR = "calibration", "calibration_error"
+CALIBRATION = "calibration"
+CALIBRATION_ERROR = "calibration_error"
 
-_BINS, _FINE_BINS, _LEAST_LOGIT = 10, 480, -12
-_SIDE, _MARGIN = 320, 36
+_BINS = 10
+_FINE_BINS = 480
+_LEAST_LOGIT = -12
+_SIDE = 320
+_MARGIN = 36
 
 
 class Calibration:
     """Sums of weights, scores and labels: in ten equal ranges, and in fine ones for the curve."""
 
     def __init__(self) -> None:
-        self._coarse, self._fine = np.zeros((3, _BINS)), np.zeros((3, _FINE_BINS))
+        self._coarse = np.zeros((3, _BINS))
+        self._fine = np.zeros((3, _FINE_BINS))
 
     def add(self, labels: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> None:
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -44,7 +49,9 @@ class Calibration:
         points = np.transpose(sums)[weights > 0] / weights[weights > 0, None]
         most = min(float(np.nan_to_num(points).max(initial=0)) * 1.1, 1) or 1
         picture = Image.new("RGB", (_SIDE, _SIDE), "white")
-        draw, low, high = ImageDraw.Draw(picture), _MARGIN, _SIDE - _MARGIN
+        draw = ImageDraw.Draw(picture)
+        low = _MARGIN
+        high = _SIDE - _MARGIN
         draw.rectangle((low, low, high, high), outline="black")
         draw.line((low, high, high, low), "silver")
         shares = np.nan_to_num(points) / most * (high - low)

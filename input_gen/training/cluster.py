@@ -16,7 +16,9 @@ from input_gen.training.signals import Signals
 
 _JOBS = ("chief", "worker", "ps", "evaluator")
 _OLD_CHIEF = "master"  # As SageMaker and AI Platform call it.
-_SECONDS_BETWEEN_LOOKS, _SECONDS_TO_ANSWER, _SECONDS_TO_SAVE = 0.2, 2, 20
+_SECONDS_BETWEEN_LOOKS = 0.2
+_SECONDS_TO_ANSWER = 2
+_SECONDS_TO_SAVE = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,10 +31,13 @@ class Cluster:
     def from_environment(cls) -> Cluster:
         try:
             config = json.loads(os.environ.get("TF_CONFIG") or "{}")
-            jobs, task = dict(config.get("cluster", {})), config.get("task", {})
+            jobs = dict(config.get("cluster", {}))
+            task = config.get("task", {})
             job, index = (task["type"], int(task.get("index", 0))) if jobs else ("chief", 0)
             if _OLD_CHIEF in jobs and "chief" not in jobs:
-                jobs["chief"], job = jobs.pop(_OLD_CHIEF), "chief" if job == _OLD_CHIEF else job
+                jobs["chief"] = jobs.pop(_OLD_CHIEF)
+                if job == _OLD_CHIEF:
+                    job = "chief"
             cluster = cls(jobs, job, index)
         except (ValueError, KeyError, AttributeError, TypeError) as error:
             raise ValueError(

@@ -19,27 +19,29 @@ from input_gen.specs.files import from_json, load_specs
 from input_gen.specs.schema import FEATURES, LABELS, Schema, stored_name
 from input_gen.tf.resuming.checkpoints import latest_step
 from input_gen.training import adopted, inputs, run_folder
+from input_gen.training.contract.checker import ContractChecker
 from input_gen.training.contract.checks import DataChecks
 from input_gen.training.contract.comparison import Comparison, breaches
 from input_gen.training.contract.contract import Contract
-from input_gen.training.contract.keeper import Keeper
 from input_gen.training.contract.labels import Declared
 from input_gen.training.contract.profile import Profile, without_defaults
-from input_gen.training.contract.sample import Column, Sample, sample_of, side_tables_of
+from input_gen.training.contract.sample import Column, RowSample, sample_of, side_tables_of
 from input_gen.training.estimator import heads
 from input_gen.training.model import Model
 
 _ROWS_OF_AN_ANALYSIS = 10_000
 
 
-def keeper_of(model: inputs.AnyModel, model_dir: str, checks: DataChecks) -> Keeper:
-    return Keeper(contract_of(model_dir), declared_by(model), checks)
+def checker_of(model: inputs.AnyModel, model_dir: str, checks: DataChecks) -> ContractChecker:
+    return ContractChecker(contract_of(model_dir), declared_by(model), checks)
 
 
 def declared_by(model: inputs.AnyModel) -> Declared:
     if isinstance(model, Model):
         return dataclasses.replace(model.declare_data(), weight_key=weight_key_of(model))
-    return Declared(**heads.declared_by_head(model)) if adopted.is_estimator(model) else Declared()
+    if adopted.is_estimator(model):
+        return Declared(**heads.declared_by_head(model))
+    return Declared()
 
 
 def contract_of(model_dir: str) -> Contract | None:
@@ -50,18 +52,24 @@ def contract_of(model_dir: str) -> Contract | None:
 
 
 def held(
-    source: inputs.Input, model: inputs.AnyModel, keeper: Keeper, mode: str, *, reports: bool
+    source: inputs.Input,
+    model: inputs.AnyModel,
+    checker: ContractChecker,
+    mode: str,
+    *,
+    reports: bool,
 ) -> Any:
     """An input to evaluate or predict on, checked, and as the contract has it read."""
     if not isinstance(source, InputGenerator):
         return source
     bound: Any = inputs.bind(source, model, "input")
-    return expecting(source, keeper.check(bound, mode, reports=reports))
+    return expecting(source, checker.check(bound, mode, reports=reports))
 
 
 def with_checked_side_tables(generator: InputGenerator, model_dir: str) -> InputGenerator:
     """For an export, which holds the side tables and reads no other data."""
-    if (contract := contract_of(model_dir)) is None:
+    contract = contract_of(model_dir)
+    if contract is None:
         return generator
     known = contract.expected_side_tables()
     generator = expecting(generator, Expected(side_tables=known))
@@ -104,10 +112,13 @@ def _from_older_files(model_dir: str) -> Contract | None:
     if analysis.get("feature_spec"):
         schema = Schema(*(from_json(analysis[x], path) for x in ("feature_spec", "label_spec")))
     else:
-        schema, analysis = Schema(load_specs(specs)), {}
-    profiles, classes = {}, {}
+        schema = Schema(load_specs(specs))
+        analysis = {}
+    profiles = {}
+    classes = {}
     for key, spec in schema.specs.items() if analysis else ():
-        side, name = schema.paths[key][0], str(spec.name)
+        side = schema.paths[key][0]
+        name = str(spec.name)
         facts = analysis[side][stored_name(schema.paths[key])]
         if not spec.shape:
             profiles[name] = _profile_of(spec, facts, is_label=side == LABELS)
@@ -136,11 +147,8 @@ def _profile_of(spec: FeatureSpec, facts: dict[str, Any], *, is_label: bool) -> 
         values = np.random.default_rng(0).permutation(np.concatenate([words[words != ""], rare]))
     else:
         values = np.array(facts["quantiles"] or [])
-        values = (
-            values[np.linspace(0, len(values) - 1, rows).round().astype(int)]
-            if len(values)
-            else values
-        )
+        if len(values):
+            values = values[np.linspace(0, len(values) - 1, rows).round().astype(int)]
     column = without_defaults(Column(spec, is_label, rows, rows - len(values), values))
-    sample = Sample(columns={}, is_whole=False, examples=rows, faults=[], partitions=frozenset())
+    sample = RowSample(columns={}, is_whole=False, examples=rows, faults=[], partitions=frozenset())
     return dataclasses.replace(Profile.of(str(spec.name), column, sample), has_defaults=True)

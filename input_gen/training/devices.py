@@ -108,7 +108,8 @@ class Estimators:
     def for_training(self, cluster: Cluster, batch_size: int) -> Any:
         if self.device == "tpu":
             return self.on_tpu(batch_size)
-        config, strategy = self._session_config(), None
+        config = self._session_config()
+        strategy = None
         if cluster.has_servers:
             config.device_filters.extend(["/job:ps", f"/job:{cluster.job}/task:{cluster.index}"])
         elif cluster.is_distributed:

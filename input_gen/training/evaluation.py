@@ -44,7 +44,10 @@ class Evaluation:
     ) -> None:
         if keys.names and estimators.device == "tpu":
             raise ValueError("group_by and slice_by do not work on a TPU. Evaluate on a CPU.")
-        self._estimators, self._steps, self._keys, self._head = estimators, steps, keys, head
+        self._estimators = estimators
+        self._steps = steps
+        self._keys = keys
+        self._head = head
         self._inputs = {name: _with_columns(x, keys.names) for name, x in named.items()}
         self._input_fns = {name: inputs.input_fn_of(x, EVAL) for name, x in self._inputs.items()}
 
@@ -75,7 +78,8 @@ class Evaluation:
             names.update(spec.eval_metric_ops, breakdown.names)
             raise Built
 
-        names, (model_fn, breakdown) = {"loss", "global_step"}, self._measuring(self._first)
+        names = {"loss", "global_step"}
+        (model_fn, breakdown) = self._measuring(self._first)
         with contextlib.suppress(Built):
             estimator = dataclasses.replace(self._estimators, model_fn=naming).local()
             estimator.evaluate(self._input_fns[self._first])
@@ -86,7 +90,9 @@ class Evaluation:
         return next(iter(self._inputs))
 
     def _evaluate(self, name: str, checkpoint: str) -> dict[str, Any]:
-        source, steps, folder = self._inputs[name], self._steps, None if name == "eval" else name
+        source = self._inputs[name]
+        steps = self._steps
+        folder = None if name == "eval" else name
         model_fn, breakdown = self._measuring(name)
         estimator = dataclasses.replace(self._estimators, model_fn=model_fn).local()
         if self._estimators.device == "tpu" and isinstance(source, InputGenerator):
@@ -118,7 +124,8 @@ class Evaluation:
                 spec = call_model_fn(self._estimators.model_fn, own, labels, mode, params, config)
             with comparing_values():
                 scored = Scored.of(own, labels, spec.predictions, facts, self._head)
-            if (update := breakdown.update(scored, columns)) is None:
+            update = breakdown.update(scored, columns)
+            if update is None:
                 return spec
             # An Estimator reports nothing for an empty string.
             added = {_UPDATE: (tf.constant(b""), update)}

@@ -28,7 +28,8 @@ from input_gen.training.model import Model
 from input_gen.training.model_fns import as_named
 from input_gen.transforms.options import TransformOptions
 
-_EXTRAS, _DEFAULT = "assets.extra", "serving_default"
+_EXTRAS = "assets.extra"
+_DEFAULT = "serving_default"
 _log = logging.getLogger("input_gen")
 
 
@@ -65,7 +66,8 @@ def export(
     Returns:
         The path of `export_dir`.
     """
-    model_dir, export_dir = inputs.folder_of(model, model_dir), as_path(export_dir)
+    model_dir = inputs.folder_of(model, model_dir)
+    export_dir = as_path(export_dir)
     checkpoint = run_folder.require_checkpoint(model_dir, checkpoint)
     if tf.io.gfile.exists(export_dir):
         raise FileExistsError(f"{export_dir} exists already. Choose a new folder for the export.")
@@ -82,7 +84,8 @@ def export(
     if isinstance(model, Model):
         specs = model.adjust_request_specs(specs)
     if isinstance(bound, InputGenerator):
-        transforms, steps = transforms_of(bound), preprocessors_of(bound)
+        transforms = transforms_of(bound)
+        steps = preprocessors_of(bound)
         for step in python_before_requests(bound)[-1:]:
             _log.warning(
                 "An export cannot hold Python, so it takes examples as they are after %s: %s. "
@@ -126,7 +129,8 @@ def export(
 
 
 def _signatures(requests: Requests, spec: Any) -> dict[str, Any]:
-    records, predictions = {"examples": requests.examples}, as_named(spec.predictions)
+    records = {"examples": requests.examples}
+    predictions = as_named(spec.predictions)
     outputs = require_an_answer_for_each(requests.rows, requests.features, predictions)
     refuse_python(outputs)
     signatures = {

@@ -66,7 +66,9 @@ def _summed(pairs: list[tuple[Any, tf.Variable]]) -> list[Any]:
 
 
 def _on_all_cores(optimizer: Any, on_tpu: bool) -> Any:
-    return tf.compat.v1.tpu.CrossShardOptimizer(optimizer) if on_tpu else optimizer
+    if on_tpu:
+        return tf.compat.v1.tpu.CrossShardOptimizer(optimizer)
+    return optimizer
 
 
 def _merged(gradient: Any) -> Any:

@@ -11,12 +11,15 @@ from typing import IO
 
 import numpy as np
 
-GROUP_AUC, NDCG = "group_auc", "ndcg@10"
+GROUP_AUC = "group_auc"
+NDCG = "ndcg@10"
 ROW = np.dtype(
     [("slice", "i4"), ("group", "i8"), ("score", "f8"), ("label", "f4"), ("weight", "f4")]
 )
 
-_CUTOFF, _ROWS_IN_MEMORY, _FILES = 10, 2**20, 256
+_CUTOFF = 10
+_ROWS_IN_MEMORY = 2**20
+_FILES = 256
 _DISCOUNTS = np.append(0, np.cumsum(1 / np.log2(np.arange(_CUTOFF) + 2)))
 
 
@@ -52,7 +55,8 @@ class Groups:
 
     def _spill(self) -> None:
         self._files = self._files or [tempfile.TemporaryFile() for _ in range(_FILES)]  # noqa: SIM115
-        rows, self._waiting = np.concatenate([np.zeros(0, ROW), *self._waiting]), []
+        rows = np.concatenate([np.zeros(0, ROW), *self._waiting])
+        self._waiting = []
         numbers = (rows["group"] % _FILES).astype(np.uint8)
         ends = np.cumsum(np.bincount(numbers, minlength=_FILES))
         pieces = np.split(rows[np.argsort(numbers, kind="stable")], ends[:-1])
@@ -64,11 +68,14 @@ def _sums(rows: np.ndarray, slices: int) -> np.ndarray:
     """`[4, slices]`: the weighted sum of the AUCs and that of their weights; the same for NDCG."""
     rows = rows[np.lexsort((-rows["score"], rows["group"], rows["slice"]))]
     begins = np.append(True, (np.diff(rows["group"]) != 0) | (np.diff(rows["slice"]) != 0))
-    groups, firsts = np.cumsum(begins) - 1, np.flatnonzero(begins)
+    groups = np.cumsum(begins) - 1
+    firsts = np.flatnonzero(begins)
     # Rows of equal scores share the places that they take together.
     ties = np.flatnonzero(begins | np.append(True, np.diff(rows["score"]) != 0))
-    owners, sizes = groups[ties], np.diff(ties, append=len(rows))
-    labels, weights = rows["label"].astype(float), rows["weight"].astype(float)
+    owners = groups[ties]
+    sizes = np.diff(ties, append=len(rows))
+    labels = rows["label"].astype(float)
+    weights = rows["weight"].astype(float)
 
     positives, negatives = (np.add.reduceat(weights * x, ties) for x in (labels > 0, labels <= 0))
     before = np.cumsum(positives) - positives
@@ -76,7 +83,8 @@ def _sums(rows: np.ndarray, slices: int) -> np.ndarray:
     pairs = np.bincount(owners, positives) * np.bincount(owners, negatives)
     aucs = np.bincount(owners, above * negatives) / np.where(pairs > 0, pairs, 1)
 
-    gains, ranks = np.maximum(labels, 0), np.arange(len(rows)) - firsts[groups]
+    gains = np.maximum(labels, 0)
+    ranks = np.arange(len(rows)) - firsts[groups]
     found = np.bincount(
         owners, np.add.reduceat(gains, ties) / sizes * _discount(ranks[ties], sizes)
     )

@@ -32,10 +32,14 @@ from input_gen.training.run_folder import HOLDOUT
 from input_gen.transforms.holdout import SomeValues, value_hashes
 
 _FORMAT = ("holdout", 1)
-_BY_VALUES, _UNLESS_COMMON = "by values", "by values, unless they are common"
-_FEW_COPIES, _MANY_COPIES, _SKEWING_SHARE = 8, 20, 1 / 400
+_BY_VALUES = "by values"
+_UNLESS_COMMON = "by values, unless they are common"
+_FEW_COPIES = 8
+_MANY_COPIES = 20
+_SKEWING_SHARE = 1 / 400
 _MOST_COMMON_ROWS = 2**16
-_MOST_COUNTED, _MOST_ROWS_IF_ENDLESS = 2**20, 100_000
+_MOST_COUNTED = 2**20
+_MOST_ROWS_IF_ENDLESS = 100_000
 _log = logging.getLogger("input_gen")
 
 
@@ -114,7 +118,8 @@ def _common_rows(sources: list[Source]) -> list[int]:
             counts = np.bincount(places, np.concatenate([counts, np.ones(len(block))]))
             if len(counts) > _MOST_COUNTED:  # As Misra and Gries do. No common row is lost so.
                 counts = counts - np.median(counts)
-                hashes, counts = hashes[counts > 0], counts[counts > 0]
+                hashes = hashes[counts > 0]
+                counts = counts[counts > 0]
     most = np.clip(rows * _SKEWING_SHARE, _FEW_COPIES, _MANY_COPIES)
     commonest = np.argsort(-counts, kind="stable")[:_MOST_COMMON_ROWS]
     return sorted(hashes[commonest[counts[commonest] > most]].tolist())

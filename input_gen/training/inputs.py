@@ -43,7 +43,9 @@ def model_fn_of(model: AnyModel) -> ModelFn:
             f"model must be a Model, an Estimator or a model_fn, but it is {model!r}. In gin, "
             "write train_eval.model = @MyModel() with the parentheses, or @my_model_fn without."
         )
-    return model.model_fn if isinstance(model, Model) else model
+    if isinstance(model, Model):
+        return model.model_fn
+    return model
 
 
 def folder_of(model: AnyModel, model_dir: PathLike | None) -> str:
@@ -83,7 +85,9 @@ def feeding(source: Input, model: AnyModel, what: str) -> Input:
     """The input as `train_eval` reads it. Its batches may suit no other model."""
     bound = bind(source, model, what)
     is_ours = isinstance(bound, InputGenerator) and isinstance(model, Model)
-    return model.adjust_input(bound) if is_ours else bound
+    if is_ours:
+        return model.adjust_input(bound)
+    return bound
 
 
 def may_end_training(model: AnyModel) -> bool:
@@ -110,7 +114,8 @@ def for_epochs(source: InputGenerator, epochs: int) -> InputGenerator:
 
 
 def _require_weight_key(source: InputGenerator, model: Model) -> None:
-    if (keys := weight_keys_of(source)) and weight_key_of(model) is None:
+    keys = weight_keys_of(source)
+    if keys and weight_key_of(model) is None:
         raise SpecError(
             "Sample adds weights, but the model has no weight_key. It would take them for a "
             f"feature, which gives the sampled value away. Give the model weight_key={min(keys)!r}"
@@ -154,7 +159,9 @@ def padded(source: Input) -> Input:
 
 
 def input_fn_of(source: Input, mode: str) -> Callable[..., Any]:
-    return source.create_dataset_input_fn(mode) if isinstance(source, InputGenerator) else source
+    if isinstance(source, InputGenerator):
+        return source.create_dataset_input_fn(mode)
+    return source
 
 
 def tpu_eval_steps(source: InputGenerator, hosts: int, cores: int) -> int:

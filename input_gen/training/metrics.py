@@ -14,7 +14,8 @@ from input_gen.tf.columns.layouts import row_count
 from input_gen.training.model_fns import ModelFn, call_model_fn
 from input_gen.training.ranking import exact_areas
 
-AVERAGE_LOSS, EXAMPLES = "average_loss", "examples"
+AVERAGE_LOSS = "average_loss"
+EXAMPLES = "examples"
 
 
 def weighted(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
@@ -51,7 +52,8 @@ def update(metric: Any, labels: Any, outputs: Any, weights: tf.Tensor) -> None:
 def means(mask: tf.Tensor, weights: tf.Tensor, vectors: Mapping[str, tf.Tensor]) -> dict[str, Any]:
     """Returns `eval_metric_ops` for the weighted mean of each vector, and the count `examples`."""
     mask, weights = (tf.cast(tf.reshape(x, [-1]), tf.float64) for x in (mask, weights))
-    count, weight = _Sum(tf.reduce_sum(mask)), _Sum(tf.reduce_sum(weights))
+    count = _Sum(tf.reduce_sum(mask))
+    weight = _Sum(tf.reduce_sum(weights))
     found = {EXAMPLES: (tf.cast(count.read(), tf.int64), count.update)}
     for name, values in vectors.items():
         values = tf.cast(tf.reshape(values, [-1]), tf.float64)
@@ -63,7 +65,8 @@ def means(mask: tf.Tensor, weights: tf.Tensor, vectors: Mapping[str, tf.Tensor])
 
 def among_padding(vectors: Mapping[str, tf.Tensor], mask: tf.Tensor) -> dict[str, tf.Tensor]:
     """Vectors of the real examples, with a zero for each row of padding."""
-    rows, size = tf.where(mask > 0), tf.shape(mask, tf.int64)
+    rows = tf.where(mask > 0)
+    size = tf.shape(mask, tf.int64)
     return {name: tf.scatter_nd(rows, values, size) for name, values in vectors.items()}
 
 

@@ -76,7 +76,8 @@ class Model(abc.ABC):
         if label_spec is not ...:
             self.label_spec = label_spec
         flatten_specs({"feature_spec": self.feature_spec, "label_spec": self.label_spec}, "model")
-        self.optimizer, self.learning_rate = optimizer, learning_rate
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
         given = {"weight_key": weight_key, "clip_norm": clip_norm, "ema_decay": ema_decay}
         vars(self).update({name: value for name, value in given.items() if value is not None})
         TrainingOptions.of(self)
@@ -186,8 +187,10 @@ class Model(abc.ABC):
         return specs
 
     def _estimator_spec(self, features: Any, labels: Any, mode: str, params: Any) -> Any:
-        estimator, params = load_estimator(), params or {}
-        on_tpu, for_tpu_estimator = bool(params.get("use_tpu")), "use_tpu" in params
+        estimator = load_estimator()
+        params = params or {}
+        on_tpu = bool(params.get("use_tpu"))
+        for_tpu_estimator = "use_tpu" in params
         make_spec = (
             tf.compat.v1.estimator.tpu.TPUEstimatorSpec
             if for_tpu_estimator
@@ -195,7 +198,8 @@ class Model(abc.ABC):
         )
         _require_batches(features, labels)
         mask = metrics.mask_of(features)
-        if is_padded := isinstance(features, Mapping) and MASK in features:
+        is_padded = isinstance(features, Mapping) and MASK in features
+        if is_padded:
             features = {key: value for key, value in features.items() if key != MASK}
             if mode == TRAIN and not on_tpu:  # Batch norm would count padding in its statistics.
                 rows = tf.where((mask > 0) | (tf.reduce_max(mask) <= 0))[:, 0]
@@ -251,7 +255,8 @@ class Model(abc.ABC):
             loss *= tf.distribute.get_strategy().num_replicas_in_sync
         train_op = tf.group(minimize(optimizer, loss, network, on_tpu=on_tpu), *updates)
         if for_tpu_estimator:
-            loss = over_replicas(loss, on_tpu=True) if on_tpu else loss
+            if on_tpu:
+                loss = over_replicas(loss, on_tpu=True)
             return make_spec(
                 mode, loss=loss, train_op=train_op, scaffold_fn=scaffold and (lambda: scaffold)
             )
@@ -262,11 +267,13 @@ class Model(abc.ABC):
     ) -> dict[str, Any]:
         """A batch's `eval_metric_ops`. Padding goes first, as streaming metrics would count it."""
         if mask is not None:
-            batch, rows = (outputs, labels, losses, weights), tf.where(mask > 0)[:, 0]
+            batch = (outputs, labels, losses, weights)
+            rows = tf.where(mask > 0)[:, 0]
             outputs, labels, losses, weights = tf.nest.map_structure(
                 lambda x: gather_rows(x, rows) if _has_rows(x, mask) else x, batch
             )
-        vectors, streams = {metrics.AVERAGE_LOSS: losses}, {}
+        vectors = {metrics.AVERAGE_LOSS: losses}
+        streams = {}
         key = self.weight_key
         sees_weights = "weights" in parameters_of(self.metrics) or (
             isinstance(labels, Mapping) and key in labels
@@ -313,7 +320,9 @@ def _takes_the_mean() -> bool:
 
 
 def _widen(tensor: tf.Tensor) -> tf.Tensor:
-    return tf.cast(tensor, tf.float32) if tensor.dtype == tf.bfloat16 else tensor
+    if tensor.dtype == tf.bfloat16:
+        return tf.cast(tensor, tf.float32)
+    return tensor
 
 
 def _require_batches(features: Any, labels: Any) -> None:

@@ -22,11 +22,15 @@ def call_model_fn(
         model_fn, features=features, labels=labels, mode=mode, params=params, config=config
     )
     is_for_tpu = isinstance(spec, tf.compat.v1.estimator.tpu.TPUEstimatorSpec)
-    return spec.as_estimator_spec() if is_for_tpu and not is_tpu_estimator else spec
+    if is_for_tpu and not is_tpu_estimator:
+        return spec.as_estimator_spec()
+    return spec
 
 
 def as_named(predictions: Any) -> Mapping[str, tf.Tensor]:
-    return predictions if isinstance(predictions, Mapping) else {"outputs": predictions}
+    if isinstance(predictions, Mapping):
+        return predictions
+    return {"outputs": predictions}
 
 
 def _with_tpu_defaults(params: dict[str, Any], features: Any) -> dict[str, Any]:

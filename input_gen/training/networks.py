@@ -13,7 +13,9 @@ from input_gen.training.estimator import internals
 
 
 def losses_and_updates(network: Any) -> tuple[list[Any], list[Any]]:
-    losses, updates = network.losses, network.updates  # Reading them may add ops.
+    # Reading them may add ops.
+    losses = network.losses
+    updates = network.updates
     inputs = [
         x.output for x in internals.layers_in(network) if isinstance(x, tf.keras.layers.InputLayer)
     ]
@@ -29,7 +31,8 @@ def losses_and_updates(network: Any) -> tuple[list[Any], list[Any]]:
 def _all_that_needs(sources: list[tf.Operation]) -> set[tf.Operation]:
     found = set(sources)
     # A graph lists each op after its inputs, but for the back edges of loops.
-    ops, before = tf.compat.v1.get_default_graph().get_operations(), 0
+    ops = tf.compat.v1.get_default_graph().get_operations()
+    before = 0
     while len(found) > before:
         before = len(found)
         for op in ops:

@@ -43,7 +43,8 @@ class TrainingOptions:
 
     def weights(self, features: Any, labels: Any, mask: tf.Tensor, *, on_tpu: bool) -> tf.Tensor:
         """Returns each row's weight, which is zero for padding."""
-        if (key := self.weight_key) is None:
+        key = self.weight_key
+        if key is None:
             return mask
         found = {
             k: x
@@ -72,4 +73,6 @@ class TrainingOptions:
         """Returns an `EstimatorSpec` that keeps and uses the moving average, if any."""
         from input_gen.training.averaging import with_averages
 
-        return spec if self.ema_decay is None else with_averages(spec, self.ema_decay, config)
+        if self.ema_decay is None:
+            return spec
+        return with_averages(spec, self.ema_decay, config)

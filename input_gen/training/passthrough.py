@@ -59,7 +59,8 @@ class Passthrough:
             table = self._tables[int(prediction.pop(TABLE_ID))]
             return table.at(int(prediction.pop(ROW_ID))) | prediction
         for key in self._read_as_lists:
-            if len(values := prediction[key]) <= 1:
+            values = prediction[key]
+            if len(values) <= 1:
                 prediction[key] = values[0] if len(values) else None
         return prediction
 
@@ -89,7 +90,8 @@ def stored_specs(
     """Those that read these columns with no loss, whether or not the model reads them."""
     read = _by_name(open_input(as_stored(data, widened=frozenset()), mode).source.schema.specs)
     try:
-        stored = _by_name(data.describe_stored_data(mode, keys).specs) if stored is None else stored
+        if stored is None:
+            stored = _by_name(data.describe_stored_data(mode, keys).specs)
     except SpecError:
         if not read.keys() >= set(keys):
             raise

@@ -15,7 +15,9 @@ class ProgressHook(tf.compat.v1.train.SessionRunHook):
     """Shows steps, loss and examples a second. It asks the session for them only now and then."""
 
     def __init__(self, start: int, total: int | None, batch_size: int | None) -> None:
-        self._start, self._total, self._batch_size = start, total, batch_size
+        self._start = start
+        self._total = total
+        self._batch_size = batch_size
         self._bar: Any = None
 
     def begin(self) -> None:
@@ -36,12 +38,15 @@ class ProgressHook(tf.compat.v1.train.SessionRunHook):
 
     def before_run(self, run_context: Any) -> Any:
         is_due = time.monotonic() >= self._next_update
-        return tf.compat.v1.train.SessionRunArgs(self._fetches) if is_due else None
+        if is_due:
+            return tf.compat.v1.train.SessionRunArgs(self._fetches)
+        return None
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         if run_values.results is None:
             return
-        now, (step, losses) = time.monotonic(), run_values.results
+        now = time.monotonic()
+        (step, losses) = run_values.results
         self._next_update = now + _SECONDS_BETWEEN_UPDATES
         self._first = self._first or (now, int(step))
         facts = [f"loss {loss:.4g}" for loss in losses]

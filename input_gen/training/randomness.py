@@ -25,10 +25,12 @@ class RandomnessByStep(tf.compat.v1.train.SessionRunHook):
     """`stream` tells apart the hosts that must draw other numbers."""
 
     def __init__(self, seed: int, stream: int) -> None:
-        self._seed, self._stream = seed, stream
+        self._seed = seed
+        self._stream = stream
 
     def begin(self) -> None:
-        graph, self._step = _v1.get_default_graph(), _v1.train.get_global_step()
+        graph = _v1.get_default_graph()
+        self._step = _v1.train.get_global_step()
         ops = [x for x in graph.get_operations() if x.type in _STATELESS]
         starting = _ops_that_initialize() if ops else set()
         ops = [x for x in ops if x not in starting and not is_in_control_flow(x)]
@@ -53,7 +55,8 @@ class RandomnessByStep(tf.compat.v1.train.SessionRunHook):
 
 
 def _stateless(op: tf.Operation, seed: tf.Tensor) -> tf.Tensor:
-    (shape, *bounds), (output,) = op.inputs, op.outputs
+    (shape, *bounds) = op.inputs
+    (output,) = op.outputs
     others = dict(zip(("minval", "maxval"), bounds, strict=False)) or {"dtype": output.dtype}
     return _STATELESS[op.type](shape=shape, seed=seed, **others)
 
@@ -63,7 +66,8 @@ def _ops_that_initialize() -> set[tf.Operation]:
     waiting = [copy.initializer for variable in variables for copy in copies_of(variable)]
     found = set()
     while waiting:
-        if (op := waiting.pop()) not in found:
+        op = waiting.pop()
+        if op not in found:
             found.add(op)
             waiting += [given.op for given in op.inputs]
     return found

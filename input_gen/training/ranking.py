@@ -19,14 +19,15 @@ _ROWS_WORTH_MERGING = 2**14
 
 def exact_areas() -> contextlib.AbstractContextManager[None]:
     """Returns a context within which canned heads report an exact `area`, unless on replicas."""
-    return (
-        contextlib.nullcontext() if tf.distribute.has_strategy() else heads.measuring_areas_by(area)
-    )
+    if tf.distribute.has_strategy():
+        return contextlib.nullcontext()
+    return heads.measuring_areas_by(area)
 
 
 def area(labels: Any, scores: Any, weights: Any, curve: str) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns a streaming metric of the exact area under the `"ROC"` or the `"PR"` curve."""
-    tally, scores = Tally(), tf.cast(scores, tf.float64)
+    tally = Tally()
+    scores = tf.cast(scores, tf.float64)
     weights = tf.cast(1 if weights is None else weights, tf.float32)
     columns = (tf.cast(labels, tf.bool), scores, tf.broadcast_to(weights, tf.shape(scores)))
     update = tf.numpy_function(tally.add, [tf.reshape(x, [-1]) for x in columns], tf.bool)
@@ -61,16 +62,20 @@ class Tally:
 
     def average_precision(self) -> np.float32:
         positives, negatives = self._merged()[:, ::-1]
-        found, taken = np.cumsum(positives), np.cumsum(positives + negatives)
+        found = np.cumsum(positives)
+        taken = np.cumsum(positives + negatives)
         return _ratio(positives @ (found / np.where(taken > 0, taken, 1)), positives.sum())
 
     def _merged(self) -> np.ndarray:
         scores, weights = (np.concatenate(x, axis=-1) for x in zip(*self._batches, strict=True))
         scores, places = np.unique(scores, return_inverse=True)
         weights = np.stack([np.bincount(places, x, len(scores)) for x in weights])
-        self._batches, self._new_rows = [(scores, weights)], 0
+        self._batches = [(scores, weights)]
+        self._new_rows = 0
         # A score that is NaN has no rank.
-        return weights * np.nan if weights[:, np.isnan(scores)].any() else weights
+        if weights[:, np.isnan(scores)].any():
+            return weights * np.nan
+        return weights
 
 
 def _ratio(part: float, whole: float) -> np.float32:

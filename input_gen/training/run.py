@@ -119,7 +119,8 @@ class Run:
         return bool(self._judge and self._judge.is_out_of_patience())
 
     def _train(self, input_fn: Callable[..., Any]) -> None:
-        batch_size, cluster = getattr(self.train_input, "batch_size", None), self.cluster
+        batch_size = getattr(self.train_input, "batch_size", None)
+        cluster = self.cluster
         if self.estimators.device == "tpu" and not (batch_size and self.max_steps):
             raise ValueError("Training on a TPU needs an InputGenerator and max_steps.")
         if cluster.is_chief and self.estimators.device != "tpu":
@@ -209,11 +210,16 @@ class Run:
         else:
             record_unknown_data(self._model_dir)
         start = latest_step(self._model_dir)
-        waiting, bar = InputWait(self._model_dir), ProgressHook(start, self.max_steps, batch_size)
+        waiting = InputWait(self._model_dir)
+        bar = ProgressHook(start, self.max_steps, batch_size)
         with contextlib.closing(bar):
-            yield [bar] if self.estimators.device == "tpu" else [bar, waiting]
+            if self.estimators.device == "tpu":
+                yield [bar]
+            else:
+                yield [bar, waiting]
         waiting.close()
-        if (step := latest_step(self._model_dir)) == start:
+        step = latest_step(self._model_dir)
+        if step == start:
             _log.warning("No step was trained: %s.", self._why_no_step(start))
         else:
             self.commit()
@@ -234,8 +240,10 @@ class Run:
                 f"the model folder is at step {step:,}, and max_steps is {self.max_steps:,}. That "
                 "counts the steps on all data, so raise it, or leave it out and set num_epochs"
             )
-        used_up = "the model folder has been trained on all of this data already, or " * bool(step)
-        return f"{used_up}the input holds too few examples for one batch"
+        too_few = "the input holds too few examples for one batch"
+        if step:
+            return f"the model folder has been trained on all of this data already, or {too_few}"
+        return too_few
 
     def _evaluate_and_save(self) -> Results:
         checkpoint = run_folder.require_checkpoint(self._model_dir)
@@ -253,7 +261,8 @@ class Run:
     def _follow_checkpoints(self) -> Results:
         """Evaluates each new checkpoint, until training has ended."""
         results: Results = {}
-        seen, step = None, 0
+        seen = None
+        step = 0
         while self.eval_inputs:
             checkpoint = tf.train.latest_checkpoint(self._model_dir)
             if checkpoint != seen:

@@ -18,8 +18,11 @@ from input_gen.tf.resuming.history import read_history
 from input_gen.training.best import best_checkpoint
 from input_gen.training.metrics import AVERAGE_LOSS
 
-METRICS, INPUT_SPECS, ANALYSIS = "metrics.json", "input_specs.json", "analysis.json"
-POSITIVE_LABELS, TABLE_MODEL = "positive_labels.json", "table_model.json"
+METRICS = "metrics.json"
+INPUT_SPECS = "input_specs.json"
+ANALYSIS = "analysis.json"
+POSITIVE_LABELS = "positive_labels.json"
+TABLE_MODEL = "table_model.json"
 HOLDOUT = "holdout.json"
 
 
@@ -44,7 +47,8 @@ def require_checkpoint(model_dir: str, which: PathLike = "latest") -> str:
         return best_checkpoint(model_dir)
     path = model_dir if which == "latest" else require_plain_name(as_path(which))
     if which == "latest" or tf.io.gfile.isdir(path):
-        if not (checkpoint := tf.train.latest_checkpoint(path)):
+        checkpoint = tf.train.latest_checkpoint(path)
+        if not checkpoint:
             raise FileNotFoundError(f"There is no checkpoint in {path}. Train first.")
         return str(checkpoint)
     checkpoint = re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", path)
@@ -82,7 +86,9 @@ def to_json(value: Any, **options: Any) -> str:
             return item.decode(errors="backslashreplace")
         if isinstance(item, complex):
             return finite([item.real, item.imag])
-        return None if isinstance(item, float) and not math.isfinite(item) else item
+        if isinstance(item, float) and not math.isfinite(item):
+            return None
+        return item
 
     return json.dumps(finite(value), **options)
 
@@ -93,4 +99,6 @@ def save_metrics(model_dir: str, results: Mapping[str, Any]) -> None:
 
 def saved_metrics(model_dir: str) -> Any:
     path = posixpath.join(model_dir, METRICS)
-    return json.loads(read_text(path)) if tf.io.gfile.exists(path) else None
+    if tf.io.gfile.exists(path):
+        return json.loads(read_text(path))
+    return None

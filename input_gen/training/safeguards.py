@@ -19,7 +19,8 @@ _v1 = tf.compat.v1
 
 _OWN_SAVERS = ("input_gen_savers",)  # A collection whose key is no string is not saved.
 _ONLY_READING = ("ReadVariableOp", "VarIsInitializedOp", "Identity", "IsVariableInitialized")
-_RUNS_IF_NOTHING_WRITES, _MOST_RUNS_IN_A_STEP = 2, 10_000
+_RUNS_IF_NOTHING_WRITES = 2
+_MOST_RUNS_IN_A_STEP = 10_000
 
 
 class StepAdvances(tf.compat.v1.train.SessionRunHook):
@@ -29,7 +30,8 @@ class StepAdvances(tf.compat.v1.train.SessionRunHook):
         self._step = _v1.train.get_global_step()
 
     def after_create_session(self, session: Any, coord: Any) -> None:
-        self._first, self._runs = session.run(self._step), 0
+        self._first = session.run(self._step)
+        self._runs = 0
         # Gradients may be gathered over many runs, but then some op is there to add to the step.
         self._patience = (
             _MOST_RUNS_IN_A_STEP if _is_written(self._step) else _RUNS_IF_NOTHING_WRITES

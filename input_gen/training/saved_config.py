@@ -23,9 +23,11 @@ from input_gen.errors import listing
 from input_gen.io.storage import read_document, write_document, write_text
 from input_gen.lazy import tf
 
-CONFIG, OPERATIVE_CONFIG = "config.gin", "operative_config.gin"
+CONFIG = "config.gin"
+OPERATIVE_CONFIG = "operative_config.gin"
 
-NOTES, _VERSION = "config_notes.json", 1
+NOTES = "config_notes.json"
+_VERSION = 1
 _OUR_MODULES = ("input_gen.", "input_gen_models.")
 _TABLE_MODEL_OF_0_3 = re.compile(r"@(input_gen_models\.)?table_model\(\)")
 _log = logging.getLogger("input_gen")
@@ -93,7 +95,8 @@ def migrated(config: str) -> str:
 def require_unsaved_bindings(model_dir: str) -> None:
     """Checks that gin has been given again what the saved config could not hold."""
     bound = {_name(key, name) for key, own in gin_tables.bindings().items() for name in own}
-    if absent := sorted(set(_notes(model_dir).get("unsaved", ())) - bound):
+    absent = sorted(set(_notes(model_dir).get("unsaved", ())) - bound)
+    if absent:
         raise ValueError(
             f"Training bound {listing(absent)} to what {CONFIG} cannot hold, and the default would "
             f'give other results. Give it again: --gin_param="{absent[0]} = ...".'
@@ -102,13 +105,16 @@ def require_unsaved_bindings(model_dir: str) -> None:
 
 def _notes(model_dir: str) -> dict[str, Any]:
     path = posixpath.join(model_dir, NOTES)
-    return read_document(path, "config notes", _VERSION) if tf.io.gfile.exists(path) else {}
+    if tf.io.gfile.exists(path):
+        return read_document(path, "config notes", _VERSION)
+    return {}
 
 
 @contextlib.contextmanager
 def _made_writable(config: gin_tables.Bindings) -> Iterator[list[str]]:
     """Puts plain values in one of gin's tables for a while, and names those that have none."""
-    before, unsaved = dict(config), []
+    before = dict(config)
+    unsaved = []
     try:
         for key, bindings in before.items():
             plain = {name: _plain(value) for name, value in bindings.items()}
@@ -123,7 +129,9 @@ def _made_writable(config: gin_tables.Bindings) -> Iterator[list[str]]:
 
 class _Infinity(float):
     def __repr__(self) -> str:
-        return "1e999" if self > 0 else "-1e999"
+        if self > 0:
+            return "1e999"
+        return "-1e999"
 
 
 def _plain(value: Any) -> Any:
@@ -135,7 +143,9 @@ def _plain(value: Any) -> Any:
         return {_plain(key): _plain(item) for key, item in value.items()}
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return _Infinity(value) if isinstance(value, float) and math.isinf(value) else value
+    if isinstance(value, float) and math.isinf(value):
+        return _Infinity(value)
+    return value
 
 
 def _reads_back(value: Any) -> bool:

@@ -23,7 +23,8 @@ def publish(**facts: Any) -> None:
         **facts: The `labels` as numbers, the `weights`, and `vectors`: a dict of the metrics that
             have a value for each example. Also `outputs`, and a function to `predict` from those.
     """
-    if (found := _published.get()) is not None:
+    found = _published.get()
+    if found is not None:
         found.update(facts)
 
 
@@ -59,8 +60,10 @@ class Scored:
         cls, features: Any, labels: Any, predictions: Any, facts: Mapping[str, Any], head: Declared
     ) -> Scored:
         """`facts` are those that the model has published. A canned Estimator has a `head`."""
-        mask, key = mask_of(features), head.weight_key
-        if (weights := facts.get("weights")) is None:
+        mask = mask_of(features)
+        key = head.weight_key
+        weights = facts.get("weights")
+        if weights is None:
             weights = mask * _flat(features[key]) if key else mask
         # A model that gives more than a score, such as text, may take long to predict.
         if "predict" in facts and all(map(_may_be_scores, tf.nest.flatten(facts["outputs"]))):
@@ -112,7 +115,9 @@ def _as_numbers(labels: Any, vocabulary: Any) -> tf.Tensor | None:
 
 
 def _width_of(tensor: tf.Tensor) -> int | None:
-    return tensor.shape[1:].num_elements() if tensor.shape.rank else None
+    if tensor.shape.rank:
+        return tensor.shape[1:].num_elements()
+    return None
 
 
 def _flat(tensor: tf.Tensor, dtype: Any = "float32") -> tf.Tensor:

@@ -72,9 +72,11 @@ def pinned_for_a_run(source: Any, model_dir: str, *, is_chief: bool) -> Iterator
     def pin(snapshots: Any, given: Any) -> Pin:
         filesystems.make_folder(model_dir)
         with waiting_for(model_dir, SNAPSHOTS):
-            records, step = _read(model_dir), latest_step(model_dir)
+            records = _read(model_dir)
+            step = latest_step(model_dir)
             last = keys[snapshots.key] = records.get(snapshots.key)
-            version, is_given = snapshots.version_of(given), given is not None
+            version = snapshots.version_of(given)
+            is_given = given is not None
             if last and not snapshots.still_has(last.as_pin()):  # The table was written anew.
                 last = None
             if last and _goes_on(last, step) and (not is_given or version == last.version):
@@ -95,7 +97,8 @@ def pinned_for_a_run(source: Any, model_dir: str, *, is_chief: bool) -> Iterator
             _write(model_dir, records | {snapshots.key: record})
             return found
 
-    has_ended, first_step = False, latest_step(model_dir)
+    has_ended = False
+    first_step = latest_step(model_dir)
     try:
         yield _with_pins(source, pin)
         has_ended = True
@@ -142,13 +145,16 @@ def _settle(
         for key, earlier in before.items():
             own = records.pop(key, None)
             is_known = own and earlier and own.name == earlier.name
-            if kept := own if has_trained or is_known else earlier:
+            kept = own if has_trained or is_known else earlier
+            if kept:
                 records[key] = dataclasses.replace(kept, has_ended=has_ended or kept.has_ended)
         _write(model_dir, records)
 
 
 def _with_pins(source: Any, pin: Callable[[Any, Any], Pin]) -> Any:
-    return with_pins(source, pin) if isinstance(source, InputGenerator) else source
+    if isinstance(source, InputGenerator):
+        return with_pins(source, pin)
+    return source
 
 
 def _tables_in(source: Any) -> Iterator[TableInputGenerator]:

@@ -32,7 +32,8 @@ class WarmStatistics(tf.compat.v1.train.SessionRunHook):
         names = (op.name for op in _v1.get_default_graph().get_operations())
         of_model = set(itertools.takewhile(lambda name: not _GRADIENT_OP.search(name), names))
         others = {_name(x) for x in (*_v1.trainable_variables(), _v1.train.get_global_step())}
-        saved, wanted = dict(tf.train.list_variables(self._checkpoint)), {}
+        saved = dict(tf.train.list_variables(self._checkpoint))
+        wanted = {}
         for variable in _v1.global_variables(self._pattern):
             name = _name(variable)
             source = self._renamed.get(name, name)

@@ -11,7 +11,8 @@ import tensorflow as tf
 from input_gen.training.signals import SIGNALS, Signals
 
 _v1 = tf.compat.v1
-_SECONDS_BETWEEN_LOOKS, _MOST_STEPS_BETWEEN_VOTES = 1.0, 100
+_SECONDS_BETWEEN_LOOKS = 1.0
+_MOST_STEPS_BETWEEN_VOTES = 100
 _log = logging.getLogger("input_gen")
 
 
@@ -24,7 +25,9 @@ class StopOnRequest(tf.compat.v1.train.SessionRunHook):
     """
 
     def __init__(self, signals: Signals, is_over: Callable[[], bool], *, in_step: bool) -> None:
-        self._signals, self._is_over, self._in_step = signals, is_over, in_step
+        self._signals = signals
+        self._is_over = is_over
+        self._in_step = in_step
 
     def begin(self) -> None:
         self._step = _v1.train.get_global_step()
@@ -36,7 +39,9 @@ class StopOnRequest(tf.compat.v1.train.SessionRunHook):
 
     def after_create_session(self, session: Any, coord: Any) -> None:
         self._signals.hold()
-        self._last_look, self._steps, self._steps_to_vote = time.monotonic(), 0, 0
+        self._last_look = time.monotonic()
+        self._steps = 0
+        self._steps_to_vote = 0
         if self._in_step and self._vote(session):
             coord.request_stop()
 
@@ -48,7 +53,8 @@ class StopOnRequest(tf.compat.v1.train.SessionRunHook):
 
     def end(self, session: Any) -> None:
         if self._signals.received:
-            name, step = signal.Signals(self._signals.received).name, session.run(self._step)
+            name = signal.Signals(self._signals.received).name
+            step = session.run(self._step)
             _log.warning("%s ends training at step %s. Run it again to go on.", name, f"{step:,}")
 
     def _decide_alone(self) -> bool:
@@ -64,7 +70,8 @@ class StopOnRequest(tf.compat.v1.train.SessionRunHook):
         pace = self._steps * _SECONDS_BETWEEN_LOOKS / max(time.monotonic() - self._last_look, 1e-6)
         own = [*(self._signals.received == x for x in SIGNALS), self._is_over(), pace]
         *signalled, is_over, pace = session.run(self._tally, {self._ballot: own})
-        self._last_look, self._steps = time.monotonic(), 0
+        self._last_look = time.monotonic()
+        self._steps = 0
         self._steps_to_vote = min(max(int(pace), 1), _MOST_STEPS_BETWEEN_VOTES)
         for number, share in zip(SIGNALS, signalled, strict=True):
             self._signals.received = self._signals.received or (number if share else None)

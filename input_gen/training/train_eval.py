@@ -21,8 +21,8 @@ from input_gen.tf.resuming.checkpoints import latest_step
 from input_gen.training import adopted, contracts, inputs
 from input_gen.training.breakdown import Keys
 from input_gen.training.cluster import Cluster
+from input_gen.training.contract.checker import ContractChecker
 from input_gen.training.contract.checks import DataChecks, as_checks
-from input_gen.training.contract.keeper import Keeper
 from input_gen.training.devices import Estimators, choose_device, gpus
 from input_gen.training.directions import is_higher_better
 from input_gen.training.estimator import internals, load_estimator
@@ -37,7 +37,8 @@ from input_gen.training.snapshots import pinned_for_a_run, pinned_now
 if TYPE_CHECKING:
     from input_gen.training.transaction import Transaction
 
-_SEED, _SAVE_CHECKPOINTS_STEPS = 0, 1000
+_SEED = 0
+_SAVE_CHECKPOINTS_STEPS = 1000
 
 
 @gin.configurable(module="input_gen")
@@ -138,7 +139,9 @@ def train_eval(
         raise ValueError(
             "There is nothing to do. Set train_eval.train_input or train_eval.eval_input."
         )
-    keys, holdout = Keys.of(group_by, slice_by), None if named else holdout
+    keys = Keys.of(group_by, slice_by)
+    if named:
+        holdout = None
     judging = None  # A run that only evaluates may do so on other data, so it has no say.
     if train_input is not None:
         judging = _judging(best_metric, higher_is_better, patience, keys, bool(named or holdout))
@@ -149,7 +152,8 @@ def train_eval(
     has_generator = any(isinstance(x, InputGenerator) for x in (train_input, *named.values()))
     if "batch_size" in (params or {}) and has_generator:
         raise ValueError("params['batch_size'] would override every input's. Set it on the inputs.")
-    hooks, warm_start_from = _checked_hooks(hooks), _checked_warm_start(warm_start_from)
+    hooks = _checked_hooks(hooks)
+    warm_start_from = _checked_warm_start(warm_start_from)
     if warm_start_from is not None:
         hooks.insert(0, WarmStatistics(warm_start_from))
 
@@ -168,7 +172,8 @@ def train_eval(
     if judging and not eval_every_steps:
         own_steps = own.get("own_options", {}).get("save_checkpoints_steps")
         eval_every_steps = own_steps or save_checkpoints_steps
-    device, cluster = choose_device(device, tpu_address), Cluster.from_environment()
+    device = choose_device(device, tpu_address)
+    cluster = Cluster.from_environment()
     model_dir = require_plain_name(inputs.folder_of(model, model_dir))
     writes = cluster.is_chief and train_input is not None
 
@@ -180,8 +185,9 @@ def train_eval(
             stack.enter_context(transaction.begun())
         if cluster.job == "evaluator" and named:  # The contract comes with the first checkpoint.
             wait_for_a_checkpoint(model_dir)
-        keeper = contracts.keeper_of(model, model_dir, as_checks(checks))
-        if trains := cluster.job in ("chief", "worker"):
+        checker = contracts.checker_of(model, model_dir, as_checks(checks))
+        trains = cluster.job in ("chief", "worker")
+        if trains:
             train_input = stack.enter_context(
                 pinned_for_a_run(train_input, model_dir, is_chief=writes)
             )
@@ -189,7 +195,7 @@ def train_eval(
             named = {name: pinned_now(x, like=train_input) for name, x in named.items()}
         if isinstance(train_input, InputGenerator) and trains:
             train_input = _accepted(
-                train_input, model, keeper, model_dir, transaction if writes else None
+                train_input, model, checker, model_dir, transaction if writes else None
             )
         if holdout and cluster.job != "ps":
             train_input, named = with_holdout(train_input, holdout, model, model_dir, writes=writes)
@@ -198,7 +204,7 @@ def train_eval(
             model, train_input = inputs.with_an_end(model, train_input, default_epochs, cluster)
         named = {name: inputs.weighted_like(x, train_input) for name, x in named.items()}
         for name, source in named.items() if cluster.job != "ps" else ():
-            named[name] = contracts.held(source, model, keeper, EVAL, reports=train_input is None)
+            named[name] = contracts.held(source, model, checker, EVAL, reports=train_input is None)
         named = {name: inputs.feeding(x, model, "eval_input") for name, x in named.items()}
         if train_input is not None:
             train_input = _for_training(train_input, model, cluster, device)
@@ -228,26 +234,31 @@ def train_eval(
             hooks=hooks,
             judging=judging,
             keys=keys,
-            declared=keeper.model,
+            declared=checker.model,
             commit=transaction.commit if writes else lambda: None,
         )()
-        if writes and keeper.changes and not transaction.is_committed:
+        if writes and checker.changes and not transaction.is_committed:
             raise SpecError(
-                f"The settings {keeper.changes}, but no step was trained, so the model folder "
+                f"The settings {checker.changes}, but no step was trained, so the model folder "
                 "keeps its columns. Run this on new data, or raise num_epochs or max_steps."
             )
         return results
 
 
 def _accepted(
-    source: InputGenerator, model: Any, keeper: Keeper, model_dir: str, writer: Transaction | None
+    source: InputGenerator,
+    model: Any,
+    checker: ContractChecker,
+    model_dir: str,
+    writer: Transaction | None,
 ) -> InputGenerator:
     """Every trainer checks the data by itself, so that all stop on a breach, and none waits."""
     bound: Any = inputs.bind(source, model, "train_input")
-    expected = keeper.accept(bound, model_dir)
-    if writer and keeper.contract:
-        keeper.contract.save(model_dir)
-        if comparison := keeper.comparison:
+    expected = checker.accept(bound, model_dir)
+    if writer and checker.contract:
+        checker.contract.save(model_dir)
+        comparison = checker.comparison
+        if comparison:
             step = latest_step(model_dir)
             writer.on_commit(lambda: contracts.write_drift(model_dir, comparison, step))
     return expecting(source, expected)
@@ -266,7 +277,9 @@ def _judging(
         return None
     if not has_eval_input:
         raise ValueError("best_metric needs an eval_input to be measured on.")
-    metric = "loss" if metric == "average_loss" else metric  # The results hold it by that name.
+    # The results hold it by that name.
+    if metric == "average_loss":
+        metric = "loss"
     if higher_is_better is not None:
         higher_is_better = bool(higher_is_better)
     else:
@@ -275,7 +288,9 @@ def _judging(
 
 
 def _checked_hooks(hooks: Any) -> list[Any]:
-    listed = list(hooks) if isinstance(hooks, list | tuple) else [hooks] * (hooks is not None)
+    if hooks is None:
+        return []
+    listed = list(hooks) if isinstance(hooks, list | tuple) else [hooks]
     for hook in listed:
         if not isinstance(hook, tf.compat.v1.train.SessionRunHook):
             raise TypeError(

@@ -28,8 +28,10 @@ _DESCRIBING = (
     *(run_folder.ANALYSIS, run_folder.POSITIVE_LABELS, run_folder.TABLE_MODEL),
     *(run_folder.INPUT_SPECS, run_folder.HOLDOUT, INPUT_ORDER, KNOWN_DATA, CONTRACT),
 )
-_GRAPH, _EVENTS = "graph.pbtxt", "events.out.tfevents."
-_LATEST, _STEP_0 = "checkpoint", "model.ckpt-0."
+_GRAPH = "graph.pbtxt"
+_EVENTS = "events.out.tfevents."
+_LATEST = "checkpoint"
+_STEP_0 = "model.ckpt-0."
 _LEFT_BY_TENSORFLOW = re.compile(
     r"model\.ckpt-\d+_temp\w*|(checkpoint|graph\.pbtxt|model\.ckpt-.*)\.(tmp[0-9a-f]+|tempstate\d+)"
 )
@@ -40,7 +42,8 @@ class Transaction:
     """The chief's changes to one folder."""
 
     def __init__(self, model_dir: str) -> None:
-        self._folder, self.is_committed = model_dir, False
+        self._folder = model_dir
+        self.is_committed = False
         self._drafts = Drafts(list(map(self._path, _DESCRIBING)), write_text)
         self._later: list[Callable[[], None]] = []
 
@@ -48,7 +51,8 @@ class Transaction:
     def begun(self) -> Iterator[None]:
         """Its process must be the folder's only trainer."""
         self._tidy()
-        before, is_new = self._names(), tf.train.latest_checkpoint(self._folder) is None
+        before = self._names()
+        is_new = tf.train.latest_checkpoint(self._folder) is None
         # The run needs an events file of its own, and those are named by the second.
         tf.compat.v1.summary.FileWriterCache.clear()
         while any(name.startswith(f"{_EVENTS}{int(time.time())}.") for name in before):
@@ -115,10 +119,12 @@ class CommitAtCheckpoint(tf.compat.v1.train.SessionRunHook):
     """
 
     def __init__(self, model_dir: str, commit: Callable[[], None]) -> None:
-        self._folder, self._commit = model_dir, commit
+        self._folder = model_dir
+        self._commit = commit
 
     def begin(self) -> None:
-        self._start, self._looked = latest_step(self._folder), time.monotonic()
+        self._start = latest_step(self._folder)
+        self._looked = time.monotonic()
         self._is_restored = tf.train.latest_checkpoint(self._folder) is not None
         for saver in savers():
             saver.save = self._committing(saver.save)

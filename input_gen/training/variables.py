@@ -21,6 +21,11 @@ def assign(session: Any, variable: tf.Variable, value: Any) -> None:
         session.run(copy.initializer, {copy.initializer.inputs[1]: value})
 
 
+def initial_value(session: Any, variable: tf.Variable) -> Any:
+    """Returns the value that a variable's initializer gives."""
+    return session.run(copies_of(variable)[0].initializer.inputs[1])
+
+
 def name_in_checkpoints(variable: tf.Variable) -> str:
     """Returns the name under which a variable is saved, which is that of its first copy."""
     return str(copies_of(variable)[0].op.name)

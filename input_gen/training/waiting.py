@@ -11,7 +11,8 @@ from input_gen.engine.tasks import busy_seconds
 from input_gen.engine.workers.user_code import IN_THIS_PROCESS
 from input_gen.tf.graphs import ancestors
 
-_SECONDS_BETWEEN_SUMMARIES, _SECONDS_BEFORE_THE_LOG_LINE = 10, 60
+_SECONDS_BETWEEN_SUMMARIES = 10
+_SECONDS_BEFORE_THE_LOG_LINE = 60
 _NOTABLE_SHARE = 0.1
 _STEPS_IN_PYTHON = {"read": "reading", "shuffle": "shuffling", "gather": "gathering rows"}
 _log = logging.getLogger("input_gen")
@@ -22,12 +23,14 @@ class InputWait(tf.compat.v1.train.SessionRunHook):
     """A step waits from its beginning until its batch has come. A session's first is left out."""
 
     def __init__(self, model_dir: str) -> None:
-        self._model_dir, self._has_logged = model_dir, False
+        self._model_dir = model_dir
+        self._has_logged = False
         self._seconds = self._waited = self._latest = self._wait = 0.0
         self._busy = dict.fromkeys([*_STEPS_IN_PYTHON, "hand over", IN_THIS_PROCESS], 0.0)
 
     def begin(self) -> None:
-        graph, losses = _v1.get_default_graph(), _v1.get_collection(_v1.GraphKeys.LOSSES)
+        graph = _v1.get_default_graph()
+        losses = _v1.get_collection(_v1.GraphKeys.LOSSES)
         inputs = [x for x in ancestors(losses[-1:]) if x.type.startswith("IteratorGetNext")]
         with tf.device("/device:CPU:0"):
             begun = _now()
@@ -44,7 +47,8 @@ class InputWait(tf.compat.v1.train.SessionRunHook):
         if not self._since:
             self._begin_a_stretch(run_context.session)
             return
-        self._latest, self._wait = time.perf_counter(), self._wait + run_values.results
+        self._latest = time.perf_counter()
+        self._wait = self._wait + run_values.results
         if self._latest - self._since[0] > _SECONDS_BETWEEN_SUMMARIES:
             self.end(run_context.session)
             self._begin_a_stretch(run_context.session)
@@ -54,9 +58,11 @@ class InputWait(tf.compat.v1.train.SessionRunHook):
     def end(self, session: Any) -> None:
         if not self._since or self._latest == self._since[0]:
             return
-        (begun, first, busy), step = self._since, int(session.run(self._fetches[0]))
+        (begun, first, busy) = self._since
+        step = int(session.run(self._fetches[0]))
         seconds = self._latest - begun
-        self._seconds, self._waited = self._seconds + seconds, self._waited + self._wait
+        self._seconds = self._seconds + seconds
+        self._waited = self._waited + self._wait
         self._busy = {x: own + busy_seconds[x] - busy.get(x, 0) for x, own in self._busy.items()}
         facts = {"global_step/sec": step - first, "global_step/waiting_for_input": self._wait}
         values = [_v1.Summary.Value(tag=k, simple_value=x / seconds) for k, x in facts.items()]
@@ -68,7 +74,9 @@ class InputWait(tf.compat.v1.train.SessionRunHook):
         """Logs the run's one line, unless that has been done."""
         if self._has_logged or not self._seconds:
             return
-        self._has_logged, share, busy = True, self._waited / self._seconds, self._busy
+        self._has_logged = True
+        share = self._waited / self._seconds
+        busy = self._busy
         stage = "decoding and preprocessing"
         if busy["hand over"] > self._seconds / 2:  # The graph itself waits for Python.
             stage = _STEPS_IN_PYTHON[max(_STEPS_IN_PYTHON, key=busy.__getitem__)]
@@ -82,7 +90,8 @@ class InputWait(tf.compat.v1.train.SessionRunHook):
 
     def _begin_a_stretch(self, session: Any) -> None:
         step = int(session.run(self._fetches[0]))
-        self._latest, self._wait = time.perf_counter(), 0.0
+        self._latest = time.perf_counter()
+        self._wait = 0.0
         self._since = self._latest, step, dict(busy_seconds)
 
 

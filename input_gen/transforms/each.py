@@ -82,7 +82,9 @@ def _in_a_loop(transform: OfFunction, examples: Examples, place: int) -> dict[Pa
 
     def reader(path: Path) -> _Read:
         is_used = [next(uses) for _ in tf.nest.flatten(kinds[path], expand_composites=True)]
-        return _reader(*given[path]) if any(is_used) else _stand_in(kinds[path])
+        if any(is_used):
+            return _reader(*given[path])
+        return _stand_in(kinds[path])
 
     readers = {path: reader(path) for path in sorted(given)}  # As `tf.nest` orders them.
     seeds = examples.seeds(place) if next(uses) or function.random_ops else None
@@ -103,7 +105,8 @@ def leaves_of(result: Any, who: object, had_labels: bool, mode: str) -> dict[Pat
     elif had_labels or result is None or isinstance(result, tuple | list):
         raise SpecError(f"{who} must return (features, labels), but it gives {result!r:.80}.")
     else:
-        features, labels = result, None
+        features = result
+        labels = None
     return flatten_pair(features, None if mode == PREDICT else labels)
 
 
@@ -113,7 +116,8 @@ def _as_tensor(value: Any, path: Path, who: object) -> Any:
         raise SpecError(
             f"{start} as a SparseTensor. Return its values: the spec's layout says what a batch is."
         )
-    value = value if isinstance(value, tf.RaggedTensor) else tf.convert_to_tensor(value)
+    if not isinstance(value, tf.RaggedTensor):
+        value = tf.convert_to_tensor(value)
     if value.shape.rank is None:
         raise SpecError(f"{start} with unknown axes. State them with tf.ensure_shape.")
     return value
@@ -151,7 +155,8 @@ def _reader(spec: FeatureSpec, column: Column) -> _Read:
         if _is_ragged(spec, column):
             return lambda index: lists[index]
         return lambda index: tf.ensure_shape(lists[index].to_tensor(), shape)
-    sizes, is_list = tf.reduce_prod(column.shapes, axis=1), shape == (None,)
+    sizes = tf.reduce_prod(column.shapes, axis=1)
+    is_list = shape == (None,)
     pieces = tf.TensorArray(spec.dtype, tf.size(sizes), infer_shape=False, element_shape=[None])
     pieces = pieces.split(column.values, sizes)
     if is_list:

@@ -30,7 +30,8 @@ class FlatMap(OfFunction):
     cuts = reshapes = True
 
     def build(self, examples: Examples, place: int) -> Examples:
-        features, lengths = {}, {}
+        features = {}
+        lengths = {}
         for path, result in on_each(self, examples, place).items():
             if not result.shape:
                 raise SpecError(

@@ -25,7 +25,9 @@ def traced(
     finish: Callable[[Any, Any, Any], Any],
 ) -> Traced:
     """A function of `(pair, seed)`. `finish` gets its result, its features and its labels."""
-    function, mode, faults = transform.fn, examples.mode, []
+    function = transform.fn
+    mode = examples.mode
+    faults = []
 
     @untraced
     def finished(*arguments: Any) -> Any:

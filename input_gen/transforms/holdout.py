@@ -23,7 +23,8 @@ class SomeRows(Step):
 
     def __init__(self, start: float, stop: float) -> None:
         super().__init__(EVERY_MODE)
-        self.start, self.stop = start, stop
+        self.start = start
+        self.stop = stop
 
     def _arguments(self) -> list[str]:
         return [f"{self.start:.15g}", f"{self.stop:.15g}"]

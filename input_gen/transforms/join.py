@@ -75,7 +75,9 @@ class Join(Lookup):
         self.opened_contents: Contents | None = None
 
     def _arguments(self) -> list[str]:
-        return [repr(self.key), *[f"prefix={self.prefix!r}"] * bool(self.prefix)]
+        if self.prefix:
+            return [repr(self.key), f"prefix={self.prefix!r}"]
+        return [repr(self.key)]
 
     def added_specs(self) -> Mapping[Path, FeatureSpec]:
         return {self._path_of(path): spec for path, spec in self._contents.specs.items()}

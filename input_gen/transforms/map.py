@@ -40,9 +40,11 @@ def as_feature(
     path: Path, result: Result, shape: Shape, column: Column, given: Examples
 ) -> tuple[FeatureSpec, Column]:
     """It is batched as the feature was that it comes from, or that had its key, where that fits."""
-    spec, paths = FeatureSpec(shape, result.dtype), given.schema.paths
+    spec = FeatureSpec(shape, result.dtype)
+    paths = given.schema.paths
     known = {paths[key]: each for key, each in given.schema.specs.items()}
-    if (before := known.get(result.taken_from or path)) is None:
+    before = known.get(result.taken_from or path)
+    if before is None:
         return spec, column
     spec = batched_like(before, spec, path)
     if result.taken_from:

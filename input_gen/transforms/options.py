@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from input_gen.engine.steps.step import Lookup, PythonStep, Step
-from input_gen.engine.steps.steps import Steps
+from input_gen.engine.steps.step_list import StepList
 from input_gen.modes import PREDICT
 from input_gen.specs.feature_spec import FeatureSpec, is_mask
 from input_gen.specs.resolve import stored_as
@@ -53,7 +53,9 @@ class TransformOptions:
 
     @property
     def pack(self) -> Pack | None:
-        return self.batching if isinstance(self.batching, Pack) else None
+        if isinstance(self.batching, Pack):
+            return self.batching
+        return None
 
     @property
     def reshapes(self) -> bool:
@@ -96,9 +98,11 @@ class TransformOptions:
     def plan(self, mode: str, seed: int) -> StagePlan:
         placed = [(at, x) for at, each in enumerate(self._fitted) for x in each.steps_in(mode)]
         if self.pack and (mode == PREDICT or mode not in self.pack.modes):
-            last = [Pieces(self.pack)] * self.pack.split + [OwnRows(self.pack)]
-            return StagePlan(Steps(placed + [(len(placed), x) for x in last], mode, seed))
-        return StagePlan(Steps(placed, mode, seed), self.pack)
+            last: list[Step] = [OwnRows(self.pack)]
+            if self.pack.split:
+                last.insert(0, Pieces(self.pack))
+            return StagePlan(StepList(placed + [(len(placed), x) for x in last], mode, seed))
+        return StagePlan(StepList(placed, mode, seed), self.pack)
 
     def then(self, *transforms: Step) -> "TransformOptions":
         return TransformOptions((*self.transforms, *transforms), self.batching)
@@ -120,7 +124,7 @@ class TransformOptions:
         last = [x for x in self.transforms if type(x) is Without or (type(x) is Only and is_final)]
         return TransformOptions((*early, *last))
 
-    def for_requests(self, seed: int) -> Steps:
+    def for_requests(self, seed: int) -> StepList:
         """What an export applies. It drops nothing, so every weight is 1."""
         steps = self.plan(PREDICT, seed).steps
         weights = [(0, Weight(key, None)) for key in sorted(self.weight_keys)]
@@ -149,7 +153,8 @@ class TransformOptions:
         if not (isinstance(specs, Mapping) and isinstance(wanted, Mapping)):
             return specs, self
         leaves = flatten(specs, (FEATURES,))
-        asked, unwanted = set(leaves), set[Path]()
+        asked = set(leaves)
+        unwanted = set[Path]()
         for each in reversed(self.transforms):
             unwanted |= {
                 *each.added_specs(),
@@ -170,7 +175,11 @@ class TransformOptions:
             ).items()
             if path not in leaves and (takes_all or keys & {spec.name, stored_name(path)})
         }
-        last = [Without(spare)] * bool(spare) + [Unwanted(unwanted)] * bool(unwanted)
+        last: list[Step] = []
+        if spare:
+            last.append(Without(spare))
+        if unwanted:
+            last.append(Unwanted(unwanted))
         return unflatten(leaves | spare)[FEATURES], self.then(*last)
 
     def giving(
@@ -206,11 +215,14 @@ class TransformOptions:
     @property
     def _fitted(self) -> tuple[Step, ...]:
         """`Pack` takes only lists whose length varies, however alike the first ones are."""
-        return self._with_last_python(PythonStep.giving_lists) if self.pack else self.transforms
+        if self.pack:
+            return self._with_last_python(PythonStep.giving_lists)
+        return self.transforms
 
     def _with_last_python(self, change: Callable[[PythonStep], PythonStep]) -> tuple[Step, ...]:
         """Changes each `PyMap` that is, in its modes, the last step to change the features."""
-        steps, modes = list(self.transforms), set[str]()
+        steps = list(self.transforms)
+        modes = set[str]()
         for at, step in reversed(list(enumerate(steps))):
             if step.reshapes:
                 if isinstance(step, PythonStep) and modes.isdisjoint(step.modes):

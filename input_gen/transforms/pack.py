@@ -45,16 +45,20 @@ class Pack(InModes):
         self.split = bool(split)
 
     def _arguments(self) -> list[str]:
-        return [str(self.length), *["split=True"] * self.split]
+        if self.split:
+            return [str(self.length), "split=True"]
+        return [str(self.length)]
 
 
 def lists_to_pack(examples: Examples, pack: Pack) -> dict[Path, tuple[FeatureSpec, Column]]:
     """Each list, cut where its spec says so, with the spec of a packed row."""
     if not isinstance(examples.schema.features, Mapping):
         raise SpecError(f"{pack} adds features, so the features must be a dict.")
-    found, features = {}, examples.features()
+    found = {}
+    features = examples.features()
     for path, (spec, column) in features.items():
-        shape, name = example_shape(spec), stored_name(path)
+        shape = example_shape(spec)
+        name = stored_name(path)
         if shape[:1] != (None,) or None in shape[1:]:
             raise SpecError(
                 f"{pack} takes only lists whose length varies, but {name!r} has the shape {shape}. "
@@ -75,7 +79,8 @@ def _truncated(spec: FeatureSpec, ops: Ops, column: Any) -> Any:
 
 def marks_of(path: Path) -> tuple[Path, Path]:
     """Where a list's segment ids and positions go. Those of a bare label go among the features."""
-    path = path if len(path) > 1 else (FEATURES, stored_name(path))
+    if not (len(path) > 1):
+        path = (FEATURES, stored_name(path))
     return beside(path, "segment_ids"), beside(path, "positions")
 
 

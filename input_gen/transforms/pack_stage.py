@@ -27,7 +27,7 @@ from input_gen.engine.source import (
 )
 from input_gen.engine.steps.examples import Examples
 from input_gen.engine.steps.groups import InGroups
-from input_gen.engine.steps.steps import Steps
+from input_gen.engine.steps.step_list import StepList
 from input_gen.errors import DataError
 from input_gen.order.offsets import ranges
 from input_gen.order.packs import packing, pieces_of
@@ -37,21 +37,24 @@ from input_gen.specs.structure import Path
 from input_gen.transforms.pack import TOO_LONG, Pack, lists_to_pack, marks_of, marks_spec
 
 # A group's last row is half empty on average, and few examples leave little to choose from.
-_EXAMPLES_IN_A_GROUP, _ROWS_IN_A_GROUP, _MOST_GROUP_BYTES = 2048, 256, 2**24
+_EXAMPLES_IN_A_GROUP = 2048
+_ROWS_IN_A_GROUP = 256
+_MOST_GROUP_BYTES = 2**24
 _MEASURED_ROWS = 63
 
 
 class PackRows(InGroups):
     """Packs each group by itself."""
 
-    def __init__(self, stored: Source, steps: Steps, pack: Pack) -> None:
+    def __init__(self, stored: Source, steps: StepList, pack: Pack) -> None:
         def finish(examples: Examples) -> tuple[dict[Path, FeatureSpec], dict[str, Deferred]]:
             found = lists_to_pack(examples, pack).items()
             return {path: x[0] for path, x in found}, {"/".join(path): x[1] for path, x in found}
 
         super().__init__(stored, steps, finish, pack)
         self._has_fixed_counts &= not any(x.has_random_sizes for x in self.columns.values())
-        self._pack, self._flow = pack, np.zeros(2, np.int64)
+        self._pack = pack
+        self._flow = np.zeros(2, np.int64)
         marks = {mark: marks_spec(pack) for path in self.specs for mark in marks_of(path)}
         schema = Schema.from_leaves(self.specs | marks)
         empty = {key: ops.empty_column(spec) for key, spec in schema.specs.items()}
@@ -75,14 +78,16 @@ class PackRows(InGroups):
         room = self._pack.length
         lists, origins = self._made(rows, options.epoch)
         lengths = self._lengths(lists)
-        lengths = pieces_of(lengths, room) if self._pack.split else lengths
+        if self._pack.split:
+            lengths = pieces_of(lengths, room)
         for row, number in np.argwhere(lengths > room)[:1].tolist():
             raise DataError(
                 f"{self.runner.place(rows, int(origins[row]))}: feature "
                 f"{stored_name(list(self.specs)[number])!r} has {lengths[row, number]:,} items, "
                 f"more than {self._pack} holds. {TOO_LONG}"
             )
-        if not len(lengths := lengths[lengths.any(axis=1)]):
+        lengths = lengths[lengths.any(axis=1)]
+        if not len(lengths):
             return rows_of_ids(np.zeros(0, np.int64))
         places = packing(lengths, room)
         count = int(places.rows.max()) + 1
@@ -92,8 +97,10 @@ class PackRows(InGroups):
         packed = {}
         self._flow += len(lengths), count
         for number, (path, spec) in enumerate(self.specs.items()):
-            own, firsts = lengths[:, number], places.rows * room + places.starts[:, number]
-            cells, inner = ranges(firsts, own), spec.shape[1:]
+            own = lengths[:, number]
+            firsts = places.rows * room + places.starts[:, number]
+            cells = ranges(firsts, own)
+            inner = spec.shape[1:]
             values = np.full((count * room, *inner), filler(spec))
             values[cells] = ops.as_objects(lists["/".join(path)].values).reshape(-1, *inner)
             segments, positions = np.zeros((2, count * room), np.int32)

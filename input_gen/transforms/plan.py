@@ -15,9 +15,9 @@ from collections.abc import Callable
 from input_gen.engine.source import Source
 from input_gen.engine.steps.examples import key_named
 from input_gen.engine.steps.finish import finished
-from input_gen.engine.steps.remake import Remake
+from input_gen.engine.steps.materialize import Materialize
 from input_gen.engine.steps.select import Select
-from input_gen.engine.steps.steps import Steps
+from input_gen.engine.steps.step_list import StepList
 from input_gen.errors import NoSpecs, SpecError, unknown
 from input_gen.specs.schema import Schema, Specs, stored_name
 from input_gen.transforms.pack import Pack
@@ -35,7 +35,7 @@ class StagePlan:
     `workers` is the generator's option, for a `PyMap`.
     """
 
-    steps: Steps
+    steps: StepList
     pack: Pack | None = None
     workers: int | None = 0
 
@@ -71,29 +71,29 @@ class StagePlan:
                 source = Select(source, self._weights_before(at) + self.steps[at : at + 1])
         return source
 
-    def remaking(self, source: Source) -> Source:
+    def materializing(self, source: Source) -> Source:
         if self.pack:
             steps = self._after_selecting(len(self.steps))
             return PackRows(*self._through_python(source, steps, is_counted=True), self.pack)
-        if self._remaking > self._selecting:
-            steps = self._after_selecting(self._remaking)
+        if self._materializing > self._selecting:
+            steps = self._after_selecting(self._materializing)
             source, steps = self._through_python(source, steps, is_counted=True)
             if steps:
-                return Remake(source, steps)
+                return Materialize(source, steps)
         return source
 
     def finishing(self, source: Source) -> Source:
         if self.pack:
             return source
-        if self._remaking > self._selecting:
-            rest = self.steps[self._remaking :]
+        if self._materializing > self._selecting:
+            rest = self.steps[self._materializing :]
         else:
             rest = self._after_selecting(len(self.steps))
         return finished(*self._through_python(source, rest, is_counted=False))
 
     def _through_python(
-        self, source: Source, steps: Steps, *, is_counted: bool
-    ) -> tuple[Source, Steps]:
+        self, source: Source, steps: StepList, *, is_counted: bool
+    ) -> tuple[Source, StepList]:
         """The source after the last of these steps that is Python, and the steps that are left."""
         while any(step.is_python for step in steps):
             stop = next(at for at, step in enumerate(steps, 1) if step.is_python)
@@ -106,7 +106,7 @@ class StagePlan:
                 continue
             start = _last_that_counts(own)
             if start:
-                source = Remake(source, own[:start])
+                source = Materialize(source, own[:start])
             source = PythonMap(source, own[start:], self.workers, is_counted=is_counted)
         return source, steps
 
@@ -116,17 +116,17 @@ class StagePlan:
         return next(others, len(self.steps))
 
     @property
-    def _remaking(self) -> int:
+    def _materializing(self) -> int:
         return _last_that_counts(self.steps)
 
-    def _weights_before(self, at: int) -> Steps:
+    def _weights_before(self, at: int) -> StepList:
         return self.steps[:at].only(lambda step: isinstance(step, Weight))
 
-    def _after_selecting(self, stop: int) -> Steps:
+    def _after_selecting(self, stop: int) -> StepList:
         """Stored rows cannot take up a weight, so it is worked out again when they are decoded."""
         return self._weights_before(self._selecting) + self.steps[self._selecting : stop]
 
 
-def _last_that_counts(steps: Steps) -> int:
+def _last_that_counts(steps: StepList) -> int:
     """How many steps there are up to the last one that changes the number of examples."""
     return max((at for at, x in enumerate(steps, 1) if x.drops or x.cuts), default=0)

@@ -24,7 +24,7 @@ from input_gen.engine.source import (
     with_epochs,
 )
 from input_gen.engine.steps.runner import Runner, with_objects
-from input_gen.engine.steps.steps import Steps
+from input_gen.engine.steps.step_list import StepList
 from input_gen.engine.workers.user_code import UserCode
 from input_gen.engine.workers.work import Failure, MapExamples, Request
 from input_gen.errors import DataError, SpecError, listing
@@ -35,7 +35,9 @@ from input_gen.specs.structure import Path, flatten
 from input_gen.transforms.each import leaves_of
 from input_gen.transforms.py_map import PyMap
 
-_SAMPLE_ROWS, _SAMPLE_BYTES, _ROWS_REPEATED = 32, 2**25, 8
+_SAMPLE_ROWS = 32
+_SAMPLE_BYTES = 2**25
+_ROWS_REPEATED = 8
 _INFERRED = (
     " That spec follows from the first results of {}. To state another, give PyMap a feature_spec "
     "or a label_spec."
@@ -53,7 +55,7 @@ class PythonMap(Wrapper):
     def __init__(
         self,
         inner: Source,
-        steps: Steps,
+        steps: StepList,
         workers: int | None,
         *,
         is_counted: bool,
@@ -62,7 +64,9 @@ class PythonMap(Wrapper):
         for fault in inner.first_faults():
             raise DataError(str(fault))
         place, step = steps.placed[-1]
-        self._steps, self._step, self._is_counted = steps, cast(PyMap, step), is_counted
+        self._steps = steps
+        self._step = cast(PyMap, step)
+        self._is_counted = is_counted
         self.is_lazy = True
         self._place = inner.decoder.stored.place_of
         self._runner = Runner(inner, steps[:-1], crops_at_random=True)
@@ -123,7 +127,8 @@ class PythonMap(Wrapper):
         return Request(inputs, seeds), hidden
 
     def _results(self, request: Request, ids: np.ndarray) -> list[dict[Path, Any]]:
-        step, results = self._step, []
+        step = self._step
+        results = []
         for at, each in enumerate(self._code.each(request, lambda at: self._place(int(ids[at])))):
             if isinstance(each, Failure):
                 message = f"{self._place(int(ids[at]))}: {step} {each.text}"
@@ -136,7 +141,8 @@ class PythonMap(Wrapper):
 
     def _mapped(self, rows: Rows) -> Rows:
         request, hidden = self._request(rows)
-        results, known = self._results(request, ids_of(rows)), set(self._paths.values())
+        results = self._results(request, ids_of(rows))
+        known = set(self._paths.values())
         for at, each in enumerate(results):
             if not known.issuperset(each):
                 raise DataError(
@@ -158,7 +164,8 @@ class PythonMap(Wrapper):
     def _first_examples(self) -> tuple[list[dict[Path, Any]], list[dict[Path, Any]]]:
         """Some examples before and after the function."""
         given: list[dict[Path, Any]] = []
-        seeds, ids = [], []
+        seeds = []
+        ids = []
         for stored in self._runner.first_rows():
             rows = self.inner.fetch(stored[: _SAMPLE_ROWS - len(given)])
             request = self._request(rows)[0]

@@ -57,16 +57,20 @@ class Sample(Step):
             )
         for value in (x for x in rates if np.ndim(x) or x != x):
             raise SpecError(f"Sample lists {value!r}, which its key cannot have or equal.")
-        self.key, self.rates = as_key(key, "Sample"), dict(rates)
+        self.key = as_key(key, "Sample")
+        self.rates = dict(rates)
         self.weight_key = None if weight_key is None else as_key(weight_key, "weight_key")
-        self.keys_read, self.added_weight = (key,), weight_key
+        self.keys_read = (key,)
+        self.added_weight = weight_key
 
     def _arguments(self) -> list[str]:
         return [repr(self.key), repr(self.rates)]
 
     def steps_in(self, mode: str) -> list[Step]:
         own = super().steps_in(mode)
-        return [*own, Weight(self.weight_key, self if own else None)] if self.weight_key else own
+        if self.weight_key:
+            return [*own, Weight(self.weight_key, self if own else None)]
+        return own
 
     def build(self, examples: Examples, place: int) -> Examples:
         key = derive(examples.seed, "sample", place)
@@ -110,13 +114,15 @@ class Weight(Step):
 
     def __init__(self, key: str, sample: Sample | None) -> None:
         super().__init__(EVERY_MODE)
-        self.added_weight, self._sample = key, sample
+        self.added_weight = key
+        self._sample = sample
 
     def _arguments(self) -> list[str]:
         return [repr(self.added_weight)]
 
     def build(self, examples: Examples, place: int) -> Examples:
-        schema, key = examples.schema, f"{FEATURES}/{self.added_weight}"
+        schema = examples.schema
+        key = f"{FEATURES}/{self.added_weight}"
         if not isinstance(schema.features, Mapping):
             raise SpecError("Sample's weight_key adds a feature, so the features must be a dict.")
         rates = examples.filled(1, dtypes.float64)

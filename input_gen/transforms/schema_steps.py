@@ -38,7 +38,9 @@ class Only(Without):
         features = {path for path in examples.schema.paths.values() if path[0] == FEATURES}
         others = features.difference(self.paths)
         # If nothing would be left, the check against the model's specs says what is amiss.
-        return examples if others == features else Without(others).build(examples, place)
+        if others == features:
+            return examples
+        return Without(others).build(examples, place)
 
 
 class Unpadded(Step):

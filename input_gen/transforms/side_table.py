@@ -66,7 +66,9 @@ def as_codes(own_ops: Ops, keys: Any, spec: FeatureSpec, by_text: bool) -> Any:
     if by_text:
         return own_ops.hash_buckets(own_ops.as_text(keys), 2**63 - 1)
     codes = own_ops.cast(keys, dtypes.int64)
-    return codes * MICROSECONDS_IN_A_DAY if spec.time_unit == DAY else codes
+    if spec.time_unit == DAY:
+        return codes * MICROSECONDS_IN_A_DAY
+    return codes
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -120,7 +122,8 @@ class Contents:
         order = np.argsort(codes, kind="stable")
         for at in np.flatnonzero(np.diff(codes[order]) == 0)[:1]:
             (twice,) = self.keys[order[at : at + 1]].tolist()
-            twice = twice.decode(errors="replace") if isinstance(twice, bytes) else twice
+            if isinstance(twice, bytes):
+                twice = twice.decode(errors="replace")
             raise DataError(
                 f"The side table of a Join has the key {twice!r} in rows {order[at]} and "
                 f"{order[at + 1]}. Keep one row for each key."
@@ -136,7 +139,9 @@ class SideTable:
     """
 
     def __init__(self, key: str, *, has_default_row: bool, is_pinned: bool = False) -> None:
-        self.key, self._has_default_row, self._is_pinned = key, has_default_row, is_pinned
+        self.key = key
+        self._has_default_row = has_default_row
+        self._is_pinned = is_pinned
         self._lock = threading.Lock()
         self._state: object = None
         self._by_specs: dict[str, Contents] = {}
@@ -152,14 +157,16 @@ class SideTable:
             state = [stored.origin.content_key for _, stored in source.stored_sources()]
             state += [join.digest() for join in transform_options(table).joins.values()]
             if state != self._state and not self._is_pinned:
-                self._state, self._by_specs = state, {}
+                self._state = state
+                self._by_specs = {}
             specs = repr(sorted(source.schema.specs.items()))
             if specs not in self._by_specs:
                 self._by_specs[specs] = self._read(table, source.schema)
             return self._by_specs[specs]
 
     def _read(self, table: InputGenerator, schema: Schema) -> Contents:
-        if (key := key_named(self.key, schema)) is None:
+        key = key_named(self.key, schema)
+        if key is None:
             names = map(stored_name, schema.paths.values())
             raise SpecError(f"A Join's table: {unknown('key', self.key, names)} Or set table_key.")
         if example_shape(schema.specs[key]) not in ((), (1,)):
@@ -172,7 +179,8 @@ class SideTable:
                 "nothing. Remove that row."
             )
         # The marks that the table's own specs ask for are features. The others stay hidden.
-        nulls, visible_marks = {}, set()
+        nulls = {}
+        visible_marks = set()
         for own, path in schema.paths.items():
             mark = beside(path, "is_null")
             if schema.specs[own].keep_null:
@@ -225,7 +233,8 @@ def _codes(keys: np.ndarray, spec: FeatureSpec, by_text: bool) -> np.ndarray:
 def _default_row(spec: FeatureSpec, *, is_mark: bool) -> Column:
     if is_mark and spec.dtype == dtypes.bool:
         return np.ones(1, bool)
-    kind, shape = spec.dtype.as_numpy_dtype, example_shape(spec)
+    kind = spec.dtype.as_numpy_dtype
+    shape = example_shape(spec)
     if None in shape and (spec.is_sequence or spec.default in (None, ())):
         is_nested = spec.is_sequence and None in spec.shape
         sizes = np.array([[size or 0 for size in shape[is_nested:]]], np.int64)

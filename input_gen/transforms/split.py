@@ -40,7 +40,9 @@ class Split(Step):
                 f"Split needs shares with 0 <= start < stop <= 1, such as 0 and 0.9, but they are "
                 f"{start!r} and {stop!r}."
             )
-        self.key, self.start, self.stop = as_key(key, "Split"), float(start), float(stop)
+        self.key = as_key(key, "Split")
+        self.start = float(start)
+        self.stop = float(stop)
         self.keys_read = (key,)
 
     def _arguments(self) -> list[str]:

@@ -22,7 +22,7 @@ from input_gen.engine.source import Flow, Origin, ReadOptions, Source
 from input_gen.engine.steps.examples import Examples, key_named, unseen_key
 from input_gen.engine.steps.groups import InGroups
 from input_gen.engine.steps.step import Step
-from input_gen.engine.steps.steps import Steps
+from input_gen.engine.steps.step_list import StepList
 from input_gen.errors import DataError, NothingLeft, SpecError, listing
 from input_gen.lazy import eagerly
 from input_gen.order.seeds import permutation
@@ -66,7 +66,7 @@ class TransformRows(InGroups):
         later: The steps that come after those, which may need its nulls or its rows' identities.
     """
 
-    def __init__(self, stored: Source, steps: Steps, later: Sequence[Step]) -> None:
+    def __init__(self, stored: Source, steps: StepList, later: Sequence[Step]) -> None:
         self._steps = steps
         self._step = cast(ArrowStep, steps.placed[-1][1])
         self._flow = np.zeros(2, np.int64)

@@ -81,7 +81,8 @@ class Windows(Step):
 
     def _spec(self, spec: FeatureSpec) -> FeatureSpec:
         step = example_shape(spec)[1:]
-        varies, holds_frames = None in step, is_image(spec) and len(step) == 3
+        varies = None in step
+        holds_frames = is_image(spec) and len(step) == 3
         limits = spec.max_shape and varies and (self.size, *spec.max_shape[1:])
         return FeatureSpec(
             (self.size, *step),

@@ -16,9 +16,11 @@ BINS = 12
 """A number is also given as its place within each of so many ranges of equal count."""
 CYCLES = {"day": (7, 365.2425), "microsecond": (86_400e6, 7 * 86_400e6, 365.2425 * 86_400e6)}
 
-_MOST_PLACES, _ROWS_OF_AN_ID = 4096, 3
+_MOST_PLACES = 4096
+_ROWS_OF_AN_ID = 3
 _NAMES_AN_ID = re.compile(r"(.*[\W_]|)(ids?|key|code|zip|user|item)|.*[a-z](Id|ID)", re.IGNORECASE)
-_STEPS_OF_FLOAT32_IN_A_SCALE, _FENCE = 1000, 1.5
+_STEPS_OF_FLOAT32_IN_A_SCALE = 1000
+_FENCE = 1.5
 _NORMAL = [statistics.NormalDist().inv_cdf(share) for share in np.linspace(0.02, 0.98, BINS + 1)]
 
 _log = logging.getLogger("input_gen")
@@ -77,7 +79,11 @@ class Column:
 
 
 def kind_of(dtype: str) -> str:
-    return "text" if dtype == "string" else "float" if "float" in dtype else "whole"
+    if dtype == "string":
+        return "text"
+    if "float" in dtype:
+        return "float"
+    return "whole"
 
 
 def column_of(
@@ -93,7 +99,8 @@ def column_of(
 
     `version` is as `Layout.began_with`.
     """
-    kind, (least, most) = kind_of(facts["dtype"]), facts["length"]
+    kind = kind_of(facts["dtype"])
+    (least, most) = facts["length"]
     is_vector = least == most > 1 and kind != "text" and (kind == "float" or not is_list)
     ids = _different_ids(facts, *rows) if kind != "float" and not time_unit else 0
     if is_vector and (most > _MOST_PLACES or "complex" in facts["dtype"]):
@@ -147,7 +154,8 @@ def with_precision(column: Column, facts: Facts) -> Column:
 
 def centre_and_scale(facts: Facts) -> tuple[float, float]:
     """The median, and a deviation that a few wild values do not move."""
-    if not (quantiles := facts["quantiles"]):
+    quantiles = facts["quantiles"]
+    if not quantiles:
         return 0.0, 1.0
     spans = (
         (quantiles[100 - at] - quantiles[at]) / normal for at, normal in ((10, 2.56), (1, 4.65))
@@ -179,7 +187,8 @@ def _seen_ids(facts: Facts) -> int:
 
 def _even_ids(facts: Facts, analyzed: int, rows: int) -> float:
     """How many equally common ids would show so many different ones in the analyzed rows."""
-    seen, count = _seen_ids(facts), max(facts["count"], 1)
+    seen = _seen_ids(facts)
+    count = max(facts["count"], 1)
     candidates = np.geomspace(seen, max(count * rows / analyzed, seen), 200)
     shown = candidates * -np.expm1(-count / candidates)
     return float(candidates[min(int(np.searchsorted(shown, seen)), len(candidates) - 1)])

@@ -20,10 +20,14 @@ from input_gen.modeling import listing
 from .columns import CYCLES, Column, Number
 from .id_table import ID_BITS
 
-IDS, NUMBERS, PACKED_LISTS = " ids", " numbers", " pooled"
+IDS = " ids"
+NUMBERS = " numbers"
+PACKED_LISTS = " pooled"
 NULL_SUFFIX = "_is_null"
 
-_NULL_ID, _FRACTION_ID, _FAR = -(2**63), -(2**63) + 1, 1e6
+_NULL_ID = -(2**63)
+_FRACTION_ID = -(2**63) + 1
+_FAR = 1e6
 _SLOPE_BEYOND_A_FENCE = 0.2
 
 
@@ -49,18 +53,21 @@ def encode(columns: Sequence[Column], features: Mapping[str, Any]) -> dict[str, 
         columns of ids]`. And if there are lists of ids, `PACKED_LISTS`: a ragged list of all their
         items, with the number of each one's column above its `ID_BITS`. An empty one is left out.
     """
-    if absent := [column.name for column in columns if column.name not in features]:
+    absent = [column.name for column in columns if column.name not in features]
+    if absent:
         raise ig.SpecError(f"The model was trained on {listing(absent)}, which this input lacks.")
     first = features[columns[0].name]
     rows = first.nrows() if isinstance(first, tf.RaggedTensor) else tf.shape(first, tf.int64)[0]
-    numbers, ids = [tf.zeros([rows, 0], tf.float64)], [tf.zeros([rows, 0], tf.int64)]
+    numbers = [tf.zeros([rows, 0], tf.float64)]
+    ids = [tf.zeros([rows, 0], tf.int64)]
     groups = collections.defaultdict(list)
     lists: list[tf.RaggedTensor] = []
     for column in (each for each in columns if each.form == "single"):
         groups[column.kind, column.needs_float64, column.time_unit and column.name].append(column)
     for own in groups.values():
         own_numbers, own_ids = _singles(own, features)
-        numbers, ids = numbers + own_numbers, ids + own_ids
+        numbers = numbers + own_numbers
+        ids = ids + own_ids
     for column in (each for each in columns if each.form != "single"):
         items = _as_lists(features[column.name], is_padded=column.form == "list")
         numbers.append(
@@ -93,20 +100,23 @@ def _fenced(scaled: tf.Tensor, facts: Sequence[Number]) -> tf.Tensor:
 
 
 def _singles(columns: Sequence[Column], features: Mapping[str, Any]) -> tuple[list[Any], list[Any]]:
-    tensors, kind = [features[column.name] for column in columns], columns[0].kind
+    tensors = [features[column.name] for column in columns]
+    kind = columns[0].kind
     marks = [features.get(column.name + NULL_SUFFIX) for column in columns]
     if kind == "text":  # A null is the empty string, and so an id like any other.
         return [], [_hashed(_stacked(tensors, tf.string), columns, kind)]
     values = _as_numbers(tensors, columns[0])
     is_null = tf.math.is_nan(values)
-    if marked := [mark for mark in marks if mark is not None]:
+    marked = [mark for mark in marks if mark is not None]
+    if marked:
         nothing = tf.zeros_like(marked[0])
         is_null |= _stacked([nothing if mark is None else mark for mark in marks], tf.bool)
     numbers = [tf.where(is_null, np.float64("nan"), values)]
     for period in CYCLES.get(str(columns[0].time_unit), ()):
         angle = numbers[0] % period * (2 * math.pi / period)
         numbers += [tf.sin(angle), tf.cos(angle)]
-    if not (places := [at for at, column in enumerate(columns) if column.ids]):
+    places = [at for at, column in enumerate(columns) if column.ids]
+    if not places:
         return numbers, []
     whole = _stacked([tensors[at] for at in places], tf.int64)
     values, is_null = (tf.gather(each, places, axis=1) for each in (values, is_null))
@@ -125,7 +135,9 @@ def _stacked(tensors: Sequence[Any], dtype: tf.DType) -> tf.Tensor:
     parts = [tf.reshape(x, [-1, len(own)]) for x, own in zip(stacks, groups.values(), strict=True)]
     whole = tf.concat([x if x.dtype == dtype else tf.cast(x, dtype) for x in parts], axis=1)
     order = [at for own in groups.values() for at in own]
-    return whole if len(groups) == 1 else tf.gather(whole, np.argsort(order), axis=1)
+    if len(groups) == 1:
+        return whole
+    return tf.gather(whole, np.argsort(order), axis=1)
 
 
 def _as_numbers(tensors: Sequence[Any], like: Column) -> tf.Tensor:
@@ -145,7 +157,8 @@ def _hashed(values: tf.Tensor, columns: Sequence[Column], kind: str) -> tf.Tenso
 def _as_lists(tensor: Any, *, is_padded: bool) -> tf.RaggedTensor:
     """Each row's values, flat."""
     if isinstance(tensor, tf.SparseTensor):
-        owners, rows = tensor.indices[:, 0], tensor.dense_shape[0]
+        owners = tensor.indices[:, 0]
+        rows = tensor.dense_shape[0]
         return tf.RaggedTensor.from_value_rowids(tensor.values, owners, rows, validate=False)
     if isinstance(tensor, tf.RaggedTensor):
         return tensor.merge_dims(1, -1)
@@ -158,13 +171,16 @@ def _as_lists(tensor: Any, *, is_padded: bool) -> tf.RaggedTensor:
 
 
 def _vector(column: Column, items: tf.RaggedTensor, features: Mapping[str, Any]) -> tf.Tensor:
-    size, lengths = len(column.numbers), items.row_lengths()
+    size = len(column.numbers)
+    lengths = items.row_lengths()
     values = _as_numbers([items.values], column)[:, 0]
     problem = f"feature {column.name} must have {size} numbers or none, as it had in training."
     values = modeling.require(tf.equal(lengths, size) | tf.equal(lengths, 0), values, problem)
     matrix = items.with_values(values).to_tensor(np.float64("nan"), shape=[None, size])
     is_null = features.get(column.name + NULL_SUFFIX)
-    return matrix if is_null is None else tf.where(is_null[:, None], np.float64("nan"), matrix)
+    if is_null is None:
+        return matrix
+    return tf.where(is_null[:, None], np.float64("nan"), matrix)
 
 
 def _of_a_list(column: Column, items: tf.RaggedTensor, _: Any) -> tf.Tensor:

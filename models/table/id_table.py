@@ -12,12 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-WIDTH, BUCKET, ID_BITS = 8, 8, 48
+WIDTH = 8
+BUCKET = 8
+ID_BITS = 48
 ROW = WIDTH + 2
-_SQUARES, _COUNT = WIDTH, WIDTH + 1
+_SQUARES = WIDTH
+_COUNT = WIDTH + 1
 
-_LEAST_ROWS, _ROOMY_ROWS = 2**12, 2**20
-_HALF_TRUSTED, _PRIOR, _LEAST_SQUARES = 5.0, 5.0, 0.1
+_LEAST_ROWS = 2**12
+_ROOMY_ROWS = 2**20
+_HALF_TRUSTED = 5.0
+_PRIOR = 5.0
+_LEAST_SQUARES = 0.1
 
 
 class Rows(NamedTuple):
@@ -49,8 +55,10 @@ def look_up(table: Any, owners: Any, ids: tf.Tensor) -> tuple[tf.Tensor, Rows]:
     """
     ids, which = tf.unique(tf.bitwise.bitwise_and(ids, 2**ID_BITS - 1))
     buckets = tf.bitwise.bitwise_and(ids, int(owners.shape[0]) - 1)
-    found, own = tf.gather(owners, buckets), tf.cast(ids, tf.float64)[:, None]
-    is_own, is_free = tf.equal(found, own), tf.equal(found, 0)
+    found = tf.gather(owners, buckets)
+    own = tf.cast(ids, tf.float64)[:, None]
+    is_own = tf.equal(found, own)
+    is_free = tf.equal(found, 0)
     # Ids prefer rows in different orders, so that two in one batch seldom claim the same.
     orders = np.array([np.roll(np.arange(BUCKET), shift) for shift in range(BUCKET)], np.float32)
     ranks = tf.gather(orders, tf.bitwise.right_shift(ids, ID_BITS - 3))
@@ -61,7 +69,8 @@ def look_up(table: Any, owners: Any, ids: tf.Tensor) -> tuple[tf.Tensor, Rows]:
 
     places = buckets * BUCKET + slots
     rows = tf.gather(table, places)
-    embeddings, counts = rows[:, :WIDTH], tf.stop_gradient(rows[:, _COUNT:])
+    embeddings = rows[:, :WIDTH]
+    counts = tf.stop_gradient(rows[:, _COUNT:])
     uses = tf.math.unsorted_segment_sum(tf.ones(tf.shape(which)), which, tf.size(ids))
     # An id that has come only once or twice would be learnt by heart, so it counts for little.
     more = tf.nn.relu(counts - 1)
@@ -102,7 +111,8 @@ class RowAdagrad(tf.compat.v1.train.Optimizer):
             self._resource_apply_sparse_duplicate_indices = self._resource_apply_sparse
 
     def _resource_apply_sparse(self, change: tf.Tensor, table: Any, places: tf.Tensor) -> Any:
-        gradient, added = change[:, :WIDTH], change[:, WIDTH:]
+        gradient = change[:, :WIDTH]
+        added = change[:, WIDTH:]
         squares = tf.reduce_mean(tf.square(gradient), axis=1, keepdims=True)
         before = tf.gather(table, places)[:, _SQUARES:_COUNT]
         step = gradient * (tf.math.rsqrt(before + squares + _LEAST_SQUARES) * -self._rate)

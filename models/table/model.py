@@ -27,7 +27,8 @@ from .stopping import Validation
 from .tasks import TASKS
 from .trainer import WEIGHT, Trainer, targets_of, weights_of
 
-_HIDDEN_UNITS, _LEARNING_RATE = (64, 64), 0.005
+_HIDDEN_UNITS = (64, 64)
+_LEARNING_RATE = 0.005
 
 _log = logging.getLogger("input_gen")
 
@@ -78,7 +79,9 @@ class TableModel(ig.Model):
             raise ValueError(f"positive_labels is for a binary task, but task is {task!r}.")
         is_single = isinstance(positive_labels, str | bytes | int | float)
         self.positive_labels: Any = [positive_labels] if is_single else positive_labels
-        self.task, self.hidden_units, self.dropout = task, hidden_units, dropout
+        self.task = task
+        self.hidden_units = hidden_units
+        self.dropout = dropout
         self.max_ids = operator.index(max_ids)
         if max_ids < id_table.BUCKET:
             raise ValueError(f"max_ids must be {id_table.BUCKET} or more, but it is {max_ids!r}.")
@@ -121,14 +124,17 @@ class TableModel(ig.Model):
                 f"{type(self).__name__} has no analysis of the data. Train it with train_eval, or "
                 "make it with analysis=ig.analyze(generator)."
             )
-        if earlier := self._as_first_trained(getattr(config, "model_dir", None)):
+        earlier = self._as_first_trained(getattr(config, "model_dir", None))
+        if earlier:
             return earlier.model_fn(features, labels, mode, params, config)
-        task, network = self.layout.task, self._network()
+        task = self.layout.task
+        network = self._network()
         mark_version(self.layout.began_with)
         state = State(network, getattr(config, "tf_random_seed", 0) or 0, training=mode == "train")
         scaffold = tf.compat.v1.train.Scaffold(saver=state.saver(config))
         spec = functools.partial(ig.load_estimator().EstimatorSpec, mode, scaffold=scaffold)
-        features = features if is_encoded(features) else self._packed(features, labels)
+        if not is_encoded(features):
+            features = self._packed(features, labels)
         if mode == "train":
             trainer = Trainer(self, self.layout, network, state, self.first_pass, self.validation)
             loss, train_op = trainer.step(features, labels)
@@ -137,7 +143,8 @@ class TableModel(ig.Model):
         predictions = self._outputs_named(task.predictions(outputs))
         if mode == ig.load_estimator().ModeKeys.PREDICT:
             return spec(predictions, export_outputs=self._signatures(predictions))
-        targets, weights = targets_of(self, task, labels), weights_of(features)
+        targets = targets_of(self, task, labels)
+        weights = weights_of(features)
         vectors = task.vectors(outputs, targets)
         modeling.publish(labels=targets, weights=weights, vectors=vectors)
         means = modeling.means(modeling.mask_of(features), weights, vectors)
@@ -232,7 +239,8 @@ class TableModel(ig.Model):
             bound.followed_folder = model_dir if train_input is None else None
             return bound
         bound.layout = earlier or self.layout
-        survey, planner = modeling.Survey(train_input.for_model(bound)), self._planner()
+        survey = modeling.Survey(train_input.for_model(bound))
+        planner = self._planner()
         layout = planner.later(earlier, survey) if earlier else self.layout or planner.first(survey)
         if model_dir:
             _log.info("The label is %r, so the task is %s.", layout.task.label, layout.task)

@@ -17,11 +17,15 @@ from . import id_table
 from .columns import BINS, Column
 from .encoding import IDS, NUMBERS, PACKED_LISTS, code_of
 
-SCOPE, TABLE, OWNERS = "table_model", "ids/table", "ids/owners"
+SCOPE = "table_model"
+TABLE = "ids/table"
+OWNERS = "ids/owners"
 BY_COLUMN = ("numbers/kernel", "ids/kernel")
 
 _INPUTS_OF_A_NUMBER = 3 + BINS  # Itself in two forms, whether it is null, and its ranges.
-_SOFT_LIMIT, _HARD_LIMIT, _SPREAD_OF_BIASES = 4.0, 12.0, 0.3
+_SOFT_LIMIT = 4.0
+_HARD_LIMIT = 12.0
+_SPREAD_OF_BIASES = 0.3
 
 Weights = Mapping[str, Any]
 
@@ -59,8 +63,10 @@ class Network:
     def first_weights(self, seed: int) -> dict[str, Callable[[], tf.Tensor]]:
         """All but the table. An input that training has not varied yet has no say."""
         numbers = [number for column in self.columns for number in column.numbers]
-        ids, width = sum(bool(x.ids) for x in self.columns), sum(self.hidden_units[:1])
-        outputs, spread = len(self.start), 1 / math.sqrt(len(numbers) + ids)
+        ids = sum(bool(x.ids) for x in self.columns)
+        width = sum(self.hidden_units[:1])
+        outputs = len(self.start)
+        spread = 1 / math.sqrt(len(numbers) + ids)
         is_hidden = np.arange(outputs + width) >= outputs
         varies = [[len(x.edges) > 1] + [False] * (_INPUTS_OF_A_NUMBER - 1) for x in numbers]
         # Each is random numbers of a shape, times some factors.
@@ -89,14 +95,15 @@ class Network:
             values = tf.random.stateless_normal(shape, [seed, code_of(name) % 2**63])
             for factor in factors:
                 values *= np.asarray(factor, np.float32)
-            return (
-                values + np.append(self.start, np.zeros(width)) if name == "first/bias" else values
-            )
+            if name == "first/bias":
+                return values + np.append(self.start, np.zeros(width))
+            return values
 
         return {k: functools.partial(make, k, *x) for k, x in found.items() if math.prod(x[0])}
 
     def __call__(self, weights: Weights, batch: Mapping[str, Any], *, training: bool) -> Outputs:
-        first, looked_up = tf.identity(weights["first/bias"]), None
+        first = tf.identity(weights["first/bias"])
+        looked_up = None
         if "numbers/kernel" in weights:
             first += _times(self._expanded(batch[NUMBERS]), weights["numbers/kernel"])
         if "ids/kernel" in weights:
@@ -105,7 +112,8 @@ class Network:
         linear, hidden = tf.split(first, [len(self.start), -1], axis=1)
         for layer in range(1, len(self.hidden_units) + 1):
             hidden = hidden * tf.sigmoid(hidden)
-            hidden = tf.nn.dropout(hidden, self.dropout) if training and self.dropout else hidden
+            if training and self.dropout:
+                hidden = tf.nn.dropout(hidden, self.dropout)
             hidden = hidden @ weights[f"layer_{layer}/kernel"] + weights[f"layer_{layer}/bias"]
         return Outputs(linear + hidden if self.hidden_units else linear, looked_up)
 
@@ -114,12 +122,17 @@ class Network:
         facts = [number for column in self.columns for number in column.numbers]
         sources = np.arange(len(facts))[:, None] + len(facts) * np.array([0, 1, 2, *[1] * BINS])
         slopes, offsets, lows, highs = np.zeros((4, *sources.shape), np.float32)
-        slopes[:, :3], lows[:, :3], highs[:, :3] = 1, -_HARD_LIMIT, _HARD_LIMIT
+        slopes[:, :3] = 1
+        lows[:, :3] = -_HARD_LIMIT
+        highs[:, :3] = _HARD_LIMIT
         for at, number in enumerate(facts):
-            own, shares = slice(3, 3 + len(number.shares)), np.array(number.shares)
-            slopes[at, 1], slopes[at, own] = 1 / number.deviation, 1 / np.diff(number.edges)
+            own = slice(3, 3 + len(number.shares))
+            shares = np.array(number.shares)
+            slopes[at, 1] = 1 / number.deviation
+            slopes[at, own] = 1 / np.diff(number.edges)
             offsets[at, own] = -slopes[at, own] * number.edges[:-1] - shares
-            lows[at, own], highs[at, own] = -shares, 1 - shares
+            lows[at, own] = -shares
+            highs[at, own] = 1 - shares
         is_null = tf.math.is_nan(scaled)
         values = tf.where(is_null, 0.0, scaled)
         # Far values keep their order, and cannot swamp the rest.
@@ -136,7 +149,8 @@ class Network:
         own, looked_up = id_table.look_up(weights[TABLE], weights[OWNERS], ids)
         if lists is not None:
             own, items = tf.split(own, [tf.size(singles), -1])
-        rows, wanted = tf.shape(singles)[0], [x.form for x in self.columns if x.ids]
+        rows = tf.shape(singles)[0]
+        wanted = [x.form for x in self.columns if x.ids]
         found = [tf.reshape(own, [rows, wanted.count("single"), id_table.WIDTH])]
         if lists is not None:
             count = wanted.count("list")

@@ -11,9 +11,12 @@ from .network import BY_COLUMN
 
 LINEAR_STEPS = 300
 
-_FIRST_STRENGTH, _LAST_STRENGTH, _STEPS_TO_HALVE = 16.0, 0.5, 75
+_FIRST_STRENGTH = 16.0
+_LAST_STRENGTH = 0.5
+_STEPS_TO_HALVE = 75
 # For the linear part, and for the network.
-_RIDGE, _LASSO = np.array([10, 2], np.float32), np.array([0.4, 2], np.float32)
+_RIDGE = np.array([10, 2], np.float32)
+_LASSO = np.array([0.4, 2], np.float32)
 _LEAST_NORMS = {
     "numbers/kernel": np.array([0, 0.03], np.float32),
     "ids/kernel": np.array([0.5, 1.5], np.float32),

@@ -55,7 +55,8 @@ class Planner:
         """The table grows before new data could fill it."""
         if data == layout.sized_for:
             return layout
-        rows, names = layout.rows, [column.name for column in layout.columns if column.ids]
+        rows = layout.rows
+        names = [column.name for column in layout.columns if column.ids]
         if checkpoint and names and 2 * rows <= self.max_ids:
             ids = saved_ids(checkpoint) + survey.new_ids(names)
             rows = max(rows, id_table.rows_for(ids, self.max_ids))
@@ -78,14 +79,17 @@ class Planner:
             elif (varying := modeling.example_shape(spec).count(None)) > 1:
                 _log.warning("%r varies in several axes, so the model leaves it out.", name)
             else:
-                facts, analyzed = survey.analysis.features[name], survey.analysis.examples
-                rows, unit = (analyzed, survey.rows or analyzed), survey.time_unit_of(name)
+                facts = survey.analysis.features[name]
+                analyzed = survey.analysis.examples
+                rows = (analyzed, survey.rows or analyzed)
+                unit = survey.time_unit_of(name)
                 column = column_of(
                     name, facts, rows, is_list=bool(varying), time_unit=unit, version=version
                 )
                 if column and version > 1:
                     column = with_precision(column, facts)
-                    column = with_fences(column, facts) if isinstance(task, Regression) else column
+                    if isinstance(task, Regression):
+                        column = with_fences(column, facts)
                 found.append(column)
         if not any(found):
             raise ig.SpecError("No feature has values that this model can use.")

@@ -8,13 +8,14 @@ import numpy as np
 import tensorflow as tf
 
 from input_gen import modeling
-from input_gen.training.variables import copies_of
 
 from . import id_table
 from .network import BY_COLUMN, OWNERS, SCOPE, TABLE, Network
 
 _v1 = tf.compat.v1
-_AVERAGE, _COLUMNS, _VERSION = "average", "columns", "version"
+_AVERAGE = "average"
+_COLUMNS = "columns"
+_VERSION = "version"
 _GO_BACK = "Go back to the last run's settings, such as its hidden_units, or use a new folder."
 
 
@@ -74,14 +75,20 @@ def mark_version(version: int) -> None:
 
 
 def saved_version(checkpoint: str) -> int:
-    reader, name = tf.train.load_checkpoint(checkpoint), f"{SCOPE}/{_VERSION}"
-    return int(reader.get_tensor(name)) if reader.has_tensor(name) else 1
+    reader = tf.train.load_checkpoint(checkpoint)
+    name = f"{SCOPE}/{_VERSION}"
+    if reader.has_tensor(name):
+        return int(reader.get_tensor(name))
+    return 1
 
 
 def saved_ids(checkpoint: str) -> int:
     """How many its table holds."""
-    reader, name = tf.train.load_checkpoint(checkpoint), f"{SCOPE}/{OWNERS}"
-    return int(np.count_nonzero(reader.get_tensor(name))) if reader.has_tensor(name) else 0
+    reader = tf.train.load_checkpoint(checkpoint)
+    name = f"{SCOPE}/{OWNERS}"
+    if reader.has_tensor(name):
+        return int(np.count_nonzero(reader.get_tensor(name)))
+    return 0
 
 
 class _FittingSaver(tf.compat.v1.train.Saver):
@@ -144,4 +151,4 @@ def _for_new_blocks(name: str, target: Any, session: Any, are_new: np.ndarray) -
     """Either its weights or its embeddings are zero, so a new column changes no score at first."""
     if not (name.startswith(f"{SCOPE}/ids/") and are_new.any()):
         return 0
-    return session.run(copies_of(target)[0].initializer.inputs[1])[are_new]
+    return modeling.initial_value(session, target)[are_new]

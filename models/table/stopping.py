@@ -18,8 +18,13 @@ from input_gen import modeling
 from .penalties import LINEAR_STEPS
 from .state import State, variable
 
-_LEAST_STEPS, _MOST_STEPS, _LOOKS_IN_AN_EPOCH = 50, 1000, 4
-_PATIENCE, _LEAST_GAIN, _MOST_LOOKS, _DAYS_REMEMBERED = 8, 5e-4, 300, 4096
+_LEAST_STEPS = 50
+_MOST_STEPS = 1000
+_LOOKS_IN_AN_EPOCH = 4
+_PATIENCE = 8
+_LEAST_GAIN = 5e-4
+_MOST_LOOKS = 300
+_DAYS_REMEMBERED = 4096
 
 _log = logging.getLogger("input_gen")
 
@@ -57,7 +62,8 @@ class UntilNoBetter(tf.compat.v1.train.SessionRunHook):
     def __init__(
         self, validation: Validation, state: State, summed_loss: Callable[[Any], tf.Tensor]
     ) -> None:
-        self._validation, self._step = validation, tf.compat.v1.train.get_global_step()
+        self._validation = validation
+        self._step = tf.compat.v1.train.get_global_step()
         self._inputs = tf.nest.map_structure(
             lambda spec: tf.compat.v1.placeholder(spec.dtype, [None, *spec.shape[1:]]),
             tf.nest.flatten(validation.signature, expand_composites=True),
@@ -79,7 +85,8 @@ class UntilNoBetter(tf.compat.v1.train.SessionRunHook):
         self._finished = variable("stopping/finished", np.zeros(_DAYS_REMEMBERED, np.int64))
 
     def after_create_session(self, session: Any, coord: Any) -> None:
-        self._now, self._is_over = int(session.run(self._step)), False
+        self._now = int(session.run(self._step))
+        self._is_over = False
         if self._validation.data in session.run(self._finished):
             coord.request_stop()
         elif session.run(self._progress)[0] != self._validation.data:
@@ -99,7 +106,8 @@ class UntilNoBetter(tf.compat.v1.train.SessionRunHook):
             run_context.request_stop()
 
     def _look(self, session: Any, looks: int) -> None:
-        loss, (least, (data, began, in_vain)) = self._loss(session), session.run(self._known)
+        loss = self._loss(session)
+        (least, (data, began, in_vain)) = session.run(self._known)
         is_first = (looks - 1) * self._validation.interval < self._validation.steps_in_an_epoch
         # A gain smaller than one row's share of the loss may well be chance.
         if is_first or loss < least * (1 - max(1 / self._validation.rows, _LEAST_GAIN)):
@@ -125,4 +133,6 @@ class UntilNoBetter(tf.compat.v1.train.SessionRunHook):
             dict(zip(self._inputs, batch, strict=True)) for batch in self._validation.batches
         ]
         total, weight = np.sum([session.run(self._sums, feed) for feed in feeds], axis=0)
-        return float(total / weight) if weight else 0.0
+        if weight:
+            return float(total / weight)
+        return 0.0

@@ -91,7 +91,8 @@ class Binary(Task):
     def streams(
         self, outputs: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor, means: Any
     ) -> Any:
-        scores, (share, update) = tf.sigmoid(outputs[:, 0]), means["label/mean"]
+        scores = tf.sigmoid(outputs[:, 0])
+        (share, update) = means["label/mean"]
         return {
             "auc": modeling.area(targets, scores, weights, "ROC"),
             "auc_precision_recall": modeling.area(targets, scores, weights, "PR"),
@@ -204,7 +205,8 @@ def task_of(
     if wanted == "regression" and not is_text:
         centre, robust = centre_and_scale(facts)
         scale = max(robust, facts["deviation"] or 0)
-        scale = min(scale, 10 * robust) if version == 1 else scale
+        if version == 1:
+            scale = min(scale, 10 * robust)
         start = (facts["mean"] - centre) / scale
         return Regression(label=name, start=[float(start)], centre=centre, scale=scale)
     if wanted == "regression" or (len(classes or ()) < 2 and wanted == "multiclass"):

@@ -23,8 +23,10 @@ from .tasks import Regression, Task
 WEIGHT = " weight"
 
 _v1 = tf.compat.v1
-_AVERAGE_DECAY, _ID_RATE_FACTOR = 0.99, 40
-_ROOM_FOR_LISTS, _USUAL_BATCH = 8, 1024
+_AVERAGE_DECAY = 0.99
+_ID_RATE_FACTOR = 40
+_ROOM_FOR_LISTS = 8
+_USUAL_BATCH = 1024
 
 
 def targets_of(model: ig.Model, task: Task, labels: Any) -> tf.Tensor:
@@ -46,10 +48,13 @@ class Trainer:
 
     def step(self, batch: Mapping[str, Any], labels: Any) -> tuple[tf.Tensor, tf.Operation]:
         """The loss of an encoded batch, and the op that trains on it."""
-        task, variables, step = self.layout.task, self.state.weights, _v1.train.get_global_step()
+        task = self.layout.task
+        variables = self.state.weights
+        step = _v1.train.get_global_step()
         dense = {name: x.read_value() for name, x in variables.items()}
         outputs, looked_up = self.network(dense | self.state.table, batch, training=True)
-        losses, weights = task.losses(outputs, self._targets(labels)), weights_of(batch)
+        losses = task.losses(outputs, self._targets(labels))
+        weights = weights_of(batch)
         sums = tf.reduce_sum([modeling.mask_of(batch), weights], axis=1)
         rows, total = tf.unstack(modeling.over_replicas(sums, on_tpu=False))
         loss = tf.math.divide_no_nan(tf.reduce_sum(modeling.weighted(losses, weights)), total)
@@ -61,7 +66,8 @@ class Trainer:
             noise=noise,
             is_regression=isinstance(task, Regression),
         )
-        penalties = penalties.at(tf.cast(step, tf.float32)) if self.validation else penalties
+        if self.validation:
+            penalties = penalties.at(tf.cast(step, tf.float32))
         pairs = [
             (penalties.applied(name, x, gradient, len(task.start)), variables[name])
             for (name, x), gradient in zip(dense.items(), gradients, strict=False)
@@ -69,7 +75,8 @@ class Trainer:
         with tf.control_dependencies([loss]):
             updates = [self._averaging(dense, step)]
         if looked_up:
-            rate, is_new = self.model.learning_rate, step < self.first_pass.ends_at
+            rate = self.model.learning_rate
+            is_new = step < self.first_pass.ends_at
             of_ids = id_table.RowAdagrad((rate(step) if callable(rate) else rate) * _ID_RATE_FACTOR)
             changes = id_table.changes(
                 looked_up, gradients[-1] * rows, tf.cast(is_new, tf.float32), penalties.of_ids
@@ -91,17 +98,18 @@ class Trainer:
         def summed_loss(pair: Any) -> tf.Tensor:
             batch, labels = pair
             outputs = self.network(self.state.predicting, batch, training=False).values
-            losses, weights = (
-                self.layout.task.losses(outputs, self._targets(labels)),
-                weights_of(batch),
-            )
+            losses = self.layout.task.losses(outputs, self._targets(labels))
+            weights = weights_of(batch)
             return tf.reduce_sum([modeling.weighted(losses, weights), weights], axis=1)
 
-        return [UntilNoBetter(self.validation, self.state, summed_loss)] if self.validation else []
+        if self.validation:
+            return [UntilNoBetter(self.validation, self.state, summed_loss)]
+        return []
 
     def _averaging(self, dense: Mapping[str, tf.Tensor], step: Any) -> tf.Operation:
         """As an optimizer's step, it works under every strategy. The replicas' parts are summed."""
-        decay, averages = self.model.ema_decay or _AVERAGE_DECAY, self.state.averages
+        decay = self.model.ema_decay or _AVERAGE_DECAY
+        averages = self.state.averages
         lag = tf.maximum(1 - decay, 9 / (10 + tf.cast(step, tf.float32)))
         rate = lag / tf.distribute.get_strategy().num_replicas_in_sync
         gaps = [(averages[name] - x, averages[name]) for name, x in dense.items()]

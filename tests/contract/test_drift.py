@@ -15,7 +15,7 @@ from scipy.stats import ks_2samp
 import input_gen as ig
 from input_gen.training.contract.comparison import is_clear
 from input_gen.training.contract.profile import Profile
-from input_gen.training.contract.sample import Column, Sample
+from input_gen.training.contract.sample import Column, RowSample
 from input_gen_models import census_folder
 from tests.contract.nights import day, reading, saved, train, warnings_in
 from tests.helpers import saved_step
@@ -129,7 +129,7 @@ def moved(name, before, after):
         values = values.astype(object) if values.dtype.kind == "U" else values
         return Column(ig.FeatureSpec((), "float32"), False, len(values), 0, values)
 
-    sample = Sample(columns={}, is_whole=True, examples=len(before), faults=[], partitions=set())
+    sample = RowSample(columns={}, is_whole=True, examples=len(before), faults=[], partitions=set())
     profile = Profile.of(name, column(before), sample)
     stored = Profile(**json.loads(json.dumps(dataclasses.asdict(profile))))
     return stored.move_of(name, column(after))

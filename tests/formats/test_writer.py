@@ -136,3 +136,9 @@ def test_only_as_many_files_as_bad_records_may_be_gone(tmp_path):
     assert ids(ig.FilePatternInputGenerator(tmp_path, max_bad_records=2)) == [0]
     with pytest.raises(ig.DataError, match="is gone"):
         ids(ig.FilePatternInputGenerator(tmp_path, max_bad_records=1))
+
+
+def test_a_list_of_vectors_of_different_lengths_is_written(tmp_path):
+    ig.write_records({"x": [np.arange(1), np.arange(3)]}, tmp_path / "r")
+    (batch,) = ig.FilePatternInputGenerator(tmp_path).batches("eval")
+    assert batch["x"].tolist() == [[0, 0, 0], [0, 1, 2]]

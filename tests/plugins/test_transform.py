@@ -110,7 +110,8 @@ def test_one_that_changes_nothing_changes_nothing(data):
     spec = ig.FeatureSpec(shape, dtype, layout=layout, is_sequence=is_sequence)
 
     def value():
-        sizes = [size or data.draw(st.integers(0, 2)) for size in shape]
+        least = shape.count(None) - 1  # An empty list does not tell the sizes within it.
+        sizes = [size or data.draw(st.integers(least, 2)) for size in shape]
         bits = np.random.default_rng(sum(sizes)).integers(0, 2, sizes)
         return bits.astype(str) if dtype == "string" else bits
 

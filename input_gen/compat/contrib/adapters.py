@@ -12,7 +12,9 @@ _Transformation = Callable[[Any], Any]
 
 
 class ModeKeys:
-    TRAIN, EVAL, INFER = "train", "eval", "infer"
+    TRAIN = "train"
+    EVAL = "eval"
+    INFER = "infer"
 
 
 def batch_and_drop_remainder(batch_size: Any) -> _Transformation:

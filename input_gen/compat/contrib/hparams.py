@@ -19,9 +19,11 @@ def parse_values(
     found: dict[Any, Any] = {}
     at = 0
     while at < len(values):
-        if not (match := _ASSIGNMENT.match(values, at)) or None not in (match[2], match[3]):
+        match = _ASSIGNMENT.match(values, at)
+        if not match or None not in (match[2], match[3]):
             raise ValueError(f"Malformed hyperparameter value: {values[at:]}")
-        (name, index, items, text), at = match.groups(), match.end()
+        (name, index, items, text) = match.groups()
+        at = match.end()
         if name not in type_map:
             if ignore_unknown:
                 continue
@@ -49,7 +51,8 @@ class HParams:
     def add_hparam(self, name: str, value: Any) -> None:
         if getattr(self, name, None) is not None:
             raise ValueError(f"Hyperparameter name is reserved: {name}")
-        if (is_list := isinstance(value, list | tuple)) and not value:
+        is_list = isinstance(value, list | tuple)
+        if is_list and not value:
             raise ValueError(f"The list {name} is empty, so its type is not known.")
         self._hparam_types[name] = type(value[0] if is_list else value), is_list
         setattr(self, name, value)
@@ -64,7 +67,9 @@ class HParams:
     def get(self, key: str, default: Any = None) -> Any:
         if key in self and default is not None:
             self._checked(key, default)
-        return getattr(self, key) if key in self else default
+        if key in self:
+            return getattr(self, key)
+        return default
 
     def values(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._hparam_types}
@@ -106,13 +111,17 @@ class HParams:
         kind, is_list = self._hparam_types[name]
         if is_list != isinstance(value, list):
             raise ValueError(f"{name} takes {'a list' if is_list else 'one value'}, not {value!r}.")
-        return [_cast(name, kind, x) for x in value] if is_list else _cast(name, kind, value)
+        if is_list:
+            return [_cast(name, kind, x) for x in value]
+        return _cast(name, kind, value)
 
 
 def _parsed(name: str, kind: type, text: str) -> Any:
     try:
         if kind is bool:
-            return _TRUTHS[text] if text in _TRUTHS else bool(int(text))
+            if text in _TRUTHS:
+                return _TRUTHS[text]
+            return bool(int(text))
         return kind(text)
     except ValueError:
         raise ValueError(f"Could not parse hparam {name!r} as {kind.__name__}: {text!r}") from None

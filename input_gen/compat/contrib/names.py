@@ -4,8 +4,10 @@ A name is listed only if it takes the same arguments, has the same defaults, and
 the same names. Where its successor differs, it points at an adapter in this package.
 """
 
-_V1, _PRIVATE = "tensorflow.compat.v1:", "tensorflow.python"
-_ESTIMATOR, _CONTRIB = "tensorflow_estimator.python.estimator", "tensorflow.contrib"
+_V1 = "tensorflow.compat.v1:"
+_PRIVATE = "tensorflow.python"
+_ESTIMATOR = "tensorflow_estimator.python.estimator"
+_CONTRIB = "tensorflow.contrib"
 
 NAMES: dict[str, str] = {}
 """From a path within `tf.contrib` to `module:attribute`, or to a module."""

@@ -36,7 +36,8 @@ class DecoupledWeightDecayExtension:
     """
 
     def __init__(self, weight_decay: Any, **kwargs: Any) -> None:
-        self._weight_decay, self._decayed = weight_decay, set[Any]()
+        self._weight_decay = weight_decay
+        self._decayed = set[Any]()
         super().__init__(**kwargs)
 
     def minimize(self, *args: Any, decay_var_list: Any = None, **kwargs: Any) -> Any:
@@ -144,7 +145,8 @@ class MovingAverageOptimizer(_Wrapper):
     ) -> None:
         super().__init__(opt, "MovingAverage")
         self._ema = tf.train.ExponentialMovingAverage(average_decay, num_updates)
-        self._is_sequential, self._partners = sequential_update, dict[str, str]()
+        self._is_sequential = sequential_update
+        self._partners = dict[str, str]()
 
     def apply_gradients(
         self, grads_and_vars: Any, global_step: Any = None, name: Any = None
@@ -152,7 +154,7 @@ class MovingAverageOptimizer(_Wrapper):
         pairs = list(grads_and_vars)
         step = self._optimizer.apply_gradients(pairs, global_step=global_step, name=name)
         trained = [var for grad, var in pairs if grad is not None]
-        with tf.control_dependencies([step] * self._is_sequential):
+        with tf.control_dependencies([step] if self._is_sequential else []):
             averaging = self._ema.apply(trained)
         names = {var.op.name: self._ema.average(var).op.name for var in trained}
         self._partners = names | {average: own for own, average in names.items()}
@@ -164,7 +166,8 @@ class MovingAverageOptimizer(_Wrapper):
         if not self._partners:
             raise RuntimeError("Call apply_gradients or minimize before swapping_saver.")
         saved = tf.global_variables() if var_list is None else var_list
-        saved = saved if isinstance(saved, dict) else saveable_object_util.op_list_to_dict(saved)
+        if not isinstance(saved, dict):
+            saved = saveable_object_util.op_list_to_dict(saved)
         # A partitioned variable is saved as a list of its slices, each with a name of its own.
         slices = {
             k: list(x) for k, x in saved.items() if hasattr(x, "_variable_list") or type(x) is list
@@ -172,7 +175,8 @@ class MovingAverageOptimizer(_Wrapper):
         by_name = saved | {each.op.name: each for own in slices.values() for each in own}
 
         def swapped(key: str) -> Any:
-            if (partner := self._partners.get(key, key)) not in by_name:
+            partner = self._partners.get(key, key)
+            if partner not in by_name:
                 raise ValueError(f"var_list has {key}, so it needs {partner} too.")
             return by_name[partner]
 

@@ -17,7 +17,8 @@ class Predictor:
     fetch_tensors: dict[str, Any]
 
     def __call__(self, input_dict: Mapping[str, Any]) -> Any:
-        if unknown := input_dict.keys() - self.feed_tensors.keys():
+        unknown = input_dict.keys() - self.feed_tensors.keys()
+        if unknown:
             raise ValueError(f"The inputs are {sorted(self.feed_tensors)}, not {sorted(unknown)}.")
         fed = {self.feed_tensors[key]: x for key, x in input_dict.items() if x is not None}
         return self.session.run(self.fetch_tensors, fed)
@@ -42,9 +43,11 @@ def from_saved_model(
     if input_names is not None and output_names is not None:
         return _predictor(graph, session, input_names, output_names)
     if signature_def is None:
-        key, signatures = signature_def_key or _DEFAULT, loaded.signature_def
+        key = signature_def_key or _DEFAULT
+        signatures = loaded.signature_def
         names = (name for name in (key, f"default_input_alternative:{key}") if name in signatures)
-        if (name := next(names, None)) is None:
+        name = next(names, None)
+        if name is None:
             raise ValueError(f"The signatures are {sorted(signatures)}, not {key!r}.")
         signature_def = signatures[name]
     return _predictor(graph, session, signature_def.inputs, signature_def.outputs)

@@ -50,7 +50,8 @@ def install(*, is_version_1: bool) -> None:
         kind: type[BaseException], error: BaseException, traceback: TracebackType | None
     ) -> None:
         usual(kind, error, traceback)
-        if (advice := _advice(error, is_version_1)) and advice not in str(error):
+        advice = _advice(error, is_version_1)
+        if advice and advice not in str(error):
             print(f"input-gen: {advice}", file=sys.stderr)
 
     sys.excepthook = with_advice

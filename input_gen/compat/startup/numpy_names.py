@@ -66,7 +66,9 @@ def restore(np: Any) -> None:
     def with_aliases(name: str) -> Any:
         if name in _RENAMED:
             return functools.reduce(getattr, _RENAMED[name].split("."), np)
-        return others[name] if name in others else usual(name)
+        if name in others:
+            return others[name]
+        return usual(name)
 
     np.__getattr__ = with_aliases
     np.fromstring = _taking_bytes(np.fromstring, np)

@@ -12,7 +12,8 @@ import sys
 from types import ModuleType
 from typing import Any
 
-_FOLDER, _BRIDGE = os.path.dirname(__file__), "_input_gen_bridge"
+_FOLDER = os.path.dirname(__file__)
+_BRIDGE = "_input_gen_bridge"
 _IS_VERSION_1 = os.environ.get("INPUT_GEN_TF1") == "1"
 _USERS_OF_TENSORFLOW = ("keras", "tensorflow", "tensorflow_estimator", "tf_keras")
 
@@ -64,7 +65,8 @@ def _load_bridge() -> None:
 
 def _run_the_one_that_this_hides() -> None:
     sys.path[:] = [folder for folder in sys.path if folder != _FOLDER]
-    if (spec := importlib.machinery.PathFinder.find_spec(__name__)) and spec.loader:
+    spec = importlib.machinery.PathFinder.find_spec(__name__)
+    if spec and spec.loader:
         sys.modules[__name__] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[__name__])
 

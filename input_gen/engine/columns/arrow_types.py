@@ -19,16 +19,23 @@ def is_binary(kind: pa.DataType) -> bool:
 
 
 def time_unit_of(kind: pa.DataType) -> str | None:
-    return DAY if pa.types.is_date(kind) else MICROSECOND if pa.types.is_timestamp(kind) else None
+    if pa.types.is_date(kind):
+        return DAY
+    if pa.types.is_timestamp(kind):
+        return MICROSECOND
+    return None
 
 
 def nulls_in(array: pa.Array) -> np.ndarray:
-    return _bits(array.is_null(), 1) if array.null_count else np.zeros(len(array), bool)
+    if array.null_count:
+        return _bits(array.is_null(), 1)
+    return np.zeros(len(array), bool)
 
 
 def as_mask(truths: pa.Array) -> np.ndarray:
     """A null counts as false."""
-    truths = truths.fill_null(False) if truths.null_count else truths
+    if truths.null_count:
+        truths = truths.fill_null(False)
     return _bits(truths, 1)
 
 
@@ -46,12 +53,15 @@ def shape_and_values(kind: pa.DataType) -> tuple[tuple[int | None, ...], pa.Data
     """The axes of a type of lists, and the type of its values."""
     shape: list[int | None] = []
     while is_list(kind):
-        shape, kind = [*shape, getattr(kind, "list_size", None)], kind.value_type
+        shape = [*shape, getattr(kind, "list_size", None)]
+        kind = kind.value_type
     return tuple(shape), kind
 
 
 def without_extensions(kind: pa.DataType) -> pa.DataType:
-    return kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
+    if isinstance(kind, pa.BaseExtensionType):
+        return kind.storage_type
+    return kind
 
 
 def plain_array(array: pa.Array) -> pa.Array:
@@ -60,7 +70,9 @@ def plain_array(array: pa.Array) -> pa.Array:
     if isinstance(array, pa.DictionaryArray):
         return plain_array(array.dictionary_decode())
     is_encoded = isinstance(array, pa.RunEndEncodedArray)
-    return plain_array(pc.run_end_decode(array)) if is_encoded else array
+    if is_encoded:
+        return plain_array(pc.run_end_decode(array))
+    return array
 
 
 def spec_of_type(kind: pa.DataType, name: str) -> FeatureSpec:

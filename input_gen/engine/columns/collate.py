@@ -48,7 +48,9 @@ class Ragged(NamedTuple):
     def flat_values(self) -> np.ndarray:
         """The array within any number of levels."""
         values = self.values
-        return values.flat_values if isinstance(values, Ragged) else np.asarray(values)
+        if isinstance(values, Ragged):
+            return values.flat_values
+        return np.asarray(values)
 
     @property
     def nested_row_splits(self) -> tuple[np.ndarray, ...]:
@@ -98,7 +100,8 @@ class Collator:
 
         Each batch is a sequence with an array for each column.
         """
-        column, shapes = stack.column, self._limits
+        column = stack.column
+        shapes = self._limits
         found: list[Iterable[Any]]
         if self._stack_spec.varies:
             column = Varying(as_array(column.values), column.shapes, column.groups)
@@ -115,7 +118,8 @@ class Collator:
 
     def blank(self, rows: int) -> list[Any]:
         """For each of the `keys`, zeros or empty lists. A padded axis that varies has one item."""
-        spec, stack_spec = self._spec, self._stack_spec
+        spec = self._spec
+        stack_spec = self._stack_spec
         zero = b"" if stack_spec.is_text else 0
         if spec.layout == DENSE:
             column = np.full((rows, *np.maximum(self._limits, 1)), zero, stack_spec.dtype)

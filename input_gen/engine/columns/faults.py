@@ -69,15 +69,18 @@ class Faults:
             return
         rows, columns, items = map(np.concatenate, list(zip(*self.found, strict=True))[:3])
         owners = np.repeat(np.arange(len(self.found)), [len(each.rows) for each in self.found])
-        last_row, last_column = -1, 0
+        last_row = -1
+        last_column = 0
         order = np.lexsort([columns, rows])
         if only is not None:
             order = order[(columns[order] < 0) | (columns[order] == only)]
         for at in order.tolist():
-            row, column = int(rows[at]), int(columns[at])
+            row = int(rows[at])
+            column = int(columns[at])
             if row == last_row and (column == last_column or last_column < 0 <= column):
                 continue
-            last_row, last_column = row, column
+            last_row = row
+            last_column = column
             yield row, column, self.found[owners[at]].describe(int(items[at]))
 
 
@@ -87,7 +90,8 @@ def refusing(faults: Faults, stack_spec: StackSpec, rows: int) -> Refuse:
     def refuse(is_bad: np.ndarray, describe: _DescribeCell) -> None:
         if np.logical_or.reduce(is_bad):
             cells = np.flatnonzero(is_bad)
-            specs, columns = stack_spec.specs, stack_spec.places[cells // rows]
+            specs = stack_spec.specs
+            columns = stack_spec.places[cells // rows]
             faults.add(cells % rows, columns, cells, lambda x: describe(x, specs[x // rows]))
 
     return refuse

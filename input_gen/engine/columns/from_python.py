@@ -40,6 +40,8 @@ def dense_column(values: Sequence[Any], spec: FeatureSpec) -> np.ndarray:
         return conform(values, spec, batch_axes=1)
     # Values that are all alike are checked together. Mixed ones would be promoted to one dtype.
     kinds = set(map(type, values))
+    if kinds <= {str, bytes} and spec.dtype == dtypes.string and not spec.shape:
+        return cast(np.fromiter(values, object), spec.dtype, str(spec.name))
     if kinds == {np.ndarray}:
         is_alike = len({(each.dtype, each.shape) for each in values}) == 1
         if is_alike and values[0].nbytes >= _LARGE_BYTES and not values[0].dtype.hasobject:
@@ -66,7 +68,8 @@ def varying_column(values: Sequence[Any], spec: FeatureSpec) -> Varying:
     if None in spec.shape:
         return _items(steps, spec)._replace(groups=(counts,))
     shapes = np.empty((len(counts), 1 + len(spec.shape)), np.int64)
-    shapes[:, 0], shapes[:, 1:] = counts, np.array(spec.shape)
+    shapes[:, 0] = counts
+    shapes[:, 1:] = np.array(spec.shape)
     return Varying(dense_column(steps, spec).ravel(), shapes)
 
 
@@ -111,7 +114,9 @@ def as_steps(value: Any, spec: FeatureSpec) -> Sequence[Any]:
         raise missing_value(spec)
     if isinstance(value, str | bytes) or not (value is None or np.iterable(value)):
         raise Mismatch("shape", str(spec.name), "is one value, but its spec says is_sequence.")
-    return [] if value is None else list(value)
+    if value is None:
+        return []
+    return list(value)
 
 
 def _items(values: Sequence[Any], spec: FeatureSpec) -> Varying:
@@ -145,7 +150,9 @@ def _joined(values: Sequence[Any]) -> tuple[Any, np.ndarray] | None:
         joined = np.concatenate(list(values)) if values[0].ndim else None
     elif kinds == {list}:
         joined = list(itertools.chain.from_iterable(values))
-    return None if joined is None else (joined, np.fromiter(map(len, values), np.int64))
+    if joined is None:
+        return None
+    return (joined, np.fromiter(map(len, values), np.int64))
 
 
 def as_pixels_for(value: Any, spec: FeatureSpec) -> Any:

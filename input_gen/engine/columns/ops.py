@@ -292,7 +292,9 @@ def row_seeds(key: int, identities: np.ndarray, epochs: np.ndarray) -> np.ndarra
 
 
 def if_equal(one: int, other: int, then: Any, otherwise: Any) -> Any:
-    return then if one == other else otherwise
+    if one == other:
+        return then
+    return otherwise
 
 
 def require(are_good: np.ndarray, value: Any, *message: Any) -> Any:

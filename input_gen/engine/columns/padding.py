@@ -14,15 +14,20 @@ TOO_MUCH_PADDING = (
 )
 
 
-_MOST_BYTES, _MOST_GROWTH = 2**30, 100
+_MOST_BYTES = 2**30
+_MOST_GROWTH = 100
 
 
-_STRING_BYTES, _LEAST_VALUE_BYTES = 24, 4  # Padding also makes indexes, which are wider than bytes.
+# Padding also makes indexes, which are wider than bytes.
+_STRING_BYTES = 24
+_LEAST_VALUE_BYTES = 4
 
 
 def value_bytes(spec: FeatureSpec) -> int:
     """What one value of a padded batch counts for."""
-    return _STRING_BYTES if spec.dtype == "string" else max(spec.dtype.size, _LEAST_VALUE_BYTES)
+    if spec.dtype == "string":
+        return _STRING_BYTES
+    return max(spec.dtype.size, _LEAST_VALUE_BYTES)
 
 
 def is_mostly_padding(padded: Any, real: Any, size: int) -> Any:

@@ -126,7 +126,9 @@ def column_specs(specs: Specs) -> dict[str, FeatureSpec]:
 
 
 def levels_of(column: Any) -> int:
-    return len(column.groups) if isinstance(column, Varying) else 0
+    if isinstance(column, Varying):
+        return len(column.groups)
+    return 0
 
 
 def is_scalar(spec: FeatureSpec) -> bool:

@@ -24,7 +24,9 @@ class Strings:
     __slots__ = ("data", "lengths", "starts")
 
     def __init__(self, data: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> None:
-        self.data, self.starts, self.lengths = data, starts, lengths
+        self.data = data
+        self.starts = starts
+        self.lengths = lengths
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -53,7 +53,9 @@ def put_ranges(
 def as_array(values: Values) -> np.ndarray:
     """An array that its user may write to. Strings become `bytes` objects."""
     if isinstance(values, np.ndarray):
-        return values if values.flags.behaved else values.copy()
+        if values.flags.behaved:
+            return values
+        return values.copy()
     return np.asarray(as_arrow(values).to_numpy(zero_copy_only=False))
 
 

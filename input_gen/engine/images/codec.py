@@ -183,7 +183,9 @@ def _decode_png(
         pixels = _with_alpha(data, header)
         if header.depth == 16 and not keeps_depth:
             pixels = (pixels >> 8).astype(UINT8)
-        return pixels if channels == 4 else pixels[..., 2:]
+        if channels == 4:
+            return pixels
+        return pixels[..., 2:]
 
     flags = cv2.IMREAD_IGNORE_ORIENTATION
     if keeps_depth:

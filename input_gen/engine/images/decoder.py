@@ -76,7 +76,9 @@ class Listed(NamedTuple):
 
     def lengths(self) -> np.ndarray:
         """Of each row's sequence, or else of its list."""
-        return self.counts if self.steps is None else self.steps
+        if self.steps is None:
+            return self.counts
+        return self.steps
 
     def refuse(self, image: int, fault: Mismatch) -> None:
         item = int(np.searchsorted(np.cumsum(self.counts), image, "right"))

@@ -107,7 +107,9 @@ def wants_depth(spec: FeatureSpec) -> int | None:
         return None
     if spec.dtype.is_floating and spec.data_format == "png":
         return None
-    return 16 if spec.dtype == dtypes.uint16 else 8
+    if spec.dtype == dtypes.uint16:
+        return 16
+    return 8
 
 
 def check_header(header: Header, spec: FeatureSpec, *, convert: bool = False) -> None:

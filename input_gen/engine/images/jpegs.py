@@ -9,8 +9,10 @@ from PIL import Image
 from input_gen.engine.images.codec import decode_image
 from input_gen.errors import Mismatch
 
-_END, _EXIF = b"\xff\xd9", b"Exif\0\0"
-_ORIENTATION_TAG, _HEAD_BYTES = 0x0112, 2**17
+_END = b"\xff\xd9"
+_EXIF = b"Exif\0\0"
+_ORIENTATION_TAG = 0x0112
+_HEAD_BYTES = 2**17
 
 
 def stops_early(data: bytes) -> bool:
@@ -27,7 +29,8 @@ def stops_early(data: bytes) -> bool:
 
 def is_turned(data: bytes) -> bool:
     """Whether its EXIF data tells a viewer to rotate or mirror it."""
-    start, exif = data.find(_EXIF, 0, _HEAD_BYTES), Image.Exif()
+    start = data.find(_EXIF, 0, _HEAD_BYTES)
+    exif = Image.Exif()
     with contextlib.suppress(SyntaxError, struct.error):  # So Pillow reports damaged EXIF data.
         if start >= 0:
             exif.load(data[start : start + _HEAD_BYTES])

@@ -33,7 +33,8 @@ _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 def compile_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     with global_compiler_lock:  # Tasks that begin together all ask for it.
         # NUMBA_DISABLE_JIT is meant for the user's own code. A kernel cannot run as Python.
-        is_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+        is_disabled = numba.config.DISABLE_JIT
+        numba.config.DISABLE_JIT = False
         try:
             return _compiled(function)
         finally:

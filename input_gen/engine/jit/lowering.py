@@ -11,7 +11,9 @@ from numba.extending import lower_builtin, type_callable
 
 from input_gen.engine.jit import memory
 
-_BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_BYTE = ir.IntType(8)
+_INT = ir.IntType(32)
+_WORD = ir.IntType(64)
 _BYTES = types.Array(types.uint8, 1, "C", readonly=True)
 
 
@@ -78,7 +80,8 @@ def _copy(code: _Code, target: Any, place: Any, source: Any, start: Any, size: A
 
 @_lowers(memory.copy_short, types.none)
 def _copy_short(code: _Code, target: Any, place: Any, source: Any, start: Any) -> None:
-    size, kind = _WORD(memory.SHORT), ir.IntType(8 * memory.SHORT).as_pointer()
+    size = _WORD(memory.SHORT)
+    kind = ir.IntType(8 * memory.SHORT).as_pointer()
     value = code.builder.load(
         code.builder.bitcast(code.pointer(source, start, size), kind), align=1
     )
@@ -90,7 +93,9 @@ def _copy_short(code: _Code, target: Any, place: Any, source: Any, start: Any) -
 @_lowers(memory.prefetch, types.none)
 def _prefetch(code: _Code, data: Any, at: Any) -> None:
     pointer = code.builder.gep(code.pointer(data, _WORD(0), _WORD(0)), [at])
-    for_reading, into_every_cache, as_data = _INT(0), _INT(3), _INT(1)
+    for_reading = _INT(0)
+    into_every_cache = _INT(3)
+    as_data = _INT(1)
     code.call("llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, into_every_cache, as_data)
 
 

@@ -46,7 +46,8 @@ _TakeParts = Callable[[int, int], tuple[list[Run | None], np.ndarray]]
 
 class _OfMembers(Reader):
     def __init__(self, source: Mixture, order: Order) -> None:
-        self._source, self._order = source, order
+        self._source = source
+        self._order = order
 
     @functools.cached_property
     def readers(self) -> list[Reader]:
@@ -75,7 +76,9 @@ class _OfMembers(Reader):
                 parts, owners = take_parts(size, done)
                 run = Run(len(owners), parts, owners, derive(key, before + done))
                 done += run.size
-                return run if run.size else None
+                if run.size:
+                    return run
+                return None
 
             return take
 
@@ -125,7 +128,9 @@ class InTurn(_OfMembers):
 
     def count(self) -> int | None:
         counts = [reader.count() for reader in self.readers]
-        return None if None in counts else sum(filter(None, counts))
+        if None in counts:
+            return None
+        return sum(filter(None, counts))
 
     def length(self) -> int:
         return sum(reader.length() for reader in self.readers)
@@ -172,11 +177,15 @@ class Drawn(_OfMembers):
         return take
 
     def _position_of(self, start: int) -> int:
-        return start if self._uses_lanes else self._order.lanes.own_before(start)
+        if self._uses_lanes:
+            return start
+        return self._order.lanes.own_before(start)
 
     def count(self) -> int | None:
         counts = [reader.count() for reader in self._single_passes]
-        return None if None in counts else self._own_of(sum(filter(None, counts)))
+        if None in counts:
+            return None
+        return self._own_of(sum(filter(None, counts)))
 
     def length(self) -> int:
         return self._own_of(sum(reader.length() for reader in self._single_passes))
@@ -203,10 +212,8 @@ class Drawn(_OfMembers):
 
     def _hosts_of(self, number: int) -> int:
         """Among how many hosts a member is divided, if each of them has draws of its own."""
-        hosts, examples = (
-            self._order.shard.count,
-            self._source.members[number].source.size.examples,
-        )
+        hosts = self._order.shard.count
+        examples = self._source.members[number].source.size.examples
         if self._uses_lanes or hosts == 1:
             return 1
         if examples is not None and examples < FEW_FOR_A_HOST * hosts:

@@ -185,4 +185,6 @@ def unseen_key(name: str) -> str:
 
 def _key_of(key: str) -> str:
     """A bare feature has another key beside hidden ones than alone."""
-    return FEATURES if key == f"{FEATURES}/{BARE}" else key
+    if key == f"{FEATURES}/{BARE}":
+        return FEATURES
+    return key

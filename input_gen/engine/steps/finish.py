@@ -19,11 +19,11 @@ from input_gen.engine.source import (
     with_epochs,
 )
 from input_gen.engine.steps.runner import Runner, epochs_of, ids_in
-from input_gen.engine.steps.steps import Steps
+from input_gen.engine.steps.step_list import StepList
 from input_gen.specs.hidden import UNSEEN, without_hidden
 
 
-def finished(source: Source, steps: Steps) -> Source:
+def finished(source: Source, steps: StepList) -> Source:
     """The source, within this stage if it needs that."""
     if steps or UNSEEN in without_hidden(source.schema.features)[1]:
         return Finish(source, TransformingDecoder(source, steps))
@@ -66,7 +66,7 @@ class Finish(Wrapper):
 class CroppingDecoder(DecoderWrapper):
     """Draws the crops of training."""
 
-    def __init__(self, source: Source, steps: Steps) -> None:
+    def __init__(self, source: Source, steps: StepList) -> None:
         super().__init__(source.decoder)
         self._crops = Runner(source, steps).crops
 
@@ -80,7 +80,7 @@ class CroppingDecoder(DecoderWrapper):
 class TransformingDecoder(DecoderWrapper):
     """Draws the crops too, and applies the transforms."""
 
-    def __init__(self, source: Source, steps: Steps) -> None:
+    def __init__(self, source: Source, steps: StepList) -> None:
         self.steps = steps
         self._runner = Runner(source, steps, crops_at_random=True)
         schema, columns = self._runner.examples[-1].without_unseen().whole()

@@ -9,11 +9,11 @@ import numpy as np
 
 from input_gen.engine.rows import Regrouper, Rows, concatenate, first_id
 from input_gen.engine.source import Access, Medium, ReadOptions, Source, Task, Units
-from input_gen.engine.steps.remake import Making
+from input_gen.engine.steps.materialize import Materializing
 from input_gen.lazy import eagerly
 
 
-class InGroups(Making):
+class InGroups(Materializing):
     """Each of its units is some stored ones, enough for a group of `held_rows` stored rows.
 
     The groups are the same in every epoch and on every host. So their results are counted, shuffled
@@ -48,7 +48,8 @@ class InGroups(Making):
     @functools.cached_property
     def _members(self) -> list[np.ndarray]:
         """The stored units in each of its own."""
-        weights, examples = self.inner.units.weights, self.inner.size.examples
+        weights = self.inner.units.weights
+        examples = self.inner.size.examples
         units = np.arange(len(weights))
         if self.inner.access.has_small_units and self.access.medium is not Medium.STORE:
             # A group is every so-manyth, and so a sample of all the data even if that is sorted.
@@ -56,9 +57,12 @@ class InGroups(Making):
             return [units[first::count] for first in range(count)]
         if examples is None and len(units) > 1:  # Code's parts are taken to be like its first.
             examples = self._rows_of_the_first() * len(units)
-        least, edges, size = self.held_rows * weights.sum() / (examples or 1), [], 0
+        least = self.held_rows * weights.sum() / (examples or 1)
+        edges = []
+        size = 0
         for unit, own in enumerate(weights[:-1].tolist(), 1):
-            if (size := size + own) >= least:
+            size = size + own
+            if size >= least:
                 edges.append(unit)
                 size = 0
         return np.split(units, edges)

@@ -28,12 +28,15 @@ def held_to(classes: Mapping[str, Classes], source: Source) -> Source:
     """The source, within this stage if one of its labels needs it."""
     own: dict[str, Classes] = {}
     for key, spec in source.schema.specs.items():
-        found, names = classes.get(str(spec.name)), source.class_names.get(str(spec.name))
+        found = classes.get(str(spec.name))
+        names = source.class_names.get(str(spec.name))
         if found and source.schema.paths[key][0] == LABELS and applies(found, spec, names):
             is_numbered_alike = found.are_names and tuple(names or ()) == found.values
             if not is_numbered_alike:
                 own[key] = found
-    return HoldClasses(source, own) if own else source
+    if own:
+        return HoldClasses(source, own)
+    return source
 
 
 def applies(classes: Classes, spec: FeatureSpec, names: Sequence[str] | None) -> bool:

@@ -14,7 +14,7 @@ from input_gen.engine.images.decoder import Crops
 from input_gen.engine.images.resizing import DRAWS
 from input_gen.engine.rows import EPOCH, ID, Rows, column_of, concatenate, with_epoch
 from input_gen.engine.source import ReadOptions, Source
-from input_gen.engine.steps.steps import Steps
+from input_gen.engine.steps.step_list import StepList
 from input_gen.errors import DataError, NothingLeft
 from input_gen.io.fingerprints import MOST_FILES, spread
 from input_gen.modes import EVAL
@@ -44,10 +44,10 @@ class Runner:
     """
 
     def __init__(
-        self, stored: Source, steps: Steps | None = None, *, crops_at_random: bool = False
+        self, stored: Source, steps: StepList | None = None, *, crops_at_random: bool = False
     ) -> None:
         self.stored = stored
-        self.steps = Steps((), EVAL, 0) if steps is None else steps
+        self.steps = StepList((), EVAL, 0) if steps is None else steps
         self.flow = np.zeros(len(self.steps) + 1, np.int64)
         self._lock = threading.Lock()
         self._is_random = crops_at_random and stored.decoder.is_random

@@ -13,11 +13,13 @@ from input_gen.engine.rows import Rows, ids_of, in_pieces, selected, take
 from input_gen.engine.source import Flow, Origin, ReadOptions, Size, Source, Task
 from input_gen.engine.steps.runner import Runner
 from input_gen.engine.steps.stage import Stage
-from input_gen.engine.steps.steps import Steps
+from input_gen.engine.steps.step_list import StepList
 from input_gen.errors import DataError, Mismatch
 from input_gen.lazy import eagerly
 
-_ROWS_CHECKED, _MOST_ROWS_REMEMBERED, _ROWS_IN_A_TRIAL = 3, 2**24, 1024
+_ROWS_CHECKED = 3
+_MOST_ROWS_REMEMBERED = 2**24
+_ROWS_IN_A_TRIAL = 1024
 _log = logging.getLogger("input_gen")
 
 
@@ -27,12 +29,15 @@ class _Verdicts:
     def __init__(self) -> None:
         self._known = np.zeros(0, np.int64)  # Sorted. Each is twice an id, plus one if it is kept.
         self._new: list[np.ndarray] = []
-        self._new_rows, self._lock = 0, threading.Lock()
+        self._new_rows = 0
+        self._lock = threading.Lock()
 
     def of(self, ids: np.ndarray) -> np.ndarray | None:
         known = self._known
         found = known[np.searchsorted(known, 2 * ids) % len(known)] if len(known) else None
-        return None if found is None or (found >> 1 != ids).any() else (found & 1).astype(bool)
+        if found is None or (found >> 1 != ids).any():
+            return None
+        return (found & 1).astype(bool)
 
     def add(self, ids: np.ndarray, are_kept: np.ndarray) -> None:
         with self._lock:
@@ -42,13 +47,15 @@ class _Verdicts:
             if self._new_rows > len(self._known) // 2:  # So each is sorted only a few times.
                 merged = np.sort(np.concatenate([self._known, *self._new]))
                 self._known = merged[np.diff(merged, prepend=-1) > 0]
-                self._new, self._new_rows = [], 0
+                self._new = []
+                self._new_rows = 0
 
 
 class _Selection(Stage):
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)
-        self._verdicts, self._lock = _Verdicts(), threading.Lock()
+        self._verdicts = _Verdicts()
+        self._lock = threading.Lock()
         self._flow = np.zeros(2, np.int64)  # Unlike the runner's, it counts remembered verdicts.
 
     @abc.abstractmethod
@@ -62,14 +69,17 @@ class _Selection(Stage):
     def _selected(self, rows: Rows, options: ReadOptions) -> Rows:
         if not len(rows):
             return rows
-        if (are_kept := self._verdicts.of(ids_of(rows))) is None:
+        are_kept = self._verdicts.of(ids_of(rows))
+        if are_kept is None:
             pieces = in_pieces(rows, self.runner.piece_rows)
             are_kept = np.concatenate([self._judge(piece, options) for piece in pieces])
             if not self.origin.code:  # Code may give another example in the same place.
                 self._verdicts.add(ids_of(rows), are_kept)
         with self._lock:
             self._flow += len(are_kept), int(are_kept.sum())
-        return rows if are_kept.all() else selected(rows, np.flatnonzero(are_kept))
+        if are_kept.all():
+            return rows
+        return selected(rows, np.flatnonzero(are_kept))
 
 
 class Select(_Selection):
@@ -78,7 +88,7 @@ class Select(_Selection):
     A row that cannot be judged for a fault of its own is kept, so that decoding reports it.
     """
 
-    def __init__(self, stored: Source, steps: Steps) -> None:
+    def __init__(self, stored: Source, steps: StepList) -> None:
         super().__init__(Runner(stored, steps))
         self._kept = self.runner.compiled(self.runner.examples[-1].origins)
 
@@ -157,7 +167,8 @@ class SkipBadRecords(_Selection):
         return are_good
 
     def _skip(self, fault: Mismatch, row_id: int, options: ReadOptions) -> None:
-        most, epoch = self._limit * options.hosts, options.epoch
+        most = self._limit * options.hosts
+        epoch = options.epoch
         with self._lock:
             tally = self._tallies[options.shard, 0 if self.origin.repeats_itself else epoch]
             if row_id not in tally and len(tally) >= most:

@@ -30,7 +30,9 @@ class Stage(Wrapper):
         self, runner: Runner, *, has_fixed_counts: bool = True, also: Sequence[object] = ()
     ) -> None:
         super().__init__(runner.stored)
-        stored, self.runner, self._also = runner.stored.origin, runner, also
+        stored = runner.stored.origin
+        self.runner = runner
+        self._also = also
         is_alike = stored.repeats_itself and not stored.shards_itself
         self._has_fixed_counts = has_fixed_counts and is_alike
 
@@ -40,9 +42,10 @@ class Stage(Wrapper):
             return None
         if not self._counts:
             make_pass = functools.partial(self._counted, options)
-            key, size = self.origin.content_key, self.inner.size.stored_bytes
+            key = self.origin.content_key
+            size = self.inner.size.stored_bytes
             name = of_values(key, *self.units)
-            self._counts.update(user_cache.remembered("kept", name, size * bool(key), make_pass))
+            self._counts.update(user_cache.remembered("kept", name, size if key else 0, make_pass))
         if options.has_epochs and "has_drawn" in self._counts:
             return None
         return self._counts["rows"]

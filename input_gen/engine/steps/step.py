@@ -61,7 +61,9 @@ class Step(InModes, abc.ABC):
 
     def steps_in(self, mode: str) -> list["Step"]:
         """What stands for it in one mode."""
-        return [self] if mode in self.modes else []
+        if mode in self.modes:
+            return [self]
+        return []
 
     def added_specs(self) -> Mapping[Path, FeatureSpec]:
         """The features that it is known to add, which the stored examples need not have."""
@@ -131,7 +133,8 @@ class OfFunction(Step):
                 f"{type(self).__name__} needs a function of (features, labels), not {fn!r:.60}. "
                 "In gin, write @my_function without parentheses."
             )
-        self.fn, self.is_seeded = fn, "seed" in parameters_of(fn)
+        self.fn = fn
+        self.is_seeded = "seed" in parameters_of(fn)
 
     def _arguments(self) -> list[str]:
         function = getattr(self.fn, "func", self.fn)  # That of a `functools.partial`.

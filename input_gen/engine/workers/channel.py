@@ -15,14 +15,16 @@ from typing import Any
 import numpy as np
 
 _NUMBER = struct.Struct("<Q")
-_ALIGNMENT, _BYTES_WORTH_A_CALL = 64, 2**13
+_ALIGNMENT = 64
+_BYTES_WORTH_A_CALL = 2**13
 
 
 class Buffers(list[Any]):
     """The `buffer_callback` of a pickler. It collects the large arrays."""
 
     def __call__(self, buffer: pickle.PickleBuffer) -> bool:
-        if is_large := buffer.raw().nbytes >= _BYTES_WORTH_A_CALL:
+        is_large = buffer.raw().nbytes >= _BYTES_WORTH_A_CALL
+        if is_large:
             self.append(buffer.raw())
         return not is_large
 
@@ -43,14 +45,17 @@ def write(memory: int, pieces: Sequence[Any]) -> int:
         end = _aligned(end)
         while piece:
             done = os.pwrite(memory, piece, end)
-            piece, end = piece[done:], end + done
+            piece = piece[done:]
+            end = end + done
     return end
 
 
 def load(data: Any) -> Any:
     """What `write` wrote. Its arrays are views of `data`."""
-    view, (count,) = memoryview(data), _NUMBER.unpack_from(data)
-    pieces, end = [], _NUMBER.size * (count + 1)
+    view = memoryview(data)
+    (count,) = _NUMBER.unpack_from(data)
+    pieces = []
+    end = _NUMBER.size * (count + 1)
     for size in struct.unpack_from(f"<{count}Q", data, _NUMBER.size):
         pieces.append(view[_aligned(end) : (end := _aligned(end) + size)])
     return pickle.loads(pieces[0], buffers=pieces[1:])
@@ -60,7 +65,8 @@ class Channel:
     """The two ends take turns, so they share one memory. The socket carries only sizes."""
 
     def __init__(self, connection: socket.socket, memory: int) -> None:
-        self.connection, self.memory = connection, memory
+        self.connection = connection
+        self.memory = memory
 
     def send(self, message: Any, descriptors: Sequence[int] = ()) -> None:
         buffers = Buffers()
@@ -72,7 +78,8 @@ class Channel:
         size, descriptors, *_ = socket.recv_fds(self.connection, _NUMBER.size, 1)
         if not size:
             raise EOFError
-        data, done = np.empty(_NUMBER.unpack(size)[0], np.uint8), 0
+        data = np.empty(_NUMBER.unpack(size)[0], np.uint8)
+        done = 0
         while done < len(data):
             done += os.preadv(self.memory, [data[done:].data], done)
         return load(data), descriptors

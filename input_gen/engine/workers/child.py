@@ -95,7 +95,8 @@ def _load(memory: int, path: list[str], folder: str, variables: dict[str, str], 
     # All workers share the pages of the code's arrays, until one of them writes there.
     with open(memory, "rb") as file:
         work = load(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-    if gin := sys.modules.get("gin"):  # An installed package may have configurable functions.
+    gin = sys.modules.get("gin")
+    if gin:  # An installed package may have configurable functions.
         gin.clear_config()
         gin.parse_config(config, skip_unknown=True)
     return work

@@ -90,7 +90,8 @@ class _Pickler(cloudpickle.Pickler):
             return stand_ins.with_bindings, found
         if isinstance(value, type) and value.__module__ == "input_gen.generator":
             return getattr, (stand_ins, value.__name__)
-        if path := _path_of_a_global_generator(value):
+        path = _path_of_a_global_generator(value)
+        if path:
             return stand_ins.imported, path
         if isinstance(value, _CACHED_FUNCTION) and value.__module__ in (
             "__main__",
@@ -121,7 +122,9 @@ class _Pickler(cloudpickle.Pickler):
     @functools.cached_property
     def _mappings(self) -> bytes:
         """Linux tells there of a mapped file that another has replaced."""
-        return _MAPPINGS.read_bytes() if _MAPPINGS.exists() else b""
+        if _MAPPINGS.exists():
+            return _MAPPINGS.read_bytes()
+        return b""
 
     def _use(self, name: str) -> None:
         self.used_modules.add(name)

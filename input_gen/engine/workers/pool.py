@@ -32,7 +32,9 @@ _CHILD = os.path.join(os.path.dirname(__file__), "child.py")
 _THREADS = ("OMP_NUM", "MKL_NUM", "OPENBLAS_NUM", "RAYON_NUM", "TF_NUM_INTRAOP")
 _VARIABLES = {f"{x}_THREADS": "1" for x in _THREADS} | {"OPENCV_FOR_THREADS_NUM": "1"}
 _VARIABLES |= {"TOKENIZERS_PARALLELISM": "false", "CUDA_VISIBLE_DEVICES": ""}
-_SECONDS_BETWEEN_LOOKS, _SECONDS_TO_EXIT, _SPARE_WORKERS = 1.0, 10.0, 4
+_SECONDS_BETWEEN_LOOKS = 1.0
+_SECONDS_TO_EXIT = 10.0
+_SPARE_WORKERS = 4
 
 
 class WorkerDied(RuntimeError):
@@ -48,7 +50,9 @@ class Worker:
     """
 
     def __init__(self) -> None:
-        (own, other), memory, lifeline = socket.socketpair(), channel.shared_memory(), os.pipe()
+        (own, other) = socket.socketpair()
+        memory = channel.shared_memory()
+        lifeline = os.pipe()
         given = (other.fileno(), memory, lifeline[0])
         with other, open(lifeline[0], "rb"):
             self._process = subprocess.Popen(
@@ -59,21 +63,25 @@ class Worker:
                 start_new_session=True,  # Ctrl-C is for the trainer alone.
             )
         own.settimeout(_SECONDS_BETWEEN_LOOKS)
-        self._channel, self._cpu_seconds = channel.Channel(own, memory), 0.0
+        self._channel = channel.Channel(own, memory)
+        self._cpu_seconds = 0.0
         self.end = weakref.finalize(
             self, _end, os.getpid(), self._process, own, memory, lifeline[1]
         )
         self.loaded: set[int] = set()
         self.finished: collections.deque[int] = collections.deque()
-        self.is_busy, self.streams = False, 0
+        self.is_busy = False
+        self.streams = 0
 
     def call(self, copy: "CodeCopy", request: Any) -> Results | Failure:
         """What the work gives. A `Failure` is no single example's."""
         finished = [self.finished.popleft() for _ in range(len(self.finished))]
         self.loaded.difference_update(finished)
-        surroundings, descriptors = None, []
+        surroundings = None
+        descriptors = []
         if copy.number not in self.loaded:
-            surroundings, descriptors = copy.surroundings, [copy.memory.descriptor]
+            surroundings = copy.surroundings
+            descriptors = [copy.memory.descriptor]
         try:
             if not self.end.alive:
                 raise EOFError
@@ -219,7 +227,8 @@ def _environment() -> dict[str, str]:
 
 def _let_go_in_a_fork() -> None:
     """It would hold the lifelines, and so keep the workers alive after the trainer."""
-    if pool := _shared.get("pool"):
+    pool = _shared.get("pool")
+    if pool:
         for worker in pool.workers:
             worker.end()
         Pool.__init__(pool)

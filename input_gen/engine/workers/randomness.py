@@ -57,7 +57,10 @@ def restore(saved: State) -> None:
 
 def loaded_torch() -> Any:
     torch = sys.modules.get("torch")
-    return torch if hasattr(torch, "get_rng_state") else None  # It may be half imported.
+    # It may be half imported.
+    if hasattr(torch, "get_rng_state"):
+        return torch
+    return None
 
 
 _changed = threading.Condition()

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import pickle
+import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,12 +12,13 @@ import numpy as np
 
 from input_gen.arguments import call_with
 from input_gen.engine.workers import randomness, stand_ins
-from input_gen.engine.workers.work import FAILURES, Failure, Results, plain
+from input_gen.engine.workers.work import FAILURES, IMMUTABLE, Failure, Results, plain
 from input_gen.errors import DataError
 from input_gen.modes import PREDICT
 
 # A request ends early at either. That changes no item, as the next goes on with the same state.
-_BYTES_FOR_A_REQUEST, _SECONDS_FOR_A_REQUEST = 2**21, 0.05
+_BYTES_FOR_A_REQUEST = 2**21
+_SECONDS_FOR_A_REQUEST = 0.05
 _ENDED = object()
 
 open_streams: dict[int, tuple[Iterator[Any], randomness.State]] = {}
@@ -105,7 +107,8 @@ class Method:
     """A generator's `read_examples`. A worker gets the generator without the attributes `left`."""
 
     def __init__(self, generator: Any, left: Collection[str]) -> None:
-        self._generator, self._left = generator, left
+        self._generator = generator
+        self._left = left
 
     def __call__(self, **context: Any) -> Any:
         return self._generator.read_examples(**context)
@@ -120,9 +123,12 @@ class Method:
 
 def read_in_pairs(functions: Sequence[Callable[..., Any]], **context: Any) -> Iterable[Any]:
     """What one function yields, or the values of one for features and one for labels."""
-    functions = functions[:1] if context.get("mode") == PREDICT else functions
+    if context.get("mode") == PREDICT:
+        functions = functions[:1]
     streams = [call_with(function, **context) for function in functions]
-    return streams[0] if len(streams) == 1 else _paired(*streams)
+    if len(streams) == 1:
+        return streams[0]
+    return _paired(*streams)
 
 
 def _paired(features: Iterable[Any], labels: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
@@ -138,8 +144,12 @@ def _paired(features: Iterable[Any], labels: Iterable[Any]) -> Iterator[tuple[An
 
 def _bytes_in(value: Any) -> int:
     """Roughly, for what `plain` gives. A list's items are taken to be like its first."""
+    if type(value) is dict and IMMUTABLE.issuperset(map(type, value.values())):
+        return sum(map(sys.getsizeof, value.values()))
     if isinstance(value, dict | tuple):
         return sum(map(_bytes_in, value.values() if isinstance(value, dict) else value))
     if isinstance(value, list):
         return len(value) and len(value) * _bytes_in(value[0])
-    return len(value) if isinstance(value, str | bytes) else int(getattr(value, "nbytes", 8))
+    if isinstance(value, str | bytes):
+        return len(value)
+    return int(getattr(value, "nbytes", 8))

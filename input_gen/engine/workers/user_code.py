@@ -25,7 +25,8 @@ from input_gen.io.fingerprints import of_values
 IN_THIS_PROCESS = "Python code"
 """The step of `busy_seconds` that counts the code which workers could have run."""
 
-_MOST_ITEMS, _LEAST_EXAMPLES_FOR_A_WORKER = 1024, 8
+_MOST_ITEMS = 1024
+_LEAST_EXAMPLES_FOR_A_WORKER = 8
 _log = logging.getLogger("input_gen")
 
 

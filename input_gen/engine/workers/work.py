@@ -21,8 +21,11 @@ FAILURES = (Exception, SystemExit)
 """What users' code may raise for an example."""
 
 _SCALARS = frozenset((int, float, bool, str, bytes, type(None)))
+IMMUTABLE = _SCALARS | (set(np.sctypeDict.values()) - {np.void, np.object_})
+"""The types of single values, which need no copy."""
 _NOT_THE_USERS = ("input_gen.engine.workers.", "gin.")
-_MOST_LEVELS, _LAST_FRAMES = 32, 20
+_MOST_LEVELS = 32
+_LAST_FRAMES = 20
 _OF_SQLITE = (
     "input-gen calls your code from several threads, one at a time, so connect with "
     "`sqlite3.connect(path, check_same_thread=False)`."
@@ -153,7 +156,8 @@ class MapExamples(_ForEach):
 
     def __init__(self, function: Callable[..., Any], mode: str) -> None:
         wanted = parameters_of(function)
-        self._function, self._takes_rng = function, "rng" in wanted
+        self._function = function
+        self._takes_rng = "rng" in wanted
         self._given = {"mode": mode} if "mode" in wanted else {}
 
     def _one(self, request: Request, at: int) -> Any:
@@ -178,6 +182,8 @@ def plain(value: Any, level: int = 0) -> Any:
         return value
     if isinstance(value, np.ndarray):
         return np.array(value, order="C")
+    if type(value) is dict and IMMUTABLE.issuperset(map(type, value.values())):
+        return dict(value)
     if level > _MOST_LEVELS:
         raise SpecError(
             f"Lists and dicts may nest {_MOST_LEVELS} deep, but an example's go deeper."
@@ -187,18 +193,27 @@ def plain(value: Any, level: int = 0) -> Any:
     if isinstance(value, tuple | list):
         is_flat = _SCALARS.issuperset(map(type, value))
         items: Sequence[Any] = value if is_flat else [plain(x, level + 1) for x in value]
-        return tuple(items) if isinstance(value, tuple) else list(items)
-    if (pillow := sys.modules.get("PIL.Image")) and isinstance(value, pillow.Image):
-        return np.asarray(value) if value.mode in PLAIN_IMAGE_MODES else value.copy()
+        if isinstance(value, tuple):
+            return tuple(items)
+        return list(items)
+    pillow = sys.modules.get("PIL.Image")
+    if pillow and isinstance(value, pillow.Image):
+        if value.mode in PLAIN_IMAGE_MODES:
+            return np.asarray(value)
+        return value.copy()
     if type(value).__module__.startswith("pandas") and hasattr(value, "keys"):
         return value.copy()  # Its columns may be the features.
     if hasattr(value, "__array__"):
         return np.asarray(value).copy()
-    return bytes(value) if isinstance(value, bytearray | memoryview) else value
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    return value
 
 
 def _named(item: Any) -> Any:
-    return item._asdict() if hasattr(item, "_asdict") else item
+    if hasattr(item, "_asdict"):
+        return item._asdict()
+    return item
 
 
 def _batch_method(dataset: Any) -> Any:

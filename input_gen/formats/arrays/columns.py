@@ -82,7 +82,8 @@ def content_of(columns: Mapping[str, Any]) -> Content:
 
     def digests() -> Iterator[str | None]:
         for key, column in own.items():
-            digest, step = hashlib.sha256(key.encode()), _rows_digested_together(column)
+            digest = hashlib.sha256(key.encode())
+            step = _rows_digested_together(column)
             for start in range(0, len(column), step):
                 rows = column[start : start + step]
                 for each in _as_numpy(rows):
@@ -137,19 +138,24 @@ def _from_frames(data: Any) -> Any:
         return _from_frames(dict(zip(data.type.names, data.flatten(), strict=True)))
     if hasattr(data, "columns") and hasattr(data, "iloc"):
         names = collections.Counter(map(str, data.columns))
-        if repeated := [name for name, count in names.items() if count > 1]:
+        repeated = [name for name, count in names.items() if count > 1]
+        if repeated:
             raise DataError(
                 f"The DataFrame repeats the column name {listing(repeated)}. Rename or drop one."
             )
         return {str(name): data[name] for name in data.columns}
     if isinstance(data, np.ndarray) and data.dtype.names:
         return {name: data[name] for name in data.dtype.names}
-    return {key: _from_frames(x) for key, x in data.items()} if isinstance(data, Mapping) else data
+    if isinstance(data, Mapping):
+        return {key: _from_frames(x) for key, x in data.items()}
+    return data
 
 
 def _as_column(data: Any, name: str) -> np.ndarray | pa.Array:
     if isinstance(data, pa.ChunkedArray):
-        return data.chunk(0) if data.num_chunks == 1 else data.combine_chunks()
+        if data.num_chunks == 1:
+            return data.chunk(0)
+        return data.combine_chunks()
     if isinstance(data, pa.Array):
         return data
     if hasattr(data, "isna") and not (isinstance(data.dtype, np.dtype) and data.dtype != object):
@@ -163,7 +169,9 @@ def _as_column(data: Any, name: str) -> np.ndarray | pa.Array:
             column = as_array(data)
         except ValueError:
             return _as_lists(data)
-        return np.array(data, dtype=object) if column.dtype.kind in "SU" else column
+        if column.dtype.kind in "SU":
+            return np.array(data, dtype=object)
+        return column
     column = np.asarray(data)
     if not column.ndim:
         raise DataError(f"{name!r} must be an array with a row for each example, not {data!r:.60}.")

@@ -40,7 +40,8 @@ class ArrayInputGenerator(BuiltInGenerator):
         if self.label_spec is None:
             schema = with_wide_class_ids(schema)
         lookup = Lookup(schema, arrays := (self._features, self._labels))
-        if fault := lookup.first_missing(arrays):
+        fault = lookup.first_missing(arrays)
+        if fault:
             raise DataError(str(fault.at("the arrays")))
         columns = lookup.values(arrays)
 

@@ -30,8 +30,10 @@ Take = Callable[[np.ndarray], Values]
 """From row numbers to their values."""
 
 _ROWS_MEASURED = 16
-_SAMPLE_ROWS, _SAMPLE_BYTES = 1024, 2**23
-_MOST_UNITS, _UNITS_IN_A_WINDOW = 2**22, 1024
+_SAMPLE_ROWS = 1024
+_SAMPLE_BYTES = 2**23
+_MOST_UNITS = 2**22
+_UNITS_IN_A_WINDOW = 1024
 
 
 class ArraySource(Source):
@@ -64,7 +66,9 @@ class ArraySource(Source):
         some = as_python(take(np.array(rows)))
         self._fingerprint = fingerprint
         first = {key: values[0] for key, values in some.items()}
-        self._take, self._size, self._content = take, size, functools.cache(content)
+        self._take = take
+        self._size = size
+        self._content = functools.cache(content)
         self.size = Size(max(value_bytes(first), value_bytes(some) // len(rows)), size)
         self.class_names = class_names or {}
         self.origin = origin or Origin(needs_python="its rows are in this process's memory")

@@ -47,7 +47,8 @@ class DatasetMapInputGenerator(BuiltInGenerator):
         masks = filter(is_mask, schema.with_every_masks_image().specs.values())
         masked = {image_of(spec, schema.specs) for spec in masks}
         for column, spec in schema.specs.items():
-            spec = spec.replace(keep_box=True) if column in masked and spec.fit else spec
+            if column in masked and spec.fit:
+                spec = spec.replace(keep_box=True)
             specs.setdefault(_member_of(spec, list(self.dataset_map), find), {})[column] = spec
         members = {key: RecordSource(find(key), Schema(own), mode) for key, own in specs.items()}
         return JoinedSource(members, schema, mode)

@@ -44,7 +44,8 @@ class JoinedSource(Source):
     """
 
     def __init__(self, members: Mapping[str, RecordSource], schema: Schema, mode: str) -> None:
-        self.members, sources = dict(members), list(members.values())
+        self.members = dict(members)
+        sources = list(members.values())
         counts = {name: x.count(ReadOptions()).tolist() for name, x in members.items()}
         if len({sum(each) for each in counts.values()}) > 1:
             found = ", ".join(f"{name!r} has {sum(each)}" for name, each in counts.items())
@@ -133,7 +134,8 @@ class _RowRanges(Wrapper):
         return inner._replace(has_small_units=True)
 
     def list_units(self) -> Units:
-        starts, firsts = self.inner.starts, self._edges[:-1]
+        starts = self.inner.starts
+        firsts = self._edges[:-1]
         files = np.searchsorted(starts, firsts, "right") - 1
         return Units(np.diff(self._edges), first_id(files) + firsts - starts[files])
 
@@ -141,7 +143,8 @@ class _RowRanges(Wrapper):
         return self.units.weights
 
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
-        starts, stops = self._edges[units], self._edges[units + 1]
+        starts = self._edges[units]
+        stops = self._edges[units + 1]
 
         def rows_of(member: ByteRanges, edges: np.ndarray) -> Rows:
             first, last = (np.searchsorted(edges, x, "right") - 1 for x in (starts, stops - 1))

@@ -12,7 +12,8 @@ from input_gen.io.globs import children
 from input_gen.lazy import op_errors
 
 _SHARD = re.compile(r"(?P<name>.*-)(?P<index>\d{3,})-of-(?P<count>\d{3,6})(?P<rest>(\D[^/]*)?)")
-_STAGING, _FINISHED = ("_temporary", ".spark-staging"), "_SUCCESS"
+_STAGING = ("_temporary", ".spark-staging")
+_FINISHED = "_SUCCESS"
 
 
 def missing_shards(paths: Sequence[str], pattern: str) -> list[str]:
@@ -32,7 +33,8 @@ def missing_shards(paths: Sequence[str], pattern: str) -> list[str]:
                 f"likely left over. Remove it, or choose one, as in '{name}*-of-{max(by_count)}*'."
             )
         ((count, shards),) = by_count.items()
-        found, first = {int(shard["index"]) for shard in shards}, shards[0]
+        found = {int(shard["index"]) for shard in shards}
+        first = shards[0]
         if len(found) >= int(count):
             continue
         there = {
@@ -46,7 +48,8 @@ def missing_shards(paths: Sequence[str], pattern: str) -> list[str]:
             for index in range(start, start + int(count))
             if index not in there
         )
-        if absent := [path for path in expected if _would_match(path, first[0], pattern)]:
+        absent = [path for path in expected if _would_match(path, first[0], pattern)]
+        if absent:
             messages.append(
                 f"{len(absent)} of {int(count)} shards are missing, the first being {absent[0]}. "
                 "Copy them again. If only a part of the data is meant, list those files by name."
@@ -91,7 +94,9 @@ def names_if_listable(folder: str) -> list[str]:
 
 def _kind(name: str) -> str:
     """What partitions share: `day=` of `day=3`, or a name without its digits."""
-    return name.partition("=")[0] if "=" in name else re.sub(r"\d+", "0", name)
+    if "=" in name:
+        return name.partition("=")[0]
+    return re.sub(r"\d+", "0", name)
 
 
 def _would_match(absent: str, present: str, pattern: str) -> bool:

@@ -66,7 +66,8 @@ def inflated(
     import pyarrow as pa
 
     with contextlib.ExitStack() as stack:
-        if stored := as_object(file):  # It looks for changes by itself.
+        stored = as_object(file)
+        if stored:  # It looks for changes by itself.
             reader = InOrder(stored.blocks()) if ranges is None else Seekable(stored, ranges)
             stream = pa.PythonFile(reader, "r")
         else:

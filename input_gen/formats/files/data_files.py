@@ -75,12 +75,16 @@ def without_links(paths: Sequence[str]) -> list[str]:
         if not filesystems.is_local(path):
             return path
         is_link = os.path.islink(path)
-        return os.path.realpath(path) if is_link else posixpath.join(real_folder(folder), name)
+        if is_link:
+            return os.path.realpath(path)
+        return posixpath.join(real_folder(folder), name)
 
     @functools.cache
     def links_in(path: str) -> int:
         parent = posixpath.dirname(path)
-        return 0 if parent == path else os.path.islink(path) + links_in(parent)
+        if parent == path:
+            return 0
+        return os.path.islink(path) + links_in(parent)
 
     chosen: dict[str, str] = {}
     for path in paths:

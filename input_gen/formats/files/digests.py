@@ -15,8 +15,11 @@ from input_gen.io.fingerprints import (
     spread,
 )
 
-_PLACES_IN_A_FILE, _BYTES_AT_A_PLACE = 4, 2**14
-_MANY_FILES, _SAMPLES_OF_MANY = 1000, 4  # Their sizes tell much, and requests may be slow.
+_PLACES_IN_A_FILE = 4
+_BYTES_AT_A_PLACE = 2**14
+# Their sizes tell much, and requests may be slow.
+_MANY_FILES = 1000
+_SAMPLES_OF_MANY = 4
 
 
 def files_digest(files: Sequence[StoredFile]) -> str:

@@ -103,7 +103,8 @@ def _absolute(pattern: str, folder: str) -> str:
 
 def _split_at_commas(text: str, folder: str) -> list[str]:
     """Commas separate patterns, unless they are within braces or in the name of what exists."""
-    pieces, start = [], 0
+    pieces = []
+    start = 0
     for comma in re.finditer(r",(?![^{}]*(\{[^{}]*\}[^{}]*)*\})", text):
         head = _absolute(text[start : comma.start()].lstrip(), folder)
         tail = text[comma.start() :]

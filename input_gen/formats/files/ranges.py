@@ -16,9 +16,13 @@ from input_gen.formats.files import kernels
 from input_gen.formats.files.stored_files import StoredFile, require_unchanged
 from input_gen.order.offsets import offsets_of
 
-_FIRST_RANGES, _RANGES_IN_A_TASK, _THREADS_IF_SLOW = 16, 16, 16
+_FIRST_RANGES = 16
+_RANGES_IN_A_TASK = 16
+_THREADS_IF_SLOW = 16
 # Memory is quicker than this, and there more threads would gain nothing.
-_SLOW_SECONDS_A_RANGE, _SLOW_SECONDS_A_BYTE, _PATIENCE_SECONDS = 1e-4, 4e-9, 0.05
+_SLOW_SECONDS_A_RANGE = 1e-4
+_SLOW_SECONDS_A_BYTE = 4e-9
+_PATIENCE_SECONDS = 0.05
 _stamp = operator.attrgetter("st_size", "st_mtime_ns", "st_ino")
 
 

@@ -29,7 +29,8 @@ from input_gen.io.fingerprints import Content, of_values
 from input_gen.order.offsets import offsets_of
 from input_gen.order.sizes import range_bytes
 
-_MANY_OBJECTS, _SMALL_OBJECT_BYTES = 256, 2**22
+_MANY_OBJECTS = 256
+_SMALL_OBJECT_BYTES = 2**22
 
 
 class RowOffsets(NamedTuple):
@@ -140,7 +141,8 @@ class ByteRanges(Wrapper):
 
     def __init__(self, inner: FileSource, size: int) -> None:
         super().__init__(inner)
-        self._size, key = size, of_values(inner.index_key(), size)
+        self._size = size
+        key = of_values(inner.index_key(), size)
         found = user_cache.remembered("ranges", key, inner.size.stored_bytes, self._make_index)
         self.index = Ranges(**found)
         self._reader = RangeReader(inner.files)
@@ -161,13 +163,15 @@ class ByteRanges(Wrapper):
         yield functools.partial(self.rows_of, units)
 
     def rows_of(self, units: np.ndarray) -> Rows:
-        ranges, tail = self.index.only(units), np.frombuffer(self.inner.tail, np.uint8)
+        ranges = self.index.only(units)
+        tail = np.frombuffer(self.inner.tail, np.uint8)
         places = offsets_of(ranges.stops - ranges.starts)
         data = np.empty(places[-1], np.uint8)
         is_edge = np.ones(len(places), bool)  # Neighbours are read as one.
         is_edge[1:-1] = ranges.starts[1:] != ranges.stops[:-1]
         is_edge[1:-1] |= ranges.files[1:] != ranges.files[:-1]
-        firsts, edges = is_edge[:-1], places[is_edge]
+        firsts = is_edge[:-1]
+        edges = places[is_edge]
         self._reader.read(ranges.files[firsts], ranges.starts[firsts], edges, data)
         for end in places[1:][ranges.have_tails].tolist():
             data[end - len(tail) : end] = tail
@@ -179,15 +183,22 @@ class ByteRanges(Wrapper):
         return Ranges(*map(np.concatenate, zip(*own, strict=True)))._asdict()
 
     def _index_of(self, number: int) -> Ranges:
-        found, rows, last, end, has_tail = [np.zeros((3, 0), np.int64)], 0, -1, 0, False
+        found = [np.zeros((3, 0), np.int64)]
+        rows = 0
+        last = -1
+        end = 0
+        has_tail = False
         for offsets in self.inner.row_offsets(number):
             if len(offsets.starts):
                 ranges = offsets.starts // self._size
                 firsts = np.flatnonzero(np.diff(ranges, prepend=last))
                 found.append(np.stack([offsets.starts[firsts], offsets.ids[firsts], rows + firsts]))
-                rows, last = rows + len(ranges), ranges[-1]
-                end, has_tail = offsets.end, offsets.has_tail
+                rows = rows + len(ranges)
+                last = ranges[-1]
+                end = offsets.end
+                has_tail = offsets.has_tail
         starts, ids, before = np.concatenate(found, axis=1)
-        stops, counts = np.append(starts, end)[1:], np.diff(before, append=rows)
+        stops = np.append(starts, end)[1:]
+        counts = np.diff(before, append=rows)
         files = np.full(len(starts), number)
         return Ranges(files, starts, stops, ids, counts, (stops == end) & has_tail)

@@ -23,7 +23,8 @@ from input_gen.lazy import tf
 Inode = tuple[int, int | str]
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_OBJECTS_LOOKED_AT, _SMALL_BYTES = 4, 2**20
+_OBJECTS_LOOKED_AT = 4
+_SMALL_BYTES = 2**20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +51,8 @@ def status_of(path: str) -> tuple[int, int, Inode]:
         _require_utf_8(path)
         return local_status(os.stat(path))
     if is_in_store(path):
-        if (listed := folders.status(path)) is None:
+        listed = folders.status(path)
+        if listed is None:
             raise StoreError(f"{path} is not there.")
         return listed.size, listed.modified_ns, (0, listed.tag)
     remote = tf.io.gfile.stat(path)
@@ -58,7 +60,9 @@ def status_of(path: str) -> tuple[int, int, Inode]:
 
 
 def as_object(file: StoredFile) -> objects.StoredObject | None:
-    return objects.open_object(_version(file)) if is_in_store(file.path) else None
+    if is_in_store(file.path):
+        return objects.open_object(_version(file))
+    return None
 
 
 @contextlib.contextmanager
@@ -99,8 +103,11 @@ def unless_changed(file: StoredFile, *damage: type[Exception]) -> Iterator[None]
 
 
 def read_bytes(file: StoredFile, offset: int, size: int) -> bytes:
-    if stored := as_object(file):
-        return stored.read(offset, offset + size) if file.size else b""
+    stored = as_object(file)
+    if stored:
+        if file.size:
+            return stored.read(offset, offset + size)
+        return b""
     with _opened(file.path) as source:
         source.seek(offset)
         return bytes(source.read(size))
@@ -108,7 +115,8 @@ def read_bytes(file: StoredFile, offset: int, size: int) -> bytes:
 
 def read_through(file: StoredFile, size: int) -> Iterator[bytes]:
     """The whole file, `size` bytes at a time."""
-    if stored := as_object(file):
+    stored = as_object(file)
+    if stored:
         blocks = InOrder(stored.blocks())
         for data in iter(lambda: blocks.read(size), b""):
             stop_if_abandoned()
@@ -140,14 +148,17 @@ def side_by_side(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> li
 def for_each(work: Callable[[_File], _Result], files: Sequence[_File]) -> list[_Result]:
     """For a short look at each file."""
     is_near = not files or is_local(files[0].path)
-    return list(map(work, files)) if is_near else side_by_side(work, files)
+    if is_near:
+        return list(map(work, files))
+    return side_by_side(work, files)
 
 
 def for_each_file(
     work: Callable[[_File], _Result], files: Sequence[_File], title: str
 ) -> list[_Result]:
     """Makes a pass over the files, several at a time, with a progress bar if it takes long."""
-    total, results = sum(file.size for file in files), []
+    total = sum(file.size for file in files)
+    results = []
     bar = tqdm(desc=title, total=total, unit="B", unit_scale=True, delay=2, disable=None)
     threads = REQUESTS_AT_ONCE if are_in_store(files) else None if total > _SMALL_BYTES else 0
     done = Executor(threads).run("open", (functools.partial(work, file) for file in files))
@@ -185,4 +196,6 @@ def _version(file: StoredFile) -> objects.Version:
 
 def _opened(path: str) -> Any:
     # A GFile fills a buffer of 512 KiB first, which adds up over thousands of files.
-    return open(path, "rb", 0) if is_local(path) else tf.io.gfile.GFile(path, "rb")
+    if is_local(path):
+        return open(path, "rb", 0)
+    return tf.io.gfile.GFile(path, "rb")

@@ -26,8 +26,12 @@ SUFFIXES = (
 _LEFT_BY_SYSTEMS = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir")
 _SPLITS = {"train", "training", "val", "valid", "validation", "eval", "test", "testing"}
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
-_ORIENTATION, _UPRIGHT, _BITS_OF_A_TIFF = 0x0112, 1, 0x0102
-_START_OF_SCAN, _NO_PLAIN_SEGMENT = b"\xff\xda", b"\xda\xe1\xff"  # 0xE1 begins EXIF data.
+_ORIENTATION = 0x0112
+_UPRIGHT = 1
+_BITS_OF_A_TIFF = 0x0102
+# 0xE1 begins EXIF data.
+_START_OF_SCAN = b"\xff\xda"
+_NO_PLAIN_SEGMENT = b"\xda\xe1\xff"
 _log = logging.getLogger("input_gen")
 
 
@@ -56,7 +60,8 @@ def find_images(
         )
     top = _entries(folder)
     classes = [each for each in top if each.is_dir()]
-    files, strays = [], [each.name for each in top if not each.is_dir()]
+    files = []
+    strays = [each.name for each in top if not each.is_dir()]
     for label, own in enumerate(classes):
         for path, entry in _files_under(own, own.name, ()):
             try:
@@ -70,7 +75,8 @@ def find_images(
     if not (files or needs_classes):
         images = [each for each in top if each.is_file() and _is_image(each)]
         files = [ImageFile(each.name, 0, *local_status(each.stat())) for each in images]
-        names, strays = [], sorted(set(strays) - {each.name for each in images})
+        names = []
+        strays = sorted(set(strays) - {each.name for each in images})
     if not files:
         raise DataError(
             f"{folder} has no images in subfolders. Give the folder that has a subfolder for each "
@@ -185,7 +191,8 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 def _files_under(
     folder: os.DirEntry[str], path: str, above: tuple[str, ...]
 ) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    if (real := os.path.realpath(folder)) in above:  # A link that leads back up.
+    real = os.path.realpath(folder)
+    if real in above:  # A link that leads back up.
         return
     for entry in _entries(folder.path):
         if entry.is_dir():

@@ -71,7 +71,9 @@ class ImageFolderInputGenerator(BuiltInGenerator):
             if spec.name not in _KEYS:
                 return None
             text = file.path if spec.name == "path" else classes[file.label]
-            return os.fsencode(text) if spec.dtype == dtypes.string else file.label
+            if spec.dtype == dtypes.string:
+                return os.fsencode(text)
+            return file.label
 
         def take(rows: np.ndarray) -> dict[str, list[Any]]:
             own = [files[row] for row in rows.tolist()]
@@ -96,7 +98,10 @@ class ImageFolderInputGenerator(BuiltInGenerator):
 
 
 def _as_stored(key: str, spec: FeatureSpec) -> FeatureSpec:
-    spec = spec.replace(name="image") if key == spec.name == FEATURES else spec
+    if key == spec.name == FEATURES:
+        spec = spec.replace(name="image")
     if spec.name not in _KEYS and spec.default is None:
         raise SpecError(f"An image folder: {unknown('key', spec.name, _KEYS)}")
-    return as_encoded_image(spec) if spec.name == "image" else spec
+    if spec.name == "image":
+        return as_encoded_image(spec)
+    return spec

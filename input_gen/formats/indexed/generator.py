@@ -29,7 +29,9 @@ from input_gen.specs.lookup import KnownKeys, Lookup
 from input_gen.specs.schema import Schema, flatten_pair
 from input_gen.specs.values import as_pair
 
-_EXAMPLES_TO_INFER_FROM, _EXAMPLES_COMPARED, _EXAMPLES_CHECKED = 64, 16, 3
+_EXAMPLES_TO_INFER_FROM = 64
+_EXAMPLES_COMPARED = 16
+_EXAMPLES_CHECKED = 3
 
 _ToValues = Callable[[list[Any]], Values]
 
@@ -139,7 +141,8 @@ class _Items(UserCode):
             return of_values([list(flatten_pair(*each).items()) for each in examples])
 
         with eagerly():
-            first, second = sample(0), sample(1)
+            first = sample(0)
+            second = sample(1)
             if first != second:
                 rows = np.array(spread(self.size, _EXAMPLES_COMPARED))
                 self.warn_unless_alike(self.look_at(rows), self._fetched(rows, 0))
@@ -149,7 +152,8 @@ class _Items(UserCode):
         """Those that fail are refused, or skipped, in their turn."""
         rows = np.array(spread(self.size, max(count, 3)))
         found = self._fetched(rows, epoch) if epoch else self.look_at(rows)
-        if not (good := [x for x in found if not isinstance(x, Mismatch)]):
+        good = [x for x in found if not isinstance(x, Mismatch)]
+        if not good:
             raise DataError(str(found[0].at(f"row {rows[0]}"))) from found[0].__cause__
         return list(map(as_example, good[:count]))
 
@@ -165,7 +169,8 @@ class _IndexedSource(ArraySource):
     def __init__(
         self, items: _Items, to_values: _ToValues, schema: Schema, mode: str, **options: Any
     ) -> None:
-        self._items, self._to_values = items, to_values
+        self._items = items
+        self._to_values = to_values
         super().__init__(
             lambda rows: self._checked(items.look_at(rows)),
             items.size,

@@ -58,7 +58,8 @@ class DeltaLog(Log):
         path = posixpath.join(self.root, "_delta_log", f"{version:020d}.json")
         lines = filesystems.read_whole(path).splitlines() if filesystems.exists(path) else []
         for line in (each for each in lines if b'"commitInfo"' in each):
-            if facts := json.loads(line).get("commitInfo"):
+            facts = json.loads(line).get("commitInfo")
+            if facts:
                 return facts.get("inCommitTimestamp", facts.get("timestamp"))
         return None
 
@@ -85,7 +86,8 @@ def _load(root: str, version: int | None, **options: Any) -> DeltaTable:
 def _plan(root: str, version: int, table_id: str) -> Plan:
     """The id tells a table from an earlier one in the same folder."""
     table = _load(root, version)
-    if features := set(table.protocol().reader_features or ()) - _HONOURED:
+    features = set(table.protocol().reader_features or ()) - _HONOURED
+    if features:
         raise DataError(
             f"The Delta Lake table {root} has the feature {listing(features)}, which input-gen "
             "cannot honour. Write its rows to a table without it."
@@ -96,8 +98,10 @@ def _plan(root: str, version: int, table_id: str) -> Plan:
     deleted = _deleted_rows(table) if any(row.get("deletion_vector") for row in rows) else {}
     entries = []
     for row in rows:
-        path, values = urllib.parse.unquote(row["path"]), row.get("partition") or {}
-        path = path if "://" in path else posixpath.join(root, path.removeprefix("file:"))
+        path = urllib.parse.unquote(row["path"])
+        values = row.get("partition") or {}
+        if "://" not in path:
+            path = posixpath.join(root, path.removeprefix("file:"))
         entries.append(
             Entry(
                 path=path,
@@ -129,14 +133,17 @@ def _of(path: str, deleted: dict[str, dict[str, np.ndarray]]) -> np.ndarray:
     """The library spells the table's folder in its own way, so the longest common end decides."""
     alike = deleted[posixpath.basename(path)]
     for end in (path.split("/", cut)[-1] for cut in range(path.count("/") + 1)):
-        if found := [rows for each, rows in alike.items() if f"/{each}".endswith(f"/{end}")]:
+        found = [rows for each, rows in alike.items() if f"/{each}".endswith(f"/{end}")]
+        if found:
             break
     return found[0]
 
 
 def _marked(mode: str, field: pa.Field) -> pa.Field:
     facts = field.metadata or {}
-    name = facts.get(b"delta.columnMapping.physicalName", b"").decode() * (mode != "none")
+    name = ""
+    if mode != "none":
+        name = facts.get(b"delta.columnMapping.physicalName", b"").decode()
     own = {STORED_NAMES: json.dumps([name or field.name])}
     if mode == "id" and (number := facts.get(b"delta.columnMapping.id")):
         own[STORED_ID] = number

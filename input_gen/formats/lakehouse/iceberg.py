@@ -52,17 +52,21 @@ class IcebergLog(Log):
         path = _current_file(place) if filesystems.is_folder(place) else place
         with reading_log(self.kind, place, *_FAILURES):
             data = filesystems.read_whole(path)
-            data = gzip.decompress(data) if path.endswith(_COMPRESSED) else data
+            if path.endswith(_COMPRESSED):
+                data = gzip.decompress(data)
             metadata = TableMetadataUtil.parse_raw(data.decode())
         # The library's own way would import whatever class the table's properties name.
         self._table = StaticTable(("table",), metadata, path, _Files(), NoopCatalog("none"))
         self.root = _as_ours(metadata.location).rstrip("/")
-        if (snapshot := self._table.current_snapshot()) is None:
+        snapshot = self._table.current_snapshot()
+        if snapshot is None:
             raise DataError(f"There are no rows in the Iceberg table {self.root}.")
-        self.latest, self.table_id = snapshot.snapshot_id, str(metadata.table_uuid)
+        self.latest = snapshot.snapshot_id
+        self.table_id = str(metadata.table_uuid)
 
     def version_at(self, time: datetime.datetime) -> int:
-        if (found := self._table.snapshot_as_of_timestamp(int(time.timestamp() * 1000))) is None:
+        found = self._table.snapshot_as_of_timestamp(int(time.timestamp() * 1000))
+        if found is None:
             raise self.gone(time.isoformat(), "it has no snapshot that old")
         return int(found.snapshot_id)
 
@@ -92,8 +96,10 @@ class IcebergLog(Log):
 
     def _plan(self, version: int, as_it_was: bool) -> Plan:
         scan = self._table.scan(snapshot_id=version)
-        tasks, schema = list(scan.plan_files()), scan.projection()
-        schema = schema if as_it_was else self._table.schema()
+        tasks = list(scan.plan_files())
+        schema = scan.projection()
+        if not as_it_was:
+            schema = self._table.schema()
         older_names = {x.field_id: x.names for x in _mapped(self._table.name_mapping() or ())}
         marked = functools.partial(_marked, schema, older_names)
         arrow = with_fields(schema_to_pyarrow(schema), marked)
@@ -103,7 +109,8 @@ class IcebergLog(Log):
                 deleted[file, path].append(rows)
         entries = []
         for task in tasks:
-            if (file := task.file).file_format != FileFormat.PARQUET:
+            file = task.file
+            if file.file_format != FileFormat.PARQUET:
                 raise _cannot_honour(self.root, f"data files of {file.file_format.name}")
             own = [x for each in task.delete_files for x in deleted[each, file.file_path]]
             partition, constants = self._partition_of(file, schema, arrow)
@@ -121,9 +128,11 @@ class IcebergLog(Log):
 
     def _partition_of(self, file: DataFile, schema: Any, arrow: pa.Schema) -> tuple[Any, Any]:
         """A column goes by its name of today, and a transform of one by the partition's own."""
-        spelt, constants = {}, {}
+        spelt = {}
+        constants = {}
         for at, field in enumerate(self._table.specs()[file.spec_id].fields):
-            name, value = schema.find_column_name(field.source_id), file.partition[at]
+            name = schema.find_column_name(field.source_id)
+            value = file.partition[at]
             if name is None or isinstance(field.transform, VoidTransform):
                 continue
             if isinstance(field.transform, IdentityTransform) and name in arrow.names:
@@ -214,7 +223,9 @@ def _marked(schema: Any, older_names: dict[int, list[str]], field: pa.Field) -> 
     names = older_names.get(int(number), [field.name])
     field = field.with_metadata({STORED_ID: number, STORED_NAMES: json.dumps(names)})
     default = schema.find_field(int(number)).initial_default
-    return field if default is None else with_default(field, default)
+    if default is None:
+        return field
+    return with_default(field, default)
 
 
 def _cannot_honour(root: str, feature: str) -> DataError:

@@ -13,7 +13,8 @@ import pyarrow as pa
 
 from input_gen.errors import DataError
 
-STORED_ID, STORED_NAMES = b"input_gen.id", b"input_gen.names"
+STORED_ID = b"input_gen.id"
+STORED_NAMES = b"input_gen.names"
 """Keys of a field's metadata: its id in the data files, and its names in those without ids."""
 DEFAULT = b"input_gen.default"
 """The key for its value in the files that were written before it was added."""
@@ -108,4 +109,8 @@ def as_text(value: Any) -> str | None:
     if isinstance(value, datetime.datetime):
         in_utc = value.astimezone(datetime.timezone.utc) if value.tzinfo else value
         return in_utc.replace(tzinfo=None).isoformat(" ")
-    return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if value is None:
+        return None
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value)

@@ -20,7 +20,9 @@ def with_fields(schema: pa.Schema, change: Callable[[pa.Field], pa.Field]) -> pa
             return pa.struct([change(x).with_type(within(x.type)) for x in kind])
         if pa.types.is_map(kind):
             return pa.map_(kind.key_type, within(kind.item_type))
-        return pa.list_(within(kind.value_type)) if _is_list(kind) else kind
+        if _is_list(kind):
+            return pa.list_(within(kind.value_type))
+        return kind
 
     return pa.schema(within(pa.struct(schema)))
 
@@ -70,9 +72,9 @@ def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
         ]
         return pa.StructArray.from_arrays(children, [x.name for x in kind], mask=array.is_null())
     if pa.types.is_map(kind) or _is_list(kind):
-        array = (
-            pa.concat_arrays([array]) if array.offset else array
-        )  # A mask cannot go with a slice.
+        # A mask cannot go with a slice.
+        if array.offset:
+            array = pa.concat_arrays([array])
         if pa.types.is_map(kind):
             items = conformed(array.items, kind.item_type)
             return pa.MapArray.from_arrays(array.offsets, array.keys, items, mask=array.is_null())

@@ -30,7 +30,8 @@ class Snapshots:
     """Some partitions of a table, at any version."""
 
     def __init__(self, log: Log, choices: Sequence[Choice]) -> None:
-        self.log, self._choices = log, choices
+        self.log = log
+        self._choices = choices
         wanted = sorted(
             (k.casefold(), repr(x)) for own in self._choices for k, x in own.wanted.items()
         )
@@ -44,7 +45,9 @@ class Snapshots:
     def version_of(self, wanted: Any) -> int:
         """What a user has given as `version`."""
         if wanted is None or str(wanted).isdigit():
-            return self.log.latest if wanted is None else int(wanted)
+            if wanted is None:
+                return self.log.latest
+            return int(wanted)
         try:
             time = datetime.datetime.fromisoformat(str(wanted).replace("Z", "+00:00"))
         except ValueError:
@@ -71,8 +74,9 @@ class Snapshots:
             found = {pair for file in files for pair in file.partition}
             if files and all(_has_keys(file, choice) for file in files):
                 choice.check(found, left_out)
-        if not (files := [file for file in files if file.live_rows != 0]):
-            others = f" It leaves out {listing(left_out)}." * bool(left_out)
+        files = [file for file in files if file.live_rows != 0]
+        if not files:
+            others = f" It leaves out {listing(left_out)}." if left_out else ""
             raise DataError(f"There are no rows in {self.key}, at version {pin.version}.{others}")
         return files
 
@@ -104,10 +108,13 @@ class Snapshots:
                 known = name(after)
         except DataError:  # The log no longer goes back so far.
             return pin
-        return pin._replace(name=earlier.name) if known == pin.name else pin
+        if known == pin.name:
+            return pin._replace(name=earlier.name)
+        return pin
 
     def _chosen(self, plan: Plan) -> tuple[list[Entry], set[str]]:
-        chosen, left_out = [], set()
+        chosen = []
+        left_out = set()
         for entry in plan.entries:
             pairs = entry.partition.items()
             refused = {
@@ -226,4 +233,6 @@ def _without(file: LiveFile, rows: np.ndarray) -> LiveFile:
 
 
 def _digest(rows: np.ndarray) -> str:
-    return hashlib.sha256(rows.astype("<i8").tobytes()).hexdigest()[:16] if len(rows) else ""
+    if len(rows):
+        return hashlib.sha256(rows.astype("<i8").tobytes()).hexdigest()[:16]
+    return ""

@@ -44,7 +44,9 @@ class LiveFile(TableFile):
 
     @property
     def live_rows(self) -> int | None:
-        return None if self.entry.rows is None else self.entry.rows - len(self.entry.deleted)
+        if self.entry.rows is None:
+            return None
+        return self.entry.rows - len(self.entry.deleted)
 
 
 class _Sources(NamedTuple):
@@ -73,7 +75,8 @@ class LiveTable(ColumnarTable):
                 f"The patterns name {live[0].title} and data with other columns or of another "
                 "kind. Give each a generator of its own, and mix those."
             )
-        self._schema, self._stored = live[0].schema, ParquetTable(files, options)
+        self._schema = live[0].schema
+        self._stored = ParquetTable(files, options)
         self.title = ", ".join(dict.fromkeys(file.title for file in live))
         names = sorted({file.name for file in live})
         self.name = of_values(names) if len(names) > 1 else names[0]
@@ -112,19 +115,20 @@ class LiveTable(ColumnarTable):
         return Contents(self._schema, rows, rows)
 
     def stored_batches(
-        self, part: Part, ways: Sequence[Steps], rows: int
+        self, part: Part, routes: Sequence[Steps], rows: int
     ) -> Iterator[pa.RecordBatch]:
         entry = cast(LiveFile, part.file).entry
         schema, _, groups = self._stored.contents(part.file)
         told = frozenset(entry.constants if entry.overrules else ())
-        plan = self.fact(LiveTable._sources, schema, ways, told, key=(id(schema), told, *ways))
+        plan = self.fact(LiveTable._sources, schema, routes, told, key=(id(schema), told, *routes))
         first = sum((groups or [])[: part.group])
         for batch in self._stored.stored_batches(part, plan.stored, rows):
             low, high = np.searchsorted(entry.deleted, [first, first + len(batch)])
             are_live = np.ones(len(batch), bool)
             are_live[entry.deleted[low:high] - first] = False
             first += len(batch)
-            batch = batch.filter(pa.array(are_live)) if high > low else batch
+            if high > low:
+                batch = batch.filter(pa.array(are_live))
             arrays = batch.select(plan.unchanged).columns
             for field, name in plan.others:
                 if name:
@@ -133,9 +137,12 @@ class LiveTable(ColumnarTable):
                     arrays.append(_unstored(field, entry, len(batch)))
             yield pa.RecordBatch.from_arrays(arrays, plan.names)
 
-    def _sources(self, stored: pa.Schema, ways: Sequence[Steps], told: frozenset[str]) -> _Sources:
-        unchanged, others = {}, []
-        for name in dict.fromkeys(way[0] for way in ways):
+    def _sources(
+        self, stored: pa.Schema, routes: Sequence[Steps], told: frozenset[str]
+    ) -> _Sources:
+        unchanged = {}
+        others = []
+        for name in dict.fromkeys(route[0] for route in routes):
             field = self._schema.field(name)
             source = None if name in told else self._source_of(field, stored)
             if source and is_unchanged(stored.field(source).type, field.type):
@@ -151,7 +158,8 @@ class LiveTable(ColumnarTable):
         )
 
     def _source_of(self, field: pa.Field, stored: pa.Schema) -> str | None:
-        if (key := (id(stored), field.name)) not in self.facts:
+        key = (id(stored), field.name)
+        if key not in self.facts:
             found = stored_field(field, list(stored))
             self.facts[key] = found and found.name
         return cast(str | None, self.facts[key])
@@ -159,9 +167,9 @@ class LiveTable(ColumnarTable):
     def _as_stored(self, wanted: Wanted) -> Wanted:
         """For estimates, by the names that the first file has."""
         file = self.files[0]
-        ways = (way for name in wanted if (way := self._way(file, name)))
+        routes = (route for name in wanted if (route := self._route(file, name)))
         schema = self._stored.contents(file).schema
-        names = (self._source_of(self._schema.field(way[0]), schema) for way in ways)
+        names = (self._source_of(self._schema.field(route[0]), schema) for route in routes)
         return dict.fromkeys(filter(None, names))
 
 

@@ -65,7 +65,8 @@ class MixtureInputGenerator(BuiltInGenerator):
             isinstance(each, InputGenerator) for each in generators.values()
         ):
             raise TypeError(f"generators must be {{name: InputGenerator}}, not {generators!r:.80}.")
-        weights = dict.fromkeys(generators, 1.0) if weights is None else weights
+        if weights is None:
+            weights = dict.fromkeys(generators, 1.0)
         if not isinstance(weights, Mapping) or weights.keys() != generators.keys():
             raise ValueError(
                 f"weights needs the keys {listing(generators)}, but it is {weights!r}."
@@ -74,7 +75,8 @@ class MixtureInputGenerator(BuiltInGenerator):
             weights.values()
         ):
             raise ValueError(f"weights must be 0 or more, and not all 0, but they are {weights!r}.")
-        self.generators, self.weights = dict(generators), dict(weights)
+        self.generators = dict(generators)
+        self.weights = dict(weights)
 
     def member_generators(self) -> Mapping[str, InputGenerator]:
         return self.generators

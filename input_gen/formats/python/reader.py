@@ -44,7 +44,9 @@ class Reader:
         return self.function.parts
 
     def place(self, part: int) -> str:
-        return self.name if self.parts is None else f"{self.name}, part {self.parts[part]!s:.200}"
+        if self.parts is None:
+            return self.name
+        return f"{self.name}, part {self.parts[part]!s:.200}"
 
     def open(self, part: int, shard: Shard, seed: int, variant: int = 0) -> Iterator[Any]:
         """The part's examples or batches. Call it and iterate within `eagerly`."""

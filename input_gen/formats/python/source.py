@@ -22,6 +22,7 @@ from input_gen.engine.source import (
     ready,
 )
 from input_gen.engine.workers.user_code import watching_draws
+from input_gen.engine.workers.work import IMMUTABLE
 from input_gen.errors import DataError, Mismatch
 from input_gen.formats.python.reader import Reader
 from input_gen.io import fingerprints
@@ -34,9 +35,12 @@ from input_gen.specs.feature_spec import example_shape
 from input_gen.specs.lookup import KnownKeys, Lookup
 from input_gen.specs.schema import Schema
 
-_SAMPLE_EXAMPLES, _LEAST_FROM_A_PART, _MORE_TRIES = 256, 8, 16
+_SAMPLE_EXAMPLES = 256
+_LEAST_FROM_A_PART = 8
+_MORE_TRIES = 16
 _PLAIN = (np.ndarray, np.generic, int, float, str, bytes)
-_Row = list[Any] | Mismatch
+_AS_THEY_ARE = IMMUTABLE - {type(None)} | {np.ndarray}
+_Row = Sequence[Any] | Mismatch
 """An example's values in the order of the specs, or the reason why it has none."""
 
 
@@ -57,7 +61,8 @@ class PythonSource(Source):
         with eagerly():
             declared = [reader.count(part) for part in reader.parts or [None]]
         self._declared = None if None in declared else [int(count or 0) for count in declared]
-        size, specs = value_bytes(first), schema.specs.values()
+        size = value_bytes(first)
+        specs = schema.specs.values()
         is_fixed = all(s.dtype != dtypes.string and None not in example_shape(s) for s in specs)
         if self.decoder.has_images or not is_fixed:
             rows = self._sample(reader.first[0], _SAMPLE_EXAMPLES, PROBE_BYTES) or []
@@ -98,8 +103,10 @@ class PythonSource(Source):
 
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
         for part in units.tolist():
-            items, count = self._reader.open(part, options.shard, _seed_of(part, options)), 0
-            items = map(self._known.check, items) if self._known else items
+            items = self._reader.open(part, options.shard, _seed_of(part, options))
+            count = 0
+            if self._known:
+                items = map(self._known.check, items)
             for size, values in self._in_blocks(
                 items, self._reader.place(part), options.block_rows
             ):
@@ -147,11 +154,9 @@ class PythonSource(Source):
 
     def _always_starts_alike(self) -> bool:
         """Tries some more times, as code that only shuffles two files often repeats by chance."""
-        known, mode, part = (
-            self._reader.starts_alike,
-            self._reader.function.mode,
-            self._reader.first[0],
-        )
+        known = self._reader.starts_alike
+        mode = self._reader.function.mode
+        part = self._reader.first[0]
         if mode not in known:
             tries = (self._sample(part, 1, PROBE_BYTES, variant) for variant in range(_MORE_TRIES))
             known[mode] = all(each is not None for each in tries)
@@ -175,7 +180,8 @@ class PythonSource(Source):
                     and self._first_digest not in (None, found[0][0])
                 ):
                     return None
-                if (room := room - found[-1][1]) <= 0:
+                room = room - found[-1][1]
+                if room <= 0:
                     break
         return found
 
@@ -194,7 +200,8 @@ class PythonSource(Source):
             return
         for item in items:
             batch = {key: _as_array(x) for key, x in self._batch(item, place).items()}
-            if count := len(next(iter(batch.values()))):
+            count = len(next(iter(batch.values())))
+            if count:
                 yield count, functools.partial(self._values_in, batch, item)
 
     def _values_of(self, examples: list[_Row]) -> Callable[[slice], Values]:
@@ -218,7 +225,11 @@ class PythonSource(Source):
             else:
                 rows = (self._lookup.row(item),)
             for row in rows:
-                values, fault = [], None
+                if _AS_THEY_ARE.issuperset(map(type, row)):
+                    yield row
+                    continue
+                values = []
+                fault = None
                 for value in row:
                     if value is None:
                         fault = self._lookup.first_missing(item)

@@ -33,7 +33,8 @@ class FilePatternInputGenerator(BuiltInGenerator):
         as_list(file_patterns)
         if not 0 < file_fraction <= 1:
             raise ValueError(f"file_fraction must be above 0 and at most 1, not {file_fraction}.")
-        self.file_patterns, self.file_fraction = file_patterns, file_fraction
+        self.file_patterns = file_patterns
+        self.file_fraction = file_fraction
 
     def make_source(self, mode: str) -> Source:
         is_tolerant = self.max_bad_records > 0

@@ -60,10 +60,14 @@ class RecordSource(FileSource):
         mark_damage: bool = False,
         parsing_of: Callable[[Specs], Parsing] = lambda _: AS_USUAL,
     ) -> None:
-        stored, files = records.specs_by_name(), records.files
+        stored = records.specs_by_name()
+        files = records.files
         schema = schema.map(lambda _, spec: with_storage_of(spec, stored.get(str(spec.name))))
-        self.records, self.files, self._mark_damage = records, files, mark_damage
-        self._sample, total = sample_of(files), sum(file.size for file in files)
+        self.records = records
+        self.files = files
+        self._mark_damage = mark_damage
+        self._sample = sample_of(files)
+        total = sum(file.size for file in files)
         size = self.stored_row_bytes = record_bytes(files, self._sample)
         self.is_seekable = all(is_local(file.path) and not file.compression for file in files)
         counts = [file.count for file in files]
@@ -89,12 +93,14 @@ class RecordSource(FileSource):
         size = max(options.block_rows * self.size.example_bytes, _LEAST_PIECE_BYTES)
         for unit in units.tolist():
             for records, ids in self._wanted(unit, read_pieces(self.files[unit], size)):
-                records = as_strings([DAMAGE_MARK]) if records is None else records
+                if records is None:
+                    records = as_strings([DAMAGE_MARK])
                 yield ready(rows_of_records(ids, records))
 
     def row_offsets(self, number: int) -> Iterator[RowOffsets]:
         hops = self.size.example_bytes >= _WORTH_HOPPING_BYTES and not self._mark_damage
-        bounds, end = frame_bounds(self.files[number], hops=hops), 0
+        bounds = frame_bounds(self.files[number], hops=hops)
+        end = 0
         for frames, ids in self._wanted(number, (np.c_[x[:-1], x[1:]] for x in bounds)):
             if frames is None:
                 yield RowOffsets(np.array([end]), ids, end + len(self.tail), has_tail=True)
@@ -110,7 +116,9 @@ class RecordSource(FileSource):
         return rows_of_records(ids, records_between(data, bounds))
 
     def index_key(self) -> str:
-        return f"{self.origin.content_key}{'-marked' * self._mark_damage}"
+        if self._mark_damage:
+            return f"{self.origin.content_key}-marked"
+        return str(self.origin.content_key)
 
     def first_faults(self) -> Iterator[Mismatch]:
         for each in self._sample:
@@ -126,14 +134,17 @@ class RecordSource(FileSource):
 
     def _wanted(self, number: int, pieces: Iterator[Any]) -> Iterator[tuple[Any, np.ndarray]]:
         """Those of a file's records that are in its range, with their ids. `None` is damage."""
-        file, count = self.files[number], 0
+        file = self.files[number]
+        count = 0
         before = first_id(number) - file.skip
         try:
             for piece in pieces:
-                low, high = max(file.skip - count, 0), min(file.stop - count, len(piece))
+                low = max(file.skip - count, 0)
+                high = min(file.stop - count, len(piece))
                 if low < high:
                     yield piece[low:high], before + count + np.arange(low, high, dtype=np.int64)
-                if (count := count + len(piece)) >= file.stop:
+                count = count + len(piece)
+                if count >= file.stop:
                     return
             if not file.is_whole or file.count not in (None, count):
                 raise damage_at(file, count)
@@ -158,7 +169,9 @@ class RecordSource(FileSource):
 def _why_only_python(files: Sequence[RecordFile]) -> str | None:
     schemes = {"".join(file.path.partition("://")[:2]) for file in files if not is_local(file.path)}
     unknown = sorted(x for x in schemes if not (has_tensorflow() and is_known_to_tensorflow(x)))
-    return f"TensorFlow itself cannot read {unknown[0]}" if unknown else None
+    if unknown:
+        return f"TensorFlow itself cannot read {unknown[0]}"
+    return None
 
 
 def _place_of(files: Sequence[RecordFile], row_id: int) -> str:

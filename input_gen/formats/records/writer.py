@@ -11,7 +11,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from input_gen.errors import DataError, Mismatch, SpecError, unknown, whole_number
-from input_gen.formats.arrays.columns import as_columns, schema_of_columns
+from input_gen.formats.arrays.columns import as_columns, as_python, schema_of_columns
 from input_gen.formats.records.example.encode import encode_example, storable
 from input_gen.formats.records.tfrecord import manifest as manifests
 from input_gen.formats.records.tfrecord.files import describe_file, framed
@@ -125,7 +125,8 @@ def _write(
 
 
 def refuse_existing(prefix: str) -> None:
-    if existing := existing_files(prefix):
+    existing = existing_files(prefix)
+    if existing:
         raise FileExistsError(
             f"{existing[0]} exists already. Write elsewhere, or replace it with overwrite=True "
             "(--overwrite)."
@@ -143,7 +144,7 @@ def _open(examples: Any, specs: "SpecStructure | None") -> tuple[Iterator[Any], 
     """The examples one by one, their count if it is known, and how they will be stored."""
     if _is_arrays(examples):
         features, labels, total = as_columns(*as_pair(examples))
-        columns = flatten_pair(features, labels)
+        columns = as_python(flatten_pair(features, labels))
         rows = (unflatten({path: x[row] for path, x in columns.items()}) for row in range(total))
         stream: Iterator[Any] = ((row["features"], row.get("labels")) for row in rows)
         schema = Schema(specs) if specs else _compact(schema_of_columns(features, labels))
@@ -171,7 +172,9 @@ def _compact(schema: Schema) -> Schema:
 
     def choose(_: str, spec: FeatureSpec) -> FeatureSpec:
         is_array = len(spec.shape) > 1 and spec.dtype != dtypes.string
-        return storable(spec).replace(data_format="raw") if is_array else spec
+        if is_array:
+            return storable(spec).replace(data_format="raw")
+        return spec
 
     return schema.map(choose)
 
@@ -190,7 +193,8 @@ def _encode(examples: Iterable[Any], schema: Schema, *, is_inferred: bool) -> It
     for index, example in enumerate(examples):
         lookup = lookup or Lookup(schema, example)
         try:
-            if fault := lookup.first_missing(example):
+            fault = lookup.first_missing(example)
+            if fault:
                 raise fault
             if is_inferred:
                 for path in flatten_pair(*as_pair(example)).keys() - schema.paths.values():

@@ -14,7 +14,8 @@ from input_gen.specs import dtypes
 from input_gen.specs.casting import cast, numpy_dtype
 from input_gen.specs.feature_spec import FeatureSpec, example_shape, is_image, is_mask
 
-_LONGEST_AXIS, _LONGEST_IMAGE_SIDE = 8, 32
+_LONGEST_AXIS = 8
+_LONGEST_IMAGE_SIDE = 32
 
 
 class _Synthetic(BuiltInGenerator):
@@ -97,6 +98,7 @@ def _axes(spec: FeatureSpec) -> list[tuple[int | None, int]]:
     shape = list(example_shape(spec))
     most = [_LONGEST_AXIS] * len(shape)
     if is_image(spec):
-        shape[-1], most[-3:-1] = shape[-1] or 3, [_LONGEST_IMAGE_SIDE] * 2
+        shape[-1] = shape[-1] or 3
+        most[-3:-1] = [_LONGEST_IMAGE_SIDE] * 2
     limits = spec.max_shape or most
     return [(size, limit or usual) for size, limit, usual in zip(shape, limits, most, strict=True)]

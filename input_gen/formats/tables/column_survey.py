@@ -46,8 +46,11 @@ class ColumnSurvey:
 
     def __init__(self, table: Table, name: str, kinds: list[pa.DataType]) -> None:
         """A partition has no `kinds`."""
-        is_text, is_partition, kinds = table.is_text or not kinds, not kinds, kinds or [pa.string()]
-        self.name, self._table = name, table
+        is_text = table.is_text or not kinds
+        is_partition = not kinds
+        kinds = kinds or [pa.string()]
+        self.name = name
+        self._table = table
         self.rows = self.null_rows = self.null_items = self.values = 0
         self.lengths: list[tuple[float, float]] = []
         self.images: set[tuple[str, tuple[int, ...], int]] = set()
@@ -63,7 +66,8 @@ class ColumnSurvey:
             if is_text
             else _dtypes_for(known)
         )
-        self._is_typed, self._is_untyped = not is_text, is_text or not known
+        self._is_typed = not is_text
+        self._is_untyped = is_text or not known
         units = set(map(time_unit_of, known))
         self.time_unit = None if None in units else max(filter(None, units), default=None)
         self._may_spell_times = table.spells_times and not is_partition
@@ -73,16 +77,19 @@ class ColumnSurvey:
         )
         self._may_be_whole &= not table.has_schema or table.is_from_pandas()
         if self._may_be_whole:
-            self.dtypes, self._has_points = [dtypes.int64, *self.dtypes], True
+            self.dtypes = [dtypes.int64, *self.dtypes]
+            self._has_points = True
         given = {plain(key): spec for key, spec in table.options.dtypes}.get(plain(name))
         self.is_guess = given is None
         if given:
-            self.dtypes, self.time_unit = [given.dtype], given.time_unit or self.time_unit
+            self.dtypes = [given.dtype]
+            self.time_unit = given.time_unit or self.time_unit
 
     def add(self, cells: Cells) -> Values | None:
         """Returns the values in the narrowest dtype so far."""
         self.rows += len(cells.ids)
-        if (column := cells.columns.get(self.name)) is None:
+        column = cells.columns.get(self.name)
+        if column is None:
             self.null_rows += len(cells.ids)
             return None
         column = self._as_written(column)
@@ -100,7 +107,8 @@ class ColumnSurvey:
         self.rows -= len(cells.faults)
         self.lengths += [(math.inf, 0)] * (len(column.levels) - len(self.lengths))
         for depth, (lengths, is_null) in enumerate(column.levels):
-            if len(real := lengths[~is_null]):
+            real = lengths[~is_null]
+            if len(real):
                 least, most = self.lengths[depth]
                 self.lengths[depth] = min(least, int(real.min())), max(most, int(real.max()))
         if is_binary(column.values.type):
@@ -134,7 +142,9 @@ class ColumnSurvey:
                 data_format=max(formats),  # A PNG spec takes JPEG too.
             )
         zero = () if None in shape else b"" if spec.dtype == dtypes.string else 0
-        return spec.replace(default=zero) if may_be_null else spec
+        if may_be_null:
+            return spec.replace(default=zero)
+        return spec
 
     @property
     def has_nulls(self) -> bool:
@@ -158,17 +168,20 @@ class ColumnSurvey:
             raise DataError(self._described(times.short_year_flaw(column.values), column, cells))
         if written.is_time.any() and (self.is_guess or self.dtypes != [dtypes.string]):
             self.time_unit = self.time_unit or sampling.time_unit(self._table, self.name)
-            self.dtypes = [dtypes.int64, dtypes.string] if self.is_guess else self.dtypes
+            if self.is_guess:
+                self.dtypes = [dtypes.int64, dtypes.string]
 
     def _as_written(self, column: Flattened) -> Flattened:
-        options, texts = self._table.options, column.values
+        options = self._table.options
+        texts = column.values
         if options.list_separator and is_text(texts.type) and not self._splits:
             has_separator = pc.match_substring(texts.cast(pa.string()), options.list_separator)
             self._splits = bool(as_mask(has_separator).any())
         return as_written(column, self.name, options, splits=self._splits)
 
     def _try(self, column: Flattened, cells: Cells) -> Values | None:
-        dtype, texts = self.dtypes[0], column.values
+        dtype = self.dtypes[0]
+        texts = column.values
         is_spelt = is_text(texts.type) and len(self.dtypes) > 1
         spelling = Spelling(self.name in cells.decimal_commas, self.is_guess, self.time_unit)
         if self.time_unit and is_text(texts.type) and dtype != dtypes.string:
@@ -244,7 +257,8 @@ class ColumnSurvey:
 
     def _add_images(self, values: pa.Array) -> None:
         for scalar in () if self._is_plain else values.filter(~nulls_in(values)):
-            if kind := image_format(data := scalar.as_py()):
+            kind = image_format(data := scalar.as_py())
+            if kind:
                 try:
                     pixels = decode_image(data, self.name)
                 except Mismatch:
@@ -268,4 +282,6 @@ def _dtypes_for(kinds: list[pa.DataType]) -> list[dtypes.DType]:
     elif len(found) == 1:
         widest = found.pop()
     are_times = any(map(pa.types.is_temporal, kinds))
-    return [widest, *[dtypes.float64] * (widest == dtypes.int64 and not are_times), dtypes.string]
+    if widest == dtypes.int64 and not are_times:
+        return [widest, dtypes.float64, dtypes.string]
+    return [widest, dtypes.string]

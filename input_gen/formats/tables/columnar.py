@@ -24,15 +24,18 @@ from input_gen.formats.tables.options import TableOptions
 from input_gen.formats.tables.table import Cells, Part, StoredColumns, Table, Wanted, matching
 from input_gen.io.fingerprints import MOST_FILES
 
-_INDEX, _STORED_INDEX = "index", "__index_level_0__"
-_MOST_BYTES_AT_ONCE, _MOST_HIDDEN_BYTES = 2**24, 2**31
+_INDEX = "index"
+_STORED_INDEX = "__index_level_0__"
+_MOST_BYTES_AT_ONCE = 2**24
+_MOST_HIDDEN_BYTES = 2**31
 WHOLE_FILE = -1
 """The group of a part that is a whole file."""
 _BUFFER_BYTES = 2**16
 _USUAL_COMPRESSION = 3
 # Of each column, a reader holds its dictionary, and a page both as stored and inflated.
 _MOST_BYTES_HELD_OF_A_COLUMN = 2**21
-_first, _inflated_size = operator.itemgetter(0), operator.attrgetter("total_uncompressed_size")
+_first = operator.itemgetter(0)
+_inflated_size = operator.attrgetter("total_uncompressed_size")
 
 
 class Contents(NamedTuple):
@@ -56,7 +59,7 @@ class _Plan(NamedTuple):
 
     Attributes:
         plain: Those that are a field as it is, with that field's name.
-        stored: The ways to all but the ranges.
+        stored: The routes to all but the ranges.
     """
 
     plain: dict[str, str]
@@ -75,7 +78,7 @@ class ColumnarTable(Table):
         else:  # There are enough files to mix, and their footers would take many requests.
             parts = [Part(file, WHOLE_FILE, file.size) for file in files]
         super().__init__(files, parts, options)
-        self._ways: dict[tuple[int, str], Steps | _Range] = {}
+        self._routes: dict[tuple[int, str], Steps | _Range] = {}
         self._counts: dict[tuple[TableFile, int], int] = {}
         self._types: dict[tuple[int, str], pa.DataType | None] = {}
 
@@ -85,23 +88,27 @@ class ColumnarTable(Table):
 
     @abc.abstractmethod
     def stored_batches(
-        self, part: Part, ways: Sequence[Steps], rows: int
+        self, part: Part, routes: Sequence[Steps], rows: int
     ) -> Iterator[pa.RecordBatch]:
-        """A part's rows, with at least the fields that these ways begin at."""
+        """A part's rows, with at least the fields that these routes begin at."""
 
     def columns_of(self, file: TableFile) -> Mapping[str, pa.DataType]:
         schema = self.contents(file).schema
-        named = {x: pa.int64() for x in _ranges_in(schema) if x != _INDEX and self._way(file, x)}
+        named = {x: pa.int64() for x in _ranges_in(schema) if x != _INDEX and self._route(file, x)}
         fields = (x for x in schema if not x.name.startswith("__index_level_"))
         found = (each for x in fields for each in nested.columns_in(x.type, (x.name,)))
         return {"/".join(steps): kind for steps, kind in found} | named
 
     def type_of(self, file: TableFile, name: str) -> pa.DataType | None:
-        schema, way = self.contents(file).schema, self._way(file, name)
-        if isinstance(way, _Range) or not way:
-            return pa.int64() if way else None
-        if (key := (id(schema), name)) not in self._types:
-            self._types[key] = nested.type_at(schema.field(way[0]).type, way[1:])
+        schema = self.contents(file).schema
+        route = self._route(file, name)
+        if isinstance(route, _Range) or not route:
+            if route:
+                return pa.int64()
+            return None
+        key = (id(schema), name)
+        if key not in self._types:
+            self._types[key] = nested.type_at(schema.field(route[0]).type, route[1:])
         return self._types[key]
 
     def described_files(self) -> Sequence[TableFile]:
@@ -119,20 +126,21 @@ class ColumnarTable(Table):
         return id(self.contents(file).schema)
 
     def read(self, part: int, wanted: Wanted, rows: int) -> Iterator[Callable[[], Cells]]:
-        own, names = self.parts[part], tuple(wanted)
+        own = self.parts[part]
+        names = tuple(wanted)
         plan = self.fact(
             ColumnarTable._plan, own.file, names, key=(self.layout_of(own.file), names)
         )
-        ranges = {name: way for name, way in plan.ranges.items() if self._way(own.file, name)}
+        ranges = {name: route for name, route in plan.ranges.items() if self._route(own.file, name)}
         before = self._rows_before(own) if ranges else 0
 
         def cells(batch: pa.RecordBatch, first: int) -> Cells:
             numbers = np.arange(first, first + len(batch))
             arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
             columns = dict(zip(plan.plain, map(arrays.get, plan.plain.values()), strict=True))
-            for name, way in plan.nested.items():
+            for name, route in plan.nested.items():
                 try:
-                    columns[name] = nested.select(arrays[way[0]], way[1:]).as_array()
+                    columns[name] = nested.select(arrays[route[0]], route[1:]).as_array()
                 except pa.ArrowException as error:
                     raise DataError(f"{own.file.path}, column {name!r}: {error}.") from None
             for name, (start, step, _) in ranges.items():
@@ -190,7 +198,8 @@ class ColumnarTable(Table):
         schema, _, rows = self.contents(part.file)
         if rows is not None:
             return rows[part.group]
-        if (key := (part.file, part.group)) not in self._counts:
+        key = (part.file, part.group)
+        if key not in self._counts:
             self._counts[key] = sum(
                 map(len, self.stored_batches(part, [(schema.names[0],)], 2**20))
             )
@@ -198,39 +207,45 @@ class ColumnarTable(Table):
 
     def _plan(self, file: TableFile, names: Sequence[str]) -> _Plan:
         schema = self.contents(file).schema
-        plain, others, ranges, stored = {}, {}, {}, []
+        plain = {}
+        others = {}
+        ranges = {}
+        stored = []
         for name in names:
-            way = self._way_in_schema(file, name)
-            if isinstance(way, _Range):
-                ranges[name] = way
-            elif way:
-                stored.append(way)
-                if len(way) == 1 and nested.is_plain(schema.field(way[0]).type):
-                    plain[name] = way[0]
+            route = self._route_in_schema(file, name)
+            if isinstance(route, _Range):
+                ranges[name] = route
+            elif route:
+                stored.append(route)
+                if len(route) == 1 and nested.is_plain(schema.field(route[0]).type):
+                    plain[name] = route[0]
                 else:
-                    others[name] = way
+                    others[name] = route
         # With no column at all, Arrow could not tell how many rows there are.
         return _Plan(plain, others, ranges, tuple(stored or [(schema.names[0],)]))
 
-    def _way(self, file: TableFile, name: str) -> Steps | _Range:
-        way = self._way_in_schema(file, name)
+    def _route(self, file: TableFile, name: str) -> Steps | _Range:
+        route = self._route_in_schema(file, name)
         # A part of a frame, such as a partition, is saved with the range of the whole.
-        if isinstance(way, _Range) and way.rows != sum(map(self._count, self._all_groups(file))):
+        if isinstance(route, _Range) and route.rows != sum(
+            map(self._count, self._all_groups(file))
+        ):
             return ()
-        return way
+        return route
 
-    def _way_in_schema(self, file: TableFile, name: str) -> Steps | _Range:
+    def _route_in_schema(self, file: TableFile, name: str) -> Steps | _Range:
         schema = self.contents(file).schema
-        if (key := (id(schema), name)) not in self._ways:
+        key = (id(schema), name)
+        if key not in self._routes:
             match = functools.partial(matching, file=file)
             # A search for each of many columns would take quadratic time.
-            way: Steps | _Range = (name,) * (schema.get_field_index(name) >= 0)
-            way = way or nested.find(pa.struct(schema), name, match)
-            way = way or _ranges_in(schema).get(name, ())
-            if not way and name == _INDEX and _STORED_INDEX in schema.names:
-                way = (_STORED_INDEX,)
-            self._ways[key] = way
-        return self._ways[key]
+            route: Steps | _Range = (name,) * (schema.get_field_index(name) >= 0)
+            route = route or nested.find(pa.struct(schema), name, match)
+            route = route or _ranges_in(schema).get(name, ())
+            if not route and name == _INDEX and _STORED_INDEX in schema.names:
+                route = (_STORED_INDEX,)
+            self._routes[key] = route
+        return self._routes[key]
 
     def _all_groups(self, file: TableFile) -> list[Part]:
         return self._groups(Part(file, WHOLE_FILE, 0))
@@ -258,26 +273,31 @@ class ParquetTable(ColumnarTable):
     def _largest_columns(self, wanted: Wanted) -> list[int]:
         """The inflated sizes of the wanted columns in the row group that has the most rows."""
         part = self._largest_group()
-        ways = [way for name in wanted if (way := self._way(part.file, name))]
+        routes = [route for name in wanted if (route := self._route(part.file, name))]
         group = _footer_of(part.file).row_group(part.group)
-        leaves, _ = self._leaves(part.file, [way for way in ways if not isinstance(way, _Range)])
+        leaves, _ = self._leaves(
+            part.file, [route for route in routes if not isinstance(route, _Range)]
+        )
         return [group.column(leaf).total_uncompressed_size for leaf in leaves]
 
-    def _leaves(self, file: TableFile, ways: Sequence[Steps]) -> tuple[list[int], list[int]]:
-        """The stored columns that these ways lead into, and those of them that are no numbers."""
+    def _leaves(self, file: TableFile, routes: Sequence[Steps]) -> tuple[list[int], list[int]]:
+        """The stored columns that these routes lead into, and those of them that are no numbers."""
         # Files with one schema have the same stored columns, in the same order.
-        return self.fact(ParquetTable._find_leaves, file, ways, key=(self.layout_of(file), *ways))
+        return self.fact(
+            ParquetTable._find_leaves, file, routes, key=(self.layout_of(file), *routes)
+        )
 
-    def _find_leaves(self, file: TableFile, ways: Sequence[Steps]) -> tuple[list[int], list[int]]:
+    def _find_leaves(self, file: TableFile, routes: Sequence[Steps]) -> tuple[list[int], list[int]]:
         reader = _parquet_reader(pa.BufferReader(b""), _footer_of(file))
         numbers = {x.name for x in self.contents(file).schema if pa.types.is_primitive(x.type)}
-        others = [way for way in ways if way[0] not in numbers]
-        return _leaves(reader, ways), _leaves(reader, others)
+        others = [route for route in routes if route[0] not in numbers]
+        return _leaves(reader, routes), _leaves(reader, others)
 
     def stored_batches(
-        self, part: Part, ways: Sequence[Steps], rows: int
+        self, part: Part, routes: Sequence[Steps], rows: int
     ) -> Iterator[pa.RecordBatch]:
-        footer, (leaves, unbounded) = _footer_of(part.file), self._leaves(part.file, ways)
+        footer = _footer_of(part.file)
+        (leaves, unbounded) = self._leaves(part.file, routes)
         group = footer.row_group(part.group)
         with opened(part.file, map(_range_of, map(group.column, leaves))) as stream:
             reader = _parquet_reader(stream, footer)
@@ -303,9 +323,10 @@ class ArrowTable(ColumnarTable):
             return Contents(reader.schema, [file.size // max(groups, 1)] * groups, None)
 
     def stored_batches(
-        self, part: Part, ways: Sequence[Steps], rows: int
+        self, part: Part, routes: Sequence[Steps], rows: int
     ) -> Iterator[pa.RecordBatch]:
-        names, wanted = self.contents(part.file).schema.names, set(map(_first, ways))
+        names = self.contents(part.file).schema.names
+        wanted = set(map(_first, routes))
         fields = list(itertools.compress(itertools.count(), map(wanted.__contains__, names)))
         with opened(part.file) as stream:
             reader = _arrow_reader(part.file, stream, fields)
@@ -320,14 +341,15 @@ class OrcTable(ColumnarTable):
     def read_contents(file: TableFile) -> Contents:
         with opened(file) as stream:
             reader = pyarrow.orc.ORCFile(stream)
-            stripes, rows = reader.nstripes, [reader.nrows] if reader.nstripes == 1 else None
+            stripes = reader.nstripes
+            rows = [reader.nrows] if reader.nstripes == 1 else None
             return Contents(reader.schema, [file.size // max(stripes, 1)] * stripes, rows)
 
     def stored_batches(
-        self, part: Part, ways: Sequence[Steps], rows: int
+        self, part: Part, routes: Sequence[Steps], rows: int
     ) -> Iterator[pa.RecordBatch]:
         with opened(part.file) as stream:
-            names = list(dict.fromkeys(map(_first, ways)))
+            names = list(dict.fromkeys(map(_first, routes)))
             stripe = pyarrow.orc.ORCFile(stream).read_stripe(part.group, names)
         yield from _in_slices(stripe, rows)
 
@@ -372,14 +394,17 @@ def _range_of(column: pq.ColumnChunkMetaData) -> tuple[int, int]:
     return start, start + column.total_compressed_size
 
 
-def _leaves(reader: pq.ParquetReader, ways: Sequence[Steps]) -> list[int]:
-    """The numbers of the stored columns that these ways lead into."""
-    schema, starts = reader.schema_arrow, set()
-    for way in ways:
-        kind, depth = schema.field(way[0]).type, 1
-        while depth < len(way) and pa.types.is_struct(kind):
-            kind, depth = kind.field(way[depth]).type, depth + 1
-        starts.add(way[:depth])
+def _leaves(reader: pq.ParquetReader, routes: Sequence[Steps]) -> list[int]:
+    """The numbers of the stored columns that these routes lead into."""
+    schema = reader.schema_arrow
+    starts = set()
+    for route in routes:
+        kind = schema.field(route[0]).type
+        depth = 1
+        while depth < len(route) and pa.types.is_struct(kind):
+            kind = kind.field(route[depth]).type
+            depth = depth + 1
+        starts.add(route[:depth])
     return [
         number
         for number, path in enumerate(reader.column_paths)

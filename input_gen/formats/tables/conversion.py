@@ -101,7 +101,9 @@ def _together(alike: _Alike, stored: list[Any], rows: int) -> Any:
         return None
     if stored[0] is None:
         blank = field.convert_stacked(Flattened([], pa.nulls(rows)), alike.has_decimal_comma)
-        return None if blank is None else itertools.repeat(blank)
+        if blank is None:
+            return None
+        return itertools.repeat(blank)
     if pa.types.is_dictionary(stored[0].type):
         stored = pa.chunked_array(stored).cast(stored[0].type.value_type).chunks
     whole = field.convert_stacked(select(pa.concat_arrays(stored), ()), alike.has_decimal_comma)

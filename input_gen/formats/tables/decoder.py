@@ -128,7 +128,8 @@ class TableDecoder(StoredDecoder):
     def require_readable(self, file: TableFile) -> None:
         table = self._table
         for field in self._fields.values():
-            if (kind := table.type_of(file, field.name)) is not None:
+            kind = table.type_of(file, field.name)
+            if kind is not None:
                 field.require_readable(kind, file.path)
                 continue
             if table.adds(field.name) or not table.lacks(file, field.name):
@@ -165,7 +166,8 @@ class TableDecoder(StoredDecoder):
 
 def _as_lists(column: Varying) -> lists.Lists:
     """Lists of strings, as the parser of records gives them."""
-    strings, counts = column.values, column.shapes[:, 0]
+    strings = column.values
+    counts = column.shapes[:, 0]
     spans = np.stack([strings.starts, strings.lengths], axis=1)
     return lists.Lists(strings.data, spans, offsets_of(counts)[:-1], counts)
 
@@ -180,7 +182,9 @@ def _weight_of(stack: Stack, field: Field) -> int:
     if field.is_single:
         blanks = cells - len(values)
         size += blanks * (_WORD if is_text else values.itemsize)
-        return size + cells * bool(field.spec.shape)
+        if field.spec.shape:
+            size += cells
+        return size
     lengths = [cells]
     if isinstance(column, Varying):
         lengths = list(map(len, column.leaves[:-1]))
@@ -193,11 +197,9 @@ def _as_stored(spec: FeatureSpec, table: Table) -> FeatureSpec:
     is_like_an_image = len(spec.shape) == 3 and spec.shape[-1] in (1, 3, 4)
     has_pixels = spec.dtype == dtypes.uint8 or spec.dtype.is_floating or holds_ids(spec)
     if is_like_an_image and has_pixels and not spec.data_format:
-        return (
-            spec.replace(data_format="png")
-            if any(x is not None and is_binary(x) for x in kinds)
-            else spec
-        )
+        if any(x is not None and is_binary(x) for x in kinds):
+            return spec.replace(data_format="png")
+        return spec
     return spec
 
 

@@ -23,7 +23,10 @@ def text_of(file: TableFile, encoding: str) -> Iterator[Callable[[int], bytes]]:
             return text.encode()
 
         try:
-            yield stream.read if encoding == UTF_8 else recoded
+            if encoding == UTF_8:
+                yield stream.read
+            else:
+                yield recoded
         except UnicodeError:
             raise wrong_encoding(file.path, encoding) from None
 

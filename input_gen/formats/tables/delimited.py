@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from input_gen.engine.columns.arrow_types import nulls_in
 from input_gen.engine.rows import split_id
-from input_gen.errors import DataError, Mismatch
+from input_gen.errors import DataError, Mismatch, counted
 from input_gen.formats.files.stored_files import read_bytes
 from input_gen.formats.tables.decoding import text_of
 from input_gen.formats.tables.dialect import sniff
@@ -67,7 +67,9 @@ class CsvTable(LineTable):
 
     def type_of(self, file: TableFile, name: str) -> pa.DataType | None:
         is_empty = not self.dialect_of(file).names
-        return pa.string() if is_empty or self._number_of(file, name) is not None else None
+        if is_empty or self._number_of(file, name) is not None:
+            return pa.string()
+        return None
 
     def layout_of(self, file: TableFile) -> object:
         return id(self.dialect_of(file).names)
@@ -76,7 +78,8 @@ class CsvTable(LineTable):
         return scan_rows(data, dialect.syntax, ends)
 
     def cells(self, data: Buffer, scan: Scan, ids: np.ndarray, wanted: Wanted) -> Cells:
-        cells, file = super().cells(data, scan, ids, wanted), self.files[split_id(int(ids[0]))[0]]
+        cells = super().cells(data, scan, ids, wanted)
+        file = self.files[split_id(int(ids[0]))[0]]
         dialect = self.dialect_of(file)
         if not dialect.is_quoting_known and (row := _first_joined_row(scan, dialect)) is not None:
             raise DataError(f"{self.place(int(ids[row]))}: {_JOINED_ROWS}")
@@ -110,7 +113,8 @@ class CsvTable(LineTable):
         return None
 
     def _parse(self, data: Buffer, scan: Scan, file: TableFile, wanted: Wanted) -> Parsed:
-        dialect, count = self.dialect_of(file), len(scan.starts)
+        dialect = self.dialect_of(file)
+        count = len(scan.starts)
         numbers = self._plan_for(file, wanted).numbers
         # A survey reads few rows, and is not worth the time that kernels take to load.
         cut = split if next(iter(wanted.values()), None) is None else split_quickly
@@ -119,11 +123,14 @@ class CsvTable(LineTable):
         faults = {row: Mismatch("quote", "", _STRAY_QUOTE) for row in rows.tolist()}
 
         def good_rows() -> dict[int, pa.Array]:
-            is_good, read = np.ones(count, bool), {0, *numbers.values(), *dialect.empty}
+            is_good = np.ones(count, bool)
+            read = {0, *numbers.values(), *dialect.empty}
             is_good[list(faults)] = False
             columns = cut(data, scan.only(is_good), dialect.syntax, len(dialect.names), read)
             places = pa.array(np.cumsum(is_good) - 1, mask=~is_good) if faults else None
-            return {at: x.take(places) for at, x in columns.items()} if faults else columns
+            if faults:
+                return {at: x.take(places) for at, x in columns.items()}
+            return columns
 
         try:
             columns = good_rows()
@@ -161,7 +168,8 @@ class CsvTable(LineTable):
         for name, texts in zip(names, arrays, strict=True):
             rows = np.flatnonzero(matches(texts, SURE_COMMA))
             for part, at in zip(*np.unique(split_id(cells.ids[rows])[0], True), strict=True):
-                if other := self._doubtful_number(self.files[part]):
+                other = self._doubtful_number(self.files[part])
+                if other:
                     raise DataError(
                         f"{self.place(int(cells.ids[rows[at]]))}: feature {name!r} holds "
                         f"{texts[int(rows[at])].as_py()!r}, with a decimal comma, so the point of "
@@ -171,7 +179,8 @@ class CsvTable(LineTable):
 
     def _find_doubtful_number(self, file: TableFile) -> str | None:
         """A cell such as 1.200, unless another shows that the file has decimal points."""
-        syntax, found = self.dialect_of(file).syntax, None
+        syntax = self.dialect_of(file).syntax
+        found = None
         edge = f"[{re.escape(syntax.mark.decode())}\\r\\n]"
         doubtful, sure = (
             re.compile(f'(?:^|{edge})[ "]*({x})[ "]*{edge}'.encode())
@@ -181,11 +190,14 @@ class CsvTable(LineTable):
             if sure.search(scan.text):
                 return None
             found = found or doubtful.search(scan.text)
-        return found[1].decode() if found else None
+        if found:
+            return found[1].decode()
+        return None
 
     def _number_of(self, file: TableFile, name: str) -> int | None:
         names = self.dialect_of(file).names
-        if (key := (id(names), name)) not in self._numbers:
+        key = (id(names), name)
+        if key not in self._numbers:
             found = matching(name, names, file)
             self._numbers[key] = None if found is None else names.index(found)
         return self._numbers[key]
@@ -226,5 +238,5 @@ def _width_fault(width: int, wanted: int, dialect: Dialect) -> Mismatch:
         if width > wanted
         else "Complete the row, or remove it if it is a note."
     )
-    cells = f"{width} cell{'s' * (width > 1)}"
+    cells = counted(width, "cell")
     return Mismatch("cells", "", f"the row has {cells}, but the table has {wanted}. {remedy}")

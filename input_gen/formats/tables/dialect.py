@@ -11,7 +11,7 @@ import numpy as np
 from input_gen.errors import DataError
 from input_gen.formats.tables.decoding import head_of
 from input_gen.formats.tables.files import TableFile
-from input_gen.formats.tables.headers import MOST_TITLE_ROWS, Sample, header_of, top_row
+from input_gen.formats.tables.headers import MOST_TITLE_ROWS, FirstRows, header_of, top_row
 from input_gen.formats.tables.lines import HEAD_BYTES, Dialect, newline_of
 from input_gen.formats.tables.numbers import DOUBTFUL_POINT, SURE_COMMA, SURE_POINT
 from input_gen.formats.tables.options import BACKSLASH, DOUBLE, NO_QUOTING, TableOptions
@@ -59,20 +59,25 @@ def seems_delimited(file: TableFile, options: TableOptions, wanted: Collection[s
 
 def _best_sample(
     file: TableFile, options: TableOptions, wanted: Collection[str]
-) -> tuple[bytes, int, Sample | None]:
+) -> tuple[bytes, int, FirstRows | None]:
     """The file's head, where in that the rows begin, and how they read if there are any."""
     head, is_all = head_of(file, options.encoding, HEAD_BYTES)
     skipped = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
     delimiters = list(_DELIMITERS.replace(options.list_separator or '"', ""))
-    if declared := _DECLARATION.match(head, skipped):
-        delimiters, skipped = [declared[1].decode()], declared.end()
-    text, given = head[skipped:], options.column_names
-    names, samples = set(map(plain, given or wanted)), []
+    declared = _DECLARATION.match(head, skipped)
+    if declared:
+        delimiters = [declared[1].decode()]
+        skipped = declared.end()
+    text = head[skipped:]
+    given = options.column_names
+    names = set(map(plain, given or wanted))
+    samples = []
     for delimiter in map(str.encode, [options.delimiter] if options.delimiter else delimiters):
         syntax = Syntax(delimiter, options.quoting or _quoting(text, delimiter))
-        if len((scan := _scan(text, syntax)).starts):
+        scan = _scan(text, syntax)
+        if len(scan.starts):
             rows = _cells(text, scan.only(slice(_ROWS_LOOKED_AT)), syntax)
-            samples.append(Sample(syntax, scan, *top_row(rows, names, given)))
+            samples.append(FirstRows(syntax, scan, *top_row(rows, names, given)))
         elif is_all:
             return head, skipped, None
         else:
@@ -81,7 +86,7 @@ def _best_sample(
                 "a header. Write such data as Parquet."
             )
 
-    def merit(sample: Sample) -> tuple[int, bool, bool, int]:
+    def merit(sample: FirstRows) -> tuple[int, bool, bool, int]:
         rows = len(sample.rows) - sample.top
         is_delimited = sample.width > 1 and sample.agreeing >= _LEAST_AGREEMENT * rows
         return sample.matches, sample.width == len(given or ()), is_delimited, sample.agreeing
@@ -131,7 +136,8 @@ def _scan(text: bytes, syntax: Syntax) -> Scan:
 
 def _cells(text: bytes, scan: Scan, syntax: Syntax) -> list[list[str]]:
     """Rows of any width, which Arrow would refuse."""
-    marks, rows = scan.marks(syntax), []
+    marks = scan.marks(syntax)
+    rows = []
     escaped = rb'\\(["\\])' if syntax.quoting == BACKSLASH else rb'"(")'
     for start, stop in zip(scan.starts.tolist(), scan.stops.tolist(), strict=True):
         own = marks[slice(*np.searchsorted(marks, [start, stop]))].tolist()
@@ -145,13 +151,14 @@ def _cells(text: bytes, scan: Scan, syntax: Syntax) -> list[list[str]]:
     return rows
 
 
-def _decimal_commas(sample: Sample, names: Sequence[str]) -> frozenset[str]:
+def _decimal_commas(sample: FirstRows, names: Sequence[str]) -> frozenset[str]:
     def showing(pattern: str) -> set[str]:
         shows = re.compile(pattern).fullmatch
         columns = enumerate(names[: sample.width])
         return {name for at, name in columns if any(map(shows, sample.column(at)))}
 
-    commas, points = showing(SURE_COMMA), showing(SURE_POINT)
+    commas = showing(SURE_COMMA)
+    points = showing(SURE_POINT)
     # A file has one decimal mark. Spreadsheets part cells by semicolons where that is the comma.
     delimiter = sample.syntax.delimiter
     if commas and not points and delimiter != b",":

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from input_gen.engine.columns.arrow_types import is_binary, is_text, nulls_in, shape_and_values
 from input_gen.engine.columns.strings import as_strings
-from input_gen.errors import Mismatch, SpecError
+from input_gen.errors import Mismatch, SpecError, counted
 from input_gen.formats.tables import sampling, times
 from input_gen.formats.tables.nested import Flattened, Level
 from input_gen.formats.tables.numbers import Flaw, Spelling
@@ -80,8 +80,11 @@ class Field:
         is_a_key: bool,
         was_empty: bool,
     ) -> None:
-        self.spec, self.name = spec, str(spec.name)
-        self._table, self.is_inferred, self._was_empty = table, is_inferred, was_empty
+        self.spec = spec
+        self.name = str(spec.name)
+        self._table = table
+        self.is_inferred = is_inferred
+        self._was_empty = was_empty
         self._time_unit = None if spec.dtype == dtypes.string else spec.time_unit
         self._shape = shape = example_shape(spec)
         self.depth = len(shape) - shape[::-1].index(None) if None in shape else 0
@@ -174,7 +177,9 @@ class Field:
         if found.flaws:
             return None
         array, faults = self._as_arrow(cells, found, [])
-        return None if faults else array
+        if faults:
+            return None
+        return array
 
     def convert(self, cells: Flattened, has_decimal_comma: bool) -> tuple[pa.Array, list[Any]]:
         """The array, and the faults of some of its rows. Those rows hold anything."""
@@ -201,7 +206,8 @@ class Field:
 
     def default(self) -> pa.Scalar:
         """Of a list. Without a default, it is blank."""
-        value, outer = default_value(self.spec), max(self.depth - 1, 0)
+        value = default_value(self.spec)
+        outer = max(self.depth - 1, 0)
         if self.spec.is_sequence:
             return pa.scalar([], self.type)
         counts = [math.prod(value.shape[:axis]) for axis in range(outer + 1)]
@@ -217,7 +223,9 @@ class Field:
 
     def _item_filling(self, cells: Flattened) -> Any:
         """A null within a list is filled at once."""
-        return None if self.is_single and not cells.levels else self._filling
+        if self.is_single and not cells.levels:
+            return None
+        return self._filling
 
     def _as_arrow(
         self, cells: Flattened, found: Values, faults: list[Any]
@@ -242,7 +250,8 @@ class Field:
 
     def _values(self, cells: pa.Array, filling: Any, spelling: Spelling) -> Values:
         """Text that spells times is read as the timestamps of a format that has a type for them."""
-        dtype, table = self.spec.dtype, self._table
+        dtype = self.spec.dtype
+        table = self._table
         if spelling.time_unit and is_text(cells.type):
             stamps, flaws = times.parse(cells, lambda: sampling.is_day_first(table, self.name))
             found = as_values(stamps, dtype, filling, spelling)
@@ -262,7 +271,8 @@ class Field:
         for level in levels[len(groups) + 1 :]:
             edges = offsets_of(level.lengths)[edges]
         if len(levels) < self.depth:  # The column is absent, or all null.
-            groups, edges = [innermost, *[innermost[:0]] * (self.depth - 2)], edges[:1]
+            groups = [innermost, *[innermost[:0]] * (self.depth - 2)]
+            edges = edges[:1]
         return self._nested(values, [*groups, np.diff(edges)], self._takes_default(levels[0]))
 
     def _nested(self, values: pa.Array, lengths: list[np.ndarray], is_null: np.ndarray) -> pa.Array:
@@ -280,11 +290,14 @@ class Field:
     def _takes_default(self, outermost: Level) -> np.ndarray:
         if self.spec.is_sequence or not is_optional(self.spec):
             return np.zeros_like(outermost.is_null)
-        return outermost.is_null if self._shape[0] is None else outermost.lengths == 0
+        if self._shape[0] is None:
+            return outermost.is_null
+        return outermost.lengths == 0
 
     def _misfits(self, cells: Flattened) -> Faults:
         """The rows whose lists are null, or not of the spec's lengths."""
-        spec, is_flat = self.spec, len(cells.levels) != len(self._shape)
+        spec = self.spec
+        is_flat = len(cells.levels) != len(self._shape)
         for depth, (lengths, is_null) in enumerate(cells.levels):
             if not is_optional(spec):
                 rows = np.unique(cells.rows_of(np.flatnonzero(is_null), depth))
@@ -305,7 +318,7 @@ class Field:
                 )
                 if lengths[item] == 1 and is_text(cells.values.type):
                     problem += " To split text into a list, set list_separator."
-                count = f"{lengths[item]} value{'s' * int(lengths[item] != 1)}"
+                count = counted(int(lengths[item]), "value")
                 row = cells.rows_of(np.array([item]), depth)
                 yield from self._at(row, "shape", f"has a list of {count}, {problem}")
 
@@ -320,7 +333,9 @@ def as_written(cells: Flattened, name: str, options: TableOptions, *, splits: bo
 
     def with_nulls(texts: pa.Array) -> pa.Array:
         nulls = options.nulls_of(name)
-        return pc.if_else(pc.is_in(texts, pa.array(nulls)), None, texts) if nulls else texts
+        if nulls:
+            return pc.if_else(pc.is_in(texts, pa.array(nulls)), None, texts)
+        return texts
 
     texts = (
         cells.values.cast(pa.string()) if cells.values.type == pa.string_view() else cells.values
@@ -342,4 +357,6 @@ def _are_numbers_or_times(cells: pa.Array) -> bool:
 
 def _shown(value: pa.Scalar) -> str:
     text = value.cast(pa.binary() if is_binary(value.type) else pa.string()).as_py()
-    return f"{text!r:.60}" if is_text(value.type) or is_binary(value.type) else str(text)
+    if is_text(value.type) or is_binary(value.type):
+        return f"{text!r:.60}"
+    return str(text)

@@ -34,7 +34,9 @@ from input_gen.io.globs import children, fixed_start, folders_within, glob, is_h
 from input_gen.io.stores.lookups import caching_lookups
 from input_gen.lazy import op_errors
 
-LINES, RECORDS, BINARY = "lines", "records", "binary"
+LINES = "lines"
+RECORDS = "records"
+BINARY = "binary"
 """The kinds of files, with the columnar formats."""
 
 _HEAD_BYTES = 1024
@@ -66,7 +68,8 @@ def find_tables(file_patterns: FilePatterns, folder: str, choice: Choice) -> lis
     passed_over: set[str] = set()
 
     def is_chosen(key: str, value: str | None) -> bool:
-        if not (is_admitted := choice.admits(key, value)):
+        is_admitted = choice.admits(key, value)
+        if not is_admitted:
             passed_over.add(f"{key}={value}")
         return is_admitted
 
@@ -95,7 +98,8 @@ def find_tables(file_patterns: FilePatterns, folder: str, choice: Choice) -> lis
         )
     choice.check({pair for partition in found.values() for pair in partition}, passed_over)
     files = [_table_file(path, found[path]) for path in without_links(list(found))]
-    if not (filled := [file for file in files if file.size]):
+    filled = [file for file in files if file.size]
+    if not filled:
         raise DataError(f"There are no rows in {files[0].path}: it is empty.")
     return filled
 
@@ -153,11 +157,14 @@ def _matches(
         return not is_hidden(path) and (not pair or is_chosen(*pair))
 
     if filesystems.is_folder(pattern):
-        root, tops, files = pattern, [pattern], []
+        root = pattern
+        tops = [pattern]
+        files = []
     elif filesystems.exists(pattern):
         return posixpath.dirname(pattern), [pattern], []
     else:
-        root, matches = fixed_start(pattern), glob(pattern)
+        root = fixed_start(pattern)
+        matches = glob(pattern)
         files = [path for path in matches if not filesystems.is_folder(path)]
         tops = [path for path in set(matches).difference(files) if enters(path)]
     folders = list(dict.fromkeys(each for top in tops for each in folders_within(top, enters)))

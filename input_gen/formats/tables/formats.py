@@ -62,7 +62,8 @@ def open_table(files: Sequence[TableFile], options: TableOptions, names: Collect
 
 def _told_format(file: TableFile, options: TableOptions) -> str:
     """By its first bytes, the options or its name. If none of these tells, it is `LINES`."""
-    kind, extension = kind_of(file)[0], _EXTENSION.search(file.path)
+    kind = kind_of(file)[0]
+    extension = _EXTENSION.search(file.path)
     if kind == RECORDS:
         raise DataError(f"{file.path} is a TFRecord file. Read it with FilePatternInputGenerator.")
     if kind in COLUMNAR:
@@ -91,4 +92,6 @@ def _by_content(file: TableFile, options: TableOptions, names: Collection[str]) 
     head = head_of(file, options.encoding, HEAD_BYTES)[0].decode("utf-8-sig")
     if re.match(r'\s*\{\s*["}]', head):
         return JSONL
-    return CSV if set(names) != {TEXT} and seems_delimited(file, options, names) else TEXT
+    if set(names) != {TEXT} and seems_delimited(file, options, names):
+        return CSV
+    return TEXT

@@ -91,10 +91,18 @@ class TableInputGenerator(BuiltInGenerator):
         super().__init__(**options)
         as_list(file_patterns)
         Choice(partitions)
-        self.file_patterns, self.format, self.partitions = file_patterns, format, partitions
-        self.column_names, self.delimiter, self.na_values = column_names, delimiter, na_values
-        self.list_separator, self.encoding, self.quoting = list_separator, encoding, quoting
-        self.exclude, self.dtypes, self.version = exclude, dtypes, version
+        self.file_patterns = file_patterns
+        self.format = format
+        self.partitions = partitions
+        self.column_names = column_names
+        self.delimiter = delimiter
+        self.na_values = na_values
+        self.list_separator = list_separator
+        self.encoding = encoding
+        self.quoting = quoting
+        self.exclude = exclude
+        self.dtypes = dtypes
+        self.version = version
         self.table_options()
         self._readers: dict[object, TableReader] = {}
 
@@ -103,9 +111,8 @@ class TableInputGenerator(BuiltInGenerator):
 
     @caching_lookups()
     def table_files(self) -> Sequence[TableFile]:
-        if len(logged := self._logged_tables()) < len(
-            split_patterns(self.file_patterns, binding_of(self).folder)
-        ):
+        logged = self._logged_tables()
+        if len(logged) < len(split_patterns(self.file_patterns, binding_of(self).folder)):
             if self.version is not None:
                 raise ValueError("version is for Delta Lake and Iceberg tables, but this is none.")
             return find_tables(self.file_patterns, binding_of(self).folder, Choice(self.partitions))
@@ -119,7 +126,8 @@ class TableInputGenerator(BuiltInGenerator):
     @caching_lookups()
     def _logged_tables(self) -> "list[Snapshots]":
         patterns = split_patterns(self.file_patterns, binding_of(self).folder)
-        if not (found := list(filter(None, map(logged_table_at, patterns)))):
+        found = list(filter(None, map(logged_table_at, patterns)))
+        if not found:
             return []
         from input_gen.formats.lakehouse.snapshot import snapshots_of
 
@@ -149,7 +157,8 @@ class TableInputGenerator(BuiltInGenerator):
             weights.add(key)
         settle = functools.partial(self._schema, mode)
         keeps_nulls = any(isinstance(x, KeepNulls) for x in transform_options(self).transforms)
-        reader, fills_nulls = self.table_reader(), not (binding_of(self).reading or keeps_nulls)
+        reader = self.table_reader()
+        fills_nulls = not (binding_of(self).reading or keeps_nulls)
         keys = [join.key for join in transform_options(self).joins.values() if mode in join.modes]
         return reader.source(
             settle, mode, hidden, may_lack=weights, keys=keys, fills_nulls=fills_nulls
@@ -164,7 +173,8 @@ class TableInputGenerator(BuiltInGenerator):
         keys = label_keys_of(self)
         has_features = self.feature_spec is not None
         facts = (tuple(self.table_files()), self.table_options(), names, tuple(keys), has_features)
-        if (reader := self._readers.get(facts)) is None:
+        reader = self._readers.get(facts)
+        if reader is None:
             self._readers.clear()
             self._readers[facts] = reader = TableReader(*facts)
         return reader.expecting(binding_of(self).expected or Expected())

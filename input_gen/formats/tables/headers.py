@@ -21,7 +21,7 @@ _log = logging.getLogger("input_gen")
 Rows = list[list[str]]
 
 
-class Sample(NamedTuple):
+class FirstRows(NamedTuple):
     """The first rows as one syntax would split them.
 
     Attributes:
@@ -58,7 +58,7 @@ def is_word(cell: str) -> bool:
 
 
 def top_row(rows: Rows, wanted: set[str], given: Sequence[str] | None) -> tuple[Rows, int, int]:
-    """The `rows`, `top` and `matches` of a `Sample`."""
+    """The `rows`, `top` and `matches` of a `FirstRows`."""
     width = collections.Counter(map(len, rows[::-1])).most_common(1)[0][0]
     rows = _with_padded_header(rows, width)
     first = rows[:MOST_TITLE_ROWS]
@@ -78,7 +78,7 @@ def top_row(rows: Rows, wanted: set[str], given: Sequence[str] | None) -> tuple[
 
 
 def header_of(
-    file: TableFile, sample: Sample, given: Sequence[str] | None
+    file: TableFile, sample: FirstRows, given: Sequence[str] | None
 ) -> tuple[Sequence[str], bool]:
     """The columns' names, and whether the top row is a header."""
     top = sample.rows[sample.top]
@@ -106,9 +106,10 @@ def header_of(
 
 
 def _given_names(
-    file: TableFile, sample: Sample, given: Sequence[str], above_numbers: list[str]
+    file: TableFile, sample: FirstRows, given: Sequence[str], above_numbers: list[str]
 ) -> tuple[Sequence[str], bool]:
-    top, by_plain = sample.rows[sample.top], {plain(name): name for name in given}
+    top = sample.rows[sample.top]
+    by_plain = {plain(name): name for name in given}
     named = [by_plain.get(plain(cell)) for cell in top]
     is_replaced = bool(above_numbers) and all(map(is_word, above_numbers))
     if sample.matches and sample.matches >= min(len(given), sum(map(bool, top))):
@@ -142,7 +143,7 @@ def _with_padded_header(rows: Rows, width: int) -> Rows:
     return rows
 
 
-def _with_every_column_named(header: Sequence[str], sample: Sample) -> list[str]:
+def _with_every_column_named(header: Sequence[str], sample: FirstRows) -> list[str]:
     """Only an index at the front, and columns with nothing in them, stay without a name."""
     first = next((at for at, name in enumerate(header) if name), len(header))
     return [
@@ -151,7 +152,7 @@ def _with_every_column_named(header: Sequence[str], sample: Sample) -> list[str]
     ]
 
 
-def _counts_up(sample: Sample, numeric: dict[int, str]) -> bool:
+def _counts_up(sample: FirstRows, numeric: dict[int, str]) -> bool:
     """Whether the numbers in the top row are names, such as years or pandas's 0, 1, 2."""
     numbers = {at: cell for at, cell in numeric.items() if _NUMBER.fullmatch(cell)}
     cells = list(numbers.values())

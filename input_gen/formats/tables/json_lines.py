@@ -29,7 +29,8 @@ from input_gen.io.fingerprints import spread
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec, example_shape
 
-_ROWS_DESCRIBED, _BYTES_DESCRIBED = 1000, 2**25
+_ROWS_DESCRIBED = 1000
+_BYTES_DESCRIBED = 2**25
 _UNEXPECTED = "unexpected"
 
 
@@ -40,7 +41,7 @@ class _Plan(NamedTuple):
         wanted: Those that the rows may have.
         schema: What Arrow reads, or `None` if only Python can find them.
         plain, floats, nested: The names of the fields that serve as they are, those of single
-            floats, and the ways to all others.
+            floats, and the routes to all others.
         made_from: The objects whose ids it is known by, which must not be used again.
     """
 
@@ -53,13 +54,15 @@ class _Plan(NamedTuple):
 
 
 class JsonTable(LineTable):
-    has_schema, spells_times = False, True
+    has_schema = False
+    spells_times = True
 
     def describe(self, *, in_full: bool) -> None:
         """Any row may bring a key, or another type for one."""
         is_small = sum(file.size for file in self.files) <= _BYTES_DESCRIBED
         super().describe(in_full=in_full or is_small)
-        files, objects = self.described_files(), list(self._first_objects)
+        files = self.described_files()
+        objects = list(self._first_objects)
         seen = {pair for each in objects for pair in paths_in(each)}
         for file in files:
             for offset, data, scan in self.blocks(file, HEAD_BYTES):
@@ -77,8 +80,10 @@ class JsonTable(LineTable):
         return {"/".join(steps): kind for steps, kind in found}
 
     def type_of(self, file: TableFile, name: str) -> pa.DataType | None:
-        way = self._way(name)
-        return nested.type_at(self._fields, way) if way else None
+        route = self._route(name)
+        if route:
+            return nested.type_at(self._fields, route)
+        return None
 
     def scan(self, data: Buffer, dialect: Dialect, ends: np.ndarray | None) -> Scan:
         return without_empty(data, scan_lines(data, dialect.newline))
@@ -96,7 +101,8 @@ class JsonTable(LineTable):
         plan = self.fact(JsonTable._plan, wanted, key=key)
         wanted = plan.wanted
         with contextlib.suppress(pa.ArrowException):
-            if (columns := self._with_arrow(data, scan, plan)) is not None:
+            columns = self._with_arrow(data, scan, plan)
+            if columns is not None:
                 return columns, {}
         faults: dict[int, Mismatch] = {}
         depths = {name: self._depth(name, spec) for name, spec in wanted.items()}
@@ -112,28 +118,32 @@ class JsonTable(LineTable):
                         raise Mismatch(_UNEXPECTED, path, "")
                 own = [_at_depth(_value_at(found, x), depths[x], x) for x in wanted]
             except Mismatch as fault:
-                faults[row], own = fault, [None] * len(wanted)
+                faults[row] = fault
+                own = [None] * len(wanted)
             for column, cell in zip(cells.values(), own, strict=True):
                 column.append(cell)
         arrays = ((x, pa.array(cells[x], _in_lists(pa.string(), depths[x]))) for x in wanted)
         return {name: nested.select(array, ()).as_array() for name, array in arrays}, faults
 
     def _plan(self, asked: Wanted) -> _Plan:
-        wanted = {x: s for x, s in asked.items() if self._way(x) or not self.adds(x)}
-        plan, schemas = _Plan(wanted, None, [], [], {}, (asked, self._fields)), []
+        wanted = {x: s for x, s in asked.items() if self._route(x) or not self.adds(x)}
+        plan = _Plan(wanted, None, [], [], {}, (asked, self._fields))
+        schemas = []
         for name, spec in wanted.items():
-            if way := self._way(name):
-                kind = _pruned(self._fields, way, spec)
+            route = self._route(name)
+            if route:
+                kind = _pruned(self._fields, route, spec)
             elif spec is None or "/" in name or "." in name:
                 return plan
             else:
                 values = _asked_for(pa.null(), spec)
-                way, kind = (name,), pa.struct({name: _in_lists(values, self._depth(name, spec))})
+                route = (name,)
+                kind = pa.struct({name: _in_lists(values, self._depth(name, spec))})
             schemas.append(pa.schema(kind))
             own = kind.field(0).type
             has_floats = pa.types.is_floating(shape_and_values(own)[1])
-            if len(way) > 1 or not nested.is_plain(own) or (has_floats and nested.is_list(own)):
-                plan.nested[name] = way
+            if len(route) > 1 or not nested.is_plain(own) or (has_floats and nested.is_list(own)):
+                plan.nested[name] = route
             elif has_floats:
                 plan.floats.append(name)
             else:
@@ -150,14 +160,12 @@ class JsonTable(LineTable):
     def _with_arrow(self, data: bytes, scan: Scan, plan: _Plan) -> dict[str, Any] | None:
         if plan.schema is None:
             return None
-        table, rows = (
-            _read(data, scan, plan.schema, is_strict=bool(self.is_expected)),
-            len(scan.starts),
-        )
+        table = _read(data, scan, plan.schema, is_strict=bool(self.is_expected))
+        rows = len(scan.starts)
         if len(table) != rows or not table.num_columns:
             return None
         (batch,) = table.combine_chunks().to_batches()
-        found = ((name, batch[way[0]], way[1:]) for name, way in plan.nested.items())
+        found = ((name, batch[route[0]], route[1:]) for name, route in plan.nested.items())
         inner = {name: _without_nan(nested.select(*place)) for name, *place in found}
         if any(map(_may_be_rounded, inner.values())):
             return None
@@ -177,27 +185,33 @@ class JsonTable(LineTable):
             return bool(len(_read(data, scan, pa.schema(self._fields), is_strict=True)))
         return False
 
-    def _way(self, name: str) -> Steps:
+    def _route(self, name: str) -> Steps:
         # Rows that the first ones do not describe could only be matched exactly, so all are.
         return nested.find(self._fields, name, lambda key, keys: key if key in keys else None)
 
     def _depth(self, name: str, spec: FeatureSpec | None) -> int:
-        if (kind := self.type_of(self.files[0], name)) is not None:
+        kind = self.type_of(self.files[0], name)
+        if kind is not None:
             shape, values = shape_and_values(kind)
             if shape or not pa.types.is_null(values):
                 return len(shape)
-        return len(example_shape(spec)) if spec and not spec.data_format else 0
+        if spec and not spec.data_format:
+            return len(example_shape(spec))
+        return 0
 
     @functools.cached_property
     def _fields(self) -> pa.StructType:
         """The keys and types that have been seen."""
         objects = self._first_objects
-        return type_of(objects, 0, self.files[0]) if objects else pa.struct([])
+        if objects:
+            return type_of(objects, 0, self.files[0])
+        return pa.struct([])
 
     @functools.cached_property
     def _first_objects(self) -> list[dict[str, Any]]:
         objects: list[Any]
-        objects, files = [], looked_at(self.files)
+        objects = []
+        files = looked_at(self.files)
         for file in (files[at] for at in spread(len(files), FILES_DESCRIBED)):
             head = head_of(file, self.options.encoding, HEAD_BYTES)[0].removeprefix(codecs.BOM_UTF8)
             if head.lstrip().startswith(b"["):
@@ -236,7 +250,7 @@ def _without_nan(column: Flattened) -> Flattened:
 
 
 def _pruned(kind: pa.DataType, steps: Steps, spec: FeatureSpec | None) -> pa.DataType:
-    """The type with only the fields on one way, so that no other can make Arrow fail."""
+    """The type with only the fields on one route, so that no other can make Arrow fail."""
     if nested.is_list(kind):
         return pa.list_(_pruned(kind.value_type, steps, spec))
     if steps:
@@ -249,16 +263,22 @@ def _asked_for(seen: pa.DataType, spec: FeatureSpec | None) -> pa.DataType:
     if not (pa.types.is_floating(seen) or pa.types.is_null(seen)):
         return seen
     if spec is None:
-        return pa.string() if pa.types.is_null(seen) else seen
+        if pa.types.is_null(seen):
+            return pa.string()
+        return seen
     if spec.dtype == dtypes.string or spec.data_format:
         return pa.string()
     if pa.types.is_null(seen) and spec.time_unit:
         return pa.string()
-    return pa.float64() if spec.dtype.is_floating or pa.types.is_floating(seen) else pa.int64()
+    if spec.dtype.is_floating or pa.types.is_floating(seen):
+        return pa.float64()
+    return pa.int64()
 
 
 def _in_lists(kind: pa.DataType, depth: int) -> pa.DataType:
-    return _in_lists(pa.list_(kind), depth - 1) if depth else kind
+    if depth:
+        return _in_lists(pa.list_(kind), depth - 1)
+    return kind
 
 
 def _value_at(value: Any, path: str) -> Any:
@@ -283,7 +303,9 @@ def _at_depth(value: Any, depth: int, name: str) -> Any:
         problem = f"holds {value!s:.60} in place of a single value. Give its spec the path to one."
         raise Mismatch("shape", name, problem)
     try:
-        return json.dumps(value) if isinstance(value, bool) else value.encode()
+        if isinstance(value, bool):
+            return json.dumps(value)
+        return value.encode()
     except UnicodeEncodeError:
         problem = f"holds {value!a:.60}, in which an escape is only half of a character. Mend it."
         raise Mismatch("damaged", name, problem) from None

@@ -31,7 +31,8 @@ def parse_object(line: bytes, **options: Any) -> dict[str, Any]:
 
 
 def _as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
+    found = dict(pairs)
+    if len(found) < len(pairs):
         ((key, _),) = collections.Counter(key for key, _ in pairs).most_common(1)
         raise Mismatch("damaged", "", f"the key {key!r:.60} comes twice in one object. Rename one.")
     return found
@@ -57,12 +58,12 @@ def type_of(values: Sequence[Any], depth: int, file: TableFile) -> pa.DataType:
     if kinds == {bool}:
         return pa.bool_()
     if kinds == {int}:
-        return (
-            pa.int64()
-            if all(-(2**63) <= x < 2**63 for x in given if type(x) is int)
-            else pa.string()
-        )
-    return pa.float64() if kinds <= {int, float} else pa.string()
+        if all(-(2**63) <= x < 2**63 for x in given if type(x) is int):
+            return pa.int64()
+        return pa.string()
+    if kinds <= {int, float}:
+        return pa.float64()
+    return pa.string()
 
 
 def objects_in(data: bytes, scan: Scan) -> Iterator[dict[str, Any]]:

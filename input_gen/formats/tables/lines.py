@@ -34,10 +34,14 @@ Parsed = tuple[dict[str, Any], dict[int, Mismatch]]
 
 MOST_ROW_BYTES = 2**26
 HEAD_BYTES = 2**20
-_BLOCK_BYTES, _LEAST_BLOCK_BYTES, _LINE_INDEX_BYTES = 2**23, 2**12, 2**16
+_BLOCK_BYTES = 2**23
+_LEAST_BLOCK_BYTES = 2**12
+_LINE_INDEX_BYTES = 2**16
 FILES_DESCRIBED = 16
-_USUAL_COMPRESSION, _LAST_ASCII = 4, 127
-_TEXT, _PLAIN = "text", Syntax()
+_USUAL_COMPRESSION = 4
+_LAST_ASCII = 127
+_TEXT = "text"
+_PLAIN = Syntax()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -110,7 +114,9 @@ class LineTable(Table):
     def line_bytes(self) -> int:
         """About the size of a stored row."""
         head = head_of(max(self.files, key=lambda x: x.size), self.options.encoding, HEAD_BYTES)[0]
-        return max(len(head) // (max(map(head.count, b"\n\r")) or 1), 1) if head else HEAD_BYTES
+        if head:
+            return max(len(head) // (max(map(head.count, b"\n\r")) or 1), 1)
+        return HEAD_BYTES
 
     def stored_row_bytes(self, wanted: Wanted) -> int:
         return self.line_bytes
@@ -137,7 +143,8 @@ class LineTable(Table):
             if not self.is_seekable:
                 is_break = np.frombuffer(data, np.uint8, scan.done) == dialect.newline[0]
                 breaks = np.flatnonzero(is_break)
-                numbers, line = line + np.searchsorted(breaks, scan.starts), line + len(breaks)
+                numbers = line + np.searchsorted(breaks, scan.starts)
+                line = line + len(breaks)
             for first in range(0, len(numbers), 2 * rows):  # A few long rows make blocks large.
                 own = slice(first, first + 2 * rows)
                 ids = first_id(part) + numbers[own]
@@ -158,20 +165,24 @@ class LineTable(Table):
     def blocks(self, file: TableFile, size: int) -> Iterator[tuple[int, bytes, Scan]]:
         """Stretches of about `size` bytes, each with its offset in the text and its rows."""
         dialect = self.dialect_of(file)
-        offset, rest = len(dialect.preamble), b""
+        offset = len(dialect.preamble)
+        rest = b""
         with text_of(file, self.options.encoding) as read:
             while len(rest) < offset and (more := read(offset)):
                 rest += more
-            rest, has_ended = rest[offset:], False
+            rest = rest[offset:]
+            has_ended = False
             while not has_ended:
                 stop_if_abandoned()
                 data = b"".join([rest, more := read(max(size, len(rest)))])  # Without the GIL.
                 if not data:
                     return
-                if (has_ended := not more) and not data.endswith((b"\n", dialect.newline)):
+                has_ended = not more
+                if has_ended and not data.endswith((b"\n", dialect.newline)):
                     data += b"\n"
                 scan = self.scan(data, dialect, np.array([len(data)]) if has_ended else None)
-                if len(rest := data[scan.done :]) > MOST_ROW_BYTES:
+                rest = data[scan.done :]
+                if len(rest) > MOST_ROW_BYTES:
                     raise too_long(file, offset + scan.done)
                 yield offset, data, scan
                 offset += scan.done
@@ -182,7 +193,8 @@ class LineTable(Table):
                 return sum(len(scan.starts) for _, _, scan in self.blocks(file, _BLOCK_BYTES))
 
         files = [self.files[part] for part in parts]
-        if unknown := [file for file in files if file not in self._counts]:
+        unknown = [file for file in files if file not in self._counts]
+        if unknown:
             found = user_cache.remembered(
                 "rows",
                 self.key_of(unknown),
@@ -204,7 +216,8 @@ class LineTable(Table):
         return f"{file.path}, line {self._line_at(file, number) if self.is_seekable else number}"
 
     def _line_at(self, file: TableFile, offset: int) -> int:
-        newline, (block, rest) = self.dialect_of(file).newline, divmod(offset, _LINE_INDEX_BYTES)
+        newline = self.dialect_of(file).newline
+        (block, rest) = divmod(offset, _LINE_INDEX_BYTES)
         if block and file not in self._lines_before:
             with text_of(file, UTF_8) as read:
                 blocks = iter(lambda: read(_LINE_INDEX_BYTES), b"")
@@ -229,7 +242,9 @@ class TextTable(LineTable):
 
 def newline_of(head: bytes) -> bytes:
     """Old Macs, and some of Excel's exports, end their lines with CR alone."""
-    return b"\r" if b"\r" in head.rstrip() and b"\n" not in head.rstrip() else b"\n"
+    if b"\r" in head.rstrip() and b"\n" not in head.rstrip():
+        return b"\r"
+    return b"\n"
 
 
 def too_long(file: TableFile, offset: int) -> DataError:

@@ -12,7 +12,8 @@ from input_gen.formats.files.data_files import extension_of
 from input_gen.formats.tables.partitions import NULL, Partition, in_folder_name
 from input_gen.io import filesystems
 
-DELTA, ICEBERG = "Delta Lake", "Iceberg"
+DELTA = "Delta Lake"
+ICEBERG = "Iceberg"
 
 _LOGS = {"_delta_log": DELTA, ".hoodie": "Hudi"}
 _OF_A_LOG = frozenset(["_delta_log", "metadata"])
@@ -49,7 +50,8 @@ class Pin(NamedTuple):
 def logged_table_at(pattern: str) -> Logged | None:
     if _ICEBERG_FILE.search(pattern) and filesystems.exists(pattern):
         return Logged(ICEBERG, pattern, ())
-    root, folders = pattern.rstrip("/"), list[str]()
+    root = pattern.rstrip("/")
+    folders = list[str]()
     if not filesystems.is_folder(pattern) and (filesystems.exists(pattern) or "*" in pattern):
         return None
     # The folder is listed anyway, so this spares a store some requests.
@@ -85,7 +87,9 @@ def _kind_of(folder: str) -> str | None:
             if filesystems.exists(posixpath.join(folder, name)):
                 return kind
     names = names_if_listable(posixpath.join(folder, "metadata"))
-    return ICEBERG if any(".metadata.json" in name for name in names) else None
+    if any(".metadata.json" in name for name in names):
+        return ICEBERG
+    return None
 
 
 def _is_in_hive_transaction(path: str) -> bool:

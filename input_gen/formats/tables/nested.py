@@ -19,7 +19,7 @@ from input_gen.order.offsets import offsets_of
 from input_gen.specs.structure import MOST_LEVELS
 
 Steps = tuple[str, ...]
-"""The way to a column: the names of fields, or the key to look up in a map."""
+"""The route to a column: the names of fields, or the key to look up in a map."""
 
 _VECTOR_FIELDS = ["type", "size", "indices", "values"]
 _SPARSE_VECTOR = 0
@@ -74,7 +74,7 @@ def is_vector(kind: pa.DataType) -> bool:
 
 
 def columns_in(kind: pa.DataType, steps: Steps) -> Iterator[tuple[Steps, pa.DataType]]:
-    """The way to each column within a field's type, and that column's type."""
+    """The route to each column within a field's type, and that column's type."""
     if len(steps) > MOST_LEVELS:
         raise DataError(f"Column {steps[0]!r} nests over {MOST_LEVELS} deep, which is the limit.")
     if isinstance(kind, pa.FixedShapeTensorType) and not kind.permutation:
@@ -86,8 +86,8 @@ def columns_in(kind: pa.DataType, steps: Steps) -> Iterator[tuple[Steps, pa.Data
         yield steps, kind
     elif is_list(kind):
         items = _entries_type(kind) if pa.types.is_map(kind) else kind.value_type
-        for way, inner in columns_in(items, steps):
-            yield way, pa.list_(inner, getattr(kind, "list_size", -1))
+        for route, inner in columns_in(items, steps):
+            yield route, pa.list_(inner, getattr(kind, "list_size", -1))
     elif pa.types.is_struct(kind):
         for field in kind:
             yield from columns_in(field.type, (*steps, field.name))
@@ -96,7 +96,7 @@ def columns_in(kind: pa.DataType, steps: Steps) -> Iterator[tuple[Steps, pa.Data
 
 
 def find(fields: pa.DataType, name: str, match: Callable[[str, list[str]], str | None]) -> Steps:
-    """The way to a column by its path, such as `a/b` or `a.b`. It is empty if there is none."""
+    """The route to a column by its path, such as `a/b` or `a.b`. It is empty if there is none."""
     kind = _plain_type(fields)
     while is_list(kind) and not pa.types.is_map(kind):
         kind = _plain_type(kind.value_type)
@@ -106,17 +106,21 @@ def find(fields: pa.DataType, name: str, match: Callable[[str, list[str]], str |
     children = {field.name: field.type for field in (_entries_type(kind) if is_map else kind)}
     ends = [len(name), *(at for at, char in enumerate(name) if char in "/.")]
     for end in ends:
-        if (child := match(name[:end], list(children))) is None:
+        child = match(name[:end], list(children))
+        if child is None:
             continue
         if end == len(name):
             return (child,)
-        if rest := find(children[child], name[end + 1 :], match):
+        rest = find(children[child], name[end + 1 :], match)
+        if rest:
             return child, *rest
-    return (name,) if is_map else ()
+    if is_map:
+        return (name,)
+    return ()
 
 
 def select(array: pa.Array, steps: Sequence[str]) -> Flattened:
-    """What lies at the end of these steps, through any lists on the way."""
+    """What lies at the end of these steps, through any lists on the route."""
     if isinstance(array, (pa.NumericArray, pa.StringArray)):
         return Flattened([], array)
     array = plain_array(array)
@@ -131,7 +135,9 @@ def select(array: pa.Array, steps: Sequence[str]) -> Flattened:
         return select(array.flatten(), steps).within(array)
     if steps:
         return select(pc.struct_field(array, [steps[0]]), steps[1:])
-    return _dense_vectors(array) if is_vector(array.type) else Flattened([], array)
+    if is_vector(array.type):
+        return _dense_vectors(array)
+    return Flattened([], array)
 
 
 def type_at(kind: pa.DataType, steps: Sequence[str]) -> pa.DataType:
@@ -150,7 +156,9 @@ def _entries_type(kind: pa.MapType) -> pa.StructType:
 def _plain_type(kind: pa.DataType) -> pa.DataType:
     kind = without_extensions(kind)
     is_encoded = isinstance(kind, pa.DictionaryType | pa.RunEndEncodedType)
-    return _plain_type(kind.value_type) if is_encoded else kind
+    if is_encoded:
+        return _plain_type(kind.value_type)
+    return kind
 
 
 def _dense_vectors(vectors: pa.StructArray) -> Flattened:

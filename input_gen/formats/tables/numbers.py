@@ -18,7 +18,8 @@ NULL_WORDS = ("", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "none", "\
 _SURE = r"[+-]?(\d*M(\d{1,2}|\d{4,})|(0?|\d{4,})M\d{3}|\d{1,3}(T\d{3})+M\d+)([eE][+-]?\d+)?"
 SURE_COMMA = _SURE.replace("M", ",").replace("T", r"\.")
 SURE_POINT = _SURE.replace("M", r"\.").replace("T", ",")
-AMBIGUOUS, DECORATED = "ambiguous", "decorated"
+AMBIGUOUS = "ambiguous"
+DECORATED = "decorated"
 
 _ONE_GROUP = r"[+-]?[1-9]\d{0,2}M\d{3}"
 DOUBTFUL_POINT = _ONE_GROUP.replace("M", r"\.")
@@ -35,7 +36,8 @@ _DECORATED = (
     rf"[+-]?{_CURRENCY}(-?{_DIGITS}|\({_DIGITS}\))|[+-]?{_DIGITS}({_CURRENCY}|%)|{_DIGITS}-"
     rf"|\(({_CURRENCY})?{_DIGITS}({_CURRENCY})?\)"
 )
-_TRUE, _FALSE = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
+_TRUE = ("true", "t", "yes", "y")
+_FALSE = ("false", "f", "no", "n")
 
 
 class Flaw(NamedTuple):
@@ -70,7 +72,9 @@ def parse(texts: pa.Array, dtype: dtypes.DType, spelling: Spelling) -> tuple[pa.
     if spelling.is_inferred and (is_id := _like_an_id(texts, content, dtype)).any():
         flaws.append(lost_digits(is_id))
     # Arrow would read 0x10 as 16, and "nan" as a number.
-    unusual = b"xXnN" + b"." * spelling.has_decimal_comma
+    unusual = b"xXnN"
+    if spelling.has_decimal_comma:
+        unusual += b"."
     if not any(holds(content, byte) for byte in unusual):
         with contextlib.suppress(pa.ArrowInvalid):
             numbers = texts.cast(kind)
@@ -100,7 +104,9 @@ def _like_an_id(texts: pa.Array, content: np.ndarray, dtype: dtypes.DType) -> np
     if dtype.is_floating:
         suspects = suspects | as_mask(pc.greater(lengths, 15))
     if suspects.any():
-        pattern = _LIKE_AN_ID + f"|{_TOO_LONG_FOR_A_FLOAT}" * dtype.is_floating
+        pattern = _LIKE_AN_ID
+        if dtype.is_floating:
+            pattern += f"|{_TOO_LONG_FOR_A_FLOAT}"
         suspects[suspects] = matches(texts.filter(suspects), pattern)
     return suspects
 
@@ -151,7 +157,8 @@ def _parse_with_care(
         return refuse(overflows, "range", too_large).cast(kind)
     texts = pc.replace_substring_regex(texts, r"^\+?(-?)0*(\d+)\.?0*$", r"\1\2")
     texts = refuse(matches(texts, r"-?\d{21,}"), "range", too_large)
-    limits, exact = np.iinfo(str(kind)), texts.cast(pa.decimal128(20))
+    limits = np.iinfo(str(kind))
+    exact = texts.cast(pa.decimal128(20))
     low, high = (pa.scalar(decimal.Decimal(x), exact.type) for x in (limits.min, limits.max))
     is_beyond = as_mask(pc.or_(pc.less(exact, low), pc.greater(exact, high)))
     return refuse(is_beyond, "range", too_large).cast(exact.type).cast(kind)
@@ -177,7 +184,8 @@ def _with_a_point(texts: pa.Array) -> pa.Array:
     )
     for pattern, mark, has_comma in rules if matches(texts, r".*([^\w.+-]|\..*\.).*").any() else ():
         plain = pc.replace_substring_regex(texts, mark, "")
-        plain = pc.replace_substring(plain, ",", ".") if has_comma else plain
+        if has_comma:
+            plain = pc.replace_substring(plain, ",", ".")
         texts = pc.if_else(matches(texts, pattern), plain, texts)
     return texts
 

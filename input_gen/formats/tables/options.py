@@ -9,10 +9,13 @@ from input_gen.errors import unknown
 from input_gen.specs.feature_spec import DAY, MICROSECOND, FeatureSpec
 
 PARQUET, ARROW, ORC = COLUMNAR = ("parquet", "arrow", "orc")
-CSV, JSONL, TEXT = ("csv", "jsonl", "text")
+CSV = "csv"
+JSONL = "jsonl"
+TEXT = "text"
 _FORMATS = (*COLUMNAR, CSV, JSONL, TEXT)
 DOUBLE, BACKSLASH, NO_QUOTING = _QUOTINGS = ("double", "backslash", "none")
-ROW_ID, TABLE_ID = " row id", " table id"
+ROW_ID = " row id"
+TABLE_ID = " table id"
 """Columns that every table has, by which `predict` finds a row again."""
 _ALSO_CALLED = {"tsv": CSV, "json": JSONL, "ndjson": JSONL, "feather": ARROW, "txt": TEXT}
 _TIMES = {"date": DAY, "datetime": MICROSECOND, "timestamp": MICROSECOND}
@@ -59,7 +62,8 @@ class TableOptions:
                 raise ValueError(unknown("format", format, _FORMATS))
         if isinstance(column_names, str):
             raise TypeError(f"column_names must be a list of names, not {column_names!r}.")
-        delimiter = "\t" if delimiter in ("\\t", "tab") else delimiter
+        if delimiter in ("\\t", "tab"):
+            delimiter = "\t"
         if delimiter is not None and (not delimiter or set(delimiter) & set('"\r\n\\')):
             raise ValueError(
                 "delimiter must be text such as ';', '\\t' or '::', with no quote, backslash or "
@@ -97,7 +101,9 @@ class TableOptions:
 def _texts(given: Any) -> list[str]:
     if given is None:
         return []
-    return [str(given)] if isinstance(given, str | int | float) else sorted(map(str, given))
+    if isinstance(given, str | int | float):
+        return [str(given)]
+    return sorted(map(str, given))
 
 
 def _value_spec(dtype: Any) -> FeatureSpec:

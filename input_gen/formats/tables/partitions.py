@@ -28,12 +28,15 @@ _TIME = re.compile(
 
 def in_folder_name(name: str) -> tuple[str, str | None] | None:
     key, sign, value = map(urllib.parse.unquote, name.partition("="))
-    return (key, None if value == NULL else value) if key and sign else None
+    if key and sign:
+        return (key, None if value == NULL else value)
+    return None
 
 
 def partition_of(path: str, root: str) -> Partition:
     """From the folders below `root`, and those that `root` itself ends in."""
-    above, below = root.rstrip("/").split("/"), path[len(root) :].split("/")[:-1]
+    above = root.rstrip("/").split("/")
+    below = path[len(root) :].split("/")[:-1]
     while above and in_folder_name(above[-1]):
         below.insert(0, above.pop())
     return tuple(dict(filter(None, map(in_folder_name, below))).items())
@@ -86,7 +89,8 @@ def _tell_of_range(key: str, found: set[str], bounds: tuple[Any, Any]) -> None:
     days = [_day(each) for each in ends]
     absent: list[Any] = []
     if all(days):
-        first, last = min(filter(None, days)), max(filter(None, days))
+        first = min(filter(None, days))
+        last = max(filter(None, days))
         span = (first + datetime.timedelta(n) for n in range((last - first).days + 1))
         absent = list(set(span).difference(map(_day, found)))
     _log.log(
@@ -94,7 +98,7 @@ def _tell_of_range(key: str, found: set[str], bounds: tuple[Any, Any]) -> None:
         "partitions reads %s of %s%s.",
         listing(found),
         key,
-        f", as there is no {listing(absent)}" * bool(absent),
+        f", as there is no {listing(absent)}" if absent else "",
     )
 
 
@@ -145,7 +149,8 @@ def _compared(value: str, other: Any) -> int | None:
 
 def _time(value: Any) -> datetime.datetime | None:
     """In UTC. A day is its midnight."""
-    if not (found := _TIME.fullmatch(str(value).strip())):
+    found = _TIME.fullmatch(str(value).strip())
+    if not found:
         return None
     day = found["day"]
     numbers = (day[:4], day[4:6], day[6:]) if day.isdigit() else re.split(r"\D", day)
@@ -165,4 +170,6 @@ def _time(value: Any) -> datetime.datetime | None:
 
 def _day(value: Any) -> datetime.date | None:
     time = _time(value)
-    return time.date() if time and time.time() == datetime.time() else None
+    if time and time.time() == datetime.time():
+        return time.date()
+    return None

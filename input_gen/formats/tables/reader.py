@@ -42,7 +42,9 @@ class TableReader:
         has_features: bool,
     ) -> None:
         self._table = open_table(files, options, [*names, *label_keys])
-        self._names, self._label_keys, self._has_features = names, label_keys, has_features
+        self._names = names
+        self._label_keys = label_keys
+        self._has_features = has_features
         self._surveys: dict[str, ColumnSurvey] = {}
         self._survey = functools.cache(self._make_survey)
         self._told: set[bool] = set()
@@ -71,7 +73,8 @@ class TableReader:
             keys: Those that a `Join` looks up.
             fills_nulls: Whether the model will take a null's default for a value.
         """
-        expected, table = self.expected, self._table
+        expected = self.expected
+        table = self._table
         table.is_expected = None
         schema = settle(self._labels if self._has_features else self._everything)
         self._require_obeyed_options(schema, mode)
@@ -83,7 +86,9 @@ class TableReader:
         def unfilled(key: str, spec: FeatureSpec) -> FeatureSpec:
             is_label = schema.paths[key][0] == LABELS
             is_unfilled = is_label and spec.name in surveyed
-            return spec.replace(default=None, keep_null=False) if is_unfilled else spec
+            if is_unfilled:
+                return spec.replace(default=None, keep_null=False)
+            return spec
 
         schema = schema.map(unfilled)
         if fills_nulls and not (self._has_features or self._told or expected.schema):
@@ -105,8 +110,10 @@ class TableReader:
         known = self._known
         if all(key in known for key in keys):
             return {key: known[key] for key in keys}
-        if not (specs := self._survey(tuple(keys))):
-            path, names = self._table.files[0].path, stored_columns(self._table)
+        specs = self._survey(tuple(keys))
+        if not specs:
+            path = self._table.files[0].path
+            names = stored_columns(self._table)
             raise SpecError(f"{path}: {unknown(what, keys[0], names)}")
         return specs
 
@@ -125,9 +132,11 @@ class TableReader:
     def _everything(self) -> Schema:
         if self.expected.schema and self.expected.is_strict:
             return self._as_trained_on(self.expected.schema)
-        if not (specs := self._survey(None)):
+        specs = self._survey(None)
+        if not specs:
             raise DataError(f"There are no rows or columns in {self._table.files[0].path} to read.")
-        known, is_excluded = set(map(plain, specs)), among(self._table.options.exclude)
+        known = set(map(plain, specs))
+        is_excluded = among(self._table.options.exclude)
         self._table.is_expected = functools.cache(lambda x: plain(x) in known or is_excluded(x))
         return Schema({name: self._known.get(name, spec) for name, spec in specs.items()})
 
@@ -148,7 +157,9 @@ class TableReader:
 
     def _as_trained_on(self, schema: Schema) -> Schema:
         """`exclude` drops a column, and `dtypes` or `label_keys` may add one."""
-        known, is_excluded, leaves = self._known, among(self._table.options.exclude), {}
+        known = self._known
+        is_excluded = among(self._table.options.exclude)
+        leaves = {}
         stored = {plain(name): name for name in stored_columns(self._table)}
         for key, spec in schema.specs.items():
             name = str(spec.name)
@@ -159,13 +170,15 @@ class TableReader:
                 own = known.get(name) or self._survey((name,)).get(name, spec)
                 leaves[path if is_label else schema.paths[key]] = own
         asked = {*self._dtypes, *map(plain, self._label_keys)}
-        if added := tuple(x for key, x in stored.items() if key in asked and not is_excluded(x)):
+        added = tuple(x for key, x in stored.items() if key in asked and not is_excluded(x))
+        if added:
             leaves |= {(FEATURES, name): spec for name, spec in self._survey(added).items()}
         return Schema.from_leaves(leaves)
 
     def _require_known_columns(self, names: frozenset[str]) -> None:
         """A file without a schema shows an absent column only by having none of them."""
-        table, expected = self._table, self.expected
+        table = self._table
+        expected = self.expected
         present = stored_columns(table) if self.expected.schema or expected.marks_nulls else {}
         expected.seen.update(present)
         files = table.described_files() if names else ()
@@ -197,7 +210,8 @@ class TableReader:
         if not self._has_features and (options.exclude or options.dtypes):
             is_first = mode == TRAIN and self.expected.schema is None
             require_known_names(self._table, is_strict=is_first, known=self.expected.specs)
-        dtypes, is_excluded = {k: x.dtype for k, x in self._dtypes.items()}, among(options.exclude)
+        dtypes = {k: x.dtype for k, x in self._dtypes.items()}
+        is_excluded = among(options.exclude)
         for spec in (x for x in schema.specs.values() if x.name in self._names):
             name = str(spec.name)
             if is_excluded(name) or dtypes.get(plain(name), spec.dtype) != spec.dtype:
@@ -214,6 +228,7 @@ class TableReader:
             logging.WARNING if seen else logging.INFO,
             "The specs of %s are inferred, and a feature's nulls become zero or empty%s. Set "
             "feature_spec to choose otherwise.",
-            self._table.files[0].path + (" and the other files" * (len(self._table.files) > 1)),
-            f", as in {listing(seen)}" * bool(seen),
+            self._table.files[0].path
+            + (" and the other files" if len(self._table.files) > 1 else ""),
+            f", as in {listing(seen)}" if seen else "",
         )

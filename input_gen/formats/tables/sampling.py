@@ -9,7 +9,8 @@ from input_gen.io.fingerprints import spread
 from input_gen.specs.feature_spec import DAY, MICROSECOND
 
 SAMPLE_ROWS = 50_000
-_PARTS_SAMPLED, _SAMPLE_BYTES = 16, 2**25
+_PARTS_SAMPLED = 16
+_SAMPLE_BYTES = 2**25
 _ROWS_AT_A_TIME = 4096
 
 
@@ -22,17 +23,20 @@ def sample(table: Table, names: Iterable[str], max_rows: int | None) -> Iterator
         return
     parts = spread(len(table.parts), min(_PARTS_SAMPLED, max_rows))
     for part in parts:
-        rows, size = max_rows // len(parts), _SAMPLE_BYTES // len(parts)
+        rows = max_rows // len(parts)
+        size = _SAMPLE_BYTES // len(parts)
         for cells in table.cells_of(part, wanted, min(table.rows_within(size, part, wanted), rows)):
             yield cells
-            rows, size = rows - len(cells.ids), size - cells.nbytes
+            rows = rows - len(cells.ids)
+            size = size - cells.nbytes
             if min(rows, size) <= 0:
                 break
 
 
 def time_unit(table: Table, name: str) -> str | None:
     """Days if the sample shows only dates, and `None` if it shows no time at all."""
-    if (key := ("time unit", name)) not in table.facts:
+    key = ("time unit", name)
+    if key not in table.facts:
         found = [each for each in _written(table, name, SAMPLE_ROWS) if each.is_time.any()]
         unit = MICROSECOND if any(each.has_clock for each in found) else DAY
         table.facts[key] = unit if found else None
@@ -41,7 +45,8 @@ def time_unit(table: Table, name: str) -> str | None:
 
 def is_day_first(table: Table, name: str) -> bool | None:
     """What the first cell says that can be read only one way, however far that lies."""
-    if (key := ("day first", name)) not in table.facts:
+    key = ("day first", name)
+    if key not in table.facts:
         told = (each.is_day_first() for each in _written(table, name, None))
         table.facts[key] = next((each for each in told if each is not None), None)
     return table.facts[key]

@@ -33,7 +33,9 @@ class Syntax(NamedTuple):
     def mark(self) -> bytes:
         """The one byte that parts cells in `simplified` text."""
         is_one_byte = len(self.delimiter) == 1 and self.delimiter != b" "
-        return self.delimiter if is_one_byte else _UNIT_SEPARATOR
+        if is_one_byte:
+            return self.delimiter
+        return _UNIT_SEPARATOR
 
     def simplified(self, data: Buffer) -> Buffer:
         """Plain CSV of the same length, so that rows and cells lie where they do in the data.
@@ -49,7 +51,9 @@ class Syntax(NamedTuple):
             data = data.replace(self.delimiter, self.mark.ljust(len(self.delimiter)))
         if self.quoting == BACKSLASH:
             return data.replace(b"\\\\", b"xx").replace(b'\\"', b"xx")
-        return data.replace(b'"', b"x") if self.quoting == NO_QUOTING else data
+        if self.quoting == NO_QUOTING:
+            return data.replace(b'"', b"x")
+        return data
 
 
 class Scan(NamedTuple):
@@ -113,7 +117,8 @@ def scan_rows(data: Buffer, syntax: Syntax, ends: np.ndarray | None) -> Scan:
     Args:
         ends: Where each of the buffer's unrelated stretches ends, or `None` if more will follow.
     """
-    data, delimiter = syntax.simplified(data), syntax.mark
+    data = syntax.simplified(data)
+    delimiter = syntax.mark
     size = len(data)
     if data[-1:] != b"\n":
         size = max(map(bytes(data).rfind, b"\n\r")) + 1
@@ -134,7 +139,8 @@ def scan_rows(data: Buffer, syntax: Syntax, ends: np.ndarray | None) -> Scan:
 def without_empty(data: Buffer, scan: Scan, delimiter: bytes = b"") -> Scan:
     """Spreadsheets write an empty row as its delimiters alone."""
     filling = b' \t\r"' + delimiter
-    array, is_filling = np.frombuffer(data, np.uint8), _table_of(filling)
+    array = np.frombuffer(data, np.uint8)
+    is_filling = _table_of(filling)
     is_kept = scan.stops > scan.starts
     doubtful = np.flatnonzero(is_kept)
     for step in range(_BYTES_LOOKED_AT_TOGETHER):
@@ -155,7 +161,8 @@ def padding(scan: Scan, delimiter: bytes) -> tuple[np.ndarray, np.ndarray]:
     """Where the spaces around cells begin and end."""
     if not holds(scan.text, SPACE):
         return _NONE, _NONE
-    array, is_edge = np.frombuffer(scan.text, np.uint8, scan.done), _table_of(delimiter + b"\r\n")
+    array = np.frombuffer(scan.text, np.uint8, scan.done)
+    is_edge = _table_of(delimiter + b"\r\n")
     starts, stops = _runs_of(array, SPACE)
     # The buffer ends in a line break, which thus also stands before its first byte.
     is_padding = (is_edge[array[starts - 1]] | is_edge[array[stops]]) & scan.unquoted(starts)
@@ -165,13 +172,17 @@ def padding(scan: Scan, delimiter: bytes) -> tuple[np.ndarray, np.ndarray]:
 def _quotes(array: np.ndarray, delimiter: bytes, ends: np.ndarray | None) -> Scan:
     starts, stops = _runs_of(array, QUOTE)
     is_odd = (stops - starts) % 2 == 1  # Quotes in pairs neither open nor close anything.
-    starts, stops = starts[is_odd], stops[is_odd]
-    before, after = starts - 1, stops
+    starts = starts[is_odd]
+    stops = stops[is_odd]
+    before = starts - 1
+    after = stops
     if ((array[before] == SPACE) | (array[after] == SPACE)).any():
         spaces = _runs_of(array, SPACE)
-        before, after = _jump(starts, *spaces[::-1]) - 1, _jump(stops, *spaces)
+        before = _jump(starts, *spaces[::-1]) - 1
+        after = _jump(stops, *spaces)
     is_edge = _table_of(delimiter + b"\r\n")
-    begins_a_cell, ends_a_cell = is_edge[array[before]], is_edge[array[after]]
+    begins_a_cell = is_edge[array[before]]
+    ends_a_cell = is_edge[array[after]]
 
     is_closed = ends_a_cell[1:] & (np.diff(starts) < MOST_QUOTED_BYTES)
     if ends is not None:
@@ -181,7 +192,8 @@ def _quotes(array: np.ndarray, delimiter: bytes, ends: np.ndarray | None) -> Sca
     numbers = np.arange(len(starts))
     opens = (numbers - np.maximum.accumulate(np.where(may_open, -1, numbers))) % 2 == 1
     closes = np.roll(opens, 1)
-    strays, done = starts[begins_a_cell & ~opens & ~closes], len(array)
+    strays = starts[begins_a_cell & ~opens & ~closes]
+    done = len(array)
     is_last = len(strays) and strays[-1] == starts[-1]
     if ends is None and is_last and done - strays[-1] < MOST_QUOTED_BYTES:
         strays, done = strays[:-1], int(strays[-1])
@@ -191,7 +203,8 @@ def _quotes(array: np.ndarray, delimiter: bytes, ends: np.ndarray | None) -> Sca
 def _with_marks_for_blanks(data: bytes) -> bytes:
     """Blanks at either end of a line part nothing."""
     array = np.frombuffer(b"\n" + data.replace(b"\t", b" ") + b"\n", np.uint8).copy()
-    (starts, stops), is_break = _runs_of(array, SPACE), _table_of(b"\r\n")
+    (starts, stops) = _runs_of(array, SPACE)
+    is_break = _table_of(b"\r\n")
     array[starts[~is_break[array[starts - 1]] & ~is_break[array[stops]]]] = _UNIT_SEPARATOR[0]
     return array[1:-1].tobytes()
 

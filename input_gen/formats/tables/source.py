@@ -22,9 +22,12 @@ from input_gen.order.lanes import LANES
 from input_gen.order.offsets import offsets_of
 from input_gen.specs.schema import Schema
 
-_ROWS_CHECKED, _SAMPLE_ROWS, _SAMPLE_BYTES = 3, 1024, 2**22
+_ROWS_CHECKED = 3
+_SAMPLE_ROWS = 1024
+_SAMPLE_BYTES = 2**22
 # Each column costs some Python for each block, so blocks are as long as memory allows.
-_BLOCK_ROWS, _BLOCK_BYTES = 2**15, 2**24
+_BLOCK_ROWS = 2**15
+_BLOCK_BYTES = 2**24
 _BYTES_FOR_OPEN_PARTS = 2**30
 _log = logging.getLogger("input_gen")
 
@@ -38,7 +41,8 @@ class TableSource(FileSource):
     def __init__(self, table: Table, schema: Schema, mode: str, inferred: Inferred) -> None:
         if not table.parts:
             raise DataError(f"There are no rows in {table.files[0].path}.")
-        self.table, self.decoder = table, TableDecoder(table, schema, mode, inferred)
+        self.table = table
+        self.decoder = TableDecoder(table, schema, mode, inferred)
         self.files = table.files
         wanted = self.decoder.wanted
         self.is_seekable = isinstance(table, LineTable) and table.is_seekable
@@ -77,16 +81,21 @@ class TableSource(FileSource):
     def row_offsets(self, number: int) -> Iterator[RowOffsets]:
         file = self.files[number]
         for offset, _, scan in self._lines.blocks(file, _SAMPLE_BYTES):
-            starts, end = offset + scan.starts, offset + scan.done
+            starts = offset + scan.starts
+            end = offset + scan.done
             yield RowOffsets(starts, first_id(number) + starts, end, has_tail=end > file.size)
 
     def rows_in(self, data: np.ndarray, ranges: Ranges) -> Rows:
-        table, places, found = self._lines, offsets_of(ranges.stops - ranges.starts), []
+        table = self._lines
+        places = offsets_of(ranges.stops - ranges.starts)
+        found = []
         changes = np.flatnonzero(np.diff(table.dialect_numbers(ranges.files))) + 1
         for start, stop in itertools.pairwise([0, *changes.tolist(), len(ranges.files)]):
-            own, dialect = slice(start, stop), table.dialect_of(self.files[ranges.files[start]])
+            own = slice(start, stop)
+            dialect = table.dialect_of(self.files[ranges.files[start]])
             edges = places[own.start : own.stop + 1]
-            text, edges = data[edges[0] : edges[-1]].data, edges - edges[0]
+            text = data[edges[0] : edges[-1]].data
+            edges = edges - edges[0]
             scan = table.scan(text, dialect, edges[1:])
             firsts = first_id(ranges.files[own]) + ranges.starts[own] - edges[:-1]
             ids = scan.starts + np.repeat(firsts, ranges.counts[own])
@@ -98,7 +107,9 @@ class TableSource(FileSource):
         return self.table.name or super().fingerprint()
 
     def content(self) -> Content | None:  # type: ignore[override]
-        return None if self.table.name else super().content()
+        if self.table.name:
+            return None
+        return super().content()
 
     def identity(self) -> object:
         return self.table.title or super().identity()
@@ -112,7 +123,8 @@ class TableSource(FileSource):
 
     def warn_of_absent_columns(self, may_lack: Collection[str]) -> None:
         """A spec that has a default, or is sparse, would hide a wrong name."""
-        table, files = self.table, self.table.described_files()
+        table = self.table
+        files = self.table.described_files()
         for name in self.decoder.wanted if self._sample else ():
             is_stored = any(table.type_of(file, name) is not None for file in files)
             if not (is_stored or name in may_lack or table.adds(name)):

@@ -19,7 +19,8 @@ def split_quickly(
     data: Buffer, scan: Scan, syntax: Syntax, width: int, numbers: Collection[int]
 ) -> dict[int, pa.Array]:
     """What `split` gives, in a fraction of its time if all the rows are plain."""
-    rows, text = len(scan.starts), np.frombuffer(data, np.uint8)
+    rows = len(scan.starts)
+    text = np.frombuffer(data, np.uint8)
     if not rows or syntax.mark != syntax.delimiter or syntax.quoting == BACKSLASH:
         return split(data, scan, syntax, width, numbers)
     slots = np.full(width, len(numbers))  # The last row takes the columns that are not wanted.
@@ -49,10 +50,12 @@ def split(
     """
     if not len(scan.starts):
         return dict.fromkeys(numbers, pa.array([], pa.string()))
-    text, keys = _rows_alone(data, scan, syntax), list(map(str, numbers))
+    text = _rows_alone(data, scan, syntax)
+    keys = list(map(str, numbers))
     has_quotes = syntax.quoting != NO_QUOTING and holds(data, QUOTE)
     # Arrow finds the edges of its blocks by line breaks, so none of those may be quoted.
-    longest, has_quoted_breaks = int((scan.stops - scan.starts).max()), len(scan.quoted_breaks) > 0
+    longest = int((scan.stops - scan.starts).max())
+    has_quoted_breaks = len(scan.quoted_breaks) > 0
     size = len(text) + 1 if has_quoted_breaks else max(_BYTES_PARSED_TOGETHER, 4 * longest)
     table = pyarrow.csv.read_csv(
         pa.BufferReader(pa.py_buffer(text)),
@@ -84,7 +87,8 @@ def _rows_alone(data: Buffer, scan: Scan, syntax: Syntax) -> np.ndarray:
     if syntax.mark != syntax.delimiter:
         is_text = (array == QUOTE) | (array == ESCAPE) | _within(len(data), *_pairs(scan.quoted))
         array = np.where(is_text, array, np.frombuffer(scan.text, np.uint8))
-    gaps, spaces = (scan.stops[:-1] + 1, scan.starts[1:]), padding(scan, syntax.mark)
+    gaps = (scan.stops[:-1] + 1, scan.starts[1:])
+    spaces = padding(scan, syntax.mark)
     has_gaps = (gaps[1] - gaps[0]).max(initial=0) > 1  # A gap of one is CRLF's LF.
     if not (has_gaps or len(spaces[0]) or syntax.quoting == BACKSLASH):
         return array[own]
@@ -98,7 +102,8 @@ def _rows_alone(data: Buffer, scan: Scan, syntax: Syntax) -> np.ndarray:
 
 def _plain_backslashes(array: np.ndarray, scan: Scan) -> np.ndarray:
     """As in Spark, one escapes a quote anywhere, and another backslash only in a quoted cell."""
-    simple, places = np.frombuffer(scan.text, np.uint8), np.flatnonzero(array[:-1] == ESCAPE)
+    simple = np.frombuffer(scan.text, np.uint8)
+    places = np.flatnonzero(array[:-1] == ESCAPE)
     escapes_a_quote = (array[places + 1] == QUOTE) & (simple[places + 1] != QUOTE)
     return places[(simple[places] == ESCAPE) | (scan.unquoted(places) & ~escapes_a_quote)]
 

@@ -37,7 +37,8 @@ class StoredRows:
     """
 
     def __init__(self, table: Table, specs: Mapping[str, FeatureSpec | None]) -> None:
-        self._table, self._specs = table, specs
+        self._table = table
+        self._specs = specs
         if not all(map(self._is_stored, specs)):
             table.describe(in_full=True)
         for key in (key for key in specs if not self._is_stored(key)):
@@ -45,7 +46,8 @@ class StoredRows:
         self._are_lists = {key: self._is_list(key) for key in specs if self._is_untyped(key)}
         self._types = {key: self._lossless_type(key) for key in self._are_lists}
         self._blocks: Iterator[Cells] = iter(())
-        self._ids, self._values = np.zeros(1, np.int64) - 1, dict[str, list[Any]]()
+        self._ids = np.zeros(1, np.int64) - 1
+        self._values = dict[str, list[Any]]()
 
     def at(self, row_id: int) -> dict[str, Any]:
         """A null is `None`, and text is bytes."""
@@ -64,7 +66,8 @@ class StoredRows:
         self._values = {key: self._as_values(key, cells) for key in self._specs}
 
     def _as_values(self, key: str, cells: Cells) -> list[Any]:
-        if (column := self._column(key, cells)) is None:
+        column = self._column(key, cells)
+        if column is None:
             return [None] * len(cells.ids)
         values = _items(column.values.cast(self._types.get(key, column.values.type)))
         if not (key in self._types or self._is_text_in_json(key)) and self._table.spells_times:
@@ -95,24 +98,29 @@ class StoredRows:
         return is_text(shape_and_values(self._table.type_of(self._table.files[0], key))[1])
 
     def _is_list(self, key: str) -> bool:
-        separator, spec = self._table.options.list_separator, self._specs[key]
+        separator = self._table.options.list_separator
+        spec = self._specs[key]
         if not separator or spec:
             return bool(separator and spec and spec.shape)
         columns = (cells.columns.get(key) for cells in sampling.sample(self._table, [key], None))
         return any(as_mask(pc.match_substring(x.values, separator)).any() for x in columns if x)
 
     def _lossless_type(self, key: str) -> pa.DataType:
-        if (spec := self._specs[key]) and spec.dtype == dtypes.string:
+        spec = self._specs[key]
+        if spec and spec.dtype == dtypes.string:
             return pa.string()
         are_integers = are_floats = True
         for cells in sampling.sample(self._table, [key], None):
-            if column := self._column(key, cells):
+            column = self._column(key, cells)
+            if column:
                 texts = column.values.drop_null()
                 are_integers = are_integers and bool(matches(texts, _PLAIN_INTEGER).all())
                 are_floats = are_floats and all(map(_is_plain_float, texts.to_pylist()))
             if not (are_integers or are_floats):
                 return pa.string()
-        return pa.int64() if are_integers else pa.float64()
+        if are_integers:
+            return pa.int64()
+        return pa.float64()
 
 
 def _items(values: pa.Array) -> list[Any]:
@@ -130,13 +138,17 @@ def _from_json(item: Any) -> Any:
     """Where Arrow refuses a block of JSON, its numbers come as their text."""
     with contextlib.suppress(ValueError):
         if isinstance(item, bytes) and json.dumps(value := json.loads(item)).encode() == item:
-            return value if isinstance(value, int | float) else item
+            if isinstance(value, int | float):
+                return value
+            return item
     return item
 
 
 def _as_array(items: list[Any]) -> np.ndarray:
     are_numbers = bool(items) and all(isinstance(item, np.number) for item in items)
-    return np.array(items) if are_numbers else object_array(items)
+    if are_numbers:
+        return np.array(items)
+    return object_array(items)
 
 
 def _is_plain_float(text: str) -> bool:

@@ -35,7 +35,8 @@ def survey(
         note: Is shown all the cells.
     """
     table.describe(in_full=max_rows is None)
-    is_chosen, is_excluded = among(only or ()), among(table.options.exclude)
+    is_chosen = among(only or ())
+    is_excluded = among(table.options.exclude)
     surveys = {}
     for name, kinds in stored_columns(table).items():
         if is_excluded(name) if only is None else not is_chosen(name):
@@ -81,7 +82,8 @@ def require_known_names(table: Table, *, is_strict: bool, known: Iterable[str] =
         is_strict: Otherwise only a near miss is refused, as later data may lack a column.
         known: The columns that earlier data had.
     """
-    options, names = table.options, list({**stored_columns(table), **dict.fromkeys(known)})
+    options = table.options
+    names = list({**stored_columns(table), **dict.fromkeys(known)})
     for option, given in (("exclude", options.exclude), ("dtypes", dict(options.dtypes))):
         others = [name for name in names if not among(given)(name)]
         for name in (x for x in given if not any(map(among([x]), names))):

@@ -79,13 +79,17 @@ class Table(abc.ABC):
         partitions: By key, the value that each part's folders give it.
     """
 
-    is_text, spells_times, has_schema = False, False, True
+    is_text = False
+    spells_times = False
+    has_schema = True
     is_expected: Callable[[str], bool] | None = None
     name: str | None = None
     title: str | None = None
 
     def __init__(self, files: Sequence[TableFile], parts: Sequence[Part], options: TableOptions):
-        self.files, self.parts, self.options = files, parts, options
+        self.files = files
+        self.parts = parts
+        self.options = options
         self.facts: dict[object, Any] = {}
         self._describes_all = False
         self._checked_layouts: set[object] = set()
@@ -168,12 +172,17 @@ class Table(abc.ABC):
     def rows_within(self, size: int, part: int, wanted: Wanted) -> int:
         """About how many rows take so many bytes, by the first of a part."""
         first = next((task() for task in self.read(part, wanted, 1)), None)
-        return max(size * len(first.ids) // first.nbytes, 1) if first else 1
+        if first:
+            return max(size * len(first.ids) // first.nbytes, 1)
+        return 1
 
     def type_of(self, file: TableFile, name: str) -> pa.DataType | None:
         """The type of what a spec with this name reads, or `None` if the file lacks it."""
         columns = self.columns_of(file)
-        return None if (found := matching(name, columns, file)) is None else columns[found]
+        found = matching(name, columns, file)
+        if found is None:
+            return None
+        return columns[found]
 
     def lacks(self, file: TableFile, name: str) -> bool:
         """Whether no row of the file can have this column."""
@@ -220,7 +229,9 @@ def matching(name: str, present: Iterable[str], file: TableFile) -> str | None:
             f"{file.path} has several columns that {name!r} may mean: {listing(found)}. Rename "
             "them, or give a CSV file's column_names."
         )
-    return found[0] if found else None
+    if found:
+        return found[0]
+    return None
 
 
 def plain(name: str) -> str:

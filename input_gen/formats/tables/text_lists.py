@@ -38,7 +38,8 @@ def parse(texts: pa.Array, depth: int, *, may_be_flat: bool) -> tuple[Flattened,
         return split(pc.replace_substring_regex(texts, r"[\[\]\s]", ","), ","), np.zeros(0, int)
     cells = [None if text is None else _parsed(text) for text in texts.to_pylist()]
     is_flat = not any(isinstance(item, list) for cell in cells for item in cell or ())
-    depth = 1 if may_be_flat and is_flat else depth
+    if may_be_flat and is_flat:
+        depth = 1
     are_bad = [not _has_depth(cell, depth) for cell in cells]
     kind = pa.string()
     for _ in range(depth):
@@ -72,14 +73,18 @@ def _parsed(text: str) -> list[Any]:
                 stack[-1].append(_item(item))
     except _NoList:
         return [text]
-    return stack[0][0] if len(stack) == len(stack[0]) == 1 else [text]
+    if len(stack) == len(stack[0]) == 1:
+        return stack[0][0]
+    return [text]
 
 
 def _item(token: str) -> Any:
     if token == "...":  # NumPy leaves out the middle of a long array.
         return ...
     if token in _NULLS or _BARE_ITEM.fullmatch(token):
-        return None if token in _NULLS else token
+        if token in _NULLS:
+            return None
+        return token
     if token[0] not in "'\"":
         raise _NoList
     if "\\" not in token:

@@ -18,7 +18,8 @@ from input_gen.formats.tables.lines import Dialect
 from input_gen.specs import dtypes
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
-_TAIL_BYTES, _ROWS_AT_A_TIME = 4096, 2**16
+_TAIL_BYTES = 4096
+_ROWS_AT_A_TIME = 2**16
 _ROUNDING = 1e-4  # A sheet shows its cells rounded, and adds them up as they are.
 
 
@@ -41,7 +42,8 @@ def refuse_totals(file: TableFile, dialect: Dialect) -> None:
 def _ends_in_totals(file: TableFile, dialect: Dialect) -> bool:
     """Whether that name stands below numbers, or a number beside it is the sum of two or more."""
     sums, counts, last = np.zeros((3, len(dialect.names)))
-    rows, words = _rows(file, dialect), 0
+    rows = _rows(file, dialect)
+    words = 0
     while block := list(itertools.islice(rows, _ROWS_AT_A_TIME)):
         values = np.array([_numbers(block, at, dialect) for at in range(len(dialect.names))])
         sums += np.nansum(values, axis=1)

@@ -41,16 +41,20 @@ def dtype_for(kind: pa.DataType) -> dtypes.DType | None:
     if is_text(kind) or is_binary(kind) or pa.types.is_null(kind):
         return dtypes.string
     if pa.types.is_decimal(kind):
-        return (
-            dtypes.float64
-            if kind.scale
-            else (dtypes.int64, dtypes.string)[kind.precision > _DIGITS_IN_INT64]
-        )
+        if kind.scale:
+            return dtypes.float64
+        return (dtypes.int64, dtypes.string)[kind.precision > _DIGITS_IN_INT64]
     if pa.types.is_floating(kind):
-        return dtypes.float64 if kind.bit_width == 64 else dtypes.float32
+        if kind.bit_width == 64:
+            return dtypes.float64
+        return dtypes.float32
     if pa.types.is_integer(kind) or (pa.types.is_temporal(kind) and not pa.types.is_interval(kind)):
-        return dtypes.uint64 if kind == pa.uint64() else dtypes.int64
-    return dtypes.bool if pa.types.is_boolean(kind) else None
+        if kind == pa.uint64():
+            return dtypes.uint64
+        return dtypes.int64
+    if pa.types.is_boolean(kind):
+        return dtypes.bool
+    return None
 
 
 def as_values(array: pa.Array, dtype: dtypes.DType, filling: Any, spelling: Spelling) -> Values:
@@ -58,7 +62,8 @@ def as_values(array: pa.Array, dtype: dtypes.DType, filling: Any, spelling: Spel
     if dtype == dtypes.string:
         return _as_spans(array, filling or b"")
     array, flaws = _as_numbers(array, dtype, spelling)
-    is_null, kind = nulls_in(array), array.type
+    is_null = nulls_in(array)
+    kind = array.type
     letter = "f" if pa.types.is_floating(kind) else str(kind)[0]
     found = _flat(array.buffers()[1], f"{letter}{kind.byte_width}", array.offset, len(array))
     if array.null_count:  # Any bits may lie under a null.
@@ -67,7 +72,8 @@ def as_values(array: pa.Array, dtype: dtypes.DType, filling: Any, spelling: Spel
     if found.dtype != numpy_dtype(dtype):
         if spelling.is_inferred and dtype.is_floating and letter != "f":
             is_long = np.abs(found.astype(np.float64)) >= EXACT_IN_A_FLOAT
-            flaws += [numbers.lost_digits(is_long)] * bool(is_long.any())
+            if is_long.any():
+                flaws.append(numbers.lost_digits(is_long))
         found, lost = cast_numbers(found, dtype)
         if lost.any():
             problem = f"which {dtype.name} cannot represent. Give its spec a dtype that can."
@@ -88,7 +94,8 @@ def _as_numbers(
     if pa.types.is_boolean(kind) or pa.types.is_null(kind):
         return array.cast(pa.uint8()), []
     # A decimal goes by way of text too, as Arrow's cast does not give the nearest float.
-    spelling = Spelling() if pa.types.is_decimal(kind) else spelling
+    if pa.types.is_decimal(kind):
+        spelling = Spelling()
     return numbers.parse(as_text(array), dtype, spelling)
 
 
@@ -107,7 +114,8 @@ def _since_1970(array: pa.Array, unit: str | None) -> tuple[pa.Array, list[Flaw]
     ticks = array.view(pa.int32() if kind.bit_width == 32 else pa.int64()).cast(pa.int64())
     own = getattr(kind, "unit", "day" if kind.bit_width == 32 else "ms")
     counts_days = (unit or time_unit_of(kind)) == DAY
-    size, wanted = _NANOSECONDS[own], _NANOSECONDS["day" if counts_days else "us"]
+    size = _NANOSECONDS[own]
+    wanted = _NANOSECONDS["day" if counts_days else "us"]
     if size >= wanted:
         return pc.multiply_checked(ticks, size // wanted), []
     whole = pc.divide(ticks, wanted // size)
@@ -116,7 +124,9 @@ def _since_1970(array: pa.Array, unit: str | None) -> tuple[pa.Array, list[Flaw]
         return pc.subtract(whole, is_rounded_up.cast(pa.int64())), []
     finer = np.flatnonzero(as_mask(pc.not_equal(pc.multiply(whole, wanted // size), ticks)))
     problem = _HAS_A_CLOCK if counts_days else _FINER
-    return whole, [Flaw(finer, "range", problem)] * bool(len(finer))
+    if not len(finer):
+        return whole, []
+    return whole, [Flaw(finer, "range", problem)]
 
 
 def _as_spans(array: pa.Array, filling: bytes) -> Values:
@@ -126,7 +136,8 @@ def _as_spans(array: pa.Array, filling: bytes) -> Values:
         array = as_text(array)
     if array.type not in (pa.string(), pa.binary()):
         array = array.cast(pa.large_binary())
-    is_null, spans = nulls_in(array), strings_of(array)
+    is_null = nulls_in(array)
+    spans = strings_of(array)
     if array.null_count and (filling or (spans.lengths * is_null).any()):
         spans = strings_of(array.cast(pa.large_binary()).fill_null(filling))
     return Values(spans, is_null, [])

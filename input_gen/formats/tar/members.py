@@ -14,10 +14,20 @@ from input_gen.errors import DataError
 BLOCK = 512
 
 _ZEROS = bytes(BLOCK)
-_NAME, _SIZE, _CHECKSUM, _KIND = slice(0, 100), slice(124, 136), slice(148, 156), slice(156, 157)
-_MAGIC, _PREFIX = slice(257, 263), slice(345, 500)
-_FILES, _FOLDERS, _PAX, _LONG_NAME, _IGNORED = b"0\x007", b"5D", b"xX", b"L", b"gKV"
-_ADLER_MODULUS, _MOST_METADATA_BYTES, _MOST_SAMPLE_BYTES = 65521, 2**20, 2**31 - 2**20
+_NAME = slice(0, 100)
+_SIZE = slice(124, 136)
+_CHECKSUM = slice(148, 156)
+_KIND = slice(156, 157)
+_MAGIC = slice(257, 263)
+_PREFIX = slice(345, 500)
+_FILES = b"0\x007"
+_FOLDERS = b"5D"
+_PAX = b"xX"
+_LONG_NAME = b"L"
+_IGNORED = b"gKV"
+_ADLER_MODULUS = 65521
+_MOST_METADATA_BYTES = 2**20
+_MOST_SAMPLE_BYTES = 2**31 - 2**20
 _RECORD = 20 * BLOCK
 _LONGEST_END = _RECORD + BLOCK
 _OF_NO_SAMPLE = re.compile(r"(__MACOSX|__[^/]*__)/")
@@ -30,7 +40,7 @@ class Stream(Protocol):
     def skip(self, size: int, /) -> None: ...
 
 
-class Sample(NamedTuple):
+class TarSample(NamedTuple):
     """The members that follow each other under one key.
 
     Attributes:
@@ -57,7 +67,7 @@ def is_header(block: bytes) -> bool:
 
 def samples_in(
     stream: Stream, path: str, wants: Callable[[str], bool], *, is_whole: bool = True
-) -> Iterator[Sample]:
+) -> Iterator[TarSample]:
     """A key ends at the first dot of a file's name. Hidden files, and those with no dot, are left.
 
     Args:
@@ -70,7 +80,8 @@ def samples_in(
         stem, dot, extension = base.partition(".")
         if not (stem and dot) or _OF_NO_SAMPLE.match(folder + slash):
             continue
-        key, extension = folder + slash + stem, extension.lower()
+        key = folder + slash + stem
+        extension = extension.lower()
         if sample and sample.key != key:
             _require_whole(sample, earlier, path)
             yield sample
@@ -83,13 +94,13 @@ def samples_in(
         members = sample.members if sample else {}
         twice = extension if extension in members else sample and sample.twice
         members[extension] = file.read() if wants(extension) else b""
-        sample = Sample(key, start, file.stop, members, twice or None)
+        sample = TarSample(key, start, file.stop, members, twice or None)
     if sample:
         _require_whole(sample, earlier, path)
         yield sample
 
 
-def _require_whole(sample: Sample, earlier: dict[str, tuple[str, ...]], path: str) -> None:
+def _require_whole(sample: TarSample, earlier: dict[str, tuple[str, ...]], path: str) -> None:
     """A key may come again for another example, but not with the rest of an earlier one."""
     before = earlier.get(sample.key)
     if before and sample.members.keys().isdisjoint(before):
@@ -116,7 +127,8 @@ def _files_in(stream: Stream, path: str, is_whole: bool) -> Iterator[_File]:
 
     def read() -> bytes:
         nonlocal left
-        data, left = stream.read(size), left - size
+        data = stream.read(size)
+        left = left - size
         if len(data) < size:
             raise _cut_off(path)
         return data
@@ -142,23 +154,29 @@ def _files_in(stream: Stream, path: str, is_whole: bool) -> Iterator[_File]:
             continue
         if zeros:  # Archives that were joined with `cat` go on.
             require_a_true_end(is_last=False)
-            archive_start, zeros, is_first = offset, 0, True
+            archive_start = offset
+            zeros = 0
+            is_first = True
         if len(header) < BLOCK:
             raise _cut_off(path)
         size = _size_of(header, stated) if is_header(header) else -1
         if size < 0:
-            where = f" at byte {offset:,}" * is_whole
+            where = f" at byte {offset:,}" if is_whole else ""
             raise DataError(f"{path} is damaged{where}, or is no tar archive. Copy it again.")
-        kind, name = header[_KIND], _name_of(header, stated)
+        kind = header[_KIND]
+        name = _name_of(header, stated)
         left = size + -size % BLOCK
         offset += BLOCK + left
         if kind in _PAX + _LONG_NAME and size <= _MOST_METADATA_BYTES:
             stated |= _pax(read()) if kind in _PAX else {b"path": read().rstrip(b"\0")}
         elif kind in _FILES and not any(key.startswith(b"GNU.sparse") for key in stated):
             yield _File(name, start, offset, read, is_first)
-            start, stated, is_first = offset, {}, False
+            start = offset
+            stated = {}
+            is_first = False
         elif kind in _FOLDERS:
-            start, stated = offset, {}
+            start = offset
+            stated = {}
         elif kind not in _IGNORED:
             raise DataError(
                 f"{path}: {name!r:.200} is a link, or otherwise no plain file. Write the shard "
@@ -176,9 +194,9 @@ def _size_of(header: bytes, stated: dict[bytes, bytes]) -> int:
         if b"size" in stated:
             return int(stated[b"size"])
         is_binary = field[0] == 0x80
-        return (
-            int.from_bytes(field[1:], "big") if is_binary else int(field.strip(b" \0") or b"0", 8)
-        )
+        if is_binary:
+            return int.from_bytes(field[1:], "big")
+        return int(field.strip(b" \0") or b"0", 8)
     except ValueError:
         return -1
 
@@ -191,9 +209,11 @@ def _name_of(header: bytes, stated: dict[bytes, bytes]) -> str:
 
 
 def _pax(data: bytes) -> dict[bytes, bytes]:
-    found, at = {}, 0
+    found = {}
+    at = 0
     while (record := _PAX_RECORD.match(data, at)) and (end := at + int(record[1][:9])) > at:
-        found[record[2]], at = data[record.end() : end - 1], end
+        found[record[2]] = data[record.end() : end - 1]
+        at = end
     return found
 
 

@@ -20,7 +20,7 @@ from input_gen.formats.files.stored_files import (
     require_unchanged,
     status_of,
 )
-from input_gen.formats.tar.members import BLOCK, Sample, is_header, samples_in
+from input_gen.formats.tar.members import BLOCK, TarSample, is_header, samples_in
 from input_gen.io import filesystems
 from input_gen.io.stores.lookups import caching_lookups
 
@@ -35,7 +35,9 @@ _BUFFER_BYTES = 2**18
 class TarShard(StoredFile):
     def compression(self) -> str | None:
         head = read_bytes(self, 0, min(self.size, BLOCK))
-        return None if is_header(head) else compression_of(head)
+        if is_header(head):
+            return None
+        return compression_of(head)
 
 
 @caching_lookups()
@@ -57,14 +59,14 @@ def holds_shards(file_patterns: FilePatterns, folder: str = "") -> bool:
     return any(_ARCHIVE.fullmatch(posixpath.basename(name)) for name in names)
 
 
-def read_samples(shard: TarShard, wants: Wants) -> Iterator[Sample]:
+def read_samples(shard: TarShard, wants: Wants) -> Iterator[TarSample]:
     with _opened(shard) as stream:
         for sample in samples_in(stream, shard.path, wants):
             stop_if_abandoned()
             yield sample
 
 
-def samples_of(data: memoryview, path: str, wants: Wants) -> Iterator[Sample]:
+def samples_of(data: memoryview, path: str, wants: Wants) -> Iterator[TarSample]:
     """Those of a stretch of a shard that begins and ends with a whole one."""
     return samples_in(_InMemory(data), path, wants, is_whole=False)
 
@@ -100,7 +102,8 @@ def _opened(shard: TarShard) -> Iterator[Any]:
 
 class _InOrder:
     def __init__(self, file: Any) -> None:
-        self.read, self._file = file.read, file
+        self.read = file.read
+        self._file = file
 
     def skip(self, size: int) -> None:
         while size and (data := self.read(min(size, _BUFFER_BYTES))):
@@ -114,7 +117,8 @@ class _Seeking(_InOrder):
 
 class _InMemory:
     def __init__(self, data: memoryview) -> None:
-        self._data, self._at = data, 0
+        self._data = data
+        self._at = 0
 
     def read(self, size: int) -> bytes:
         self._at += size

@@ -15,7 +15,7 @@ from input_gen.errors import DataError, Mismatch, listing
 from input_gen.formats.files.digests import files_digest
 from input_gen.formats.files.source import FileSource, Ranges, RowOffsets, name_of
 from input_gen.formats.files.stored_files import for_each_file
-from input_gen.formats.tar.members import Sample
+from input_gen.formats.tar.members import TarSample
 from input_gen.formats.tar.shards import TarShard, read_samples, samples_of
 from input_gen.formats.tar.values import extensions_of, loses_digits, tells_its_spec, value_of
 from input_gen.io import user_cache
@@ -44,12 +44,14 @@ class TarSource(FileSource):
     def __init__(
         self,
         files: Sequence[TarShard],
-        first: Sequence[Sample],
+        first: Sequence[TarSample],
         schema: Schema,
         mode: str,
         known: Collection[str] | None,
     ) -> None:
-        self.files, self._known, specs = files, frozenset(known or ()), schema.specs
+        self.files = files
+        self._known = frozenset(known or ())
+        specs = schema.specs
         self._guessed_numbers = self._known & {x.name for x in specs.values() if x.dtype.is_integer}
         self._extensions = {key: extensions_of(spec) for key, spec in specs.items()}
         self._wants = frozenset(itertools.chain(*self._extensions.values())).__contains__
@@ -71,19 +73,21 @@ class TarSource(FileSource):
 
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
         for unit in units.tolist():
-            samples, done = read_samples(self.files[unit], self._wants), first_id(unit)
+            samples = read_samples(self.files[unit], self._wants)
+            done = first_id(unit)
             while block := list(itertools.islice(samples, options.block_rows)):
                 ids = np.arange(done, done := done + len(block), dtype=np.int64)
                 yield functools.partial(self._as_rows, block, ids)
 
     def row_offsets(self, number: int) -> Iterator[RowOffsets]:
-        samples, done = read_samples(self.files[number], _nothing), first_id(number)
+        samples = read_samples(self.files[number], _nothing)
+        done = first_id(number)
         while block := list(itertools.islice(samples, _SAMPLES_INDEXED_TOGETHER)):
             ids = np.arange(done, done := done + len(block), dtype=np.int64)
             yield RowOffsets(np.array([each.start for each in block]), ids, block[-1].stop)
 
     def rows_in(self, data: np.ndarray, ranges: Ranges) -> Rows:
-        samples: list[Sample] = []
+        samples: list[TarSample] = []
         edges = itertools.pairwise(offsets_of(ranges.stops - ranges.starts).tolist())
         for number, (start, stop) in zip(ranges.files.tolist(), edges, strict=True):
             samples += samples_of(data.data[start:stop], self.files[number].path, self._wants)
@@ -103,10 +107,10 @@ class TarSource(FileSource):
         size = self.size.stored_bytes
         return user_cache.remembered("counts", self.index_key(), size, make_pass)["counts"]
 
-    def _as_rows(self, samples: list[Sample], ids: np.ndarray) -> Rows:
+    def _as_rows(self, samples: list[TarSample], ids: np.ndarray) -> Rows:
         return self._converter.rows(ids, functools.partial(self._values, samples))
 
-    def _values(self, samples: list[Sample], some: slice) -> Values:
+    def _values(self, samples: list[TarSample], some: slice) -> Values:
         for sample in samples[some]:
             if sample.twice:
                 raise Mismatch("damaged", "", f"{sample.key}.{sample.twice} is there twice.")
@@ -154,7 +158,7 @@ class TarSource(FileSource):
             )
 
 
-def first_samples(files: Sequence[TarShard], count: int, room: int) -> list[Sample]:
+def first_samples(files: Sequence[TarShard], count: int, room: int) -> list[TarSample]:
     """Up to so many from the first shard that has any, or as many as fill so many bytes."""
     for file in files:
         samples = itertools.islice(read_samples(file, tells_its_spec), count)

@@ -16,7 +16,7 @@ from input_gen.formats.images.folders import (
     require_whole_depth,
     upright,
 )
-from input_gen.formats.tar.members import Sample
+from input_gen.formats.tar.members import TarSample
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec, is_image, is_optional
 from input_gen.specs.inference import schema_of_examples
@@ -38,10 +38,12 @@ def extensions_of(spec: FeatureSpec) -> list[str]:
 
 def as_stored(spec: FeatureSpec) -> FeatureSpec:
     is_encoded = all(map(_is_image, extensions_of(spec)))
-    return as_encoded_image(spec) if is_encoded else spec
+    if is_encoded:
+        return as_encoded_image(spec)
+    return spec
 
 
-def described(samples: Sequence[Sample]) -> Schema:
+def described(samples: Sequence[TarSample]) -> Schema:
     """Images are RGB, class ids are integers, arrays are as saved, and all else is bytes."""
     specs = {}
     for extension in {name: None for each in samples for name in each.members}:
@@ -68,25 +70,29 @@ def tells_its_spec(extension: str) -> bool:
     return _kind(extension) in ("npy", "id")
 
 
-def value_of(sample: Sample, spec: FeatureSpec, extensions: Sequence[str]) -> Any:
+def value_of(sample: TarSample, spec: FeatureSpec, extensions: Sequence[str]) -> Any:
     """It is `None` if an optional one is absent. A bad one raises `Mismatch`."""
     name = str(spec.name)
     if name == KEY:
         return sample.key
-    if (extension := next((x for x in extensions if x in sample.members), None)) is None:
+    extension = next((x for x in extensions if x in sample.members), None)
+    if extension is None:
         if is_optional(spec):
             return None
         fault = missing(name, sample.members)
         fault.problem += _APART
         raise fault
-    data, fields = sample.members[extension], name.split("/")[1:]
+    data = sample.members[extension]
+    fields = name.split("/")[1:]
     if _kind(extension) == "npy" and (spec.dtype != dtypes.string or _ARRAY_OF_TEXT.match(data)):
         return _array(data, name)
     if is_image(spec):
         return require_whole_depth(upright(data), spec)
     if spec.data_format == "raw":
         return _raw(data, spec)
-    return data if spec.dtype == dtypes.string and not fields else _parsed(data, fields, spec)
+    if spec.dtype == dtypes.string and not fields:
+        return data
+    return _parsed(data, fields, spec)
 
 
 def _kind(extension: str) -> str:
@@ -120,7 +126,9 @@ def _parsed(data: bytes, fields: Sequence[str], spec: FeatureSpec) -> Any:
         if not (fields or text.startswith(("[", "{", "true", "false"))):
             words = text.replace(",", " ").split() if spec.shape else [text]
             numbers = [int(x) if x.lstrip("+-").isdigit() else float(x) for x in words]
-            return numbers if spec.shape else numbers[0]
+            if spec.shape:
+                return numbers
+            return numbers[0]
         value = json.loads(text)
     except (ValueError, RecursionError):
         wanted = "JSON" if fields else f"{spec.dtype.name} as text"

@@ -87,7 +87,8 @@ def _decode_each(records: tf.Tensor, spec: FeatureSpec, connector: Any) -> Colum
     traced = tf.function(decode, autograph=False).get_concrete_function(
         tf.TensorSpec([], tf.string)
     )
-    if isinstance(found := traced.structured_outputs, tf.RaggedTensor):
+    found = traced.structured_outputs
+    if isinstance(found, tf.RaggedTensor):
         kind = tf.RaggedTensorSpec.from_value(found)
         return within_limits(
             from_ragged(tf.map_fn(decode, records, fn_output_signature=kind)), spec

@@ -49,7 +49,8 @@ class TFDSInputGenerator(BuiltInGenerator):
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        self.dataset, self.download = dataset, download
+        self.dataset = dataset
+        self.download = download
         self.data_dir = None if data_dir is None else as_path(data_dir, binding_of(self).folder)
         self.split = (
             {as_mode(k): v for k, v in split.items()} if isinstance(split, Mapping) else split
@@ -78,7 +79,8 @@ class TFDSInputGenerator(BuiltInGenerator):
         )
 
     def _files(self, mode: str) -> list[RecordFile]:
-        info, split = self.prepared_builder().info, self._split_for(mode)
+        info = self.prepared_builder().info
+        split = self._split_for(mode)
         if info.file_format and info.file_format.value != "tfrecord":
             raise DataError(
                 f"{info.full_name} is prepared as {info.file_format.value}. Prepare it with "
@@ -111,7 +113,8 @@ class TFDSInputGenerator(BuiltInGenerator):
         if not isinstance(self.split, Mapping | None):
             return self.split
         chosen = self.split or {}
-        if split := chosen.get(mode) or (mode == PREDICT and chosen.get(EVAL)):
+        split = chosen.get(mode) or (mode == PREDICT and chosen.get(EVAL))
+        if split:
             return split
         present = list(self.prepared_builder().info.splits)
         for usual in ("train",) if mode == TRAIN else ("validation", "test", "val"):

@@ -16,19 +16,24 @@ from input_gen.io.stores import credentials
 from input_gen.io.stores.store import Replaced, Status, Store
 
 _RETRIES = 8  # The waits between them add up to at most about 15 seconds.
-_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.1, 4
+_FIRST_WAIT_SECONDS = 0.1
+_LONGEST_WAIT_SECONDS = 4
 _CUT_OFF = re.compile(r"list response body", re.IGNORECASE)
 _REDIRECTED = re.compile(r"redirect|AuthorizationHeaderMalformed|PermanentRedirect", re.IGNORECASE)
 
 
 class Bucket(Store):
     def __init__(self, scheme: str, name: str, endpoint: str | None, region: str | None) -> None:
-        self._scheme, self._name, self._endpoint = scheme, name, endpoint
+        self._scheme = scheme
+        self._name = name
+        self._endpoint = endpoint
         self._store = self._connect(region)
 
     def object_status(self, key: str) -> Status | None:
         with contextlib.suppress(FileNotFoundError):
-            return _status_of(self._ask(obstore.head, key)) if key else None
+            if key:
+                return _status_of(self._ask(obstore.head, key))
+            return None
         return None
 
     def has_folder(self, key: str) -> bool:

@@ -31,7 +31,8 @@ def is_known_to_tensorflow(path: str) -> bool:
 
 def refuse_credentials(text: str) -> None:
     """Paths are logged and saved, so they must hold no secret. Nor does this error."""
-    if found := _WITH_CREDENTIALS.search(text):
+    found = _WITH_CREDENTIALS.search(text)
+    if found:
         raise ValueError(
             f"A path that begins with {found[1]}:// must go on with the bucket's name alone. Give "
             "credentials and endpoints in the environment, as in AWS_ACCESS_KEY_ID, "
@@ -46,7 +47,8 @@ def request(path: str) -> Iterator[tuple[Store, str]]:
     scheme, _, rest = path.partition("://")
     place, _, name = rest.partition("/")
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    endpoint = os.environ.get("STORAGE_EMULATOR_HOST") if scheme == "gs" else endpoint
+    if scheme == "gs":
+        endpoint = os.environ.get("STORAGE_EMULATOR_HOST")
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
     require_own_connections(path)
     try:

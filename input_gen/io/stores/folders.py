@@ -13,7 +13,8 @@ _NAMES_IN_AN_ANSWER = 1000
 
 
 def status(path: str) -> Status | None:
-    seen, path = lookups.about(path), path.rstrip("/")
+    seen = lookups.about(path)
+    path = path.rstrip("/")
     folder, name = posixpath.split(path)
     if path not in seen.statuses:
         if folder not in seen.listings and _is_asked_often(seen.status_requests, folder):
@@ -33,7 +34,8 @@ def status(path: str) -> Status | None:
 
 def listing(folder: str) -> dict[str, Status]:
     """It is empty for what is no folder."""
-    seen, folder = lookups.about(folder), folder.rstrip("/")
+    seen = lookups.about(folder)
+    folder = folder.rstrip("/")
     parent = posixpath.dirname(folder)
     if folder not in seen.listings and _is_asked_often(seen.listing_requests, parent):
         with contextlib.suppress(StoreError):

@@ -17,7 +17,9 @@ class Hdfs(Store):
 
     def object_status(self, key: str) -> Status | None:
         info = self._files.get_file_info(f"/{key}")
-        return _status_of(info) if info.is_file else None
+        if info.is_file:
+            return _status_of(info)
+        return None
 
     def has_folder(self, key: str) -> bool:
         return bool(self._files.get_file_info(f"/{key}").type == fs.FileType.Directory)

@@ -68,7 +68,8 @@ def for_a_run(model_dir: str) -> Iterator[None]:
 def afresh() -> Iterator[None]:
     """For a path that may be newer than the listings."""
     before = dict(vars(_own))
-    _own.cache, _own.is_afresh = None, True
+    _own.cache = None
+    _own.is_afresh = True
     try:
         yield
     finally:

@@ -15,7 +15,8 @@ class InOrder(io.RawIOBase):
     """For reading from the beginning to the end."""
 
     def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks, self._block = blocks, io.BytesIO()
+        self._blocks = blocks
+        self._block = io.BytesIO()
 
     def readable(self) -> bool:
         return True
@@ -36,7 +37,8 @@ class Seekable(io.RawIOBase):
     """
 
     def __init__(self, source: StoredObject, ranges: Iterable[tuple[int, int]]) -> None:
-        self._source, self._position = source, 0
+        self._source = source
+        self._position = 0
         wanted = sorted(ranges) if source.version.size > SMALL_BYTES else []
         if lookups.current() and sum(stop - start for start, stop in wanted) > _MOST_BYTES_SAMPLED:
             wanted = [(start, min(stop, start + SMALL_BYTES)) for start, stop in wanted]
@@ -57,7 +59,8 @@ class Seekable(io.RawIOBase):
         return self._position
 
     def read(self, size: int = -1) -> bytes:
-        end, found = self._source.version.size, []
+        end = self._source.version.size
+        found = []
         stop = end if size < 0 else min(self._position + size, end)
         while self._position < stop and (data := self._held(stop) or self._asked(stop)):
             found.append(data)
@@ -65,7 +68,8 @@ class Seekable(io.RawIOBase):
         return b"".join(found)
 
     def _held(self, stop: int) -> bytes:
-        if (at := bisect.bisect(self._starts, self._position) - 1) < 0:
+        at = bisect.bisect(self._starts, self._position) - 1
+        if at < 0:
             return b""
         return self._pieces[at].result()[
             self._position - self._starts[at] : stop - self._starts[at]

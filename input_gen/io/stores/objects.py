@@ -16,7 +16,8 @@ SMALL_BYTES = 2**20
 """An object up to this size is fetched whole, whatever part of it is wanted."""
 
 _MOST_KEPT_BYTES = 2**26
-_BLOCKS_AHEAD_IN_ALL, _MOST_BLOCKS_AHEAD = 32, 16
+_BLOCKS_AHEAD_IN_ALL = 32
+_MOST_BLOCKS_AHEAD = 16
 
 
 class Version(NamedTuple):
@@ -58,7 +59,8 @@ class StoredObject:
         _streams.discard(stream)
 
     def _block(self, index: int) -> Future[bytes]:
-        if (block := self._blocks.get(index)) is None:
+        block = self._blocks.get(index)
+        if block is None:
             (block,) = self.fetch(index * BLOCK_BYTES, (index + 1) * BLOCK_BYTES)
             self._blocks[index] = block
         return block
@@ -73,7 +75,8 @@ class StoredObject:
         return data
 
     def _get(self, start: int, stop: int, keeps: bool) -> bytes:
-        if data := _kept.get(key := (self.version, start, stop)):
+        data = _kept.get(key := (self.version, start, stop))
+        if data:
             return data
         path, size, tag = self.version
         with request(path) as (store, name):
@@ -81,7 +84,8 @@ class StoredObject:
                 data = store.read(name, (start, stop), tag)
             except OSError:
                 # A store may refuse the range of a shorter object before it looks at the tag.
-                if (now := store.object_status(name)) and (now.size, now.tag) != (size, tag):
+                now = store.object_status(name)
+                if now and (now.size, now.tag) != (size, tag):
                     raise Replaced from None
                 raise
         if len(data) != stop - start:
@@ -96,7 +100,8 @@ class _Kept:
 
     def __init__(self) -> None:
         self._blocks: dict[object, bytes] = {}
-        self._bytes, self._lock = 0, threading.Lock()
+        self._bytes = 0
+        self._lock = threading.Lock()
 
     def get(self, key: object) -> bytes:
         return self._blocks.get(key, b"")
@@ -118,6 +123,7 @@ _streams: weakref.WeakSet[object] = weakref.WeakSet()
 def open_object(version: Version) -> StoredObject:
     """Readers share an object, and what it has fetched, for as long as any of them holds it."""
     found = _open.setdefault(version, StoredObject(version))
-    if seen := lookups.current():
+    seen = lookups.current()
+    if seen:
         seen.objects.append(found)
     return found

@@ -60,7 +60,8 @@ def uncollated(batch: Any, shapes: tf.Tensor | None, like: Column) -> Column:
         batch = tf.RaggedTensor.from_tensor(batch, shapes[:, 0])
     if isinstance(batch, tf.RaggedTensor):
         return from_ragged(batch)
-    sizes, depth = tf.shape(batch, tf.int64), len(like.groups)
+    sizes = tf.shape(batch, tf.int64)
+    depth = len(like.groups)
     counts = tf.math.cumprod(sizes)
     groups = tuple(tf.fill(counts[at : at + 1], sizes[at + 1]) for at in range(depth))
     inner = tf.tile(sizes[None, depth + 1 :], [counts[depth], 1])
@@ -162,7 +163,8 @@ def as_ragged(
     shape = example_shape(spec)
     # Fixed axes at the end move as whole rows, and need no lengths of their own.
     depth = len(shape) - shape[::-1].index(None)
-    lengths, repeats = list(column.groups), None
+    lengths = list(column.groups)
+    repeats = None
     for sizes in tf.unstack(column.shapes, axis=1)[: depth - len(column.groups)]:
         lengths.append(sizes if repeats is None else repeat(sizes, repeats))
         repeats = sizes if repeats is None else repeats * sizes

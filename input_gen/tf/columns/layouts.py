@@ -36,7 +36,8 @@ def with_row_count(batch: Any, rows: int) -> Any:
             shape = [rows, *tensor.shape[1:]] if tensor.shape.rank else tensor.shape
             tensor.set_shape(shape)
             return tensor
-        if (size := tensor.uniform_row_length) is not None:
+        size = tensor.uniform_row_length
+        if size is not None:
             return tf.RaggedTensor.from_uniform_row_length(
                 tensor.values, size, rows, validate=False
             )
@@ -77,7 +78,8 @@ def blank(spec: tf.TypeSpec, rows: int) -> Any:
 
 
 def _gather_sparse(batch: tf.SparseTensor, rows: tf.Tensor) -> tf.SparseTensor:
-    ordered, rows = tf.sparse.reorder(batch), tf.cast(rows, tf.int64)
+    ordered = tf.sparse.reorder(batch)
+    rows = tf.cast(rows, tf.int64)
     starts, stops = (
         tf.searchsorted(ordered.indices[:, 0], rows, side, tf.int64) for side in ("left", "right")
     )

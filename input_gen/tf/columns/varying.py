@@ -59,7 +59,8 @@ def example_shapes(column: Varying, spec: FeatureSpec) -> tf.Tensor:
 
 
 def gather(column: Varying, rows: tf.Tensor) -> Varying:
-    leaves, rows = [], tf.cast(rows, tf.int64)
+    leaves = []
+    rows = tf.cast(rows, tf.int64)
     for leaf, sizes in zip(column.leaves, _sizes(column), strict=False):
         leaves.append(tf.gather(leaf, rows))
         starts = tf.gather(_offsets(sizes), rows)
@@ -68,7 +69,9 @@ def gather(column: Varying, rows: tf.Tensor) -> Varying:
 
 
 def take(column: Column, rows: tf.Tensor) -> Column:
-    return gather(column, rows) if isinstance(column, Varying) else tf.gather(column, rows)
+    if isinstance(column, Varying):
+        return gather(column, rows)
+    return tf.gather(column, rows)
 
 
 def repeat(values: tf.Tensor, repeats: tf.Tensor) -> tf.Tensor:

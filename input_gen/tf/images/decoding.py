@@ -77,7 +77,8 @@ def _is_shallow_and_opaque(png: tf.Tensor) -> tf.Tensor:
 def _require_nothing_lost(encoded: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:
     """The decoder would silently drop depth, colour and alpha, so the headers are checked first."""
     head = tf.io.decode_raw(encoded, tf.uint8, fixed_length=PNG_COLOUR_BYTE + 1)
-    depth, colour = head[:, PNG_DEPTH_BYTE], head[:, PNG_COLOUR_BYTE]
+    depth = head[:, PNG_DEPTH_BYTE]
+    colour = head[:, PNG_COLOUR_BYTE]
     unwanted = {1: HAS_COLOUR | HAS_ALPHA, 3: HAS_ALPHA}.get(spec.shape[-1] or 4, 0)
     colour_ok = tf.equal(colour & unwanted, 0) | (tf.equal(colour, HAS_PALETTE) & holds_ids(spec))
     png_ok = tf.equal(head[:, 0], PNG_MAGIC[0]) & colour_ok
@@ -103,7 +104,8 @@ def _decode_alike(
     decode: Callable[..., tf.Tensor],
     pixel: tf.DType,
 ) -> tf.Tensor:
-    item, count = tf.TensorSpec(spec.shape[-3:], pixel), tf.size(encoded)
+    item = tf.TensorSpec(spec.shape[-3:], pixel)
+    count = tf.size(encoded)
     if not is_small(item):
         return stack_each(lambda index: decode(encoded[index]), count, item)
     # A turn of the loop costs as much as a small image, so each turn decodes several.
@@ -141,7 +143,8 @@ def _decode_masks(
     pixel: tf.DType,
 ) -> tf.Tensor:
     def fit(index: tf.Tensor) -> tf.Tensor:
-        image, window = encoded[index], tf.gather(how.windows, index)
+        image = encoded[index]
+        window = tf.gather(how.windows, index)
         if holds_ids(spec):
             return nearest(decode_ids(image, ~is_jpeg(image), spec), window, spec)
         return scaled(nearest(decode(image), window, spec), pixel, spec)

@@ -49,7 +49,8 @@ def crop_boxes(sizes: tf.Tensor, spec: FeatureSpec, draws: tf.Tensor | None) -> 
     target = tf.constant(spec.shape[-3:-1], tf.float32)
     if draws is None:
         largest = target * tf.reduce_min(full / target, axis=1, keepdims=True)
-        box, corner = largest * spec.fit.eval_fraction, 0.5
+        box = largest * spec.fit.eval_fraction
+        corner = 0.5
     else:
         least, most = spec.fit.area
         narrowest, widest = (math.log(ratio) for ratio in spec.fit.aspect_ratio)

@@ -36,8 +36,10 @@ def decode_reduced(
     jpeg: tf.Tensor, box: tf.Tensor, halved: tf.Tensor, spec: FeatureSpec, *, smooth: bool
 ) -> tf.Tensor:
     """The box as uint8, at the spec's size. `smooth` says whether to interpolate the colours."""
-    ratio, size = tf.gather(RATIOS, halved - 1), spec.shape[-3:-1]
-    low, high = box[:2] // ratio, (box[:2] + box[2:] + ratio - 1) // ratio
+    ratio = tf.gather(RATIOS, halved - 1)
+    size = spec.shape[-3:-1]
+    low = box[:2] // ratio
+    high = (box[:2] + box[2:] + ratio - 1) // ratio
     cover = tf.concat([low, high - low], axis=0)
     decode = functools.partial(decode_box, jpeg, cover, spec.shape[-1], smooth=smooth)
     pixels = tf.switch_case(halved - 1, [functools.partial(decode, ratio=x) for x in RATIOS])

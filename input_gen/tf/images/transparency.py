@@ -13,7 +13,8 @@ _HEADER_BYTES = 2**16
 def on_white(encoded: tf.Tensor, pixel: tf.DType, *, only_palettes: bool) -> tf.Tensor:
     """The same vector of images, in which the transparent ones are encoded anew."""
     head = tf.io.decode_raw(encoded, tf.uint8, fixed_length=PNG_COLOUR_BYTE + 1)
-    colour, may_be_clear = head[:, PNG_COLOUR_BYTE], tf.equal(head[:, 0], PNG_MAGIC[0])
+    colour = head[:, PNG_COLOUR_BYTE]
+    may_be_clear = tf.equal(head[:, 0], PNG_MAGIC[0])
     if only_palettes:
         may_be_clear &= tf.equal(colour, HAS_PALETTE)
     rows = tf.where(may_be_clear)[:, 0]

@@ -25,7 +25,9 @@ from input_gen.tf.seeds import seed_at, shuffled
 ReadUnit = Callable[["tf.Tensor"], "tf.data.Dataset"]
 """From a unit's number to its blocks."""
 
-_BLOCK_EXAMPLES, _BLOCK_BYTES, _LEAST_BLOCK_EXAMPLES = 1024, 2**20, 16
+_BLOCK_EXAMPLES = 1024
+_BLOCK_BYTES = 2**20
+_LEAST_BLOCK_EXAMPLES = 16
 _PARTS_SIDE_BY_SIDE = 32
 _PARTS_FOR_EACH_WORKER = 8  # Fewer, so that a small set still has groups for several workers.
 _WINDOWS_IN_A_GROUP = 4  # Small parts make larger groups, as a group's last window is partial.
@@ -56,13 +58,16 @@ def ordered_blocks(
     def slice_order(epoch: tf.Tensor | int) -> tf.Tensor:
         positions = tf.range(files, dtype=tf.int64)
         seed = seed_at(order.host_seed("parts"), epoch)
-        return shuffled(positions, seed) if order.shuffle else positions
+        if order.shuffle:
+            return shuffled(positions, seed)
+        return positions
 
     def group_start(group: tf.Tensor) -> tf.Tensor:
         return group * files // sizes.groups
 
     def read_group(number: tf.Tensor) -> tf.data.Dataset:
-        epoch, group = number // sizes.groups, number % sizes.groups
+        epoch = number // sizes.groups
+        group = number % sizes.groups
         positions = slice_order(epoch)[group_start(group) : group_start(group + 1)]
         blocks = tf.data.Dataset.from_tensor_slices(positions).interleave(
             read, sizes.side_by_side, num_parallel_calls=sizes.side_by_side
@@ -80,14 +85,16 @@ def ordered_blocks(
 
         return blocks.map(mark)
 
-    first, skip = 0, start
+    first = 0
+    skip = start
     if counts is not None and counts.any():
         epoch, row = divmod(start, int(counts.sum()))
         ordered = tf.gather(tf.constant(counts, tf.int64), slice_order(epoch))
         groups = tf.range(sizes.groups, dtype=tf.int64)
         starts = tf.gather(tf.cumsum(ordered, exclusive=True), group_start(groups))
         group = tf.reduce_sum(tf.cast(starts <= row, tf.int64)) - 1
-        first, skip = epoch * sizes.groups + group, row - starts[group]
+        first = epoch * sizes.groups + group
+        skip = row - starts[group]
 
     stop = order.epochs * sizes.groups if order.epochs else tf.int64.max
     numbers = tf.data.Dataset.range(first, stop if files else 0)
@@ -98,7 +105,9 @@ def ordered_blocks(
             lambda n: marked(read(n % sizes.groups), n), 1, num_parallel_calls=1
         )
     # Each remote worker would skip rows of its own, so they start with the whole group.
-    return slice_rows(blocks, skip) if start and not order.is_on_service else blocks
+    if start and not order.is_on_service:
+        return slice_rows(blocks, skip)
+    return blocks
 
 
 def _choose_sizes(source: Source, slices: int, order: Order) -> _Sizes:

@@ -143,7 +143,9 @@ def _drawn(reader: Drawn, start: int) -> tf.data.Dataset:
     streams = tuple(map(in_rounds, range(len(positions))))
     rounds = tf.data.Dataset.zip(streams).enumerate().map(mix, cores())
     left = reader.rows_left(start)
-    return rounds if left is None else slice_rows(rounds, 0, left)
+    if left is None:
+        return rounds
+    return slice_rows(rounds, 0, left)
 
 
 def _no_rows(blocks: tf.data.Dataset) -> Block:

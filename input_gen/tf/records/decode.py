@@ -99,7 +99,8 @@ def decode_fixed(values: tf.Tensor, spec: FeatureSpec) -> tf.Tensor:
 
 def decode_single(lists: tf.RaggedTensor, spec: FeatureSpec) -> tf.Tensor:
     """The short way for one value or none, in a fifth of the ops that lists take."""
-    starts, stops = lists.row_starts(), lists.row_limits()
+    starts = lists.row_starts()
+    stops = lists.row_limits()
     values = require(stops - starts <= 1, from_list(lists.values, spec.dtype), "wrong length")
     default = tf.constant(default_value(spec)[None], spec.dtype)
     return tf.gather(tf.concat([default, values], axis=0), (stops - starts) * stops)
@@ -158,4 +159,6 @@ def _decode_image_lists(
     if not is_list:
         return decode_images(encoded, spec, how)
     images = decode_images(encoded, spec, how.for_items(lengths))
-    return grouped(images, lengths) if None in spec.shape else tf.reshape(images, [-1, *spec.shape])
+    if None in spec.shape:
+        return grouped(images, lengths)
+    return tf.reshape(images, [-1, *spec.shape])

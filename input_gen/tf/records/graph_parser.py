@@ -104,7 +104,8 @@ class Parser:
     def _requests(self) -> dict[_Stored, Any]:
         requests: dict[_Stored, Any] = {}
         for spec in self.parsed.values():
-            stored, dtype = (spec.is_sequence, str(spec.name)), LIST_DTYPES[list_kind(spec)]
+            stored = (spec.is_sequence, str(spec.name))
+            dtype = LIST_DTYPES[list_kind(spec)]
             as_dense = is_dense(spec) and (spec.default is None or self._dense_defaults)
             if as_dense and stored not in requests:
                 requests[stored] = _dense_request(spec, dtype)
@@ -213,7 +214,8 @@ def _decode_feature(
             steps = require(~lacks_key, steps, "a list is missing")
         if sizes is not None:
             steps = require(tf.equal(sizes.row_lengths(), steps), steps, "unequal steps")
-        lists, sizes = lists.values, None if sizes is None else sizes.values
+        lists = lists.values
+        sizes = None if sizes is None else sizes.values
         how = how.for_items(steps)
 
     if not can_be_empty(spec):
@@ -226,8 +228,11 @@ def _decode_feature(
             lists = lists.with_values(require(~lacks_key, lists.values, "a feature is missing"))
 
     column = decode.decode_lists(lists, sizes, spec, how)
-    column = column if steps is None else grouped(column, steps)
-    return within_limits(column, spec) if isinstance(column, Varying) else column
+    if steps is not None:
+        column = grouped(column, steps)
+    if isinstance(column, Varying):
+        return within_limits(column, spec)
+    return column
 
 
 def _tells_absent_from_empty(spec: FeatureSpec) -> bool:

@@ -65,13 +65,15 @@ class NativeReader:
         numbered = self._records(file).batch(block_size).concatenate(closing).enumerate()
 
         def advance(state: Any, element: tuple[tf.Tensor, tf.Tensor]) -> tuple[Any, Block]:
-            (expected, index, bytes_read), (number, records) = state, element
+            (expected, index, bytes_read) = state
+            (number, records) = element
             ends = self._ends[file]
             is_complete = tf.reduce_all((ends < 0) | tf.equal(ends, [index, bytes_read]))
             is_sound = tf.equal(number, expected) & ((tf.size(records) > 0) | is_complete)
             rows = tf.cond(is_sound, lambda: records, lambda: self._fail(file, index, block_size))
             rows = tf.ensure_shape(rows, [None])
-            end, lengths = index + row_count(rows), tf.cast(tf.strings.length(rows), tf.int64)
+            end = index + row_count(rows)
+            lengths = tf.cast(tf.strings.length(rows), tf.int64)
             block = {ID: first_id(file) + tf.range(index, end), RECORD: rows}
             return (expected + 1, end, bytes_read + tf.reduce_sum(lengths + FRAME_BYTES)), block
 

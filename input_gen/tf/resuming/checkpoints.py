@@ -16,7 +16,9 @@ _NUMBER_IN_STATE = r'^model_checkpoint_path: "[^\n]*-(\d+)"\C*$'
 def latest_step(model_dir: str | None) -> int:
     """Returns the global step of a model folder's latest checkpoint, or 0 if it has none."""
     checkpoint = model_dir and tf.train.latest_checkpoint(model_dir)
-    return step_of(checkpoint) if checkpoint else 0
+    if checkpoint:
+        return step_of(checkpoint)
+    return 0
 
 
 def step_of(checkpoint: str) -> int:
@@ -45,4 +47,6 @@ def steps_saved_since(model_dir: str, step: int) -> tf.Tensor:
 def _number_of(checkpoint: str) -> int:
     """The Estimator ends each checkpoint's name with its step."""
     match = re.search(r"-(\d+)$", checkpoint)
-    return int(match[1]) if match else 0
+    if match:
+        return int(match[1])
+    return 0

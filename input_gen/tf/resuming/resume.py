@@ -26,15 +26,19 @@ class Resumer:
         """With `records`, the folder learns of the decision."""
         # The step is read first. The chief writes a period before it saves any step of it, so the
         # history that another host reads next covers that step.
-        step, history = latest_step(model_dir), read_history(model_dir)
+        step = latest_step(model_dir)
+        history = read_history(model_dir)
         is_chief = records and job.order.shard.index == 0
-        facts, content = order_facts(job), name_of(job.opened.source, model_dir, records=is_chief)
+        facts = order_facts(job)
+        content = name_of(job.opened.source, model_dir, records=is_chief)
         per_step = _examples_in_a_step(facts, job)
         done = position = 0
-        if earlier := latest_use(history, step, content, facts["data"]):
+        earlier = latest_use(history, step, content, facts["data"])
+        if earlier:
             period, end = earlier
             size = period.examples_in_a_step or _examples_in_a_step(period.order, job)
-            done, position = period.steps_by(end), period.position_at(end, size)
+            done = period.steps_by(end)
+            position = period.position_at(end, size)
         if self.data_start_step is not None:
             done = step - self.data_start_step
             position = done * per_step
@@ -62,7 +66,8 @@ class Resumer:
     def _announce(
         self, model_dir: str, period: Period, history: list[Period], job: Job, *, is_known: bool
     ) -> None:
-        level, step = logging.INFO, period.step
+        level = logging.INFO
+        step = period.step
         before = [each.order.get("data") for each in history if each.step < step]
         if period.done > 0:
             text = f"Training goes on at step {step:,}, after {period.done:,} steps of this data"
@@ -81,7 +86,8 @@ class Resumer:
             else:
                 text += ", as the model folder has not seen it"
             if not before:
-                level, text = logging.WARNING, f"{text}. To go on in it, set data_start_step=0"
+                level = logging.WARNING
+                text = f"{text}. To go on in it, set data_start_step=0"
             elif before[-1] == period.order["data"]:
                 level = logging.WARNING
                 text += f". The last data was also {before[-1]}, but its content differs"

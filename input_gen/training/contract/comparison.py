@@ -13,10 +13,11 @@ from input_gen.training.contract import labels
 from input_gen.training.contract.checks import DataChecks
 from input_gen.training.contract.contract import Contract
 from input_gen.training.contract.profile import Move
-from input_gen.training.contract.sample import Sample, every_row_of
+from input_gen.training.contract.sample import RowSample, every_row_of
 
 _USUAL_LIMITS = Move(drift=0.1, unknown=0.25)
-_COLUMNS_NAMED, _LEAST_NAMED = 5, 0.005
+_COLUMNS_NAMED = 5
+_LEAST_NAMED = 0.005
 _MOST_ROWS_IF_ENDLESS = 100_000
 
 
@@ -35,13 +36,14 @@ class Comparison:
         returned: The columns that had drifted in that data, and are back where they were.
     """
 
-    sample: Sample
+    sample: RowSample
     moves: dict[str, Move]
     returned: frozenset[str]
 
     @classmethod
-    def of(cls, sample: Sample, contract: Contract, checks: DataChecks) -> "Comparison":
-        moves, returned = {}, set()
+    def of(cls, sample: RowSample, contract: Contract, checks: DataChecks) -> "Comparison":
+        moves = {}
+        returned = set()
         for name, column in sample.columns.items():
             may_lack = name in checks.allow_missing or name in contract.partitions
             is_allowed = may_lack and column.nulls == column.rows
@@ -74,7 +76,9 @@ class Comparison:
             f"{own:.0%} of {x!r}" for x in shares if (own := self.moves[x].unknown) >= _LEAST_NAMED
         ]
         verdict = "has drifted from" if self.drifted else "is like"
-        back = f" {listing(self.returned)} is back where it was before." * bool(self.returned)
+        back = ""
+        if self.returned:
+            back = f" {listing(self.returned)} is back where it was before."
         return (
             f"The data {verdict} the last that was accepted. Moved most: "
             f"{', '.join(moved) or 'nothing'}. Unknown ids: {', '.join(unknown) or 'none'}.{back}"
@@ -83,7 +87,8 @@ class Comparison:
     def require_within(self, checks: DataChecks) -> None:
         for name, move in (each for each in self.moves.items() if each[0] not in self.returned):
             for option, found in (("max_drift", move.drift), ("max_unknown", move.unknown)):
-                if (limit := getattr(checks, option)) is not None and found > limit:
+                limit = getattr(checks, option)
+                if limit is not None and found > limit:
                     raise DataError(
                         f"{describe(name, move)} That is beyond {option}={limit}. `input-gen show "
                         "NEW_DATA --against=MODEL_DIR` draws both. If it is meant, raise the limit "
@@ -106,7 +111,7 @@ def describe(name: str, move: Move) -> str:
 def breaches(
     generator: InputGenerator,
     mode: str,
-    sample: Sample,
+    sample: RowSample,
     contract: Contract,
     classes: dict[str, Classes],
     may_be_empty: frozenset[str],
@@ -139,7 +144,7 @@ def breaches(
 
 
 def constant_labels(
-    generator: InputGenerator, sample: Sample, contract: Contract, checks: DataChecks
+    generator: InputGenerator, sample: RowSample, contract: Contract, checks: DataChecks
 ) -> list[Breach]:
     """Training data in which a label has one value, as when its clicks were never attached."""
     found = []
@@ -157,8 +162,9 @@ def constant_labels(
     return found
 
 
-def _is_constant_throughout(generator: InputGenerator, name: str, sample: Sample) -> bool:
-    seen, rows = set(), 0
+def _is_constant_throughout(generator: InputGenerator, name: str, sample: RowSample) -> bool:
+    seen = set()
+    rows = 0
     for columns in () if sample.is_whole else every_row_of(generator, TRAIN, [name]):
         seen.update(columns[name].values.tolist())
         rows += columns[name].rows
@@ -175,7 +181,7 @@ def label_breaches(name: str, classes: Classes, values: Iterable[object]) -> lis
 
 
 def _empty_throughout(
-    generator: InputGenerator, mode: str, names: list[str], sample: Sample
+    generator: InputGenerator, mode: str, names: list[str], sample: RowSample
 ) -> list[str]:
     rows = 0
     for columns in every_row_of(generator, mode, names) if names else ():

@@ -14,11 +14,15 @@ from input_gen.generator import InputGenerator
 from input_gen.modes import TRAIN
 from input_gen.opening import open_input
 from input_gen.specs.classes import Classes
-from input_gen.training.contract.sample import Column, Sample, as_stored, every_row_of
+from input_gen.training.contract.sample import Column, RowSample, as_stored, every_row_of
 
-MOST_NUMBERED_CLASSES, _MOST_NAMED_CLASSES = 100, 10_000
-_FEW_CLASSES, _SOME_CLASSES, _ROWS_OF_A_CLASS = 3, 20, 10
-_MOST_BYTES_FOR_A_PASS, _MOST_ROWS_OF_PYTHON = 2**32, 20_000
+MOST_NUMBERED_CLASSES = 100
+_MOST_NAMED_CLASSES = 10_000
+_FEW_CLASSES = 3
+_SOME_CLASSES = 20
+_ROWS_OF_A_CLASS = 10
+_MOST_BYTES_FOR_A_PASS = 2**32
+_MOST_ROWS_OF_PYTHON = 20_000
 
 _log = logging.getLogger("input_gen")
 
@@ -44,16 +48,16 @@ class Declared:
     weight_key: str | None = None
 
 
-def find_classes(generator: InputGenerator, sample: Sample, model: Declared) -> dict[str, Classes]:
+def find_classes(
+    generator: InputGenerator, sample: RowSample, model: Declared
+) -> dict[str, Classes]:
     """Those of each label that has them, in a folder's first data."""
     found = {}
     labels = {name: column for name, column in sample.columns.items() if column.is_label}
     for name, column in labels.items():
         is_single = column.spec.shape in ((), (1,)) and not column.spec.is_sequence
-        is_text, declared = (
-            column.values.dtype.hasobject,
-            model.classes if len(labels) == 1 else None,
-        )
+        is_text = column.values.dtype.hasobject
+        declared = model.classes if len(labels) == 1 else None
         if column.class_names and (column.spec.dtype.is_integer or is_text):
             found[name] = Classes(tuple(column.class_names), are_names=True)
         elif model.has_classes is False or not is_single or not len(column.values):
@@ -86,7 +90,8 @@ def as_classes(classes: Classes, column: Column) -> Column:
 
 
 def _as_written(classes: Classes, column: Column) -> np.ndarray:
-    values, names = column.values, column.class_names
+    values = column.values
+    names = column.class_names
     if not applies(classes, column.spec, names):
         return values[:0]
     if classes.are_names and names and not values.dtype.hasobject:
@@ -105,13 +110,14 @@ def _are_among(texts: np.ndarray, names: Sequence[str]) -> bool:
 
 
 def _of_all_rows(
-    generator: InputGenerator, name: str, sample: Sample, model: Declared
+    generator: InputGenerator, name: str, sample: RowSample, model: Declared
 ) -> Classes | None:
     counts = collections.Counter(sample.columns[name].values.tolist())
     if not _may_be_classes(counts, bool(model.has_classes)):
         return None
     if not sample.is_whole or transform_options(generator).transforms:
-        counts, most_rows = collections.Counter(), _most_rows_for_a_pass(generator)
+        counts = collections.Counter()
+        most_rows = _most_rows_for_a_pass(generator)
         for columns in every_row_of(generator, TRAIN, [name]):
             counts.update(columns[name].values.tolist())
             if len(counts) > _MOST_NAMED_CLASSES:
@@ -139,7 +145,9 @@ def classes_among(counts: collections.Counter[Any], is_certain: bool) -> Classes
     if counts and counts.keys() <= {0, 1}:
         return Classes((0, 1))
     is_meant = _may_be_classes(counts, is_certain) and (is_certain or _are_closed(counts))
-    return Classes.of(counts) if is_meant else None
+    if is_meant:
+        return Classes.of(counts)
+    return None
 
 
 def _is_text(counts: collections.Counter[Any]) -> bool:

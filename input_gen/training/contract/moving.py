@@ -30,9 +30,11 @@ _PART_OF_A_TIME = re.compile(
     re.IGNORECASE,
 )
 _EPOCH_SECONDS = 1.2e9, 2.2e9  # 2008 to 2039.
-_DAYS_IN_A_YEAR, _YEARS = 366, range(1900, 2200)
+_DAYS_IN_A_YEAR = 366
+_YEARS = range(1900, 2200)
 _SECONDS_IN_A_YEAR = _DAYS_IN_A_YEAR * 86_400
-_MOST_CATEGORIES, _MOST_ROWS_OF_AN_EVENT = 20, 10
+_MOST_CATEGORIES = 20
+_MOST_ROWS_OF_AN_EVENT = 10
 
 
 def moves(name: str, column: Column, examples: int | None) -> bool:
@@ -50,7 +52,8 @@ def still_moves(name: str, column: Column) -> bool:
 
 
 def is_a_time(name: str, column: Column) -> bool:
-    values, name = column.values, _plain(name)
+    values = column.values
+    name = _plain(name)
     if column.spec.time_unit:
         return True
     if not len(values):
@@ -63,7 +66,8 @@ def is_a_time(name: str, column: Column) -> bool:
         )
     if _are_counted_from_1970(values, is_named=is_named):
         return True
-    low, high = float(values.min()), float(values.max())
+    low = float(values.min())
+    high = float(values.max())
     if not _are_whole(values):
         return False
     if _YEAR.fullmatch(name):
@@ -85,7 +89,8 @@ def _are_counted_from_1970(values: np.ndarray, *, is_named: bool) -> bool:
     times = values[(values != 0) & (values != -1)]
     if not len(times):
         return False
-    low, high = float(times.min()), float(times.max())
+    low = float(times.min())
+    high = float(times.max())
     return any(
         _EPOCH_SECONDS[0] * unit < low
         and high < _EPOCH_SECONDS[1] * unit

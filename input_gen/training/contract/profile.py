@@ -13,13 +13,19 @@ import numpy as np
 
 from input_gen.specs.feature_spec import default_value
 from input_gen.training.contract import moving
-from input_gen.training.contract.sample import Column, Sample
+from input_gen.training.contract.sample import Column, RowSample
 
-_COMMON, _LEAST_COMMON_SHARE, _MOST_KNOWN, _LONGEST_WORD = 20, 0.01, 1000, 60
-_CHANCE, _DEVIATIONS = 1e-6, 5
+_COMMON = 20
+_LEAST_COMMON_SHARE = 0.01
+_MOST_KNOWN = 1000
+_LONGEST_WORD = 60
+_CHANCE = 1e-6
+_DEVIATIONS = 5
 _LEAST_SHARE_OF_NULLS = 0.1  # So that a few rows are never enough to call a column empty.
-_DRIFT_OF_A_DOUBLING, _CLEAR_RISE = 0.1, 2
-_EDGES, _EDGES_OF_A_PART = 101, 21
+_DRIFT_OF_A_DOUBLING = 0.1
+_CLEAR_RISE = 2
+_EDGES = 101
+_EDGES_OF_A_PART = 21
 
 
 class Move(NamedTuple):
@@ -66,8 +72,9 @@ class Profile:
     parts: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def of(cls, name: str, column: Column, sample: Sample) -> "Profile":
-        values, is_text = _short(column.values), column.values.dtype.hasobject
+    def of(cls, name: str, column: Column, sample: RowSample) -> "Profile":
+        values = _short(column.values)
+        is_text = column.values.dtype.hasobject
         counts = _counts(values)
         least = _LEAST_COMMON_SHARE * len(values)
         if column.is_label and len(counts) <= _COMMON:  # Each class counts, however rare.
@@ -122,16 +129,19 @@ class Profile:
     def move_of(self, name: str, column: Column, *, is_partition: bool = False) -> Move:
         if column.values.dtype.hasobject != self.is_text or not (column.rows and self.rows):
             return Move(0.0, 0.0)
-        column = without_defaults(column) if self.has_defaults else column
+        if self.has_defaults:
+            column = without_defaults(column)
         shares = self.nulls / self.rows, column.nulls / column.rows
-        drifts, unknown = [0.0, _beyond_noise(*shares, self.rows, column.rows)], 0.0
+        drifts = [0.0, _beyond_noise(*shares, self.rows, column.rows)]
+        unknown = 0.0
         drifts += (
             _drift_of_a_part(self.parts[key], own)
             for key, own in column.parts.items()
             if key in self.parts and len(own)
         )
         moves = self.moves and (is_partition or moving.still_moves(name, column))
-        if len(values := _short(column.values)) and self.count and not moves:
+        values = _short(column.values)
+        if len(values) and self.count and not moves:
             # The values of one row are not independent of each other.
             sizes = (
                 min(self.count, self.rows - self.nulls),
@@ -186,7 +196,8 @@ class Profile:
         return min(drift, 1.0)
 
     def _drift_of_numbers(self, numbers: np.ndarray, sizes: tuple[int, int]) -> float:
-        if not len(rest := self.rest_of(numbers)):
+        rest = self.rest_of(numbers)
+        if not len(rest):
             return 0.0
         kept = 1 - self.common_shares[0] if self._has_majority else 1
         noise = _noise(2, sizes[0] * kept, sizes[1] * len(rest) / len(numbers))
@@ -259,6 +270,8 @@ def _short(values: np.ndarray) -> np.ndarray:
 
     def short(text: str) -> str:
         checksum = zlib.crc32(text.encode(errors="surrogateescape"))
-        return f"{text[: _LONGEST_WORD - 9]}…{checksum:08x}" if len(text) > _LONGEST_WORD else text
+        if len(text) > _LONGEST_WORD:
+            return f"{text[: _LONGEST_WORD - 9]}…{checksum:08x}"
+        return text
 
     return np.fromiter(map(short, values), object)

@@ -39,11 +39,16 @@ from input_gen.specs.feature_spec import FeatureSpec
 from input_gen.specs.schema import LABELS, NULL, Schema
 from input_gen.transforms.options import TransformOptions
 
-_ROWS, _CELLS, _BYTES = 20_000, 10**6, 2**25
+_ROWS = 20_000
+_CELLS = 10**6
+_BYTES = 2**25
 _ROWS_READ_IN_ORDER = 200_000  # Units that cannot be read from the middle are read this far.
-_LARGE_UNITS, _OBJECTS = 32, 8
+_LARGE_UNITS = 32
+_OBJECTS = 8
 _BYTES_QUICK_TO_INDEX = 2**29
-_FIRST_PIECE, _ROWS_OF_PYTHON = 64, 1000  # Code may take long for each.
+# Code may take long for each.
+_FIRST_PIECE = 64
+_ROWS_OF_PYTHON = 1000
 _MOST_PARTS = 256
 
 
@@ -85,7 +90,7 @@ class Column:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Sample:
+class RowSample:
     """Columns by stored name, with their rows in stored order.
 
     Attributes:
@@ -111,7 +116,7 @@ def as_stored(generator: InputGenerator, **reading: Any) -> InputGenerator:
     return derived(plain, expected=expected, cache=False, passed={})
 
 
-def sample_of(generator: InputGenerator, mode: str) -> Sample:
+def sample_of(generator: InputGenerator, mode: str) -> RowSample:
     """With the columns of its side tables, by the names that their `Join`s give them."""
     sample = _sample_of(generator, mode)
     for name, (join, table) in side_tables_of(generator, mode).items():
@@ -152,7 +157,7 @@ def side_tables_of(
     }
 
 
-def _sample_of(generator: InputGenerator, mode: str) -> Sample:
+def _sample_of(generator: InputGenerator, mode: str) -> RowSample:
     """Code that never gives the same twice may be draining a queue, so it gives no sample."""
     usual = open_input(as_stored(generator), mode)
     marked = open_input(as_stored(generator, marks_nulls=True), mode).source
@@ -175,9 +180,10 @@ def _sample_of(generator: InputGenerator, mode: str) -> Sample:
             rows, has_all = _some_rows(source, max(most // len(sources), 2))
             found, own_faults, done = _decoded(source, rows, most // len(sources) + 1)
         is_whole &= has_all and done == len(rows)
-        columns, faults = _merged([columns, found]), faults + own_faults
+        columns = _merged([columns, found])
+        faults = faults + own_faults
     keys = (key for x in sources for key in getattr(getattr(x, "table", None), "partitions", ()))
-    return Sample(
+    return RowSample(
         columns=columns,
         is_whole=is_whole,
         examples=marked.size.examples,
@@ -205,7 +211,8 @@ def every_row_of(
     for source in members_of(
         open_input(with_transforms(reader, TransformOptions(front)), mode).source
     ):
-        schema, runner = source.schema, Runner(source)
+        schema = source.schema
+        runner = Runner(source)
         _, decoded = runner.examples[-1].whole()
         keys = [key for key, spec in schema.specs.items() if spec.name in names]
         wanted = [*keys, *(key + NULL for key in keys if schema.specs[key].keep_null)]
@@ -245,7 +252,8 @@ def _some_rows(source: Source, wanted: int) -> tuple[Rows, bool]:
     count = len(source.units.weights)
     if source.access.has_small_units and source.access.medium is not Medium.STORE:
         chosen = math.ceil(wanted * count / (source.size.examples or 1))
-        groups, most = [np.sort(permutation(count, 0)[:chosen])], math.inf
+        groups = [np.sort(permutation(count, 0)[:chosen])]
+        most = math.inf
     else:
         chosen = (
             _OBJECTS
@@ -261,10 +269,12 @@ def _some_rows(source: Source, wanted: int) -> tuple[Rows, bool]:
     options = ReadOptions(int(min(size, most)))
 
     def beginning(units: np.ndarray) -> tuple[list[Rows], bool]:
-        found, rows = [], 0
+        found = []
+        rows = 0
         for task in source.read(units, options):
             found.append(block := task())
-            if (rows := rows + len(block)) >= most:
+            rows = rows + len(block)
+            if rows >= most:
                 return found, False
         return found, True
 
@@ -309,13 +319,18 @@ def _columns(source: Source, decoded: Mapping[str, Any]) -> dict[str, Column]:
     for key, spec in source.schema.specs.items():
         if key not in decoded or spec.dtype.is_complex:
             continue
-        if isinstance(column := decoded[key], Varying):
-            values, sizes = column.values, np.diff(row_offsets(column)[-1])
+        column = decoded[key]
+        if isinstance(column, Varying):
+            values = column.values
+            sizes = np.diff(row_offsets(column)[-1])
         else:
-            values, sizes = column.ravel(), np.full(len(column), math.prod(column.shape[1:]))
-        rows, step = len(sizes), max(len(values) // max(len(sizes), 2 * _ROWS), 1) | 1
+            values = column.ravel()
+            sizes = np.full(len(column), math.prod(column.shape[1:]))
+        rows = len(sizes)
+        step = max(len(values) // max(len(sizes), 2 * _ROWS), 1) | 1
         places = np.arange(0, len(values), step)  # Not every pixel is needed.
-        values, owners = values[places], np.searchsorted(np.cumsum(sizes), places, "right")
+        values = values[places]
+        owners = np.searchsorted(np.cumsum(sizes), places, "right")
         is_null = (sizes == 0) | decoded.get(key + NULL, False)
         is_value = (values != b"") if values.dtype.hasobject else np.isfinite(values.astype(float))
         if step == 1:

@@ -31,7 +31,9 @@ def list_kind(spec: FeatureSpec) -> str:
     """The kind of value list that holds a feature."""
     if spec.data_format or spec.dtype == dtypes.string:
         return "bytes_list"
-    return "float_list" if spec.dtype.is_floating else "int64_list"
+    if spec.dtype.is_floating:
+        return "float_list"
+    return "int64_list"
 
 
 def storable(spec: FeatureSpec) -> FeatureSpec:

@@ -150,7 +150,9 @@ class ListDecoder:
         """Lists that begin at each item's bytes, and count the values that those make."""
         strings, counts = Singles.of_strings(stored) if isinstance(stored, Lists) else stored
         assert isinstance(strings, Strings)
-        data, starts, sizes = strings.data, strings.starts, strings.lengths
+        data = strings.data
+        starts = strings.starts
+        sizes = strings.lengths
         unit = self._unit * self._stack_spec.dtype.itemsize
 
         def describe(item: int, spec: FeatureSpec) -> Mismatch:
@@ -174,7 +176,9 @@ class ListDecoder:
         varies = None in self._shape
         if sizes is not None:
             shapes = self._stored_shapes(counts, sizes, refuse)
-            return shapes if varies else None
+            if varies:
+                return shapes
+            return None
         if self._shape == (None,):
             return counts[:, None].copy()
         is_odd = counts % self._unit != 0 if varies else counts != self._unit
@@ -194,7 +198,8 @@ class ListDecoder:
         is_sound &= shapes.prod(axis=1) == counts
 
         def describe(item: int, spec: FeatureSpec) -> Mismatch:
-            name, count = str(spec.name), int(counts[item])
+            name = str(spec.name)
+            count = int(counts[item])
             own = tuple(sizes.values[sizes.firsts[item] :][: max(sizes.counts[item], 0)].tolist())
             if sizes.counts[item] < 0:
                 problem = f"has no integers under its shape_key {spec.shape_key!r}."

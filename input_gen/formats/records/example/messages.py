@@ -77,4 +77,6 @@ def unreadable(record: bytes, *, is_foreign: bool = False) -> Mismatch:
 
 def values_of(feature: Any) -> Sequence[Any]:
     kind = feature.WhichOneof("kind")
-    return getattr(feature, kind).value if kind else ()
+    if kind:
+        return getattr(feature, kind).value
+    return ()

@@ -207,7 +207,8 @@ def _index(slots: list[int]) -> slice | list[int]:
 
 
 def _lists(tape: Tape, slots: slice | list[int], kind: int) -> Lists:
-    firsts, counts = tape.firsts[slots].ravel(), tape.counts[slots].ravel()
+    firsts = tape.firsts[slots].ravel()
+    counts = tape.counts[slots].ravel()
     counts = counts.astype(np.int64)
     return Lists(tape.data, tape.of_kind(kind), firsts, counts)
 
@@ -256,7 +257,9 @@ def _why(records: Sequence[Strings], tape: Tape, row: int) -> Mismatch:
 def _absent(record: bytes, spec: FeatureSpec) -> Mismatch:
     example = parse_proto(record)
     present = [*example.context.feature, *example.feature_lists.feature_list]
-    return misplaced(spec) if spec.name in present else missing(str(spec.name), present)
+    if spec.name in present:
+        return misplaced(spec)
+    return missing(str(spec.name), present)
 
 
 def _wrong_kind(record: bytes, step: int | None, spec: FeatureSpec) -> Mismatch:
@@ -265,7 +268,8 @@ def _wrong_kind(record: bytes, step: int | None, spec: FeatureSpec) -> Mismatch:
         feature = example.context.feature[spec.name]
     else:
         feature = example.feature_lists.feature_list[spec.name].feature[step]
-    kind, values = _KINDS[feature.WhichOneof("kind")], values_of(feature)
+    kind = _KINDS[feature.WhichOneof("kind")]
+    values = values_of(feature)
     if kind != BYTES:
         remedy = f"Read it as {_DTYPES[kind]}, with no data_format."
     elif values and image_format(values[0]):

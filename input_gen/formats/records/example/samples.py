@@ -34,5 +34,6 @@ def likely_mistakes(records: Sequence[bytes], specs: Specs) -> Iterator[str]:
     for spec in (spec for spec in lists if spec.name not in keys[spec.is_sequence]):
         if spec.name in keys[not spec.is_sequence]:
             raise SpecError(f"In the first records, {misplaced(spec)}")
-        if near := did_you_mean(spec.name, unread):
+        near = did_you_mean(spec.name, unread)
+        if near:
             yield f"The first records lack {spec.name!r}, so it is empty there.{near}"

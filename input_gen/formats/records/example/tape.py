@@ -16,7 +16,8 @@ PAIR = np.dtype((np.int64, 2))
 DTYPES = {BYTES: PAIR, FLOATS: np.dtype(np.float32), INTEGERS: np.dtype(np.int64)}
 """How the tape holds the values of each kind of list."""
 
-_BYTE, _lengths = np.dtype(np.uint8), operator.attrgetter("lengths")
+_BYTE = np.dtype(np.uint8)
+_lengths = operator.attrgetter("lengths")
 _ROWS_FOR_A_KEY = 4  # In a table so empty, most searches end at their first row.
 # Rows of a matrix whose length is a power of two would all compete for one place in the cache.
 _SPARE_COLUMNS = 16
@@ -53,7 +54,8 @@ class Tape(NamedTuple):
     def singles(self, cells: np.ndarray, kind: int) -> np.ndarray | Strings:
         """The values in these cells of `firsts`, of keys that have one. Without one it is blank."""
         if kind == BYTES:
-            starts, lengths = cells >> kernels.LENGTH_BITS, cells & (2**kernels.LENGTH_BITS - 1)
+            starts = cells >> kernels.LENGTH_BITS
+            lengths = cells & (2**kernels.LENGTH_BITS - 1)
             return Strings(self.text, starts.ravel(), lengths.ravel())
         values = shareable(cells.shape, DTYPES[kind])
         np.copyto(values.view(f"i{values.itemsize}"), cells, casting="unsafe")
@@ -124,7 +126,8 @@ class Keys:
                 kernels.parse_records(*stored, *self._keys, *cells, tape, text, progress)
                 return tape
             except kernels.TapeIsFull:
-                full, tape = tape, _new_tape(2 * len(tape))
+                full = tape
+                tape = _new_tape(2 * len(tape))
                 tape[: progress[2]] = full[: progress[2]]
             except (kernels.Damaged, kernels.Foreign) as error:
                 row = int(progress[1])

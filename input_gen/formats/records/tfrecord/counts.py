@@ -26,7 +26,7 @@ def count_records(files: Sequence[RecordFile], *, mark_damage: bool = False) -> 
 def _load_or_count(files: list[RecordFile], mark_damage: bool) -> list[int]:
     found = user_cache.remembered(
         "counts",
-        files_digest(files) + "-marked" * mark_damage,
+        files_digest(files) + ("-marked" if mark_damage else ""),
         sum(file.size for file in files),
         lambda: {"counts": np.array(_count(files, mark_damage), np.int64)},
     )

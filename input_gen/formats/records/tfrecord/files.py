@@ -36,17 +36,23 @@ class RecordFile(StoredFile):
 
     @property
     def qualifiers(self) -> tuple[int | None, ...]:
-        return () if self.is_whole else (self.skip, self.count)
+        if self.is_whole:
+            return ()
+        return (self.skip, self.count)
 
     @property
     def stop(self) -> int:
         """The index that follows the last record which is wanted."""
-        return 2**63 - 1 if self.is_whole else self.skip + (self.count or 0)
+        if self.is_whole:
+            return 2**63 - 1
+        return self.skip + (self.count or 0)
 
     @property
     def promised_count(self) -> int | None:
         """How many records the whole file must hold, if that is known."""
-        return self.count if self.is_whole else None
+        if self.is_whole:
+            return self.count
+        return None
 
 
 def list_file(path: str) -> RecordFile:
@@ -62,7 +68,9 @@ def describe_file(path: str) -> RecordFile:
 def with_compression(file: RecordFile, head: bytes) -> RecordFile:
     """The file as its first bytes show it."""
     found = _compression(head)
-    return file if found == file.compression else dataclasses.replace(file, compression=found)
+    if found == file.compression:
+        return file
+    return dataclasses.replace(file, compression=found)
 
 
 def _compression(head: bytes) -> str:
@@ -72,7 +80,9 @@ def _compression(head: bytes) -> str:
     if head.startswith(b"\x1f\x8b"):
         return "GZIP"
     is_zlib = head[0] & 0x0F == 8 and int.from_bytes(head[:2], "big") % 31 == 0
-    return "ZLIB" if is_zlib else ""
+    if is_zlib:
+        return "ZLIB"
+    return ""
 
 
 def is_header(data: bytes) -> bool:

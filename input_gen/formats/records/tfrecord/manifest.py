@@ -42,7 +42,9 @@ def shard_name(prefix: str, index: int, count: int) -> str:
 
 def prefix_of(path: str) -> str | None:
     match = _SHARD.fullmatch(path)
-    return match["prefix"] if match else None
+    if match:
+        return match["prefix"]
+    return None
 
 
 def entry_for(file: RecordFile, records: int) -> Entry:
@@ -79,4 +81,6 @@ def disagreement(manifest: Manifest, file: RecordFile, *, opens: bool) -> str | 
     if listed.size != file.size:
         return f"{file.path} has {file.size:,} bytes, not {listed.size:,}"
     is_same = not opens or listed == entry_for(file, listed.records)
-    return None if is_same else f"{file.path} has changed"
+    if is_same:
+        return None
+    return f"{file.path} has changed"

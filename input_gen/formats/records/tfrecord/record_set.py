@@ -39,7 +39,8 @@ class RecordSet:
 
     def require_specs(self) -> SpecStructure:
         if self.specs is None:
-            if not holds_records(path := self.files[0].path):
+            path = self.files[0].path
+            if not holds_records(path):
                 raise DataError(
                     f"{path} is not a TFRecord file, or it is damaged. To read a format of your "
                     "own, yield its examples to GeneratorInputGenerator."
@@ -67,7 +68,8 @@ def find_records(
             shards may have gaps.
     """
     files: dict[str, RecordFile] = {}
-    repeated, gaps = [], []
+    repeated = []
+    gaps = []
     for pattern in split_patterns(file_patterns, folder or os.getcwd()):
         paths, own_gaps = match_pattern(pattern)
         found = _listed(paths)
@@ -112,7 +114,9 @@ def find_records(
 
 def _listed(paths: Sequence[str]) -> list[RecordFile]:
     is_quick = is_local(paths[0]) or is_in_store(paths[0])  # A store's listing has told all.
-    return list(map(list_file, paths)) if is_quick else side_by_side(list_file, paths)
+    if is_quick:
+        return list(map(list_file, paths))
+    return side_by_side(list_file, paths)
 
 
 def _with_compression(files: list[RecordFile]) -> list[RecordFile]:
@@ -179,7 +183,8 @@ def _specs_from_table(file: RecordFile) -> "SpecStructure | None":
                     raise
                 _log.warning("A table above the records' folder is passed over: %s", error)
                 continue
-            if (keys := _first_keys(file)) is None or keys & specs.keys():
+            keys = _first_keys(file)
+            if keys is None or keys & specs.keys():
                 return specs
     return None
 

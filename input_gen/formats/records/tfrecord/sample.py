@@ -12,7 +12,9 @@ from input_gen.formats.records.tfrecord.files import DAMAGE_MARK, FRAME_BYTES, R
 from input_gen.formats.records.tfrecord.streams import read_pieces, read_records
 from input_gen.order.sizes import PROBE_BYTES, revised_size
 
-_FILES, _RECORDS, _BYTES = 4, 16, 2**20
+_FILES = 4
+_RECORDS = 16
+_BYTES = 2**20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +31,8 @@ def sample_of(files: Sequence[RecordFile]) -> list[Beginning]:
     step = -(-len(files) // _FILES)
     for start in range(step):  # Later rounds are needed only if those files hold no records.
         found = for_each(_beginning, files[start::step])
-        if sample := [each for each in found if each.records or each.damage]:
+        sample = [each for each in found if each.records or each.damage]
+        if sample:
             return sample
     raise DataError(f"There are no records in {files[0].path}, nor in any file beside it.")
 
@@ -74,6 +77,7 @@ def _late_sizes(file: RecordFile) -> list[int]:
     with contextlib.suppress(Mismatch):
         for piece in read_pieces(file):
             sizes = [*sizes, *piece.lengths[-_RECORDS:].tolist()]
-            if (left := left - int((piece.lengths + FRAME_BYTES).sum())) <= 0:
+            left = left - int((piece.lengths + FRAME_BYTES).sum())
+            if left <= 0:
                 break
     return sizes[-_RECORDS:]

@@ -33,7 +33,8 @@ from input_gen.order.offsets import offsets_of
 
 BUFFER_OF_TENSORFLOW = 2**18
 
-_PIECE_BYTES, _BYTES_INDEXED_TOGETHER = 2**19, 2**22
+_PIECE_BYTES = 2**19
+_BYTES_INDEXED_TOGETHER = 2**22
 _GZIP_OR_ZLIB = isal_zlib.MAX_WBITS | 32
 _BYTES_CHECKED_FOR_TENSORFLOW = 2**25
 _as_array = functools.partial(np.frombuffer, dtype=np.uint8)
@@ -89,7 +90,8 @@ def check_for_tensorflow(files: tuple[RecordFile, ...]) -> None:
                     "TensorFlow's reader stops at, and a TPU or a data service needs that reader. "
                     "Write it again as one stream."
                 )
-            if (left := left - len(piece.data)) <= 0:
+            left = left - len(piece.data)
+            if left <= 0:
                 return
 
 
@@ -120,17 +122,22 @@ def _pieces(content: "_Content") -> Iterator[Strings]:
 def _checked_pieces(content: "_Content") -> Iterator[Strings]:
     index = 0
     waiting: list[bytes] = []
-    size, wanted = 0, HEADER_BYTES
+    size = 0
+    wanted = HEADER_BYTES
     try:
         for more in content.pieces():
             waiting.append(more)
-            if (size := size + len(more)) < wanted:
+            size = size + len(more)
+            if size < wanted:
                 continue
             data = np.concatenate(list(map(_as_array, waiting)))
-            if len(bounds := intact_bounds(data)) > 1:
+            bounds = intact_bounds(data)
+            if len(bounds) > 1:
                 yield records_between(data, bounds)
-            index, rest = index + len(bounds) - 1, data[bounds[-1] :].tobytes()
-            waiting, size = [rest], len(rest)
+            index = index + len(bounds) - 1
+            rest = data[bounds[-1] :].tobytes()
+            waiting = [rest]
+            size = len(rest)
             if size < HEADER_BYTES:
                 wanted = HEADER_BYTES
                 continue
@@ -152,16 +159,22 @@ class _Content:
     """
 
     def __init__(self, file: RecordFile, size: int) -> None:
-        self.file, self._size, self.stops_tensorflow = file, size, False
+        self.file = file
+        self._size = size
+        self.stops_tensorflow = False
 
     def pieces(self) -> Iterator[bytes]:
         stored = read_through(self.file, self._size // 4 if self.file.compression else self._size)
         self.file = with_compression(self.file, first := next(stored, b""))
         stored = itertools.chain([first], stored)
-        return self._inflated(stored) if self.file.compression else stored
+        if self.file.compression:
+            return self._inflated(stored)
+        return stored
 
     def _inflated(self, stored: Iterator[bytes]) -> Iterator[bytes]:
-        inflater, is_empty, left = isal_zlib.decompressobj(_GZIP_OR_ZLIB), True, self.file.size
+        inflater = isal_zlib.decompressobj(_GZIP_OR_ZLIB)
+        is_empty = True
+        left = self.file.size
         for data in stored:
             left -= len(data)
             while data:
@@ -172,8 +185,10 @@ class _Content:
                     self.stops_tensorflow |= self.file.compression == "ZLIB" or (
                         is_empty and is_late
                     )
-                    inflater, is_empty = isal_zlib.decompressobj(_GZIP_OR_ZLIB), True
-                if inflated := inflater.decompress(data, self._size):
+                    inflater = isal_zlib.decompressobj(_GZIP_OR_ZLIB)
+                    is_empty = True
+                inflated = inflater.decompress(data, self._size)
+                if inflated:
                     is_empty = False
                     yield inflated
                 data = inflater.unused_data if inflater.eof else inflater.unconsumed_tail

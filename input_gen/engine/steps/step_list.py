@@ -1,4 +1,4 @@
-"""`Steps`: some of a generator's transforms, applied to decoded columns."""
+"""`StepList`: some of a generator's transforms, applied to decoded columns."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from input_gen.specs.schema import Columns, Schema
 
 
 @dataclasses.dataclass(frozen=True)
-class Steps:
+class StepList:
     """Transforms, each with its place in the generator's list, and that generator's seed."""
 
     placed: Sequence[tuple[int, Step]]
@@ -28,17 +28,17 @@ class Steps:
     def __len__(self) -> int:
         return len(self.placed)
 
-    def __getitem__(self, stretch: slice) -> Steps:
+    def __getitem__(self, stretch: slice) -> StepList:
         return dataclasses.replace(self, placed=self.placed[stretch])
 
-    def __add__(self, other: Steps) -> Steps:
+    def __add__(self, other: StepList) -> StepList:
         return dataclasses.replace(self, placed=[*self.placed, *other.placed])
 
     def side_tables(self) -> list[str]:
         """The digests of the tables that it joins."""
         return [step.digest() for step in self if isinstance(step, Lookup)]
 
-    def only(self, is_wanted: Callable[[Step], bool]) -> Steps:
+    def only(self, is_wanted: Callable[[Step], bool]) -> StepList:
         return dataclasses.replace(self, placed=[x for x in self.placed if is_wanted(x[1])])
 
     def applied(

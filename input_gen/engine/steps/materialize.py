@@ -1,4 +1,4 @@
-"""`Remake`: decodes rows, transforms them, and holds the results as rows again."""
+"""`Materialize`: decodes rows, transforms them, and holds the results as rows again."""
 
 import functools
 import logging
@@ -15,7 +15,7 @@ from input_gen.engine.source import Access, Origin, ReadOptions, Size, Source, T
 from input_gen.engine.steps.examples import Examples
 from input_gen.engine.steps.runner import Runner
 from input_gen.engine.steps.stage import Stage
-from input_gen.engine.steps.steps import Steps
+from input_gen.engine.steps.step_list import StepList
 from input_gen.errors import DataError, Mismatch
 from input_gen.lazy import eagerly
 from input_gen.order.lanes import LANES
@@ -31,8 +31,8 @@ _BYTES_FOR_OPEN_UNITS = 2**28
 _log = logging.getLogger("input_gen")
 
 
-class Making(Stage):
-    """What `Remake` and packing share. `finish` gives the specs and the columns that are wanted.
+class Materializing(Stage):
+    """A stage that makes new rows. `finish` gives the specs and the columns that are wanted.
 
     Attributes:
         specs: What `finish` gives first.
@@ -50,7 +50,7 @@ class Making(Stage):
     def __init__(
         self,
         stored: Source,
-        steps: Steps,
+        steps: StepList,
         finish: Callable[[Examples], tuple[Any, Any]],
         *also: object,
     ) -> None:
@@ -67,7 +67,9 @@ class Making(Stage):
     @property
     def window(self) -> int:
         """It takes no longer to fill than one of stored rows."""
-        size = self.made_bytes * (self.size.examples or 1) * bool(self.size.stored_bytes)
+        size = 0
+        if self.size.stored_bytes:
+            size = self.made_bytes * (self.size.examples or 1)
         most = max(round(self.inner.window * self.growth), 2)
         return min(window_examples(self.made_bytes, size), most)
 
@@ -122,7 +124,8 @@ class Making(Stage):
                 columns, origins = self._made(rows, 0)
                 if stored or len(origins):
                     size = sum(map(ops.bytes_in, columns.values()))
-                    stored, total = stored + len(rows), total + size
+                    stored = stored + len(rows)
+                    total = total + size
                     yield len(rows), len(origins), size, columns
                 if stored >= most_rows or total >= _BYTES_MADE_TOGETHER:
                     break
@@ -137,15 +140,17 @@ class Making(Stage):
         }
 
 
-class Remake(Making):
+class Materialize(Materializing):
     """Each row has the id of the stored row that it comes from."""
 
-    def __init__(self, stored: Source, steps: Steps) -> None:
+    def __init__(self, stored: Source, steps: StepList) -> None:
         super().__init__(stored, steps, _with_identities)
-        runner, sizes = self.runner, [each[:3] for each in self._first_results(_MEASURED_ROWS)]
+        runner = self.runner
+        sizes = [each[:3] for each in self._first_results(_MEASURED_ROWS)]
         self._origins = runner.compiled(runner.examples[-1].origins)
         count, made, size = np.sum(sizes or [(1, 1, 1)], axis=0).tolist()
-        self.growth, self.made_bytes = made / count, max(round(size / made), 1)
+        self.growth = made / count
+        self.made_bytes = max(round(size / made), 1)
         runner.piece_rows = max(min(runner.piece_rows, _BYTES_MADE_TOGETHER * count // size), 1)
         place_of = stored.decoder.stored.place_of
         self.decoder = ArrowDecoder(self.specs, steps.mode, empties(self.columns), place_of)
@@ -155,12 +160,12 @@ class Remake(Making):
         size = self._stored_rows(options.block_rows)
         for task in self.inner.read(units, options._replace(block_rows=size)):
             for rows in in_pieces(task(), self.runner.piece_rows):
-                yield functools.partial(self._remade, rows, options)
+                yield functools.partial(self._materialized, rows, options)
 
     def arrangement(self) -> object:
         return [self.inner.arrangement(), self.made_bytes]
 
-    def _remade(self, rows: Rows, options: ReadOptions) -> Rows:
+    def _materialized(self, rows: Rows, options: ReadOptions) -> Rows:
         if options.is_counting:
             origins = self.runner.explained(self._origins, self.runner.fetched(rows))
             return rows_of_ids(ids_of(rows)[origins])

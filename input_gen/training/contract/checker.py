@@ -1,4 +1,4 @@
-"""`Keeper`: holds the inputs of one run to their folder's contract, and brings that up to date."""
+"""`ContractChecker`: holds a run's inputs to their folder's contract, and updates that."""
 
 import dataclasses
 import logging
@@ -21,13 +21,13 @@ from input_gen.training.contract.contract import Contract, SideTable
 from input_gen.training.contract.labels import Declared
 from input_gen.training.contract.moving import is_a_time
 from input_gen.training.contract.profile import Profile
-from input_gen.training.contract.sample import Sample, sample_of, side_tables_of, stored_schema
+from input_gen.training.contract.sample import RowSample, sample_of, side_tables_of, stored_schema
 
 _log = logging.getLogger("input_gen")
 
 
 @dataclasses.dataclass
-class Keeper:
+class ContractChecker:
     """Its methods take generators that are bound to the model, and say how those must read.
 
     Attributes:
@@ -48,10 +48,8 @@ class Keeper:
         self._require_the_same_labels(generator, self._expected_of(generator, TRAIN))
         expected, sample = self.sampled(generator, TRAIN)
         held = expecting(generator, expected)
-        schema, data = (
-            stored_schema(held, TRAIN),
-            name_of(open_input(held, TRAIN).source, model_dir),
-        )
+        schema = stored_schema(held, TRAIN)
+        data = name_of(open_input(held, TRAIN).source, model_dir)
         read = {str(spec.name) for spec in schema.specs.values()}
         named = {*self.checks.allow_missing, *self.checks.ignore_drift}
         for name in named - read - expected.seen - sample.columns.keys():
@@ -70,7 +68,8 @@ class Keeper:
         if before:
             self._refuse(self.breaches(generator, TRAIN, expected, sample))
             self._refuse(self.constant_labels(generator, expected, sample))
-            if changes := _changes(before, schema):
+            changes = _changes(before, schema)
+            if changes:
                 _log.info("Beside the model folder's last run, the settings %s.", changes)
                 self.changes = changes if before.data else ""
             self._tell_of_new_columns(expected, sample)
@@ -78,7 +77,8 @@ class Keeper:
             if is_new:
                 profiles, earlier = self._profiles_after(before, sample, profiles)
             else:
-                profiles, earlier = profiles | before.profiles, before.earlier
+                profiles = profiles | before.profiles
+                earlier = before.earlier
         given = _given_names(generator) - set(before.inferred if before else ())
         self.contract = Contract(
             schema=schema,
@@ -107,21 +107,22 @@ class Keeper:
             self._report(self.compare(sample), is_quiet=True)
         return expected
 
-    def compare(self, sample: Sample) -> Comparison:
+    def compare(self, sample: RowSample) -> Comparison:
         assert self.contract
         return Comparison.of(
             _with_classes(sample, self.contract.classes), self.contract, self.checks
         )
 
     def breaches(
-        self, generator: InputGenerator, mode: str, expected: Expected, sample: Sample
+        self, generator: InputGenerator, mode: str, expected: Expected, sample: RowSample
     ) -> list[Breach]:
         assert self.contract
-        held, allowed = expecting(generator, expected), expected.may_lack | expected.not_needed
+        held = expecting(generator, expected)
+        allowed = expected.may_lack | expected.not_needed
         return breaches(held, mode, sample, self.contract, dict(expected.classes), allowed)
 
     def constant_labels(
-        self, generator: InputGenerator, expected: Expected, sample: Sample
+        self, generator: InputGenerator, expected: Expected, sample: RowSample
     ) -> list[Breach]:
         assert self.contract
         sample = _with_classes(sample, self.contract.classes)
@@ -129,7 +130,8 @@ class Keeper:
 
     def _expected_of(self, generator: InputGenerator, mode: str) -> Expected:
         """What can be said without a look at the data."""
-        if (contract := self.contract) is None:
+        contract = self.contract
+        if contract is None:
             return Expected()
         is_alike = contract.preparation in (None, preparation_of(generator))
         # Preprocessing may map numbers, so only the same preprocessing is held to the same ones.
@@ -151,7 +153,7 @@ class Keeper:
 
     def sampled(
         self, generator: InputGenerator, mode: str, *, is_tolerant: bool = False
-    ) -> tuple[Expected, Sample]:
+    ) -> tuple[Expected, RowSample]:
         """Whole numbers become floats only where the data needs that, and the model can take it."""
         expected = self._expected_of(generator, mode)
         whole = {
@@ -165,7 +167,8 @@ class Keeper:
         while True:
             expected = dataclasses.replace(expected, widened=frozenset(widened))
             sample = sample_of(expecting(generator, expected), mode)
-            if not (more := {fault.key for fault in sample.faults} & whole - widened):
+            more = {fault.key for fault in sample.faults} & whole - widened
+            if not more:
                 break
             widened |= more
         drops = any(x.drops and mode in x.modes for x in transform_options(generator).transforms)
@@ -181,7 +184,7 @@ class Keeper:
         known = {name.casefold() for name in (*read, *expected.specs, *unread)}
         return sorted(name for name in expected.seen if name.casefold() not in known)
 
-    def _tell_of_new_columns(self, expected: Expected, sample: Sample) -> None:
+    def _tell_of_new_columns(self, expected: Expected, sample: RowSample) -> None:
         if self.contract and (new := self.new_columns(expected, sample.columns)):
             _log.log(
                 logging.INFO if self.contract.unread is None else logging.WARNING,
@@ -191,7 +194,7 @@ class Keeper:
             )
 
     def _profiles_after(
-        self, before: Contract, sample: Sample, own: dict[str, Profile]
+        self, before: Contract, sample: RowSample, own: dict[str, Profile]
     ) -> tuple[dict[str, Profile], dict[str, Profile]]:
         """The contract's `profiles` and `earlier` ones, once this new data is accepted."""
         if before.profiles:
@@ -216,10 +219,11 @@ class Keeper:
         return {name: each.with_more(more) for name, each in classes.items()}
 
     def _with_declared_names(
-        self, classes: Mapping[str, Classes], sample: Sample
+        self, classes: Mapping[str, Classes], sample: RowSample
     ) -> dict[str, Classes]:
         """New names get the next numbers, as long as the model has room for them."""
-        found, room = dict(classes), self.model.classes
+        found = dict(classes)
+        room = self.model.classes
         for name, own in found.items():
             names = sample.columns[name].class_names if name in sample.columns else None
             if own.are_names and names and isinstance(room, int):
@@ -228,7 +232,8 @@ class Keeper:
         return found
 
     def _require_the_same_labels(self, generator: InputGenerator, expected: Expected) -> None:
-        keys, known = generator.label_keys, expected.names_of(LABELS)
+        keys = generator.label_keys
+        known = expected.names_of(LABELS)
         keys = [keys] if isinstance(keys, str) else keys or []
         for key in keys if known and expected.is_strict and generator.label_spec is None else ():
             if not any(f"{name}/".lower().startswith(f"{key}/".lower()) for name in known):
@@ -248,7 +253,9 @@ class Keeper:
 def preparation_of(generator: InputGenerator) -> list[str]:
     steps = [repr(each) for each in given_transform_options(generator).transforms if each.reshapes]
     function = getattr(generator.preprocess_fn, "func", generator.preprocess_fn)
-    return steps + [getattr(function, "__name__", type(function).__name__)] * bool(function)
+    if function:
+        steps.append(getattr(function, "__name__", type(function).__name__))
+    return steps
 
 
 def _side_tables(generator: InputGenerator) -> dict[str, SideTable]:
@@ -265,7 +272,7 @@ def _side_tables(generator: InputGenerator) -> dict[str, SideTable]:
     return found
 
 
-def _times_among_partitions(sample: Sample) -> list[str]:
+def _times_among_partitions(sample: RowSample) -> list[str]:
     read = sample.partitions & sample.columns.keys()
     return [name for name in read if is_a_time(name, sample.columns[name])]
 
@@ -275,7 +282,7 @@ def _given_names(generator: InputGenerator) -> set[str]:
     return {spec.name or stored_name(path) for path, spec in given}
 
 
-def _with_classes(sample: Sample, classes: dict[str, Classes]) -> Sample:
+def _with_classes(sample: RowSample, classes: dict[str, Classes]) -> RowSample:
     columns = {
         name: labels.as_classes(classes[name], column)
         if column.is_label and name in classes
