@@ -1,11 +1,14 @@
 """How far fitted pixels differ between the ways to decode them."""
 
 import io
+import struct
+import zlib
 
 import hypothesis
 import numpy as np
 import pytest
 import tensorflow as tf
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -15,6 +18,7 @@ from input_gen.engine.columns.stacking import unstacked
 from input_gen.engine.columns.strings import as_strings
 from input_gen.engine.images import kept_pixels
 from input_gen.engine.images.decoder import Crops
+from input_gen.engine.images.small_pngs import decode_together
 from input_gen.engine.rows import rows_of_records
 from input_gen.formats.records.decoder import ExampleDecoder
 from input_gen.specs.schema import BOX, Schema
@@ -210,3 +214,48 @@ def test_antialiased_pixels_are_exactly_those_of_an_export(size):
     images = [{"x": each} for each in _MIXED]
     found, wanted = (decoder({"x": spec}, in_python)(images)["x"] for in_python in (True, False))
     np.testing.assert_array_equal(found, wanted)
+
+
+def png_by_hand(pixels, filters, *, pieces=1):
+    """Each line has the filter given. No encoder lets one choose them."""
+    height, width, channels = pixels.shape
+    values = np.pad(pixels.astype(int), [(1, 0), (1, 0), (0, 0)])
+    left, above, corner = values[1:, :-1], values[:-1, 1:], values[:-1, :-1]
+    neighbours = np.stack([left, above, corner])
+    nearest = np.abs(left + above - corner - neighbours).argmin(axis=0)
+    guesses = [0 * left, left, above, (left + above) // 2, np.choose(nearest, neighbours)]
+    lines = (
+        bytes([n]) + np.uint8(pixels[y] - guesses[n][y]).tobytes() for y, n in enumerate(filters)
+    )
+    stream = np.frombuffer(zlib.compress(b"".join(lines)), np.uint8)
+    header = struct.pack(">IIBBxxx", width, height, 8, {1: 0, 3: 2, 4: 6}[channels])
+    chunks = [
+        b"IHDR" + header,
+        b"tEXta\0b",
+        *(b"IDAT" + x.tobytes() for x in np.array_split(stream, pieces)),
+        b"IEND",
+    ]
+    framed = (struct.pack(">I", len(x) - 4) + x + struct.pack(">I", zlib.crc32(x)) for x in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_small_pngs_are_decoded_together_as_pillow_decodes_each(channels):
+    images = [
+        png_by_hand(noise(7, 5, channels), np.roll([0, 1, 2, 3, 4, 4, 3], n), pieces=n + 1)
+        for n in range(7)
+    ]
+    found = decode_together(as_strings(images), (7, 5, channels))
+    wanted = [np.atleast_3d(Image.open(io.BytesIO(each))) for each in images]
+    np.testing.assert_array_equal(found, wanted)
+
+
+@settings(max_examples=300)
+@given(st.integers(0, 2), st.integers(0, 200), st.integers(0, 255), st.booleans())
+def test_a_damaged_png_never_changes_the_pixels_of_a_run(image, at, byte, is_cut):
+    pixels = np.random.default_rng(0).integers(256, size=(3, 7, 5, 1), dtype=np.uint8)
+    images = [bytearray(png_by_hand(each, [4] * 7, pieces=2)) for each in pixels]
+    at %= len(images[image])
+    images[image][at : None if is_cut else at + 1] = [byte]
+    found = decode_together(as_strings(list(map(bytes, images))), (7, 5, 1))
+    assert found is None or np.array_equal(found, pixels)

@@ -232,16 +232,20 @@ class StoredDecoder(Decoder):
 
     def _with_images(self, stored: list[Stack], faults: Faults, crops: Crops) -> list[Stack]:
         images = self._images
-        listed = {key: images[key].listed(stored[self._numbers[key]]) for key in images}
+        larger = [key for key, decoder in images.items() if not decoder.is_small]
+        listed = {key: images[key].listed(stored[self._numbers[key]]) for key in larger}
         pairs = zip(stored, self.stored_specs, strict=True)
         stacks = [stack for stack, stack_spec in pairs if stack_spec.keys[0] not in images]
         for key, decoder in images.items():
             spec = self.schema.specs[key]
-            windows = whole_windows(len(listed[key].is_null))
+            windows = whole_windows(len(stored[self._numbers[key]].is_null))
             leader = self._image_for_the_window(key)
             if leader and (spec.keep_box or is_mask(spec)):
                 windows = images[leader].windows(listed[leader], crops)
-            decoded = decoder.decode(listed[key], crops, windows)
+            if decoder.is_small:
+                decoded = decoder.decode_small(stored[self._numbers[key]])
+            else:
+                decoded = decoder.decode(listed[key], crops, windows)
             faults.add_by_row(decoded.faults, self.column_number(key))
             stacks.append(stack_of(decoded.column)._replace(is_null=decoded.is_null))
             if spec.keep_box:
@@ -279,7 +283,10 @@ class StoredDecoder(Decoder):
             return stored(key, own).column
 
         def decode(key: str, own: _Parsed, *arguments: Any) -> Any:
-            decoded = self._images[key].decode(*arguments)
+            if arguments:
+                decoded = self._images[key].decode(*arguments)
+            else:
+                decoded = self._images[key].decode_small(stored(key, own))
             faults = Faults()
             faults.add_by_row(decoded.faults, self.column_number(key))
             self._refuse(own.pieces, faults)
@@ -299,7 +306,9 @@ class StoredDecoder(Decoder):
                 choose = self._images[leader].windows
                 windows = Deferred(choose, (listed[leader], crops), whole_windows(0), **randomness)
             empty = self._no_images(key).column
-            arguments = parsed, own, crops, windows
+            arguments: tuple[Deferred, ...] = parsed, own, crops, windows
+            if self._images[key].is_small:
+                arguments = (parsed,)
             found[key] = Deferred(functools.partial(decode, key), arguments, empty, **randomness)
             if self._can_stay_encoded(key):
                 no_bytes = ops.empty_column(as_encoded(specs[key]))

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import operator
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from input_gen.errors import DataError, Mismatch, listing, missing
@@ -47,6 +47,17 @@ class Lookup:
             row.append(value)
         return row
 
+    def columns(self, examples: list[Any]) -> dict[str, list[Any]] | None:
+        """The values of many examples in a few calls, if all are alike and none lacks any."""
+        sides = _sides_of(examples)
+        if self._unseen or sides is None:
+            return None
+        try:
+            found = [_each_at(steps, sides[side]) for side, steps in self._routes]
+        except (LookupError, TypeError):
+            return None
+        return dict(zip(self._specs, found, strict=True))
+
     def first_missing(self, example: Any) -> Mismatch | None:
         """The fault of the first required feature that an example lacks."""
         for key, value in self.values(example).items():
@@ -63,6 +74,22 @@ class Lookup:
             self._routes[position] = (int(route[0] != FEATURES), route[1:])
             if route in found:
                 self._unseen.pop(position, None)
+
+
+def _sides_of(examples: list[Any]) -> Sequence[Sequence[Any]] | None:
+    """Their features and their labels, if all are pairs or all are dicts."""
+    kinds = set(map(type, examples))
+    if kinds == {dict}:
+        return examples, [None] * len(examples)
+    if kinds == {tuple} and set(map(len, examples)) == {2}:
+        return list(zip(*examples, strict=True))
+    return None
+
+
+def _each_at(steps: Path, values: Iterable[Any]) -> list[Any]:
+    for step in steps:
+        values = map(operator.itemgetter(step), values)
+    return list(values)
 
 
 def _route(key: str, schema: Schema, found: Mapping[Path, Any]) -> Path:
@@ -99,8 +126,19 @@ class KnownKeys:
             for at in dicts
         ]
 
+    def check_all(self, examples: list[Any]) -> None:
+        sides = _sides_of(examples)
+        with contextlib.suppress(LookupError, TypeError):
+            if sides and all(
+                set(map(len, _each_at(steps, sides[side]))) == {size}
+                for side, steps, size in self._sizes
+            ):
+                return
+        for example in examples:
+            self.check(example)
+
     def check(self, example: Any) -> Any:
-        """The same example. This runs for every one, so it first only counts the keys."""
+        """The same example. It first only counts the keys, which is quick."""
         pair = as_pair(example)
         with contextlib.suppress(LookupError, TypeError):
             for side, steps, size in self._sizes:

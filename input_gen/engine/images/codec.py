@@ -66,10 +66,15 @@ def decode(data: bytes, header: Header, channels: int | None, dtype: np.dtype) -
         pixels = _decode_png(data, header, channels, keeps_depth=dtype is UINT16)
     else:
         pixels = decode_jpeg(data, header, channels)
-    if pixels.itemsize < dtype.itemsize:
-        pixels = pixels.astype(dtype) * dtype.type(_WIDENING[header.format])
+    pixels = widened(pixels, header.format, dtype)
     if channels == 4 and pixels.shape[2] == 3:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
+    return pixels
+
+
+def widened(pixels: np.ndarray, image_format: str, dtype: np.dtype) -> np.ndarray:
+    if pixels.itemsize < dtype.itemsize:
+        return np.asarray(pixels.astype(dtype) * dtype.type(_WIDENING[image_format]))
     return pixels
 
 

@@ -6,6 +6,7 @@ list of pixel arrays, each add a level of groups.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,18 +19,20 @@ from input_gen.engine.columns.strings import Strings
 from input_gen.engine.columns.values import with_default
 from input_gen.engine.columns.varying import Varying, examples_of
 from input_gen.engine.executor import Executor
-from input_gen.engine.images import resizing
+from input_gen.engine.images import resizing, small_pngs
 from input_gen.engine.images.codec import Undecodable
 from input_gen.engine.images.headers import damaged
 from input_gen.engine.images.kept_pixels import KeptPixels
 from input_gen.engine.images.reader import ImageReader
 from input_gen.errors import Mismatch
 from input_gen.order.offsets import offsets_of
+from input_gen.specs import dtypes
 from input_gen.specs.casting import numpy_dtype
 from input_gen.specs.feature_spec import (
     FeatureSpec,
     can_be_empty,
     default_value,
+    example_shape,
     is_image,
     is_mask,
     takes_default,
@@ -99,7 +102,11 @@ def is_pending(spec: FeatureSpec) -> bool:
 
 
 class ImageDecoder:
-    """`convert` is as for `ImageReader`."""
+    """`convert` is as for `ImageReader`.
+
+    Attributes:
+        is_small: Whether each row is one small image that is taken whole, as by `decode_small`.
+    """
 
     def __init__(self, spec: FeatureSpec, *, convert: bool = False) -> None:
         self._spec = spec
@@ -108,6 +115,22 @@ class ImageDecoder:
         self._reader = ImageReader(spec, convert=convert)
         default = default_value(spec)
         self._default = list(default) if len(spec.shape) == 4 else [default]
+        is_plain = len(spec.shape) == 3 and not (spec.fit or None in example_shape(spec))
+        is_shallow = spec.dtype == dtypes.uint8 or spec.dtype.is_floating
+        size = math.prod(filter(None, spec.shape))
+        self.is_small = is_plain and is_shallow and size <= small_pngs.MOST_VALUES
+
+    def decode_small(self, stored: Stack) -> Decoded:
+        column = stored.column
+        if (
+            len(stored.is_null)
+            and isinstance(column.values, Strings)
+            and (column.shapes == 1).all()
+        ):
+            pixels = self._reader.together(column.values)
+            if pixels is not None:
+                return Decoded(pixels.astype(self._dtype, copy=False), stored.is_null, {})
+        return self.decode(self.listed(stored), Crops())
 
     def listed(self, stored: Stack) -> Listed:
         column = stored.column

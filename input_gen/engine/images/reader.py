@@ -1,11 +1,13 @@
 """`ImageReader`: makes of one encoded image the pixels that a spec asks for."""
 
 import functools
+from typing import Any
 
 import numpy as np
 from fastcrc import crc64
 
-from input_gen.engine.images import codec, resizing
+from input_gen.engine.columns.strings import Strings
+from input_gen.engine.images import codec, resizing, small_pngs
 from input_gen.engine.images.codec import UINT8, UINT16
 from input_gen.engine.images.headers import (
     HAS_PALETTE,
@@ -58,6 +60,14 @@ class ImageReader:
         if self._channels is None:
             check_shape(pixels.shape, one_image_of(self._spec))
         return pixels
+
+    def together(self, images: Strings) -> np.ndarray | None:
+        """The final pixels of them all, unless they must be read one by one."""
+        shape: Any = self._spec.shape
+        pixels = small_pngs.decode_together(images, shape)
+        if pixels is None:
+            return None
+        return self.scaled(codec.widened(pixels, "png", self._pixel))
 
     def scaled(self, pixels: np.ndarray) -> np.ndarray:
         """A spec of floats gets values from 0 to 1."""

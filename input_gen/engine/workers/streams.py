@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import pickle
-import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,13 +11,14 @@ import numpy as np
 
 from input_gen.arguments import call_with
 from input_gen.engine.workers import randomness, stand_ins
-from input_gen.engine.workers.work import FAILURES, IMMUTABLE, Failure, Results, plain
+from input_gen.engine.workers.work import FAILURES, Failure, Results, plain
 from input_gen.errors import DataError
 from input_gen.modes import PREDICT
 
 # A request ends early at either. That changes no item, as the next goes on with the same state.
 _BYTES_FOR_A_REQUEST = 2**21
 _SECONDS_FOR_A_REQUEST = 0.05
+_ITEMS_FOR_A_MEASURE = 8
 _ENDED = object()
 
 open_streams: dict[int, tuple[Iterator[Any], randomness.State]] = {}
@@ -88,9 +88,11 @@ class ReadParts:
                 items = self._open(request.part, request.shard, request.seed)
                 if not request.seed:
                     self._require_another(items, request.part, request.shard)
-            for item in itertools.islice(items, request.most):
+            for number, item in enumerate(itertools.islice(items, request.most)):
                 found.append(plain(item))
-                room -= _bytes_in(found[-1])
+                if not number % _ITEMS_FOR_A_MEASURE:
+                    size = _bytes_in(found[-1])
+                room -= size
                 if room < 0 or time.monotonic() > deadline:
                     break
         except FAILURES as error:  # The items before it are good.
@@ -144,8 +146,6 @@ def _paired(features: Iterable[Any], labels: Iterable[Any]) -> Iterator[tuple[An
 
 def _bytes_in(value: Any) -> int:
     """Roughly, for what `plain` gives. A list's items are taken to be like its first."""
-    if type(value) is dict and IMMUTABLE.issuperset(map(type, value.values())):
-        return sum(map(sys.getsizeof, value.values()))
     if isinstance(value, dict | tuple):
         return sum(map(_bytes_in, value.values() if isinstance(value, dict) else value))
     if isinstance(value, list):

@@ -178,18 +178,28 @@ def is_reader(dataset: Any) -> bool:
 
 def plain(value: Any, level: int = 0) -> Any:
     """A copy in Python's and NumPy's own types, as the code may refill one buffer."""
-    if type(value) in _SCALARS or isinstance(value, np.generic):
-        return value
-    if isinstance(value, np.ndarray):
-        return np.array(value, order="C")
-    if type(value) is dict and IMMUTABLE.issuperset(map(type, value.values())):
-        return dict(value)
-    if level > _MOST_LEVELS:
+    if level > _MOST_LEVELS + 1:
         raise SpecError(
             f"Lists and dicts may nest {_MOST_LEVELS} deep, but an example's go deeper."
         )
+    # This runs for every example, so the usual types come first, and their items take no call.
+    kind = type(value)
+    if kind is dict:
+        copy = value.copy()
+        for key, item in copy.items():
+            if type(item) is np.ndarray:
+                copy[key] = item.copy()
+            elif type(item) not in IMMUTABLE:
+                copy[key] = plain(item, level + 1)
+        return copy
+    if kind is tuple and len(value) == 2:
+        return plain(value[0], level + 1), plain(value[1], level + 1)
+    if kind in IMMUTABLE or isinstance(value, np.generic):
+        return value
+    if isinstance(value, np.ndarray):
+        return np.array(value, order="C")
     if isinstance(value, Mapping):
-        return {key: plain(x, level + 1) for key, x in value.items()}
+        return plain(dict(value), level)
     if isinstance(value, tuple | list):
         is_flat = _SCALARS.issuperset(map(type, value))
         items: Sequence[Any] = value if is_flat else [plain(x, level + 1) for x in value]

@@ -39,7 +39,7 @@ _SAMPLE_EXAMPLES = 256
 _LEAST_FROM_A_PART = 8
 _MORE_TRIES = 16
 _PLAIN = (np.ndarray, np.generic, int, float, str, bytes)
-_AS_THEY_ARE = IMMUTABLE - {type(None)} | {np.ndarray}
+_AS_THEY_ARE = IMMUTABLE - {type(None)} | {np.ndarray, list}
 _Row = Sequence[Any] | Mismatch
 """An example's values in the order of the specs, or the reason why it has none."""
 
@@ -105,12 +105,11 @@ class PythonSource(Source):
         for part in units.tolist():
             items = self._reader.open(part, options.shard, _seed_of(part, options))
             count = 0
-            if self._known:
-                items = map(self._known.check, items)
             for size, values in self._in_blocks(
                 items, self._reader.place(part), options.block_rows
             ):
-                ids = first_id(part) + np.arange(count, count := count + size, dtype=np.int64)
+                ids = first_id(part) + np.arange(count, count + size, dtype=np.int64)
+                count += size
                 yield ready(self._converter.rows(ids, values))
             if self._declared and not self.origin.shards_itself and count != self._declared[part]:
                 raise DataError(
@@ -193,7 +192,14 @@ class PythonSource(Source):
         self, items: Iterable[Any], place: str, size: int
     ) -> Iterator[tuple[int, Callable[[slice], Values]]]:
         """Each block's size, and the way to the values of some of its rows."""
-        if not self._reader.batched or self.decoder.has_images:
+        if not self._reader.batched:
+            items = iter(items)
+            for some in iter(lambda: list(itertools.islice(items, size)), []):
+                yield len(some), self._values_of_items(some, place)
+            return
+        if self._known:
+            items = map(self._known.check, items)
+        if self.decoder.has_images:
             examples = self._examples(items, place)
             while block := list(itertools.islice(examples, size)):
                 yield len(block), self._values_of(block)
@@ -203,6 +209,14 @@ class PythonSource(Source):
             count = len(next(iter(batch.values())))
             if count:
                 yield count, functools.partial(self._values_in, batch, item)
+
+    def _values_of_items(self, items: list[Any], place: str) -> Callable[[slice], Values]:
+        if self._known:
+            self._known.check_all(items)
+        columns = self._lookup.columns(items)
+        if columns and all(_AS_THEY_ARE.issuperset(map(type, x)) for x in columns.values()):
+            return lambda own: {key: column[own] for key, column in columns.items()}
+        return self._values_of(list(self._examples(items, place)))
 
     def _values_of(self, examples: list[_Row]) -> Callable[[slice], Values]:
         def values(own: slice) -> Values:
@@ -225,9 +239,6 @@ class PythonSource(Source):
             else:
                 rows = (self._lookup.row(item),)
             for row in rows:
-                if _AS_THEY_ARE.issuperset(map(type, row)):
-                    yield row
-                    continue
                 values = []
                 fault = None
                 for value in row:
