@@ -68,6 +68,7 @@ setup(
             "flask",
             "flask-cors",
             "google-crc32c",
+            "h5py",
             "hypothesis",
             "moto[s3]",
             "mypy",

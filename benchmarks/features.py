@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
-import tensorflow as tf
 from PIL import Image
 
 import input_gen as ig
@@ -43,8 +42,9 @@ def readings(count: int) -> dict[str, Any]:
 def write(count: int, folder: pathlib.Path) -> None:
     columns = readings(count)
     scalars = {key: columns[key] for key in _SCALARS}
-    ig.write_records(columns, folder / "records/r", specs=_SCALARS | _LISTS)
-    ig.write_records(columns, folder / "gzip/r", specs=_SCALARS | _LISTS, compression="GZIP")
+    specs = {**_SCALARS, **_LISTS}
+    ig.write_records(columns, folder / "records/r", specs=specs)
+    ig.write_records(columns, folder / "gzip/r", specs=specs, compression="GZIP")
     table = pa.table(scalars)
     pq.write_table(table, folder / "a.parquet", row_group_size=5000)
     pyarrow.csv.write_csv(table, folder / "a.csv")
@@ -58,7 +58,7 @@ def write(count: int, folder: pathlib.Path) -> None:
 
 def generators(count: int, folder: pathlib.Path) -> dict[str, Callable[[], ig.InputGenerator]]:
     bind = functools.partial
-    plain = {"feature_spec": _SCALARS, "batch_size": BATCH_SIZE}
+    plain: dict[str, Any] = {"feature_spec": _SCALARS, "batch_size": BATCH_SIZE}
     records = bind(ig.FilePatternInputGenerator, folder / "records", **plain)
     lists = bind(records, feature_spec=_LISTS)
 
@@ -116,7 +116,7 @@ def generators(count: int, folder: pathlib.Path) -> dict[str, Callable[[], ig.In
         "Filter": by(ig.Filter(lambda x, y: x["level0"] > 0.3)),
         "Split": by(ig.Split("site", 0, 0.8)),
         "Sample": by(ig.Sample("site", {"site-1": 0.3})),
-        "Map": by(ig.Map(lambda x, y: (x | {"log": tf.math.log1p(x["level0"])}, y))),
+        "Map": by(ig.Map(lambda x, y: (x | {"square": x["level0"] ** 2}, y))),
         "PyMap": by(ig.PyMap(lambda x, y: (x | {"size": len(x["site"])}, y))),
         "Transform": lambda: records(transforms=[_with_a_sum()]),
         "Join": lambda: records(transforms=[ig.Join(ig.ArrayInputGenerator(devices), "device")]),

@@ -32,6 +32,13 @@ def test_784_scalar_features_train(tmp_path):
     assert float(example("arrays_to_canned_dnn.py", tmp_path, "--scalars")[-1].split()[1]) > 0.5
 
 
+def test_the_plugins_run_as_programs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert example("arrow_transform.py") == ["[3, 5] [1, 0]"]
+    assert "'position'" in example("hdf5_generator.py")[0]
+    assert len((EXAMPLES / "hdf5_generator.py").read_text().splitlines()) < 40
+
+
 def test_images_of_their_own_shapes(tmp_path):
     assert example("images_of_their_own_shapes.py", tmp_path) == [
         "[(1, 28, 28, 1), (1, 14, 56, 1)]",

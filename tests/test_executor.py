@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from input_gen.engine.executor import MOST_BYTES, Executor
-from input_gen.engine.tasks import serial_seconds, stop_if_abandoned
+from input_gen.engine.tasks import serial_time, stop_if_abandoned
 from tests.helpers import wait_until
 
 threads = st.sampled_from([0, 1, 2, 16, 96])
@@ -86,5 +86,6 @@ def test_a_steps_serial_time_is_its_cpu_time_over_the_tasks_that_could_run_at_on
         while time.thread_time() < end:
             pass
 
-    Executor(2).run_together("four tasks", [spin] * 4, 4)
-    assert serial_seconds.pop("four tasks") == pytest.approx(0.02, rel=0.3)
+    with serial_time() as seconds:
+        Executor(2).run_together("four tasks", [spin] * 4, 4)
+    assert seconds["four tasks"] == pytest.approx(0.02, rel=0.3)

@@ -116,6 +116,24 @@ def test_the_plans_tests_pass_without_tensorflow():
     assert " passed" in run_python(code, cwd=ROOT).stdout
 
 
+@pytest.mark.slow
+def test_no_backend_or_built_in_transform_loads_tensorflow(tmp_path):
+    code = """if 1:
+        import pathlib, sys
+        from benchmarks import features
+
+        folder = pathlib.Path(sys.argv[1])
+        features.write(400, folder)
+        for name, make in features.generators(400, folder).items():
+            if name not in ("Filter", "Map", "FlatMap"):  # Their functions are TensorFlow's.
+                for mode in ("train", "eval"):
+                    next(make().batches(mode))
+                print(name, "tensorflow" in sys.modules)
+    """
+    lines = run_python(code, tmp_path, cwd=ROOT).stdout.splitlines()
+    assert len(lines) > 20 and [line for line in lines if line.endswith("True")] == []
+
+
 def test_only_one_file_reads_gins_private_tables():
     paths = (ROOT / "input_gen").rglob("*.py")
     assert [x.name for x in paths if "gin.config._" in x.read_text("utf-8")] == ["gin_tables.py"]

@@ -34,11 +34,11 @@ from input_gen.engine.source import (
     Source,
     Task,
     Wrapper,
-    ready,
 )
 from input_gen.engine.steps.runner import Runner
 from input_gen.engine.steps.step import OfFunction, PythonStep
 from input_gen.engine.steps.step_list import StepList
+from input_gen.engine.tasks import Ready
 from input_gen.engine.workers.user_code import watching_draws
 from input_gen.io.fingerprints import of_values
 from input_gen.io.locks import locked
@@ -118,10 +118,10 @@ class Cache(Wrapper):
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
         if "_edges" not in vars(self):  # A later stage tries some rows, before it has been filled.
             stored = self.inner.read(units, options)
-            return (ready(rows) for task in stored for rows in self._to_keep(task()))
+            return (Ready(rows) for task in stored for rows in self._to_keep(task()))
         numbers = ranges(self._edges[units], self._edges[units + 1] - self._edges[units])
         rows = rows_of_ids(self._store.ids[numbers]).append_column(_NUMBER, integers(numbers))
-        return map(ready, in_pieces(rows, options.block_rows))
+        return map(Ready, in_pieces(rows, options.block_rows))
 
     def fetch(self, rows: Rows) -> Rows:
         if _NUMBER not in rows.schema.names:

@@ -16,7 +16,7 @@ from concurrent import futures
 from typing import Any, TypeVar
 
 from input_gen.engine.machine import cores
-from input_gen.engine.tasks import Task, end_pool, submit, timed_call
+from input_gen.engine.tasks import Ready, Task, cpu_timed_call, end_pool, submit, timed_call
 
 _T = TypeVar("_T")
 
@@ -124,7 +124,7 @@ class Executor:
             for task in tasks:
                 yield timed_call(step, most, task)
             return
-        begun: queue.SimpleQueue[Task | BaseException | None] = queue.SimpleQueue()
+        begun: queue.SimpleQueue[Task | Ready | BaseException | None] = queue.SimpleQueue()
         room: queue.SimpleQueue[bool] = queue.SimpleQueue()  # A semaphore, which runs no Python.
         for _ in range(min(self.threads + 1, here)):
             room.put(True)
@@ -134,11 +134,13 @@ class Executor:
         def feed() -> None:
             try:
                 while room.get() and not abandoned.is_set():
-                    task = timed_call("plan", 1, next_task)
-                    if task is None:
-                        begun.put(None)
-                        return
-                    begun.put(submit(Task(step, most, task, abandoned), self.threads))
+                    task: Any = cpu_timed_call("plan", 1, next_task)
+                    if task is None or isinstance(task, Ready):
+                        begun.put(task)
+                        if task is None:
+                            return
+                    else:
+                        begun.put(submit(Task(step, most, task, abandoned), self.threads))
                     del task
                 begun.put(futures.CancelledError())  # A traceback would keep `tasks` alive.
             except BaseException as error:

@@ -14,8 +14,8 @@ from input_gen.engine.source import (
     Task,
     Units,
     Wrapper,
-    ready,
 )
+from input_gen.engine.tasks import Ready
 from input_gen.io.user_cache import BYTES_WORTH_SAVING
 from input_gen.order.options import Order
 from input_gen.order.shares import Slice, share_of
@@ -62,7 +62,7 @@ class Share(Wrapper):
             for rows in (task() for task in tasks):
                 own = np.arange((offset - done) % stride, len(rows), stride)
                 done += len(rows)
-                yield ready(selected(rows, own))
+                yield Ready(selected(rows, own))
 
     def _size_from(self, inner: Size) -> Size:
         return inner._replace(examples=inner.examples and -(-inner.examples // self._hosts))

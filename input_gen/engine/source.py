@@ -461,11 +461,6 @@ class Wrapper(Source):
         return self.inner.flows()
 
 
-def ready(rows: Rows) -> Task:
-    """The task for rows that have been read already."""
-    return lambda: rows
-
-
 def with_epochs(tasks: Iterator[Task], options: ReadOptions) -> Iterator[Task]:
     """The same rows with the column `EPOCH`, for what is seeded after the shuffle."""
 

@@ -5,11 +5,12 @@ than the rest of a batch takes. Plain locks and `SimpleQueue` run none.
 """
 
 import collections
+import contextlib
 import os
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent import futures
 from typing import Any, TypeVar
 
@@ -22,8 +23,8 @@ _SECONDS_BEFORE_HELPING = 0.05
 busy_seconds: dict[str, float] = collections.defaultdict(float)
 """For each step, how long its tasks have run in this process, waits included."""
 
-serial_seconds: dict[str, float] = collections.defaultdict(float)
-"""For each step, its CPU time over the number of its tasks that could run at once on any host."""
+_serial_seconds: list[dict[str, float]] = []
+"""That of each `serial_time` that is under way."""
 
 
 class _OfThisThread(threading.local):
@@ -91,6 +92,18 @@ class Task:
         return value
 
 
+class Ready:
+    """A task whose result is at hand, so that it needs no thread."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def result(self) -> Any:
+        return self._value
+
+    __call__ = result
+
+
 def submit(task: Task, threads: int) -> Task:
     """Has the task run on a pool with at least so many threads."""
     waiting, _ = _pools.get(max(threads, _LEAST_THREADS)) or _pool(max(threads, _LEAST_THREADS))
@@ -105,15 +118,35 @@ def stop_if_abandoned() -> None:
 
 
 def timed_call(step: str, most: int, function: Callable[[], _T]) -> _T:
-    """Counts its time for a step, of which `most` could run at once, and not for an outer one."""
+    """Counts its time for a step, of which `most` could run at once."""
     begun = time.perf_counter()
+    result = cpu_timed_call(step, most, function) if _serial_seconds else function()
+    busy_seconds[step] += time.perf_counter() - begun
+    return result
+
+
+def cpu_timed_call(step: str, most: int, function: Callable[[], _T]) -> _T:
+    """Counts its CPU time for a step, and not for an outer one, within `serial_time`."""
+    if not _serial_seconds:
+        return function()
     uncounted = time.thread_time() - _here.seconds
     result = function()
-    busy_seconds[step] += time.perf_counter() - begun
     own = time.thread_time() - _here.seconds - uncounted
-    serial_seconds[step] += own / most
+    for seconds in list(_serial_seconds):
+        seconds[step] += own / most
     _here.seconds += own
     return result
+
+
+@contextlib.contextmanager
+def serial_time() -> Iterator[dict[str, float]]:
+    """For each step, its CPU time over the number of its tasks that could run at once anywhere."""
+    seconds: dict[str, float] = collections.defaultdict(float)
+    _serial_seconds.append(seconds)
+    try:
+        yield seconds
+    finally:
+        _serial_seconds.pop()
 
 
 def end_pool(deadline: float) -> None:

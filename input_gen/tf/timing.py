@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from input_gen.engine.job import BEGINNING, Job
 from input_gen.engine.machine import limited_to
-from input_gen.engine.tasks import serial_seconds
+from input_gen.engine.tasks import serial_time
 from input_gen.engine.workers import pool
 from input_gen.lazy import tf
 from input_gen.tf.batches import graph_runs, split_up
@@ -104,9 +104,9 @@ def _cpu_seconds() -> float:
 def serial_shares(job: Job, seconds: float) -> dict[str, float]:
     """For each step that could limit the input on a larger host, its share of all CPU time."""
     running = Running(lambda: build(job)).warmed_up(seconds)
-    before = dict(serial_seconds)
-    whole = running.timed(seconds)
-    found = {step: total - before.get(step, 0) for step, total in list(serial_seconds.items())}
+    with serial_time() as serial:
+        whole = running.timed(seconds)
+    found = dict(serial)
     # Where threads outnumber the cores, one often holds the GIL while it waits for a core.
     with limited_to(1):
         running.settled()

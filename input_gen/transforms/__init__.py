@@ -1,1 +1,1 @@
-"""What each transform does to decoded examples. `stages/` says where that runs."""
+"""What each transform does to decoded examples. `plan.py` says where that runs."""

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from input_gen.engine.columns.ops import example_shapes
-from input_gen.engine.columns.padding import TOO_MUCH_PADDING, is_mostly_padding, value_bytes
+from input_gen.engine.columns.padding import TOO_MUCH_PADDING, is_mostly_padding
 from input_gen.engine.columns.stacks import Stack, StackSpec
 from input_gen.engine.columns.values import as_array, put_ranges, take_ranges
 from input_gen.engine.columns.varying import Varying, row_offsets
@@ -82,7 +82,7 @@ class Collator:
         self._stack_spec = stack_spec
         self._spec = spec
         self._shape = example_shape(spec)
-        self._limits = np.array([size or 0 for size in padded_shape(spec)], np.int64)
+        self._limits = stack_spec.limits
         self._filler = filler(spec)
         # Fixed axes at the end move as whole rows. A sparse tensor has no such axes.
         self._depth = len(self._shape)
@@ -207,17 +207,23 @@ class Collator:
                 repeats = repeats * sizes
         levels: list[_Level] = []
         for counts, limit in zip(lengths, self._limits, strict=False):
-            firsts = offsets_of(counts)[:-1]
-            if self._spec.truncate and levels:
-                kept = ranges(*levels[-1])
-                firsts = firsts[kept]
-                counts = counts[kept]
-            if self._spec.truncate == "start" and limit:
-                firsts = firsts + np.maximum(counts - limit, 0)
-            if self._spec.truncate and limit:
-                counts = np.minimum(counts, limit)
-            levels.append(_Level(firsts, counts))
+            levels.append(_Level(offsets_of(counts)[:-1], counts))
+            if self._spec.truncate:
+                levels[-1] = self._truncated(levels, limit)
         return column.values.reshape(-1, *self._shape[self._depth :]), levels
+
+    def _truncated(self, levels: list[_Level], limit: int) -> _Level:
+        """What is left of the last level, within what is left of the one before it."""
+        firsts, counts = levels[-1]
+        if len(levels) > 1:
+            kept = ranges(*levels[-2])
+            firsts = firsts[kept]
+            counts = counts[kept]
+        if not limit:
+            return _Level(firsts, counts)
+        if self._spec.truncate == "start":
+            firsts = firsts + np.maximum(counts - limit, 0)
+        return _Level(firsts, np.minimum(counts, limit))
 
     def _within_limits(self, shapes: np.ndarray) -> np.ndarray:
         return np.where(self._limits, np.minimum(shapes, self._limits), shapes)
@@ -243,17 +249,16 @@ def require_modest_padding(
 def _require_modest(
     stack: Stack, stack_spec: StackSpec, edges: list[int], place: Callable[[int], str]
 ) -> None:
-    spec = stack_spec.spec
-    shapes = example_shapes(stack.column, spec)
-    limits = [size or 2**62 for size in padded_shape(spec)]
+    shapes = example_shapes(stack.column, stack_spec.spec)
+    limits = stack_spec.limits
     cells = _segments(len(shapes), edges)
-    sizes = np.where(np.less(limits, 2**62), limits, np.maximum.reduceat(shapes, cells[:-1]))
+    sizes = np.where(limits, limits, np.maximum.reduceat(shapes, cells[:-1]))
     room = np.maximum(sizes, 1).prod(axis=1, dtype=float) * (cells[1:] - cells[:-1])
-    if not is_mostly_padding(room.max(), 0, value_bytes(spec)):
+    if not is_mostly_padding(room.max(), 0, stack_spec.value_bytes):
         return
     real = np.diff(row_offsets(stack.column)[-1][cells])
-    shapes = np.minimum(shapes, limits)
-    for segment in np.flatnonzero(is_mostly_padding(room, real, value_bytes(spec)))[:1]:
+    shapes = np.where(limits, np.minimum(shapes, limits), shapes)
+    for segment in np.flatnonzero(is_mostly_padding(room, real, stack_spec.value_bytes))[:1]:
         own = range(cells[segment], cells[segment + 1])
         cell = max(own, key=lambda at: math.prod(np.maximum(shapes[at], 1).tolist()))
         number, row = divmod(cell, edges[-1])

@@ -3,15 +3,18 @@
 Arrow's own `take` first joins all the arrays, and makes an index for every item of a list.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from input_gen.engine.buffers import shareable
 from input_gen.engine.columns import kernels
 from input_gen.engine.columns.values import BYTE
+from input_gen.engine.rows import integers
 from input_gen.order.offsets import offsets_of, ranges
 
 _LISTS = (pa.ListType, pa.LargeListType)
@@ -44,7 +47,14 @@ def gather(arrays: Sequence[pa.Array], edges: np.ndarray, rows: np.ndarray) -> p
 
 def take(array: pa.Array, rows: np.ndarray) -> pa.Array:
     rows = np.ascontiguousarray(rows, np.int64)
+    if _has_only_scalars(array.type):
+        return pc.take(array, integers(rows), boundscheck=False)
     return _gathered([_Part(array, rows, np.ones_like(rows), np.arange(len(rows)))], len(rows))
+
+
+@functools.lru_cache(64)
+def _has_only_scalars(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.StructType) and not any(field.type.num_fields for field in kind)
 
 
 def _gathered(parts: list[_Part], total: int) -> pa.Array:

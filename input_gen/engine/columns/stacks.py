@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from input_gen.engine.columns import padding
 from input_gen.engine.columns.strings import Strings
 from input_gen.engine.columns.varying import Varying
 from input_gen.specs import dtypes
@@ -62,6 +63,15 @@ class StackSpec:
     def pads_freely(self) -> bool:
         """Whether a batch is padded to its largest example."""
         return self.spec.layout == DENSE and None in padded_shape(self.spec)
+
+    @functools.cached_property
+    def limits(self) -> np.ndarray:
+        """The size of each axis in a batch, or 0 where that follows from its examples."""
+        return np.array([size or 0 for size in padded_shape(self.spec)], np.int64)
+
+    @functools.cached_property
+    def value_bytes(self) -> int:
+        return padding.value_bytes(self.spec)
 
     @functools.cached_property
     def defaults(self) -> np.ndarray:

@@ -18,8 +18,8 @@ from input_gen.engine.source import (
     Task,
     Units,
     Wrapper,
-    ready,
 )
+from input_gen.engine.tasks import Ready
 from input_gen.errors import DataError, Mismatch
 from input_gen.formats.arrays.columns import as_python
 from input_gen.io import fingerprints
@@ -87,7 +87,7 @@ class ArraySource(Source):
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
         for first in range(0, self._size, options.block_rows):
             stop = min(first + options.block_rows, self._size)
-            yield ready(self.numbered(np.arange(first, stop, dtype=np.int64), options))
+            yield Ready(self.numbered(np.arange(first, stop, dtype=np.int64), options))
 
     def numbered(self, ids: np.ndarray, options: ReadOptions) -> Rows:
         """What stands for these rows until they are fetched."""
@@ -147,7 +147,7 @@ class _RowRanges(Wrapper):
     def read(self, units: np.ndarray, options: ReadOptions) -> Iterator[Task]:
         are_rows = len(self._edges) > self._edges[-1]
         ids = units if are_rows else ranges(self._edges[units], self.units.weights[units])
-        return map(ready, in_pieces(self.inner.numbered(ids, options), options.block_rows))
+        return map(Ready, in_pieces(self.inner.numbered(ids, options), options.block_rows))
 
 
 def readable(

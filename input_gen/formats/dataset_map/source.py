@@ -21,8 +21,8 @@ from input_gen.engine.source import (
     Task,
     Units,
     Wrapper,
-    ready,
 )
+from input_gen.engine.tasks import Ready
 from input_gen.errors import DataError, Mismatch
 from input_gen.formats.files.digests import files_content
 from input_gen.formats.files.source import ByteRanges
@@ -88,7 +88,7 @@ class JoinedSource(Source):
             low, high = self.starts[unit : unit + 2].tolist()
             for start in range(low, high, options.block_rows):
                 stop = min(start + options.block_rows, high)
-                yield ready(self.joined([concatenate(each.take(start, stop)) for each in cursors]))
+                yield Ready(self.joined([concatenate(each.take(start, stop)) for each in cursors]))
 
     def split(self, window: int) -> Source:
         if not all(source.is_seekable for source in self.members.values()):

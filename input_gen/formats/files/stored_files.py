@@ -65,11 +65,9 @@ def as_object(file: StoredFile) -> objects.StoredObject | None:
     return None
 
 
-@contextlib.contextmanager
-def held(file: StoredFile) -> Iterator[object]:
+def held(file: StoredFile) -> contextlib.AbstractContextManager[object]:
     """Within it, all reads of a file in a store share what has been fetched."""
-    stored = as_object(file)
-    yield stored
+    return contextlib.nullcontext(as_object(file))
 
 
 def are_in_store(files: Sequence[StoredFile]) -> bool:

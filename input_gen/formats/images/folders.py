@@ -2,9 +2,10 @@
 
 import dataclasses
 import io
+import itertools
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import PIL.Image
@@ -12,7 +13,9 @@ import PIL.ImageOps
 
 from input_gen.engine.images.headers import PNG_DEPTH_BYTE, image_format
 from input_gen.errors import DataError, Mismatch, listing
-from input_gen.formats.files.stored_files import Inode, local_status
+from input_gen.formats.files.ranges import RangeReader
+from input_gen.formats.files.stored_files import Inode, StoredFile, local_status
+from input_gen.order.offsets import offsets_of
 from input_gen.specs import dtypes
 from input_gen.specs.feature_spec import FeatureSpec
 
@@ -95,6 +98,26 @@ def find_images(
     if warn and names and (empty := set(names) - {names[x.label] for x in files}):
         _log.warning("%s has no image of %s, which keeps its label.", folder, listing(empty))
     return names, files
+
+
+class ImageFiles:
+    """Reads the files of many images in one call."""
+
+    def __init__(self, files: Sequence[StoredFile]) -> None:
+        self._files = files
+        self._sizes = np.array([file.size for file in files], np.int64)
+        self._reader = RangeReader(files)
+
+    def read(self, numbers: np.ndarray) -> list[bytes]:
+        """Each as an upright JPEG or PNG."""
+        edges = offsets_of(self._sizes[numbers])
+        data = np.empty(edges[-1], np.uint8)
+        try:
+            self._reader.read(numbers, np.zeros_like(numbers), edges, data)
+        except DataError:  # Some file has changed or is gone, which is the fault of its row alone.
+            return [read_image(self._files[number].path) for number in numbers.tolist()]
+        stretches = itertools.pairwise(edges.tolist())
+        return [upright(data[start:stop].tobytes()) for start, stop in stretches]
 
 
 def read_image(path: str) -> bytes:

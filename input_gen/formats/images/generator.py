@@ -13,10 +13,9 @@ from input_gen.formats.files.digests import files_content, files_digest
 from input_gen.formats.files.stored_files import StoredFile
 from input_gen.formats.images.folders import (
     IMAGE,
-    ImageFile,
+    ImageFiles,
     as_encoded_image,
     find_images,
-    read_image,
     require_whole_depth,
 )
 from input_gen.generator import BuiltInGenerator
@@ -65,25 +64,28 @@ class ImageFolderInputGenerator(BuiltInGenerator):
         if not classes and any(spec.name == "label" for spec in schema.specs.values()):
             raise SpecError(f"{folder} has no subfolders, so its images have no 'label'.")
 
-        def value(file: ImageFile, spec: FeatureSpec) -> Any:
-            if spec.name == "image":
-                return require_whole_depth(read_image(os.path.join(folder, file.path)), spec)
-            if spec.name not in _KEYS:
-                return None
-            text = file.path if spec.name == "path" else classes[file.label]
-            if spec.dtype == dtypes.string:
-                return os.fsencode(text)
-            return file.label
-
-        def take(rows: np.ndarray) -> dict[str, list[Any]]:
-            own = [files[row] for row in rows.tolist()]
-            return {key: [value(x, spec) for x in own] for key, spec in schema.specs.items()}
-
-        facts = [(os.fsencode(file.path), file.size) for file in files]
         stored = [
             StoredFile(os.path.join(folder, x.path), x.size, x.modified, inode=x.inode)
             for x in files
         ]
+        images = ImageFiles(stored)
+
+        def column(rows: np.ndarray, spec: FeatureSpec) -> list[Any]:
+            own = [files[row] for row in rows.tolist()]
+            if spec.name == "image":
+                return [require_whole_depth(data, spec) for data in images.read(rows)]
+            if spec.name not in _KEYS:
+                return [None] * len(own)
+            if spec.dtype != dtypes.string:
+                return [file.label for file in own]
+            if spec.name == "path":
+                return [os.fsencode(file.path) for file in own]
+            return [os.fsencode(classes[file.label]) for file in own]
+
+        def take(rows: np.ndarray) -> dict[str, list[Any]]:
+            return {key: column(rows, spec) for key, spec in schema.specs.items()}
+
+        facts = [(os.fsencode(file.path), file.size) for file in files]
         return ArraySource(
             take,
             len(files),

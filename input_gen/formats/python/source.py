@@ -19,8 +19,8 @@ from input_gen.engine.source import (
     Source,
     Task,
     Units,
-    ready,
 )
+from input_gen.engine.tasks import Ready
 from input_gen.engine.workers.user_code import watching_draws
 from input_gen.engine.workers.work import IMMUTABLE
 from input_gen.errors import DataError, Mismatch
@@ -110,7 +110,7 @@ class PythonSource(Source):
             ):
                 ids = first_id(part) + np.arange(count, count + size, dtype=np.int64)
                 count += size
-                yield ready(self._converter.rows(ids, values))
+                yield Ready(self._converter.rows(ids, values))
             if self._declared and not self.origin.shards_itself and count != self._declared[part]:
                 raise DataError(
                     f"{self._reader.place(part)} has {count} examples, but count_examples says "

@@ -11,7 +11,8 @@ import numpy as np
 
 from input_gen.engine.columns.strings import as_strings
 from input_gen.engine.rows import Rows, first_id, rows_of_records, split_id
-from input_gen.engine.source import Origin, ReadOptions, Size, Task, Units, ready
+from input_gen.engine.source import Origin, ReadOptions, Size, Task, Units
+from input_gen.engine.tasks import Ready
 from input_gen.errors import DataError, Mismatch
 from input_gen.formats.files.digests import files_digest
 from input_gen.formats.files.source import FileSource, Ranges, RowOffsets, name_of
@@ -95,7 +96,7 @@ class RecordSource(FileSource):
             for records, ids in self._wanted(unit, read_pieces(self.files[unit], size)):
                 if records is None:
                     records = as_strings([DAMAGE_MARK])
-                yield ready(rows_of_records(ids, records))
+                yield Ready(rows_of_records(ids, records))
 
     def row_offsets(self, number: int) -> Iterator[RowOffsets]:
         hops = self.size.example_bytes >= _WORTH_HOPPING_BYTES and not self._mark_damage

@@ -1,6 +1,7 @@
 """Data made from the specs alone, to try a model before its data exists."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,6 +18,9 @@ from input_gen.specs.feature_spec import FeatureSpec, example_shape, is_image, i
 _LONGEST_AXIS = 8
 _LONGEST_IMAGE_SIDE = 32
 
+_Maker = Callable[[np.random.Generator], np.ndarray]
+"""Makes one example's value of a feature."""
+
 
 class _Synthetic(BuiltInGenerator):
     def __init__(self, size: int, **options: Any) -> None:
@@ -24,7 +28,7 @@ class _Synthetic(BuiltInGenerator):
         self.size = whole_number("size", size, least=1)
 
     @abc.abstractmethod
-    def _value(self, spec: FeatureSpec, random: np.random.Generator) -> np.ndarray: ...
+    def _maker(self, spec: FeatureSpec) -> _Maker: ...
 
     def make_source(self, mode: str) -> Source:
         def no_specs() -> NoReturn:
@@ -32,10 +36,12 @@ class _Synthetic(BuiltInGenerator):
 
         schema = self._schema(mode, no_specs)
 
+        makers = {key: self._maker(spec) for key, spec in schema.specs.items()}
+
         def take(rows: np.ndarray) -> dict[str, list[np.ndarray]]:
             # A generator for each row makes it the same in whichever batch it lands.
             randoms = [np.random.default_rng((self.seed, row)) for row in rows.tolist()]
-            return {k: [self._value(s, each) for each in randoms] for k, s in schema.specs.items()}
+            return {key: list(map(make, randoms)) for key, make in makers.items()}
 
         return ArraySource(take, self.size, schema, mode)
 
@@ -55,17 +61,25 @@ class RandomInputGenerator(_Synthetic):
     def __init__(self, *, size: int = 1000, **options: Any) -> None:
         super().__init__(size, **options)
 
-    def _value(self, spec: FeatureSpec, random: np.random.Generator) -> np.ndarray:
-        shape = [size or random.integers(1, most + 1) for size, most in _axes(spec)]
-        if spec.dtype == dtypes.string:
-            return cast(random.integers(0, 100, shape).astype(str), dtypes.string, "")
-        if spec.dtype.is_floating or spec.dtype.is_complex:
-            values: Any = random.random(shape)
-        else:  # 0 and 1 are valid as any class id or embedding row.
-            is_pixels = is_image(spec) or (spec.dtype == dtypes.uint8 and len(spec.shape) > 1)
-            stop = spec.dtype.max + 1 if is_pixels and not is_mask(spec) else 2
-            values = random.integers(0, stop, shape)
-        return np.asarray(values).astype(numpy_dtype(spec.dtype))
+    def _maker(self, spec: FeatureSpec) -> _Maker:
+        axes = _axes(spec)
+        dtype = numpy_dtype(spec.dtype)
+        is_text = spec.dtype == dtypes.string
+        is_real = spec.dtype.is_floating or spec.dtype.is_complex
+        stop = 2  # 0 and 1 are valid as any class id or embedding row.
+        is_pixels = is_image(spec) or (spec.dtype == dtypes.uint8 and len(spec.shape) > 1)
+        if is_pixels and not (is_mask(spec) or is_real or is_text):
+            stop = spec.dtype.max + 1
+
+        def make(random: np.random.Generator) -> np.ndarray:
+            shape = [size or random.integers(1, most + 1) for size, most in axes]
+            if is_text:
+                return cast(random.integers(0, 100, shape).astype(str), dtypes.string, "")
+            if is_real:
+                return np.asarray(random.random(shape), dtype)
+            return np.asarray(random.integers(0, stop, shape), dtype)
+
+        return make
 
 
 @register("constant")
@@ -82,7 +96,7 @@ class ConstantInputGenerator(_Synthetic):
         super().__init__(size, **options)
         self.constant_value = constant_value
 
-    def _value(self, spec: FeatureSpec, random: np.random.Generator) -> np.ndarray:
+    def _maker(self, spec: FeatureSpec) -> _Maker:
         value = self.constant_value
         if spec.dtype == dtypes.string and not isinstance(value, bytes):
             value = str(value)
@@ -90,7 +104,8 @@ class ConstantInputGenerator(_Synthetic):
             value = cast(value, spec.dtype, str(spec.name))
         except Mismatch as fault:
             raise SpecError(str(fault.at("constant_value"))) from None
-        return np.broadcast_to(value, [size or most for size, most in _axes(spec)])
+        filled = np.broadcast_to(value, [size or most for size, most in _axes(spec)])
+        return lambda _: filled
 
 
 def _axes(spec: FeatureSpec) -> list[tuple[int | None, int]]:

@@ -150,14 +150,13 @@ class ListDecoder:
         """Lists that begin at each item's bytes, and count the values that those make."""
         strings, counts = Singles.of_strings(stored) if isinstance(stored, Lists) else stored
         assert isinstance(strings, Strings)
-        data = strings.data
-        starts = strings.starts
         sizes = strings.lengths
-        unit = self._unit * self._stack_spec.dtype.itemsize
+        item_bytes = self._stack_spec.dtype.itemsize
+        unit = self._unit * item_bytes
 
         def describe(item: int, spec: FeatureSpec) -> Mismatch:
             name = str(spec.name)
-            first = data[starts[item] :][: sizes[item]].tobytes()
+            first = strings.data[strings.starts[item] :][: sizes[item]].tobytes()
             if counts[item] > 1:
                 problem = f"has {counts[item]} bytes values, but raw data must be one."
                 return Mismatch("shape", name, problem)
@@ -169,7 +168,7 @@ class ListDecoder:
 
         is_odd = sizes % unit != 0 if None in self._shape else sizes != unit
         refuse((counts > 1) | is_odd, describe)
-        return Lists(data, data, starts, sizes // self._stack_spec.dtype.itemsize)
+        return Lists(strings.data, strings.data, strings.starts, sizes // item_bytes)
 
     def _shapes(self, counts: np.ndarray, sizes: Lists | None, refuse: Refuse) -> np.ndarray | None:
         """`[items, axes]`, if they vary."""
