@@ -5,11 +5,12 @@ LOCK ?= requirements/tf222.txt
 BIN = $(VENV)/bin
 # Installing compiles nothing, as most modules are never imported. The rest are compiled at first use.
 unexport PYTHONDONTWRITEBYTECODE
+export PIP_DISABLE_PIP_VERSION_CHECK = 1
 
 .PHONY: demo test test-quick test-tf215 test-by-version lint docs bench matrix lock
 
 demo: $(VENV)/installed
-	rm -rf runs/demo
+	@rm -rf runs/demo
 	$(BIN)/input-gen train --gin_file=quickstart.gin --model_dir=runs/demo
 
 test: $(VENV)/installed

@@ -7,6 +7,7 @@ import tensorflow as tf
 from absl import app, flags
 
 from benchmarks import (
+    estimators,
     interfaces,
     lakehouse,
     large_hosts,
@@ -33,7 +34,7 @@ ONLY = flags.DEFINE_list("only", None, "Workloads to run; by default all.")
 PARTS = flags.DEFINE_list(
     "parts",
     "speed,release,memory,footprint,fill,files,store,table_memory,guarantees,lakehouse,python,"
-    "interfaces,quality,model_cost",
+    "interfaces,estimator,quality,model_cost",
     "Which tables to make.",
 )
 ROUNDS = flags.DEFINE_integer("rounds", 7, "How often each pipeline is timed.")
@@ -77,6 +78,7 @@ def main(_: list[str]) -> None:
             interfaces.HEADER,
             lambda: interfaces.rows(data, ONLY.value, min(ROUNDS.value, 3), SECONDS.value),
         ),
+        "estimator": (estimators.HEADER, lambda: estimators.rows(data, 4 * SECONDS.value)),
         "memory": (large_hosts.MEMORY_HEADER, lambda: large_hosts.memory_rows(data)),
         "footprint": (report.FOOTPRINT_HEADER, lambda: footprints),
         "fill": (token_lists.FILL_HEADER, lambda: token_lists.fill_rows(data)),

@@ -31,8 +31,8 @@ def batch_size(side: int) -> int:
     return BATCH_SIZE if side < 1000 else 8
 
 
-def fused(pattern: str, side: int, dtype: str) -> Dataset:
-    return _each(pattern, side, lambda data: _resized(_decode_a_crop(data, side), dtype))
+def fused(pattern: str, side: int, dtype: str, size: int | None = None) -> Dataset:
+    return _each(pattern, side, lambda data: _resized(_decode_a_crop(data, side), dtype), size)
 
 
 def decoding_alone(pattern: str, side: int) -> Dataset:
@@ -85,10 +85,11 @@ def dali(pattern: str, index_of: Callable[[str], str]) -> Iterator[Any]:
     return (pipeline.run() for _ in itertools.count())
 
 
-def _each(pattern: str, side: int, decode: Callable[[tf.Tensor], tf.Tensor]) -> Dataset:
-    return each(pattern, decode, batch_size(side), shuffled=32 * batch_size(side)).prefetch(
-        AUTOTUNE
-    )
+def _each(
+    pattern: str, side: int, decode: Callable[[tf.Tensor], tf.Tensor], size: int | None = None
+) -> Dataset:
+    size = size or batch_size(side)
+    return each(pattern, decode, size, shuffled=32 * size).prefetch(AUTOTUNE)
 
 
 def _random_box(shape: tf.Tensor, side: int) -> tf.Tensor:

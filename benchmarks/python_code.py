@@ -4,12 +4,15 @@ import contextlib
 import functools
 import io
 import multiprocessing
+import os
 import pathlib
 import statistics
 import tarfile
 from collections.abc import Callable, Iterator
 from concurrent import futures
 from typing import Any
+
+import psutil
 
 import input_gen as ig
 from benchmarks import photographs, targets
@@ -74,10 +77,29 @@ def _race(makers: list[_Make], rounds: int, seconds: float) -> list[list[float]]
     """For each round, their examples a second. They take turns, each in a process of its own."""
     with contextlib.ExitStack() as stack:
         processes = [stack.enter_context(_process()) for _ in makers]
+        families = {}
         for process, make in zip(processes, makers, strict=True):
-            process.submit(_start, make).result()
+            leader = psutil.Process(process.submit(_start, make).result())
             stack.callback(lambda own=process: own.submit(_stop).result())  # type: ignore[misc]
-        return [[x.submit(_rate, seconds).result() for x in processes] for _ in range(rounds)]
+            families[process] = [leader, *leader.children(recursive=True)]
+
+        def turn(process: futures.ProcessPoolExecutor) -> float:
+            with _suspended(
+                [x for other in processes if other != process for x in families[other]]
+            ):
+                return process.submit(_rate, seconds).result()
+
+        return [list(map(turn, processes)) for _ in range(rounds)]
+
+
+@contextlib.contextmanager
+def _suspended(processes: list[psutil.Process]) -> Iterator[None]:
+    """A loader goes on filling its buffers after its turn, which would slow the next one."""
+    with contextlib.ExitStack() as stack:
+        for process in processes:
+            process.suspend()
+            stack.callback(process.resume)
+        yield
 
 
 def _process() -> futures.ProcessPoolExecutor:
@@ -88,10 +110,11 @@ def _dataset(make: Any) -> Any:
     return make(batch_size=datasets.BATCH_SIZE).create_dataset("train")
 
 
-def _start(make: _Make) -> None:
+def _start(make: _Make) -> int:
     multiprocessing.set_start_method("fork", force=True)  # PyTorch's default on Linux.
     _running.append(consumer(make()))
     _running[0](4)
+    return os.getpid()
 
 
 def _stop() -> None:

@@ -2,6 +2,7 @@
 
 import abc
 import collections
+import contextlib
 import copy
 import posixpath
 import re
@@ -70,7 +71,7 @@ def feature_columns(
 class _Canned(ig.Model):
     """Hands `model_fn` over to a canned estimator, which has its own network and loss."""
 
-    _takes_any_name = False
+    _is_linear = False
     feature_facts: Mapping[str, Mapping[str, Any]] = types.MappingProxyType({})
     label_facts: Mapping[str, Any] = types.MappingProxyType({})
 
@@ -134,7 +135,7 @@ class _Canned(ig.Model):
         weights = None
         flat = for_columns(options.without_weights(features))
         flat = {key: _scaled(x, self.feature_facts.get(key)) for key, x in flat.items()}
-        flat = _with_valid_names(flat, self._takes_any_name)
+        flat = _with_valid_names(flat, self._is_linear)
         if labels is not None and the_label(labels).shape.rank == 0:
             raise ig.SpecError("The input is not batched. Call .batch() on the dataset.")
         if labels is not None and (options.weight_key or MASK in flat):
@@ -154,9 +155,16 @@ class _Canned(ig.Model):
         label = None if labels is None else self._label(labels)
         ids = label if label is None or not self._classes else self._class_ids(label)
         modeling.publish(labels=ids, **{} if weights is None else {"weights": weights})
-        with modeling.exact_areas():
+        with modeling.exact_areas(), self._compiling(specs, mode):
             spec = estimator.model_fn(flat, label, mode, config)
         return options.averaged(spec, config)
+
+    def _compiling(self, specs: Mapping[str, ig.FeatureSpec], mode: str) -> Any:
+        """Keeps XLA out where it would get only scraps between lookups, and slow the step."""
+        has_ids = any(x.dtype == tf.string or x.layout != "dense" for x in specs.values())
+        if mode == "train" and (has_ids or self._is_linear):
+            return tf.xla.experimental.jit_scope(compile_ops=False)
+        return contextlib.nullcontext()
 
     def _class_ids(self, label: tf.Tensor) -> tf.Tensor:
         return tf.argmax(tf.equal(label[:, None], list(self._classes or ())), axis=1)
@@ -231,7 +239,7 @@ class CannedLinearClassifier(_CannedClassifier):
         **options: `hash_buckets` (see `feature_columns`), and the options of `Model`.
     """
 
-    _takes_any_name = True
+    _is_linear = True
 
     def _estimator(self, specs: Mapping[str, ig.FeatureSpec], **common: Any) -> Any:
         columns = feature_columns(specs, hash_buckets=self.hash_buckets, embedding_size=None)
@@ -313,7 +321,7 @@ class CannedLinearRegressor(_CannedRegressor):
         **options: `hash_buckets` (see `feature_columns`), and the options of `Model`.
     """
 
-    _takes_any_name = True
+    _is_linear = True
 
     def __init__(self, *, num_outputs: int = 1, **options: Any) -> None:
         super().__init__(**options)

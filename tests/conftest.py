@@ -13,6 +13,8 @@ import warnings
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # oneDNN is on for some processors only, and its pass over each graph takes a tenth of the time.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+# A GPU would multiply with 10 bits of a float, in the tests' own processes too.
+os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
 os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(prefix="input-gen-tests-")
 os.environ.pop("TF_CONFIG", None)
 

@@ -8,8 +8,9 @@ import input_gen as ig
 from tests.helpers import ROOT, run_python
 
 LAYERS = """
-    errors modes lazy arguments gin_tables io specs order engine transforms formats tf binding
-    gin_bindings opening batches generator registry compat training inspection modeling testing cli
+    errors modes startup_lines lazy arguments gin_tables io specs order engine transforms formats
+    tf binding gin_bindings opening batches generator registry compat training inspection modeling
+    testing cli
 """.split()  # noqa: SIM905
 USES_TENSORFLOW = {
     "its adapter and training": """

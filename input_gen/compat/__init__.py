@@ -14,7 +14,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import gaps, neighbours
+from . import deprecations, gaps, neighbours
 
 _NEWEST_TESTED = (2, 22)
 _API = "tensorflow_estimator.python.estimator.api._v{}.estimator"
@@ -25,6 +25,7 @@ _NAMESPACE = re.compile(r"tensorflow(\._api\.v2)?(\.compat\.v[12])*")
 @functools.cache
 def load_estimator() -> Any:
     """See `input_gen.load_estimator`."""
+    deprecations.drop()
     if not hasattr(tf, "estimator"):
         _supply_estimator()
     neighbours.mend()

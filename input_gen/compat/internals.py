@@ -1,7 +1,8 @@
 """What the trainer must know of estimators and graphs, and cannot learn by their public names."""
 
+import contextlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -93,6 +94,28 @@ def is_op_determinism_enabled() -> bool:
     from tensorflow.python.framework import config
 
     return bool(config.is_op_determinism_enabled())
+
+
+@contextlib.contextmanager
+def op_determinism() -> Iterator[None]:
+    """Within it, ops give the same bits each time. TensorFlow has no public way back."""
+    from tensorflow.python.framework import config
+
+    was_enabled = config.is_op_determinism_enabled()
+    config.enable_op_determinism()
+    try:
+        yield
+    finally:
+        if not was_enabled:
+            config.disable_op_determinism()
+
+
+def sent_ahead(dataset: tf.data.Dataset, host: str, device: str) -> tuple[Any, tf.Operation]:
+    """The next element on a device, as a strategy gets it, and the op that starts the iterator."""
+    from tensorflow.python.data.ops.multi_device_iterator_ops import MultiDeviceIterator
+
+    iterator = MultiDeviceIterator(dataset, [device], max_buffer_size=2, source_device=host)
+    return iterator.get_next()[0], iterator.initializer
 
 
 def own_initializer(variable: Any) -> Any:

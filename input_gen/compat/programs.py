@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import load_estimator, namespaces, version_1
+from . import compiling, load_estimator, namespaces, version_1
 from .moved import redirect
 from .startup.advice import NEEDS_FLAG
 
@@ -21,12 +21,14 @@ _GONE = {
 }
 
 
-def prepare(*, is_version_1: bool) -> None:
+def prepare(*, is_version_1: bool, jit: bool) -> None:
     has_keras_2 = hasattr(tf, "estimator")
     load_estimator()
     if not has_keras_2:
         redirect({"keras": "tf_keras"})
     sys.meta_path.append(_Explainer())
+    if jit:
+        compiling.compile_the_process()
     if is_version_1:
         version_1.enable()
         return

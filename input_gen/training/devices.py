@@ -10,7 +10,7 @@ from input_gen.engine.machine import cores, cores_of_the_machine
 from input_gen.errors import unknown
 from input_gen.lazy import tf
 from input_gen.training.cluster import Cluster, alone
-from input_gen.training.estimator import internals, load_estimator
+from input_gen.training.estimator import compiling, internals, load_estimator
 from input_gen.training.model_fns import ModelFn
 
 _DEVICES = ("auto", "cpu", "gpu", "tpu")
@@ -91,6 +91,7 @@ class Estimators:
     Attributes:
         own_config: The `RunConfig` of a user's Estimator, for its session and its strategy.
         own_options: What is kept of that config, in place of the defaults here.
+        jit, prefetch_to_device: As for `train_eval`. They concern only training.
     """
 
     model_fn: ModelFn
@@ -102,6 +103,8 @@ class Estimators:
     warm_start_from: Any = None
     tpu_address: str | None = None
     tpu_iterations_per_loop: int = 100
+    jit: bool = False
+    prefetch_to_device: bool = False
     own_config: Any = None
     own_options: dict[str, Any] = dataclasses.field(default_factory=dict)
 
@@ -109,6 +112,10 @@ class Estimators:
         if self.device == "tpu":
             return self.on_tpu(batch_size)
         config = self._session_config()
+        if self.jit:
+            compiling.turn_on(config)
+        if self.prefetch_to_device:  # A GPU copies only from pinned memory while it computes.
+            config.gpu_options.force_gpu_compatible = True
         strategy = None
         if cluster.has_servers:
             config.device_filters.extend(["/job:ps", f"/job:{cluster.job}/task:{cluster.index}"])

@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 from input_gen.lazy import LazyModule
 
-__all__ = ["heads", "internals", "load_estimator"]
+__all__ = ["compiling", "heads", "internals", "load_estimator"]
 
 if TYPE_CHECKING:
-    from input_gen.compat import heads, internals
+    from input_gen.compat import compiling, heads, internals
 else:
+    compiling = LazyModule("input_gen.compat.compiling")
     heads = LazyModule("input_gen.compat.heads")
     internals = LazyModule("input_gen.compat.internals")
 

@@ -202,7 +202,7 @@ class Model(abc.ABC):
         if is_padded:
             features = {key: value for key, value in features.items() if key != MASK}
             if mode == TRAIN and not on_tpu:  # Batch norm would count padding in its statistics.
-                rows = tf.where((mask > 0) | (tf.reduce_max(mask) <= 0))[:, 0]
+                rows = _real_rows(mask)
                 features, mask = gather_rows((features, mask), rows)
                 labels = None if labels is None else gather_rows(labels, rows)
         options = TrainingOptions.of(self)
@@ -292,6 +292,12 @@ class Model(abc.ABC):
                 )
         publish(vectors=vectors if mask is None else metrics.among_padding(vectors, mask))
         return metrics.means(tf.ones_like(weights), weights, vectors) | streams
+
+
+def _real_rows(mask: tf.Tensor) -> tf.Tensor:
+    """Or all rows, if none is real. After a `tf.where`, `jit` would compile nothing."""
+    is_kept = tf.cast((mask > 0) | (tf.reduce_max(mask) <= 0), tf.int64)
+    return tf.cast(tf.argsort(-is_kept, stable=True), tf.int64)[: tf.reduce_sum(is_kept)]
 
 
 def _for_the_host(measure: Callable[..., Any], batch: tuple[Any, ...]) -> tuple[Any, list[Any]]:

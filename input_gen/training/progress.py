@@ -32,24 +32,26 @@ class ProgressHook(tf.compat.v1.train.SessionRunHook):
                 miniters=0,
             )
         losses = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.LOSSES)
-        self._fetches = (tf.compat.v1.train.get_global_step(), losses[-1:])
+        self._step = tf.compat.v1.train.get_global_step()
+        # The Estimator fetches this too. Any other fetch would have XLA compile the step again.
+        self._losses = losses[-1:]
         self._next_update = 0.0
         self._first: tuple[float, int] | None = None
 
     def before_run(self, run_context: Any) -> Any:
         is_due = time.monotonic() >= self._next_update
         if is_due:
-            return tf.compat.v1.train.SessionRunArgs(self._fetches)
+            return tf.compat.v1.train.SessionRunArgs(self._losses)
         return None
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         if run_values.results is None:
             return
         now = time.monotonic()
-        (step, losses) = run_values.results
+        step = run_context.session.run(self._step)
         self._next_update = now + _SECONDS_BETWEEN_UPDATES
         self._first = self._first or (now, int(step))
-        facts = [f"loss {loss:.4g}" for loss in losses]
+        facts = [f"loss {loss:.4g}" for loss in run_values.results]
         if self._batch_size and now > self._first[0]:
             rate = (step - self._first[1]) * self._batch_size / (now - self._first[0])
             facts.append(f"{rate:,.0f} examples/s")
@@ -57,7 +59,7 @@ class ProgressHook(tf.compat.v1.train.SessionRunHook):
         self._bar.update(int(step) - self._bar.n)
 
     def end(self, session: tf.compat.v1.Session) -> None:
-        self._bar.update(int(session.run(self._fetches[0])) - self._bar.n)
+        self._bar.update(int(session.run(self._step)) - self._bar.n)
 
     def close(self) -> None:
         if self._bar is not None:

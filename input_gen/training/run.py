@@ -29,8 +29,11 @@ from input_gen.training.breakdown import Keys
 from input_gen.training.cluster import Cluster
 from input_gen.training.contract.labels import Declared
 from input_gen.training.devices import Estimators, session_config
+from input_gen.training.estimator import compiling
 from input_gen.training.evaluation import Evaluation, Results
 from input_gen.training.groups import GROUP_AUC, NDCG
+from input_gen.training.model_fns import ModelFn, call_model_fn
+from input_gen.training.prefetching import Prefetcher
 from input_gen.training.progress import ProgressHook
 from input_gen.training.randomness import RandomnessByStep
 from input_gen.training.safeguards import FiniteWeights, FitsTheCheckpoint, StepAdvances
@@ -125,13 +128,23 @@ class Run:
             raise ValueError("Training on a TPU needs an InputGenerator and max_steps.")
         if cluster.is_chief and self.estimators.device != "tpu":
             self._require_sound_metrics()
+        model_fn = self.estimators.model_fn
+        first_hooks = []
+        if self.estimators.jit:
+            model_fn = _with_a_compiled_step(model_fn)
+        if self.estimators.prefetch_to_device:
+            prefetcher = Prefetcher(self.estimators.device)
+            input_fn = prefetcher.input_fn(input_fn)
+            model_fn = prefetcher.model_fn(model_fn)
+            first_hooks.append(prefetcher)
+        estimators = dataclasses.replace(self.estimators, model_fn=model_fn)
         # A multi-worker strategy that is made or copied eagerly wants a server of its own.
         with tf.Graph().as_default(), self._chief_hooks(batch_size) as of_the_chief:
-            estimator = self.estimators.for_training(cluster, batch_size or 0)
+            estimator = estimators.for_training(cluster, batch_size or 0)
 
             def train(stop: int | None) -> None:
                 with Signals() as signals:
-                    hooks = [*of_the_chief, *self._trainers_hooks(signals, estimator)]
+                    hooks = [*first_hooks, *of_the_chief, *self._trainers_hooks(signals, estimator)]
                     if cluster.is_distributed and not cluster.has_servers:
                         # Only this call starts the servers. It evaluates nothing here.
                         api = load_estimator()
@@ -296,6 +309,14 @@ class Run:
             isinstance(self.train_input, InputGenerator) and not self.train_input.num_epochs
         )
         return self._is_out_of_patience() or bool(data_ends and not is_endless)
+
+
+def _with_a_compiled_step(model_fn: ModelFn) -> ModelFn:
+    def compiled(features: Any, labels: Any, mode: str, params: Any, config: Any) -> Any:
+        spec = call_model_fn(model_fn, features, labels, mode, params, config)
+        return compiling.compiled(spec, features, labels)
+
+    return compiled
 
 
 def wait_for_a_checkpoint(model_dir: str) -> None:

@@ -57,6 +57,9 @@ def train_eval(
     seed: int = _SEED,
     device: str = "auto",
     use_bfloat16: bool = False,
+    jit: bool = False,
+    prefetch_to_device: bool = False,
+    deterministic: bool = False,
     tpu_address: str | None = None,
     tpu_iterations_per_loop: int = 100,
     hooks: Sequence[Any] = (),
@@ -94,6 +97,11 @@ def train_eval(
             `seed`.
         device: `"auto"`, `"cpu"`, `"gpu"` (which uses all GPUs) or `"tpu"`.
         use_bfloat16: Whether a `Model`'s network computes in bfloat16.
+        jit: Whether to compile the training step with XLA. A TPU always does.
+        prefetch_to_device: Whether to send each training batch to the device a step ahead, with
+            its dense numbers joined into a few pinned tensors. A TPU has its own infeed.
+        deterministic: Whether to use only ops that give the same bits each time. On a GPU a run is
+            repeatable only with this, and slower.
         tpu_address: The address of a remote TPU's master, such as `grpc://host:8470`.
         tpu_iterations_per_loop: How many steps a TPU runs before it returns control to the host.
         hooks: `SessionRunHook`s to run during training.
@@ -180,6 +188,8 @@ def train_eval(
     transaction = Transaction(model_dir)
     with contextlib.ExitStack() as stack, cluster.announced(), data_errors():
         stack.enter_context(lookups.for_a_run(model_dir))
+        if deterministic:
+            stack.enter_context(internals.op_determinism())
         if writes:
             stack.enter_context(only_trainer_of(model_dir))
             stack.enter_context(transaction.begun())
@@ -221,6 +231,8 @@ def train_eval(
             warm_start_from=warm_start_from,
             tpu_address=tpu_address,
             tpu_iterations_per_loop=tpu_iterations_per_loop,
+            jit=jit and device != "tpu",
+            prefetch_to_device=prefetch_to_device and device != "tpu",
             **own,
         )
         results = Run(

@@ -41,7 +41,7 @@ class InputWait(tf.compat.v1.train.SessionRunHook):
         self._since: tuple[float, int, dict[str, float]] | None = None
 
     def before_run(self, run_context: Any) -> Any:
-        return _v1.train.SessionRunArgs(self._fetches[1] if self._since else None)
+        return _v1.train.SessionRunArgs(self._fetches[1])
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         if not self._since:

@@ -85,9 +85,8 @@ class Crash(tf.compat.v1.train.SessionRunHook):
 def test_a_broken_run_stops_where_an_unbroken_one_does_with_its_weights(tmp_path):
     def train(name, **options):
         data = reading(tmp_path, 0, num_epochs=None)
-        ig.train_eval(
-            TableModel(), data, model_dir=tmp_path / name, save_checkpoints_steps=175, **options
-        )
+        options |= {"save_checkpoints_steps": 175, "deterministic": True}
+        ig.train_eval(TableModel(), data, model_dir=tmp_path / name, **options)
         return [x["logits"] for x in ig.predict(TableModel(), data, model_dir=tmp_path / name)]
 
     with pytest.raises(MemoryError):

@@ -32,6 +32,7 @@ MLPClassifier.dropout = 0.3
 MLPClassifier.batch_norm = True
 Model.ema_decay = 0.9
 train_eval.max_steps = 200
+train_eval.deterministic = True
 train_eval.hooks = [@Marks()]
 """
 

@@ -322,7 +322,7 @@ TRAINER = """if 1:
             time.sleep(float(sys.argv[3]))
 
     options = {"max_steps": 400, "save_checkpoints_steps": 30, "hooks": [Slow()]}
-    ig.train_eval(Model(), data, model_dir=sys.argv[2], **options)
+    ig.train_eval(Model(), data, model_dir=sys.argv[2], deterministic=True, **options)
 """
 
 

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 _FOLDER = os.path.dirname(__file__)
+_PACKAGE = os.path.dirname(os.path.dirname(_FOLDER))
 _BRIDGE = "_input_gen_bridge"
 _IS_VERSION_1 = os.environ.get("INPUT_GEN_TF1") == "1"
 _USERS_OF_TENSORFLOW = ("keras", "tensorflow", "tensorflow_estimator", "tf_keras")
@@ -60,7 +61,8 @@ def _load_bridge() -> None:
     if not importlib.import_module("importlib.metadata").version("keras").startswith("2."):
         os.environ["TF_USE_LEGACY_KERAS"] = "1"
     _load(_BRIDGE, os.path.join(os.path.dirname(_FOLDER), "__init__.py"))
-    importlib.import_module(f"{_BRIDGE}.programs").prepare(is_version_1=_IS_VERSION_1)
+    programs = importlib.import_module(f"{_BRIDGE}.programs")
+    programs.prepare(is_version_1=_IS_VERSION_1, jit=os.environ.get("INPUT_GEN_JIT") == "1")
 
 
 def _run_the_one_that_this_hides() -> None:
@@ -71,6 +73,7 @@ def _run_the_one_that_this_hides() -> None:
         spec.loader.exec_module(sys.modules[__name__])
 
 
+_load("_input_gen_startup_lines", os.path.join(_PACKAGE, "startup_lines.py")).drop_when_imported()
 sys.meta_path[:0] = _BeforeTensorFlow(), _AfterNumPy()
 _run_the_one_that_this_hides()
 _load("_input_gen_advice", os.path.join(_FOLDER, "advice.py")).install(is_version_1=_IS_VERSION_1)
