@@ -16,7 +16,7 @@ import pytest
 from numpy.random import rand as imported_rand
 
 import input_gen as ig
-from input_gen.engine.workers import randomness
+from input_gen.engine.workers import watchdog
 from tests.helpers import DATA_ERRORS, ID_SPEC, assert_same, batches, ids, wait_until
 
 
@@ -222,10 +222,10 @@ def test_code_that_hangs_is_reported_and_signals_still_end_the_run(
 ):
     code = """if 1:
         import logging, sys, time, input_gen as ig
-        from input_gen.engine.workers import randomness
+        from input_gen.engine.workers import watchdog
         from tests.training import toy
         logging.basicConfig()
-        randomness.SECONDS_UNTIL_STUCK = 4
+        watchdog.SECONDS_UNTIL_STUCK = 4
         calls = []
         def sleep(features, labels):
             calls.append(1)
@@ -243,7 +243,7 @@ def test_code_that_hangs_is_reported_and_signals_still_end_the_run(
 
 
 def test_a_generator_that_waits_does_not_stop_other_code_for_ever(monkeypatch):
-    monkeypatch.setattr(randomness, "SECONDS_UNTIL_STUCK", 0.2)
+    monkeypatch.setattr(watchdog, "SECONDS_UNTIL_STUCK", 0.2)
     is_waiting, may_end = threading.Event(), threading.Event()
 
     def waits():

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-SECONDS_UNTIL_STUCK = 60.0
-"""Code that gives no example for so long is taken to be waiting for something."""
+from input_gen.engine.workers import watchdog
 
 
 class State(NamedTuple):
@@ -106,7 +105,7 @@ def note_progress() -> None:
 def _wait_for_the_others(thread: int) -> None:
     while True:
         signs = [sign for other, sign in list(_borrowers.items()) if other != thread]
-        seconds = max(signs, default=-np.inf) + SECONDS_UNTIL_STUCK - time.monotonic()
+        seconds = max(signs, default=-np.inf) + watchdog.SECONDS_UNTIL_STUCK - time.monotonic()
         if seconds <= 0:
             return
         _changed.wait(seconds)

@@ -14,7 +14,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from input_gen.engine.workers import randomness
+SECONDS_UNTIL_STUCK = 60.0
+"""Code that gives no example for so long is taken to be waiting for something."""
 
 _SECONDS_BETWEEN_LOOKS = 1.0
 _log = logging.getLogger("input_gen")
@@ -74,7 +75,7 @@ def _watch(reader: socket.socket) -> None:
 
 def _look_at(call: _Call) -> None:
     seconds = time.monotonic() - call.begun
-    is_stuck = seconds > randomness.SECONDS_UNTIL_STUCK
+    is_stuck = seconds > SECONDS_UNTIL_STUCK
     if is_stuck and not _reported:
         _reported.add(call)
         _log.warning(
