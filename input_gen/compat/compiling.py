@@ -1,15 +1,17 @@
 """Has XLA compile a training step, apart from the ops that it would compile anew for each batch."""
 
 import collections
+import contextlib
 import functools
 import itertools
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.client.session import BaseSession
+from tensorflow.python.framework import op_callbacks
 
 from .internals import is_in_control_flow
 
@@ -50,10 +52,30 @@ def compiled(spec: Any, features: Any, labels: Any) -> Any:
     return spec._replace(training_hooks=(*spec.training_hooks, _Compiling(step, names)))
 
 
+@contextlib.contextmanager
+def left_uncompiled() -> Iterator[None]:
+    """Around an `input_fn`. A session on a CPU would compile its dataset's functions too.
+
+    Their shapes change with each batch, and their results must not depend on `jit`. A function
+    cannot be changed once it is traced, so each op is marked as it is made.
+    """
+
+    def mark(_type: str, _inputs: Any, _attrs: Any, outputs: Any, **where: Any) -> None:
+        if outputs and where.get("graph"):
+            _leave_out(outputs[0].op)
+
+    op_callbacks.add_op_callback(mark)
+    try:
+        yield
+    finally:
+        op_callbacks.remove_op_callback(mark)
+
+
 def compile_the_process() -> None:
-    """For `run --jit`: every session and `tf.function` compiles."""
+    """For `run --jit`: every session and `tf.function` compiles, apart from Estimators' inputs."""
     start_session = BaseSession.__init__
-    call_model_fn = _v1.estimator.Estimator._call_model_fn
+    estimator = _v1.estimator.Estimator
+    call_model_fn = estimator._call_model_fn
 
     @functools.wraps(start_session)
     def with_jit(self: Any, target: str = "", graph: Any = None, config: Any = None) -> None:
@@ -68,7 +90,9 @@ def compile_the_process() -> None:
 
     tf.config.optimizer.set_jit("autoclustering")
     BaseSession.__init__ = with_jit
-    _v1.estimator.Estimator._call_model_fn = compiling_model_fn
+    estimator._call_model_fn = compiling_model_fn
+    for kind in (estimator, _v1.estimator.tpu.TPUEstimator):
+        kind._call_input_fn = left_uncompiled()(kind._call_input_fn)
 
 
 class _Compiling(_v1.train.SessionRunHook):  # type: ignore[name-defined]
@@ -92,7 +116,7 @@ class _Compiling(_v1.train.SessionRunHook):  # type: ignore[name-defined]
         ops = self._step.graph.get_operations()
         for op in ops:
             if op not in chosen:
-                op._set_attr("_XlaCompile", _v1.AttrValue(b=False))
+                _leave_out(op)
 
         self._watched = [x for op in ops if op in chosen for x in _newly_varying(op)]
         self._sizes = []
@@ -127,6 +151,10 @@ class _Compiling(_v1.train.SessionRunHook):  # type: ignore[name-defined]
             len(self._seen),
             "; ".join(causes[:_TENSORS_SHOWN]),
         )
+
+
+def _leave_out(op: tf.Operation) -> None:
+    op._set_attr("_XlaCompile", _v1.AttrValue(b=False))
 
 
 def _named(name: str, value: Any) -> Iterable[tuple[str, str]]:

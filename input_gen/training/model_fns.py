@@ -1,4 +1,4 @@
-"""Calls any `model_fn` as an Estimator would, also one that was written for a `TPUEstimator`."""
+"""Calls a `model_fn` or an `input_fn` as an Estimator would, also those of a `TPUEstimator`."""
 
 from __future__ import annotations
 
@@ -25,6 +25,13 @@ def call_model_fn(
     if is_for_tpu and not is_tpu_estimator:
         return spec.as_estimator_spec()
     return spec
+
+
+def call_input_fn(
+    input_fn: Callable[..., Any], params: Any, config: Any, mode: str, input_context: Any
+) -> Any:
+    context = {"input_context": input_context} if input_context else {}
+    return call_with(input_fn, params=params, config=config, mode=mode, **context)
 
 
 def as_named(predictions: Any) -> Mapping[str, tf.Tensor]:

@@ -10,9 +10,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from input_gen.arguments import call_with
 from input_gen.training.estimator import internals
-from input_gen.training.model_fns import ModelFn, call_model_fn
+from input_gen.training.model_fns import ModelFn, call_input_fn, call_model_fn
 
 
 class Prefetcher(tf.compat.v1.train.SessionRunHook):
@@ -28,8 +27,7 @@ class Prefetcher(tf.compat.v1.train.SessionRunHook):
 
     def input_fn(self, own: Callable[..., Any]) -> Callable[..., Any]:
         def sending(params: Any, config: Any, mode: str, input_context: Any = None) -> Any:
-            context = {"input_context": input_context} if input_context else {}
-            batches = call_with(own, params=params, config=config, mode=mode, **context)
+            batches = call_input_fn(own, params, config, mode, input_context)
             if not isinstance(batches, tf.data.Dataset):
                 raise TypeError(
                     "prefetch_to_device needs an input_fn that returns a tf.data.Dataset, and not "

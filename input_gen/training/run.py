@@ -32,7 +32,7 @@ from input_gen.training.devices import Estimators, session_config
 from input_gen.training.estimator import compiling
 from input_gen.training.evaluation import Evaluation, Results
 from input_gen.training.groups import GROUP_AUC, NDCG
-from input_gen.training.model_fns import ModelFn, call_model_fn
+from input_gen.training.model_fns import ModelFn, call_input_fn, call_model_fn
 from input_gen.training.prefetching import Prefetcher
 from input_gen.training.progress import ProgressHook
 from input_gen.training.randomness import RandomnessByStep
@@ -131,6 +131,7 @@ class Run:
         model_fn = self.estimators.model_fn
         first_hooks = []
         if self.estimators.jit:
+            input_fn = _left_uncompiled(input_fn)
             model_fn = _with_a_compiled_step(model_fn)
         if self.estimators.prefetch_to_device:
             prefetcher = Prefetcher(self.estimators.device)
@@ -309,6 +310,14 @@ class Run:
             isinstance(self.train_input, InputGenerator) and not self.train_input.num_epochs
         )
         return self._is_out_of_patience() or bool(data_ends and not is_endless)
+
+
+def _left_uncompiled(input_fn: Callable[..., Any]) -> Callable[..., Any]:
+    def uncompiled(params: Any, config: Any, mode: str, input_context: Any = None) -> Any:
+        with compiling.left_uncompiled():
+            return call_input_fn(input_fn, params, config, mode, input_context)
+
+    return uncompiled
 
 
 def _with_a_compiled_step(model_fn: ModelFn) -> ModelFn:

@@ -12,8 +12,8 @@ import input_gen as ig
 from input_gen.engine.arrow_decoder import ArrowDecoder
 from input_gen.engine.reader import SourceReader
 from input_gen.engine.rows import CELLS, first_id, in_pieces, rows_of_cells
-from input_gen.engine.source import Access, Size, Source, Units, ready
-from input_gen.generator import InputGenerator
+from input_gen.engine.source import Access, Size, Source, Units
+from input_gen.generator import BuiltInGenerator
 from input_gen.order.lanes import Lanes
 from input_gen.order.offsets import offsets_of, ranges
 from input_gen.order.options import Order
@@ -51,7 +51,7 @@ class Numbers(Source):
         numbers = ranges(offsets_of(self.counts)[units], self.counts[units])
         ids = ranges(first_id(units), self.counts[units])
         rows = rows_of_cells(ids, pa.record_batch({VALUE: numbers}))
-        return map(ready, in_pieces(rows, 25 + len(units) * 100))
+        return (lambda piece=piece: piece for piece in in_pieces(rows, 25 + len(units) * 100))
 
     def fingerprint(self):
         return str(self.counts)
@@ -70,7 +70,7 @@ def stream(are_small, counts, window, seed, *, shard=None, start=0, are_counted=
 
 @pytest.mark.slow
 def test_a_source_of_four_methods_keeps_every_promise():
-    class MadeUp(InputGenerator):
+    class MadeUp(BuiltInGenerator):
         def make_source(self, mode):
             return Numbers([7, 0, 20, 3])
 

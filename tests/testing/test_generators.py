@@ -94,8 +94,8 @@ class IgnoresItsShard(ig.InputGenerator):
 
 
 class IgnoresTheStart(InParts):
-    def create_dataset(self, mode, params=None, *, shard=None, start_step=0):
-        return super().create_dataset(mode, params, shard=shard)
+    def batches(self, mode, *, shard=None, start_step=0):
+        return super().batches(mode, shard=shard)
 
 
 @pytest.mark.slow

@@ -86,6 +86,35 @@ def test_dropout_and_resuming_hold_when_it_is_compiled(tmp_path):
     np.testing.assert_allclose(weights("plain", 30), whole, atol=1e-4)
 
 
+@pytest.mark.by_version
+def test_the_input_gives_the_same_bits_when_the_step_is_compiled(tmp_path):
+    def noisy(features, labels, seed):
+        noise = tf.random.stateless_normal(tf.shape(features["x"]), seed)
+        return {"x": tf.tanh(tf.exp(features["x"] + noise) / 3)}, labels
+
+    class Look(tf.estimator.SessionRunHook):
+        def __init__(self, tensor, seen):
+            self.tensor, self.seen = tensor, seen
+
+        def before_run(self, _):
+            return tf.estimator.SessionRunArgs(self.tensor)
+
+        def after_run(self, _, values):
+            self.seen.append(values.results)
+
+    def batches(jit):
+        def model_fn(features, mode):
+            spec = summing({"tokens": features["x"]}, mode)
+            return spec._replace(training_hooks=[Look(features["x"], seen)])
+
+        seen = []
+        data = toy.data(preprocess_fn=noisy, batch_size=8)
+        ig.train_eval(model_fn, data, model_dir=tmp_path / str(jit), max_steps=9, jit=jit)
+        return np.stack(seen)
+
+    np.testing.assert_array_equal(batches(True), batches(False))
+
+
 def summing(features, mode):
     weight = tf.compat.v1.get_variable("weight", ())
     loss = tf.reduce_mean(tf.square(tf.tanh(tf.cast(features["tokens"], tf.float32) * weight) - 1))
