@@ -125,8 +125,9 @@ class ImageReader:
 
     def _resize_into(self, target: np.ndarray, pixels: np.ndarray) -> None:
         if self._is_floating:
-            floats = self.scaled(resizing.resized_as_floats(pixels, self._spec))
-            np.minimum(floats, 1, out=target, casting="unsafe")  # Rounding may have lifted white.
+            floats = resizing.resized_as_floats(pixels, self._spec)
+            floats *= self._scale
+            floats.clip(0, 1, out=target, casting="unsafe")  # Rounding may have lifted white.
         elif resizing.is_antialiased(self._spec):
             target[...] = resizing.resized_as_floats(pixels, self._spec) + np.float32(0.5)
         else:
