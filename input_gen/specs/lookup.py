@@ -82,11 +82,12 @@ def _sides_of(examples: list[Any]) -> Sequence[Sequence[Any]] | None:
     if kinds == {dict}:
         return examples, [None] * len(examples)
     if kinds == {tuple} and set(map(len, examples)) == {2}:
-        return list(zip(*examples, strict=True))
+        # `zip` would make an iterator for each, and so set off the garbage collector.
+        return _each_at((0,), examples), _each_at((1,), examples)
     return None
 
 
-def _each_at(steps: Path, values: Iterable[Any]) -> list[Any]:
+def _each_at(steps: Sequence[str | int], values: Iterable[Any]) -> list[Any]:
     for step in steps:
         values = map(operator.itemgetter(step), values)
     return list(values)

@@ -4,6 +4,8 @@ The memory is a file without a name, so the kernel frees it with the last proces
 however that ends. Arrays travel beside the pickle, and are copied without the GIL.
 """
 
+import copyreg
+import io
 import os
 import pickle
 import socket
@@ -70,7 +72,11 @@ class Channel:
 
     def send(self, message: Any, descriptors: Sequence[int] = ()) -> None:
         buffers = Buffers()
-        size = write(self.memory, [pickle.dumps(message, 5, buffer_callback=buffers), *buffers])
+        pickled = io.BytesIO()
+        pickler = pickle.Pickler(pickled, 5, buffer_callback=buffers)
+        pickler.dispatch_table = {**copyreg.dispatch_table, np.ndarray: _reduced}
+        pickler.dump(message)
+        size = write(self.memory, [pickled.getbuffer(), *buffers])
         socket.send_fds(self.connection, [_NUMBER.pack(size)], descriptors)
 
     def receive(self) -> tuple[Any, list[int]]:
@@ -83,6 +89,13 @@ class Channel:
         while done < len(data):
             done += os.preadv(self.memory, [data[done:].data], done)
         return load(data), descriptors
+
+
+def _reduced(array: np.ndarray) -> Any:
+    """NumPy's own way takes several times as long for a small array, and examples have many."""
+    if array.dtype.kind in "biuf" and array.nbytes < _BYTES_WORTH_A_CALL:
+        return np.ndarray, (array.shape, array.dtype, bytearray(array.data))
+    return array.__reduce_ex__(5)
 
 
 def _aligned(offset: int) -> int:
