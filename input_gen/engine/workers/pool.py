@@ -98,6 +98,10 @@ class Worker:
             self.loaded.add(copy.number)
         return results
 
+    def close_stream(self, number: int) -> None:
+        self.finished.append(number)
+        self.streams -= 1
+
     def private_bytes(self) -> int:
         with contextlib.suppress(psutil.Error):
             info = psutil.Process(self._process.pid).memory_info()
@@ -162,7 +166,7 @@ class Pool:
                 self._changed.notify_all()
 
     def for_a_stream(self, most: int) -> Worker:
-        """The one with the fewest. Whoever closes the stream counts it off again."""
+        """The one with the fewest. `close_stream` counts it off again."""
         with self._changed:
             least = min(self._first(most), key=lambda each: each.streams, default=None)
             worker = least if least and not least.streams else self._another(most) or least

@@ -7,6 +7,7 @@ import itertools
 import logging
 import math
 import os
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
@@ -97,8 +98,18 @@ class UserCode:
         worker = copy.pool.for_a_stream(self.workers) if copy else None
         request = start._replace(stream=next(pool.numbers))
         done = 0
+        coming: futures.Future[Results] | None = None
+
+        def ask(request: Next) -> Results:
+            return self._call(request, lambda: place, copy, worker)
+
         try:
-            while items := self._call(request, lambda: place, copy, worker).examples:
+            items = ask(request).examples
+            while items:
+                request = request._replace(most=min(2 * len(items), _MOST_ITEMS))
+                # A worker goes on meanwhile, unless this is only a look at the first examples.
+                if worker and start.seed and not isinstance(items[-1], Failure):
+                    coming = _begun(functools.partial(ask, request))
                 for item in items:
                     if isinstance(item, Failure):
                         raise item.error or DataError(
@@ -106,12 +117,16 @@ class UserCode:
                         )
                     done += 1
                     yield item
-                request = request._replace(most=min(2 * len(items), _MOST_ITEMS))
+                if coming:
+                    items = coming.result().examples
+                else:
+                    items = ask(request).examples
         finally:
             open_streams.pop(request.stream, None)
-            if worker:
-                worker.finished.append(request.stream)
-                worker.streams -= 1
+            if worker and coming:
+                coming.add_done_callback(lambda _: worker.close_stream(request.stream))
+            elif worker:
+                worker.close_stream(request.stream)
 
     def warn_unless_alike(self, examples: list[Any], again: list[Any]) -> None:
         """Both are from the same requests. No seed reaches a generator that a library keeps."""
@@ -196,6 +211,20 @@ def _digest(value: Any) -> str:
     if isinstance(value, list | tuple):
         return of_values(list(map(_digest, value)))
     return of_values(value)
+
+
+def _begun(call: Callable[[], Results]) -> futures.Future[Results]:
+    """A pool's thread would hold up the program's exit, if the code waits for data that is late."""
+    future: futures.Future[Results] = futures.Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
 
 
 @functools.cache

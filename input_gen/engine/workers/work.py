@@ -12,6 +12,7 @@ import numpy as np
 
 from input_gen.arguments import parameters_of
 from input_gen.engine.workers import randomness
+from input_gen.engine.workers.transposed import Transposed
 from input_gen.errors import SpecError
 
 PLAIN_IMAGE_MODES = ("L", "RGB", "RGBA", "I", "I;16", "F")
@@ -68,6 +69,9 @@ class Results(NamedTuple):
 
     examples: list[Any]
     has_drawn: bool = False
+
+    def __reduce__(self) -> Any:
+        return Results, (Transposed(self.examples), self.has_drawn)
 
 
 Work = Callable[[Any], Results]
