@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from input_gen.engine.executor import Executor
 from input_gen.engine.source import Source
 from input_gen.errors import Mismatch, NoSpecs, SpecError, whole_number
 from input_gen.formats.arrays.source import ArraySource
@@ -20,6 +21,18 @@ _LONGEST_IMAGE_SIDE = 32
 
 _Maker = Callable[[np.random.Generator], np.ndarray]
 """Makes one example's value of a feature."""
+
+
+class _MadeRows(ArraySource):
+    """Python makes each, so more threads would only take the GIL from each other."""
+
+    @property
+    def is_slow_to_fetch(self) -> bool:
+        return True
+
+    @property
+    def executor(self) -> Executor:
+        return Executor(0)
 
 
 class _Synthetic(BuiltInGenerator):
@@ -43,7 +56,7 @@ class _Synthetic(BuiltInGenerator):
             randoms = [np.random.default_rng((self.seed, row)) for row in rows.tolist()]
             return {key: list(map(make, randoms)) for key, make in makers.items()}
 
-        return ArraySource(take, self.size, schema, mode)
+        return _MadeRows(take, self.size, schema, mode)
 
 
 @register("random")
