@@ -45,6 +45,8 @@ nav:
       - docs/training.md
       - docs/models.md
       - docs/table-model.md
+      - docs/ranking.md
+      - docs/nightly.md
       - docs/contract.md
       - docs/scaling.md
   - Reference:

@@ -13,6 +13,7 @@ from benchmarks import (
     large_hosts,
     many_files,
     python_code,
+    recommenders,
     release,
     report,
     table_memory,
@@ -34,7 +35,7 @@ ONLY = flags.DEFINE_list("only", None, "Workloads to run; by default all.")
 PARTS = flags.DEFINE_list(
     "parts",
     "speed,release,memory,footprint,fill,files,store,table_memory,guarantees,lakehouse,python,"
-    "interfaces,estimator,quality,model_cost",
+    "interfaces,estimator,recommenders,quality,model_cost",
     "Which tables to make.",
 )
 ROUNDS = flags.DEFINE_integer("rounds", 7, "How often each pipeline is timed.")
@@ -79,6 +80,7 @@ def main(_: list[str]) -> None:
             lambda: interfaces.rows(data, ONLY.value, min(ROUNDS.value, 3), SECONDS.value),
         ),
         "estimator": (estimators.HEADER, lambda: estimators.rows(data, 4 * SECONDS.value)),
+        "recommenders": (("measure", "result"), lambda: recommenders.rows(ROUNDS.value)),
         "memory": (large_hosts.MEMORY_HEADER, lambda: large_hosts.memory_rows(data)),
         "footprint": (report.FOOTPRINT_HEADER, lambda: footprints),
         "fill": (token_lists.FILL_HEADER, lambda: token_lists.fill_rows(data)),

@@ -2,7 +2,7 @@
 
 from input_gen import modeling, testing
 from input_gen.engine.columns.collate import Ragged
-from input_gen.errors import DataError, SpecError
+from input_gen.errors import DataError, GateError, SpecError
 from input_gen.formats.arrays.generator import ArrayInputGenerator
 from input_gen.formats.dataset_map.generator import DatasetMapInputGenerator
 from input_gen.formats.images.generator import ImageFolderInputGenerator
@@ -32,12 +32,15 @@ from input_gen.tf.service import DataService
 from input_gen.training.contract.checks import DataChecks
 from input_gen.training.estimator import load_estimator
 from input_gen.training.export import export
+from input_gen.training.gate.gate import Gate
 from input_gen.training.model import Model
+from input_gen.training.periods.rewind import rewind
 from input_gen.training.predict import predict
 from input_gen.training.train_eval import train_eval
 from input_gen.transforms.bucket import Bucket
 from input_gen.transforms.filter import Filter
 from input_gen.transforms.flat_map import FlatMap
+from input_gen.transforms.group import Group
 from input_gen.transforms.join import Join
 from input_gen.transforms.map import Map
 from input_gen.transforms.pack import Pack
@@ -60,7 +63,10 @@ __all__ = [
     "FilePatternInputGenerator",
     "Filter",
     "FlatMap",
+    "Gate",
+    "GateError",
     "GeneratorInputGenerator",
+    "Group",
     "ImageFolderInputGenerator",
     "IndexedInputGenerator",
     "InputGenerator",
@@ -98,6 +104,7 @@ __all__ = [
     "profile",
     "register",
     "registered",
+    "rewind",
     "save_specs",
     "show",
     "specs_from",

@@ -1,4 +1,4 @@
-"""The two errors of input-gen, and the phrases that their messages share."""
+"""The errors of input-gen, and the phrases that their messages share."""
 
 import difflib
 from collections.abc import Iterable
@@ -16,6 +16,10 @@ class NoSpecs(SpecError):
 
 class DataError(ValueError):
     """The data is missing, is damaged, or does not match its specs."""
+
+
+class GateError(RuntimeError):
+    """A `Gate` has rejected a period of training. The model folder has its accepted weights."""
 
 
 class NothingLeft(DataError):

@@ -254,6 +254,7 @@ def with_specs(generator: AnyGenerator, feature_spec: Any, label_spec: Any) -> A
     """A copy that gives these specs' tensors, unless its own functions are to make those."""
     options = transform_options(generator)
     is_last = generator.preprocess_fn is None
+    options, feature_spec, label_spec = options.grouping_into(feature_spec, label_spec)
     # A `PyMap` that prediction needs may make the model's features of others, as tokens of text.
     if any(each.is_python and PREDICT in each.modes for each in options.transforms):
         giving = options.giving(feature_spec, label_spec).leaving_only(feature_spec)

@@ -26,6 +26,7 @@ from input_gen.training.devices import spare_gpu_memory
 from input_gen.training.estimator import load_estimator
 from input_gen.training.holdout import held_out
 from input_gen.training.model import Model
+from input_gen.training.periods.periods import served_folder
 from input_gen.training.train_eval import train_eval
 
 PRESET_GROUP = "input_gen.presets"
@@ -52,7 +53,7 @@ def presets() -> dict[str, pathlib.Path]:
     return {path.name: path for folder in folders for path in sorted(folder.glob("*.gin"))}
 
 
-def parse_config() -> None:
+def parse_config(*, trains: bool = False) -> None:
     """Parses `--gin_file`, or else the config saved in `--model_dir`, and then `--gin_param`."""
     load_estimator()  # Before any module that a gin file imports can touch tf.keras.
     spare_gpu_memory()
@@ -60,6 +61,8 @@ def parse_config() -> None:
     known = presets()
     paths = [_find(name, known) for name in FLAGS.gin_file]
     run = FLAGS.model_dir and as_path(FLAGS.model_dir, os.getcwd())
+    if run and not trains:  # Training goes on with the config of a run that awaits its verdict.
+        run = served_folder(run)
     saved = run and posixpath.join(run, saved_config.CONFIG)
     is_saved = not paths and saved and filesystems.exists(saved)
     if is_saved:
@@ -117,7 +120,7 @@ def eval_inputs(found: dict[str, Any]) -> dict[str, Any]:
     if named or not (found.get("holdout") and found.get("train_input")):
         return named
     folder = FLAGS.model_dir or found.get("model_dir")
-    folder = folder and as_path(folder, os.getcwd())
+    folder = folder and served_folder(as_path(folder, os.getcwd()))
     return {"eval": held_out(found["train_input"], found["holdout"], found.get("model"), folder)}
 
 

@@ -24,6 +24,7 @@ from input_gen.modes import EVAL, TRAIN, as_mode
 from input_gen.specs.files import load_specs
 from input_gen.training import inputs, run_folder
 from input_gen.training.contracts import contract_of
+from input_gen.training.periods.periods import served_folder
 from input_gen.training.saved_config import CONFIG
 
 FLAGS = flags.FLAGS
@@ -109,7 +110,7 @@ def folder_to_compare_with() -> str | None:
     """`--against` also brings that folder's config, and `--model_dir` any contract."""
     if not FLAGS.against:
         folder = FLAGS.model_dir and as_path(FLAGS.model_dir)
-        if folder and contract_of(folder):
+        if folder and contract_of(served_folder(folder)):
             return folder
         return None
     folder = as_path(FLAGS.against)
@@ -135,7 +136,9 @@ def chosen_inputs(
         configuration.parse_config()
         settings = configuration.settings()
     if FLAGS.model_dir and settings.get("model"):
-        settings["model"] = inputs.for_run(settings["model"], as_path(FLAGS.model_dir))
+        settings["model"] = inputs.for_run(
+            settings["model"], served_folder(as_path(FLAGS.model_dir))
+        )
     mode = FLAGS.mode and as_mode(FLAGS.mode)
     model = settings.get("model")
     found: list[tuple[str, str, Any]] = []
@@ -173,7 +176,9 @@ def _options_of_training(settings: dict[str, Any]) -> dict[str, Any]:
         options |= {"transforms": transforms, "batching": train.batching}
         if any(x.cuts or x.is_python for x in transforms):  # The saved specs are the results'.
             return {**options, "feature_spec": train.feature_spec, "workers": train.workers}
-    saved = posixpath.join(configuration.model_dir(), run_folder.INPUT_SPECS)
+    saved = posixpath.join(
+        served_folder(as_path(configuration.model_dir())), run_folder.INPUT_SPECS
+    )
     if filesystems.exists(saved):
         return {**options, "feature_spec": load_specs(saved)}
     return options

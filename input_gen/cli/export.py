@@ -10,8 +10,10 @@ import posixpath
 from absl import flags
 
 from input_gen.cli import configuration, terminal
+from input_gen.io.storage import as_path
 from input_gen.tf.resuming.checkpoints import step_of
 from input_gen.training.export import export
+from input_gen.training.periods.periods import served_folder
 from input_gen.training.run_folder import require_checkpoint
 
 
@@ -21,6 +23,7 @@ def define_flags() -> None:
     flags.DEFINE_string(
         "export_dir", None, "The folder to create. By default, <model_dir>/export/<step>."
     )
+    flags.DEFINE_list("outputs", None, "The predictions to export, such as one tower's.")
 
 
 def run(args: list[str]) -> None:
@@ -28,7 +31,7 @@ def run(args: list[str]) -> None:
     configuration.parse_config()
     settings = configuration.settings()
     model_dir = configuration.model_dir()
-    checkpoint = require_checkpoint(model_dir, flags.FLAGS.checkpoint)
+    checkpoint = require_checkpoint(served_folder(as_path(model_dir)), flags.FLAGS.checkpoint)
     folder = export(
         configuration.required(settings, "model"),
         settings.get("train_input"),
@@ -37,5 +40,6 @@ def run(args: list[str]) -> None:
         or posixpath.join(model_dir, "export", str(step_of(checkpoint))),
         params=settings.get("params"),
         checkpoint=checkpoint,
+        outputs=flags.FLAGS.outputs,
     )
     print(terminal.printable(folder))

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from input_gen.cli.configuration import configurables, parameter_names
 from input_gen.engine.workers.installed import is_installed
-from input_gen.errors import DataError, SpecError, did_you_mean
+from input_gen.errors import DataError, GateError, SpecError, did_you_mean
 from input_gen.lazy import op_errors
 
 _Frame = tuple[str, object, str, object]
@@ -25,7 +25,7 @@ _MISTAKES = (ValueError, TypeError, OSError, ImportError, RuntimeError, MemoryEr
 
 
 def describe(error: Exception) -> str:
-    if isinstance(error, DataError | SpecError):
+    if isinstance(error, DataError | GateError | SpecError):
         return _CONTEXT.sub("", str(error))
     if isinstance(error, SyntaxError):
         place = f"{error.filename or '--gin_param'}, line {error.lineno}"

@@ -21,6 +21,7 @@ COMMANDS = (
     "eval",
     "predict",
     "export",
+    "rewind",
     "run",
     "inspect",
     "validate",

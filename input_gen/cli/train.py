@@ -13,5 +13,5 @@ define_flags = configuration.define_flags
 
 def run(args: list[str]) -> None:
     terminal.refuse_arguments(args)
-    configuration.parse_config()
+    configuration.parse_config(trains=True)
     terminal.print_results(train_eval(model_dir=configuration.model_dir()))

@@ -25,6 +25,7 @@ from input_gen.training.contract.comparison import describe, is_clear, label_bre
 from input_gen.training.contract.labels import outside
 from input_gen.training.contract.sample import RowSample, as_stored, every_row_of
 from input_gen.training.contracts import checker_of
+from input_gen.training.periods.periods import served_folder
 from input_gen.training.run_folder import require_checkpoint
 from input_gen.transforms.options import TransformOptions
 
@@ -115,6 +116,7 @@ def validate(
 
 def checker_for(generator: InputGenerator, model_dir: str, checks: DataChecks) -> ContractChecker:
     """The stored columns are compared, whatever preprocessing the folder's runs have had."""
+    model_dir = served_folder(model_dir)
     require_checkpoint(model_dir)
     checker = checker_of(binding_of(generator).model, model_dir, checks)
     if checker.contract is None:

@@ -97,6 +97,15 @@ def rename(path: str, target: str) -> None:
         tf.io.gfile.rename(path, target, overwrite=True)
 
 
+def link_or_copy(path: str, target: str) -> None:
+    """A second name takes no time and no room, where the filesystem has such links."""
+    if is_local(path) and is_local(target):
+        with contextlib.suppress(OSError):
+            os.link(path, target)
+            return
+    tf.io.gfile.copy(path, target, overwrite=True)
+
+
 def remove(path: str) -> None:
     """A file, or a folder with all in it, if it is there."""
     if not exists(path):

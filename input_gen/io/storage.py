@@ -88,6 +88,14 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         filesystems.rename(temporary, path)
 
 
+def link_or_copy(path: str, target: str) -> None:
+    """Whole or not at all. It is for files that are only ever replaced, and never written into."""
+    filesystems.make_folder(posixpath.dirname(target))
+    with _temporary(target) as temporary:
+        filesystems.link_or_copy(path, temporary)
+        filesystems.rename(temporary, target)
+
+
 @contextlib.contextmanager
 def staging_folder(path: str) -> Iterator[str]:
     """A hidden folder beside `path`, removed at the end unless it has been renamed."""

@@ -3,7 +3,7 @@
 The ready-made models use nothing else of input-gen's. Most models need none of it.
 """
 
-from input_gen.errors import listing
+from input_gen.errors import listing, whole_number
 from input_gen.io.storage import read_document, write_document
 from input_gen.modeling.inputs import (
     by_name,
@@ -26,8 +26,11 @@ from input_gen.training.scores import publish
 from input_gen.training.variables import (
     assign,
     fits_checkpoints,
+    fitted_when_restored,
     initial_value,
     name_in_checkpoints,
+    saver_options,
+    trained_by,
 )
 
 __all__ = [
@@ -42,6 +45,7 @@ __all__ = [
     "exact_areas",
     "example_shape",
     "fits_checkpoints",
+    "fitted_when_restored",
     "holding_out",
     "initial_value",
     "iterate",
@@ -57,7 +61,10 @@ __all__ = [
     "publish",
     "read_document",
     "require",
+    "saver_options",
+    "trained_by",
     "weighted",
+    "whole_number",
     "with_options",
     "write_document",
 ]

@@ -6,12 +6,25 @@ import numpy as np
 
 from input_gen.formats.synthetic.generator import RandomInputGenerator
 from input_gen.lazy import tf
+from input_gen.modes import EVAL, TRAIN
+from input_gen.specs.values import as_pair
+from input_gen.training.estimator import load_estimator
 from input_gen.training.model import Model
 from input_gen.training.predict import predict
 from input_gen.training.train_eval import train_eval
 
 _EXAMPLES = 11
 _STEPS = 3
+_ODD_BATCH = 23  # Hardly a layer has this width.
+_PRODUCTS = {
+    "MatMul": 2,
+    "BatchMatMulV2": 2,
+    "Einsum": 2,
+    "Mul": 3,
+    "Sub": 3,
+    "SquaredDifference": 3,
+}
+"""The ops that compare vectors, each with the axes that its result then has at least."""
 
 
 def check_model(model: Model) -> None:
@@ -22,14 +35,17 @@ def check_model(model: Model) -> None:
 
     Raises:
         AssertionError: If the loss is not finite, training changes no weight, a metric depends on
-            how the examples are batched, or there is not one prediction for each example.
+            how the examples are batched, or there is not one prediction for each example. A model
+            with in-batch negatives multiplies each example's vector with every other's. Its
+            metrics may depend on the batch, but not on its padding.
     """
 
     def data(batch_size: int, remainder: str = "keep") -> RandomInputGenerator:
         return RandomInputGenerator(size=_EXAMPLES, batch_size=batch_size, remainder=remainder)
 
     with tempfile.TemporaryDirectory() as folder:
-        batchings = {"whole": data(_EXAMPLES), "padded": data(4, "pad")}
+        size = 4 if _has_in_batch_negatives(model, data(_ODD_BATCH)) else _EXAMPLES
+        batchings = {"plain": data(size), "padded": data(4, "pad")}
         results = train_eval(
             model, data(4), batchings, model_dir=folder, max_steps=_STEPS, device="cpu"
         )
@@ -44,17 +60,35 @@ def check_model(model: Model) -> None:
             np.any(first.get_tensor(name) != last.get_tensor(name)) for name in weights
         )
 
-    whole = results["whole"]
+    whole = results["plain"]
     padded = results["padded"]
     if not np.isfinite(whole["loss"]):
         raise AssertionError(f"The loss is {whole['loss']}.")
     if not has_learnt:
         raise AssertionError("Training changes no weight.")
+    plain = "one batch" if size == _EXAMPLES else "batches without padding"
     for name, value in whole.items():
         if not np.allclose(value, padded[name], rtol=1e-3, atol=1e-5, equal_nan=True):
             raise AssertionError(
-                f"{name!r} is {value} in one batch and {padded[name]} in several padded ones. Each "
+                f"{name!r} is {value} in {plain} and {padded[name]} in several padded ones. Each "
                 "example's value must depend on that example alone."
             )
     if len(predictions) != _EXAMPLES:
         raise AssertionError(f"{_EXAMPLES} examples give {len(predictions)} predictions.")
+
+
+def _has_in_batch_negatives(model: Model, data: RandomInputGenerator) -> bool:
+    """A loss that broadcasts by mistake also pairs all examples, but only their single numbers."""
+    load_estimator()
+    with tf.Graph().as_default() as graph:
+        batches = data.for_model(model).create_dataset(TRAIN)
+        features, labels = as_pair(
+            tf.compat.v1.data.make_initializable_iterator(batches).get_next()
+        )
+        model.model_fn(features, labels, EVAL)
+    products = (op for op in graph.get_operations() if op.type in _PRODUCTS)
+    shapes = ((op.type, op.outputs[0].shape) for op in products)
+    return any(
+        (shape.rank or 0) >= _PRODUCTS[kind] and shape.as_list().count(_ODD_BATCH) > 1
+        for kind, shape in shapes
+    )

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
+from input_gen.engine.columns.stacks import column_specs
 from input_gen.engine.columns.unbatching import parts_of
 from input_gen.engine.columns.varying import Varying
 from input_gen.engine.steps.examples import unseen_key
@@ -17,10 +18,20 @@ from input_gen.lazy import tf
 from input_gen.modes import PREDICT
 from input_gen.specs.feature_spec import DENSE, SPARSE, FeatureSpec, default_value, example_shape
 from input_gen.specs.hidden import UNSEEN, with_hidden
-from input_gen.specs.schema import FEATURES, NULL, SHAPE, Columns, Schema, beside, stored_name
+from input_gen.specs.schema import (
+    FEATURES,
+    NULL,
+    SHAPE,
+    Columns,
+    Schema,
+    Specs,
+    beside,
+    stored_name,
+)
 from input_gen.tf.columns import ops as graph_ops
 from input_gen.tf.columns.collate import collate, uncollated, with_modest_padding
 from input_gen.tf.columns.layouts import blank, row_count
+from input_gen.tf.dependencies import sources_of, tensors_in
 from input_gen.tf.graphs import calls_python
 from input_gen.tf.preprocess import Preprocessor, preprocess
 from input_gen.tf.records.graph_parser import Parser
@@ -42,6 +53,7 @@ class Requests:
         null_marks: What can be fed beside those, for the specs with `keep_null`.
         rows: A number for each request that either gives.
         features: What the model gets of those.
+        stages: The columns as they are received, and as the transforms leave them.
     """
 
     specs: Any
@@ -50,6 +62,24 @@ class Requests:
     null_marks: dict[str, tf.Tensor]
     rows: tf.Tensor
     features: Any
+    stages: tuple[Columns, Columns]
+
+    def needed_for(self, outputs: Any) -> Needed:
+        received, transformed = self.stages
+        sources = sources_of(outputs, [self.rows, *tensors_in(received)])
+
+        def among(columns: Columns) -> frozenset[str]:
+            used = (k for k, x in columns.items() if any(t.name in sources for t in tensors_in(x)))
+            return frozenset(key.partition("#")[0] for key in used)
+
+        return Needed(among(received), among(transformed))
+
+
+class Needed(NamedTuple):
+    """The keys of the columns that some outputs are computed from, at each of the `stages`."""
+
+    received: frozenset[str]
+    transformed: frozenset[str]
 
 
 def receive(
@@ -57,8 +87,12 @@ def receive(
     transforms: StepList,
     steps: Sequence[Preprocessor],
     weight_key: str | None,
+    needed: Needed | None = None,
 ) -> Requests:
-    """Builds them in the default graph. A request needs no example weight: that is 1."""
+    """Builds them in the default graph. A request needs no example weight: that is 1.
+
+    With `needed`, a request holds only those features, and the others are blank.
+    """
     weight = feature_spec.get(weight_key) if isinstance(feature_spec, Mapping) else None
     if weight:
         feature_spec = {key: x for key, x in feature_spec.items() if key != weight_key}
@@ -67,13 +101,20 @@ def receive(
     copies = hidden_copies(by_name(schema), transforms)
     if isinstance(schema.features, Mapping):
         schema = schema.map(lambda key, x: copies.get(stored_name(schema.paths[key]), x))
+    asked = schema
+    if needed:
+        asked = Schema.from_leaves(
+            {schema.paths[x]: schema.specs[x] for x in sorted(needed.received)}
+        )
     take = _unpadded if any(step.reshapes for step in transforms) else _collated
-    examples, columns, tensors = take(schema)
-    marks = {name: tensors.pop(name) for name in _null_marks(schema)}
-    first = columns[next(iter(schema.specs))]
-    count = row_count(first.leaves if isinstance(first, Varying) else first)
+    examples, columns, tensors = take(asked)
+    marks = {name: tensors.pop(name) for name in _null_marks(asked)}
+    received = dict(columns)
+    first = columns[next(iter(asked.specs))]
+    rows = tf.zeros([row_count(first.leaves if isinstance(first, Varying) else first)], tf.int64)
+    count = row_count(rows)
+    columns |= _blanks(schema.specs, asked.specs, count)
     whole = _with_hidden_copies(visible, schema, columns)
-    rows = tf.zeros([count], tf.int64)
     if weight:
         whole = Schema({**whole.features, str(weight_key): weight})
         columns[f"{FEATURES}/{weight_key}"] = tf.ones([count, *weight.shape], weight.dtype)
@@ -81,16 +122,34 @@ def receive(
         # Every request has the same seed, so that none depends on its place in a batch.
         found = transforms.applied(graph_ops, whole, columns, rows, rows)[-1]
         specs = found.schema.specs
-        features, _ = found.schema.nest(collate(with_modest_padding(found.columns, specs), specs))
+        made = found.columns
+        if needed:  # So no Join looks up a blank key, even if preprocessing is given its columns.
+            made = made | _blanks(specs, needed.transformed, count)
+        features, _ = found.schema.nest(collate(with_modest_padding(made, specs), specs))
         features, _ = preprocess(steps, features, None, PREDICT, tf.zeros([2], tf.int64))
     return Requests(
-        specs=schema.features,
+        specs=asked.features,
         examples=examples,
         tensors=tensors,
         null_marks=marks,
         rows=rows,
         features=features,
+        stages=(received, made),
     )
+
+
+def _blanks(specs: Specs, others: Collection[str], count: tf.Tensor) -> Columns:
+    """Columns of zeros and empty lists for these specs, but for the `others`."""
+    wanted = column_specs({key: spec for key, spec in specs.items() if key not in others})
+    columns: Columns = {}
+    for key, spec in wanted.items():
+        shape = example_shape(spec)
+        if None in shape:
+            sizes = tf.constant([[size or 0 for size in shape]], tf.int64)
+            columns[key] = Varying(tf.zeros([0], spec.dtype), tf.repeat(sizes, count, axis=0))
+        else:
+            columns[key] = tf.zeros([count, *shape], spec.dtype)
+    return columns
 
 
 def _with_hidden_copies(visible: Schema, marked: Schema, columns: Columns) -> Schema:

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from input_gen.compat.internals import saved_name
 from input_gen.modes import TRAIN
-from input_gen.training.variables import copies_of
+from input_gen.training.variables import copies_of, own_optimizer_of
 
 _v1 = tf.compat.v1
 _SUFFIX = "ExponentialMovingAverage"  # As in `tf.train`, so that tools for those find them.
@@ -19,7 +19,8 @@ def with_averages(spec: Any, decay: float, config: Any) -> Any:
             return spec._replace(scaffold_fn=lambda: _v1.train.Scaffold(saver=_saver_of_averages()))
         scaffold = _v1.train.Scaffold(saver=_saver_of_averages(), copy_from_scaffold=spec.scaffold)
         return spec._replace(scaffold=scaffold)
-    _require_saved_averages(getattr(config, "model_dir", None))
+    if _averaged():
+        _require_saved_averages(getattr(config, "model_dir", None))
     pairs: list[tuple[tf.Variable, tf.Variable]] = []
 
     def move(average: tf.Variable, weight: tf.Variable) -> Any:
@@ -27,13 +28,17 @@ def with_averages(spec: Any, decay: float, config: Any) -> Any:
 
     def update(strategy: Any, train_op: Any) -> tf.Operation:
         slots = _Slots()
-        pairs.extend((slots.beside(x), x) for x in _v1.trainable_variables())
+        pairs.extend((slots.beside(x), x) for x in _averaged())
         with tf.control_dependencies(strategy.experimental_local_results(train_op)):
             moves = [strategy.extended.update(a, move, (x,), group=False) for a, x in pairs]
-        return tf.group(tf.nest.flatten(moves))
+            return tf.group(tf.nest.flatten(moves))
 
     train_op = tf.distribute.get_replica_context().merge_call(update, (spec.train_op,))
     return spec._replace(train_op=train_op, training_hooks=(*spec.training_hooks, _Start(pairs)))
+
+
+def _averaged() -> list[tf.Variable]:
+    return [x for x in _v1.trainable_variables() if not own_optimizer_of(x)]
 
 
 class _Slots(tf.compat.v1.train.Optimizer):
@@ -65,7 +70,7 @@ class _Start(tf.compat.v1.train.SessionRunHook):
 
 def _saver_of_averages() -> Any:
     """It restores each weight from its average."""
-    averaged = {id(x) for x in _v1.trainable_variables()}
+    averaged = {id(x) for x in _averaged()}
     saved: dict[str, Any] = {}
     for variable in _v1.global_variables():
         name, is_slice = saved_name(variable)

@@ -13,12 +13,16 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from input_gen.errors import DataError, unknown
-from input_gen.io.storage import read_document, write_document, write_text
+from input_gen.io import filesystems
+from input_gen.io.storage import read_document, write_document
 from input_gen.lazy import tf
+from input_gen.tf.resuming.checkpoints import latest_step
 from input_gen.tf.resuming.history import read_history
+from input_gen.training import checkpoint_files
+from input_gen.training.directions import worsening
 from input_gen.training.locks import waiting_for
 
-_FILE = "best.json"
+FILE = "best.json"
 _FOLDER = "best"
 _CANDIDATE = ".candidate"
 _FORMAT = ("best checkpoint", 1)
@@ -66,7 +70,9 @@ class Judge:
         """`evaluate` measures the kept checkpoint again, if its value is of another kind."""
         step = int(metrics["global_step"])
         value = self._value_in(metrics)
-        with waiting_for(self.model_dir, _FILE):
+        with waiting_for(self.model_dir, FILE):
+            if step > latest_step(self.model_dir):  # A gate has rejected it meanwhile.
+                return
             before = _read(self.model_dir)
             record = self._current()
             if before and before.basis != record.basis and before.step not in (None, step):
@@ -75,7 +81,9 @@ class Judge:
             record = self._with(record, step, value)
             is_new = record.step == step and not (before and before.step == step)
             if is_new:
-                _copy(checkpoint, _kept(self.model_dir, step))
+                checkpoint_files.copy_into(
+                    checkpoint, *posixpath.split(_kept(self.model_dir, step))
+                )
             write_document(_path(self.model_dir), *_FORMAT, dataclasses.asdict(record))
             if is_new:
                 _keep_only(_kept(self.model_dir, step))
@@ -99,10 +107,9 @@ class Judge:
         """A copy, which stays while a trainer replaces the original with newer ones."""
         folder = posixpath.join(self.model_dir, _FOLDER, _CANDIDATE)
         try:
-            _copy(checkpoint, copy := posixpath.join(folder, posixpath.basename(checkpoint)))
-            yield copy
+            yield checkpoint_files.copy_into(checkpoint, folder)
         finally:
-            tf.io.gfile.rmtree(folder)
+            filesystems.remove(folder)
 
     def _current(self) -> _Record:
         """The stored record, or an empty one if that compares by something else."""
@@ -123,11 +130,7 @@ class Judge:
         return dataclasses.replace(record, evaluated_steps=steps)
 
     def _beats(self, value: float, other: float) -> bool:
-        if self.higher_is_better is None:
-            return abs(value - 1) < abs(other - 1)
-        if self.higher_is_better:
-            return value > other
-        return value < other
+        return worsening(other, value, self.higher_is_better) < 0
 
     def _value_in(self, metrics: Metrics) -> float:
         self.require_known_metric(set(metrics))
@@ -155,8 +158,15 @@ def best_checkpoint(model_dir: str) -> str:
     return _kept(model_dir, record.step)
 
 
+def files_in(model_dir: str) -> list[str]:
+    """The paths within a model folder that may hold its best checkpoint."""
+    folder = posixpath.join(model_dir, _FOLDER)
+    names = filesystems.names_in(folder) if filesystems.is_folder(folder) else []
+    return [FILE, *(f"{_FOLDER}/{name}" for name in names if not name.startswith("."))]
+
+
 def _path(model_dir: str) -> str:
-    return posixpath.join(model_dir, _FILE)
+    return posixpath.join(model_dir, FILE)
 
 
 def _kept(model_dir: str, step: int | None) -> str:
@@ -173,17 +183,10 @@ def _read(model_dir: str) -> _Record | None:
         raise DataError(f"{path} lacks {error}. Restore it, or delete it to start anew.") from None
 
 
-def _copy(checkpoint: str, target: str) -> None:
-    tf.io.gfile.makedirs(posixpath.dirname(target))
-    for path in [*tf.io.gfile.glob(f"{checkpoint}.data-*-of-?????"), f"{checkpoint}.index"]:
-        suffix = "." + path.rpartition(".")[2]
-        tf.io.gfile.copy(path, target + suffix, overwrite=True)
-
-
 def _keep_only(checkpoint: str) -> None:
     """Also makes it the folder's latest, which is what `warm_start_from` looks for."""
     folder, name = posixpath.split(checkpoint)
-    write_text(posixpath.join(folder, "checkpoint"), f'model_checkpoint_path: "{name}"\n')
+    checkpoint_files.name_as_latest(checkpoint)
     for each in tf.io.gfile.listdir(folder):
         if each.startswith("model.ckpt-") and not each.startswith(f"{name}."):
             tf.io.gfile.remove(posixpath.join(folder, each))

@@ -29,6 +29,10 @@ _ROWS_AT_A_TIME = 2**16
 _SMALLEST_SHARE = 1e-7
 _AGREEMENT = 1e-3
 _AREAS = ("auc", "auc_precision_recall")
+_OF_A_TASK = (
+    *(*_AREAS, CALIBRATION, CALIBRATION_ERROR, "accuracy", "precision", "recall", "log_loss"),
+    *("label/mean", "prediction/mean", "mae", "rmse"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,9 +71,16 @@ class _Slice:
 
 
 class Breakdown:
-    """It serves one graph."""
+    """It serves one graph, and one score in that.
 
-    def __init__(self, keys: Keys, time_units: Mapping[str, str | None]) -> None:
+    Args:
+        is_a_task: Whether the score is one of several. It then reports the usual metrics too.
+    """
+
+    def __init__(
+        self, keys: Keys, time_units: Mapping[str, str | None], *, is_a_task: bool = False
+    ) -> None:
+        self._is_a_task = is_a_task
         self._time_units = time_units
         self._keys = keys
         self._lock = threading.Lock()
@@ -77,6 +88,7 @@ class Breakdown:
         self._waiting: list[dict[str, np.ndarray]] = []
         self._rows = 0
         self._are_binary = True
+        self._are_shares = True
         self._slices = {"": _Slice()}
         self._groups = Groups()
         self.names: set[str] = set()
@@ -85,8 +97,10 @@ class Breakdown:
         """The op that takes a batch in, unless there is nothing to measure."""
         has_scores = scored.labels is not None and scored.scores is not None
         self._kind = scored.kind if has_scores else ""
-        if not self._keys.names and self._kind != "probability":
+        if not (self._keys.names or self._is_a_task or self._kind == "probability"):
             return None
+        if self._is_a_task and self._kind == "class":
+            self._keys = dataclasses.replace(self._keys, group_by=None)
         if self._keys.group_by and self._kind == "class":
             raise SpecError(
                 "group_by ranks examples by one score each, but this model predicts one of several "
@@ -96,11 +110,15 @@ class Breakdown:
         if not (has_scores or (scored.vectors and not self._keys.group_by)):
             raise SpecError(
                 "group_by and slice_by need one label of numbers, and one score for each example. "
-                "Have the model predict it as 'logistic' or 'score', in evaluation too."
+                "Have the model predict it as 'logistic' or 'score', or under its label's name, in "
+                "evaluation too."
             )
         self.names = {GROUP_AUC, NDCG} if self._keys.group_by else set()
         self.names |= {CALIBRATION, CALIBRATION_ERROR} if self._kind == "probability" else set()
         self.names |= {"auc"} if self._keys.names and self._kind not in ("", "class") else set()
+        if self._is_a_task:
+            self.names |= {"accuracy"} if self._kind == "class" else set(_OF_A_TASK)
+        columns = {name: scored.beside(x) for name, x in _keys_among(columns, self._keys).items()}
         tensors = {"weight": scored.weights, "mask": scored.mask}
         tensors |= {"label": scored.labels, "score": scored.scores} if has_scores else {}
         for name, vector in scored.vectors.items() if self._keys.slice_by else ():
@@ -129,6 +147,11 @@ class Breakdown:
             for metrics, value in zip(found, values.tolist(), strict=True):
                 metrics[name] = value
         whole, *sliced = found
+        slices = sorted(zip(list(self._slices)[1:], sliced, strict=True), key=lambda each: each[0])
+        if self._is_a_task:
+            names = sorted(self.names & whole.keys())
+            of_slices = {f"{name}/{where}": x[name] for where, x in slices for name in names}
+            return {name: whole[name] for name in names} | of_slices
         added = {name: whole.get(name, math.nan) for name in self.names - own.keys()}
         added = {name: x for name, x in added.items() if name != "auc" or self._are_binary}
         losses = {name: whole.pop(name) for name in list(whole) if name.startswith("loss ")}
@@ -142,17 +165,28 @@ class Breakdown:
             for name, x in losses.items()
             if "loss" not in meant and _agree(x, own["loss"])
         }
-        slices = sorted(zip(list(self._slices)[1:], sliced, strict=True), key=lambda each: each[0])
         return added | {
             f"{name}/{where}": x[key] for where, x in slices for key, name in meant.items()
         }
 
     def curve(self) -> bytes | None:
         whole = self._slices[""]
-        has_one = self._kind == "probability" and whole.sums["weight"] > 0
+        has_one = self._has_probabilities and whole.sums["weight"] > 0
         if has_one:
             return whole.calibration.curve()
         return None
+
+    @property
+    def _has_probabilities(self) -> bool:
+        """So far."""
+        if self._kind == "either":
+            return self._are_binary and self._are_shares
+        return self._kind == "probability"
+
+    @property
+    def _has_areas(self) -> bool:
+        is_wanted = bool(self._keys.names) or self._is_a_task
+        return is_wanted and self._kind not in ("", "class") and self._are_binary
 
     def _add(self, batch: dict[str, np.ndarray]) -> None:
         for name in self._keys.slice_by:
@@ -177,6 +211,9 @@ class Breakdown:
         self._waiting = []
         self._rows = 0
         self._are_binary &= "label" in rows and bool(np.isin(rows["label"], (0, 1)).all())
+        self._are_shares &= (
+            "score" in rows and not ((rows["score"] < 0) | (rows["score"] > 1)).any()
+        )
         self._count("", rows)
         for name in self._keys.slice_by:
             places = collections.defaultdict(list)
@@ -197,9 +234,9 @@ class Breakdown:
         vectors = {key[1:]: x for key, x in rows.items() if key.startswith("=")}
         for name, values in (self._usual_vectors(rows) | vectors | {"weight": 1}).items():
             own.sums[name] += float(np.where(weights > 0, values * weights, 0).sum())
-        if self._kind == "probability":
+        if self._has_probabilities:
             own.calibration.add(rows["label"], rows["score"], weights)
-        if self._keys.names and self._kind in ("probability", "number") and self._are_binary:
+        if self._has_areas:
             own.tally.add(rows["label"] > 0, rows["score"], weights)
         if self._keys.group_by:
             grouped = np.empty(len(weights), ROW)
@@ -209,18 +246,17 @@ class Breakdown:
             self._groups.add(grouped)
 
     def _usual_vectors(self, rows: Mapping[str, np.ndarray]) -> dict[str, Any]:
-        if not (self._kind and self._keys.slice_by):
+        if not (self._kind and (self._keys.slice_by or self._is_a_task)):
             return {}
         labels = rows["label"]
         scores = rows["score"]
         if self._kind == "class":
             return {"accuracy": scores == labels}
         found = {"label/mean": labels, "prediction/mean": scores}
-        if self._kind == "number":
-            return found | {
-                "loss of squares": np.square(scores - labels),
-                "mae": np.abs(scores - labels),
-            }
+        if self._kind != "probability":
+            found |= {"loss of squares": np.square(scores - labels), "mae": np.abs(scores - labels)}
+        if not self._has_probabilities:
+            return found
         likelihood = np.maximum(np.where(labels > 0, scores, 1 - scores), _SMALLEST_SHARE)
         is_called = scores > 0.5
         return found | {
@@ -236,23 +272,27 @@ class Breakdown:
         found = {name: total / weight if weight else math.nan for name, total in sums.items()}
         if "loss of squares" in found:
             found["rmse"] = math.sqrt(found["loss of squares"])
+        if "loss of odds" in found and not self._has_probabilities:  # A later row has shown that.
+            del found["loss of odds"], found["accuracy"]
+        if "loss of odds" in found and self._is_a_task:
+            found["log_loss"] = found["loss of odds"]
         if "loss of odds" in found:
             positives = sums["label/mean"]
             found["precision"], found["recall"] = (
                 hit / x if x else 0.0 for x in (called, positives)
             )
             found["accuracy_baseline"] = max(found["label/mean"], 1 - found["label/mean"])
-        if self._kind == "probability":
+        if self._has_probabilities:
             found |= own.calibration.results()
-        if self._keys.names and self._kind in ("probability", "number") and self._are_binary:
-            found |= dict(
-                zip(
-                    _AREAS,
-                    map(float, (own.tally.auc(), own.tally.average_precision())),
-                    strict=True,
-                )
-            )
+        if self._has_areas:
+            found["auc"] = float(own.tally.auc())
+            found["auc_precision_recall"] = float(own.tally.average_precision())
         return found | {EXAMPLES: own.examples}
+
+
+def _keys_among(columns: Mapping[str, Any], keys: Keys) -> dict[str, Any]:
+    names = [*keys.names, *(f"{name}_is_null" for name in keys.names)]
+    return {name: columns[name] for name in names if name in columns}
 
 
 def _agree(value: float, other: Any) -> bool:

@@ -82,7 +82,7 @@ def with_checked_side_tables(generator: InputGenerator, model_dir: str) -> Input
             }
             own = Contract(schema=contract.schema, inferred=[], preparation=None, profiles=profiles)
             sample = sample_of(table, PREDICT)
-            for breach in breaches(table, PREDICT, sample, own, {}, frozenset([join.table_key])):
+            for breach in breaches(table, PREDICT, sample, own, {}, frozenset(join.table_keys)):
                 raise DataError(f"The side table of {join}: {breach.message}")
     return generator
 

@@ -15,16 +15,20 @@ from input_gen.modes import EVAL
 from input_gen.opening import open_input
 from input_gen.specs.expected import with_a_default
 from input_gen.specs.hidden import PASSED, without_hidden
+from input_gen.tf.columns.layouts import gather_rows
 from input_gen.tf.equality import comparing_values
 from input_gen.training import inputs, run_folder
-from input_gen.training.breakdown import Breakdown, Keys
+from input_gen.training.breakdown import Keys
 from input_gen.training.contract.labels import Declared
 from input_gen.training.devices import Estimators
 from input_gen.training.estimator import internals
+from input_gen.training.lists import with_group_sizes
 from input_gen.training.metrics import AVERAGE_LOSS
 from input_gen.training.model_fns import ModelFn, call_model_fn
 from input_gen.training.passthrough import stored_specs
-from input_gen.training.scores import Scored, publishing
+from input_gen.training.scores import publishing, scores_of
+from input_gen.training.tasks import Breakdowns
+from input_gen.transforms.group import GROUP_SIZE
 
 Results = dict[str, dict[str, Any]]
 _UPDATE = "breakdown"
@@ -45,17 +49,27 @@ class Evaluation:
         if keys.names and estimators.device == "tpu":
             raise ValueError("group_by and slice_by do not work on a TPU. Evaluate on a CPU.")
         self._estimators = estimators
-        self._steps = steps
-        self._keys = keys
+        self.steps = steps
+        self.keys = keys
         self._head = head
-        self._inputs = {name: _with_columns(x, keys.names) for name, x in named.items()}
+        self._inputs = {name: self.with_columns(x) for name, x in named.items()}
         self._input_fns = {name: inputs.input_fn_of(x, EVAL) for name, x in self._inputs.items()}
 
     def of_all(self, checkpoint: str) -> Results:
         return {name: self._evaluate(name, checkpoint) for name in self._inputs}
 
-    def of_first(self, checkpoint: str) -> dict[str, Any]:
-        return self._evaluate(self._first, checkpoint)
+    def of_first(self, checkpoint: str, name: str | None = None) -> dict[str, Any]:
+        """`name` is for TensorBoard, if the results are not to join that input's own."""
+        return self._evaluate(self._first, checkpoint, name)
+
+    def on(self, named: Mapping[str, inputs.Input]) -> "Evaluation":
+        return Evaluation(self._estimators, named, None, self.keys, self._head)
+
+    def with_columns(self, source: Any) -> Any:
+        """A generator that also passes what the metrics need, and the model does not see."""
+        if not isinstance(source, InputGenerator) or binding_of(source).passed:
+            return source
+        return with_group_sizes(_with_columns(source, self.keys.names), EVAL)[0]
 
     def first_input_facts(self) -> list[Any]:
         """Its results can be compared with those of another run only if these are the same."""
@@ -65,7 +79,7 @@ class Evaluation:
             found = open_input(source, EVAL).source
             steps = ", ".join(filter(None, map(repr, found.origin.made_by)))
             data = of_values(found.fingerprint(), steps) if steps else found.fingerprint()
-        return [data, self._steps]
+        return [data, self.steps]
 
     def metric_names(self) -> set[str]:
         """Builds the first input's graph, and runs nothing."""
@@ -75,11 +89,11 @@ class Evaluation:
 
         def naming(features: Any, labels: Any, mode: str, params: Any, config: Any) -> Any:
             spec = call_model_fn(model_fn, features, labels, mode, params, config)
-            names.update(spec.eval_metric_ops, breakdown.names)
+            names.update(spec.eval_metric_ops, breakdowns.names())
             raise Built
 
         names = {"loss", "global_step"}
-        (model_fn, breakdown) = self._measuring(self._first)
+        model_fn, breakdowns = self._measuring(self._first)
         with contextlib.suppress(Built):
             estimator = dataclasses.replace(self._estimators, model_fn=naming).local()
             estimator.evaluate(self._input_fns[self._first])
@@ -89,11 +103,13 @@ class Evaluation:
     def _first(self) -> str:
         return next(iter(self._inputs))
 
-    def _evaluate(self, name: str, checkpoint: str) -> dict[str, Any]:
+    def _evaluate(self, name: str, checkpoint: str, shown_as: str | None = None) -> dict[str, Any]:
         source = self._inputs[name]
-        steps = self._steps
-        folder = None if name == "eval" else name
-        model_fn, breakdown = self._measuring(name)
+        steps = self.steps
+        folder = shown_as or name
+        if folder == "eval":
+            folder = ""
+        model_fn, breakdowns = self._measuring(name)
         estimator = dataclasses.replace(self._estimators, model_fn=model_fn).local()
         if self._estimators.device == "tpu" and isinstance(source, InputGenerator):
             estimator = self._estimators.on_tpu(source.batch_size)
@@ -105,38 +121,41 @@ class Evaluation:
         own = run_folder.as_plain(found)
         if self._estimators.device == "tpu" and "auc" in own:
             _log.warning("On a TPU, auc is an estimate from thresholds. On a CPU it is exact.")
-        added = breakdown.results(own)
-        _write_summaries(estimator.eval_dir(folder), own["global_step"], added, breakdown.curve())
+        added = breakdowns.results(own)
+        _write_summaries(estimator.eval_dir(folder), own["global_step"], added, breakdowns.curves())
         return dict(sorted((own | added).items()))
 
-    def _measuring(self, name: str) -> tuple[ModelFn, Breakdown]:
-        """The model, with each batch's scores also given to a new `Breakdown`."""
+    def _measuring(self, name: str) -> tuple[ModelFn, Breakdowns]:
+        """The model, with each batch's scores also given to new `Breakdowns`."""
         source = self._inputs[name]
         passed = binding_of(source).passed if isinstance(source, InputGenerator) else {}
-        breakdown = Breakdown(self._keys, {key: x.time_unit for key, x in passed.items()})
+        breakdowns = Breakdowns(self.keys, {key: x.time_unit for key, x in passed.items()})
 
         def model_fn(features: Any, labels: Any, mode: str, params: Any, config: Any) -> Any:
             own, hidden = without_hidden(features)
-            columns = hidden.get(PASSED) or (own if isinstance(own, Mapping) else {})
-            for key in (key for key in self._keys.names if key not in columns):
+            columns = dict(hidden.get(PASSED) or (own if isinstance(own, Mapping) else {}))
+            for key in (key for key in self.keys.names if key not in columns):
                 raise SpecError(unknown("column to group or slice by", key, columns))
             with publishing() as facts:
                 spec = call_model_fn(self._estimators.model_fn, own, labels, mode, params, config)
+            if "rows" in facts:  # The model has left the padding out.
+                own, columns = gather_rows((own, columns), facts["rows"])
+            sizes = columns.pop(GROUP_SIZE, None)
             with comparing_values():
-                scored = Scored.of(own, labels, spec.predictions, facts, self._head)
-            update = breakdown.update(scored, columns)
+                scored = scores_of(own, labels, spec.predictions, facts, self._head, sizes)
+            update = breakdowns.update(scored, columns)
             if update is None:
                 return spec
             # An Estimator reports nothing for an empty string.
             added = {_UPDATE: (tf.constant(b""), update)}
             return spec._replace(eval_metric_ops={**spec.eval_metric_ops, **added})
 
-        return model_fn, breakdown
+        return model_fn, breakdowns
 
 
-def _with_columns(source: inputs.Input, names: Sequence[str]) -> inputs.Input:
+def _with_columns(source: InputGenerator, names: Sequence[str]) -> InputGenerator:
     """A generator reads these stored or joined columns too, which the model does not see."""
-    if not (names and isinstance(source, InputGenerator)):
+    if not names:
         return source
     joined = {
         name: x for name, x in transform_options(source).joined(EVAL).items() if name in names
@@ -151,12 +170,14 @@ def _with_columns(source: inputs.Input, names: Sequence[str]) -> inputs.Input:
     return derived(source, passed=specs)
 
 
-def _write_summaries(folder: str, step: int, values: Mapping[str, Any], png: bytes | None) -> None:
+def _write_summaries(
+    folder: str, step: int, values: Mapping[str, Any], curves: Mapping[str, bytes]
+) -> None:
     summary = tf.compat.v1.Summary()
     for name, value in values.items():
         summary.value.add(tag=name, simple_value=value)
-    if png:
-        summary.value.add(tag="calibration_curve").image.encoded_image_string = png
+    for name, png in curves.items():
+        summary.value.add(tag=name).image.encoded_image_string = png
     if summary.value:
         writer = tf.compat.v1.summary.FileWriterCache.get(folder)
         writer.add_summary(summary, step)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import logging
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from input_gen.binding import transform_options, weight_key_of
-from input_gen.errors import listing
+from input_gen.errors import SpecError, listing, unknown
 from input_gen.generator import InputGenerator
 from input_gen.io.storage import PathLike, as_path, staging_folder
 from input_gen.lazy import tf
@@ -16,16 +16,19 @@ from input_gen.modes import PREDICT
 from input_gen.opening import preprocessors_of, python_before_requests, request_specs, transforms_of
 from input_gen.specs.files import load_specs, save_specs
 from input_gen.specs.schema import flatten_pair, stored_name
+from input_gen.tf.dependencies import sources_of, tensors_in
 from input_gen.tf.graphs import cpu_session
+from input_gen.tf.held_arrays import HeldArrays
 from input_gen.tf.preprocess import Preprocessor
 from input_gen.tf.row_checks import require_an_answer_for_each
-from input_gen.tf.serving import Requests, receive, refuse_python, vocabularies_as_assets
+from input_gen.tf.serving import Needed, Requests, receive, refuse_python, vocabularies_as_assets
 from input_gen.training import contracts, inputs, run_folder
 from input_gen.training.contract.contract import CONTRACT
 from input_gen.training.devices import Estimators
 from input_gen.training.metrics import with_counts
 from input_gen.training.model import Model
 from input_gen.training.model_fns import as_named
+from input_gen.training.periods.periods import served_folder
 from input_gen.transforms.options import TransformOptions
 
 _EXTRAS = "assets.extra"
@@ -41,6 +44,7 @@ def export(
     export_dir: PathLike,
     params: Mapping[str, Any] | None = None,
     checkpoint: PathLike = "latest",
+    outputs: str | Sequence[str] | None = None,
 ) -> str:
     """Exports a checkpoint as a SavedModel that needs only TensorFlow to load.
 
@@ -62,11 +66,14 @@ def export(
         export_dir: The folder to write, which must not exist yet.
         params: The `params` to pass to a `model_fn`.
         checkpoint: `"latest"`, `"best"`, or the path of a checkpoint.
+        outputs: The names of the predictions to export, such as one tower's; by default all.
+            Requests then need only the features that those depend on, and the model's own
+            signatures are left out.
 
     Returns:
         The path of `export_dir`.
     """
-    model_dir = inputs.folder_of(model, model_dir)
+    model_dir = served_folder(inputs.folder_of(model, model_dir))
     export_dir = as_path(export_dir)
     checkpoint = run_folder.require_checkpoint(model_dir, checkpoint)
     if tf.io.gfile.exists(export_dir):
@@ -100,14 +107,31 @@ def export(
         with_counts(inputs.model_fn_of(model)), model_dir, params=dict(params or {})
     ).local()
 
-    with tf.Graph().as_default() as graph, staging_folder(export_dir) as staging:
+    def build(needed: Needed | None) -> tuple[Requests, Any, HeldArrays]:
         tf.compat.v1.train.create_global_step()
-        requests = receive(specs, transforms, steps, weight_key_of(model))
+        side_tables = HeldArrays()
+        with side_tables.collecting():
+            requests = receive(specs, transforms, steps, weight_key_of(model), needed)
         with vocabularies_as_assets():
             spec = estimator.model_fn(requests.features, None, PREDICT, estimator.config)
-        signatures = _signatures(requests, spec)
+        return requests, spec, side_tables
+
+    needed = None
+    if outputs is not None:
+        with tf.Graph().as_default():
+            requests, spec, _ = build(None)
+            needed = requests.needed_for(_chosen(spec, outputs))
+        if not needed.received:
+            raise SpecError(
+                f"The outputs {outputs!r} depend on no feature, so nothing is exported."
+            )
+
+    with tf.Graph().as_default() as graph, staging_folder(export_dir) as staging:
+        requests, spec, side_tables = build(needed)
+        signatures = _signatures(requests, spec, outputs)
         with cpu_session(graph) as session:
             _restore(spec.scaffold.saver or tf.compat.v1.train.Saver(), session, checkpoint)
+            side_tables.fill(session, _outputs_of(signatures, graph))
             builder = tf.compat.v1.saved_model.Builder(staging)
             builder.add_meta_graph_and_variables(
                 session,
@@ -128,10 +152,28 @@ def export(
     return export_dir
 
 
-def _signatures(requests: Requests, spec: Any) -> dict[str, Any]:
+def _chosen(spec: Any, names: str | Sequence[str]) -> dict[str, Any]:
+    predictions = as_named(spec.predictions)
+    if isinstance(names, str):
+        names = [names]
+    if not names:
+        raise ValueError(f"outputs is empty. Choose from {listing(predictions)}.")
+    for name in (name for name in names if name not in predictions):
+        raise ValueError(unknown("output", name, map(str, predictions)))
+    return {name: predictions[name] for name in names}
+
+
+def _signatures(requests: Requests, spec: Any, names: str | Sequence[str] | None) -> dict[str, Any]:
     records = {"examples": requests.examples}
     predictions = as_named(spec.predictions)
-    outputs = require_an_answer_for_each(requests.rows, requests.features, predictions)
+    features = requests.features
+    declared = _declared(spec)
+    if names is not None:
+        predictions = _chosen(spec, names)
+        sources = sources_of(predictions, ())
+        features = [x for x in tf.nest.flatten(features) if tensors_in(x)[-1].name in sources]
+        declared = {}
+    outputs = require_an_answer_for_each(requests.rows, features, predictions)
     refuse_python(outputs)
     signatures = {
         _DEFAULT: tf.compat.v1.saved_model.predict_signature_def(records, outputs),
@@ -142,7 +184,6 @@ def _signatures(requests: Requests, spec: Any) -> dict[str, Any]:
         signatures["tensors_with_nulls"] = tf.compat.v1.saved_model.predict_signature_def(
             marked, outputs
         )
-    declared = _declared(spec)
     for name, output in declared.items():
         own = name
         while own in signatures or (own != name and own in declared):
@@ -152,6 +193,11 @@ def _signatures(requests: Requests, spec: Any) -> dict[str, Any]:
         except ValueError as error:  # An Estimator's own export leaves such a one out too.
             _log.warning("The export cannot have the model's signature %r: %s", name, error)
     return signatures
+
+
+def _outputs_of(signatures: Mapping[str, Any], graph: tf.Graph) -> list[Any]:
+    infos = (info for signature in signatures.values() for info in signature.outputs.values())
+    return [tf.compat.v1.saved_model.get_tensor_from_tensor_info(info, graph) for info in infos]
 
 
 def _declared(spec: Any) -> Mapping[str, Any]:
@@ -169,6 +215,7 @@ def _declared(spec: Any) -> Mapping[str, Any]:
 
 def _restore(saver: Any, session: tf.compat.v1.Session, checkpoint: str) -> None:
     if isinstance(saver, tf.compat.v1.train.Saver):
+        saver.build()  # A model's own may have put that off.
         saver.restore(session, checkpoint)
     else:  # A `tf.train.Checkpoint`.
         saver.restore(checkpoint).run_restore_ops(session)

@@ -7,6 +7,7 @@ from typing import Any
 
 from input_gen.lazy import tf
 from input_gen.training.estimator import internals
+from input_gen.training.variables import own_optimizer_of
 
 
 def minimize(optimizer: Any, loss: tf.Tensor, network: Any, *, on_tpu: bool) -> tf.Operation:
@@ -21,9 +22,16 @@ def minimize(optimizer: Any, loss: tf.Tensor, network: Any, *, on_tpu: bool) -> 
         gradients = optimizer.compute_gradients(loss, var_list=variables)
     else:
         gradients = list(zip(tf.gradients(loss, variables), variables, strict=True))
-    return _on_all_cores(optimizer, on_tpu).apply_gradients(
-        gradients, tf.compat.v1.train.get_global_step()
-    )
+    usual = [(x, variable) for x, variable in gradients if not own_optimizer_of(variable)]
+    own = [
+        (x, variable) for x, variable in gradients if own_optimizer_of(variable) and x is not None
+    ]
+    steps = [(own_optimizer_of(variable), [(x, variable)]) for x, variable in own]
+    if not steps or any(x is not None for x, _ in usual):  # A network may be embeddings alone.
+        steps.append((_on_all_cores(optimizer, on_tpu), usual))
+    *others, (last, pairs) = steps
+    advancing = last.apply_gradients(pairs, tf.compat.v1.train.get_global_step())
+    return tf.group(advancing, *(each.apply_gradients(own_pairs) for each, own_pairs in others))
 
 
 def clipping(optimizer: Any, norm: float | None, *, on_tpu: bool = False) -> Any:

@@ -86,8 +86,13 @@ def _divided(
         write_document(posixpath.join(model_dir, HOLDOUT), *_FORMAT, record)
 
     def part(start: float, stop: float) -> InputGenerator:
-        step = SomeValues(start, stop, record["common"])
-        return with_transforms(source, transform_options(source).with_first(step))
+        options = transform_options(source)
+        if options.groups:  # Those are held out whole.
+            group = options.groups[-1]
+            return with_transforms(source, options.replacing(group, group, SomeValues(start, stop)))
+        return with_transforms(
+            source, options.with_first(SomeValues(start, stop, record["common"]))
+        )
 
     return part(share, 1), part(0, share)
 

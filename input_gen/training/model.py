@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import EllipsisType
 from typing import Any
 
@@ -28,6 +28,7 @@ from input_gen.training.model_fns import as_named
 from input_gen.training.networks import losses_and_updates
 from input_gen.training.options import TrainingOptions
 from input_gen.training.scores import publish
+from input_gen.training.variables import with_fits
 
 
 @gin.configurable(module="input_gen")
@@ -59,6 +60,7 @@ class Model(abc.ABC):
     clip_norm: float | None = None
     ema_decay: float | None = None
     reads_after_transforms = False
+    folder_files: Sequence[str] = ()
 
     def __init__(
         self,
@@ -145,7 +147,7 @@ class Model(abc.ABC):
         """
         with comparing_values():
             spec = self._estimator_spec(features, labels, mode, params)
-        return TrainingOptions.of(self).averaged(spec, config)
+        return with_fits(TrainingOptions.of(self).averaged(spec, config), config)
 
     def declare_data(self) -> Declared:
         """Returns what the model knows of its label, so that the contract need not find it out."""
@@ -153,6 +155,8 @@ class Model(abc.ABC):
 
     def for_folder(self, model_dir: str | None, train_input: Any, *, may_write: bool) -> Model:
         """Returns the model as it is in one folder. Override it to keep more there than weights.
+
+        Name those files in the attribute `folder_files`, so that they go back with the weights.
 
         Args:
             model_dir: The model folder, or `None` if the model is only timed.
@@ -201,8 +205,10 @@ class Model(abc.ABC):
         is_padded = isinstance(features, Mapping) and MASK in features
         if is_padded:
             features = {key: value for key, value in features.items() if key != MASK}
-            if mode == TRAIN and not on_tpu:  # Batch norm would count padding in its statistics.
+            # Batch norm would count padding in its statistics, and a loss among its negatives.
+            if mode != PREDICT and not on_tpu:
                 rows = _real_rows(mask)
+                publish(rows=rows)
                 features, mask = gather_rows((features, mask), rows)
                 labels = None if labels is None else gather_rows(labels, rows)
         options = TrainingOptions.of(self)

@@ -31,8 +31,11 @@ from input_gen.tf.row_checks import require_every_row
 from input_gen.training import contracts, inputs, run_folder
 from input_gen.training.contract.checks import DataChecks, as_checks
 from input_gen.training.devices import Estimators, choose_device
+from input_gen.training.lists import is_a_list, rows_of, with_group_sizes
 from input_gen.training.model_fns import as_named, call_model_fn
 from input_gen.training.passthrough import Keys, Passthrough
+from input_gen.training.periods.periods import served_folder
+from input_gen.transforms.group import Group
 
 _log = logging.getLogger("input_gen")
 
@@ -62,9 +65,10 @@ def predict(
         checks: A `DataChecks`, which sets how far the input may differ from the training data.
 
     Yields:
-        A dict of NumPy values for each example.
+        A dict of NumPy values for each example. After a `Group`, a model that predicts lists gives
+        one for each real row.
     """
-    model_dir = inputs.folder_of(model, model_dir)
+    model_dir = served_folder(inputs.folder_of(model, model_dir))
     require_preprocessing(predict_input, model_dir)
     yield from predictions(model, predict_input, model_dir, passthrough, params, checkpoint, checks)
 
@@ -102,6 +106,8 @@ def predictions(
     bound = expecting(bound, checker.check(bound, PREDICT, reports=True))
     copied = Passthrough(passthrough, bound, stored)
     bound = derived(bound, passed=copied.hidden)
+    bound, group = with_group_sizes(bound, PREDICT)
+    listed: set[str] = set()
     opened = open_input(bound, PREDICT).checked()
     flows = flows_from_now(opened.source)
 
@@ -119,6 +125,8 @@ def predictions(
         outputs = as_named(spec.predictions)
         for key in outputs.keys() & set(copied.keys):
             raise SpecError(f"{key!r} cannot be passed through, as a prediction has that name.")
+        if group:
+            listed.update(key for key, x in outputs.items() if is_a_list(x, group))
         named = {**features.get(PASSED, {}), **outputs}.items()
         parts = {(key, part): x for key, each in named for part, x in parts_of(each).items()}
         return spec._replace(predictions=parts)
@@ -127,13 +135,29 @@ def predictions(
     with data_errors():
         options = {"checkpoint_path": checkpoint, "yield_single_examples": False}
         for batch in estimators.local().predict(input_fn, **options):
-            yield from map(copied.completed, _examples(batch))
+            if group:
+                for example in _examples(batch):
+                    yield from _of_a_group(example, group, listed, copied)
+            else:
+                yield from map(copied.completed, _examples(batch))
     for step, taken, given in flows():
         if isinstance(step, Step) and (step.drops or step.is_python) and given < taken:
             _log.warning(
                 "%s dropped %s of %s rows, which have no prediction.",
                 *(step, f"{taken - given:,}", f"{taken:,}"),
             )
+
+
+def _of_a_group(
+    example: dict[str, Any], group: Group, listed: set[str], copied: Passthrough
+) -> list[dict[str, Any]]:
+    """A prediction for each real row, or one for the group if the model predicts no list."""
+    of_rows = listed | (copied.hidden.keys() - set(group.keys_read))
+    rows = list(map(copied.completed, rows_of(example, of_rows)))
+    if listed:
+        return rows
+    lists = {key: [row[key] for row in rows] for key in copied.keys if key not in group.keys_read}
+    return [rows[0] | lists]
 
 
 def _with_optional_weight(specs: Any, key: str | None) -> Any:

@@ -15,7 +15,7 @@ import tensorflow as tf
 from input_gen.binding import binding_of, expecting, weight_key_of
 from input_gen.compat import load_estimator
 from input_gen.engine.known_data import finish_digests, name_of
-from input_gen.errors import DataError
+from input_gen.errors import DataError, unknown
 from input_gen.generator import InputGenerator
 from input_gen.modes import TRAIN
 from input_gen.opening import open_input, pinned, request_specs
@@ -31,6 +31,7 @@ from input_gen.training.contract.labels import Declared
 from input_gen.training.devices import Estimators, session_config
 from input_gen.training.estimator import compiling
 from input_gen.training.evaluation import Evaluation, Results
+from input_gen.training.gate.keeper import Gatekeeper
 from input_gen.training.groups import GROUP_AUC, NDCG
 from input_gen.training.model_fns import ModelFn, call_input_fn, call_model_fn
 from input_gen.training.prefetching import Prefetcher
@@ -54,6 +55,7 @@ class Run:
     Attributes:
         hooks: For each trainer's session.
         judging: With a `best_metric`, the arguments of `Judge` that the user has chosen.
+        gatekeeper: With a `gate`, what applies it.
         keys: The columns to group and to slice the metrics by.
         commit: Writes the files that describe the folder, once there is a new checkpoint.
     """
@@ -67,6 +69,7 @@ class Run:
     eval_every_steps: int | None
     hooks: Sequence[Any]
     judging: dict[str, Any] | None
+    gatekeeper: Gatekeeper | None
     keys: Keys
     declared: Declared
     commit: Callable[[], None]
@@ -81,6 +84,8 @@ class Run:
         self._saved: tuple[str, Results] | None = None
         if self.cluster.job == "evaluator":
             return self._follow_checkpoints()
+        if self.gatekeeper:
+            self.gatekeeper.require_untried(is_chief=self.cluster.is_chief)
         if isinstance(self.train_input, InputGenerator):
             self.train_input = pinned(self.train_input, TRAIN)
         if self.train_input is not None:
@@ -88,6 +93,8 @@ class Run:
         if not self.cluster.is_chief:
             return {}
         results = self._evaluate_and_save()
+        if self.gatekeeper:
+            self.gatekeeper.decide(self._evaluation, next(iter(results.values())))
         if self._judge:
             self._judge.report()
         return results
@@ -101,8 +108,12 @@ class Run:
         if not self.judging:
             return None
         # A folder may hold an AUC from 200 thresholds, which has to be measured again.
-        method = ["every score"] * self.judging["metric"].startswith("auc")
-        method += [str(self.keys.group_by)] * self.judging["metric"].startswith((GROUP_AUC, NDCG))
+        metric = self.keys.unsliced(self.judging["metric"]).rpartition("/")[2]
+        method = []
+        if metric.startswith("auc"):
+            method = ["every score"]
+        elif metric in (GROUP_AUC, NDCG):
+            method = [str(self.keys.group_by)]
         return Judge(
             model_dir=self._model_dir,
             measured_on=self._evaluation.first_input_facts() + method,
@@ -174,11 +185,15 @@ class Run:
         """Builds the eval graph where it may be refused, so that no training goes before that."""
         generators = [x for x in self.eval_inputs.values() if isinstance(x, InputGenerator)]
         models = [binding_of(each).model for each in generators]
-        if self._judge or any(map(weight_key_of, models)) or (self.keys.names and self.eval_inputs):
-            names = self._evaluation.metric_names()
-            # Only an evaluation shows which slices there are.
-            if self._judge and self.keys.unsliced(self._judge.metric) not in names:
-                self._judge.require_known_metric(names)
+        has_keys = self.keys.names and self.eval_inputs
+        if not (self._judge or self.gatekeeper or has_keys or any(map(weight_key_of, models))):
+            return
+        names = self._evaluation.metric_names()
+        # Only an evaluation shows which slices there are.
+        if self._judge and self.keys.unsliced(self._judge.metric) not in names:
+            self._judge.require_known_metric(names)
+        if self.gatekeeper and self.keys.unsliced(self.gatekeeper.gate.metric) not in names:
+            raise ValueError(unknown("metric for the Gate", self.gatekeeper.gate.metric, names))
 
     def _trainers_hooks(self, signals: Signals, estimator: Any) -> list[Any]:
         cluster = self.cluster
@@ -277,15 +292,15 @@ class Run:
         results: Results = {}
         seen = None
         step = 0
-        while self.eval_inputs:
+        while self.eval_inputs and not (self.gatekeeper and self.gatekeeper.has_rejected()):
             checkpoint = tf.train.latest_checkpoint(self._model_dir)
-            if checkpoint != seen:
+            if checkpoint and checkpoint != seen:
                 keep = self._judge.candidate if self._judge else contextlib.nullcontext
                 try:
                     with keep(checkpoint) as kept:
                         results = self._evaluate(kept)
                     step = next(iter(results.values()))["global_step"]
-                except (ValueError, tf.errors.NotFoundError):
+                except (ValueError, FileNotFoundError, tf.errors.NotFoundError):
                     if tf.io.gfile.exists(f"{checkpoint}.index"):  # Else newer ones replaced it.
                         raise
                 seen = checkpoint

@@ -24,6 +24,7 @@ ANALYSIS = "analysis.json"
 POSITIVE_LABELS = "positive_labels.json"
 TABLE_MODEL = "table_model.json"
 HOLDOUT = "holdout.json"
+GATE_ROWS = "gate_rows.arrow"
 
 
 def require_plain_name(folder: str) -> str:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from input_gen.binding import binding_of, transform_options
-from input_gen.errors import DataError
+from input_gen.errors import DataError, GateError
 from input_gen.formats.tables.generator import TableInputGenerator
 from input_gen.formats.tables.logged import Pin
 from input_gen.generator import InputGenerator
@@ -73,22 +73,13 @@ def pinned_for_a_run(source: Any, model_dir: str, *, is_chief: bool) -> Iterator
         filesystems.make_folder(model_dir)
         with waiting_for(model_dir, SNAPSHOTS):
             records = _read(model_dir)
+            keys[snapshots.key] = records.get(snapshots.key)
             step = latest_step(model_dir)
-            last = keys[snapshots.key] = records.get(snapshots.key)
-            version = snapshots.version_of(given)
-            is_given = given is not None
-            if last and not snapshots.still_has(last.as_pin()):  # The table was written anew.
-                last = None
-            if last and _goes_on(last, step) and (not is_given or version == last.version):
-                return _resumed(snapshots, last.as_pin(is_given=is_given), version)
-            # Version 1 named a table's rows in another way, and the table may have moved since.
-            others = (
-                x.as_pin() for k, x in records.items() if not x.files and snapshots.is_like(k)
-            )
-            earlier = last.as_pin() if last else next(filter(snapshots.still_has, others), None)
-            found: Pin = snapshots.pin(version, earlier, is_given=is_given)
+            found, is_resumed = _chosen(records, step, snapshots, given)
+            if is_resumed:
+                return _resumed(snapshots, found, snapshots.version_of(given))
             record = _Record(
-                version=version,
+                version=found.version,
                 name=str(found.name),
                 files=found.files,
                 step=step,
@@ -110,6 +101,37 @@ def pinned_for_a_run(source: Any, model_dir: str, *, is_chief: bool) -> Iterator
             _settle(model_dir, keys, has_ended, has_trained=latest_step(model_dir) > first_step)
 
 
+def as_a_run_would_pin(source: Any, model_dir: str) -> Any:
+    """The training input as `pinned_for_a_run` would give it. This writes nothing."""
+
+    def pin(snapshots: Any, given: Any) -> Pin:
+        return _chosen(_read(model_dir), latest_step(model_dir), snapshots, given)[0]
+
+    return _with_pins(source, pin)
+
+
+def end_unfinished_runs(model_dir: str) -> None:
+    """The next run then reads the latest versions."""
+    with waiting_for(model_dir, SNAPSHOTS):
+        records = _read(model_dir).items()
+        _write(model_dir, {key: dataclasses.replace(x, has_ended=True) for key, x in records})
+
+
+def _chosen(records: dict[str, _Record], step: int, snapshots: Any, given: Any) -> tuple[Pin, bool]:
+    """The version to read, and whether it is that of an unfinished run."""
+    last = records.get(snapshots.key)
+    version = snapshots.version_of(given)
+    is_given = given is not None
+    if last and not snapshots.still_has(last.as_pin()):  # The table was written anew.
+        last = None
+    if last and _goes_on(last, step) and (not is_given or version == last.version):
+        return last.as_pin(is_given=is_given), True
+    # Version 1 named a table's rows in another way, and the table may have moved since.
+    others = (x.as_pin() for k, x in records.items() if not x.files and snapshots.is_like(k))
+    earlier = last.as_pin() if last else next(filter(snapshots.still_has, others), None)
+    return snapshots.pin(version, earlier, is_given=is_given), False
+
+
 def _may_be_the_datas_fault(error: Exception) -> bool:
     """A check in the graph that fails, as of an id's range, raises `InvalidArgumentError`."""
     from input_gen.training.safeguards import NotFinite
@@ -118,7 +140,8 @@ def _may_be_the_datas_fault(error: Exception) -> bool:
         load_estimator().NanLossDuringTrainingError,
         tf.compat.v1.train.NanLossDuringTrainingError,
     )
-    return isinstance(error, (DataError, NotFinite, tf.errors.InvalidArgumentError, *nan_loss))
+    kinds = (DataError, GateError, NotFinite, tf.errors.InvalidArgumentError, *nan_loss)
+    return isinstance(error, kinds)
 
 
 def _goes_on(last: _Record, step: int) -> bool:

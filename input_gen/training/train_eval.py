@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import gin
 
@@ -24,13 +25,17 @@ from input_gen.training.cluster import Cluster
 from input_gen.training.contract.checker import ContractChecker
 from input_gen.training.contract.checks import DataChecks, as_checks
 from input_gen.training.devices import Estimators, choose_device, gpus
-from input_gen.training.directions import is_higher_better
+from input_gen.training.directions import as_reported, is_higher_better
 from input_gen.training.estimator import internals, load_estimator
 from input_gen.training.evaluation import Results
+from input_gen.training.gate.gate import Gate
+from input_gen.training.gate.keeper import Gatekeeper
 from input_gen.training.holdout import with_holdout
 from input_gen.training.locks import only_trainer_of
 from input_gen.training.metrics import with_counts
 from input_gen.training.model import Model
+from input_gen.training.periods.keeping import keep_the_last_period, name_of_data
+from input_gen.training.periods.periods import Periods, served_folder
 from input_gen.training.run_folder import require_plain_name
 from input_gen.training.snapshots import pinned_for_a_run, pinned_now
 
@@ -71,6 +76,8 @@ def train_eval(
     slice_by: Sequence[str] = (),
     holdout: float | None = None,
     default_epochs: int | None = None,
+    gate: Gate | None = None,
+    keep_periods: int = 3,
 ) -> Results:
     """Trains a model and then evaluates it.
 
@@ -121,10 +128,16 @@ def train_eval(
             there is no `eval_input`.
         default_epochs: The number of epochs to train for if `max_steps`, `patience` and the
             generator's `num_epochs` are all unset, and the model has no stopping rule of its own.
+        gate: A `Gate`, which refuses this run's training if that leaves the model worse.
+        keep_periods: How many periods of training `rewind` can undo. A period is the training on
+            one set of data.
 
     Returns:
         A dict from the name of each eval input to its final metrics. A single input without a name
         is called `"eval"`. The dict is empty on cluster tasks that do not evaluate.
+
+    Raises:
+        GateError: If the `gate` rejects the new weights, or has rejected this data before.
     """
     # These define subclasses of TensorFlow's, and gin must know this function without loading that.
     from input_gen.training.run import Run, wait_for_a_checkpoint
@@ -151,8 +164,11 @@ def train_eval(
     if named:
         holdout = None
     judging = None  # A run that only evaluates may do so on other data, so it has no say.
+    gate_direction = None
     if train_input is not None:
         judging = _judging(best_metric, higher_is_better, patience, keys, bool(named or holdout))
+        gate_direction = _direction_of(gate, keys, named, holdout)
+    whole_number("keep_periods", keep_periods, least=0)
     is_endless = isinstance(train_input, InputGenerator) and not train_input.num_epochs
     needs_an_end = is_endless and not (max_steps or patience)
     if needs_an_end and not (default_epochs or inputs.may_end_training(model)):
@@ -184,6 +200,13 @@ def train_eval(
     cluster = Cluster.from_environment()
     model_dir = require_plain_name(inputs.folder_of(model, model_dir))
     writes = cluster.is_chief and train_input is not None
+    trains = cluster.job in ("chief", "worker")
+    if train_input is None and cluster.job != "evaluator":
+        model_dir = served_folder(model_dir)
+    periods = Periods(model_dir, getattr(model, "folder_files", ()))
+    name_data = functools.cache(
+        functools.partial(name_of_data, train_input, model, model_dir, records=writes)
+    )
 
     transaction = Transaction(model_dir)
     with contextlib.ExitStack() as stack, cluster.announced(), data_errors():
@@ -192,11 +215,15 @@ def train_eval(
             stack.enter_context(internals.op_determinism())
         if writes:
             stack.enter_context(only_trainer_of(model_dir))
+            stack.callback(periods.tidy, keep_periods)
+        if trains and train_input is not None:
+            periods.make_way_for(name_data, is_chief=writes)
+        data = name_data() if gate and trains else None
+        if writes:
             stack.enter_context(transaction.begun())
         if cluster.job == "evaluator" and named:  # The contract comes with the first checkpoint.
             wait_for_a_checkpoint(model_dir)
         checker = contracts.checker_of(model, model_dir, as_checks(checks))
-        trains = cluster.job in ("chief", "worker")
         if trains:
             train_input = stack.enter_context(
                 pinned_for_a_run(train_input, model_dir, is_chief=writes)
@@ -207,6 +234,12 @@ def train_eval(
             train_input = _accepted(
                 train_input, model, checker, model_dir, transaction if writes else None
             )
+        if writes:
+            is_read = isinstance(train_input, InputGenerator)
+            content = checker.contract.data if is_read and checker.contract else None
+            keep_the_last_period(
+                periods, transaction, content, keep_periods, gate is not None, data
+            )
         if holdout and cluster.job != "ps":
             train_input, named = with_holdout(train_input, holdout, model, model_dir, writes=writes)
         model = inputs.for_run(model, model_dir, train_input if trains else None, may_write=writes)
@@ -215,6 +248,18 @@ def train_eval(
         named = {name: inputs.weighted_like(x, train_input) for name, x in named.items()}
         for name, source in named.items() if cluster.job != "ps" else ():
             named[name] = contracts.held(source, model, checker, EVAL, reports=train_input is None)
+        gatekeeper = None
+        if gate and train_input is not None and cluster.job != "ps":
+            gatekeeper = Gatekeeper(
+                gate=gate,
+                higher_is_better=gate_direction,
+                periods=periods,
+                name_data=name_data,
+                train_input=train_input,
+                rows=_rows_to_gate_on(named, model),
+                limits=[max_steps, eval_steps],
+                keep_periods=keep_periods,
+            )
         named = {name: inputs.feeding(x, model, "eval_input") for name, x in named.items()}
         if train_input is not None:
             train_input = _for_training(train_input, model, cluster, device)
@@ -245,10 +290,13 @@ def train_eval(
             eval_every_steps=eval_every_steps,
             hooks=hooks,
             judging=judging,
+            gatekeeper=gatekeeper,
             keys=keys,
             declared=checker.model,
             commit=transaction.commit if writes else lambda: None,
         )()
+        if writes:  # A run without a gate accepts what a killed one has left to it.
+            periods.accept()
         if writes and checker.changes and not transaction.is_committed:
             raise SpecError(
                 f"The settings {checker.changes}, but no step was trained, so the model folder "
@@ -289,14 +337,26 @@ def _judging(
         return None
     if not has_eval_input:
         raise ValueError("best_metric needs an eval_input to be measured on.")
-    # The results hold it by that name.
-    if metric == "average_loss":
-        metric = "loss"
-    if higher_is_better is not None:
-        higher_is_better = bool(higher_is_better)
-    else:
-        higher_is_better = is_higher_better(keys.unsliced(metric))
+    metric = as_reported(metric)
+    higher_is_better = is_higher_better(keys.unsliced(metric), higher_is_better, "best_metric")
     return {"metric": metric, "higher_is_better": higher_is_better, "patience": patience}
+
+
+def _direction_of(gate: Any, keys: Keys, named: Any, holdout: float | None) -> bool | None:
+    if gate is None:
+        return None
+    if not isinstance(gate, Gate):
+        raise TypeError(f"gate must be a Gate, not {gate!r:.60}. In gin, write @Gate().")
+    if not (named or holdout):
+        raise ValueError("A Gate needs an eval_input or a holdout to be measured on.")
+    return is_higher_better(keys.unsliced(gate.metric), gate.higher_is_better, "The Gate's metric")
+
+
+def _rows_to_gate_on(named: Mapping[str, inputs.Input], model: Any) -> InputGenerator:
+    first = next(iter(named.values()), None)
+    if not isinstance(first, InputGenerator):
+        raise ValueError("A Gate keeps rows of the first eval input, so that must be a generator.")
+    return cast(InputGenerator, inputs.bind(first, model, "eval_input"))
 
 
 def _checked_hooks(hooks: Any) -> list[Any]:

@@ -18,19 +18,14 @@ from input_gen.io import filesystems
 from input_gen.io.drafts import Drafts
 from input_gen.io.storage import remove_leftovers, write_text
 from input_gen.tf.resuming.checkpoints import latest_step
-from input_gen.tf.resuming.history import INPUT_ORDER
-from input_gen.training import run_folder, saved_config
+from input_gen.training.checkpoint_files import LATEST
 from input_gen.training.contract.contract import CONTRACT
+from input_gen.training.periods.states import DESCRIBING
 from input_gen.training.safeguards import savers
 
-_DESCRIBING = (
-    *(saved_config.CONFIG, saved_config.OPERATIVE_CONFIG, saved_config.NOTES),
-    *(run_folder.ANALYSIS, run_folder.POSITIVE_LABELS, run_folder.TABLE_MODEL),
-    *(run_folder.INPUT_SPECS, run_folder.HOLDOUT, INPUT_ORDER, KNOWN_DATA, CONTRACT),
-)
+_DESCRIBING = (*DESCRIBING, KNOWN_DATA)
 _GRAPH = "graph.pbtxt"
 _EVENTS = "events.out.tfevents."
-_LATEST = "checkpoint"
 _STEP_0 = "model.ckpt-0."
 _LEFT_BY_TENSORFLOW = re.compile(
     r"model\.ckpt-\d+_temp\w*|(checkpoint|graph\.pbtxt|model\.ckpt-.*)\.(tmp[0-9a-f]+|tempstate\d+)"
@@ -45,6 +40,7 @@ class Transaction:
         self._folder = model_dir
         self.is_committed = False
         self._drafts = Drafts(list(map(self._path, _DESCRIBING)), write_text)
+        self._first: list[Callable[[], None]] = []
         self._later: list[Callable[[], None]] = []
 
     @contextlib.contextmanager
@@ -73,11 +69,16 @@ class Transaction:
             finally:
                 finish_digests(self._folder)
 
+    def before_commit(self, write: Callable[[], None]) -> None:
+        self._first.append(write)
+
     def on_commit(self, write: Callable[[], None]) -> None:
         self._later.append(write)
 
     def commit(self) -> None:
         if not self.is_committed:
+            for write in self._first:
+                write()
             self.is_committed = True
             self._drafts.commit()
             for write in self._later:
@@ -96,7 +97,7 @@ class Transaction:
         tf.compat.v1.summary.FileWriterCache.clear()
         with contextlib.suppress(OSError, tf.errors.OpError):
             for name in self._names() - before:
-                if name.startswith((_EVENTS, _STEP_0)) or name in (*_DESCRIBING, _GRAPH, _LATEST):
+                if name.startswith((_EVENTS, _STEP_0)) or name in (*_DESCRIBING, _GRAPH, LATEST):
                     filesystems.remove(self._path(name))
             for name, text in texts.items():
                 if filesystems.read_whole(self._path(name)) != text:

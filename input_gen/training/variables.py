@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from input_gen.lazy import tf
 
 FITTED_WHEN_RESTORED = "input_gen_fitted"
-"""A collection of the scopes whose variables have a saver that checks and adapts their shapes."""
+"""A collection of how the names begin whose variables are checked and adapted when restored."""
+
+# A collection whose key is no string is not saved.
+_OWN_OPTIMIZERS = ("input_gen_optimizers",)
+_FITS = ("input_gen_fits",)
 
 
 def copies_of(variable: tf.Variable) -> tuple[tf.Variable, ...]:
@@ -37,3 +42,54 @@ def fits_checkpoints(scope: str) -> None:
     `train_eval` then accepts a checkpoint in which those have other shapes.
     """
     tf.compat.v1.add_to_collection(FITTED_WHEN_RESTORED, f"{scope}/")
+
+
+def fitted_when_restored(variables: Sequence[tf.Variable], fit: Callable[[Any, Any], None]) -> None:
+    """Lets some variables of a `Model`'s network be restored from a checkpoint of other shapes.
+
+    Args:
+        variables: Those whose shapes may differ.
+        fit: It gets the session and a reader of the checkpoint, once that has been restored. It
+            must `assign` each variable that has had another shape, or raise an error.
+    """
+    for variable in variables:
+        tf.compat.v1.add_to_collection(FITTED_WHEN_RESTORED, name_in_checkpoints(variable))
+    tf.compat.v1.add_to_collection(_FITS, fit)
+
+
+def trained_by(variable: tf.Variable, optimizer: tf.compat.v1.train.Optimizer) -> None:
+    """Has a `Model` train this variable by an optimizer of its own, unclipped and unaveraged."""
+    tf.compat.v1.add_to_collection(_OWN_OPTIMIZERS, (name_in_checkpoints(variable), optimizer))
+
+
+def own_optimizer_of(variable: tf.Variable) -> Any:
+    return dict(tf.compat.v1.get_collection(_OWN_OPTIMIZERS)).get(name_in_checkpoints(variable))
+
+
+def with_fits(spec: Any, config: Any) -> Any:
+    """An `EstimatorSpec` whose saver makes the calls that `fitted_when_restored` has asked for."""
+    fits = tf.compat.v1.get_collection(_FITS)
+    if not (fits and hasattr(spec, "scaffold")):
+        return spec
+    saver = spec.scaffold.saver or tf.compat.v1.train.Saver(**saver_options(config))
+    restore = saver.restore
+
+    def fitting(session: Any, save_path: str) -> None:
+        restore(session, save_path)
+        for fit in fits:
+            fit(session, tf.train.load_checkpoint(save_path))
+
+    saver.restore = fitting
+    scaffold = tf.compat.v1.train.Scaffold(saver=saver, copy_from_scaffold=spec.scaffold)
+    return spec._replace(scaffold=scaffold)
+
+
+def saver_options(config: Any) -> dict[str, Any]:
+    """Returns the arguments with which an Estimator would make its `Saver`, given its config."""
+    return {
+        "sharded": True,
+        "max_to_keep": getattr(config, "keep_checkpoint_max", 5),
+        "keep_checkpoint_every_n_hours": getattr(config, "keep_checkpoint_every_n_hours", 10_000),
+        "save_relative_paths": True,
+        "defer_build": True,
+    }

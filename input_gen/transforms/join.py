@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import gin
 import numpy as np
@@ -24,10 +24,19 @@ from input_gen.transforms.side_table import (
     SideTable,
     as_codes,
     as_side_table,
+    combined,
     matches_by_text,
 )
 
 _MISSING = ("error", "default")
+
+
+class _KeyPart(NamedTuple):
+    """One of the columns of a key."""
+
+    name: str
+    spec: FeatureSpec
+    column: Column
 
 
 @gin.register(module="input_gen")
@@ -39,10 +48,11 @@ class Join(Lookup):
     Args:
         table: The side table: any generator that has one row for each key.
         key: The name of the integer, string or time feature to look up. If that feature is a list,
-            each added feature is a list too. A null matches no row.
+            each added feature is a list too. A null matches no row. A key of several columns, such
+            as `("item", "day")`, matches the row that has all their values.
         missing: What to do when the table has no row for a key. `"error"` raises an error, and
             `"default"` uses the default values of the table's specs.
-        table_key: The name of the key column in the table, if it differs from `key`.
+        table_key: The name of the key column in the table, or of each, if it differs from `key`.
         prefix: A prefix for the names of the added features, as when a table is joined twice.
         modes: The modes in which the transform applies.
     """
@@ -50,10 +60,10 @@ class Join(Lookup):
     def __init__(
         self,
         table: InputGenerator,
-        key: str,
+        key: str | Sequence[str],
         *,
         missing: str = "error",
-        table_key: str | None = None,
+        table_key: str | Sequence[str] | None = None,
         prefix: str = "",
         modes: Modes = EVERY_MODE,
     ) -> None:
@@ -66,28 +76,32 @@ class Join(Lookup):
         if missing not in _MISSING:
             raise ValueError(unknown("missing", missing, _MISSING))
         self.table = as_side_table(table)
-        self.key = as_key(key, "Join")
-        self.table_key = table_key or key
+        self.keys_read = _names_of(key)
+        self.table_keys = _names_of(table_key or key)
+        if len(self.table_keys) != len(self.keys_read):
+            raise ValueError(f"Join's table_key {table_key!r} needs a name for each of {key!r}.")
         self.missing = missing
         self.prefix = prefix
-        self.keys_read = (key,)
-        self.side_table = SideTable(self.table_key, has_default_row=missing == "default")
+        self.side_table = SideTable(self.table_keys, has_default_row=missing == "default")
         self.opened_contents: Contents | None = None
 
     def _arguments(self) -> list[str]:
+        key = repr(self.keys_read)
+        if len(self.keys_read) == 1:
+            key = repr(self.keys_read[0])
         if self.prefix:
-            return [repr(self.key), f"prefix={self.prefix!r}"]
-        return [repr(self.key)]
+            return [key, f"prefix={self.prefix!r}"]
+        return [key]
 
     def added_specs(self) -> Mapping[Path, FeatureSpec]:
         return {self._path_of(path): spec for path, spec in self._contents.specs.items()}
 
     def key_specs(self) -> Mapping[str, FeatureSpec]:
-        spec = self._contents.key_spec
-        return {self.key: FeatureSpec((), spec.dtype, time_unit=spec.time_unit)}
+        pairs = zip(self.keys_read, self._contents.key_specs, strict=True)
+        return {name: FeatureSpec((), x.dtype, time_unit=x.time_unit) for name, x in pairs}
 
     def asks_for_nulls(self, name: str, spec: FeatureSpec) -> bool:
-        return self.key in (name, spec.name)
+        return name in self.keys_read or spec.name in self.keys_read
 
     def steps_in(self, mode: str) -> list[Step]:
         """One dataset keeps to one state of the table."""
@@ -115,17 +129,12 @@ class Join(Lookup):
     def _path_of(self, path: Path) -> Path:
         return FEATURES, self.prefix + path[1], *path[2:]
 
-    def for_requests(self) -> Step:
-        self._contents.require_exportable()
-        return self
-
     def build(self, examples: Examples, place: int) -> Examples:
-        spec, keys = examples.column_named(self.key, str(self))
-        if (
-            not isinstance(examples.schema.features, Mapping)
-            or len(spec.shape) + spec.is_sequence > 1
-        ):
+        parts = [_KeyPart(name, *examples.column_named(name, str(self))) for name in self.keys_read]
+        axes = [len(example_shape(part.spec)) for part in parts]
+        if not isinstance(examples.schema.features, Mapping) or max(axes) > 1:
             raise SpecError(f"{self} needs a dict of features, and one key or one list of keys.")
+        _, spec, keys = parts[axes.index(max(axes))]
         contents = self._contents
         leaves = examples.features()
         added = self.added_specs()
@@ -135,16 +144,10 @@ class Join(Lookup):
                 f"{self} would add {listing(taken)}, which the examples have already. Give it a "
                 "prefix, or leave that column out of one table."
             )
-        by_text = matches_by_text(spec, contents.key_spec, str(self))
-        find = functools.partial(self._rows, spec, by_text, *contents.index(by_text))
-        are_null = null_items_of(examples, self.key)
-        if are_null is None:
-            rows = examples.compute(find, keys)
-        else:
-            rows = examples.compute(find, keys, are_null)
+        rows = self._rows_for(examples, parts, keys)
 
         def looked_up(values: Any) -> Column:
-            held = examples.compute(lambda ops: ops.constant(values))
+            held = examples.compute(lambda ops: ops.held(values))
             return examples.compute(lambda ops, *both: ops.take(*both), held, rows)
 
         for (path, own), values in zip(added.items(), contents.columns, strict=True):
@@ -154,7 +157,7 @@ class Join(Lookup):
         for path, marks in contents.nulls.items():
             name = stored_name(self._path_of(path))
             if name in self.label_names:
-                marks = marks & (np.arange(len(marks)) < len(contents.keys))
+                marks = marks & (np.arange(len(marks)) < contents.size)
             if not example_shape(spec):
                 examples = with_nulls(examples, name, looked_up(marks))
             elif can_be_a_key(contents.specs[path]):
@@ -163,35 +166,73 @@ class Join(Lookup):
                 examples = examples.with_unseen(items_name(name), *listed)
         return examples
 
-    def _rows(
-        self,
-        spec: FeatureSpec,
-        by_text: bool,
-        sorted_codes: np.ndarray,
-        order: np.ndarray,
-        ops: Ops,
-        column: Any,
-        are_null: Any = None,
-    ) -> Any:
-        """For each key, its row in the table. The row after the last holds the defaults."""
-        keys = ops.flat_values(column)
-        codes = ops.constant(sorted_codes)
-        wanted = as_codes(ops, keys, spec, by_text)
-        places = ops.minimum(ops.searchsorted(codes, wanted), len(order) - 1)
-        is_there = ops.are_same(ops.take(codes, places), wanted)
-        rows = ops.take(ops.constant(order), places)
-        if self.missing == "default":
+    def _rows_for(self, examples: Examples, parts: list[_KeyPart], keys: Column) -> Column:
+        """For each item of `keys`, its row in the table. A single value goes with every item."""
+        pairs = zip(parts, self._contents.key_specs, strict=True)
+        by_text = tuple(matches_by_text(part.spec, other, str(self)) for part, other in pairs)
+        values = []
+        marks = []
+        for part in parts:
+            places = None
+            if part.column is not keys:
+                places = examples.compute(functools.partial(_beside, part), part.column, keys)
+            flat = examples.compute(lambda ops, own: ops.flat_values(own), part.column)
+            values.append(_taken(examples, flat, places))
+            are_null = null_items_of(examples, part.name)
             if are_null is not None:
+                marks.append(_taken(examples, are_null, places))
+        find = functools.partial(self._rows, [part.spec for part in parts], by_text)
+        return examples.compute(find, *values, *marks)
+
+    def _rows(
+        self, specs: list[FeatureSpec], by_text: tuple[bool, ...], ops: Ops, *vectors: Any
+    ) -> Any:
+        """`vectors` are the key's columns, and then any marks of their nulls."""
+        keys = vectors[: len(specs)]
+        marks = vectors[len(specs) :]
+        index = self._contents.index(by_text)
+        size = len(index.rows)
+        codes = ops.held(index.codes)
+        wanted = combined(ops, list(map(functools.partial(as_codes, ops), keys, specs, by_text)))
+        places = ops.minimum(ops.searchsorted(codes, wanted), size - 1)
+        is_there = ops.are_same(ops.take(codes, places), wanted)
+        rows = ops.cast(ops.take(ops.held(index.rows), places), dtypes.int64)
+        names = ", ".join(self.keys_read)
+        if self.missing == "default":
+            for are_null in marks:
                 is_there &= ~are_null
-            return ops.where(is_there, rows, np.int64(len(order)))
-        if are_null is not None:
+            return ops.where(is_there, rows, np.int64(size))  # That row holds the defaults.
+        for are_null in marks:
             problem = (
-                f"The key {self.key} of a Join is null, which matches no row. Drop such examples "
+                f"The key {names} of a Join is null, which matches no row. Drop such examples "
                 "before it, or set missing to default."
             )
             is_there = ops.require(~are_null, is_there, problem)
-        remedy = f" for {self.key}. Add it to that table, or set missing to default."
-        return ops.require(is_there, rows, "The side table of a Join has no row ", keys, remedy)
+        shown = [each for key in keys for each in (", ", key)][1:]
+        remedy = f" for {names}. Add it to that table, or set missing to default."
+        return ops.require(is_there, rows, "The side table of a Join has no row ", *shown, remedy)
+
+
+def _names_of(key: Any) -> tuple[str, ...]:
+    if isinstance(key, list | tuple) and key:
+        return tuple(as_key(name, "Join") for name in key)
+    return (as_key(key, "Join"),)
+
+
+def _beside(part: _KeyPart, ops: Ops, column: Any, keys: Any) -> Any:
+    """For each item of `keys`, the place of the value of `column` that goes with it."""
+    counts = ops.value_counts(keys)
+    if not example_shape(part.spec):
+        return ops.repeat(ops.arange(ops.count(counts)), counts)
+    problem = f"The lists in the key of a Join must have one length, but {part.name} has another."
+    places = ops.arange(ops.count(ops.flat_values(keys)))
+    return ops.require(ops.are_same(ops.value_counts(column), counts), places, problem)
+
+
+def _taken(examples: Examples, values: Column, places: Column | None) -> Column:
+    if places is None:
+        return values
+    return examples.compute(lambda ops, *both: ops.take(*both), values, places)
 
 
 def _shaped_like(

@@ -50,11 +50,11 @@ def as_feature(
     if result.taken_from:
         spec = spec.replace(time_unit=before.time_unit)
     if spec.max_shape and not spec.truncate:
-        column = given.rearrange(functools.partial(_within_limits, spec), column)
+        column = given.rearrange(functools.partial(within_limits, spec), column)
     return spec, column
 
 
-def _within_limits(spec: FeatureSpec, ops: Ops, column: Any) -> Any:
+def within_limits(spec: FeatureSpec, ops: Ops, column: Any) -> Any:
     limits = np.array([size or 2**62 for size in spec.max_shape or ()])
     fits = ops.all_in_rows(ops.example_shapes(column, spec) <= limits)
     problem = f"is beyond its max_shape {spec.max_shape}. Raise that, or set truncate=True."

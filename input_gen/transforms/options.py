@@ -9,18 +9,19 @@ from input_gen.engine.steps.step_list import StepList
 from input_gen.modes import PREDICT
 from input_gen.specs.feature_spec import FeatureSpec, is_mask
 from input_gen.specs.resolve import stored_as
-from input_gen.specs.schema import FEATURES, flatten_pair, stored_name
+from input_gen.specs.schema import FEATURES, flatten_pair, stored_name, unflatten_pair
 from input_gen.specs.structure import Path, flatten, unflatten
 from input_gen.transforms.bucket import Bucket
 from input_gen.transforms.filter import Filter
 from input_gen.transforms.flat_map import FlatMap
+from input_gen.transforms.group import Group
 from input_gen.transforms.nulls import KeepNulls
 from input_gen.transforms.pack import OwnRows, Pack, Pieces
 from input_gen.transforms.plan import StagePlan
 from input_gen.transforms.sample import Weight
 from input_gen.transforms.schema_steps import Only, Unwanted, Without
 from input_gen.transforms.transform import ArrowStep, Transform
-from input_gen.transforms.windows import is_list
+from input_gen.transforms.windows import Windows, is_list
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,8 +43,8 @@ class TransformOptions:
             if not isinstance(each, Step | Transform):
                 raise TypeError(
                     "transforms must be a list of Filter, Split, Sample, Map, PyMap, FlatMap, "
-                    f"Windows, Join and Transform objects, but it holds {each!r:.60}. Wrap a "
-                    "function in Map, or in PyMap if it is plain Python. In gin, write @Map()."
+                    f"Windows, Join, Group and Transform objects, but it holds {each!r:.60}. Wrap "
+                    "a function in Map, or in PyMap if it is plain Python. In gin, write @Map()."
                 )
         if not isinstance(batching, Pack | Bucket | None):
             raise TypeError(
@@ -56,6 +57,10 @@ class TransformOptions:
         if isinstance(self.batching, Pack):
             return self.batching
         return None
+
+    @property
+    def groups(self) -> list[Group]:
+        return [each for each in self.transforms if isinstance(each, Group)]
 
     @property
     def reshapes(self) -> bool:
@@ -107,6 +112,11 @@ class TransformOptions:
     def then(self, *transforms: Step) -> "TransformOptions":
         return TransformOptions((*self.transforms, *transforms), self.batching)
 
+    def replacing(self, old: Step, *new: Step) -> "TransformOptions":
+        at = self.transforms.index(old)
+        steps = (*self.transforms[:at], *new, *self.transforms[at + 1 :])
+        return TransformOptions(steps, self.batching)
+
     def with_first(self, transform: Step) -> "TransformOptions":
         return TransformOptions((transform, *self.transforms), self.batching)
 
@@ -140,7 +150,7 @@ class TransformOptions:
         specs = flatten_pair(feature_spec, label_spec).values()
         if any(isinstance(each, FlatMap) for each in self.transforms):
             return False
-        if any(each.cuts and not each.is_python for each in self.transforms):
+        if any(isinstance(each, Windows) for each in self.transforms):
             return any(map(is_list, specs))
         return not self.pack or all(map(is_list, specs))
 
@@ -200,6 +210,18 @@ class TransformOptions:
             lists = ((path, x) for path, x in specs.items() if x.shape)
             specs = {path: FeatureSpec((None, *x.shape[1:]), x.dtype) for path, x in lists}
         return TransformOptions(self._with_last_python(lambda x: x.giving(specs)), self.batching)
+
+    def grouping_into(
+        self, feature_spec: Any, label_spec: Any
+    ) -> tuple["TransformOptions", Any, Any]:
+        """With a `Group`, a model's specs are those of its lists. This gives those of the rows."""
+        if not self.groups:
+            return self, feature_spec, label_spec
+        specs = flatten_pair(feature_spec, label_spec)
+        options = self.replacing(self.groups[-1], self.groups[-1].giving(specs))
+        for group in reversed(self.groups):
+            specs = {path: group.spec_of_rows(path, spec) for path, spec in specs.items()}
+        return options, *unflatten_pair(specs)
 
     def leaving_only(self, feature_spec: Any) -> "TransformOptions":
         """Data that was not read by a model's specs may have more features than it takes."""

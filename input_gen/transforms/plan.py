@@ -6,7 +6,7 @@
 3. The rest make one example of each. They run after the shuffle, as part of decoding.
 
 A `PyMap` may stand in the second or the third. It is a stage of its own, with the `Map`s before it.
-So is a user's `Transform`, which stands in the second.
+So are a user's `Transform` and a `Group`, which stand in the second.
 """
 
 import dataclasses
@@ -17,9 +17,12 @@ from input_gen.engine.steps.examples import key_named
 from input_gen.engine.steps.finish import finished
 from input_gen.engine.steps.materialize import Materialize
 from input_gen.engine.steps.select import Select
+from input_gen.engine.steps.step import Step
 from input_gen.engine.steps.step_list import StepList
 from input_gen.errors import NoSpecs, SpecError, unknown
 from input_gen.specs.schema import Schema, Specs, stored_name
+from input_gen.transforms.group import Group
+from input_gen.transforms.group_stage import GroupRows
 from input_gen.transforms.pack import Pack
 from input_gen.transforms.pack_stage import PackRows
 from input_gen.transforms.py_map_stage import PythonMap
@@ -47,10 +50,10 @@ class StagePlan:
         keys: list[str] = []
         made = {each.added_weight for each in self.steps}
         for step in self.steps:
-            if step.reshapes and not (added := step.added_specs()):
-                break  # A later key may be one that it makes.
             keys += [key for key in step.keys_read if not (key in made or key_named(key, schema))]
-            made |= set(map(stored_name, added)) if step.reshapes else set()
+            if step.reshapes and not step.added_specs():
+                break  # A later key may be one that it makes.
+            made |= set(map(stored_name, step.added_specs()))
         try:
             stored = describe(keys) if keys else schema
         except NoSpecs:
@@ -74,10 +77,10 @@ class StagePlan:
     def materializing(self, source: Source) -> Source:
         if self.pack:
             steps = self._after_selecting(len(self.steps))
-            return PackRows(*self._through_python(source, steps, is_counted=True), self.pack)
+            return PackRows(*self._through_stages(source, steps, is_counted=True), self.pack)
         if self._materializing > self._selecting:
             steps = self._after_selecting(self._materializing)
-            source, steps = self._through_python(source, steps, is_counted=True)
+            source, steps = self._through_stages(source, steps, is_counted=True)
             if steps:
                 return Materialize(source, steps)
         return source
@@ -89,14 +92,14 @@ class StagePlan:
             rest = self.steps[self._materializing :]
         else:
             rest = self._after_selecting(len(self.steps))
-        return finished(*self._through_python(source, rest, is_counted=False))
+        return finished(*self._through_stages(source, rest, is_counted=False))
 
-    def _through_python(
+    def _through_stages(
         self, source: Source, steps: StepList, *, is_counted: bool
     ) -> tuple[Source, StepList]:
-        """The source after the last of these steps that is Python, and the steps that are left."""
-        while any(step.is_python for step in steps):
-            stop = next(at for at, step in enumerate(steps, 1) if step.is_python)
+        """The source after the last of these steps that is a stage, and the steps that are left."""
+        while any(map(_is_a_stage, steps)):
+            stop = next(at for at, step in enumerate(steps, 1) if _is_a_stage(step))
             own = steps[:stop]
             steps = steps[stop:]
             place, last = own.placed[-1]
@@ -104,10 +107,13 @@ class StagePlan:
                 later = [step for at, step in self.steps.placed if at > place]
                 source = TransformRows(source, own, later)
                 continue
-            start = _last_that_counts(own)
+            start = _last_that_counts(own[:-1])
             if start:
                 source = Materialize(source, own[:start])
-            source = PythonMap(source, own[start:], self.workers, is_counted=is_counted)
+            if isinstance(last, Group):
+                source = GroupRows(source, own[start:-1], last)
+            else:
+                source = PythonMap(source, own[start:], self.workers, is_counted=is_counted)
         return source, steps
 
     @property
@@ -125,6 +131,10 @@ class StagePlan:
     def _after_selecting(self, stop: int) -> StepList:
         """Stored rows cannot take up a weight, so it is worked out again when they are decoded."""
         return self._weights_before(self._selecting) + self.steps[self._selecting : stop]
+
+
+def _is_a_stage(step: Step) -> bool:
+    return step.is_python or isinstance(step, Group)
 
 
 def _last_that_counts(steps: StepList) -> int:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import threading
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from input_gen.lazy import eagerly
 from input_gen.modes import PREDICT
 from input_gen.opening import open_input
 from input_gen.specs import dtypes
+from input_gen.specs.expected import with_a_default
 from input_gen.specs.feature_spec import (
     DAY,
     MICROSECONDS_IN_A_DAY,
@@ -35,8 +36,6 @@ from input_gen.specs.feature_spec import (
 from input_gen.specs.schema import Schema, beside, stored_name
 from input_gen.specs.structure import Path
 from input_gen.transforms.nulls import KeepNulls
-
-_MOST_BYTES_IN_A_GRAPH = 3 * 2**29
 
 
 def matches_by_text(one: FeatureSpec, other: FeatureSpec, who: str) -> bool:
@@ -71,64 +70,76 @@ def as_codes(own_ops: Ops, keys: Any, spec: FeatureSpec, by_text: bool) -> Any:
     return codes
 
 
+def combined(own_ops: Ops, codes: Sequence[Any]) -> Any:
+    """One code for those of a key's columns."""
+    if len(codes) == 1:
+        return codes[0]
+    return own_ops.mixed(*codes)
+
+
+class Index(NamedTuple):
+    """The sorted codes of a table's keys, and the row of each."""
+
+    codes: np.ndarray
+    rows: np.ndarray
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Contents:
     """One state of the table, in NumPy.
 
     Attributes:
         specs: Those of the features that it adds, which `columns` go with.
+        columns: They end with one more row, of the defaults.
         nulls: For those that have any, which rows are null.
+        keys: An array for each column of the key, which `key_specs` go with.
     """
 
     specs: Mapping[Path, FeatureSpec]
     columns: list[Column]
     nulls: dict[Path, np.ndarray]
-    keys: np.ndarray
-    key_spec: FeatureSpec
-    _indexes: dict[bool, tuple[np.ndarray, np.ndarray]] = dataclasses.field(default_factory=dict)
+    keys: list[np.ndarray]
+    key_specs: list[FeatureSpec]
+    has_default_row: bool
+    _indexes: dict[tuple[bool, ...], Index] = dataclasses.field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        return len(self.keys[0])
 
     @functools.cached_property
     def digest(self) -> str:
-        nulls = [marks for _, marks in sorted(self.nulls.items())]
-        return of_values([self.keys, *map(ops.as_objects, self._arrays), *nulls])
-
-    def has(self, keys: np.ndarray, spec: FeatureSpec) -> np.ndarray:
-        """For each of these keys, whether there is a row."""
-        by_text = matches_by_text(spec, self.key_spec, "A Join")
-        return np.isin(_codes(keys, spec, by_text), _codes(self.keys, self.key_spec, by_text))
-
-    def index(self, by_text: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The sorted codes of the keys, and the row of each."""
-        if by_text not in self._indexes:
-            self._indexes[by_text] = self._index(by_text)
-        return self._indexes[by_text]
-
-    def require_exportable(self) -> None:
-        if sum(map(ops.bytes_in, self.columns)) > _MOST_BYTES_IN_A_GRAPH:
-            raise SpecError("An export holds a side table of at most 1.5 GB. Leave columns out.")
-
-    @property
-    def _arrays(self) -> list[Any]:
+        """The defaults count only where they are used."""
+        rows = np.arange(self.size + self.has_default_row)
         arrays = []
-        for column in self.columns:
+        for column in (ops.take(each, rows) for each in self.columns):
             if isinstance(column, Varying):
                 arrays += [column.values, column.shapes, *column.groups]
             else:
                 arrays.append(column)
-        return arrays
+        nulls = [marks[rows] for _, marks in sorted(self.nulls.items())]
+        return of_values([*self.keys, *map(ops.as_objects, arrays), *nulls])
 
-    def _index(self, by_text: bool) -> tuple[np.ndarray, np.ndarray]:
-        codes = _codes(self.keys, self.key_spec, by_text)
+    def has(self, keys: np.ndarray, spec: FeatureSpec) -> np.ndarray:
+        """For each of these keys of one column, whether there is a row."""
+        by_text = matches_by_text(spec, self.key_specs[0], "A Join")
+        return np.isin(_codes(keys, spec, by_text), self.index((by_text,)).codes)
+
+    def index(self, by_text: tuple[bool, ...]) -> Index:
+        if by_text not in self._indexes:
+            self._indexes[by_text] = self._index(by_text)
+        return self._indexes[by_text]
+
+    def _index(self, by_text: tuple[bool, ...]) -> Index:
+        codes = combined(ops, list(map(_codes, self.keys, self.key_specs, by_text)))
         order = np.argsort(codes, kind="stable")
         for at in np.flatnonzero(np.diff(codes[order]) == 0)[:1]:
-            (twice,) = self.keys[order[at : at + 1]].tolist()
-            if isinstance(twice, bytes):
-                twice = twice.decode(errors="replace")
+            twice = ", ".join(_shown(each[order[at : at + 1]]) for each in self.keys)
             raise DataError(
-                f"The side table of a Join has the key {twice!r} in rows {order[at]} and "
+                f"The side table of a Join has the key {twice} in rows {order[at]} and "
                 f"{order[at + 1]}. Keep one row for each key."
             )
-        return codes[order], order
+        return Index(codes[order], order.astype(np.int32))
 
 
 class SideTable:
@@ -138,8 +149,10 @@ class SideTable:
         is_pinned: Whether it keeps to the rows that it has read first, as it does for one run.
     """
 
-    def __init__(self, key: str, *, has_default_row: bool, is_pinned: bool = False) -> None:
-        self.key = key
+    def __init__(
+        self, keys: Sequence[str], *, has_default_row: bool, is_pinned: bool = False
+    ) -> None:
+        self._keys = keys
         self._has_default_row = has_default_row
         self._is_pinned = is_pinned
         self._lock = threading.Lock()
@@ -147,7 +160,7 @@ class SideTable:
         self._by_specs: dict[str, Contents] = {}
 
     def pinned(self) -> SideTable:
-        return SideTable(self.key, has_default_row=self._has_default_row, is_pinned=True)
+        return SideTable(self._keys, has_default_row=self._has_default_row, is_pinned=True)
 
     def contents_of(self, table: InputGenerator) -> Contents:
         with self._lock, eagerly():
@@ -165,19 +178,16 @@ class SideTable:
             return self._by_specs[specs]
 
     def _read(self, table: InputGenerator, schema: Schema) -> Contents:
-        key = key_named(self.key, schema)
-        if key is None:
-            names = map(stored_name, schema.paths.values())
-            raise SpecError(f"A Join's table: {unknown('key', self.key, names)} Or set table_key.")
-        if example_shape(schema.specs[key]) not in ((), (1,)):
-            raise SpecError(f"A Join's table needs one {self.key!r} in each row, not a list.")
+        own_keys = [_key_column(name, schema) for name in self._keys]
         specs, columns = _every_row_of(table)
-        keys = ops.as_objects(columns.pop(schema.paths[key])).ravel()
-        for row in np.flatnonzero(columns.pop(beside(schema.paths[key], "is_null"), ()))[:1]:
-            raise DataError(
-                f"The side table of a Join has no {self.key!r} in row {row}, and a null matches "
-                "nothing. Remove that row."
-            )
+        keys = []
+        for name, key in zip(self._keys, own_keys, strict=True):
+            keys.append(ops.as_objects(columns.pop(schema.paths[key])).ravel())
+            for row in np.flatnonzero(columns.pop(beside(schema.paths[key], "is_null"), ()))[:1]:
+                raise DataError(
+                    f"The side table of a Join has no {name!r} in row {row}, and a null matches "
+                    "nothing. Remove that row."
+                )
         # The marks that the table's own specs ask for are features. The others stay hidden.
         nulls = {}
         visible_marks = set()
@@ -188,12 +198,41 @@ class SideTable:
             elif mark in columns and mark not in schema.paths.values():
                 nulls[path] = columns.pop(mark)
         specs = {path: specs[path] for path in columns}
-        if self._has_default_row:
-            for path, spec in specs.items():
-                last = _default_row(spec, is_mark=path in visible_marks)
-                columns[path] = ops.concatenate([columns[path], ops.constant(last)])
-            nulls = {path: np.append(own, True) for path, own in nulls.items()}
-        return Contents(specs, list(columns.values()), nulls, keys, schema.specs[key])
+        # It is there even if it is not used, so that two Joins of one table hold the same arrays.
+        for path, spec in specs.items():
+            if not self._has_default_row:
+                spec = with_a_default(spec)
+            last = _default_row(spec, is_mark=path in visible_marks)
+            columns[path] = ops.concatenate([columns[path], _built_like(columns[path], last)])
+        nulls = {path: np.append(own, True) for path, own in nulls.items()}
+        key_specs = [schema.specs[key] for key in own_keys]
+        return Contents(
+            specs, list(columns.values()), nulls, keys, key_specs, self._has_default_row
+        )
+
+
+def _key_column(name: str, schema: Schema) -> str:
+    key = key_named(name, schema)
+    if key is None:
+        names = map(stored_name, schema.paths.values())
+        raise SpecError(f"A Join's table: {unknown('key', name, names)} Or set table_key.")
+    if example_shape(schema.specs[key]) not in ((), (1,)):
+        raise SpecError(f"A Join's table needs one {name!r} in each row, not a list.")
+    return key
+
+
+def _built_like(column: Column, row: Column) -> Column:
+    """A `Map` may give empty lists of lists in another form than their spec would."""
+    if isinstance(column, Varying) and len(column.groups) != len(row.groups):
+        return ops.blank_row(ops.take(column, np.zeros(0, np.int64)))
+    return ops.constant(row)
+
+
+def _shown(key: np.ndarray) -> str:
+    (value,) = key.tolist()
+    if isinstance(value, bytes):
+        return repr(value.decode(errors="replace"))
+    return repr(value)
 
 
 def as_side_table(table: InputGenerator) -> InputGenerator:

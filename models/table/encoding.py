@@ -17,8 +17,8 @@ import input_gen as ig
 from input_gen import modeling
 from input_gen.modeling import listing
 
+from ..id_table import ID_BITS
 from .columns import CYCLES, Column, Number
-from .id_table import ID_BITS
 
 IDS = " ids"
 NUMBERS = " numbers"

@@ -17,7 +17,7 @@ from input_gen.modeling import listing
 
 from ..common import ANALYSIS, AVERAGE_LOSS, MASK, map_specs
 from ..wide_and_deep_02 import WideAndDeep02, is_of_release_02
-from . import id_table, schedule
+from . import ids, schedule
 from .encoding import encode, is_encoded
 from .layout import Layout
 from .network import Network
@@ -83,8 +83,8 @@ class TableModel(ig.Model):
         self.hidden_units = hidden_units
         self.dropout = dropout
         self.max_ids = operator.index(max_ids)
-        if max_ids < id_table.BUCKET:
-            raise ValueError(f"max_ids must be {id_table.BUCKET} or more, but it is {max_ids!r}.")
+        if max_ids < ids.BUCKET:
+            raise ValueError(f"max_ids must be {ids.BUCKET} or more, but it is {max_ids!r}.")
         self.analysis: ig.Analysis | None = None
         self.layout: Layout | None = None
         self.followed_folder: str | None = None  # A folder whose table another process may grow.

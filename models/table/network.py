@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from . import id_table
+from ..id_table import ID_BITS
 from .columns import BINS, Column
 from .encoding import IDS, NUMBERS, PACKED_LISTS, code_of
+from .ids import WIDTH, Rows, look_up
 
 SCOPE = "table_model"
 TABLE = "ids/table"
@@ -31,10 +32,10 @@ Weights = Mapping[str, Any]
 
 
 class Outputs(NamedTuple):
-    """`looked_up` is what `id_table.look_up` gave, if there are ids."""
+    """`looked_up` is what `look_up` gave, if there are ids."""
 
     values: tf.Tensor
-    looked_up: id_table.Rows | None
+    looked_up: Rows | None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -78,7 +79,7 @@ class Network:
             ),
             # Embeddings begin at zero, so they need weights to learn through.
             "ids/kernel": (
-                (ids, id_table.WIDTH, len(is_hidden)),
+                (ids, WIDTH, len(is_hidden)),
                 np.where(is_hidden, spread, 1) / 2,
             ),
             "first/bias": ((len(is_hidden),), is_hidden * _SPREAD_OF_BIASES),
@@ -146,17 +147,17 @@ class Network:
         singles = batch[IDS] if IDS in batch else tf.cast(batch[NUMBERS][:, :0], tf.int64)
         lists = batch.get(PACKED_LISTS)
         ids = tf.concat([tf.reshape(singles, [-1]), *([] if lists is None else [lists.values])], 0)
-        own, looked_up = id_table.look_up(weights[TABLE], weights[OWNERS], ids)
+        own, looked_up = look_up(weights[TABLE], weights[OWNERS], ids)
         if lists is not None:
             own, items = tf.split(own, [tf.size(singles), -1])
         rows = tf.shape(singles)[0]
         wanted = [x.form for x in self.columns if x.ids]
-        found = [tf.reshape(own, [rows, wanted.count("single"), id_table.WIDTH])]
+        found = [tf.reshape(own, [rows, wanted.count("single"), WIDTH])]
         if lists is not None:
             count = wanted.count("list")
-            owners = lists.value_rowids() * count + lists.values // 2**id_table.ID_BITS
+            owners = lists.value_rowids() * count + lists.values // 2**ID_BITS
             pooled = tf.math.unsorted_segment_sqrt_n(items, owners, tf.cast(rows, tf.int64) * count)
-            found.append(tf.reshape(pooled, [rows, count, id_table.WIDTH]))
+            found.append(tf.reshape(pooled, [rows, count, WIDTH]))
         return tf.concat(found, axis=1), looked_up
 
 

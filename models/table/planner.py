@@ -10,9 +10,9 @@ from input_gen import modeling
 from input_gen.modeling import listing
 
 from ..binary_labels import BinaryLabels
-from . import id_table
 from .columns import Column, column_of, kind_of, with_fences, with_precision
 from .encoding import NULL_SUFFIX, in_encoded_order
+from .ids import rows_for
 from .layout import VERSION, Layout
 from .schedule import MANY_ROWS
 from .state import saved_ids
@@ -35,7 +35,7 @@ class Planner:
         classes = survey.classes_of(name, is_forced=self.task in ("binary", "multiclass"))
         task = task_of(self.task, name, facts, classes, self.positive_labels, version)
         columns = self._columns(survey, {}, task, version)
-        rows = id_table.rows_for(sum(column.ids for column in columns), self.max_ids)
+        rows = rows_for(sum(column.ids for column in columns), self.max_ids)
         return Layout(task=task, columns=columns, rows=rows, began_with=version)
 
     def later(self, earlier: Layout, survey: modeling.Survey) -> Layout:
@@ -59,7 +59,7 @@ class Planner:
         names = [column.name for column in layout.columns if column.ids]
         if checkpoint and names and 2 * rows <= self.max_ids:
             ids = saved_ids(checkpoint) + survey.new_ids(names)
-            rows = max(rows, id_table.rows_for(ids, self.max_ids))
+            rows = max(rows, rows_for(ids, self.max_ids))
         examples = layout.examples + (survey.rows or MANY_ROWS)
         return dataclasses.replace(layout, rows=rows, sized_for=data, examples=examples)
 

@@ -9,7 +9,8 @@ import tensorflow as tf
 
 from input_gen import modeling
 
-from . import id_table
+from .. import id_table
+from .ids import BUCKET, ROW
 from .network import BY_COLUMN, OWNERS, SCOPE, TABLE, Network
 
 _v1 = tf.compat.v1
@@ -35,8 +36,8 @@ class State:
         self.table: dict[str, Any] = {}
         if "ids/kernel" in first:
             for name, shape, dtype in (
-                (TABLE, [network.rows, id_table.ROW], tf.float32),
-                (OWNERS, [network.rows // id_table.BUCKET, id_table.BUCKET], tf.float64),
+                (TABLE, [network.rows, ROW], tf.float32),
+                (OWNERS, [network.rows // BUCKET, BUCKET], tf.float64),
             ):
                 zeros = functools.partial(tf.zeros, shape, dtype)
                 self.table[name] = variable(name, zeros, trainable=True)
@@ -51,14 +52,7 @@ class State:
     def saver(self, config: Any) -> Any:
         """Make it once all variables are there."""
         modeling.fits_checkpoints(SCOPE)
-        return _FittingSaver(
-            self._codes,
-            sharded=True,
-            max_to_keep=getattr(config, "keep_checkpoint_max", 5),
-            keep_checkpoint_every_n_hours=getattr(config, "keep_checkpoint_every_n_hours", 10_000),
-            save_relative_paths=True,
-            defer_build=True,
-        )
+        return _FittingSaver(self._codes, **modeling.saver_options(config))
 
 
 def variable(
@@ -123,8 +117,8 @@ class _FittingSaver(tf.compat.v1.train.Saver):
             is_of_ids = name.startswith((f"{SCOPE}/{TABLE}", f"{SCOPE}/{OWNERS}"))
             if is_of_ids and len(value) < int(target.shape[0]):
                 owners = reader.get_tensor(name.replace(TABLE, OWNERS))
-                buckets = len(owners) * int(target.shape[0]) // len(value)
-                value = id_table.grown(value, owners, buckets).reshape(target.shape.as_list())
+                larger = np.zeros(target.shape.as_list(), value.dtype)
+                value = id_table.move_into(larger, value, owners)
             for sources in (own for start, own in blocks.items() if name.startswith(start)):
                 value = value[sources]
                 value[sources < 0] = _for_new_blocks(name, target, session, sources < 0)

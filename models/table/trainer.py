@@ -10,8 +10,9 @@ import tensorflow as tf
 import input_gen as ig
 from input_gen import modeling
 
+from .. import id_table
 from ..common import the_label
-from . import id_table
+from . import ids
 from .layout import Layout
 from .network import OWNERS, TABLE, Network
 from .penalties import Penalties
@@ -77,8 +78,8 @@ class Trainer:
         if looked_up:
             rate = self.model.learning_rate
             is_new = step < self.first_pass.ends_at
-            of_ids = id_table.RowAdagrad((rate(step) if callable(rate) else rate) * _ID_RATE_FACTOR)
-            changes = id_table.changes(
+            of_ids = ids.optimizer((rate(step) if callable(rate) else rate) * _ID_RATE_FACTOR)
+            changes = ids.changes(
                 looked_up, gradients[-1] * rows, tf.cast(is_new, tf.float32), penalties.of_ids
             )
             for optimizer, name, slices in (
@@ -116,10 +117,7 @@ class Trainer:
         return _v1.train.GradientDescentOptimizer(rate).apply_gradients(gaps)
 
     def _for_replicas(self, slices: tf.IndexedSlices, weights: tf.Tensor) -> tf.IndexedSlices:
-        """Workers can exchange only tensors that have one shape at every step.
-
-        If a batch's lists are far longer than usual, some of their ids sit that step out.
-        """
+        """If a batch's lists are far longer than usual, some of their ids sit that step out."""
         if tf.distribute.get_strategy().num_replicas_in_sync == 1:
             return slices
         in_a_row = sum(
@@ -128,9 +126,7 @@ class Trainer:
             if column.ids
         )
         size = math.ceil(in_a_row * (weights.shape.as_list()[0] or _USUAL_BATCH))
-        spare = tf.maximum(size - tf.size(slices.indices), 0)
-        values = tf.pad(slices.values[:size], [[0, spare], [0, 0]])
-        return tf.IndexedSlices(values, tf.pad(slices.indices[:size], [[0, spare]]))
+        return id_table.with_size(slices, size)
 
     def _targets(self, labels: Any) -> tf.Tensor:
         return targets_of(self.model, self.layout.task, labels)

@@ -142,3 +142,72 @@ items/TableInputGenerator.file_patterns = 'items.parquet'
     requests = tf.constant([example(**row) for row in CLICKS.to_dict("records")])
     found = tf.saved_model.load("served").signatures["serving_default"](examples=requests)
     np.testing.assert_allclose(found["logistic"], scores, atol=1e-5)
+
+
+DAYS = pd.to_datetime(["2026-03-01", "2026-03-02"]).date
+PRICES = pd.DataFrame(
+    [(f"{item}", day, item + at / 2) for item in range(1, 9) for at, day in enumerate(DAYS)],
+    columns=["sku", "on", "price"],
+)
+
+
+def test_a_key_of_several_columns_gives_each_days_values(tmp_path):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"item": random.integers(1, 11, 50), "day": random.choice(DAYS, 50)})
+    rows.to_parquet(tmp_path / "rows.parquet")
+
+    def joined(table=PRICES, **options):
+        join = ig.Join(items(tmp_path, table), ("item", "day"), table_key=["sku", "on"], **options)
+        data = ig.TableInputGenerator(tmp_path / "rows.parquet", transforms=[join], batch_size=50)
+        return next(data.batches("eval"))["price"]
+
+    keys = {"left_on": ["item", "day"], "right_on": ["sku", "on"]}
+    wanted = rows.astype({"item": str}).merge(PRICES, how="left", **keys)["price"].fillna(0)
+    np.testing.assert_array_equal(joined(missing="default"), wanted)
+    with pytest.raises(ig.DataError, match=r"no row (9|10), 205\d\d for item, day"):
+        joined()
+    with pytest.raises(ig.DataError, match=r"has the key '1', 20513 in rows 0 and 16"):
+        joined(pd.concat([PRICES, PRICES[:1]]))
+    with pytest.raises(ValueError, match="needs a name for each"):
+        ig.Join(items(tmp_path), ("item", "day"), table_key="sku")
+
+
+class Sums(ig.Model):
+    def network(self):
+        def added(x):
+            return (x["price"] + tf.reduce_sum(x["past_price"], axis=1))[:, None]
+
+        last = tf.keras.layers.Dense(1, kernel_initializer="ones", use_bias=False)
+        return tf.keras.Sequential([tf.keras.layers.Lambda(added), last])
+
+    def loss(self, outputs, labels):
+        return 0 * outputs[:, 0]
+
+
+def test_an_export_holds_a_table_that_is_joined_twice_once_and_outside_its_graph(tmp_path):
+    count = 200_000
+    table = {"item": np.arange(count) // 2, "day": np.arange(count) % 2}
+    table["price"] = np.arange(count, dtype=np.float32)
+    specs = {key: ig.FeatureSpec((), x.dtype, default=0) for key, x in table.items()}
+    prices = ig.ArrayInputGenerator(table, feature_spec=specs)
+    joins = [
+        ig.Join(prices, ["item", "day"]),
+        ig.Join(
+            prices, ["past", "day"], table_key=["item", "day"], prefix="past_", missing="default"
+        ),
+    ]
+    rows = {"item": [3, 4], "day": [1, 0], "past": [[5, 6, -1], [7]]}
+    data = ig.ArrayInputGenerator(rows, [0.0, 0.0], transforms=joins)
+    ig.train_eval(Sums(), data, model_dir=tmp_path, max_steps=1)
+    ig.export(Sums(), data, model_dir=tmp_path, export_dir=tmp_path / "export")
+    assert (tmp_path / "export/saved_model.pb").stat().st_size < 200_000
+    saved = tf.train.list_variables(tmp_path / "export/variables/variables")
+    assert sorted(shape[0] for _, shape in saved if len(shape) == 1) == [
+        count,
+        count,
+        count + 1,
+    ]  # Codes, rows, prices.
+    exported = tf.saved_model.load(tmp_path / "export")
+    requests = [example(item=3, day=1, past=[5, 6, -1]), example(item=4, day=0, past=[7])]
+    found = exported.signatures["serving_default"](examples=tf.constant(requests))["outputs"]
+    assert found.numpy().ravel().tolist() == [7 + 11 + 13, 8 + 14]

@@ -47,6 +47,11 @@ def constant(value: Any) -> Any:
     return value
 
 
+def held(value: Any) -> Any:
+    """The same for a large one, which an export keeps outside its graph."""
+    return constant(value)
+
+
 def as_objects(column: Any) -> Any:
     """The inverse of `constant`."""
     if isinstance(column, Varying):

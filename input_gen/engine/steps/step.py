@@ -92,8 +92,7 @@ class Lookup(Step):
     reshapes = runs_users_code = True  # The table may change, as a function may.
     needs_python = True  # The table would be copied into every graph.
     table: Any
-    key: str
-    table_key: str
+    table_keys: Sequence[str]
     prefix: str
     missing: str
     label_names: Collection[str] = ()
@@ -116,7 +115,7 @@ class Lookup(Step):
 
     @abc.abstractmethod
     def has(self, keys: np.ndarray, spec: FeatureSpec) -> np.ndarray:
-        """For each of these keys, whether the table has a row."""
+        """For each of these keys of one column, whether the table has a row."""
 
     @abc.abstractmethod
     def digest(self) -> str:

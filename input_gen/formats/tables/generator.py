@@ -159,7 +159,9 @@ class TableInputGenerator(BuiltInGenerator):
         keeps_nulls = any(isinstance(x, KeepNulls) for x in transform_options(self).transforms)
         reader = self.table_reader()
         fills_nulls = not (binding_of(self).reading or keeps_nulls)
-        keys = [join.key for join in transform_options(self).joins.values() if mode in join.modes]
+        options = transform_options(self)
+        keys = [key for x in options.joins.values() if mode in x.modes for key in x.keys_read]
+        keys += [group.key for group in options.groups if mode in group.modes]
         return reader.source(
             settle, mode, hidden, may_lack=weights, keys=keys, fills_nulls=fills_nulls
         )

@@ -11,12 +11,10 @@ from typing import Any
 import numpy as np
 
 from input_gen.engine.columns import ops
-
-# ops,
 from input_gen.engine.columns.varying import Varying
 from input_gen.lazy import tf
 from input_gen.specs.feature_spec import FeatureSpec, filler, kept_parts
-from input_gen.tf import graphs
+from input_gen.tf import graphs, held_arrays
 from input_gen.tf.columns import varying
 from input_gen.tf.columns.collate import as_ragged
 from input_gen.tf.columns.layouts import row_count
@@ -52,6 +50,10 @@ def count(column: Column) -> tf.Tensor:
 
 def constant(value: Any) -> Any:
     return tf.nest.map_structure(tf.constant, ops.as_objects(value))
+
+
+def held(value: Any) -> Any:
+    return tf.nest.map_structure(held_arrays.held, ops.as_objects(value))
 
 
 def full(rows: tf.Tensor, value: Any, dtype: Any) -> tf.Tensor:

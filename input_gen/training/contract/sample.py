@@ -121,10 +121,12 @@ def sample_of(generator: InputGenerator, mode: str) -> RowSample:
     sample = _sample_of(generator, mode)
     for name, (join, table) in side_tables_of(generator, mode).items():
         side = sample_of(table, PREDICT)
-        columns = {join.prefix + k: x for k, x in side.columns.items() if k != join.table_key}
-        if join.missing == "default" and join.key in sample.columns:
+        columns = {join.prefix + k: x for k, x in side.columns.items() if k not in join.table_keys}
+        # The sample does not tell which values of several columns lie in one row.
+        key, *others = join.keys_read
+        if join.missing == "default" and key in sample.columns and not others:
             with contextlib.suppress(SpecError):  # A Map may make the key of that column.
-                matches = _matches(join.with_table(table), sample.columns[join.key])
+                matches = _matches(join.with_table(table), sample.columns[key])
                 columns[f"matches of {name}"] = matches
         sample = dataclasses.replace(
             sample, columns=columns | sample.columns, is_whole=sample.is_whole and side.is_whole
@@ -201,7 +203,7 @@ def every_row_of(
     """
     for join, table in side_tables_of(generator, mode).values():
         stored = [name.removeprefix(join.prefix) for name in names if name.startswith(join.prefix)]
-        for side in every_row_of(table, PREDICT, set(stored) - {join.table_key}):
+        for side in every_row_of(table, PREDICT, set(stored) - set(join.table_keys)):
             yield {join.prefix + name: column for name, column in side.items()}
     transforms = transform_options(generator).transforms
     front = tuple(itertools.takewhile(lambda x: x.drops or mode not in x.modes, transforms))

@@ -1,0 +1,1 @@
+"""Refuses a period of training that leaves the model worse."""
