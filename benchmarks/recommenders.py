@@ -75,7 +75,8 @@ def _seconds_for_a_step(ids: int) -> float:
 def _export_a_join(folder: str, count: int) -> int:
     """Gives the table's bytes."""
     random = np.random.default_rng(0)
-    table = {"item": random.permutation(count), "vector": random.random((count, 8), np.float32)}
+    table: dict[str, np.ndarray] = {"item": random.permutation(count)}
+    table["vector"] = random.random((count, 8), np.float32)
     items = ig.ArrayInputGenerator(table)
     joins = [ig.Join(items, "item"), ig.Join(items, "other", table_key="item", prefix="other_")]
     data = ig.ArrayInputGenerator(

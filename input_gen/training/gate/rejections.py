@@ -38,7 +38,7 @@ class Rejections:
 
     def add(self, trial: str, reason: str, most_weights: int) -> None:
         """Keeps the folder's present state. Only the latest rejections keep theirs."""
-        states.save(self.periods.model_dir, self.weights_of(trial), self.periods.own_files)
+        self.periods.save_state(self.weights_of(trial))
         write_document(self._verdict(trial), *_FORMAT, {"reason": reason, "time": time.time()})
         others = sorted(self.trials() - {trial}, key=self._time_of, reverse=True)
         for other in others[max(most_weights - 1, 0) :]:

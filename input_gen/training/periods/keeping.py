@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from input_gen.engine.known_data import name_of
 from input_gen.generator import InputGenerator
+from input_gen.io import filesystems
+from input_gen.lazy import tf
 from input_gen.modes import TRAIN
 from input_gen.opening import open_input
 from input_gen.tf.resuming.checkpoints import latest_step
@@ -45,11 +47,22 @@ def keep_the_last_period(
     """
     if periods.pending():  # This run finishes a killed one.
         return
-    if is_gated or (most and _is_another_period(periods.model_dir, content)):
-        periods.keep_the_present()
+    periods.tidy(most)
+    step = latest_step(periods.model_dir)
+    checkpoint = tf.train.latest_checkpoint(periods.model_dir)
+
+    def keep() -> None:
+        # A saver of the model's own may have replaced it, before the run hears of a new one.
+        if not checkpoint or filesystems.exists(f"{checkpoint}.index"):
+            periods.keep(step, checkpoint)
+
     if is_gated:
-        step = latest_step(periods.model_dir)
+        keep()
         transaction.before_commit(lambda: periods.await_verdict(step, data))
+    elif most and _is_another_period(periods.model_dir, content):
+        if periods.own_files:  # The model writes those at once, and not with its first checkpoint.
+            keep()
+        transaction.before_commit(keep)
 
 
 def _is_another_period(model_dir: str, data: str | None) -> bool:

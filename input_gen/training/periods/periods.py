@@ -15,6 +15,7 @@ from collections.abc import Callable, Collection
 from input_gen.errors import DataError
 from input_gen.io import filesystems
 from input_gen.io.storage import read_document, write_document
+from input_gen.lazy import tf
 from input_gen.tf.resuming.checkpoints import latest_step
 from input_gen.tf.resuming.history import read_history
 from input_gen.training.periods import states
@@ -86,11 +87,15 @@ class Periods:
                 steps.append(period.step)
         return steps
 
-    def keep_the_present(self) -> None:
-        step = latest_step(self.model_dir)
+    def save_state(self, copy: str, checkpoint: str | None = None) -> None:
+        """By default with the latest checkpoint."""
+        checkpoint = checkpoint or tf.train.latest_checkpoint(self.model_dir)
+        states.save(self.model_dir, copy, checkpoint, self.own_files)
+
+    def keep(self, step: int, checkpoint: str | None) -> None:
         # If a run was killed just before its first checkpoint, the folder's files are that run's.
-        if not (step in self.beginnings() and states.is_whole(self.copy_at(step))):
-            states.save(self.model_dir, self.copy_at(step), self.own_files)
+        if not states.is_whole(self.copy_at(step)):
+            self.save_state(self.copy_at(step), checkpoint)
 
     def await_verdict(self, step: int, data: str | None) -> None:
         self._write(Pending(step=step, data=data))
@@ -101,7 +106,7 @@ class Periods:
     def go_back(self, step: int, *, is_a_rewind: bool = False, sets_aside: bool = True) -> None:
         """Makes a kept state the folder's own."""
         if sets_aside:
-            states.save(self.model_dir, posixpath.join(self.model_dir, _SET_ASIDE), self.own_files)
+            self.save_state(posixpath.join(self.model_dir, _SET_ASIDE))
         self._write(Pending(step=step, is_going_back=True, is_a_rewind=is_a_rewind))
         self.finish_going_back()
 

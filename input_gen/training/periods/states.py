@@ -32,13 +32,12 @@ def is_whole(copy: str) -> bool:
     return filesystems.exists(posixpath.join(copy, _STATE))
 
 
-def save(model_dir: str, copy: str, own_files: Collection[str] = ()) -> None:
+def save(model_dir: str, copy: str, checkpoint: str | None, own_files: Collection[str]) -> None:
     """`own_files` are those that the model keeps. The last file written says that it is whole."""
     discard(copy)
     names = sorted({*_FILES, *own_files})
     with waiting_for(model_dir, best.FILE):
         _mirror(model_dir, copy, names)
-    checkpoint = tf.train.latest_checkpoint(model_dir)
     if checkpoint:
         checkpoint_files.name_as_latest(checkpoint_files.copy_into(checkpoint, copy))
     write_document(posixpath.join(copy, _STATE), *_FORMAT, {"files": names})
