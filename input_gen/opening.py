@@ -254,16 +254,17 @@ def with_specs(generator: AnyGenerator, feature_spec: Any, label_spec: Any) -> A
     """A copy that gives these specs' tensors, unless its own functions are to make those."""
     options = transform_options(generator)
     is_last = generator.preprocess_fn is None
-    options, feature_spec, label_spec = options.grouping_into(feature_spec, label_spec)
+    final = feature_spec, label_spec
+    options, feature_spec, label_spec = options.aiming_at(*final)
     # A `PyMap` that prediction needs may make the model's features of others, as tokens of text.
     if any(each.is_python and PREDICT in each.modes for each in options.transforms):
-        giving = options.giving(feature_spec, label_spec).leaving_only(feature_spec)
+        giving = options.giving(*final).leaving_only(feature_spec)
         bound = with_transforms(generator, giving if is_last else options)
         if generator.feature_spec is None and feature_spec is not None:
             return derived(bound, model_specs=(feature_spec, label_spec))
         return bound
     if is_last:
-        options = options.giving(feature_spec, label_spec, were_read=True)
+        options = options.giving(*final, were_read=True)
     has_own = generator.feature_spec and (generator.preprocess_fn or options.reshapes)
     if has_own or not options.could_take(feature_spec, label_spec):
         return with_transforms(generator, options)

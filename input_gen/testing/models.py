@@ -1,17 +1,24 @@
 """`check_model`: trains, evaluates and predicts on random data made from a model's specs."""
 
+import functools
 import tempfile
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from input_gen.formats.synthetic.generator import RandomInputGenerator
 from input_gen.lazy import tf
 from input_gen.modes import EVAL, TRAIN
+from input_gen.specs.feature_spec import FeatureSpec, example_shape
+from input_gen.specs.schema import FEATURES, LABELS, flatten_pair, unflatten_pair
+from input_gen.specs.structure import Path
 from input_gen.specs.values import as_pair
 from input_gen.training.estimator import load_estimator
 from input_gen.training.model import Model
 from input_gen.training.predict import predict
 from input_gen.training.train_eval import train_eval
+from input_gen.transforms.map import Map
 
 _EXAMPLES = 11
 _STEPS = 3
@@ -41,7 +48,15 @@ def check_model(model: Model) -> None:
     """
 
     def data(batch_size: int, remainder: str = "keep") -> RandomInputGenerator:
-        return RandomInputGenerator(size=_EXAMPLES, batch_size=batch_size, remainder=remainder)
+        return RandomInputGenerator(
+            size=_EXAMPLES, batch_size=batch_size, remainder=remainder, transforms=steps
+        )
+
+    specs = flatten_pair(model.feature_spec, model.label_spec).items()
+    lists = {path: x for path, x in specs if example_shape(x)[:1] == (None,)}
+    steps = []
+    if {path[0] for path in lists} == {FEATURES, LABELS}:
+        steps.append(Map(functools.partial(_of_one_length, lists)))
 
     with tempfile.TemporaryDirectory() as folder:
         size = 4 if _has_in_batch_negatives(model, data(_ODD_BATCH)) else _EXAMPLES
@@ -75,6 +90,16 @@ def check_model(model: Model) -> None:
             )
     if len(predictions) != _EXAMPLES:
         raise AssertionError(f"{_EXAMPLES} examples give {len(predictions)} predictions.")
+
+
+def _of_one_length(lists: Mapping[Path, FeatureSpec], features: Any, labels: Any) -> Any:
+    """A model that has lists as labels may need a label for each item."""
+    leaves = flatten_pair(features, labels)
+    most = min((spec.max_shape or [None])[0] or tf.int32.max for spec in lists.values())
+    length = tf.minimum(tf.shape(leaves[min(lists)])[0], most)
+    for path in lists.keys() & leaves.keys():
+        leaves[path] = tf.gather(leaves[path], tf.range(length) % tf.shape(leaves[path])[0])
+    return unflatten_pair(leaves)
 
 
 def _has_in_batch_negatives(model: Model, data: RandomInputGenerator) -> bool:

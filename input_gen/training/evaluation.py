@@ -69,7 +69,7 @@ class Evaluation:
         """A generator that also passes what the metrics need, and the model does not see."""
         if not isinstance(source, InputGenerator) or binding_of(source).passed:
             return source
-        return with_group_sizes(_with_columns(source, self.keys.names), EVAL)[0]
+        return with_group_sizes(_with_columns(source, self.keys.names), EVAL, self.keys.names)[0]
 
     def first_input_facts(self) -> list[Any]:
         """Its results can be compared with those of another run only if these are the same."""

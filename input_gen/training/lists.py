@@ -6,19 +6,35 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from input_gen.binding import transform_options, with_transforms
-from input_gen.errors import DataError
+from input_gen.engine.steps.step import OfFunction, PythonStep
+from input_gen.errors import DataError, SpecError, listing
 from input_gen.generator import InputGenerator
 from input_gen.lazy import tf
 from input_gen.transforms.group import GROUP_SIZE, Group
 
 
-def with_group_sizes(source: InputGenerator, mode: str) -> tuple[InputGenerator, Group | None]:
-    """A generator that passes `GROUP_SIZE`, and its group, if its examples are groups."""
+def with_group_sizes(
+    source: InputGenerator, mode: str, passed: Collection[str]
+) -> tuple[InputGenerator, Group | None]:
+    """A generator that passes `GROUP_SIZE`, and its group, if its examples are groups.
+
+    Args:
+        passed: The columns that are to stand beside the items of the model's lists.
+    """
     options = transform_options(source)
-    cutting = [each for each in options.transforms if each.cuts and mode in each.modes]
+    steps = [each for each in options.transforms if mode in each.modes]
+    cutting = [each for each in steps if each.cuts]
     if options.pack or not (cutting and isinstance(cutting[-1], Group)):
         return source, None
     group = cutting[-1]
+    of_rows = set(passed) - set(group.keys_read)
+    for step in steps[steps.index(group) :] if of_rows else ():
+        if step.reshapes and isinstance(step, OfFunction | PythonStep):
+            raise SpecError(
+                f"{step} may rearrange the lists of {group}, so nothing tells which score goes "
+                f"with which row's {listing(of_rows)}. Put it before the Group, or leave that "
+                "column out."
+            )
     return with_transforms(source, options.replacing(group, group.passing_sizes())), group
 
 

@@ -231,7 +231,8 @@ class Model(abc.ABC):
             scaffold = session.scaffold() if mode == TRAIN else None
         outputs = tf.nest.map_structure(_widen, outputs)
         if mode == PREDICT:
-            return make_spec(mode, predictions=dict(self.predictions(outputs)))
+            named = self.predictions(outputs).items()
+            return make_spec(mode, predictions={name: _padded(x) for name, x in named})
 
         losses = metrics.per_example("The loss", self.loss(outputs, labels))
         total = over_replicas(tf.reduce_sum(weights), on_tpu=on_tpu)
@@ -329,6 +330,13 @@ def _has_rows(leaf: Any, vector: tf.Tensor) -> bool:
 
 def _takes_the_mean() -> bool:
     return bool(tf.compat.v1.distribute.get_loss_reduction() == tf.distribute.ReduceOp.MEAN)
+
+
+def _padded(prediction: Any) -> Any:
+    """An Estimator takes no ragged prediction."""
+    if isinstance(prediction, tf.RaggedTensor):
+        return prediction.to_tensor()
+    return prediction
 
 
 def _widen(tensor: tf.Tensor) -> tf.Tensor:

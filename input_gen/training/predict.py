@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from input_gen.binding import derived, expecting, weight_key_of
+from input_gen.binding import derived, expecting, transform_options, weight_key_of
 from input_gen.engine.columns.unbatching import parts_of, split_rows
 from input_gen.engine.job import Job
 from input_gen.engine.placement import Placement
@@ -74,8 +74,9 @@ def predict(
 
 
 def require_preprocessing(data: inputs.Input, model_dir: str) -> None:
-    lacks_it = isinstance(data, InputGenerator) and not shapes_requests(data)
-    if lacks_it and run_folder.had_preprocess_fn(model_dir):
+    if not isinstance(data, InputGenerator) or transform_options(data).joins:
+        return
+    if not shapes_requests(data) and run_folder.had_preprocess_fn(model_dir):
         raise SpecError(
             f"{model_dir} was trained on a generator that has a Join, a Map, a PyMap, a Pack or a "
             "preprocess_fn, but predict_input has none, so the model would get other values. Give "
@@ -106,7 +107,7 @@ def predictions(
     bound = expecting(bound, checker.check(bound, PREDICT, reports=True))
     copied = Passthrough(passthrough, bound, stored)
     bound = derived(bound, passed=copied.hidden)
-    bound, group = with_group_sizes(bound, PREDICT)
+    bound, group = with_group_sizes(bound, PREDICT, copied.keys)
     listed: set[str] = set()
     opened = open_input(bound, PREDICT).checked()
     flows = flows_from_now(opened.source)

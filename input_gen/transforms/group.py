@@ -10,6 +10,7 @@ from input_gen.engine.steps.examples import Examples
 from input_gen.engine.steps.step import EVERY_MODE, Modes, Step, as_key
 from input_gen.errors import whole_number
 from input_gen.specs.feature_spec import DENSE, FeatureSpec, example_shape, padded_shape
+from input_gen.specs.hidden import PASSED
 from input_gen.specs.schema import stored_name
 from input_gen.specs.structure import Path
 
@@ -94,6 +95,12 @@ class Group(Step):
         if None not in shape:
             shape = (None, *shape)
         stated = self.stated_specs.get(path)
+        cut = next((x for x in self.stated_specs.values() if x.truncate), None)
+        if PASSED in path and cut and cut.max_shape:  # It must stay beside the items that are kept.
+            limits = (cut.max_shape[0], *padded_shape(spec))
+            return FeatureSpec(
+                shape, spec.dtype, max_shape=limits, truncate=cut.truncate, **options
+            )
         if stated and example_shape(stated) == (None, *example_shape(spec)):
             limits = stated.max_shape or (None, *padded_shape(spec))
             batched = stated

@@ -282,7 +282,8 @@ def _with_parts(examples: Examples, group: Group) -> Examples:
                 unseen[items_name(name)] = FeatureSpec((None,), dtypes.bool)
                 parts[unseen_key(items_name(name))] = _Part(are_null, _Role.LIST)
     for name, spec in examples.hidden.get(UNSEEN, {}).items():
-        if name in (*group.keys_read, *map(copy_name, group.keys_read)):
+        is_needed = name in group.keys_read and not key_named(name, examples.schema)
+        if is_needed or name in map(copy_name, group.keys_read):
             add((FEATURES, UNSEEN, name), unseen_key(name), spec, is_single=True)
             unseen[name] = spec
     passed: dict[str, FeatureSpec] = {}

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import gin
 import numpy as np
 
+from input_gen.engine.columns.varying import Varying
 from input_gen.engine.steps.examples import Column, Examples, Ops
 from input_gen.engine.steps.step import EVERY_MODE, Lookup, Modes, Step, as_key
 from input_gen.errors import SpecError, listing, unknown
@@ -152,6 +153,8 @@ class Join(Lookup):
 
         for (path, own), values in zip(added.items(), contents.columns, strict=True):
             joined, column = _shaped_like(examples, keys, spec, own, looked_up(values))
+            if path in self.stated_specs:
+                joined, column = _as_stated(examples, self.stated_specs[path], joined, column)
             leaves[path] = joined.replace(name=stored_name(path)), column
         examples = examples.with_features(leaves)
         for path, marks in contents.nulls.items():
@@ -233,6 +236,30 @@ def _taken(examples: Examples, values: Column, places: Column | None) -> Column:
     if places is None:
         return values
     return examples.compute(lambda ops, *both: ops.take(*both), values, places)
+
+
+def _as_stated(
+    examples: Examples, stated: FeatureSpec, spec: FeatureSpec, column: Column
+) -> tuple[FeatureSpec, Column]:
+    """Numbers become a model's floats, and lists are batched in its way."""
+    if example_shape(stated) != example_shape(spec):
+        return spec, column
+    is_real = spec.dtype.is_floating or spec.dtype.is_integer
+    if is_real and stated.dtype.is_floating and stated.dtype != spec.dtype and not spec.data_format:
+        spec = spec.replace(dtype=stated.dtype)
+        column = examples.compute(functools.partial(_cast, stated), column)
+    if stated.dtype != spec.dtype or None not in example_shape(spec):
+        return spec, column
+    options = {name: getattr(stated, name) for name in ("layout", "keep_shape", "pad_value")}
+    if stated.layout == spec.layout and stated.pad_value is None:
+        options["pad_value"] = spec.pad_value
+    return spec.replace(**options), column
+
+
+def _cast(spec: FeatureSpec, ops: Ops, column: Any) -> Any:
+    if isinstance(column, Varying):
+        return column._replace(values=ops.cast(column.values, spec.dtype))
+    return ops.cast(column, spec.dtype)
 
 
 def _shaped_like(

@@ -211,16 +211,25 @@ class TransformOptions:
             specs = {path: FeatureSpec((None, *x.shape[1:]), x.dtype) for path, x in lists}
         return TransformOptions(self._with_last_python(lambda x: x.giving(specs)), self.batching)
 
-    def grouping_into(
-        self, feature_spec: Any, label_spec: Any
-    ) -> tuple["TransformOptions", Any, Any]:
-        """With a `Group`, a model's specs are those of its lists. This gives those of the rows."""
-        if not self.groups:
+    def aiming_at(self, feature_spec: Any, label_spec: Any) -> tuple["TransformOptions", Any, Any]:
+        """Has each `Group` and `Join` give what a model's specs ask for.
+
+        It also gives the specs that the rows before any `Group` then need.
+        """
+        if not (self.groups or self.joins) or (feature_spec, label_spec) == (None, None):
             return self, feature_spec, label_spec
         specs = flatten_pair(feature_spec, label_spec)
-        options = self.replacing(self.groups[-1], self.groups[-1].giving(specs))
-        for group in reversed(self.groups):
-            specs = {path: group.spec_of_rows(path, spec) for path, spec in specs.items()}
+        steps = list(self.transforms)
+        for at, step in reversed(list(enumerate(steps))):
+            if isinstance(step, Group | Lookup):
+                steps[at] = step.giving(specs)
+            if isinstance(step, Group):
+                specs = {path: step.spec_of_rows(path, spec) for path, spec in specs.items()}
+                before = TransformOptions(tuple(steps[:at])).giving(*unflatten_pair(specs))
+                steps[:at] = before.transforms
+        options = TransformOptions(tuple(steps), self.batching)
+        if not self.groups:
+            return options, feature_spec, label_spec
         return options, *unflatten_pair(specs)
 
     def leaving_only(self, feature_spec: Any) -> "TransformOptions":

@@ -9,6 +9,7 @@ A `PyMap` may stand in the second or the third. It is a stage of its own, with t
 So are a user's `Transform` and a `Group`, which stand in the second.
 """
 
+import contextlib
 import dataclasses
 from collections.abc import Callable
 
@@ -65,7 +66,14 @@ class StagePlan:
         for key in (key for key in keys if not key_named(key, stored)):
             names = (str(spec.name) for spec in stored.specs.values())
             raise SpecError(f"A transform in {self.steps.mode} mode: {unknown('key', key, names)}")
-        return {key: stored.specs[str(key_named(key, stored))] for key in keys}
+        found = {key: stored.specs[str(key_named(key, stored))] for key in keys}
+        # A function before a Group may make its key, or leave it to be read.
+        for key in (step.key for step in self.steps if isinstance(step, Group)):
+            if not (key in found or key in made or key_named(key, schema)):
+                with contextlib.suppress(SpecError, KeyError):
+                    stored = describe([key])
+                    found[key] = stored.specs[str(key_named(key, stored))]
+        return found
 
     def selecting(self, source: Source) -> Source:
         """Each step gets a source of its own, so that none decodes what an earlier one drops."""

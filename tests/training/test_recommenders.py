@@ -152,6 +152,60 @@ def test_a_listwise_ranker(tmp_path):
     np.testing.assert_allclose(served["score"][0], first.score, rtol=1e-5)
 
 
+def test_lists_beside_other_transforms(tmp_path):
+    module = importlib.import_module("listwise_ranker")
+    ig.testing.check_model(module.ListRanker())
+    table = logs(queries=20)
+    group, same = ig.Group("query", context="user"), ig.Map(lambda x, y: (x, y))
+    users = ig.Join(ig.ArrayInputGenerator(table[["query", "user"]].drop_duplicates()), "query")
+    chains = [[same, group], [users, group], [ig.PyMap(same.fn), group], [group, ig.PyMap(same.fn)]]
+    wanted = None
+    for steps in [[group], *chains]:
+        rows = table.drop(columns=["history", *["user"] * (users in steps)])
+        data = ig.ArrayInputGenerator(rows, transforms=steps, label_keys="click")
+        if steps in ([group], chains[1]):
+            ig.train_eval(
+                module.ListRanker(), data, model_dir=tmp_path / str(len(steps)), max_steps=1
+            )
+        found = [
+            x["score"]
+            for x in ig.predict(
+                module.ListRanker(), data, model_dir=tmp_path / str(1 + (users in steps))
+            )
+        ]
+        wanted = wanted or found
+        assert found == wanted and len(found) == len(table)
+    with pytest.raises(ig.SpecError, match="may rearrange the lists"):
+        list(ig.predict(module.ListRanker(), data, model_dir=tmp_path / "1", passthrough="item"))
+
+
+def test_slices_follow_lists_that_are_cut_and_joined_columns_follow_the_models_specs(tmp_path):
+    cut = {"max_shape": (2,), "truncate": "start"}
+
+    class Priced(importlib.import_module("listwise_ranker").ListRanker):
+        feature_spec = {
+            "item": ig.FeatureSpec((None,), "int64", layout="ragged", **cut),
+            "price": ig.FeatureSpec((None,), "float32", keep_shape=True),
+        }
+        label_spec = ig.FeatureSpec((None,), "float32", name="click", **cut)
+
+        def network(self):
+            class Network(tf.keras.layers.Layer):
+                def call(self, x):
+                    return x["price"] + tf.cast(x["price_shape"], "float32") + self.shift
+
+            network = Network()
+            network.shift = network.add_weight("shift", [])
+            return network
+
+    rows = {"query": [1] * 3, "item": [0, 1, 2], "click": [0, 0, 1], "place": ["a", "b", "c"]}
+    prices = ig.Join(ig.ArrayInputGenerator({"item": [0, 1, 2], "price": [0.5, 1.5, 2.5]}), "item")
+    data = ig.ArrayInputGenerator(rows, transforms=[ig.Group("query"), prices])
+    keys = {"group_by": "query", "slice_by": "place"}
+    found = ig.train_eval(Priced(), data, data, model_dir=tmp_path, max_steps=1, **keys)["eval"]
+    assert {k[-1]: x for k, x in found.items() if k.startswith("ndcg@10/")} == {"b": 0, "c": 1}
+
+
 def test_lists_are_held_out_whole_and_gated(tmp_path):
     module = importlib.import_module("listwise_ranker")
     options = {"holdout": 0.2, "group_by": "query", "gate": ig.Gate("ndcg@10", max_drop=0.05)}

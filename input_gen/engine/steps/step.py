@@ -95,6 +95,7 @@ class Lookup(Step):
     table_keys: Sequence[str]
     prefix: str
     missing: str
+    stated_specs: Mapping[Path, FeatureSpec] = {}
     label_names: Collection[str] = ()
     """Its columns that become labels. Those of a missing row are its defaults, and no nulls."""
 
@@ -102,6 +103,12 @@ class Lookup(Step):
         """Itself, with a copy of its table that reads in another way."""
         other = copy.copy(self)
         other.table = table
+        return other
+
+    def giving(self, specs: Mapping[Path, FeatureSpec]) -> "Lookup":
+        """A copy whose columns are as a model's specs ask, where they can be."""
+        other = copy.copy(self)
+        other.stated_specs = specs
         return other
 
     def with_labels(self, names: Collection[str]) -> "Lookup":
