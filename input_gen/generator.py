@@ -74,6 +74,7 @@ from input_gen.tf.preprocess import PreprocessFn
 from input_gen.tf.resuming.resume import Resumer, record_unknown_data
 from input_gen.tf.service import DataService
 from input_gen.tf.serving import receive, refuse_python
+from input_gen.tf.tensor2robot import Preprocessing
 from input_gen.transforms.bucket import Bucket
 from input_gen.transforms.nulls import KeepNulls, Reading
 from input_gen.transforms.options import TransformOptions
@@ -380,8 +381,12 @@ class InputGenerator(abc.ABC):  # noqa: B024  Either of two methods will do.
         """Returns a copy of this generator that uses a `Model`'s specs and its `preprocess`.
 
         `train_eval`, `predict` and `export` call this method for you. Call it yourself when you
-        pass `model.model_fn` to an Estimator.
+        pass `model.model_fn` to an Estimator. It also takes a model of Tensor2Robot's.
         """
+        if not hasattr(model, "feature_spec"):
+            if not hasattr(model, "preprocessor"):
+                raise TypeError(f"for_model takes an input_gen.Model, but got {model!r:.80}.")
+            model = Preprocessing(model.preprocessor)
         bound = with_specs(self, model.feature_spec, model.label_spec)
         bound = derived(bound, model=model, reading=None)
         reading = reading_of(model)

@@ -149,6 +149,11 @@ def takes_default(spec: FeatureSpec) -> bool:
     return spec.default is not None or may_be_empty
 
 
+def has_default_for_empty_bytes(spec: FeatureSpec) -> bool:
+    """Whether an encoded image of no bytes is a missing one, as loggers write a dropped frame."""
+    return is_image(spec) and len(spec.shape) == 3 and spec.default is not None
+
+
 def can_be_empty(spec: FeatureSpec) -> bool:
     """Whether an empty stored list is a value of this spec, and not the lack of one."""
     if is_image(spec):

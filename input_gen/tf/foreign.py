@@ -14,6 +14,7 @@ from input_gen.io.storage import PathLike, as_path
 from input_gen.lazy import tf
 from input_gen.specs.feature_spec import RAGGED, SPARSE, FeatureSpec
 from input_gen.specs.tfx_schema import read_tfx_schema
+from input_gen.tf.tensor2robot import by_flat_key, is_extended_spec, spec_of_extended
 
 
 @gin.register(module="input_gen")
@@ -22,14 +23,17 @@ def specs_from(x: Iterable[Any] | Mapping[str, Any] | PathLike) -> dict[str, Fea
 
     Args:
         x: A list of feature columns; a parse spec, such as
-            `{"ids": tf.io.VarLenFeature(tf.int64)}`; or the path of a TFX `schema.pbtxt`, which
-            needs the extra `tfx`.
+            `{"ids": tf.io.VarLenFeature(tf.int64)}`; a structure of Tensor2Robot's specs; or the
+            path of a TFX `schema.pbtxt`, which needs the extra `tfx`.
 
     Returns:
         A dict of specs that give the same batches as `tf.io.parse_example` would.
     """
     if isinstance(x, str | os.PathLike):
         return read_tfx_schema(as_path(x))
+    leaves = by_flat_key(x)
+    if all(map(is_extended_spec, leaves.values())) and "" not in leaves:
+        x = leaves
     specs = {}
     for key, feature in (x if isinstance(x, Mapping) else _parse_spec(x)).items():
         try:
@@ -61,6 +65,8 @@ def _parse_spec(given: Any) -> Mapping[str, Any]:
 def _spec_of(feature: Any) -> FeatureSpec:
     if isinstance(feature, FeatureSpec):
         return feature
+    if is_extended_spec(feature):
+        return spec_of_extended(feature)
     if isinstance(feature, tf.io.VarLenFeature):
         return FeatureSpec((None,), feature.dtype, layout=SPARSE)
     if isinstance(feature, tf.io.FixedLenFeature):

@@ -1,12 +1,25 @@
 """`specs_from`."""
 
+import collections
+import types
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import input_gen as ig
 from input_gen import FeatureSpec as Spec
-from tests.helpers import SHARED_DATA, example, needs_shared_data, reading, write
+from tests.helpers import (
+    SHARED_DATA,
+    batches,
+    example,
+    gradient,
+    needs_shared_data,
+    png,
+    portable,
+    reading,
+    write,
+)
 from tests.test_layouts import assert_same_batch
 
 SCHEMA = """
@@ -97,3 +110,66 @@ def test_what_makes_no_specs_is_refused(tmp_path, given, message):
         given = tmp_path / "schema.pbtxt"
     with pytest.raises(ig.SpecError, match=message):
         ig.specs_from(given)
+
+
+class Extended(tf.TensorSpec):
+    """Has the attributes of Tensor2Robot's `ExtendedTensorSpec`."""
+
+    is_sequence, dataset_key, data_format, varlen_default_value = False, "", None, None
+
+    def __init__(self, shape, dtype, name, **attributes):
+        super().__init__(shape, dtype, name)
+        vars(self).update(attributes)
+
+
+class Preprocessor:
+    def get_in_feature_specification(self, mode):
+        state = collections.namedtuple("State", "image joints")
+        image = Extended([2, 2, 3], tf.uint8, "camera", data_format="PNG")
+        return {"state": state(image, Extended([3], tf.float32, "q", varlen_default_value=7.0))}
+
+    def get_in_label_specification(self, mode):
+        return {"reward": Extended([1], tf.float32, "r")}
+
+    def preprocess(self, features, labels, mode):
+        return {**features, "mode": tf.fill(tf.shape(features["state/joints"])[:1], mode)}, labels
+
+
+def test_the_specs_and_models_of_tensor2robot_are_taken_by_their_attributes(tmp_path):
+    pixels = gradient(2, 2)
+    joints = [{"q": [1.0]}, {"q": [1.0, 2, 3, 4]}, {}]
+    path = write(tmp_path / "a", [example(camera=png(pixels), r=0.5, **x) for x in joints])
+    specs = ig.specs_from(Preprocessor().get_in_feature_specification("train"))
+    [alone] = batches(reading(path, feature_spec=specs, batch_size=3))
+    model = types.SimpleNamespace(preprocessor=Preprocessor())
+    [(features, labels)] = batches(reading(path, batch_size=3).for_model(model))
+    for each in (alone, features):
+        assert each["state/joints"].tolist() == [[1, 7, 7], [1, 2, 3], [7, 7, 7]]
+        assert (each["state/image"] == pixels).all()
+    assert labels["reward"].tolist() == [[0.5]] * 3 and set(features["mode"]) == {b"eval"}
+    [asked] = batches(reading(path, batch_size=3).for_model(model), "predict")
+    assert set(asked["mode"]) == {b"infer"}
+
+    def by_mode(mode):
+        return {mode: Extended([], tf.int64, "x")}
+
+    model.preprocessor.get_in_feature_specification = by_mode
+    with pytest.raises(ig.SpecError, match="other specs for eval"):
+        reading(path).for_model(model)
+    with pytest.raises(TypeError, match=r"takes an input_gen\.Model"):
+        reading(path).for_model(3)
+
+
+@pytest.mark.parametrize("generator", [reading, portable])
+@pytest.mark.parametrize("is_sequence", [False, True])
+def test_an_image_of_no_bytes_takes_the_default(tmp_path, generator, is_sequence):
+    stored = [png(gradient(2, 2)), b"", png(gradient(2, 2))]
+    records = [example(x=each) for each in stored]
+    if is_sequence:
+        records = [example({"x": stored})]
+    options = {"data_format": "png", "is_sequence": is_sequence, "keep_null": not is_sequence}
+    specs = {"x": Spec((2, 2, 3), "uint8", default=9, **options)}
+    [batch] = batches(generator(write(tmp_path / "a", records), feature_spec=specs, batch_size=3))
+    wanted = [gradient(2, 2), np.full((2, 2, 3), 9), gradient(2, 2)]
+    np.testing.assert_array_equal(batch["x"].reshape(3, 2, 2, 3), wanted)
+    assert is_sequence or batch["x_is_null"].tolist() == [False, True, False]

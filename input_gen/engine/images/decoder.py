@@ -33,6 +33,7 @@ from input_gen.specs.feature_spec import (
     can_be_empty,
     default_value,
     example_shape,
+    has_default_for_empty_bytes,
     is_image,
     is_mask,
     takes_default,
@@ -138,10 +139,14 @@ class ImageDecoder:
         faults: dict[int, Mismatch] = {}
         is_null = stored.is_null
         if isinstance(column.values, Strings):
-            counts = column.shapes[:, 0]
+            strings, counts = column.values, column.shapes[:, 0]
+            if has_default_for_empty_bytes(self._spec):
+                is_kept = strings.lengths > 0
+                strings = strings[is_kept]
+                counts = np.diff(offsets_of(is_kept)[offsets_of(counts)])
             if steps is None and not can_be_empty(self._spec):
                 is_null = counts == 0
-            images, counts, is_default = self._encoded(column.values, counts, is_null, faults)
+            images, counts, is_default = self._encoded(strings, counts, is_null, faults)
         else:
             images = examples_of(column._replace(groups=()))
             is_default = np.zeros(len(images), bool)

@@ -21,6 +21,7 @@ from input_gen.specs.feature_spec import (
     FeatureSpec,
     can_be_empty,
     default_value,
+    has_default_for_empty_bytes,
     has_random_fit,
     is_image,
     is_mask,
@@ -174,6 +175,7 @@ def decode_features(
     stored: Mapping[str, Lists], specs: Specs, how: Decoding, given: Columns | None = None
 ) -> Columns:
     """The columns of these features, and their boxes. `given` has some masks' windows."""
+    stored = {key: _without_empty_images(lists, specs[key]) for key, lists in stored.items()}
 
     @functools.cache
     def windows(key: str) -> tf.Tensor:
@@ -195,6 +197,13 @@ def decode_features(
             is_empty = tf.equal(lists.values.row_lengths(), 0)
             columns[key + NULL] = lists.lacks_key if can_be_empty(spec) else is_empty
     return columns
+
+
+def _without_empty_images(lists: Lists, spec: FeatureSpec) -> Lists:
+    if not has_default_for_empty_bytes(spec):
+        return lists
+    is_kept = tf.strings.length(lists.values) > 0
+    return lists._replace(values=tf.ragged.boolean_mask(lists.values, is_kept))
 
 
 def _decode_feature(
