@@ -40,8 +40,12 @@ def main() -> int:
 def run_program(args: list[str]) -> int:
     """Becomes Python itself, so the program has its own arguments, signals and exit status."""
     variables = dict(os.environ)
-    while args and args[0] in _FLAGS_OF_RUN:
-        variables[_FLAGS_OF_RUN[args[0]]] = "1"
+    only_checks = False
+    while args and args[0] in (*_FLAGS_OF_RUN, "--check"):
+        if args[0] == "--check":
+            only_checks = True
+        else:
+            variables[_FLAGS_OF_RUN[args[0]]] = "1"
         args = args[1:]
     if not args:
         print("input-gen: Give a script, or -m and a module.", file=sys.stderr)
@@ -49,6 +53,9 @@ def run_program(args: list[str]) -> int:
     spec = importlib.util.find_spec("input_gen")
     assert spec and spec.origin
     startup = os.path.join(os.path.dirname(spec.origin), "compat", "startup")
+    if only_checks:
+        variables.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+        args = [os.path.join(startup, "only_check.py"), *args]
     path = os.pathsep.join(filter(None, [startup, os.environ.get("PYTHONPATH")]))
     os.execve(sys.executable, [sys.executable, *args], {**variables, "PYTHONPATH": path})
 

@@ -13,6 +13,8 @@ from input_gen.compat.contrib.names import NAMES
 PROGRAMS = pathlib.Path(__file__).parents[1] / "tests" / "training" / "tf1"
 RECORDED = PROGRAMS / "recorded"
 STEPS = {"transformer": 150, "slim_network": 40, "session_loop": 60}
+STEPS |= {"tagger": 80, "translator": 200}
+LISTS = ("sequence_things", "keras_things")
 
 
 def arguments(program: str, folder: pathlib.Path, steps: int) -> list[str]:
@@ -35,6 +37,7 @@ def main(python: str) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         (paths := pathlib.Path(temporary, "paths")).write_text(public_paths())
         found = {"small_things": printed(PROGRAMS / "small_things.py", paths)}
+        found |= {program: printed(PROGRAMS / f"{program}.py") for program in LISTS}
         for program, steps in STEPS.items():
             (folder := pathlib.Path(temporary, program)).mkdir()
             found[program] = printed(*arguments(program, folder, steps))

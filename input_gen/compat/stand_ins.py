@@ -14,4 +14,4 @@ def unsupported(name: str, feature: str) -> type:
             f"{feature}. Install input-gen with the extra 'tf215' to use it."
         )
 
-    return type(name, (), {"__init__": refuse})
+    return type(name, (), {"__init__": refuse, "is_unsupported": True})

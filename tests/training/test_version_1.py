@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 import input_gen as ig
-from scripts.record_tf115 import PROGRAMS, RECORDED, STEPS, arguments, public_paths
+from scripts.record_tf115 import LISTS, PROGRAMS, RECORDED, STEPS, arguments, public_paths
 from tests.helpers import run
 from tests.training.test_old_programs import RUN, last_line
 
@@ -20,10 +20,10 @@ TF1 = (*RUN, "--tf1")
 PRINTED = json.loads((RECORDED / "printed.json").read_text())
 
 
-def assert_close(found, wanted):
+def assert_close(found, wanted, absolute=1e-5):
     tf.nest.assert_same_structure(found, wanted)
     for own, other in zip(tf.nest.flatten(found), tf.nest.flatten(wanted), strict=True):
-        assert own == (pytest.approx(other, rel=1e-4, abs=1e-5) if type(other) is float else other)
+        assert own == (pytest.approx(other, 1e-4, absolute) if type(other) is float else other)
 
 
 @pytest.mark.slow
@@ -47,8 +47,22 @@ def test_arguments_defaults_and_results_are_those_of_1_15(tmp_path):
     compared = {path: x for path, x in old.items() if isinstance(x, list)}
     assert len(compared) > 200
     differ = {path for path, x in compared.items() if new[path][: len(x)] != x}
-    assert differ == {"data.make_batched_features_dataset"}  # Its reader of None means the same.
+    # The first one's reader of None means the same. The others now take more calls, as decorators.
+    assert differ == {
+        "data.make_batched_features_dataset",
+        "eager.custom_gradient",
+        "eager.py_func",
+    }
     assert_close(found, wanted)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("program", LISTS)
+def test_variables_values_and_gradients_are_those_of_1_15(program):
+    found = last_line(run(*TF1, PROGRAMS / f"{program}.py"))
+    assert found.keys() == PRINTED[program].keys()
+    for name, wanted in PRINTED[program].items():
+        assert_close({name: found[name]}, {name: wanted}, absolute=1e-3)
 
 
 @pytest.mark.slow
@@ -79,6 +93,9 @@ def test_every_spelling_and_what_is_not_supplied(tmp_path):
         from tensorflow.contrib.tensorboard.plugins import projector
         from tensorflow.python.keras.layers import BatchNormalization
         from tensorflow.python.keras.models import Sequential
+        from tensorflow.python.framework import ops
+        from tensorflow.python.training.tracking import base, graph_view, tracking
+        import tensorflow_datasets as tfds
 
         def report():
             print(tf.contrib.training.HParams(a=1), flush=True)
@@ -102,6 +119,26 @@ def test_every_spelling_and_what_is_not_supplied(tmp_path):
             assert np.allclose(backend.get_session().run(model.weights[1]), 0.3, atol=1e-3)
             assert model.predict_classes(np.array([[1.0], [0.0]])).tolist() == [[1], [0]]
 
+            assert callable(tfds.load) and issubclass(tracking.AutoTrackable, base.Trackable)
+            ops.register_tensor_conversion_function(HParams, lambda x, **_: tf.constant(x.a))
+            assert backend.eval(tf.identity(HParams(a=3))) == 3
+            mirrored = contrib.distribute.MirroredStrategy(num_gpus=0)
+            assert mirrored.num_replicas_in_sync == 1
+
+            # As Keras 2.15 names them, and so release 0.3.
+            with tf.Graph().as_default(), tf.Session() as session:
+                shapes = {"kernel": [1, 4], "recurrent_kernel": [1, 4], "bias": [4]}
+                for name, shape in shapes.items():
+                    tf.Variable(tf.fill(shape, 7.0), name=f"words/lstm_cell/{name}")
+                session.run(tf.global_variables_initializer())
+                path = train.Saver().save(session, "of_0_3")
+            with tf.Graph().as_default(), tf.Session() as session:
+                layer = keras.layers.LSTM(1, name="words")
+                layer(tf.zeros([1, 1, 1]))
+                train.Saver().restore(session, path)
+                assert layer.weights[0].name == "words/kernel:0"
+                assert all((x == 7).all() for x in session.run(layer.weights))
+
             import input_gen as ig
             dataset = ig.ArrayInputGenerator({"x": [1, 2]}).create_dataset("eval")
             batch = tf.data.make_initializable_iterator(dataset)
@@ -109,8 +146,8 @@ def test_every_spelling_and_what_is_not_supplied(tmp_path):
                 session.run(batch.initializer)
                 assert session.run(batch.get_next())["x"].tolist() == [1, 2]
 
-            for line in ("tf.contrib.seq2seq", "tf.contrib.opt.LARSOptimizer", "contrib.slim.crf",
-                         "from tensorflow.contrib import eager", "import tensorflow.contrib.crf",
+            for line in ("tf.contrib.gan", "tf.contrib.opt.LARSOptimizer", "contrib.slim.crf",
+                         "from tensorflow.contrib import ffmpeg", "import tensorflow.contrib.kfac",
                          "from tensorflow.contrib.layers import real_valued_column"):
                 try:
                     exec(line)
@@ -121,14 +158,14 @@ def test_every_spelling_and_what_is_not_supplied(tmp_path):
             child.start(), child.join()
     """)
     names = [
-        "seq2seq",
+        "gan",
         "opt.LARSOptimizer",
         "slim.crf",
-        "eager",
-        "crf",
+        "ffmpeg",
+        "kfac",
         "layers.real_valued_column",
     ]
-    assert run(*TF1, tmp_path / "main.py").stdout.split() == [
+    assert run(*TF1, "main.py", cwd=tmp_path).stdout.split() == [
         *(f"tf.contrib.{name}" for name in names),
         "a=1",
     ]

@@ -84,6 +84,6 @@ def _resolved(place: str) -> Any:
 def _not_supplied(path: str) -> str:
     successor = SUCCESSORS.get(path.partition(".")[0])
     return (
-        f"input-gen does not supply tf.contrib.{path}. Copy its code from TensorFlow 1.15 into the "
-        f"program{f', or move to {successor}' if successor else ''}."
+        f"input-gen does not supply tf.contrib.{path}. If it is plain Python, copy its code from "
+        f"TensorFlow 1.15 into the program{f', or move to {successor}' if successor else ''}."
     )

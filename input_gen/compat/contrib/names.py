@@ -200,28 +200,131 @@ _add(
     MultiRNNCell RNNCell ResidualWrapper""",
 )
 _add("rnn", f"{_V1}nn.", "static_bidirectional_rnn static_rnn static_state_saving_rnn")
+_add("rnn", ".cells:", "GRUBlockCell GRUBlockCellV2 LSTMBlockCell LayerNormBasicLSTMCell")
+_add("rnn", ".cells:", "LayerRNNCell=LayerCell OutputProjectionWrapper")
+_add(
+    "rnn",
+    ".sequences:",
+    """FusedRNNCell FusedRNNCellAdaptor LSTMBlockFusedCell TimeReversedFusedRNN
+    stack_bidirectional_dynamic_rnn stack_bidirectional_rnn""",
+)
+_also_within("rnn", "python.ops.", "core_rnn_cell fused_rnn_cell gru_ops lstm_ops rnn rnn_cell")
+
+_add(
+    "crf",
+    ".crf:",
+    """crf_binary_score crf_decode crf_log_likelihood crf_log_norm crf_multitag_sequence_score
+    crf_sequence_score crf_unary_score viterbi_decode""",
+)
+_also_within("crf", "python.ops.", "crf")
+
+_add(
+    "seq2seq",
+    ".seq2seq.helpers:",
+    """CustomHelper GreedyEmbeddingHelper Helper InferenceHelper SampleEmbeddingHelper
+    ScheduledEmbeddingTrainingHelper ScheduledOutputTrainingHelper TrainingHelper""",
+)
+_add(
+    "seq2seq",
+    ".seq2seq.decoding:",
+    "BasicDecoder BasicDecoderOutput Decoder dynamic_decode sequence_loss",
+)
+_add(
+    "seq2seq",
+    ".seq2seq.mechanisms:",
+    """AttentionMechanism BahdanauAttention BahdanauMonotonicAttention LuongAttention
+    LuongMonotonicAttention hardmax monotonic_attention safe_cumprod""",
+)
+_add("seq2seq", ".seq2seq.attention:", "AttentionWrapper AttentionWrapperState")
+_add(
+    "seq2seq",
+    ".seq2seq.beam_search:",
+    """BeamSearchDecoder BeamSearchDecoderOutput BeamSearchDecoderState
+    FinalBeamSearchDecoderOutput gather_tree tile_batch""",
+)
+_also_within(
+    "seq2seq",
+    "python.ops.",
+    "basic_decoder beam_search_decoder beam_search_ops decoder helper loss",
+)
+_WRAPPERS = "seq2seq.python.ops.attention_wrapper"
+WHOLE[_WRAPPERS] = f"{_CONTRIB}.seq2seq"
+_add(_WRAPPERS, ".seq2seq.mechanisms:", "_BaseAttentionMechanism")
+_add(_WRAPPERS, ".seq2seq.attention:", "_compute_attention")
 
 _add(
     "summary",
     f"{_PRIVATE}.ops.summary_ops_v2:",
     """all_summary_ops=all_v2_summary_ops always_record_summaries create_file_writer histogram image
-    never_record_summaries record_summaries_every_n_global_steps scalar""",
+    audio flush never_record_summaries record_summaries_every_n_global_steps scalar
+    should_record_summaries summary_writer_initializer_op""",
 )
 
-_add("distribute", f"{_V1}distribute.", "OneDeviceStrategy")
+_add(
+    "distribute",
+    f"{_V1}distribute.",
+    """CrossDeviceOps DistributionStrategy=Strategy OneDeviceStrategy ReplicaContext
+    get_distribution_strategy=get_strategy get_loss_reduction get_replica_context get_strategy
+    has_distribution_strategy=has_strategy has_strategy in_cross_replica_context""",
+)
+_add("distribute", ".runs:", "AllReduceCrossDeviceOps MirroredStrategy")
 _add("learn", ".adapters:", "ModeKeys")
+_add("learn", ".runs:", "RunConfig")
+_add("learn.monitors", ".runs:", "replace_monitors_with_hooks")
+
+_add(
+    "image",
+    ".images:",
+    """angles_to_projective_transforms rotate transform translate
+    translations_to_projective_transforms""",
+)
+_also_within("image", "python.ops.", "image_ops")
+_add(
+    "eager",
+    _V1,
+    """GradientTape TensorSpec custom_gradient enable_eager_execution executing_eagerly
+    in_eager_mode=executing_eagerly py_func=py_function Checkpoint=train.Checkpoint""",
+)
+_add("eager", f"{_PRIVATE}.ops.template:", "make_template=make_template_internal")
+_add("eager", f"{_PRIVATE}.eager.context:", "num_gpus")
+_add("eager", f"{_PRIVATE}.ops.resource_variable_ops:", "Variable=ResourceVariable")
+_add("eager", f"{_PRIVATE}.ops.variable_scope:", "EagerVariableStore")
+_add(
+    "eager",
+    f"{_PRIVATE}.eager.backprop:",
+    """gradients_function implicit_gradients=implicit_grad
+    implicit_value_and_gradients=implicit_val_and_grad
+    value_and_gradients_function=val_and_grad_function""",
+)
+_also_within("eager", "python.", "tfe")
+_add(
+    "signal",
+    f"{_V1}signal.",
+    """frame hamming_window hann_window inverse_stft inverse_stft_window_fn
+    linear_to_mel_weight_matrix mfccs_from_log_mel_spectrograms overlap_and_add stft""",
+)
+_add(
+    "stateless",
+    f"{_V1}random.stateless_",
+    """stateless_multinomial=multinomial stateless_random_normal=normal
+    stateless_random_uniform=uniform stateless_truncated_normal=truncated_normal""",
+)
+_add("compiler.jit", f"{_V1}xla.experimental.", "experimental_jit_scope=jit_scope")
+_add("checkpoint", f"{_V1}train.", "CheckpointManager")
+_add("checkpoint", f"{_PRIVATE}.trackable.data_structures:", "List Mapping NoDependency")
+_add("nn", f"{_V1}nn.", "conv1d_transpose")
+_add("nn", f"{_PRIVATE}.ops.nn_ops:", "nth_element")
+_add("staging", f"{_PRIVATE}.ops.data_flow_ops:", "StagingArea")
 _add("tensorboard.plugins", "tensorboard.plugins.", "projector")
 _add("util", _V1, "make_ndarray make_tensor_proto constant_value=get_static_value")
 
 SUCCESSORS = {
-    "crf": "the package tensorflow-addons",
+    "cudnn_rnn": "tf.keras.layers.CuDNNLSTM or CuDNNGRU",
     "distribute": "tf.distribute",
-    "distributions": "the package tensorflow-probability",
+    "distributions": "tf.distributions",
     "eager": "tf.enable_eager_execution and tf.GradientTape",
-    "image": "tf.keras.layers.RandomRotation and similar layers",
     "learn": "tf.estimator",
-    "quantize": "the package tensorflow-model-optimization",
+    "mixed_precision": "tf.train.experimental.MixedPrecisionLossScaleOptimizer",
     "rnn": "tf.nn.rnn_cell and tf.keras.layers",
-    "seq2seq": "the package tensorflow-addons",
 }
 """For the error about a name that is not supplied: where the like of its part went."""

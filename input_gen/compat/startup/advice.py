@@ -6,6 +6,8 @@ import sys
 from types import ModuleType, TracebackType
 
 NEEDS_FLAG = "This program is written for TensorFlow 1. Start it with `input-gen run --tf1`."
+IS_PYTHON_2 = "This program is written for Python 2. Convert it with 2to3, of Python 3.10 to 3.12."
+MAY_BE_PYTHON_2 = "If this program is written for Python 2, convert it with 2to3."
 
 _PANDAS = r"'(DataFrame|Series)' object has no attribute"
 _OLDER_PACKAGES = {
@@ -24,6 +26,9 @@ _OLDER_PACKAGES = {
     r"load\(\) missing 1 required positional argument: 'Loader'": "PyYAML==5.3.1",
 }
 _OTHERS = {
+    r"Missing parentheses in call to '(print|exec)'|No module named '(cPickle|urllib2)'"
+    r"|name '(basestring|raw_input|unichr|unicode|xrange)' is not defined"
+    r"|'dict' object has no attribute '(has_key|iteritems|iterkeys|itervalues)'": IS_PYTHON_2,
     r"array has an inhomogeneous shape": (
         "NumPy 1.23.5 made arrays of objects from lists of unequal lengths. Pass dtype=object, or "
         "install that version with the extra 'tf215'."
@@ -50,15 +55,14 @@ def install(*, is_version_1: bool) -> None:
         kind: type[BaseException], error: BaseException, traceback: TracebackType | None
     ) -> None:
         usual(kind, error, traceback)
-        advice = _advice(error, is_version_1)
+        advice = advice_for(str(error), is_version_1)
         if advice and advice not in str(error):
             print(f"input-gen: {advice}", file=sys.stderr)
 
     sys.excepthook = with_advice
 
 
-def _advice(error: BaseException, is_version_1: bool) -> str | None:
-    text = str(error)
+def advice_for(text: str, is_version_1: bool) -> str | None:
     if not is_version_1 and (_ONLY_IN_VERSION_1.search(text) or _is_in_version_1(text)):
         return NEEDS_FLAG
     for pattern, packages in _OLDER_PACKAGES.items():

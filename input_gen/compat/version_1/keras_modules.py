@@ -19,8 +19,13 @@ _PUBLIC = "tensorflow.compat.v1.keras"
 def prepare() -> None:
     keras = importlib.import_module(_PUBLIC)
     vars(sys.modules["tensorflow.python"])["keras"] = keras
+    keras.__version__ = "2.2.4-tf"  # type: ignore[attr-defined]
     keras.Sequential.predict_proba = keras.Sequential.predict
     keras.Sequential.predict_classes = _predict_classes
+
+
+def private_package() -> str:
+    return str(tf.keras.Model.__module__.partition(".")[0]) + ".src"
 
 
 def imported(name: str, wanted: Sequence[str]) -> Any:
@@ -30,8 +35,7 @@ def imported(name: str, wanted: Sequence[str]) -> Any:
         return None
     if not wanted:  # The statement goes on from here by attributes.
         return sys.modules[_PUBLIC if old[1] == "keras" else "tensorflow"]
-    private = tf.keras.Model.__module__.partition(".")[0] + ".src"
-    for package in (_PUBLIC, private):
+    for package in (_PUBLIC, private_package()):
         with contextlib.suppress(ImportError):
             module = importlib.import_module(package + old[2])
             for each in (x for x in wanted if x != "*" and not hasattr(module, x)):
