@@ -39,6 +39,14 @@ def test_the_plugins_run_as_programs(tmp_path, monkeypatch):
     assert len((EXAMPLES / "hdf5_generator.py").read_text().splitlines()) < 40
 
 
+@pytest.mark.slow
+def test_the_augmentations_resume_exactly():
+    assert example("augmentations.py") == [
+        "Resumes exactly: True",
+        "Each label sums to: [1.0, 1.0, 1.0, 1.0]",
+    ]
+
+
 def test_images_of_their_own_shapes(tmp_path):
     assert example("images_of_their_own_shapes.py", tmp_path) == [
         "[(1, 28, 28, 1), (1, 14, 56, 1)]",

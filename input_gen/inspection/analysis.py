@@ -46,13 +46,17 @@ class Analysis:
     apply is `None`.
 
     - `dtype`: the name of the dtype.
-    - `count`: the total number of values.
+    - `count`: the total number of values. A default counts unless the spec has `keep_null`, and
+      padding counts only if there is preprocessing.
     - `length`: the smallest and largest number of values in one example.
-    - `not_finite`: the number of NaN and infinite values.
+    - `not_finite`: the number of NaN and infinite values, which the others leave out.
     - `mean`, `deviation`: the mean and standard deviation of all values.
-    - `means`, `deviations`: the same for each element, if the shape is fixed.
-    - `quantiles`: 101 percentiles, from the minimum to the maximum.
+    - `means`, `deviations`: the same for each element, for a fixed shape of up to 4,096.
+    - `quantiles`: 101 percentiles, from the minimum to the maximum. They are exact for up to 16,384
+      values, and otherwise within about 0.1% in rank.
     - `vocabulary`, `vocabulary_counts`: the most frequent values in order, and their counts.
+      Strings over 256 bytes are left out, and floats are listed only if at most 100 differ. Beyond
+      40,000 distinct values, a count may be too low by 1/20,000 of all values.
     - `is_vocabulary_complete`: whether `vocabulary` lists every value.
     - `distinct`: the number of distinct values, or a lower bound if there are very many.
 

@@ -68,7 +68,7 @@ def test_variables_values_and_gradients_are_those_of_1_15(program):
 @pytest.mark.slow
 def test_every_spelling_and_what_is_not_supplied(tmp_path):
     (tmp_path / "main.py").write_text("""if 1:
-        import importlib, multiprocessing, numpy as np
+        import importlib, inspect, multiprocessing, numpy as np
         assert np.float is float and np.Inf == np.inf and np.product([2, 3]) == 6
         from tensorflow.contrib.tpu.python.tpu import tpu_config, tpu_function
         import tensorflow as tf, tensorflow.compat.v1 as v1, tensorflow.compat.v2 as v2
@@ -122,6 +122,8 @@ def test_every_spelling_and_what_is_not_supplied(tmp_path):
             assert callable(tfds.load) and issubclass(tracking.AutoTrackable, base.Trackable)
             ops.register_tensor_conversion_function(HParams, lambda x, **_: tf.constant(x.a))
             assert backend.eval(tf.identity(HParams(a=3))) == 3
+            assert tf.placeholder("float", [8 / 2]).shape == [4]
+            assert inspect.getargspec(lambda a, b=1: 0) == (["a", "b"], None, None, (1,))
             mirrored = contrib.distribute.MirroredStrategy(num_gpus=0)
             assert mirrored.num_replicas_in_sync == 1
 

@@ -34,7 +34,7 @@ _OTHERS = {
         "install that version with the extra 'tf215'."
     ),
     r"No module named '(imp|distutils)'": "Python 3.12 has removed that. Use Python 3.11.",
-    r"'inspect' has no attribute 'getargspec'": "Python 3.11 has removed that. Use Python 3.10.",
+    r"'inspect' has no attribute 'getargspec'": "Python 3.11 lacks it. Use 3.10, or --tf1.",
     r"Descriptors cannot (not )?be created directly": (
         "Its _pb2.py files need protobuf 3.20. Make them again with a current protoc, or set "
         "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION=python."

@@ -1,9 +1,6 @@
 """`--tf1`: gives a whole process the top level and the behaviour of TensorFlow 1.15."""
 
-import collections
-import collections.abc
-
-from . import arguments, images, keras_modules, top_level, variable_names
+from . import arguments, images, keras_modules, old_python, top_level, variable_names
 
 
 def enable() -> None:
@@ -12,5 +9,4 @@ def enable() -> None:
     arguments.restore()
     images.restore()
     variable_names.restore()
-    for name in collections.abc.__all__:
-        vars(collections).setdefault(name, getattr(collections.abc, name))  # Python 3.9 had them.
+    old_python.restore()
