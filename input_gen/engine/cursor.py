@@ -45,13 +45,12 @@ class Cursor:
         pieces = []
         self._start[0] = start
         while start < stop:
-            if start >= self.end:
+            if self.held is None or start >= self.end:
                 self.first, self.held = next(self._blocks, (self.end, None))
                 if self.held is None:
                     break
                 self.end = self.first + len(self.held)
             else:
-                assert self.held is not None
                 pieces.append(self.held[start - self.first : stop - self.first])
                 start = min(stop, self.end)
         if start >= self.end:

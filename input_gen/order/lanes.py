@@ -90,4 +90,4 @@ def repeated(cycle: np.ndarray, start: int, count: int) -> np.ndarray:
     """`count` items from `start` on, of a cycle that repeats for ever."""
     head = cycle[start % len(cycle) :][:count]
     cycles, rest = divmod(count - len(head), len(cycle))
-    return np.concatenate([head, np.tile(cycle, cycles), cycle[:rest]])
+    return np.concatenate([head, cycle[None].repeat(cycles, 0).ravel(), cycle[:rest]])

@@ -245,6 +245,7 @@ def test_it_trains_is_sliced_predicts_and_exports(tmp_path, caplog):
     assert "AgeGroup() dropped" in caplog.text
     export = ig.export(model, data, export_dir=tmp_path / "export", **run)
     assert "as they are after AgeGroup()" in caplog.text
-    request = {"age": np.int64([1]), "age_group": np.int64([0]), "city": tf.constant(["b"])}
+    request = {"age": np.int64([1]), "age_group": np.int64([0]), "city": ["b"]}
+    request = {key: tf.constant(values) for key, values in request.items()}
     served = tf.saved_model.load(export).signatures["tensors"](**request)
     np.testing.assert_allclose(served["logistic"], [predictions[0]["logistic"]], rtol=1e-5)

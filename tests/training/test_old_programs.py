@@ -97,5 +97,5 @@ def test_a_program_for_version_1_is_told_of_the_flag():
 
 
 def test_the_commands_own_help(cli):
-    assert "input-gen run [--tf1] [--jit] -m MODULE" in cli("run", "--help").out
+    assert "input-gen run [--tf1] [--jit] [--check] -m MODULE" in cli("run", "--help").out
     assert "Give a script" in cli("run", status=2).err
