@@ -22,7 +22,9 @@ OPERATIONS = [
     lambda image, amount: ImageEnhance.Contrast(image).enhance(1 + amount),
     lambda image, amount: ImageEnhance.Brightness(image).enhance(1 + amount),
     lambda image, amount: image.rotate(30 * amount),
-    lambda image, amount: image.transform(image.size, Image.AFFINE, (1, amount / 3, 0, 0, 1, 0)),
+    lambda image, amount: image.transform(
+        image.size, Image.Transform.AFFINE, (1, amount / 3, 0, 0, 1, 0)
+    ),
 ]
 
 
