@@ -1,13 +1,13 @@
 """`Group`: makes one example of lists of the rows that share a key."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import gin
 
 from input_gen.engine.steps.examples import Examples
-from input_gen.engine.steps.step import EVERY_MODE, Modes, Step, as_key
+from input_gen.engine.steps.step import EVERY_MODE, FollowsSpecs, Modes, as_key
 from input_gen.errors import whole_number
 from input_gen.specs.feature_spec import DENSE, FeatureSpec, example_shape, padded_shape
 from input_gen.specs.hidden import PASSED
@@ -19,7 +19,7 @@ GROUP_SIZE = " group size"
 
 
 @gin.register(module="input_gen")
-class Group(Step):
+class Group(FollowsSpecs):
     """Makes one example of the rows that share a key, such as the results of one query.
 
     Each feature and label becomes a list with an item for each row. The rows of a key must be
@@ -53,7 +53,6 @@ class Group(Step):
         if max_size is not None:
             self.max_size = whole_number("Group's max_size", max_size, least=1)
         self.keys_read = (self.key, *self.context)
-        self.stated_specs: Mapping[Path, FeatureSpec] = {}
         self.passes_sizes = False
 
     def _arguments(self) -> list[str]:
@@ -69,12 +68,6 @@ class Group(Step):
 
     def build(self, examples: Examples, place: int) -> Examples:
         raise NotImplementedError("It runs in a stage of its own.")
-
-    def giving(self, specs: Mapping[Path, FeatureSpec]) -> "Group":
-        """A copy whose lists are batched as a model's specs ask."""
-        other = copy.copy(self)
-        other.stated_specs = specs
-        return other
 
     def passing_sizes(self) -> "Group":
         other = copy.copy(self)

@@ -328,28 +328,30 @@ def _starts_of(codes: np.ndarray) -> np.ndarray:
 
 def _first_key(blocks: Iterator[_Keyed]) -> Iterator[_Keyed]:
     """The rows up to the first that has another key."""
-    first = None
-    for block in blocks:
-        if first is None:
-            first = block.codes[0]
-        others = np.flatnonzero(block.codes != first)
-        if len(others):
-            if others[0]:
-                yield block.between(None, others[0])
-            return
-        yield block
+    for block, count in _with_rows_of_the_first_key(blocks):
+        if count:
+            yield block.between(None, count)
 
 
 def _after_the_first_key(blocks: Iterator[_Keyed]) -> Iterator[_Keyed]:
     """All the other rows."""
+    for block, count in _with_rows_of_the_first_key(blocks):
+        if count < len(block.codes):
+            yield block.between(count, None)
+    yield from blocks
+
+
+def _with_rows_of_the_first_key(blocks: Iterator[_Keyed]) -> Iterator[tuple[_Keyed, int]]:
+    """Each block with how many it begins with. It takes none after the first with another key."""
     first = None
     for block in blocks:
         if first is None:
             first = block.codes[0]
         others = np.flatnonzero(block.codes != first)
         if len(others):
-            yield block.between(others[0], None)
-            yield from blocks
+            yield block, int(others[0])
+            return
+        yield block, len(block.codes)
 
 
 def _whole_groups(blocks: Iterable[_Keyed]) -> Iterator[_Keyed]:

@@ -149,7 +149,7 @@ class Join(Lookup):
 
         def looked_up(values: Any) -> Column:
             held = examples.compute(lambda ops: ops.held(values))
-            return examples.compute(lambda ops, *both: ops.take(*both), held, rows)
+            return _taken(examples, held, rows)
 
         for (path, own), values in zip(added.items(), contents.columns, strict=True):
             joined, column = _shaped_like(examples, keys, spec, own, looked_up(values))

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from input_gen.engine.steps.step import Lookup, PythonStep, Step
+from input_gen.engine.steps.step import FollowsSpecs, Lookup, PythonStep, Step
 from input_gen.engine.steps.step_list import StepList
 from input_gen.modes import PREDICT
 from input_gen.specs.feature_spec import FeatureSpec, is_mask
@@ -221,7 +221,7 @@ class TransformOptions:
         specs = flatten_pair(feature_spec, label_spec)
         steps = list(self.transforms)
         for at, step in reversed(list(enumerate(steps))):
-            if isinstance(step, Group | Lookup):
+            if isinstance(step, FollowsSpecs):
                 steps[at] = step.giving(specs)
             if isinstance(step, Group):
                 specs = {path: step.spec_of_rows(path, spec) for path, spec in specs.items()}

@@ -86,7 +86,18 @@ class Step(InModes, abc.ABC):
         """`place` is its number in the generator's list, from which its seeds follow."""
 
 
-class Lookup(Step):
+class FollowsSpecs(Step):
+    """A step that makes its columns as a model's specs ask, where it can."""
+
+    stated_specs: Mapping[Path, FeatureSpec] = {}
+
+    def giving(self, specs: Mapping[Path, FeatureSpec]) -> "FollowsSpecs":
+        other = copy.copy(self)
+        other.stated_specs = specs
+        return other
+
+
+class Lookup(FollowsSpecs):
     """What the rest of input-gen needs of a `Join`, whose table is a generator."""
 
     reshapes = runs_users_code = True  # The table may change, as a function may.
@@ -95,7 +106,6 @@ class Lookup(Step):
     table_keys: Sequence[str]
     prefix: str
     missing: str
-    stated_specs: Mapping[Path, FeatureSpec] = {}
     label_names: Collection[str] = ()
     """Its columns that become labels. Those of a missing row are its defaults, and no nulls."""
 
@@ -103,12 +113,6 @@ class Lookup(Step):
         """Itself, with a copy of its table that reads in another way."""
         other = copy.copy(self)
         other.table = table
-        return other
-
-    def giving(self, specs: Mapping[Path, FeatureSpec]) -> "Lookup":
-        """A copy whose columns are as a model's specs ask, where they can be."""
-        other = copy.copy(self)
-        other.stated_specs = specs
         return other
 
     def with_labels(self, names: Collection[str]) -> "Lookup":

@@ -59,14 +59,13 @@ def keep_the_last_period(
     if is_gated:
         keep()
         transaction.before_commit(lambda: periods.await_verdict(step, data))
-    elif most and _is_another_period(periods.model_dir, content):
+    elif most and _is_another_period(periods.model_dir, step, content):
         if periods.own_files:  # The model writes those at once, and not with its first checkpoint.
             keep()
         transaction.before_commit(keep)
 
 
-def _is_another_period(model_dir: str, data: str | None) -> bool:
-    """Whether training on the data of this name would end a period."""
-    step = latest_step(model_dir)
+def _is_another_period(model_dir: str, step: int, data: str | None) -> bool:
+    """Whether training on the data of this name would end a period at this step."""
     trained = [each.content for each in read_history(model_dir) if each.step < step]
     return step > 0 and (data is None or trained[-1:] != [data])
