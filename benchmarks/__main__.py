@@ -34,13 +34,12 @@ FOLDER = flags.DEFINE_string("folder", "build/benchmark", "Where the data is bui
 ONLY = flags.DEFINE_list("only", None, "Workloads to run; by default all.")
 PARTS = flags.DEFINE_list(
     "parts",
-    "speed,release,memory,footprint,fill,files,store,table_memory,guarantees,lakehouse,python,"
-    "interfaces,estimator,recommenders,quality,model_cost",
-    "Which tables to make.",
+    "speed,memory,footprint,fill,files,store,table_memory,guarantees,lakehouse,python,"
+    "estimator,recommenders,quality,model_cost",
+    "Which tables to make. Two more, release and interfaces, compare with the last release.",
 )
-ROUNDS = flags.DEFINE_integer("rounds", 7, "How often each pipeline is timed.")
+ROUNDS = flags.DEFINE_integer("rounds", 5, "How often each pipeline is timed.")
 SECONDS = flags.DEFINE_float("seconds", 0.6, "For how long.")
-RELEASE = flags.DEFINE_bool("release", True, "Whether release 0.3 runs too.")
 CHART = flags.DEFINE_string("chart", None, "A PNG to draw the chart in.")
 
 _WITH_FOOTPRINT = ("clicks", "gzip", "raw", "png", "cache", "jpeg", "arrays")
@@ -61,11 +60,11 @@ def main(_: list[str]) -> None:
                 rounds=ROUNDS.value,
                 seconds=SECONDS.value,
                 with_more_data="footprint" in parts and name in _WITH_FOOTPRINT,
-                with_release=RELEASE.value,
+                with_release="release" in parts,
             )
             print(report.lines(report.speed_rows(workload, found[name].rates)), flush=True)
             report.check_targets(workload, found[name].rates)
-    if found and RELEASE.value:
+    if found and "release" in parts:
         print("", report.beside_the_release(each.rates for each in found.values()), sep="\n")
     if found and CHART.value:
         report.draw([(chosen[k], each.rates) for k, each in found.items()], CHART.value, caption)

@@ -42,6 +42,7 @@ class Cursor:
 
     def take(self, start: int, stop: int) -> list[Rows]:
         """The rows from `start` up to `stop`, or to the end. No later call may go back."""
+        assert start >= (self.end if self.held is None else self.first)
         pieces = []
         self._start[0] = start
         while start < stop:

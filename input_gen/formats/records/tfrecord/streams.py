@@ -138,10 +138,7 @@ def _checked_pieces(content: "_Content") -> Iterator[Strings]:
             rest = data[bounds[-1] :].tobytes()
             waiting = [rest]
             size = len(rest)
-            if size < HEADER_BYTES:
-                wanted = HEADER_BYTES
-                continue
-            wanted = frame_width(rest[:HEADER_BYTES], content.file)
+            wanted = HEADER_BYTES if size < HEADER_BYTES else frame_width(rest, content.file)
             if size >= wanted:  # The frame is all there, so it has failed its checksum.
                 raise EOFError
         if size:
