@@ -136,9 +136,7 @@ def chosen_inputs(
         configuration.parse_config()
         settings = configuration.settings()
     if FLAGS.model_dir and settings.get("model"):
-        settings["model"] = inputs.for_run(
-            settings["model"], served_folder(as_path(FLAGS.model_dir))
-        )
+        settings["model"] = inputs.for_run(settings["model"], served_folder(FLAGS.model_dir))
     mode = FLAGS.mode and as_mode(FLAGS.mode)
     model = settings.get("model")
     found: list[tuple[str, str, Any]] = []
@@ -176,9 +174,7 @@ def _options_of_training(settings: dict[str, Any]) -> dict[str, Any]:
         options |= {"transforms": transforms, "batching": train.batching}
         if any(x.cuts or x.is_python for x in transforms):  # The saved specs are the results'.
             return {**options, "feature_spec": train.feature_spec, "workers": train.workers}
-    saved = posixpath.join(
-        served_folder(as_path(configuration.model_dir())), run_folder.INPUT_SPECS
-    )
+    saved = posixpath.join(served_folder(configuration.model_dir()), run_folder.INPUT_SPECS)
     if filesystems.exists(saved):
         return {**options, "feature_spec": load_specs(saved)}
     return options

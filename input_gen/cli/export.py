@@ -10,7 +10,6 @@ import posixpath
 from absl import flags
 
 from input_gen.cli import configuration, terminal
-from input_gen.io.storage import as_path
 from input_gen.tf.resuming.checkpoints import step_of
 from input_gen.training.export import export
 from input_gen.training.periods.periods import served_folder
@@ -31,7 +30,7 @@ def run(args: list[str]) -> None:
     configuration.parse_config()
     settings = configuration.settings()
     model_dir = configuration.model_dir()
-    checkpoint = require_checkpoint(served_folder(as_path(model_dir)), flags.FLAGS.checkpoint)
+    checkpoint = require_checkpoint(served_folder(model_dir), flags.FLAGS.checkpoint)
     folder = export(
         configuration.required(settings, "model"),
         settings.get("train_input"),

@@ -15,7 +15,6 @@ from input_gen.cli import configuration, data_flags, outputs
 from input_gen.cli.overwriting import refuse_overwriting
 from input_gen.formats.records.generator import FilePatternInputGenerator
 from input_gen.inspection.summarize import infer_specs
-from input_gen.io.storage import as_path
 from input_gen.training.periods.periods import served_folder
 from input_gen.training.predict import predictions, require_preprocessing
 
@@ -41,7 +40,7 @@ def run(args: list[str]) -> None:
         raise ValueError("Give --model_dir, the folder of a trained run.")
     found, settings = data_flags.chosen_inputs(args, like_training=True)
     generator = found[0][2]
-    model_dir = served_folder(as_path(configuration.model_dir()))
+    model_dir = served_folder(configuration.model_dir())
     refuse_overwriting(FLAGS.output, generator)
     # A config's eval input may lack what its training input has, such as augmentation.
     if args or FLAGS.tfds or not settings.get("train_input"):

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from .masking import rows_where
+
 
 def crf_unary_score(tag_indices: Any, sequence_lengths: Any, inputs: Any) -> Any:
     inputs = tf.convert_to_tensor(inputs)
@@ -44,7 +46,7 @@ def crf_log_norm(inputs: Any, sequence_lengths: Any, transition_params: Any) -> 
 
     def advance(time: Any, sums: Any) -> tuple[Any, Any]:
         later = steps.read(time) + tf.reduce_logsumexp(sums[:, :, None] + transition_params, 1)
-        return time + 1, _while_running(time < lengths, later, sums)
+        return time + 1, rows_where(time < lengths, later, sums)
 
     steps = _by_step(inputs)
     _, sums = tf.while_loop(lambda time, _: time < tf.shape(inputs)[1], advance, (1, inputs[:, 0]))
@@ -75,12 +77,12 @@ def crf_decode(potentials: Any, transition_params: Any, sequence_length: Any) ->
         scores = best[:, :, None] + transition_params
         later = steps.read(time) + tf.reduce_max(scores, 1)
         origins = origins.write(time, tf.argmax(scores, 1, output_type=tf.int32))
-        return time + 1, _while_running(time < lengths, later, best), origins
+        return time + 1, rows_where(time < lengths, later, best), origins
 
     def backward(time: Any, tag: Any, tags: Any) -> tuple[Any, Any, Any]:
         tags = tags.write(time, tf.where(time < lengths, tag, tf.zeros_like(tag)))
         earlier = tf.gather(origins.read(time), tag[:, None], batch_dims=1)[:, 0]
-        return time - 1, _while_running(time < lengths, earlier, tag), tags
+        return time - 1, rows_where(time < lengths, earlier, tag), tags
 
     start = (1, potentials[:, 0], tf.TensorArray(tf.int32, count))
     _, best, origins = tf.while_loop(lambda time, *_: time < count, forward, start)
@@ -109,12 +111,6 @@ def _by_step(potentials: Any) -> Any:
     """Slicing in a loop would make a gradient of the whole size for every step."""
     steps = tf.TensorArray(potentials.dtype, tf.shape(potentials)[1])
     return steps.unstack(tf.transpose(potentials, [1, 0, 2]))
-
-
-def _while_running(is_running: Any, new: Any, old: Any) -> Any:
-    chosen = tf.where(is_running, new, old)
-    chosen.set_shape(old.shape)
-    return chosen
 
 
 def _sum_within(scores: Any, lengths: Any) -> Any:

@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection
 
 from input_gen.errors import DataError
 from input_gen.io import filesystems
-from input_gen.io.storage import read_document, write_document
+from input_gen.io.storage import PathLike, as_path, read_document, write_document
 from input_gen.lazy import tf
 from input_gen.tf.resuming.checkpoints import latest_step
 from input_gen.tf.resuming.history import read_history
@@ -45,8 +45,9 @@ class Pending:
     is_a_rewind: bool = False
 
 
-def served_folder(model_dir: str) -> str:
+def served_folder(model_dir: PathLike) -> str:
     """Where the weights are that a folder evaluates, predicts and exports with, and their files."""
+    model_dir = as_path(model_dir)
     periods = Periods(model_dir)
     pending = periods.pending()
     if pending:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
+from ..masking import rows_where
 from .helpers import swap_batch_and_time
 
 _map = tf.nest.map_structure
@@ -138,9 +139,7 @@ def dynamic_decode(
 def _unless_finished(finished: Any, new: Any, old: Any) -> Any:
     if isinstance(old, tf.TensorArray) or old.shape.ndims == 0:
         return new
-    chosen = tf.where(finished, old, new)
-    chosen.set_shape(old.shape)
-    return chosen
+    return rows_where(tf.logical_not(finished), new, old)
 
 
 def sequence_loss(

@@ -7,6 +7,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from ..masking import rows_where
+
 
 def embedding_fn(embedding: Any) -> Callable[[Any], Any]:
     if callable(embedding):
@@ -146,7 +148,7 @@ class ScheduledEmbeddingTrainingHelper(TrainingHelper):
     ) -> tuple[Any, Any, Any]:
         finished, given = self._step_at(time + 1)
         drawn = self._embedding_fn(tf.maximum(sample_ids, 0))
-        return finished, _mixed(sample_ids >= 0, drawn, given), state
+        return finished, rows_where(sample_ids >= 0, drawn, given), state
 
 
 class ScheduledOutputTrainingHelper(TrainingHelper):
@@ -180,7 +182,7 @@ class ScheduledOutputTrainingHelper(TrainingHelper):
     ) -> tuple[Any, Any, Any]:
         finished, given = self._step_at(time + 1)
         own = tf.concat([self._next_inputs_fn(outputs), given[..., self._width :]], -1)
-        return finished, _mixed(sample_ids > 0, own, given), state
+        return finished, rows_where(sample_ids > 0, own, given), state
 
 
 class GreedyEmbeddingHelper(_Known):
@@ -272,9 +274,3 @@ def _coins(count: Any, probability: Any, seed: int | None) -> Any:
 
 def _drawn_from(logits: Any, seed: int | None) -> Any:
     return tf.random.categorical(logits, 1, tf.int32, seed)[:, 0]
-
-
-def _mixed(are_own: Any, own: Any, given: Any) -> Any:
-    mixed = tf.where(are_own, own, given)
-    mixed.set_shape(given.shape)
-    return mixed
