@@ -112,7 +112,11 @@ def peak_megabytes() -> float:
     status = pathlib.Path("/proc/self/status")
     if not status.exists():
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    return int(status.read_text().partition("VmHWM:")[2].split()[0]) / 1e3
+    return peak_megabytes_in(status.read_text())
+
+
+def peak_megabytes_in(status: str) -> float:
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1e3
 
 
 def _steps_per_second(make_dataset: Callable[[], Any], seconds: float) -> float:

@@ -21,6 +21,7 @@ import input_gen as ig
 import input_gen_models.configs
 from benchmarks import targets
 from benchmarks.click_tables import click_files
+from benchmarks.contender import peak_megabytes_in
 from benchmarks.data import Data
 from benchmarks.measure import alone
 from benchmarks.tables_to_learn import Table, tables
@@ -29,6 +30,12 @@ QUALITY_HEADER = ("table", "rows", "measure", "`table.gin`", "boosted trees", "l
 COST_HEADER = ("measure", "result")
 
 _MOST_CATEGORIES, _ROWS_OF_A_WIDE_TABLE = 255, 10_000
+_COMMAND_AND_STATUS = """if 1:
+    import sys, input_gen_launcher
+    status = input_gen_launcher.main()
+    print(open("/proc/self/status").read())
+    sys.exit(status)
+"""
 _TIMED_STEPS = """
 import json, sys, time, gin, tensorflow as tf, input_gen as ig, input_gen_models.configs as presets
 
@@ -151,20 +158,12 @@ def _cost_of(columns: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame(table).to_parquet(f"{folder}/table.parquet")
         macros = [f"--gin_param=DATA='{folder}/table.parquet'", "--gin_param=LABEL='y'"]
-        command = [
-            "-m",
-            "input_gen_launcher",
-            "train",
-            "--gin_file=table.gin",
-            f"--model_dir={folder}/run",
-        ]
+        command = [sys.executable, "-c", _COMMAND_AND_STATUS, "train", "--gin_file=table.gin"]
         start = time.perf_counter()
-        child = subprocess.Popen([sys.executable, *command, *macros], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = status
-    if status:
-        raise RuntimeError(f"Training on {columns} columns has failed.")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+        status = subprocess.check_output(
+            [*command, f"--model_dir={folder}/run", *macros], text=True
+        )
+        return time.perf_counter() - start, peak_megabytes_in(status) / 1e3
 
 
 def _rate_on_clicks(data: Data, release: pathlib.Path | None, *bindings: str) -> float:
