@@ -31,10 +31,9 @@ COST_HEADER = ("measure", "result")
 
 _MOST_CATEGORIES, _ROWS_OF_A_WIDE_TABLE = 255, 10_000
 _COMMAND_AND_STATUS = """if 1:
-    import sys, input_gen_launcher
-    status = input_gen_launcher.main()
-    print(open("/proc/self/status").read())
-    sys.exit(status)
+    import atexit, sys, input_gen_launcher
+    atexit.register(lambda: print(open("/proc/self/status").read()))
+    sys.exit(input_gen_launcher.main())
 """
 _TIMED_STEPS = """
 import json, sys, time, gin, tensorflow as tf, input_gen as ig, input_gen_models.configs as presets
