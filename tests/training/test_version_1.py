@@ -174,6 +174,28 @@ def test_every_spelling_and_what_is_not_supplied(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_strategy_for_more_gpus_than_there_are_trains(tmp_path):
+    code = """if 1:
+        import sys, tensorflow as tf
+
+        def model_fn(features, mode):
+            loss = tf.reduce_sum(features * tf.get_variable("w", initializer=0.0))
+            step = tf.train.GradientDescentOptimizer(1).minimize(loss, tf.train.get_global_step())
+            return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=step)
+
+        for name, strategy in [
+            ("contrib", tf.contrib.distribute.MirroredStrategy(num_gpus=2)),
+            ("core", tf.distribute.MirroredStrategy(["/gpu:0", "/gpu:9"])),
+        ]:
+            config = tf.estimator.RunConfig(f"{sys.argv[1]}/{name}", train_distribute=strategy)
+            estimator = tf.estimator.Estimator(model_fn, config=config)
+            estimator.train(lambda: tf.data.Dataset.from_tensor_slices([1.0, 2.0, 4.0, 8.0]))
+            print(estimator.get_variable_value("w"), estimator.get_variable_value("global_step"))
+    """
+    assert run(*TF1, "-c", code, tmp_path).stdout.split() == ["-7.5", "2"] * 2  # As 1.15.5 prints.
+
+
+@pytest.mark.slow
 def test_without_the_flag_slim_and_numpy_work_and_an_old_name_ends_with_advice():
     code = """if 1:
         import numpy as np, tensorflow as tf, tf_slim

@@ -1,6 +1,6 @@
 """`--tf1`: gives a whole process the top level and the behaviour of TensorFlow 1.15."""
 
-from . import arguments, images, keras_modules, old_python, top_level, variable_names
+from . import arguments, images, keras_modules, mirroring, old_python, top_level, variable_names
 
 
 def enable() -> None:
@@ -8,5 +8,6 @@ def enable() -> None:
     keras_modules.prepare()
     arguments.restore()
     images.restore()
+    mirroring.restore()
     variable_names.restore()
     old_python.restore()
