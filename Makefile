@@ -7,7 +7,7 @@ BIN = $(VENV)/bin
 unexport PYTHONDONTWRITEBYTECODE
 export PIP_DISABLE_PIP_VERSION_CHECK = 1
 
-.PHONY: demo test test-quick test-tf215 test-by-version lint docs bench matrix lock
+.PHONY: demo test test-quick test-tf215 test-by-version libraries-tf215 lint docs bench matrix lock
 
 demo: $(VENV)/installed
 	@rm -rf runs/demo
@@ -24,6 +24,9 @@ test-by-version:
 
 test-tf215:
 	$(MAKE) test VENV=.venv-tf215 LOCK=requirements/tf215.txt
+
+libraries-tf215:
+	$(MAKE) .venv-tf215/locked VENV=.venv-tf215 LOCK=requirements/tf215.txt
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -58,9 +61,12 @@ lock:
 LOCK_FLAGS = --quiet --no-header --no-annotate --universal --python-version 3.10 \
 	--extra test --extra tfds --extra show --extra delta --extra iceberg
 
-$(VENV)/installed: $(LOCK) setup.py
+$(VENV)/locked: $(LOCK)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --no-compile --no-deps -r $(LOCK)
+	touch $@
+
+$(VENV)/installed: $(VENV)/locked setup.py
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@
 

@@ -1,5 +1,4 @@
 import functools
-import gc
 import logging
 import os
 import pathlib
@@ -15,7 +14,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 # A GPU would multiply with 10 bits of a float, in the tests' own processes too.
 os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
-os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(prefix="input-gen-tests-")
+if "PYTEST_XDIST_WORKER" not in os.environ:  # The workers share it, so a kernel compiles once.
+    _cache = tempfile.TemporaryDirectory(prefix="input-gen-tests-")
+    os.environ["XDG_CACHE_HOME"] = _cache.name
 os.environ.pop("TF_CONFIG", None)
 
 import gin
@@ -26,13 +27,13 @@ import input_gen as ig
 from input_gen.cli.main import main
 from input_gen.engine.machine import cores
 from tests.forks import Fork
-from tests.helpers import fresh_environment, spare_stack_traces
+from tests.helpers import fresh_environment
+from tests.savings import spare_collections_and_printing, spare_stack_traces
 
 # A shell starts background jobs with SIGINT ignored, and the tests' processes would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 ig.load_estimator()
-gc.freeze()  # Else every full collection walks all of TensorFlow.
-gc.set_threshold(50_000)
+spare_collections_and_printing()
 spare_stack_traces()
 
 

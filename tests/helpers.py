@@ -15,7 +15,6 @@ import hypothesis
 import numpy as np
 import pytest
 import tensorflow as tf
-from tensorflow.python.util import tf_stack
 
 import input_gen as ig
 from input_gen.engine.job import Job
@@ -30,12 +29,6 @@ COMMAND = [sys.executable, "-m", "input_gen_launcher"]
 DATA_ERRORS = (ig.DataError, tf.errors.InvalidArgumentError)
 
 needs_shared_data = pytest.mark.skipif(not SHARED_DATA.exists(), reason="no real record files")
-
-
-def spare_stack_traces():
-    """Each op notes the stack that made it, which under pytest is deep. One will do for all."""
-    stack = tf_stack.extract_stack()
-    tf_stack.extract_stack = lambda *_, **__: stack
 
 
 def feature(value):

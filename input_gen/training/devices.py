@@ -11,7 +11,7 @@ from input_gen.errors import unknown
 from input_gen.lazy import tf
 from input_gen.training.cluster import Cluster, alone
 from input_gen.training.estimator import compiling, internals, load_estimator
-from input_gen.training.model_fns import ModelFn
+from input_gen.training.model_fns import ModelFn, as_written
 
 _DEVICES = ("auto", "cpu", "gpu", "tpu")
 _SECONDS_FOR_A_TPU_TO_ANSWER = 60
@@ -160,7 +160,8 @@ class Estimators:
     def _estimator(self, **options: Any) -> Any:
         estimator = load_estimator()
         config = estimator.RunConfig(**self._run_options(), **options)
-        return estimator.Estimator(self.model_fn, None, config, self.params, self.warm_start_from)
+        model_fn = as_written(self.model_fn)
+        return estimator.Estimator(model_fn, None, config, self.params, self.warm_start_from)
 
     def _session_config(self) -> tf.compat.v1.ConfigProto:
         config = session_config(self.device)

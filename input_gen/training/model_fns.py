@@ -27,6 +27,22 @@ def call_model_fn(
     return spec
 
 
+def as_written(model_fn: ModelFn) -> ModelFn:
+    """Runs it under a strategy as on one device: Keras has AutoGraph rewrite its layers' calls.
+
+    A strategy would have it rewrite all that a `model_fn` calls, which takes seconds.
+    """
+    autograph = tf.__internal__.autograph
+    call = autograph.tf_convert(
+        call_model_fn, autograph.control_status_ctx(), convert_by_default=False
+    )
+
+    def unconverted(features: Any, labels: Any, mode: str, params: Any, config: Any) -> Any:
+        return call(model_fn, features, labels, mode, params, config)
+
+    return unconverted
+
+
 def call_input_fn(
     input_fn: Callable[..., Any], params: Any, config: Any, mode: str, input_context: Any
 ) -> Any:

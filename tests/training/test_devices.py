@@ -33,7 +33,8 @@ def test_two_mirrored_devices_give_the_weights_of_one(tmp_path):
         devices.session_config = lambda _: tf.compat.v1.ConfigProto(device_count={"CPU": 2})
         for steps in (3, None):
             data = toy.data(batch_size=16, num_epochs=2)
-            ig.train_eval(toy.Line(), data, model_dir=sys.argv[1], max_steps=steps, device="gpu")
+            model = toy.BranchingLine()
+            ig.train_eval(model, data, model_dir=sys.argv[1], max_steps=steps, device="gpu")
     """
     run_forked(sys.executable, "-c", code, tmp_path)
     assert "CPU:1" in (tmp_path / "graph.pbtxt").read_text()

@@ -29,6 +29,19 @@ class Line(ig.Model):
         return {"label": labels}
 
 
+class BranchingLine(Line):
+    """Its layer has an `if` on a tensor, which works only if Keras has AutoGraph rewrite it."""
+
+    def network(self):
+        class Branching(tf.keras.layers.Dense):
+            def call(self, inputs):
+                if tf.reduce_max(inputs) > 1000:
+                    inputs = tf.zeros_like(inputs)
+                return tf.matmul(inputs, self.kernel)
+
+        return Branching(1, use_bias=False, kernel_initializer="zeros", name="line")
+
+
 def data(**options):
     return ig.ArrayInputGenerator({"x": POINTS}, TARGETS, **options)
 

@@ -82,7 +82,7 @@ class JsonTable(LineTable):
     def type_of(self, file: TableFile, name: str) -> pa.DataType | None:
         route = self._route(name)
         if route:
-            return nested.type_at(self._fields, route)
+            return nested.type_at(self._fields.field(route[0]).type, route[1:])
         return None
 
     def scan(self, data: Buffer, dialect: Dialect, ends: np.ndarray | None) -> Scan:
@@ -186,6 +186,8 @@ class JsonTable(LineTable):
         return False
 
     def _route(self, name: str) -> Steps:
+        if self._fields.get_field_index(name) >= 0:  # A search would go through all the keys.
+            return (name,)
         # Rows that the first ones do not describe could only be matched exactly, so all are.
         return nested.find(self._fields, name, lambda key, keys: key if key in keys else None)
 
