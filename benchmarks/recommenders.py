@@ -13,6 +13,7 @@ import tensorflow as tf
 import input_gen as ig
 import input_gen_models
 from benchmarks import targets
+from benchmarks.contender import peak_megabytes
 from benchmarks.measure import alone
 
 _BATCH_SIZE = 1024
@@ -99,6 +100,4 @@ def _cost_of_loading(folder: str) -> tuple[int, float]:
     begun = time.process_time()
     load_and_ask("large")
     seconds = time.process_time() - begun
-    with open("/proc/self/status") as status:
-        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-    return 1024 * peak - before, seconds
+    return round(1e3 * peak_megabytes()) * 1024 - before, seconds
